@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := engine keyfile meta compaction tools
+KERNELS := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
+# The editable install is a tree of links, so it is made again when a file is added or removed.
+LISTING := $(VENV)/.files-$(shell find $(SOURCES) -type f ! -name '*.pyc' ! -name '*.so' | sort | cksum | cut -d' ' -f1)
+
+.PHONY: setup test lint soak demo bench
+
+setup: $(LISTING)
+
+$(VENV)/.dependencies: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
+	touch $@ && touch $(LISTING)
+
+$(LISTING): $(VENV)/.dependencies setup.py $(KERNELS)
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
+	rm -f $(VENV)/.files-*
+	touch $@
+
+test: setup
+	$(BIN)/pytest -q -n 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p keyrange
+	$(BIN)/cython-lint $(KERNELS)
+	$(BIN)/lint-imports
+
+soak: setup
+	KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200
+
+demo: setup
+	$(BIN)/engine demo
+
+bench: setup
+	$(BIN)/engine bench

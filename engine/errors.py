@@ -1,0 +1,53 @@
+"""Every error that keyrange raises on purpose."""
+
+
+class Error(Exception):
+    """The base of all keyrange errors."""
+
+
+class NotFoundError(Error):
+    """The store, tenant or table does not exist, or has been dropped."""
+
+
+class CorruptionError(Error):
+    """Stored bytes are damaged. The message names the file; `engine repair` salvages the rest."""
+
+
+class ConflictError(Error):
+    """Something a transaction read changed before it ended. None of its writes were applied."""
+
+
+class UniqueError(Error):
+    """A write would put the same value into a unique column twice."""
+
+
+class ReadOnlyError(Error):
+    """A write through a read-only store or a snapshot."""
+
+
+class ClosedError(Error):
+    """The store, snapshot or transaction behind this handle has ended."""
+
+
+class InvalidInputError(Error, ValueError):
+    """An argument has the right type, but a value that cannot be accepted. Nothing was changed."""
+
+
+class QuotaExceededError(Error):
+    """A write would take a tenant past its quota."""
+
+
+class RateLimitedError(Error):
+    """A tenant is past its rate; `retry_after` is the wait in seconds."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class StorageError(Error, OSError):
+    """The file system refused or failed, or a file has a format newer than this release."""
+
+
+class UnavailableError(Error):
+    """A shard did not answer."""

@@ -1,0 +1,5 @@
+"""The file format on its own: write sorted ranges to a file, get their extents back, search one."""
+
+from keyrange.keyfile.file import Extent, Keyfile, KeyfileWriter
+
+__all__ = ["Extent", "Keyfile", "KeyfileWriter"]

@@ -1,0 +1,109 @@
+"""Walking rows in key order, forwards or backwards."""
+
+cimport cython
+from libc.stdlib cimport free
+
+from keyrange.keyfile.bytes cimport MAX_KEY, append, bytes_of, compare, copy, prefetch, reserve, slice_of, span
+from keyrange.keyfile.reader cimport Row, read_row
+
+cdef enum:
+    # How far ahead of the current row to prefetch: the hardware starts too late for short scans.
+    LOOKAHEAD = 1024
+
+
+cdef class Cursor:
+    """Rows and tombstones of one source. `masks` are its deleted intervals, which hide older sources only."""
+
+    cdef int seek(self, Slice target) except -1 nogil:
+        """Goes to the first key >= `target`; in reverse, to the last key < `target`."""
+        self.valid = False
+        return 0
+
+    cdef int step(self) except -1 nogil:
+        self.valid = False
+        return 0
+
+    def rows(self, bytes target):
+        """Yields (key, value) from `target` on, with None as a tombstone's value."""
+        self.seek(slice_of(target))
+        while self.valid:
+            yield bytes_of(self.key), None if self.deleted else bytes_of(self.value)
+            self.step()
+
+
+cdef RangeCursor open_cursor(Range range, bint reverse):
+    cdef RangeCursor cursor = RangeCursor.__new__(RangeCursor)
+    cursor.range, cursor.reverse, cursor.masks = range, reverse, range.masks
+    return cursor
+
+
+def cursor_over(Range range not None, bint reverse=False):
+    return open_cursor(range, reverse)
+
+
+@cython.final
+cdef class RangeCursor(Cursor):
+    def __dealloc__(self):
+        free(self.whole_key.data)
+
+    cdef int enter(self, size_t block_index) except -1 nogil:
+        self.valid = False
+        self.range.open_block(block_index, &self.block)
+        self.block_index = block_index
+        self.whole_key.size = 0
+        append(&self.whole_key, self.block.prefix)
+        if not self.reverse:
+            self.range.prefetch_block(block_index + 1)
+        elif block_index:
+            self.range.prefetch_block(block_index - 1)
+        return 0
+
+    cdef int read(self) except -1 nogil:
+        cdef Row row
+        cdef size_t shared = self.block.prefix.size
+        if not read_row(&self.block, self.row, &row) or shared + row.suffix.size > MAX_KEY:
+            self.valid = False
+            self.range.damaged("a row lies outside its block")
+        if shared:
+            reserve(&self.whole_key, row.suffix.size)
+            copy(self.whole_key.data + shared, row.suffix)
+            self.key = span(self.whole_key.data, shared + row.suffix.size)
+        else:
+            self.key = row.suffix
+        prefetch(row.value.data + (-LOOKAHEAD if self.reverse else LOOKAHEAD))
+        prefetch(row.value.data + (-LOOKAHEAD if self.reverse else LOOKAHEAD) + 64)
+        self.value, self.deleted, self.valid = row.value, row.deleted, True
+        return 0
+
+    cdef int seek(self, Slice target) except -1 nogil:
+        cdef size_t index
+        self.valid = False
+        if self.range.footer.blocks == 0:
+            return 0
+        if target.data == NULL:
+            self.enter(self.range.footer.blocks - 1 if self.reverse else 0)
+            self.row = self.block.rows if self.reverse else 0
+        else:
+            index = self.range.block_for(target)
+            self.range.prefetch_block(index)
+            self.enter(index)
+            self.row = self.range.seek_in(&self.block, target) >> 1
+        if not self.reverse:
+            self.row -= 1
+        self.step()
+        # A merge seeks past masks, and would never end if a seek could fall short.
+        if self.valid and target.data != NULL and (compare(self.key, target) < 0) != self.reverse:
+            self.valid = False
+            self.range.damaged("the keys are out of order")
+        return 0
+
+    cdef int step(self) except -1 nogil:
+        self.row += -1 if self.reverse else 1
+        # One past either end is out of range, since the row number is unsigned.
+        if self.row >= self.block.rows:
+            if self.block_index == (0 if self.reverse else self.range.footer.blocks - 1):
+                self.valid = False
+                return 0
+            self.enter(self.block_index + (-1 if self.reverse else 1))
+            self.row = self.block.rows - 1 if self.reverse else 0
+        return self.read()

@@ -1,0 +1,37 @@
+"""Checksummed structures, and the format version that every kind of file states."""
+
+import errno
+import struct
+
+from xxhash import xxh3_64_intdigest
+
+from keyrange.errors import CorruptionError, StorageError
+
+FORMAT_VERSION = 1
+REPAIR_ADVICE = "; run `engine repair` to salvage the rest"
+CHECKSUM = struct.Struct("<Q")
+
+
+def seal(data: bytes, context: bytes = b"") -> bytes:
+    """`data` and then its checksum, which also covers `context`."""
+    return data + CHECKSUM.pack(xxh3_64_intdigest(context + data))
+
+
+def unseal(sealed: bytes, what: str, context: bytes = b"") -> bytes:
+    data = sealed[: -CHECKSUM.size]
+    if seal(data, context) != sealed:
+        raise damage(f"{what} fails its checksum")
+    return data
+
+
+def damage(problem: str) -> CorruptionError:
+    return CorruptionError(problem + REPAIR_ADVICE)
+
+
+def require_known_format(version: int, flags: int, name: str) -> None:
+    if version != FORMAT_VERSION or flags:
+        raise StorageError(
+            errno.ENOTSUP,
+            f"{name} has format {version} with flags {flags}, and this release reads format "
+            f"{FORMAT_VERSION} without flags; upgrade keyrange",
+        )

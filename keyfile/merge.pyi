@@ -1,0 +1,3 @@
+from keyrange.keyfile.cursor import Cursor
+
+def merge(sources: list[Cursor], reverse: bool = False) -> Cursor: ...

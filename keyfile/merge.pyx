@@ -1,0 +1,104 @@
+"""Several cursors as one: the newest version of each key, without what newer sources have masked."""
+
+cimport cython
+from libc.stdlib cimport free
+
+from keyrange.keyfile.bytes cimport compare, resized
+from keyrange.keyfile.intervals cimport Interval
+
+
+cpdef Cursor merge(list sources, bint reverse=False):
+    """`sources` come newest first. Tombstones are passed on."""
+    cdef MergeCursor merged
+    cdef Cursor source
+    if len(sources) == 1:
+        return <Cursor?>sources[0]
+    merged = MergeCursor.__new__(MergeCursor)
+    merged.sources, merged.reverse = sources, reverse
+    merged.all = <Source*>resized(NULL, 2 * len(sources) * sizeof(Source))
+    merged.queue = merged.all + len(sources)
+    for source in sources:
+        merged.all[merged.count] = Source(<void*>source, merged.count)
+        merged.count += 1
+        merged.any_masks |= source.masks is not None
+    return merged
+
+
+@cython.final
+cdef class MergeCursor(Cursor):
+    """`queue` holds the unfinished sources, the next one last. No two of them stand on the same key."""
+
+    def __dealloc__(self):
+        free(self.all)
+
+    cdef int order(self, Source left, Source right) noexcept nogil:
+        cdef int order = compare((<Cursor>left.cursor).key, (<Cursor>right.cursor).key)
+        return -order if self.reverse else order
+
+    cdef int enqueue(self, Source source) except -1 nogil:
+        cdef size_t low, high, middle
+        cdef int order
+        while (<Cursor>source.cursor).valid:
+            # The first probe is the end of the queue: one large source usually stays in the lead.
+            low, high, middle, order = 0, self.queued, self.queued - 1, 1
+            while low < high:
+                order = self.order(source, self.queue[middle])
+                if order == 0:
+                    break
+                if order < 0:
+                    low = middle + 1
+                else:
+                    high = middle
+                middle = (low + high) >> 1
+            if order:
+                middle = self.queued
+                while middle > low:
+                    self.queue[middle] = self.queue[middle - 1]
+                    middle -= 1
+                self.queue[low] = source
+                self.queued += 1
+                break
+            if source.age < self.queue[middle].age:
+                source, self.queue[middle] = self.queue[middle], source
+            (<Cursor>source.cursor).step()
+        return 0
+
+    cdef Source dequeue(self) noexcept nogil:
+        self.queued -= 1
+        return self.queue[self.queued]
+
+    cdef int settle(self) except -1 nogil:
+        """Moves masked sources past their masks, without visiting the rows, and shows the next row."""
+        cdef Interval* mask
+        cdef Source lead
+        cdef size_t newer
+        while self.queued:
+            lead, mask = self.queue[self.queued - 1], NULL
+            for newer in range(lead.age if self.any_masks else 0):
+                if mask == NULL and (<Cursor>self.all[newer].cursor).masks is not None:
+                    mask = (<Cursor>self.all[newer].cursor).masks.covering((<Cursor>lead.cursor).key)
+            if mask == NULL:
+                self.key, self.value = (<Cursor>lead.cursor).key, (<Cursor>lead.cursor).value
+                self.deleted, self.valid = (<Cursor>lead.cursor).deleted, True
+                return 0
+            self.dequeue()
+            if self.reverse or mask.stop.data != NULL:
+                (<Cursor>lead.cursor).seek(mask.start if self.reverse else mask.stop)
+                self.enqueue(lead)
+        self.valid = False
+        return 0
+
+    cdef int seek(self, Slice target) except -1 nogil:
+        cdef size_t age
+        self.queued, self.valid = 0, False
+        for age in range(self.count):
+            (<Cursor>self.all[age].cursor).seek(target)
+            self.enqueue(self.all[age])
+        return self.settle()
+
+    cdef int step(self) except -1 nogil:
+        cdef Source lead = self.dequeue()
+        self.valid = False
+        (<Cursor>lead.cursor).step()
+        self.enqueue(lead)
+        return self.settle()

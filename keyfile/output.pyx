@@ -1,0 +1,116 @@
+"""Buffered sequential writing that can read back what it wrote, in bounded memory."""
+
+cimport cython
+from libc.stdlib cimport free
+from libc.string cimport memmove, memset
+
+from keyrange.keyfile.bytes cimport after, copy, extend, round_up, slice_of, span
+from keyrange.keyfile.syscalls cimport check, start_writeback, try_write
+
+from keyrange.errors import ClosedError
+from keyrange.keyfile.fs import storage_errors
+
+cdef enum:
+    # Whole, aligned writes of this size let the kernel cache the file in huge pages.
+    CHUNK = 2 << 20
+
+
+cdef int stop() except -1 with gil:
+    raise ClosedError("the store was closed while this file was being written")
+
+
+@cython.final
+cdef class Output:
+    """Writes to `fd`; or, given none, to a nameless file in the folder `path`, made once it is needed."""
+
+    def __init__(self, path, int fd=-1):
+        self.path, self.fd, self.durable = path, fd, fd >= 0
+
+    def __dealloc__(self):
+        free(self.buffer.data)
+
+    @property
+    def size(self):
+        return self.position()
+
+    def write(self, bytes data not None):
+        self.append(slice_of(data))
+
+    def flush(self):
+        with nogil:
+            self.spill(self.buffer.size)
+
+    def close(self):
+        self.fd, self.mapped = -1, None
+        if self.scratch is not None:
+            self.scratch.close()
+
+    cdef u64 position(self) noexcept nogil:
+        return self.written + self.buffer.size
+
+    cdef u8* extend(self, size_t size) except NULL nogil:
+        self.drain()
+        return extend(&self.buffer, size)
+
+    cdef int pad(self, size_t alignment, size_t trailing) except -1 nogil:
+        """Adds zeros, so that `trailing` more bytes end on a multiple of `alignment`."""
+        cdef size_t size = round_up(self.position() + trailing, alignment) - self.position() - trailing
+        memset(self.extend(size), 0, size)
+        return 0
+
+    cdef int append(self, Slice data) except -1 nogil:
+        cdef size_t size
+        while data.size:
+            self.drain()
+            size = min(data.size, CHUNK - self.buffer.size)
+            copy(extend(&self.buffer, size), span(data.data, size))
+            data = after(data, size)
+        return 0
+
+    cdef int drain(self) except -1 nogil:
+        if self.buffer.size >= CHUNK:
+            self.spill(self.buffer.size - self.position() % CHUNK)
+        return 0
+
+    cdef int open_scratch(self) except -1 with gil:
+        import tempfile  # Slow to import, and only large writes need it.
+
+        with storage_errors():
+            self.scratch = tempfile.TemporaryFile(dir=self.path, buffering=0)
+        self.fd = self.scratch.fileno()
+        return 0
+
+    cdef int spill(self, size_t size) except -1 nogil:
+        if self.cancelled:
+            stop()
+        if self.fd < 0 and not self.durable:
+            self.open_scratch()
+        check(try_write(self.fd, span(self.buffer.data, size), self.written), self.path)
+        if self.durable and size >= CHUNK // 2:
+            start_writeback(self.fd, self.written, size)
+        memmove(self.buffer.data, self.buffer.data + size, self.buffer.size - size)
+        self.buffer.size -= size
+        self.written += size
+        return 0 if self.progress is None else self.report()
+
+    cdef int report(self) except -1 with gil:
+        self.progress(self.written)
+        return 0
+
+    cdef int map_written(self) except -1 with gil:
+        self.mapped = Mapping(self.fd, self.written, self.path)
+        return 0
+
+    cdef int read_back(self, u64 offset, Slice* data) except -1 nogil:
+        """What was written from `offset` on. It lasts until the next call on this output."""
+        if offset >= self.written:
+            data[0] = span(self.buffer.data + (offset - self.written), self.position() - offset)
+        else:
+            self.spill(self.buffer.size)
+            self.map_written()
+            data[0] = span(self.mapped.data + offset, self.written - offset)
+        return 0
+
+    cdef void rewind(self, u64 offset) noexcept nogil:
+        self.written = min(self.written, offset)
+        self.buffer.size = offset - self.written

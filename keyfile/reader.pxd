@@ -1,0 +1,75 @@
+from keyrange.keyfile.bytes cimport Slice, load16, span, u8, u64
+from keyrange.keyfile.intervals cimport Intervals
+from keyrange.keyfile.layout cimport DELETED, Fence, RangeFooter, filter_bits, filter_word
+from keyrange.keyfile.syscalls cimport Mapping
+
+# What one layer of a table knows about a key.
+cdef enum:
+    ABSENT = 0
+    FOUND = 1
+    GONE = 2
+
+ctypedef struct Block:
+    const u8* data
+    size_t size
+    size_t rows
+    Slice prefix
+    const u8* heads
+    const u8* slots
+
+ctypedef struct Row:
+    Slice suffix
+    Slice value
+    bint deleted
+
+ctypedef struct Totals:
+    long long rows
+    long long bytes
+
+
+cdef class Range:
+    # What a lookup reads comes first, to share cache lines.
+    cdef const u8* data
+    cdef const u64* heads
+    cdef const u64* offsets
+    cdef u8* checked
+    cdef Slice prefix
+    cdef RangeFooter footer
+    cdef const u64* filter
+    cdef const Fence* fences
+    cdef const u8* fence_keys
+    cdef readonly size_t length
+    cdef readonly Intervals masks
+    cdef Mapping mapping
+    cdef object label
+
+    cdef int damaged(self, const char* reason) except -1 with gil
+    cdef int read_index(self) except -1 nogil
+    cdef int read_masks(self, Slice encoded) except -1
+    cdef int fence_key(self, size_t index, Slice* key) except -1 nogil
+    cdef ssize_t block_for(self, Slice key) except -1 nogil
+    cdef void prefetch_block(self, size_t index) noexcept nogil
+    cdef int open_block(self, size_t index, Block* block) except -1 nogil
+    cdef int prefetch_row(self, size_t index, Slice key) except -1 nogil
+    cdef ssize_t seek_in(self, Block* block, Slice key) except -1 nogil
+    cdef int find_in(self, size_t index, Slice key, Slice* value) except -1 nogil
+    cdef int find(self, Slice key, Slice* value) except -1 nogil
+    cdef int totals_before(self, Slice key, Totals* totals) except -1 nogil
+    cdef int check_rows(self) except -1 nogil
+
+
+cdef inline bint read_row(const Block* block, size_t index, Row* row) noexcept nogil:
+    """The one place that follows a slot. False if it points outside its block."""
+    cdef const u8* slot = block.slots + 4 * index
+    cdef size_t start = load16(slot), sized = load16(slot + 2)
+    cdef size_t suffix = sized & (DELETED - 1)
+    cdef size_t end = load16(slot + 4) if index + 1 < block.rows else block.size
+    row.suffix = span(block.data + start, suffix)
+    row.value = span(block.data + start + suffix, end - start - suffix)
+    row.deleted = sized >= DELETED
+    return start + suffix <= end <= block.size
+
+
+cdef inline bint may_hold(const u64* filter, u64 words, u64 hash) noexcept nogil:
+    cdef u64 bits = filter_bits(hash)
+    return filter[filter_word(hash, words)] & bits == bits

@@ -1,0 +1,296 @@
+"""Searching one range. Nothing outside its start and length is ever read."""
+
+cimport cython
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
+
+from keyrange.keyfile.bytes cimport (MAX_KEY, after, bytes_of, compare, compare_prefix, copy, head_of, load32,
+                                     out_of_memory, prefetch, round_up, slice_of, u32)
+from keyrange.keyfile.checksum cimport checksum
+from keyrange.keyfile.layout cimport BLOCK_HEADER, NO_STOP, RANGE_ALIGNMENT, ROW_OVERHEAD
+
+from keyrange.keyfile.envelope import damage
+
+
+cdef inline size_t first_head(const Block* block, u32 head) noexcept nogil:
+    """The first row whose head is not below `head`. Written to compile without branches."""
+    cdef size_t low = 0, left = block.rows, half
+    while left > 1:
+        half = left >> 1
+        low += half & -<size_t>(load32(block.heads + 4 * (low + half - 1)) < head)
+        left -= half
+    return low + (load32(block.heads + 4 * low) < head)
+
+
+@cython.final
+@cython.no_gc
+cdef class Range:
+    """The index is checked on opening, and each block the first time it is touched."""
+
+    def __init__(self, Mapping mapping not None, u64 offset, u64 length, label):
+        self.mapping, self.label, self.length = mapping, label, length
+        if offset > mapping.size or length > mapping.size - offset:
+            self.damaged("the range runs past the end of the file")
+        if length < sizeof(RangeFooter) or (offset | length) % RANGE_ALIGNMENT:
+            self.damaged("the extent is not that of a range")
+        self.data = mapping.data + offset
+        self.read_index()
+        if self.footer.masks_size:
+            self.read_masks(span(self.prefix.data + self.prefix.size, self.footer.masks_size))
+
+    def __dealloc__(self):
+        free(self.checked)
+
+    @property
+    def rows(self):
+        return self.footer.rows
+
+    @property
+    def live_bytes(self):
+        return self.footer.live_bytes
+
+    @property
+    def tombstones(self):
+        return self.footer.tombstones
+
+    def get(self, bytes key not None):
+        cdef Slice value
+        return bytes_of(value) if self.find(slice_of(key), &value) == FOUND else None
+
+    def measure(self, bytes start not None, bytes stop):
+        """The live rows in [start, stop) and their bytes, from the fences and two blocks."""
+        cdef Totals low, high
+        self.totals_before(slice_of(start), &low)
+        self.totals_before(slice_of(stop), &high)
+        return high.rows - low.rows, high.bytes - low.bytes
+
+    def verify(self):
+        """Checks every checksum afresh, the order of the keys, and the index against the rows."""
+        with nogil:
+            self.check_rows()
+
+    cdef int damaged(self, const char* reason) except -1 with gil:
+        raise damage(f"{self.label}: {reason.decode()}")
+
+    cdef int read_index(self) except -1 nogil:
+        cdef RangeFooter* footer = &self.footer
+        cdef size_t room = self.length - sizeof(RangeFooter), at
+        memcpy(footer, self.data + room, sizeof(RangeFooter))
+        if max(footer.blocks, footer.blocks_size, footer.fence_keys_size, footer.masks_size) > room:
+            self.damaged("the footer of the range is damaged")
+        at = footer.blocks_size
+        if checksum(span(self.data + at, self.length - 8 - at), 0) != footer.checksum:
+            self.damaged("the index of the range fails its checksum")
+        at = round_up(at, 8)
+        self.heads = <const u64*>(self.data + at)
+        self.offsets = self.heads + footer.blocks
+        self.fences = <const Fence*>(self.offsets + footer.blocks + 1)
+        self.fence_keys = <const u8*>(self.fences + footer.blocks)
+        self.prefix = span(self.fence_keys + footer.fence_keys_size, footer.prefix_size)
+        at = round_up(self.prefix.data + self.prefix.size + footer.masks_size - self.data, 8)
+        if at + 8 * <size_t>footer.filter_words > room:
+            self.damaged("the index does not fit its range")
+        self.filter = <const u64*>(self.data + at) if footer.filter_words else NULL
+        self.checked = <u8*>calloc(footer.blocks + 1, 1)
+        return 0 if self.checked else out_of_memory()
+
+    cdef int read_masks(self, Slice encoded) except -1:
+        cdef size_t start, stop, size
+        self.masks = Intervals(self.mapping)
+        while encoded.size:
+            if encoded.size < 4:
+                self.damaged("a deleted interval is cut short")
+            start, stop = load16(encoded.data), load16(encoded.data + 2)
+            size = 4 + start + (0 if stop == NO_STOP else stop)
+            if size > encoded.size:
+                self.damaged("a deleted interval is cut short")
+            self.masks.add(
+                span(encoded.data + 4, start),
+                span(NULL, 0) if stop == NO_STOP else span(encoded.data + 4 + start, stop),
+                0,
+            )
+            encoded = after(encoded, size)
+        return 0
+
+    cdef int fence_key(self, size_t index, Slice* key) except -1 nogil:
+        cdef u64 start = self.fences[index - 1].key_end if index else 0, end = self.fences[index].key_end
+        if not start <= end <= self.footer.fence_keys_size:
+            self.damaged("a fence points outside the index")
+        key[0] = span(self.fence_keys + start, end - start)
+        return 0
+
+    cdef ssize_t block_for(self, Slice key) except -1 nogil:
+        """The last block whose fence is not above `key`. The first block's fence is below every key."""
+        cdef size_t left = self.footer.blocks, half, low, high
+        cdef const u64* last = self.heads
+        cdef Slice fence
+        cdef int side
+        if left <= 1:
+            return 0
+        if self.prefix.size:
+            side = compare_prefix(key, self.prefix)
+            if side:
+                return 0 if side < 0 else left - 1
+            key = after(key, self.prefix.size)
+        cdef u64 head = head_of(key)
+        while left > 1:
+            half = left >> 1
+            last += half & -<size_t>(last[half] <= head)
+            left -= half
+        high = last - self.heads
+        if last[0] != head:
+            return high
+        # Equal heads: widen to the left until they differ, then let the whole fence keys decide.
+        half = 1
+        while half < high and self.heads[high - half] == head:
+            half *= 2
+        low = high - min(half, high)
+        while low < high:
+            half = (low + high + 1) >> 1
+            self.fence_key(half, &fence)
+            if compare(fence, key) <= 0:
+                low = half
+            else:
+                high = half - 1
+        return low
+
+    cdef void prefetch_block(self, size_t index) noexcept nogil:
+        cdef const u8* start = self.data + self.offsets[index]
+        cdef int line
+        for line in range(6):
+            prefetch(start + 64 * line)
+
+    cdef int open_block(self, size_t index, Block* block) except -1 nogil:
+        cdef u64 start = self.offsets[index], end = self.offsets[index + 1]
+        if not start < end <= self.footer.blocks_size or end - start < BLOCK_HEADER:
+            self.damaged("a block lies outside its range")
+        block.data, block.size = self.data + start, end - start
+        if not self.checked[index]:
+            if checksum(span(block.data, block.size), 0) != self.fences[index].checksum:
+                self.damaged("a block fails its checksum")
+            self.checked[index] = True
+        block.rows = load16(block.data)
+        block.prefix = span(block.data + BLOCK_HEADER, load16(block.data + 2))
+        block.heads = block.prefix.data + block.prefix.size
+        block.slots = block.heads + 4 * block.rows
+        if block.rows == 0 or BLOCK_HEADER + block.prefix.size + ROW_OVERHEAD * block.rows > block.size:
+            self.damaged("a block's header does not fit it")
+        return 0
+
+    cdef int prefetch_row(self, size_t index, Slice key) except -1 nogil:
+        cdef Block block
+        cdef Row row
+        self.open_block(index, &block)
+        if key.size >= block.prefix.size:
+            index = first_head(&block, head_of(after(key, block.prefix.size)) >> 32)
+            read_row(&block, min(index, block.rows - 1), &row)
+            prefetch(row.suffix.data)
+            prefetch(row.suffix.data + 64)
+            prefetch(row.suffix.data + 120)
+        return 0
+
+    cdef ssize_t seek_in(self, Block* block, Slice key) except -1 nogil:
+        """Twice the index of the first row not below `key`, plus one if that row is `key`."""
+        cdef size_t low, half, high
+        cdef Row row
+        cdef int side = compare_prefix(key, block.prefix)
+        if side:
+            return 0 if side < 0 else 2 * block.rows
+        key = after(key, block.prefix.size)
+        cdef u32 head = head_of(key) >> 32
+        low = first_head(block, head)
+        high = low
+        while high < block.rows and load32(block.heads + 4 * high) == head:
+            high += 1
+        while low < high:
+            half = (low + high) >> 1
+            if not read_row(block, half, &row):
+                self.damaged("a row lies outside its block")
+            prefetch(row.value.data + 32)
+            prefetch(row.value.data + 96)
+            side = compare(row.suffix, key)
+            if side == 0:
+                return 2 * half + 1
+            if side < 0:
+                low = half + 1
+            else:
+                high = half
+        return 2 * low
+
+    cdef int find_in(self, size_t index, Slice key, Slice* value) except -1 nogil:
+        cdef Block block
+        cdef Row row
+        self.open_block(index, &block)
+        cdef ssize_t place = self.seek_in(&block, key)
+        if not place & 1 or not read_row(&block, place >> 1, &row):
+            return ABSENT
+        value[0] = row.value
+        return GONE if row.deleted else FOUND
+
+    cdef int find(self, Slice key, Slice* value) except -1 nogil:
+        if self.footer.blocks == 0:
+            return ABSENT
+        cdef size_t index = self.block_for(key)
+        self.prefetch_block(index)
+        return self.find_in(index, key, value)
+
+    cdef int totals_before(self, Slice key, Totals* totals) except -1 nogil:
+        cdef Block block
+        cdef Row row
+        cdef size_t index
+        if key.data == NULL or self.footer.blocks == 0:
+            totals[0] = Totals(self.footer.rows, self.footer.live_bytes)
+            return 0
+        if key.size == 0:
+            totals[0] = Totals(0, 0)
+            return 0
+        index = self.block_for(key)
+        self.open_block(index, &block)
+        totals[0] = Totals(self.fences[index].rows_before, self.fences[index].bytes_before)
+        for index in range(<size_t>self.seek_in(&block, key) >> 1):
+            if not read_row(&block, index, &row):
+                self.damaged("a row lies outside its block")
+            if not row.deleted:
+                totals.rows += 1
+                totals.bytes += block.prefix.size + row.suffix.size + row.value.size
+        return 0
+
+    cdef int check_rows(self) except -1 nogil:
+        cdef u8[2][MAX_KEY] keys
+        cdef Slice key, previous = span(NULL, 0)
+        cdef u64 rows = 0, live_bytes = 0, tombstones = 0
+        cdef size_t index, at
+        cdef Block block
+        cdef Row row
+        cdef u8* whole
+        for index in range(self.footer.blocks):
+            self.checked[index] = False
+            self.open_block(index, &block)
+            if self.fences[index].rows_before != rows or self.fences[index].bytes_before != live_bytes:
+                self.damaged("the counts in the index do not match the rows")
+            for at in range(block.rows):
+                if not read_row(&block, at, &row) or block.prefix.size + row.suffix.size > MAX_KEY:
+                    self.damaged("a row lies outside its block")
+                whole = keys[(rows + tombstones) & 1]
+                copy(whole, block.prefix)
+                copy(whole + block.prefix.size, row.suffix)
+                key = span(whole, block.prefix.size + row.suffix.size)
+                if previous.data != NULL and compare(previous, key) >= 0:
+                    self.damaged("the keys are out of order")
+                if load32(block.heads + 4 * at) != head_of(row.suffix) >> 32:
+                    self.damaged("a key's head does not match it")
+                if (at == 0 or at == block.rows - 1) and <size_t>self.block_for(key) != index:
+                    self.damaged("the fences do not lead to a key")
+                if self.filter and not may_hold(self.filter, self.footer.filter_words, checksum(key, 0)):
+                    self.damaged("the filter hides a key")
+                previous = key
+                if row.deleted:
+                    tombstones += 1
+                else:
+                    rows += 1
+                    live_bytes += key.size + row.value.size
+        if self.footer.rows != rows or self.footer.live_bytes != live_bytes:
+            self.damaged("the counts in the footer do not match the rows")
+        if self.footer.tombstones != tombstones:
+            self.damaged("the counts in the footer do not match the tombstones")
+        return 0

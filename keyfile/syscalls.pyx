@@ -1,0 +1,137 @@
+"""The kernels' half of the file-system seam (fs.py is the other): write, sync and map."""
+
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from libc.errno cimport EINTR, EIO, errno
+from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
+from posix.unistd cimport pwrite
+
+from keyrange.keyfile.bytes cimport Slice, after, bytes_of, span, u8, u64
+
+import os
+
+from keyrange.errors import StorageError
+
+cdef extern from * nogil:
+    """
+    #include <fcntl.h>
+    #ifdef F_FULLFSYNC  /* On macOS, fsync stops at the drive's cache. */
+    #define sync_data(fd) fcntl(fd, F_FULLFSYNC)
+    #else
+    #define sync_data(fd) fdatasync(fd)
+    #endif
+    #ifdef SYNC_FILE_RANGE_WRITE
+    #define begin_writeback(fd, offset, size) sync_file_range(fd, offset, size, SYNC_FILE_RANGE_WRITE)
+    #else
+    #define begin_writeback(fd, offset, size) 0
+    #endif
+    """
+    int sync_data(int fd)
+    int begin_writeback(int fd, u64 offset, u64 size)
+
+cdef enum:
+    SKIPPED = -1
+
+cdef object observer = None
+cdef bint has_observer = False
+
+
+def observe(function):
+    """Has `function(operation, *arguments)` called before every change to a file; None stops that.
+
+    It fails the operation by raising OSError, and skips a sync by returning True.
+    """
+    global observer, has_observer
+    observer, has_observer = function, function is not None
+
+
+def announce(*event):
+    return has_observer and observer(*event)
+
+
+cdef bint observed() noexcept nogil:
+    return has_observer
+
+
+cdef int ask_observer(int fd, Slice data, u64 offset) noexcept with gil:
+    try:
+        if data.data == NULL:
+            return SKIPPED if announce("sync", fd) else 0
+        announce("write", fd, offset, bytes_of(data))
+        return 0
+    except OSError as error:
+        return error.errno or EIO
+
+
+cdef int try_write(int fd, Slice data, u64 offset) noexcept nogil:
+    cdef ssize_t written
+    cdef int verdict = ask_observer(fd, data, offset) if has_observer and data.size else 0
+    if verdict:
+        return verdict
+    while data.size:
+        written = pwrite(fd, data.data, data.size, offset)
+        if written >= 0:
+            data = after(data, written)
+            offset += written
+        elif errno != EINTR:
+            return errno
+    return 0
+
+
+cdef int try_sync(int fd) noexcept nogil:
+    cdef int verdict = ask_observer(fd, span(NULL, 0), 0) if has_observer else 0
+    if verdict:
+        return 0 if verdict == SKIPPED else verdict
+    while sync_data(fd) < 0:
+        if errno != EINTR:
+            return errno
+    return 0
+
+
+cdef int fail(int error, object path) except -1 with gil:
+    raise StorageError(error, os.strerror(error), path)
+
+
+cdef int check(int error, object path) except -1 nogil:
+    return fail(error, path) if error else 0
+
+
+cdef void start_writeback(int fd, u64 offset, u64 size) noexcept nogil:
+    """A hint that keeps the later sync short. It promises nothing, so errors are left to that sync."""
+    begin_writeback(fd, offset, size)
+
+
+def write(int fd, data, u64 offset, path):
+    cdef Py_buffer view
+    cdef int error
+    PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
+    with nogil:
+        error = try_write(fd, span(<u8*>view.buf, view.len), offset)
+    PyBuffer_Release(&view)
+    check(error, path)
+
+
+def sync(int fd, path):
+    with nogil:
+        check(try_sync(fd), path)
+
+
+cdef class Mapping:
+    """`size` bytes of a file, as a read-only buffer. Unlike mmap.mmap it holds no descriptor."""
+
+    def __init__(self, int fd, size_t size, path, bint writable=False):
+        if size == 0:
+            return
+        cdef void* address = mmap(NULL, size, PROT_READ | (PROT_WRITE if writable else 0), MAP_SHARED, fd, 0)
+        if address == MAP_FAILED:
+            fail(errno, path)
+        self.data = <u8*>address
+        self.size = size
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.data, self.size, 1, flags)
+
+    def __dealloc__(self):
+        if self.data != NULL:
+            # Letting go of a deleted file frees its blocks, which takes a while.
+            with nogil:
+                munmap(self.data, self.size)

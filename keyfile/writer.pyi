@@ -1,0 +1,6 @@
+from keyrange.keyfile.output import Output
+
+class RangeWriter:
+    output: Output
+    def __init__(self, output: Output, folder: str, block_size: int) -> None: ...
+    def close(self) -> None: ...

@@ -1,0 +1,56 @@
+"""Compiles the kernels. Everything else about the package is in pyproject.toml."""
+
+import os
+import shutil
+import tomllib
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+FOLDERS: dict[str, str] = tomllib.loads(Path("pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+DECLARATIONS = Path("build/pxd")
+
+
+def packages() -> dict[str, Path]:
+    return {
+        ".".join((name, *marker.parent.relative_to(folder).parts)): marker.parent
+        for name, folder in FOLDERS.items()
+        for marker in sorted(Path(folder).rglob("__init__.py"))
+    }
+
+
+def mirror_declarations() -> None:
+    """Cython resolves cimports by path and does not know about package-dir."""
+    shutil.rmtree(DECLARATIONS, ignore_errors=True)
+    for name, folder in packages().items():
+        mirror = DECLARATIONS.joinpath(*name.split("."))
+        mirror.mkdir(parents=True, exist_ok=True)
+        for source in (folder / "__init__.py", *folder.glob("*.pxd")):
+            shutil.copy2(source, mirror)
+
+
+mirror_declarations()
+kernels = [
+    Extension(f"{name}.{source.stem}", [str(source)], extra_compile_args=["-O2", "-g0", "-Wno-sign-compare"])
+    for name, folder in packages().items()
+    for source in sorted(folder.glob("*.pyx"))
+]
+setup(
+    packages=list(packages()),
+    ext_modules=cythonize(
+        kernels,
+        include_path=[str(DECLARATIONS)],
+        build_dir="build/c",
+        compiler_directives={
+            "language_level": 3,
+            "auto_pickle": False,
+            "binding": False,
+            "boundscheck": False,
+            "cdivision": True,
+            "embedsignature": True,
+            "wraparound": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
