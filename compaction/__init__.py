@@ -1,0 +1,1 @@
+"""When to merge files, and merging them."""

@@ -1,0 +1,171 @@
+"""Table.meta: the manifest, and one row for each table.
+
+LMDB has no checksums and cannot tell a missing or outdated row from a sound one. So every value is sealed
+with its key, and what a row claims is held against the files' trailers.
+"""
+
+import os
+import struct
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.keyfile import Extent, fs
+from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
+from keyrange.keyfile.reader import Range
+from keyrange.meta import environment
+from keyrange.meta.names import CATALOG, KEYFILE, SEGMENT, describe, file_number
+from keyrange.meta.rows import Manifest, Row
+from keyrange.meta.storefile import StoreFile, listed_keys, listed_row
+
+MANIFEST_KEY = b"\0"
+FORMAT = struct.Struct("<II")
+NEW_CATALOG = CATALOG + ".new"
+
+
+def _seal_manifest(manifest: Manifest) -> bytes:
+    return seal(FORMAT.pack(FORMAT_VERSION, 0) + manifest.encode(), MANIFEST_KEY)
+
+
+def _unseal_manifest(sealed: bytes | None) -> Manifest:
+    if sealed is None:
+        raise damage(f"{CATALOG} has lost its list of files")
+    data = unseal(sealed, f"{CATALOG}: the list of files", MANIFEST_KEY)
+    version, flags = FORMAT.unpack_from(data)
+    require_known_format(version, flags, CATALOG)
+    return Manifest.decode(data[FORMAT.size :])
+
+
+def _sealed_rows(files: Sequence[StoreFile], keys: Iterable[bytes]) -> list[tuple[bytes, bytes | None]]:
+    return [(key, None if (row := listed_row(files, key)) is None else seal(row.encode(), key)) for key in keys]
+
+
+def _all_values(manifest: Manifest, files: Sequence[StoreFile]) -> list[tuple[bytes, bytes]]:
+    rows = [(key, value) for key, value in _sealed_rows(files, listed_keys(files)) if value is not None]
+    return [(MANIFEST_KEY, _seal_manifest(manifest)), *rows]
+
+
+def write_catalog(folder: str, manifest: Manifest, files: Sequence[StoreFile]) -> None:
+    """Builds Table.meta afresh from the trailers of `files`. Nobody may have the store open."""
+    draft = os.path.join(folder, NEW_CATALOG)
+    fs.remove(draft)
+    environment.build(draft, _all_values(manifest, files))
+    fs.sync_folder(folder)
+    fs.rename(draft, os.path.join(folder, CATALOG))
+    fs.sync_folder(folder)
+
+
+class Generation:
+    """A manifest with its files mapped. It stays readable after they have been replaced and deleted."""
+
+    def __init__(self, manifest: Manifest, files: Sequence[StoreFile]) -> None:
+        self.manifest = manifest
+        self.files = tuple(files)
+        self.by_name = {file.name: file for file in files}
+        self.sealed_manifest = _seal_manifest(manifest)
+
+    def range(self, key: bytes, extent: Extent) -> Range:
+        return self.by_name[extent.file].range(key, extent)
+
+    def listed_row(self, key: bytes) -> Row | None:
+        return listed_row(self.files, key)
+
+    def table_keys(self, prefix: bytes = b"") -> set[bytes]:
+        live: set[bytes] = set()
+        for file in self.files:
+            for entry in file.entries(prefix):
+                (live.add if entry.detail else live.discard)(entry.name)
+        return live
+
+    def is_current(self, key: bytes, row: Row) -> bool:
+        """A row is outdated if it names a file that has gone, or if a newer file mentions its table."""
+        if not row.extents or any(extent.file not in self.by_name for extent in row.extents):
+            return False
+        newest = self.manifest.files.index(row.extents[0].file)
+        return not any(file.mention(key) for file in self.files[newest + 1 :])
+
+
+class Catalog:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._environment = environment.Environment.acquire(os.path.join(folder, CATALOG))
+        self._latest: Generation | None = None
+
+    def close(self) -> None:
+        self._latest = None
+        self._environment.release()
+
+    def manifest(self) -> Manifest:
+        return _unseal_manifest(self._environment.get(MANIFEST_KEY)[0])
+
+    def settled_manifest(self) -> Manifest:
+        """For whoever is about to act on it: includes a commit whose writer was killed before it returned."""
+        self._environment.settle()
+        return self.manifest()
+
+    def load(self) -> Generation:
+        """The current generation. Files that the last one had mapped are reused."""
+        manifest = self.manifest()
+        while True:
+            latest = self._latest
+            if latest is not None and latest.manifest == manifest:
+                return latest
+            known = latest.by_name if latest else {}
+            try:
+                files = [known.get(name) or self.open_file(name, manifest) for name in manifest.files]
+            except NotFoundError as missing:
+                tried, manifest = manifest, self.manifest()
+                if manifest == tried:
+                    raise damage(f"{missing}, though {CATALOG} lists it") from None
+            else:
+                self._latest = loaded = Generation(manifest, files)
+                return loaded
+
+    def open_file(self, name: str, manifest: Manifest) -> StoreFile:
+        file = StoreFile(os.path.join(self.folder, name))
+        if file.manifest.store_id != manifest.store_id:
+            raise damage(f"{name} belongs to another store")
+        if file.manifest.generation != file_number(name, KEYFILE, SEGMENT):
+            raise damage(f"{name} was written under another name")
+        return file
+
+    def row(self, generation: Generation, key: bytes) -> Row | None:
+        # Without write access LMDB cannot register a reader, and a writer might reuse the pages being read.
+        if not self._environment.writable:
+            return generation.listed_row(key)
+        manifest, sealed = self._environment.get(MANIFEST_KEY, key)
+        if manifest != generation.sealed_manifest:
+            return generation.listed_row(key)
+        if sealed is None:
+            if generation.listed_row(key) is not None:
+                raise damage(f"{CATALOG} has lost the row of {describe(key)}")
+            return None
+        row = Row.decode(unseal(sealed, f"{CATALOG}: the row of {describe(key)}", key))
+        if not generation.is_current(key, row):
+            raise damage(f"{CATALOG} has an outdated row for {describe(key)}")
+        return row
+
+    def commit(self, generation: Generation, keys: Iterable[bytes]) -> None:
+        """Makes `generation` the current one, given the tables whose rows it changes."""
+        rows = _sealed_rows(generation.files, keys)
+        self._environment.commit([(MANIFEST_KEY, generation.sealed_manifest), *rows])
+        self._latest = generation
+
+    def sound_rows(self) -> tuple[dict[bytes, Row], bool]:
+        """The rows that pass their checksums, and whether those are all that LMDB has counted."""
+        rows = {}
+        stored, count = self._environment.everything()
+        for key, sealed in stored.items():
+            if key != MANIFEST_KEY:
+                with suppress(CorruptionError):
+                    rows[key] = Row.decode(unseal(sealed, "a row", key))
+        return rows, len(rows) + 1 == count
+
+    def mismatches(self) -> list[bytes]:
+        """The keys whose values differ from what the trailers give."""
+        while True:
+            generation = self.load()
+            stored, _ = self._environment.everything()
+            if stored.get(MANIFEST_KEY) == generation.sealed_manifest or self.load() is generation:
+                expected = dict(_all_values(generation.manifest, generation.files))
+                return sorted(key for key in stored | expected if stored.get(key) != expected.get(key))
