@@ -1,0 +1,73 @@
+"""The frames that can still be read from a store's logs, and an account of those that cannot."""
+
+import os
+
+from keyrange.errors import CorruptionError
+from keyrange.keyfile import fs
+from keyrange.keyfile.envelope import unseal
+from keyrange.maintenance.verify import Problem, problem
+from keyrange.meta.names import LOG, describe, file_name
+from keyrange.tables.logfiles import HEADER, HEADER_SIZE, log_numbers, log_path, split_position
+from keyrange.tables.logindex import LogIndex
+from keyrange.tables.logreader import LogReader
+
+
+class LogRemains:
+    """`writes` holds every whole frame from `first_log` on. `witnessed` is a position known to be synced."""
+
+    def __init__(self, folder: str, first_log: int, witnessed: int, losses: list[Problem], damaged: set[str]) -> None:
+        self._folder, self._losses, self._damaged = folder, losses, damaged
+        self.writes = LogIndex()
+        witnessed_log, witnessed_end = split_position(witnessed)
+        self.last_number = max([first_log, witnessed_log, *log_numbers(folder)])
+        logs = {number: self._map(number) for number in range(first_log, self.last_number + 1)}
+        for number, log in logs.items():
+            following = logs.get(number + 1)
+            known_end = following.previous_end if following else witnessed_end if number == witnessed_log else 0
+            if log is not None:
+                self._replay(log, known_end)
+
+    def _map(self, number: int) -> LogReader | None:
+        name = file_name(number, LOG)
+        if not os.path.exists(log_path(self._folder, number)):
+            self._lose(name, None, f"{name} is missing, and the writes in it are lost")
+            return None
+        mapping = fs.map_file(log_path(self._folder, number))
+        header = bytes(memoryview(mapping)[:HEADER_SIZE]).ljust(HEADER_SIZE)
+        *_, previous_end, salt = HEADER.unpack_from(header)
+        try:
+            unseal(header, name)
+        except CorruptionError:
+            # The frames' own checksums will show whether the salt is still right.
+            self._damaged.add(name)
+            previous_end = 0
+        log = LogReader(mapping, name, number, salt, previous_end)
+        if name in self._damaged and mapping.size != HEADER_SIZE and next(log.salvage(mapping.size), None) is None:
+            self._lose(name, None, f"the header of {name} is damaged, and any writes in it are lost")
+            return None
+        return log
+
+    def _replay(self, log: LogReader, known_end: int) -> None:
+        sound = log.sound_part(log.capacity)[0]
+        known_end = max(known_end, log.leftovers(sound, log.capacity)[1])
+        reached = HEADER_SIZE
+        for start, end, batch in log.salvage(log.capacity):
+            if start > reached:
+                if reached >= known_end:
+                    return  # A torn tail: these frames were never promised.
+                self._lose_frames(log, reached, start)
+            if batch is not None:
+                self.writes.add(batch)
+            reached = end
+        if reached < known_end:
+            self._lose_frames(log, reached, known_end)
+
+    def _lose_frames(self, log: LogReader, start: int, end: int) -> None:
+        keys = log.tables_at(start, end)
+        tables = f", the first of them to {' and '.join(map(describe, keys))}" if keys else ""
+        message = f"{log.name}: the writes from offset {start} to {end} are lost{tables}"
+        self._lose(log.name, keys[0] if keys else None, message)
+
+    def _lose(self, name: str, key: bytes | None, message: str) -> None:
+        self._damaged.add(name)
+        self._losses.append(problem(message, name, key))

@@ -1,0 +1,109 @@
+"""Finding out what can still be read of a store that may not open. Nothing here changes a file."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.keyfile import Extent, fs
+from keyrange.keyfile.file import Entry
+from keyrange.keyfile.reader import Range
+from keyrange.keyfile.syscalls import Mapping
+from keyrange.maintenance.verify import Problem, problem
+from keyrange.meta.catalog import Catalog
+from keyrange.meta.names import CATALOG, KEYFILE, SEGMENT, describe, file_number
+from keyrange.meta.rows import Identity, Manifest, Row
+from keyrange.meta.storefile import StoreFile
+
+
+class CatalogRemains(NamedTuple):
+    manifest: Manifest | None
+    rows: dict[bytes, Row]
+    whole: bool
+
+
+def read_catalog(folder: str) -> CatalogRemains:
+    manifest, whole = None, False
+    rows: dict[bytes, Row] = {}
+    if os.path.exists(os.path.join(folder, CATALOG)):
+        catalog = Catalog(folder)
+        try:
+            with suppress(CorruptionError):
+                manifest = catalog.manifest()
+            with suppress(CorruptionError):
+                rows, whole = catalog.sound_rows()
+        finally:
+            catalog.close()
+    return CatalogRemains(manifest, rows, whole)
+
+
+class FileRemains:
+    """The keyfiles and segments. `tables` has each table that a sound trailer or a sound row vouches for."""
+
+    def __init__(self, folder: str, losses: list[Problem], damaged: set[str]) -> None:
+        self._folder, self._losses, self._damaged = folder, losses, damaged
+        self._mappings: dict[str, Mapping] = {}
+        numbers = {name: file_number(name, KEYFILE, SEGMENT) or 0 for name in os.listdir(folder)}
+        self.last_number = max(numbers.values(), default=0)
+        catalog = read_catalog(folder)
+        self.files: dict[str, StoreFile] = {}
+        entries: dict[str, list[Entry]] = {}
+        for name in filter(numbers.get, numbers):
+            try:
+                file = StoreFile(os.path.join(folder, name))
+                if catalog.manifest is None or file.manifest.store_id == catalog.manifest.store_id:
+                    self.files[name] = file
+                    entries[name] = list(file.entries())
+            except (CorruptionError, NotFoundError):
+                continue
+
+        # Older trailers list files whose contents have since been deleted, so only the newest counts.
+        manifests = [file.manifest for file in self.files.values()] + [catalog.manifest]
+        self.manifest = max(filter(None, manifests), key=lambda each: each.generation, default=None)
+        generation, live = (self.manifest.generation, self.manifest.files) if self.manifest else (0, ())
+        for name in sorted(name for name, number in numbers.items() if number > generation):
+            if catalog.manifest is None:
+                self._lose(name, f"{name} and {CATALOG} are both unreadable, so all of {name} is lost")
+        rows = catalog.rows if catalog.manifest == self.manifest else {}
+        self.tables: dict[bytes, Row] = {}
+        for name in live:
+            if name in entries:
+                self._apply_trailer(name, entries[name])
+            else:
+                self._apply_rows(name, rows, catalog.whole and catalog.manifest == self.manifest)
+        if any(name not in entries for name in live) and catalog.manifest == self.manifest and catalog.whole:
+            # An unreadable trailer may have dropped tables, and Table.meta has no rows for those.
+            self.tables = {key: row for key, row in self.tables.items() if key in rows}
+
+    def open_range(self, key: bytes, extent: Extent) -> Range:
+        if extent.file not in self._mappings:
+            try:
+                self._mappings[extent.file] = fs.map_file(os.path.join(self._folder, extent.file))
+            except FileNotFoundError:
+                raise CorruptionError(f"{extent.file}, {describe(key)}: the file is missing") from None
+        return Range(self._mappings[extent.file], extent.offset, extent.length, f"{extent.file}, {describe(key)}")
+
+    def _add_extent(self, key: bytes, identity: Identity, extent: Extent) -> None:
+        older = self.tables.get(key)
+        kept = older.extents if older is not None and older.identity == identity else ()
+        self.tables[key] = Row(identity, (extent, *kept))
+
+    def _apply_trailer(self, name: str, entries: list[Entry]) -> None:
+        for key, offset, length, detail in entries:
+            if detail:
+                self._add_extent(key, Identity.decode(detail), Extent(name, offset, length))
+            else:
+                self.tables.pop(key, None)
+
+    def _apply_rows(self, name: str, rows: dict[bytes, Row], whole: bool) -> None:
+        self._damaged.add(name)
+        if not whole:
+            self._lose(name, f"the trailer of {name} and {CATALOG} are both damaged, so tables in it may be lost")
+        for key, row in rows.items():
+            for extent in row.extents:
+                if extent.file == name:
+                    self._add_extent(key, row.identity, extent)
+
+    def _lose(self, name: str, message: str) -> None:
+        self._damaged.add(name)
+        self._losses.append(problem(f"{message}; what it overwrote or deleted may be back", name))

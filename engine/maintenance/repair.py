@@ -1,0 +1,175 @@
+"""Making a damaged store sound again, with all that can still be read and an account of the rest."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
+from keyrange.keyfile import Extent, fs
+from keyrange.keyfile.cursor import cursor_over
+from keyrange.keyfile.envelope import REPAIR_ADVICE
+from keyrange.keyfile.file import BLOCK_SIZE
+from keyrange.keyfile.locks import LockFile, exclusive
+from keyrange.keyfile.rewrite import Merge
+from keyrange.maintenance.logremains import LogRemains
+from keyrange.maintenance.remains import FileRemains
+from keyrange.maintenance.salvage import RangeSource, Source, live_rows
+from keyrange.maintenance.verify import Problem, opening_problem, problem, verify
+from keyrange.meta.catalog import write_catalog
+from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, describe, file_name, file_number
+from keyrange.meta.rows import Identity, Manifest
+from keyrange.meta.storefile import StoreFile, StoreFileWriter
+from keyrange.tables.control import Control
+from keyrange.tables.creation import store_exists
+from keyrange.tables.engine import Engine
+from keyrange.tables.layer import Layer
+from keyrange.tables.logfiles import EVERYTHING, HEADER, create_log, log_numbers, log_path
+from keyrange.tables.membership import map_control, witness_seed
+from keyrange.tables.settings import LOG_SIZE, Settings
+from keyrange.tables.stack import Stack
+
+
+class RepairReport(NamedTuple):
+    """`found` is empty if the store was sound. `originals` is the folder where the damaged files are kept."""
+
+    found: list[Problem]
+    lost: list[Problem]
+    originals: str | None
+
+
+def repair(path: str | os.PathLike[str]) -> RepairReport:
+    """Rewrites a damaged store from what is readable. Needs room for a copy, and nobody to have it open."""
+    folder = os.path.realpath(path)
+    found = _problems(folder)
+    if not found:
+        return RepairReport([], [], None)
+    with ExitStack() as held, fs.storage_errors():
+        held.enter_context(exclusive(os.path.join(folder, CONTROL)))
+        if not held.enter_context(closing(LockFile(folder))).acquire(wait=False):
+            raise InvalidInputError("the store is open in some process; stop them all before repairing it")
+        rebuild = Rebuild(folder)
+        return RepairReport(found, rebuild.losses, rebuild.run({each.file for each in found}))
+
+
+def _problems(folder: str) -> list[Problem]:
+    try:
+        if not store_exists(folder):
+            raise NotFoundError(f"there is no store at {folder}")
+        with closing(Engine(folder, Settings(readonly=True), create=False)) as engine:
+            return verify(engine).problems
+    except CorruptionError as error:
+        return [opening_problem(error)]
+
+
+class Rebuild:
+    """Writes one new keyfile, numbered above all others. If it is interrupted, it can simply be run again."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self.losses: list[Problem] = []
+        self._damaged = {CATALOG}
+        self._files = FileRemains(folder, self.losses, self._damaged)
+        known = self._files.manifest
+        self._store_id = known.store_id if known else self._store_id_from_logs()
+        first_log = known.first_log if known else 1
+        if known is None or known.generation < self._files.last_number:
+            first_log = max(first_log, min(log_numbers(folder), default=first_log))
+        control = Control(map_control(os.path.join(folder, CONTROL), writable=True), witness_seed(self._store_id))
+        witnessed, generation = control.witnessed()
+        if generation > max(self._files.last_number, known.generation if known else 0):
+            self.losses.append(problem(f"the file of generation {generation} is missing, and lost", CATALOG))
+        self._generation = max(generation, self._files.last_number, known.generation if known else 0) + 1
+        self._logs = LogRemains(folder, first_log, witnessed, self.losses, self._damaged)
+
+    def _store_id_from_logs(self) -> bytes:
+        for number in log_numbers(self._folder):
+            with open(log_path(self._folder, number), "rb") as log:
+                return bytes(HEADER.unpack(log.read(HEADER.size).ljust(HEADER.size))[3])
+        return os.urandom(16)
+
+    def run(self, reported: set[str]) -> str:
+        old = [name for name in os.listdir(self._folder) if file_number(name, KEYFILE, SEGMENT, LOG) is not None]
+        name = file_name(self._generation, KEYFILE)
+        manifest = Manifest(self._store_id, self._generation, self._logs.last_number + 1, 0, (name,))
+        with StoreFileWriter(self._folder, BLOCK_SIZE) as writer:
+            writer.write_tables(self._sound_tables(writer))
+            originals = self._keep_originals(self._damaged | reported)
+            create_log(self._folder, self._store_id, manifest.first_log, LOG_SIZE, 0)
+            writer.finish_as(os.path.join(self._folder, name), manifest)
+        fs.remove(os.path.join(self._folder, CATALOG + "-lock"))
+        write_catalog(self._folder, manifest, [StoreFile(os.path.join(self._folder, name))])
+        for name in old:
+            fs.remove(os.path.join(self._folder, name))
+        return originals
+
+    def _keep_originals(self, names: set[str]) -> str:
+        originals = os.path.join(self._folder, f"damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
+        os.mkdir(originals)
+        for name in names & set(os.listdir(self._folder)):
+            os.link(os.path.join(self._folder, name), os.path.join(originals, name))
+        fs.sync_folder(originals)
+        return originals
+
+    def _identities(self) -> dict[bytes, Identity]:
+        identities = {key: row.identity for key, row in self._files.tables.items()}
+        changes = self._logs.writes.directory_changes(None, EVERYTHING)
+        for key, listed in changes.items():
+            if listed:
+                identities[key] = Identity.decode(listed)
+            else:
+                identities.pop(key, None)
+        for _, table_id, key in self._logs.writes.tables() if self.losses else ():
+            if key and key not in identities and key not in changes:
+                identities[key] = Identity(table_id, 0, 0)
+                message = f"{describe(key)}: its types are lost, so its keys and values now read as bytes"
+                self.losses.append(problem(message, CATALOG, key))
+        return identities
+
+    def _sound_tables(self, writer: StoreFileWriter) -> Iterator[tuple[bytes, Identity, Merge]]:
+        """Yields the tables that merge as usual, and writes the damaged ones itself."""
+        tags = {(key, table_id): tag for tag, table_id, key in self._logs.writes.tables()}
+        for key, identity in sorted(self._identities().items()):
+            row = self._files.tables.get(key)
+            extents = row.extents if row is not None and row.identity == identity else ()
+            logged = Stack(self._logs.writes, tags.get((key, identity.id), 0), identity.id, None).top(EVERYTHING)
+            try:
+                ranges = [self._files.open_range(key, extent) for extent in extents]
+                for each in ranges:
+                    each.verify()
+            except CorruptionError:
+                self._salvage_table(writer, key, identity, logged, extents)
+            else:
+                yield key, identity, Merge([logged.rows(), *map(cursor_over, ranges)], True)
+
+    def _salvage_table(
+        self,
+        writer: StoreFileWriter,
+        key: bytes,
+        identity: Identity,
+        logged: Layer,
+        extents: tuple[Extent, ...],
+    ) -> None:
+        sources: dict[Extent, RangeSource] = {}
+        for extent in extents:
+            try:
+                sources[extent] = RangeSource(self._files.open_range(key, extent))
+            except CorruptionError as error:
+                older = "" if extent is extents[-1] else "; rows that it overwrote or deleted may be back"
+                self._lose(f"{str(error).removesuffix(REPAIR_ADVICE)}, so all of it is lost{older}", extent, key)
+        writer.sorter.begin(False)
+        writer.sorter.add_pairs(live_rows([Source(logged.rows().rows(None), logged.masks), *sources.values()]))
+        writer.list_table(key, identity, *writer.sorter.finish())
+        for extent, source in sources.items():
+            place = f"{extent.file}, {describe(key)}"
+            for start, stop, rows in source.holes:
+                end = "the end" if stop is None else f"before {stop!r}"
+                self._lose(f"{place}: {rows} rows with encoded keys from {start!r} to {end} are lost", extent, key)
+            if source.withheld:
+                message = f"{source.withheld} older rows among those keys are left out, as they may be outdated"
+                self._lose(f"{place}: {message}", extent, key)
+
+    def _lose(self, message: str, extent: Extent, key: bytes) -> None:
+        self._damaged.add(extent.file)
+        self.losses.append(problem(message, extent.file, key))

@@ -1,0 +1,75 @@
+"""Merging one table's layers when some of their blocks are damaged."""
+
+import heapq
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from keyrange.errors import CorruptionError
+from keyrange.keyfile.intervals import Intervals
+from keyrange.keyfile.reader import Range
+from keyrange.keyfile.salvage import block_rows, blocks, filter_admits
+
+Version = tuple[bytes, bytes | None]
+
+
+class Hole(NamedTuple):
+    """A damaged block: the keys that it could hold, and how many live rows it had."""
+
+    start: bytes
+    stop: bytes | None
+    rows: int
+
+
+def _within(intervals: Sequence[tuple[bytes, bytes | None] | Hole], key: bytes) -> bool:
+    index = bisect_right(intervals, key, key=lambda interval: interval[0])
+    return index > 0 and ((stop := intervals[index - 1][1]) is None or key < stop)
+
+
+class Source:
+    def __init__(self, rows: Iterable[Version], masks: Intervals | None) -> None:
+        self.rows = rows
+        self._masks = masks.bounds() if masks else []
+
+    def masks(self, key: bytes) -> bool:
+        return _within(self._masks, key)
+
+    def may_have_replaced(self, key: bytes) -> bool:
+        return False
+
+
+class RangeSource(Source):
+    """`withheld` counts older rows left out because a hole may have overwritten or deleted them."""
+
+    def __init__(self, source: Range) -> None:
+        self._range = source
+        self.holes: list[Hole] = []
+        self.withheld = 0
+        sound = []
+        for index, block in enumerate(blocks(source)):
+            try:
+                block_rows(source, index)
+                sound.append(index)
+            except CorruptionError:
+                self.holes.append(Hole(*block))
+        super().__init__((row for index in sound for row in block_rows(source, index)), source.masks)
+
+    def may_have_replaced(self, key: bytes) -> bool:
+        doubtful = _within(self.holes, key) and filter_admits(self._range, key)
+        self.withheld += doubtful
+        return doubtful
+
+
+def live_rows(sources: Sequence[Source]) -> Iterator[tuple[bytes, bytes]]:
+    """`sources` come newest first."""
+
+    def aged(age: int) -> Iterator[tuple[bytes, int, bytes | None]]:
+        return ((key, age, value) for key, value in sources[age].rows)
+
+    for key, versions in groupby(heapq.merge(*map(aged, range(len(sources)))), lambda version: version[0]):
+        _, age, value = next(versions)
+        newer = sources[:age]
+        hidden = any(source.masks(key) for source in newer)
+        if not (value is None or hidden or any(source.may_have_replaced(key) for source in newer)):
+            yield key, value

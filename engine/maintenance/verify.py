@@ -1,0 +1,127 @@
+"""Checking a store against itself: every checksum, the order of keys, and Table.meta against the files."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from keyrange.compaction.compactor import Progress
+from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.keyfile import Extent
+from keyrange.keyfile.envelope import REPAIR_ADVICE
+from keyrange.keyfile.file import HEADER_SIZE
+from keyrange.meta.catalog import MANIFEST_KEY
+from keyrange.meta.names import CATALOG, describe, split_key
+from keyrange.meta.storefile import StoreFile
+from keyrange.tables.engine import Engine
+from keyrange.tables.logfiles import missing_log, open_log, require_length
+from keyrange.tables.logindex import LogIndex
+from keyrange.tables.view import View
+
+
+class Problem(NamedTuple):
+    """One piece of damage. `tenant` and `table` are None where it is not one table's."""
+
+    message: str
+    file: str
+    tenant: str | None = None
+    table: str | None = None
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class VerifyReport(NamedTuple):
+    """`problems` is empty when the store is sound. The rest says how much was checked."""
+
+    problems: list[Problem]
+    files: int
+    ranges: int
+    bytes: int
+
+
+def problem(error: Exception | str, file: str, key: bytes | None = None) -> Problem:
+    return Problem(str(error).removesuffix(REPAIR_ADVICE), file, *(split_key(key) if key else ()))
+
+
+def opening_problem(error: CorruptionError) -> Problem:
+    """For damage that keeps a store from opening, whose message names the file."""
+    named = re.search(r"\b\d{6,}\.(keyfile|segment|log)\b", str(error))
+    return problem(error, named[0] if named else CATALOG)
+
+
+def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
+    try:
+        view, position = engine.follower.now()
+    except CorruptionError as error:
+        return VerifyReport([opening_problem(error)], 0, 0, 0)
+    problems: list[Problem] = []
+    ranges = done = 0
+    total = sum(file.size for file in view.generation.files)
+    for file in view.generation.files:
+        for found, size in _check_file(engine, file):
+            problems += found
+            ranges += size > 0
+            done += size
+            if progress is not None:
+                progress(done, total)
+    ends = view.log_ends(position)
+    problems += _check_logs(engine, view, ends)
+    problems += _check_catalog(engine)
+    return VerifyReport(problems, len(view.generation.files) + len(view.logs) + 1, ranges, total + sum(ends))
+
+
+def _check_file(engine: Engine, mapped: StoreFile) -> Iterator[tuple[list[Problem], int]]:
+    """Yields each range's problems and length."""
+    try:
+        try:
+            # Opened anew: the file may have been cut short since it was mapped.
+            file = engine.catalog.open_file(mapped.name, mapped.manifest)
+        except NotFoundError:
+            if mapped.name in engine.catalog.manifest().files:
+                raise CorruptionError(f"{mapped.name} is missing") from None
+            file = mapped
+        file.verify_trailer()
+        entries = sorted((entry for entry in file.entries() if entry.detail), key=lambda entry: entry.offset)
+    except CorruptionError as error:
+        yield [problem(error, mapped.name)], 0
+        return
+    ends = [HEADER_SIZE] + [entry.offset + entry.length for entry in entries]
+    if ends != [entry.offset for entry in entries] + [file.trailer_offset]:
+        yield [problem(f"{file.name}: the ranges overlap or leave gaps", file.name)], 0
+    for key, offset, length, _ in entries:
+        try:
+            file.fresh_range(key, Extent(file.name, offset, length)).verify()
+            yield [], length
+        except CorruptionError as error:
+            yield [problem(error, file.name, key)], length
+
+
+def _check_logs(engine: Engine, view: View, ends: list[int]) -> Iterator[Problem]:
+    for log, end in zip(view.logs, ends, strict=True):
+        try:
+            opened = open_log(engine.folder, view.generation.manifest.store_id, log.number)
+            if opened is not None:
+                require_length(opened, end)
+            elif log.number >= engine.catalog.manifest().first_log:
+                raise missing_log(log.number)
+            sound = log.log.sound_part(end)[0]
+            if sound == end:
+                LogIndex(log.log).apply_all(end)
+                continue
+        except CorruptionError as error:
+            yield problem(error, log.log.name)
+            continue
+        key = next(iter(log.log.tables_at(sound, end)), None)
+        place = log.log.name if key is None else f"{log.log.name}, {describe(key)}"
+        yield problem(f"{place}: the frame at offset {sound} is damaged", log.log.name, key)
+
+
+def _check_catalog(engine: Engine) -> Iterator[Problem]:
+    try:
+        for key in engine.catalog.mismatches():
+            if key in (b"", MANIFEST_KEY):
+                yield problem(f"{CATALOG}: the list of files is damaged", CATALOG)
+            else:
+                yield problem(f"{CATALOG}: the row of {describe(key)} does not match the files", CATALOG, key)
+    except CorruptionError as error:
+        yield problem(f"{CATALOG} could not be compared with the files: {error}", CATALOG)

@@ -1,0 +1,1 @@
+"""The table layer: the log, memtables, snapshots, transactions and Table."""

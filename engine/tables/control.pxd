@@ -1,0 +1,48 @@
+from keyrange.keyfile.bytes cimport u64
+from keyrange.keyfile.syscalls cimport Mapping
+
+cdef extern from * nogil:
+    """
+    #define shared_load(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
+    #define shared_store(word, value) __atomic_store_n(word, value, __ATOMIC_SEQ_CST)
+    static inline void shared_raise(uint64_t* word, uint64_t value) {
+        uint64_t seen = shared_load(word);
+        while (seen < value && !__atomic_compare_exchange_n(
+            word, &seen, value, 1, __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE)) {}
+    }
+    """
+    u64 shared_load(const u64* word)
+    void shared_store(u64* word, u64 value)
+    void shared_raise(u64* word, u64 value)
+
+# A fact that was durable before it was written here, so it holds even in a stale copy of the page.
+ctypedef struct Witness:
+    u64 value
+    u64 checksum
+
+ctypedef struct Words:
+    # What readers watch has a cache line to itself.
+    u64 committed  # The position up to which frames are visible.
+    u64 generation
+    u64 last_drop  # The end of the last frame that dropped a table.
+    u64 unused[5]
+    u64 tail  # Where the next frame goes.
+    u64 synced
+    u64 previous  # The last frame's checksum.
+    u64 last_frame  # Its position.
+    u64 allocated  # The size of the log file.
+    u64 dirty  # Set while the holder of the write lock changes anything.
+    u64 failed  # The errno of a failed sync.
+    u64 spare
+    Witness log_witness
+    Witness generation_witness
+
+
+cdef class Control:
+    cdef Words* words
+    cdef Words private
+    cdef Mapping mapping
+    cdef u64 seed
+
+    cdef u64 seal(self, u64 value) noexcept nogil
+    cdef void attest(self, Witness* witness, u64 value) noexcept nogil

@@ -1,0 +1,83 @@
+"""Turning a sealed log into a segment."""
+
+from collections.abc import Iterator
+
+from keyrange.errors import CorruptionError
+from keyrange.keyfile.rewrite import Merge
+from keyrange.meta.catalog import Generation
+from keyrange.meta.publisher import Publisher
+from keyrange.meta.rows import Identity, Row
+from keyrange.meta.storefile import StoreFileWriter
+from keyrange.tables.logfiles import EVERYTHING, missing_log, open_log, require_length
+from keyrange.tables.logindex import LogIndex
+from keyrange.tables.stack import Stack
+from keyrange.tables.view import apply_listing
+
+
+def flush_logs_before(publisher: Publisher, number: int) -> None:
+    """The caller holds the publish lock, and log `number` exists."""
+    while (generation := publisher.catalog.load()).manifest.first_log < number:
+        with StoreFileWriter(publisher.folder, publisher.block_size) as writer:
+            segment = SegmentBuilder(generation, _replay(publisher.folder, generation), writer)
+            segment.write()
+            publisher.publish(writer, first_log=generation.manifest.first_log + 1, garbage=segment.garbage)
+
+
+def _replay(folder: str, generation: Generation) -> LogIndex:
+    """An index of its own, so that none of the work needs the GIL."""
+    store_id, number = generation.manifest.store_id, generation.manifest.first_log
+    sealed, following = open_log(folder, store_id, number), open_log(folder, store_id, number + 1)
+    if sealed is None or following is None:
+        raise missing_log(number if sealed is None else number + 1)
+    require_length(sealed, following.reader.previous_end)
+    index = LogIndex(sealed.reader)
+    index.apply_all(following.reader.previous_end)
+    return index
+
+
+class SegmentBuilder:
+    def __init__(self, generation: Generation, index: LogIndex, writer: StoreFileWriter) -> None:
+        self._generation, self._index, self._writer = generation, index, writer
+        self.garbage = 0
+
+    def write(self) -> None:
+        covering: list[tuple[bytes, Row, Merge]] = []
+        self._writer.write_tables(self._jobs(covering))
+        for key, row, job in covering:
+            if job.tombstones or job.masks:
+                self.garbage += self._deleted_bytes(key, row, job)
+
+    def _jobs(self, covering: list[tuple[bytes, Row, Merge]]) -> Iterator[tuple[bytes, Identity, Merge]]:
+        changes = self._index.directory_changes(None, EVERYTHING)
+        tags = {(key, table_id): tag for tag, table_id, key in self._index.tables() if key}
+        for key in sorted({key for key, _ in tags} | set(changes)):
+            old = self._generation.listed_row(key)
+            identity = apply_listing(old.identity if old else None, changes.get(key))
+            if old is not None and identity != old.identity:
+                self.garbage += sum(extent.length for extent in old.extents)
+                if identity is None:
+                    self._writer.list_dropped(key)
+                old = None
+            if identity is None:
+                continue
+            # Writes that raced with a drop have the old id, and end here.
+            tag = tags.get((key, identity.id))
+            if tag is not None:
+                job = Merge([Stack(self._index, tag, identity.id, None).top(EVERYTHING).rows()], old is None)
+                if old is not None:
+                    covering.append((key, old, job))
+                yield key, identity, job
+            elif old is None:
+                yield key, identity, Merge([], True)
+
+    def _deleted_bytes(self, key: bytes, row: Row, job: Merge) -> int:
+        """An estimate: a tombstone is taken to hide a row of average size."""
+        try:
+            ranges = [self._generation.range(key, extent) for extent in row.extents]
+            masks = job.masks.bounds() if job.masks else []
+            masked = sum(each.measure(start, stop)[1] for each in ranges for start, stop in masks)
+        except CorruptionError:
+            # One tenant's damaged range must not keep everyone's log from being flushed.
+            return 0
+        rows, size = sum(each.rows for each in ranges), sum(each.live_bytes for each in ranges)
+        return min(size, masked + job.tombstones * size // max(rows, 1))

@@ -1,0 +1,109 @@
+"""The bytes of a log. docs/format.md is the full specification.
+
+    log:        header | frame ...                    frames start on multiples of 8
+    frame:      Frame | section ...                   one atomic batch of one tenant
+    section:    u64 table id | u32 size of the operations | u16 name size | name | operation ...
+    operation:  u16 key size and kind << 14 | u32 value size | key | value
+
+A position is `log number << 32 | offset`. It is the store's sequence number.
+"""
+
+from keyrange.keyfile.bytes cimport (MAX_KEY, MAX_VALUE, Slice, after, load16, load32, load64, round_up, span,
+                                     u8, u32, u64)
+from keyrange.keyfile.checksum cimport checksum
+
+cdef enum:
+    LOG_HEADER = 64
+    SECTION_HEADER = 14
+    OPERATION_HEADER = 6
+    MAX_BATCH = 256 << 20
+
+    PUT = 0
+    DELETE = 1
+    DELETE_RANGE = 2  # The value is where the interval stops.
+    DELETE_FROM = 3
+
+    # Creating and dropping a table are a put and a delete in this table of its tenant.
+    DIRECTORY = 0
+    # Frames with this tag record a load. They are read only to find conflicts.
+    LOAD_TAG = 0
+
+ctypedef packed struct Frame:
+    u64 checksum
+    u64 payload_checksum
+    u64 tag
+    u32 payload_size
+    u32 synced
+    u64 previous
+
+ctypedef struct Section:
+    u64 table
+    Slice name
+    Slice operations
+
+
+cdef inline u64 position_of(u64 log, u64 offset) noexcept nogil:
+    return log << 32 | offset
+
+
+cdef inline u64 frame_size(const Frame* frame) noexcept nogil:
+    return round_up(sizeof(Frame) + frame.payload_size, 8)
+
+
+cdef inline Slice payload_of(const Frame* frame) noexcept nogil:
+    return span(<const u8*>(frame + 1), frame.payload_size)
+
+
+cdef inline u64 payload_checksum(const Frame* frame) noexcept nogil:
+    return checksum(span(<const u8*>(frame + 1), frame_size(frame) - sizeof(Frame)), 0)
+
+
+cdef inline u64 header_checksum(const Frame* frame, u64 salt, u64 offset) noexcept nogil:
+    """Salted, so that neither a value nor a frame from elsewhere can pass for a frame here."""
+    return checksum(span(<const u8*>frame + 8, sizeof(Frame) - 8), salt + offset)
+
+
+cdef inline int kind_of(const u8* operation) noexcept nogil:
+    return load16(operation) >> 14
+
+
+cdef inline Slice key_of(const u8* operation) noexcept nogil:
+    return span(operation + OPERATION_HEADER, load16(operation) & 0x3FFF)
+
+
+cdef inline Slice value_of(const u8* operation) noexcept nogil:
+    return span(operation + OPERATION_HEADER + (load16(operation) & 0x3FFF), load32(operation + 2))
+
+
+cdef inline Slice stop_of(const u8* operation) noexcept nogil:
+    return value_of(operation) if kind_of(operation) == DELETE_RANGE else span(NULL, 0)
+
+
+cdef inline bint take_section(Slice* rest, Section* section) noexcept nogil:
+    """False if `rest` does not start with a whole section."""
+    if rest.size < SECTION_HEADER:
+        return False
+    section.table = load64(rest.data)
+    section.name = span(rest.data + SECTION_HEADER, load16(rest.data + 12))
+    section.operations = span(section.name.data + section.name.size, load32(rest.data + 8))
+    cdef size_t size = SECTION_HEADER + section.name.size + section.operations.size
+    if size > rest.size:
+        return False
+    rest[0] = after(rest[0], size)
+    return True
+
+
+cdef inline const u8* take_operation(Slice* rest) noexcept nogil:
+    """NULL if `rest` does not start with a whole operation."""
+    cdef const u8* operation = rest.data
+    if rest.size < OPERATION_HEADER:
+        return NULL
+    cdef size_t key = key_of(operation).size, value = value_of(operation).size
+    cdef int kind = kind_of(operation)
+    # A bound may be one byte longer than the longest key.
+    if key > MAX_KEY + (kind >= DELETE_RANGE) or value > (MAX_VALUE if kind == PUT else MAX_KEY + 1):
+        return NULL
+    if OPERATION_HEADER + key + value > rest.size:
+        return NULL
+    rest[0] = after(rest[0], OPERATION_HEADER + key + value)
+    return operation

@@ -1,0 +1,42 @@
+from keyrange.keyfile.bytes cimport Slice, u64
+from keyrange.keyfile.cursor cimport Cursor
+from keyrange.keyfile.intervals cimport Intervals
+from keyrange.keyfile.reader cimport Range, Totals
+
+cdef enum:
+    # Lookups taken together, so that their cache misses overlap.
+    PROBES = 32
+
+ctypedef struct Probe:
+    Slice key
+    Slice value
+    u64 hash  # For filters; 0 until one has needed it.
+    int outcome
+
+
+cdef class Layer:
+    cdef readonly Layer below
+    cdef readonly Intervals masks
+
+    cdef int look(self, Probe* probe) except -1 nogil
+    cdef int look_many(self, Probe* probes, size_t count) except -1 nogil
+    cdef Cursor cursor(self, bint reverse)
+    cdef int total(self, Totals* totals) except -1
+    cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1
+    cdef int measure_below(self, Slice start, Slice stop, Totals* totals) except -1
+    cdef int reconcile(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1 nogil
+    cdef bint counts_without_gil(self) noexcept
+
+
+cdef class ExtentLayer(Layer):
+    cdef Range range
+    cdef const u64* filter
+    cdef u64 filter_words
+    cdef Totals counted
+    cdef bint counted_yet
+
+    cdef bint may_hold(self, Probe* probe) noexcept nogil
+
+
+cdef int lookup(void* layer, Probe* probe) except -1 nogil
+cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil

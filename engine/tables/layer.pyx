@@ -1,0 +1,177 @@
+"""A table at one moment is a list of layers, newest first, none of which ever changes.
+
+This file has what all layers share, and the layer that is one extent. stack.pyx has the memtable's.
+"""
+
+cimport cython
+
+from keyrange.keyfile.bytes cimport before, compare, slice_of, span
+from keyrange.keyfile.checksum cimport checksum
+from keyrange.keyfile.cursor cimport open_cursor
+from keyrange.keyfile.intervals cimport Interval
+from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, may_hold
+
+cdef enum:
+    # Giving up the GIL can cost 5 ms, so only a count with more rows than this to reconcile does.
+    LONG_COUNT = 20000
+
+
+cdef int lookup(void* layer, Probe* probe) except -1 nogil:
+    """`layer` is a Layer or None."""
+    cdef int outcome = ABSENT
+    while outcome == ABSENT and <Layer>layer is not None:
+        outcome = (<Layer>layer).look(probe)
+        layer = <void*>(<Layer>layer).below
+    return outcome
+
+
+cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil:
+    while <Layer>layer is not None:
+        (<Layer>layer).look_many(probes, count)
+        layer = <void*>(<Layer>layer).below
+    return 0
+
+
+@cython.no_gc
+cdef class Layer:
+    def rows(self):
+        """A cursor over this layer alone."""
+        return self.cursor(False)
+
+    def totals(self):
+        """The whole table's live (rows, bytes)."""
+        cdef Totals totals = Totals(0, 0)
+        self.total(&totals)
+        return totals.rows, totals.bytes
+
+    cdef int look(self, Probe* probe) except -1 nogil:
+        """What this layer alone knows of the key. GONE covers what it masks."""
+        return ABSENT
+
+    cdef int look_many(self, Probe* probes, size_t count) except -1 nogil:
+        cdef size_t index
+        for index in range(count):
+            if probes[index].outcome == ABSENT:
+                probes[index].outcome = self.look(probes + index)
+        return 0
+
+    cdef Cursor cursor(self, bint reverse):
+        return Cursor()
+
+    cdef bint counts_without_gil(self) noexcept:
+        """Only extents may: memtables rely on it."""
+        return False
+
+    cdef int total(self, Totals* totals) except -1:
+        """Adds the whole table's live rows and bytes. Subclasses remember them."""
+        return 0
+
+    cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
+        """Adds those in [start, stop): what shows from below, corrected by each row of this layer."""
+        cdef Cursor own = self.cursor(False)
+        self.measure_below(start, stop, totals)
+        if self.counts_without_gil():
+            with nogil:
+                self.reconcile(own, start, stop, totals)
+            return 0
+        return self.reconcile(own, start, stop, totals)
+
+    cdef int measure_below(self, Slice start, Slice stop, Totals* totals) except -1:
+        cdef Interval* mask
+        cdef size_t index
+        if self.below is None:
+            return 0
+        if self.masks is not None:
+            for index in range(self.masks.first_past(start), self.masks.count):
+                mask = self.masks.at(index)
+                if not before(mask.start, stop):
+                    break
+                if compare(start, mask.start) < 0:
+                    self.below.measure(start, mask.start, totals)
+                start = mask.stop
+                if start.data == NULL:
+                    return 0
+        if start.size == 0 and stop.data == NULL:
+            return self.below.total(totals)
+        return self.below.measure(start, stop, totals) if before(start, stop) else 0
+
+    cdef int reconcile(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1 nogil:
+        cdef Probe older
+        own.seek(start)
+        while own.valid and before(own.key, stop):
+            if not own.deleted:
+                totals.rows += 1
+                totals.bytes += own.key.size + own.value.size
+            older.key, older.hash = own.key, 0
+            if self.masks is None or self.masks.covering(own.key) == NULL:
+                if lookup(<void*>self.below, &older) == FOUND:
+                    totals.rows -= 1
+                    totals.bytes -= own.key.size + older.value.size
+            own.step()
+        return 0
+
+
+@cython.final
+@cython.no_gc
+cdef class ExtentLayer(Layer):
+    def __init__(self, Range range not None, ExtentLayer below):
+        self.range, self.below, self.masks = range, below, range.masks
+        if below is not None:
+            self.filter, self.filter_words = range.filter, range.footer.filter_words
+
+    cdef bint may_hold(self, Probe* probe) noexcept nogil:
+        if self.filter == NULL:
+            return self.range.footer.blocks != 0
+        if probe.hash == 0:
+            probe.hash = checksum(probe.key, 0)
+        return may_hold(self.filter, self.filter_words, probe.hash)
+
+    cdef int look(self, Probe* probe) except -1 nogil:
+        cdef int outcome = self.range.find(probe.key, &probe.value) if self.may_hold(probe) else ABSENT
+        if outcome == ABSENT and self.masks is not None and self.masks.covering(probe.key):
+            return GONE
+        return outcome
+
+    cdef int look_many(self, Probe* probes, size_t count) except -1 nogil:
+        cdef size_t[PROBES] blocks, wanted
+        cdef size_t index, found = 0
+        cdef Probe* probe
+        for index in range(count):
+            if probes[index].outcome == ABSENT and self.may_hold(probes + index):
+                wanted[found], blocks[found] = index, self.range.block_for(probes[index].key)
+                self.range.prefetch_block(blocks[found])
+                found += 1
+        for index in range(found):
+            self.range.prefetch_row(blocks[index], probes[wanted[index]].key)
+        for index in range(found):
+            probe = probes + wanted[index]
+            probe.outcome = self.range.find_in(blocks[index], probe.key, &probe.value)
+        for index in range(count if self.masks is not None else 0):
+            if probes[index].outcome == ABSENT and self.masks.covering(probes[index].key):
+                probes[index].outcome = GONE
+        return 0
+
+    cdef Cursor cursor(self, bint reverse):
+        return open_cursor(self.range, reverse)
+
+    cdef bint counts_without_gil(self) noexcept:
+        return self.range.footer.rows + self.range.footer.tombstones > LONG_COUNT
+
+    cdef int total(self, Totals* totals) except -1:
+        cdef Totals counted = Totals(0, 0)
+        if not self.counted_yet:
+            self.measure(slice_of(b""), span(NULL, 0), &counted)
+            self.counted, self.counted_yet = counted, True
+        totals.rows += self.counted.rows
+        totals.bytes += self.counted.bytes
+        return 0
+
+    cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
+        cdef Totals low, high
+        if self.below is not None:
+            return Layer.measure(self, start, stop, totals)
+        self.range.totals_before(start, &low)
+        self.range.totals_before(stop, &high)
+        totals.rows += high.rows - low.rows
+        totals.bytes += high.bytes - low.bytes
+        return 0

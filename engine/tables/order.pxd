@@ -1,0 +1,14 @@
+from keyrange.keyfile.bytes cimport Slice, u32
+from keyrange.keyfile.cursor cimport Cursor
+from keyrange.tables.memtable cimport Memtable
+
+
+cdef class MemtableCursor(Cursor):
+    cdef Memtable* memtable
+    cdef object owner
+    cdef u32 bound
+    cdef u32 ordered
+    cdef size_t leaf
+    cdef size_t place
+
+    cdef int settle(self) except -1 nogil

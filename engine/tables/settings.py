@@ -1,0 +1,24 @@
+"""How one opening of a store behaves. None of it is stored, so processes may differ."""
+
+from typing import NamedTuple
+
+from keyrange.errors import InvalidInputError
+from keyrange.keyfile.file import BLOCK_SIZE
+
+LOG_SIZE = 32 << 20
+
+
+class Settings(NamedTuple):
+    readonly: bool = False
+    sync: bool = True
+    auto_compact: bool = True
+    log_size: int = LOG_SIZE
+    block_size: int = BLOCK_SIZE
+
+    def check(self) -> None:
+        for name, low, high in ("log_size", 256, 1 << 30), ("block_size", 32, 32768):
+            value = getattr(self, name)
+            if not isinstance(value, int):
+                raise TypeError(f"{name} must be int, not {type(value).__name__}")
+            if not low <= value <= high:
+                raise InvalidInputError(f"{name} must be from {low} to {high} bytes, not {value}")

@@ -1,0 +1,93 @@
+"""A generation with the logs that follow it: all that is needed to read the store at some position."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from xxhash import xxh3_64_intdigest
+
+from keyrange.meta.catalog import Catalog, Generation
+from keyrange.meta.rows import Identity, Row
+from keyrange.tables.layer import ExtentLayer, Layer
+from keyrange.tables.logfiles import EVERYTHING, split_position
+from keyrange.tables.logindex import LogIndex
+from keyrange.tables.stack import Stack
+
+CACHED_TABLES = 2048
+
+
+def tenant_tag(prefix: bytes) -> int:
+    """What marks a tenant's frames. Two tenants with one tag would only share the cost of replaying them."""
+    return xxh3_64_intdigest(prefix) | 1
+
+
+def apply_listing(identity: Identity | None, listed: bytes | None) -> Identity | None:
+    """`listed` is an answer of LogIndex.listed."""
+    return identity if listed is None else Identity.decode(listed) if listed else None
+
+
+class View:
+    """Offsets are in the newest log; the sealed ones before it count whole."""
+
+    def __init__(self, catalog: Catalog, generation: Generation, logs: Sequence[LogIndex]) -> None:
+        self._catalog = catalog
+        self.generation = generation
+        self.number = generation.manifest.generation
+        self.logs = tuple(logs)
+        self.active = self.logs[-1]
+        self._rows: dict[bytes, Row | None] = {}
+        self._stacks: dict[tuple[bytes, int], Stack] = {}
+
+    def log_ends(self, position: int) -> list[int]:
+        return [log.log.previous_end for log in self.logs[1:]] + [split_position(position)[1]]
+
+    def row(self, key: bytes) -> Row | None:
+        with suppress(KeyError):
+            return self._rows[key]
+        row = self._catalog.row(self.generation, key)
+        if len(self._rows) >= CACHED_TABLES:
+            self._rows.clear()
+        self._rows[key] = row
+        return row
+
+    def identity(self, key: bytes, tag: int, offset: int) -> Identity | None:
+        for log in reversed(self.logs):
+            listed = log.listed(tag, key, offset if log is self.active else EVERYTHING)
+            if listed is not None:
+                return apply_listing(None, listed)
+        row = self.row(key)
+        return None if row is None else row.identity
+
+    def table_keys(self, prefix: bytes, offset: int) -> set[bytes]:
+        """Those of the tenant with this prefix, or all for an empty one."""
+        keys = self.generation.table_keys(prefix)
+        tag = tenant_tag(prefix) if prefix else None
+        for log in self.logs:
+            apply_changes(keys, log.directory_changes(tag, offset if log is self.active else EVERYTHING), prefix)
+        return keys
+
+    def extents(self, key: bytes, table_id: int) -> Row | None:
+        row = self.row(key)
+        return row if row is not None and row.identity.id == table_id else None
+
+    def stack(self, key: bytes, tag: int, table_id: int) -> Stack:
+        stack = self._stacks.get((key, table_id))
+        if stack is None:
+            row = self.extents(key, table_id)
+            extents = None
+            for extent in reversed(row.extents if row else ()):
+                found = self.generation.range(key, extent)
+                if found.rows or found.tombstones or found.masks:
+                    extents = ExtentLayer(found, extents)
+            below: Layer | None = extents
+            for log in self.logs[:-1]:
+                below = Stack(log, tag, table_id, below).top(EVERYTHING).first()
+            if len(self._stacks) >= CACHED_TABLES:
+                self._stacks.clear()
+            stack = self._stacks[key, table_id] = Stack(self.active, tag, table_id, below)
+        return stack
+
+
+def apply_changes(keys: set[bytes], changes: dict[bytes, bytes], prefix: bytes) -> None:
+    for key, identity in changes.items():
+        if key.startswith(prefix):
+            (keys.add if identity else keys.discard)(key)

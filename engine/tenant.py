@@ -1,0 +1,118 @@
+"""Tenant, and the snapshots and transactions of one. None of them can name another tenant."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeVar
+
+from keyrange.errors import InvalidInputError
+from keyrange.meta.names import encode_name, is_hidden
+from keyrange.tables.frozen import FrozenScope
+from keyrange.tables.live import LiveScope
+from keyrange.tables.optimistic import TransactionScope
+from keyrange.tables.scope import Scope
+from keyrange.tables.table import Table
+
+Result = TypeVar("Result")
+
+
+class Usage(NamedTuple):
+    """A tenant's live rows, and the bytes of their encoded keys and values."""
+
+    records: int
+    bytes: int
+
+
+class TenantReader:
+    """The methods that a tenant, its snapshots and its transactions all have."""
+
+    _scope: Scope
+
+    @property
+    def name(self) -> str:
+        return self._scope.prefix[1:].decode()
+
+    def table(self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True) -> Table:
+        """Opens a table, or creates it with these types: "bytes", "str" or "tuple"; "bytes" or "msgpack"."""
+        return self._scope.table(encode_name(name, "table"), keys, values, create)
+
+    def tables(self) -> list[str]:
+        """The names of the tables, sorted."""
+        return self._scope.table_names()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+
+class Snapshot(TenantReader):
+    """A tenant as it was at one moment. While it lasts, the files of that moment stay on the disk."""
+
+    _scope: FrozenScope
+
+    def __init__(self, scope: FrozenScope) -> None:
+        self._scope = scope
+
+    def usage(self) -> Usage:
+        """Exact. Costs a lookup for each row not yet compacted, the first time."""
+        records = size = 0
+        for key in self._scope.table_keys():
+            if (table := self._scope.find(key)) is not None:
+                rows, table_size = table._measure(None, None, None)
+                records += 0 if is_hidden(key) else rows
+                size += table_size
+        return Usage(records, size)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._scope.end()
+
+
+class Transaction(Snapshot):
+    """Sees its own writes, and commits them when its `with` block ends without an error. For one thread."""
+
+    _scope: TransactionScope
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                self._scope.finish()
+        finally:
+            self._scope.end()
+
+
+class Tenant(TenantReader):
+    """A handle on one tenant. Threads may share it, and it keeps working after a fork."""
+
+    _scope: LiveScope
+
+    def __init__(self, scope: LiveScope) -> None:
+        self._scope = scope
+
+    def drop_table(self, name: str) -> None:
+        """One small write, whatever the table holds. Compaction gives the space back."""
+        self._scope.drop_table(encode_name(name, "table"))
+
+    def usage(self) -> Usage:
+        """Exact. Costs a lookup for each row not yet compacted, the first time."""
+        with self.snapshot() as view:
+            return view.usage()
+
+    def snapshot(self) -> Snapshot:
+        """Use it in a `with` block. Nothing is copied."""
+        scope = FrozenScope(self._scope.engine, self._scope.prefix)
+        scope.engine.scopes.add(scope)
+        return Snapshot(scope)
+
+    def transaction(self) -> Transaction:
+        """Use it in a `with` block, whose end raises ConflictError if something it read has changed."""
+        scope = TransactionScope(self._scope.engine, self._scope.prefix)
+        scope.engine.scopes.add(scope)
+        return Transaction(scope)
+
+    def transact(self, function: Callable[[Transaction], Result], attempts: int = 100) -> Result:
+        """Runs `function(transaction)`, again after each conflict, and returns its result."""
+        if not isinstance(attempts, int):
+            raise TypeError(f"attempts must be int, not {type(attempts).__name__}")
+        if attempts < 1:
+            raise InvalidInputError(f"attempts must be at least 1, not {attempts}")
+        return self._scope.transact(lambda scope: function(Transaction(scope)), attempts)
