@@ -1,0 +1,76 @@
+"""The `engine` command."""
+
+import os
+import sys
+
+import typer
+
+from keyrange import Error
+from keyrange.tools.commands import (
+    backup,
+    compact,
+    delete,
+    demo,
+    get,
+    inspect,
+    load,
+    put,
+    repair,
+    scan,
+    verify,
+)
+from keyrange.tools.terminal import printable
+
+app = typer.Typer(
+    help="keyrange: an embedded multi-tenant storage engine. The store's folder comes first.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    load.load,
+    get.get,
+    put.put,
+    delete.delete,
+    scan.scan,
+    inspect.inspect,
+    compact.compact,
+    verify.verify,
+    repair.repair,
+    backup.backup,
+    demo.demo,
+):
+    app.command()(command)
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status: 0 for success, 1 for a failure or damage found, 2 for wrong usage."""
+    try:
+        status = app(arguments, prog_name="engine", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.Abort:
+        return 130
+    except typer.TyperException as error:
+        if not arguments:
+            print(error.format_message(), file=sys.stderr)
+            return 2
+        return _fail(f"{error.format_message()} (see --help)", 2)
+    except BrokenPipeError:
+        # The reader has what it wanted. Without this, Python fails again flushing stdout at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error), 1)
+    except Error as error:
+        return _fail(str(error), 1)
+    return status if isinstance(status, int) else 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

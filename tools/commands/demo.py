@@ -1,0 +1,84 @@
+import shlex
+import shutil
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import keyrange
+from keyrange.tools.commands.compact import compact_and_report
+from keyrange.tools.geonames import CREDIT, places_by_country
+from keyrange.tools.inspection import Inspection, print_inspection
+
+MARKER = ".keyrange-demo"
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[STORE]", help="An earlier demo there is replaced.")] = Path(
+        "demo"
+    ),
+) -> None:
+    """Load the world's places, one tenant per country; read, update and compact them."""
+    countries = places_by_country()
+    if (folder / MARKER).exists():
+        shutil.rmtree(folder)
+    elif folder.exists() and any(folder.iterdir()):
+        raise keyrange.InvalidInputError(f"{folder} is not empty, and the demo did not make it; name another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).touch()
+
+    with keyrange.open(folder, auto_compact=False) as store:
+        _step(f"Loading {CREDIT}, one tenant per country")
+        started = time.perf_counter()
+        store.load(
+            (
+                store.tenant(country).table("places", keys="tuple", values="msgpack"),
+                (((place.name, place.id), place.details()) for place in places),
+            )
+            for country, places in countries.items()
+        )
+        seconds = time.perf_counter() - started
+        print(f"{sum(map(len, countries.values())):,} places in {len(countries)} tenants, in {seconds:.2f} s")
+        store.compact()
+        _read(store)
+        _update(store)
+        _step("The updates are segments beside the keyfile")
+        print_inspection(Inspection(store, None), 5)
+        _step("Compacting")
+        compact_and_report(store)
+        print()
+        print_inspection(Inspection(store, None), 5)
+        if problems := store.verify().problems:
+            raise keyrange.CorruptionError(problems[0].message)
+
+    path = shlex.quote(str(folder))
+    _step("Try it yourself")
+    print(f"""engine scan {path} FR places --prefix '["Paris"]'""")
+    print(f"engine inspect {path} --html {shlex.quote(str(folder) + '.html')}")
+
+
+def _step(title: str) -> None:
+    print(f"\n== {title}")
+
+
+def _read(store: keyrange.Store) -> None:
+    germany = store.tenant("DE").table("places")
+    file, offset, length = germany.extents()[0]
+    _step(f"Reading Germany: {length:,} bytes at offset {offset:,} of {file}, and no others")
+    for (name, _), place in germany.scan(("Berlin",), limit=4):
+        print(f"{name:28}{place['population']:>10,}")
+    print(f"{germany.count(('B',), ('C',)):,} of its {len(germany):,} places start with B.")
+
+
+def _update(store: keyrange.Store) -> None:
+    _step("Writing: every Chinese place grows by 1%, Italy's places from S on go, Mexico is dropped")
+    china = store.tenant("CN").table("places")
+    china.put_many((key, place | {"population": place["population"] * 101 // 100}) for key, place in china.scan())
+    store.flush()
+    italy = store.tenant("IT").table("places")
+    before = len(italy)
+    italy.delete_range(("S",))
+    store.drop_tenant("MX")
+    store.flush()
+    print(f"China: {len(china):,} rewritten. Italy: {before:,} before, {len(italy):,} after.")

@@ -1,0 +1,117 @@
+r"""Keys and values as one line of text, and back.
+
+Bytes and str are written as they are, with `\xNN` for a byte that would not show. Tuples and msgpack values
+are JSON, with objects such as {"$bytes": "00ff"} for what JSON lacks.
+"""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from keyrange import InvalidInputError, Table
+
+ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
+TAGS: dict[str, Callable[[Any], Any]] = {
+    "$bytes": bytes.fromhex,
+    "$uuid": UUID,
+    "$datetime": datetime.fromisoformat,
+    "$float": float,
+    "$map": dict,
+}
+
+
+def unescape(text: str) -> bytes:
+    raw = text.encode(errors="surrogateescape")
+    return ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), raw) if "\\x" in text else raw
+
+
+def escape(raw: bytes) -> str:
+    text = ESCAPE.sub(rb"\\x5cx\1", raw).decode(errors="surrogateescape")
+    if text.isprintable():
+        return text
+    return "".join(
+        c if c.isprintable() else "".join(f"\\x{byte:02x}" for byte in c.encode(errors="surrogateescape")) for c in text
+    )
+
+
+def to_json(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [to_json(each) for each in value]
+    if isinstance(value, dict):
+        if all(isinstance(key, str) for key in value) and not (len(value) == 1 and value.keys() & TAGS):
+            return {key: to_json(each) for key, each in value.items()}
+        return {"$map": to_json(list(value.items()))}
+    if isinstance(value, bytes):
+        return {"$bytes": value.hex()}
+    if isinstance(value, UUID):
+        return {"$uuid": str(value)}
+    if isinstance(value, datetime):
+        return {"$datetime": value.isoformat()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$float": str(value)}
+    return value
+
+
+def _untag(fields: dict[str, Any]) -> Any:
+    if len(fields) == 1 and (tag := next(iter(fields))) in TAGS:
+        return TAGS[tag](fields[tag])
+    return fields
+
+
+def parse(text: str, kind: str, as_hex: bool) -> Any:
+    try:
+        if kind == "bytes":
+            return bytes.fromhex(text) if as_hex else unescape(text)
+        if kind == "str":
+            return unescape(text).decode()
+        value = json.loads(text, object_hook=_untag)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        expected = {"bytes": "hexadecimal", "str": "UTF-8 text"}.get(kind, 'JSON, such as "text" or [1, "a"]')
+        raise InvalidInputError(f"{text[:40]!r} is not {expected}: {error}") from None
+    if kind != "tuple":
+        return value
+    if not isinstance(value, list) or any(isinstance(each, list | dict) for each in value):
+        raise InvalidInputError(f'{text[:40]!r} is not a tuple key: write a flat JSON array, such as [1, "a"]')
+    return tuple(value)
+
+
+def show(value: Any, kind: str, as_hex: bool) -> str:
+    if kind == "bytes":
+        return value.hex() if as_hex else escape(value)
+    if kind == "str":
+        return escape(value.encode())
+    text = json.dumps(to_json(value), ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(to_json(value))
+
+
+class Notation:
+    """For one table. With `as_hex`, bytes are plain hexadecimal."""
+
+    def __init__(self, table: Table, as_hex: bool) -> None:
+        self._keys, self._values, self._hex = table.key_type, table.value_type, as_hex
+
+    def key(self, text: str) -> Any:
+        return parse(text, self._keys, self._hex)
+
+    def value(self, text: str) -> Any:
+        return parse(text, self._values, self._hex)
+
+    def bounds(self, start: str | None, stop: str | None, prefix: str | None) -> dict[str, Any]:
+        given = {"start": start, "stop": stop, "prefix": prefix}
+        return {name: self.key(text) for name, text in given.items() if text is not None}
+
+    def show_value(self, value: Any) -> str:
+        return show(value, self._values, self._hex)
+
+    def line(self, key: Any, value: Any) -> str:
+        return f"{show(key, self._keys, self._hex)}\t{self.show_value(value)}"
+
+    def record(self, key: Any, value: Any) -> dict[str, Any]:
+        return {
+            "key": show(key, "bytes", self._hex) if self._keys == "bytes" else to_json(key),
+            "value": self.show_value(value) if self._values == "bytes" else to_json(value),
+        }
