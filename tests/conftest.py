@@ -1,0 +1,47 @@
+import os
+
+import hypothesis
+import pytest
+from scale import SOAK
+
+import keyrange
+from keyrange.keyfile import syscalls
+
+hypothesis.settings.register_profile(
+    "keyrange",
+    derandomize=not SOAK,
+    database=None,
+    deadline=None,
+    max_examples=2000 if SOAK else 100,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("keyrange")
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if SOAK or not item.get_closest_marker("soak")]
+
+
+@pytest.fixture(autouse=True)
+def no_observer_is_left():
+    yield
+    syscalls.observe(None)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return os.fspath(tmp_path / "store")
+
+
+@pytest.fixture
+def store(folder):
+    """A store that must be sound when the test is over."""
+    with keyrange.open(folder, sync=False, auto_compact=False, block_size=256) as opened:
+        yield opened
+    with keyrange.open(folder, readonly=True) as reopened:
+        assert reopened.verify().problems == []
+
+
+@pytest.fixture
+def table(store):
+    return store.tenant("acme").table("events")
