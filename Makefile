@@ -6,7 +6,7 @@ KERNELS := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
 # The editable install is a tree of links, so it is made again when a file is added or removed.
 LISTING := $(VENV)/.files-$(shell find $(SOURCES) -type f ! -name '*.pyc' ! -name '*.so' | sort | cksum | cut -d' ' -f1)
 
-.PHONY: setup test lint soak demo bench
+.PHONY: setup test lint soak fuzz demo bench
 
 setup: $(LISTING)
 
@@ -30,7 +30,13 @@ lint: setup
 	$(BIN)/cython-lint $(KERNELS)
 	$(BIN)/lint-imports
 
-soak: setup
+# The kernels again, with AddressSanitizer, in a tree of their own.
+fuzz: setup
+	CFLAGS='-fsanitize=address -fno-omit-frame-pointer' $(BIN)/python setup.py --quiet build --build-base build/asan --build-lib build/asan/lib
+	PYTHONPATH=build/asan/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
+		KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200 tests/safety/test_fuzz.py
+
+soak: setup fuzz
 	KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200
 
 demo: setup

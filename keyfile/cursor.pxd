@@ -13,6 +13,7 @@ cdef class Cursor:
     cdef Intervals masks
 
     cdef int seek(self, Slice target) except -1 nogil
+    cdef int skip_to(self, Slice target) except -1 nogil
     cdef int step(self) except -1 nogil
 
 

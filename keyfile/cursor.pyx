@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport MAX_KEY, append, bytes_of, compare, copy, prefetch, reserve, slice_of, span
+from keyrange.keyfile.bytes cimport MAX_KEY, append, bytes_of, copy, prefetch, reserve, slice_of, span
 from keyrange.keyfile.reader cimport Row, read_row
 
 cdef enum:
@@ -22,6 +22,10 @@ cdef class Cursor:
     cdef int step(self) except -1 nogil:
         self.valid = False
         return 0
+
+    cdef int skip_to(self, Slice target) except -1 nogil:
+        """A seek to somewhere ahead."""
+        return self.seek(target)
 
     def rows(self, bytes target):
         """Yields (key, value) from `target` on, with None as a tombstone's value."""
@@ -90,9 +94,14 @@ cdef class RangeCursor(Cursor):
             self.row = self.range.seek_in(&self.block, target) >> 1
         if not self.reverse:
             self.row -= 1
-        self.step()
-        # A merge seeks past masks, and would never end if a seek could fall short.
-        if self.valid and target.data != NULL and (compare(self.key, target) < 0) != self.reverse:
+        return self.step()
+
+    cdef int skip_to(self, Slice target) except -1 nogil:
+        cdef size_t left = self.block_index << 16 | self.row
+        self.seek(target)
+        cdef size_t reached = self.block_index << 16 | self.row
+        # A merge would never end if skipping could lead back.
+        if self.valid and (reached >= left if self.reverse else reached <= left):
             self.valid = False
             self.range.damaged("the keys are out of order")
         return 0

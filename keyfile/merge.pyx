@@ -83,7 +83,7 @@ cdef class MergeCursor(Cursor):
                 return 0
             self.dequeue()
             if self.reverse or mask.stop.data != NULL:
-                (<Cursor>lead.cursor).seek(mask.start if self.reverse else mask.stop)
+                (<Cursor>lead.cursor).skip_to(mask.start if self.reverse else mask.stop)
                 self.enqueue(lead)
         self.valid = False
         return 0

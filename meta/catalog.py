@@ -161,6 +161,10 @@ class Catalog:
                     rows[key] = Row.decode(unseal(sealed, "a row", key))
         return rows, len(rows) + 1 == count
 
+    def check_structure(self) -> None:
+        """The caller holds the publish lock."""
+        self._environment.check_structure()
+
     def mismatches(self) -> list[bytes]:
         """The keys whose values differ from what the trailers give."""
         while True:

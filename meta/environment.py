@@ -1,10 +1,13 @@
 """The one LMDB handle that a process may have on a Table.meta, shared by its stores and safe across fork."""
 
+from __future__ import annotations
+
 import errno
 import os
 import threading
 from collections.abc import Callable, Iterable
-from typing import ClassVar, TypeVar
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import lmdb
 
@@ -12,6 +15,10 @@ from keyrange.errors import ClosedError, StorageError
 from keyrange.keyfile import fs, syscalls
 from keyrange.keyfile.envelope import damage
 from keyrange.meta.names import CATALOG
+from keyrange.meta.pagecheck import PageCheck
+
+if TYPE_CHECKING:
+    Transaction = lmdb.Transaction[bytes]
 
 Result = TypeVar("Result")
 Changes = Iterable[tuple[bytes, bytes | None]]
@@ -60,18 +67,19 @@ class Environment:
     """No transaction outlives a call, and a fork waits for those under way."""
 
     _registry_lock: ClassVar = threading.RLock()
-    _registry: ClassVar[dict[tuple[int, int], "Environment"]] = {}
+    _registry: ClassVar[dict[tuple[int, int], Environment]] = {}
 
     def __init__(self, path: str, identity: tuple[int, int]) -> None:
         self._path, self._identity, self._users = path, identity, 0
         self._env: lmdb.Environment | None = None
-        self._spare = SPARE_MAP
+        self._opened = ExitStack()
+        self._spare, self._structure_checked = SPARE_MAP, False
         # Two locks, so that a read does not wait for a commit's sync. `_writing` is taken first.
         self._writing, self._reading = threading.RLock(), threading.RLock()
         self.writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
 
     @classmethod
-    def acquire(cls, path: str) -> "Environment":
+    def acquire(cls, path: str) -> Environment:
         with fs.storage_errors():
             status = os.stat(path)
         identity = status.st_dev, status.st_ino
@@ -90,18 +98,41 @@ class Environment:
     def get(self, *keys: bytes) -> list[bytes | None]:
         """Their values, from one transaction."""
 
-        def run(env: lmdb.Environment) -> list[bytes | None]:
-            with env.begin() as transaction:
-                return [transaction.get(key) for key in keys]
+        def read(transaction: Transaction) -> list[bytes | None]:
+            for key in keys:
+                self._pages.path_to(key)
+            return [transaction.get(key) for key in keys]
 
-        return self._attempt(self._reading, run)
+        return self._read(read)
 
     def everything(self) -> tuple[dict[bytes, bytes], int]:
         """All that a walk finds, and how many entries LMDB says there are."""
 
-        def run(env: lmdb.Environment) -> tuple[dict[bytes, bytes], int]:
-            with env.begin() as transaction:
-                return dict(transaction.cursor()), transaction.stat()["entries"]
+        def read(transaction: Transaction) -> tuple[dict[bytes, bytes], int]:
+            self._pages.whole_tree()
+            return dict(transaction.cursor()), transaction.stat()["entries"]
+
+        return self._read(read)
+
+    def check_structure(self) -> None:
+        """All of the file, free pages included. Nobody may be committing."""
+        from lmdb.verify import VerifyError, verify
+
+        try:
+            with fs.storage_errors():
+                problems = verify(self._path, subdir=False)
+        except VerifyError as error:
+            problems = [str(error)]
+        if problems:
+            raise damage(f"{CATALOG} is damaged ({problems[0]})")
+        self._structure_checked = True
+
+    def _read(self, read: Callable[[Transaction], Result]) -> Result:
+        def run(env: lmdb.Environment) -> Result:
+            while True:
+                with env.begin() as transaction:
+                    if self._pages.begin(transaction.id()):
+                        return read(transaction)
 
         return self._attempt(self._reading, run)
 
@@ -111,7 +142,9 @@ class Environment:
             self._attempt(self._writing, lambda env: env.begin(write=True).abort())
 
     def commit(self, changes: Changes) -> None:
-        """Applies `changes` (None deletes) in one durable transaction."""
+        """Applies `changes` (None deletes) in one durable transaction. The caller holds the publish lock."""
+        if not self._structure_checked:
+            self.check_structure()
         listed = list(changes)
         puts = [(key, value) for key, value in listed if value is not None]
 
@@ -149,23 +182,21 @@ class Environment:
                 raise ClosedError("the store is closed")
             if self._env is not None:
                 return
-            size = os.path.getsize(self._path)
-            # LMDB would take an empty file for a new database.
-            if not size:
-                raise damage(f"{CATALOG} is empty")
-            env = _open(self._path, 2 * size + self._spare, writable=self.writable, lock=self.writable)
-            if (env.info()["last_pgno"] + 1) * env.stat()["psize"] > os.path.getsize(self._path):
-                env.close()
-                raise damage(f"{CATALOG} is cut short")
-            if self.writable:
-                env.reader_check()
-            self._env = env
+            with ExitStack() as opened:
+                fd = os.open(self._path, os.O_RDONLY)
+                opened.callback(os.close, fd)
+                # First, because LMDB would take an empty file for a new database.
+                self._pages = PageCheck(fd)
+                map_size = 2 * os.fstat(fd).st_size + self._spare
+                env = opened.enter_context(_open(self._path, map_size, writable=self.writable, lock=self.writable))
+                if self.writable:
+                    env.reader_check()
+                self._env, self._opened = env, opened.pop_all()
 
     def _close(self) -> None:
         with self._writing, self._reading:
-            env, self._env = self._env, None
-            if env is not None:
-                env.close()
+            self._env = None
+            self._opened.close()
 
     @classmethod
     def _before_fork(cls) -> None:

@@ -8,6 +8,7 @@ import typer
 from keyrange import Error
 from keyrange.tools.commands import (
     backup,
+    bench,
     compact,
     delete,
     demo,
@@ -40,6 +41,7 @@ for command in (
     repair.repair,
     backup.backup,
     demo.demo,
+    bench.bench,
 ):
     app.command()(command)
 

@@ -1,7 +1,9 @@
 """Checking a store against itself: every checksum, the order of keys, and Table.meta against the files."""
 
+import os
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from keyrange.compaction.compactor import Progress
@@ -9,8 +11,9 @@ from keyrange.errors import CorruptionError, NotFoundError
 from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import HEADER_SIZE
+from keyrange.keyfile.locks import exclusive
 from keyrange.meta.catalog import MANIFEST_KEY
-from keyrange.meta.names import CATALOG, describe, split_key
+from keyrange.meta.names import CATALOG, PUBLISH_LOCK, describe, split_key
 from keyrange.meta.storefile import StoreFile
 from keyrange.tables.engine import Engine
 from keyrange.tables.logfiles import missing_log, open_log, require_length
@@ -118,10 +121,14 @@ def _check_logs(engine: Engine, view: View, ends: list[int]) -> Iterator[Problem
 
 def _check_catalog(engine: Engine) -> Iterator[Problem]:
     try:
+        lock = os.path.join(engine.folder, PUBLISH_LOCK)
+        # If there is no lock file, no writer has ever opened the store.
+        with exclusive(lock) if os.path.exists(lock) else nullcontext():
+            engine.catalog.check_structure()
         for key in engine.catalog.mismatches():
             if key in (b"", MANIFEST_KEY):
                 yield problem(f"{CATALOG}: the list of files is damaged", CATALOG)
             else:
                 yield problem(f"{CATALOG}: the row of {describe(key)} does not match the files", CATALOG, key)
     except CorruptionError as error:
-        yield problem(f"{CATALOG} could not be compared with the files: {error}", CATALOG)
+        yield problem(error, CATALOG)

@@ -1,0 +1,135 @@
+import pytest
+from stores import rows
+
+import keyrange
+
+READS = {
+    "get": lambda table: table.get(b"key000005"),
+    "missing": lambda table: b"key000005+" in table,
+    "get_many": lambda table: table.get_many([b"key000002", b"key000005"]),
+    "scan": lambda table: list(table.scan(b"key000004", b"key000007")),
+    "first": lambda table: list(table.scan(limit=2)),
+    "last": lambda table: next(table.scan(reverse=True)),
+    "count": lambda table: table.count(b"key000004", b"key000007"),
+    "len": len,
+}
+WRITES = {
+    "put 5": lambda table: table.put(b"key000005", b"changed"),
+    "insert 5+": lambda table: table.put(b"key000005+", b"phantom"),
+    "delete 1": lambda table: table.delete(b"key000001"),
+    "delete 7 on": lambda table: table.delete_range(b"key000007"),
+    "load": lambda table: table.load([(b"elsewhere", b"")]),
+}
+CONFLICTS = {
+    "put 5": {"get", "get_many", "scan", "count", "len"},
+    "insert 5+": {"missing", "scan", "count", "len"},
+    "delete 1": {"first", "len"},
+    "delete 7 on": {"last", "len"},
+    "load": set(READS),
+}
+
+
+@pytest.fixture
+def acme(store, table):
+    table.put_many(rows(10))
+    return store.tenant("acme")
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize("write", WRITES)
+def test_exactly_the_changes_to_what_was_read_conflict(store, acme, table, write, rotated):
+    conflicts = set()
+    for name, read in READS.items():
+        table.clear()
+        table.put_many(rows(10))
+        try:
+            with acme.transaction() as transaction:
+                read(transaction.table("events"))
+                transaction.table("outcome").put(name.encode(), b"")
+                WRITES[write](table)
+                store.tenant("neighbour").table("events").put_many(rows(10))
+                if rotated:
+                    store.compact()
+        except keyrange.ConflictError:
+            conflicts.add(name)
+    assert conflicts == CONFLICTS[write]
+    assert {key.decode() for key in acme.table("outcome")} == READS.keys() - conflicts
+
+
+def test_blind_writes_never_conflict(acme, table):
+    with acme.transaction() as transaction:
+        transaction.table("events").put(b"k", b"last")
+        table.put(b"k", b"first")
+        assert table[b"k"] == b"first"
+    assert table[b"k"] == b"last"
+
+
+def test_write_skew_is_refused(acme):
+    with pytest.raises(keyrange.ConflictError), acme.transaction() as outer:
+        with acme.transaction() as inner:
+            inner.table("events").put(b"key000001", inner.table("events")[b"key000002"])
+        outer.table("events").put(b"key000002", outer.table("events")[b"key000001"])
+
+
+@pytest.mark.parametrize("change", ["drop", "create", "same name", "lost history", "read only"])
+def test_other_conflicts(store, acme, table, change):
+    with pytest.raises(keyrange.ConflictError), acme.transaction() as transaction:
+        if change == "read only":
+            transaction.table("events").get(b"k")
+            table.put(b"k", b"")
+        else:
+            transaction.table("events").put(b"k", b"")
+        if change == "drop":
+            acme.drop_table("events")
+        elif change in ("create", "same name"):
+            transaction.tables() if change == "create" else transaction.table("new")
+            acme.table("new")
+        elif change == "lost history":
+            for _ in range(3):
+                store.tenant("other").table("t").put(b"", b"")
+                store.flush()
+
+
+def test_an_error_rolls_everything_back(acme, table):
+    with pytest.raises(ZeroDivisionError), acme.transaction() as transaction:
+        transaction.table("events").clear()
+        transaction.table("new").put(b"k", b"%d" % (1 // len(transaction.table("events"))))
+    assert (len(table), acme.tables()) == (10, ["events"])
+
+
+def test_handles_end_with_their_block(acme):
+    for begin in acme.snapshot, acme.transaction:
+        with begin() as scope:
+            table = scope.table("events")
+            assert len(table) == 10
+        for use in (table.get, table.delete, lambda _, scope=scope: scope.table("events")):
+            with pytest.raises(keyrange.ClosedError):
+                use(b"k")
+
+
+def test_transact_retries_as_often_as_asked(acme, table):
+    def contended(transaction):
+        attempts.append(transaction.table("events").get(b"n"))
+        if len(attempts) < 4:
+            table.put(b"n", b"%d" % len(attempts))
+        transaction.table("events").put(b"done", b"")
+        return "result"
+
+    attempts = []
+    with pytest.raises(keyrange.ConflictError):
+        acme.transact(contended, attempts=2)
+    assert b"done" not in table
+    assert acme.transact(contended) == "result"
+    assert attempts == [None, b"1", b"2", b"3"]
+
+
+def test_a_snapshot_is_frozen_and_creates_nothing(store, acme, table):
+    with acme.snapshot() as view:
+        store.drop_tenant("acme")
+        acme.table("later")
+        store.compact()
+        assert (view.tables(), list(view.table("events").scan())) == (["events"], rows(10))
+        with pytest.raises(keyrange.NotFoundError):
+            view.table("later")
+        with pytest.raises(keyrange.ReadOnlyError):
+            view.table("events").pop(b"key000001")

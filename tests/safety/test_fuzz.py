@@ -1,0 +1,223 @@
+"""Mutated ranges and logs whose checksums have been made valid again, so that the parsers are reached.
+
+Any answer is allowed, and CorruptionError; a crash or a hang is not. `make fuzz` runs this under
+AddressSanitizer, with the mapped bytes around the input poisoned so that reading past it is reported.
+"""
+
+import ctypes
+import random
+import struct
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+import pytest
+from scale import rounds
+from stores import only, rows, skip_syncs
+from xxhash import xxh3_64_intdigest
+
+import keyrange
+from keyrange.keyfile import fs, salvage
+from keyrange.keyfile.cursor import cursor_over
+from keyrange.keyfile.merge import merge
+from keyrange.keyfile.output import Output
+from keyrange.keyfile.reader import Range
+from keyrange.keyfile.rewrite import Merge, run_jobs
+from keyrange.keyfile.writer import RangeWriter
+from keyrange.tables.layer import ExtentLayer
+from keyrange.tables.logfiles import EVERYTHING
+from keyrange.tables.logindex import LogIndex
+from keyrange.tables.logreader import LogReader
+from keyrange.tables.readset import ReadSet
+from keyrange.tables.stack import Stack
+from keyrange.tables.tuples import pack_tuple, unpack_tuple
+
+MARGIN = 1 << 17
+FOOTER_SIZE, FENCE_SIZE, FRAME_SIZE = 72, 32, 40
+ODD_NUMBERS = [
+    0,
+    1,
+    2,
+    7,
+    8,
+    63,
+    64,
+    255,
+    4096,
+    4097,
+    0x3FFF,
+    0x7FFF,
+    0x8000,
+    0xFFFF,
+    2**31,
+    2**32 - 1,
+    2**63,
+    2**64 - 1,
+]
+ROUNDS = rounds(1500, 60_000)
+
+
+def mutate(original, chance, first=0):
+    data = bytearray(original)
+    for _ in range(chance.choice([1, 1, 2, 6])):
+        width = chance.choice([1, 2, 2, 4, 8])
+        at = chance.randrange(first, len(data) - 7)
+        old = int.from_bytes(data[at : at + width], "little")
+        new = chance.choice(
+            [chance.choice(ODD_NUMBERS), old + chance.randint(-9, 9), old ^ 1 << chance.randrange(8 * width)]
+        )
+        data[at : at + width] = (new % (1 << 8 * width)).to_bytes(width, "little")
+    return data
+
+
+@contextmanager
+def mapped_alone(path, data, margin_before):
+    """Under AddressSanitizer, touching the mapping outside `data` ends the process."""
+    path.unlink(missing_ok=True)
+    path.write_bytes(bytes(margin_before) + data + bytes(MARGIN))
+    mapping, view, process = fs.map_file(str(path)), (ctypes.c_size_t * 10)(), ctypes.CDLL(None)
+    if not hasattr(process, "__asan_poison_memory_region"):
+        yield mapping
+        return
+    ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(mapping), view, 0)
+    address = view[0]
+    ctypes.pythonapi.PyBuffer_Release(view)
+    margins = [(address, margin_before), (address + margin_before + len(data), MARGIN)]
+    for start, size in margins:
+        process["__asan_poison_memory_region"](ctypes.c_void_p(start), ctypes.c_size_t(size))
+    try:
+        yield mapping
+    finally:
+        process["__asan_unpoison_memory_region"](ctypes.c_void_p(address), ctypes.c_size_t(mapping.size))
+
+
+def reseal_range(data):
+    blocks, blocks_size = struct.unpack_from("<QQ", data, len(data) - FOOTER_SIZE)
+    offsets = (blocks_size + 7) // 8 * 8 + 8 * blocks
+    fences = offsets + 8 * (blocks + 1)
+    for block in range(blocks if fences + FENCE_SIZE * blocks < len(data) - FOOTER_SIZE else 0):
+        start, end = struct.unpack_from("<QQ", data, offsets + 8 * block)
+        struct.pack_into("<Q", data, fences + FENCE_SIZE * block, xxh3_64_intdigest(data[start:end]))
+    struct.pack_into("<Q", data, len(data) - 8, xxh3_64_intdigest(data[blocks_size:-8]))
+    return data
+
+
+def reseal_log(data, salt):
+    offset, previous = 64, 0
+    while offset + FRAME_SIZE <= len(data):
+        end = offset + (FRAME_SIZE + struct.unpack_from("<I", data, offset + 24)[0] + 7) // 8 * 8
+        struct.pack_into("<Q", data, offset + 8, xxh3_64_intdigest(data[offset + FRAME_SIZE : end]))
+        struct.pack_into("<Q", data, offset + 32, previous)
+        previous = xxh3_64_intdigest(data[offset + 8 : offset + FRAME_SIZE], (salt + offset) % 2**64)
+        struct.pack_into("<Q", data, offset, previous)
+        offset = end
+    return data
+
+
+def write_some_of_everything(table):
+    table.put_many([*rows(20, start=5), (b"key000010" + b"x" * 30, bytes(200)), (b"key", b"")])
+    table.delete(b"key000007")
+    table.delete_range(b"key000012", b"key000015")
+    table.delete_range(b"key000030")
+
+
+def attempt_all(uses):
+    """How many were refused."""
+    refused = 0
+    for use in uses:
+        try:
+            use()
+        except keyrange.CorruptionError:
+            refused += 1
+    return refused
+
+
+def uses_of_range(fuzzed, sound, key, folder):
+    def merged(reverse, *ranges):
+        return list(islice(merge([cursor_over(each, reverse) for each in ranges], reverse).rows(key), 500))
+
+    def rewrite():
+        fuzzed_rows = list(islice(cursor_over(fuzzed).rows(None), 500))
+        run_jobs(RangeWriter(Output(folder), folder, 128), [Merge([cursor_over(fuzzed), cursor_over(sound)], False)])
+        return fuzzed_rows
+
+    return [
+        lambda: fuzzed.get(key),
+        lambda: fuzzed.measure(key, key + b"9"),
+        lambda: [merged(reverse, *pair) for reverse in (False, True) for pair in ((fuzzed, sound), (sound, fuzzed))],
+        lambda: ExtentLayer(fuzzed, ExtentLayer(sound, None)).totals(),
+        lambda: [salvage.block_rows(fuzzed, index) for index, _ in enumerate(salvage.blocks(fuzzed))],
+        rewrite,
+        fuzzed.verify,
+    ]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_keyfile_reader(folder, tmp_path, seed):
+    with keyrange.open(folder, block_size=128, auto_compact=False) as store:
+        table = store.tenant("a").table("t")
+        table.load(rows(40))
+        write_some_of_everything(table)
+        store.flush()
+        file, offset, length = table.extents()[0]
+    original = only(folder, file).read_bytes()[offset : offset + length]
+    assert reseal_range(bytearray(original)) == original
+    sound = Range(fs.map_file(str(only(folder, file))), offset, length, "sound")
+    chance, opened, refused = random.Random(seed), 0, 0
+    for _ in range(ROUNDS):
+        data = reseal_range(mutate(original, chance))
+        with mapped_alone(tmp_path / "range", data, MARGIN) as mapping, suppress(keyrange.CorruptionError):
+            fuzzed = Range(mapping, MARGIN, length, "fuzzed")
+            opened += 1
+            refused += attempt_all(uses_of_range(fuzzed, sound, b"key%06d" % chance.randrange(40), folder)) > 0
+    assert opened > ROUNDS // 2 and opened // 10 < refused < opened
+
+
+def uses_of_log(log, end, tables):
+    def replay():
+        index = LogIndex(log)
+        index.apply_all(end)
+        index.directory_changes(None, end)
+        for tag, table, _ in index.tables():
+            layer = Stack(index, tag, table, None).top(EVERYTHING)
+            list(layer.rows().rows(None))
+            layer.totals()
+
+    def salvage_all():
+        index = LogIndex()
+        for start, _, batch in log.salvage(end):
+            log.tables_at(start, end)
+            if batch is not None:
+                index.add(batch)
+
+    reads = ReadSet(tables[0][0], 64, {table: [(b"unread", b"unread\0")] for _, table, _ in tables})
+    return [lambda: log.leftovers(log.sound_part(end)[0], end), replay, salvage_all, lambda: reads.conflicts(log, end)]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_log_reader(folder, tmp_path, seed):
+    skip_syncs()
+    with keyrange.open(folder) as store:
+        write_some_of_everything(store.tenant("a").table("t"))
+        store.tenant("a").table("u").pop(b"missing", None)
+        store.tenant("a").drop_table("u")
+        end = 64 + store.stats().log_bytes
+        active = store._engine.follower.now()[0].active
+        salt, tables = active.log.salt, active.tables()
+    original = only(folder, "*.log").read_bytes()[:end]
+    assert reseal_log(bytearray(original), salt) == original
+    chance, refused = random.Random(seed), 0
+    for _ in range(ROUNDS):
+        with mapped_alone(tmp_path / "log", reseal_log(mutate(original, chance, 64), salt), 0) as mapping:
+            refused += attempt_all(uses_of_log(LogReader(mapping, "fuzzed", 1, salt, 0), end, tables)) > 0
+    assert ROUNDS // 10 < refused < ROUNDS
+
+
+def test_the_tuple_decoder():
+    chance, refused = random.Random(0), 0
+    original = pack_tuple((None, b"a\0b", "text", -5, 1 << 70, 2.5, True, 300))
+    for _ in range(ROUNDS):
+        try:
+            unpack_tuple(bytes(mutate(original, chance))[: chance.randrange(60)])
+        except (keyrange.CorruptionError, UnicodeDecodeError, OverflowError):
+            refused += 1
+    assert 0 < refused < ROUNDS

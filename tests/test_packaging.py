@@ -1,0 +1,44 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+HOST = """
+import engine, keyrange, meta, tools
+from keyrange.testing import ModelStore
+from keyrange.tools.cli import run
+
+assert engine.OWNER == tools.OWNER == meta.OWNER == "host"
+assert run(["put", "data", "acme", "events", "k", "v"]) == 0
+assert run(["inspect", "data", "--html", "page.html"]) == 0
+with keyrange.open("data") as store:
+    store.compact()
+    print(store.tenant("acme").table("events")[b"k"], keyrange.__file__)
+"""
+
+
+def run(*command, cwd=None):
+    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
+def test_it_works_inside_a_host_with_packages_of_the_same_names(tmp_path, source):
+    if source == "wheel":
+        # By way of the sdist, which so is tested too.
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        requirement = f"git+{ROOT.as_uri()}"
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", "--quiet", requirement)
+    for package in "engine", "meta", "tools":
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").write_text('OWNER = "host"')
+    value, location = run(tmp_path / "venv/bin/python", "-c", HOST, cwd=tmp_path).splitlines()[-1].split()
+    assert value == "b'v'" and Path(location).is_relative_to(tmp_path / "venv")
+    assert (Path(location).parent / "py.typed").exists()
+    assert run(tmp_path / "venv/bin/engine", "get", "data", "acme", "events", "k", cwd=tmp_path) == "v\n"
+    missing = subprocess.run([tmp_path / "venv/bin/engine", "demo"], cwd=tmp_path, capture_output=True, text=True)
+    assert missing.returncode == 1 and 'pip install ".[demo]"' in missing.stderr

@@ -1,0 +1,52 @@
+import importlib
+import os
+import platform
+import tempfile
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from keyrange.tools.arguments import Json
+from keyrange.tools.bench.plan import FULL_ROWS, Plan
+from keyrange.tools.bench.results import Result, as_chart, as_markdown
+from keyrange.tools.bench.timing import collector_paused
+from keyrange.tools.terminal import print_json
+
+
+class Suite(StrEnum):
+    KEYVALUE = "keyvalue"
+    UPKEEP = "upkeep"
+    ISOLATION = "isolation"
+    SCALE = "scale"
+
+
+class Shape(StrEnum):
+    RANDOM = "random"
+    USER = "user"
+    PLACES = "places"
+
+
+def bench(
+    suites: Annotated[list[Suite] | None, typer.Argument(metavar="[SUITE]...", help=f"Of: {', '.join(Suite)}.")] = None,
+    rows: Annotated[int, typer.Option(min=2000, help="Every other size scales with this.")] = FULL_ROWS,
+    rounds: Annotated[int, typer.Option(min=1, help="How many turns each engine takes.")] = 5,
+    shape: Annotated[list[Shape] | None, typer.Option(help="Only keys of this shape.")] = None,
+    folder: Annotated[Path, typer.Option(exists=True, file_okay=False, help="On the disk to measure.")] = Path("."),
+    chart: Annotated[Path | None, typer.Option(help="Write the ratios as an SVG file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure keyrange beside its peers. At full size it takes some minutes and 15 GB of disk."""
+    results: list[Result] = []
+    with tempfile.TemporaryDirectory(prefix="keyrange-bench-", dir=folder) as scratch, collector_paused():
+        plan = Plan(Path(scratch).resolve(), rows, rounds, tuple(shape or Shape))
+        for suite in suites or Suite:
+            results += importlib.import_module(f"keyrange.tools.bench.{suite}").run(plan)
+    if chart is not None:
+        chart.write_text(as_chart(results), encoding="utf-8")
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    if as_json:
+        print_json({"machine": machine, "rows": rows, "results": [result.as_json() for result in results]})
+    else:
+        print(f"{rows:,} rows; {machine}\n", *as_markdown(results), sep="\n")
