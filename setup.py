@@ -32,7 +32,11 @@ def mirror_declarations() -> None:
 
 mirror_declarations()
 kernels = [
-    Extension(f"{name}.{source.stem}", [str(source)], extra_compile_args=["-O2", "-g0", "-Wno-sign-compare"])
+    Extension(
+        f"{name}.{source.stem}",
+        [str(source)],
+        extra_compile_args=["-O2", "-g0", "-Wno-sign-compare", "-Wno-unused-function"],
+    )
     for name, folder in packages().items()
     for source in sorted(folder.glob("*.pyx"))
 ]

@@ -1,4 +1,5 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u8, u64
+from keyrange.keyfile.overlap cimport Write
 from keyrange.keyfile.syscalls cimport Mapping
 
 
@@ -10,16 +11,19 @@ cdef class Output:
     cdef object scratch
     cdef Mapping mapped
     cdef bint durable
+    cdef Write behind
+    cdef public bint overlapped
     cdef public bint cancelled
     cdef public object progress
 
     cdef u64 position(self) noexcept nogil
-    cdef u8* extend(self, size_t size) except NULL nogil
+    cdef u8* claim(self, size_t size) except NULL nogil
     cdef int pad(self, size_t alignment, size_t trailing) except -1 nogil
-    cdef int append(self, Slice data) except -1 nogil
+    cdef int add(self, Slice data) except -1 nogil
     cdef int drain(self) except -1 nogil
     cdef int open_scratch(self) except -1 with gil
     cdef int spill(self, size_t size) except -1 nogil
+    cdef int hand_over(self, size_t size) except -1 nogil
     cdef int read_back(self, u64 offset, Slice* data) except -1 nogil
     cdef int report(self) except -1 with gil
     cdef int map_written(self) except -1 with gil

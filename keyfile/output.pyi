@@ -3,6 +3,7 @@ from collections.abc import Callable
 class Output:
     size: int
     cancelled: bool
+    overlapped: bool
     progress: Callable[[int], object] | None
     def __init__(self, path: str, fd: int = -1) -> None: ...
     def write(self, data: bytes) -> None: ...

@@ -4,7 +4,8 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memmove, memset
 
-from keyrange.keyfile.bytes cimport after, copy, extend, round_up, slice_of, span
+from keyrange.keyfile.bytes cimport after, append, copy, extend, round_up, slice_of, span
+from keyrange.keyfile.overlap cimport finish_write, start_write
 from keyrange.keyfile.syscalls cimport check, start_writeback, try_write
 
 from keyrange.errors import ClosedError
@@ -27,6 +28,8 @@ cdef class Output:
         self.path, self.fd, self.durable = path, fd, fd >= 0
 
     def __dealloc__(self):
+        finish_write(&self.behind)
+        free(self.behind.data.data)
         free(self.buffer.data)
 
     @property
@@ -34,13 +37,14 @@ cdef class Output:
         return self.position()
 
     def write(self, bytes data not None):
-        self.append(slice_of(data))
+        self.add(slice_of(data))
 
     def flush(self):
         with nogil:
             self.spill(self.buffer.size)
 
     def close(self):
+        finish_write(&self.behind)
         self.fd, self.mapped = -1, None
         if self.scratch is not None:
             self.scratch.close()
@@ -48,17 +52,17 @@ cdef class Output:
     cdef u64 position(self) noexcept nogil:
         return self.written + self.buffer.size
 
-    cdef u8* extend(self, size_t size) except NULL nogil:
+    cdef u8* claim(self, size_t size) except NULL nogil:
         self.drain()
         return extend(&self.buffer, size)
 
     cdef int pad(self, size_t alignment, size_t trailing) except -1 nogil:
         """Adds zeros, so that `trailing` more bytes end on a multiple of `alignment`."""
         cdef size_t size = round_up(self.position() + trailing, alignment) - self.position() - trailing
-        memset(self.extend(size), 0, size)
+        memset(self.claim(size), 0, size)
         return 0
 
-    cdef int append(self, Slice data) except -1 nogil:
+    cdef int add(self, Slice data) except -1 nogil:
         cdef size_t size
         while data.size:
             self.drain()
@@ -68,7 +72,9 @@ cdef class Output:
         return 0
 
     cdef int drain(self) except -1 nogil:
-        if self.buffer.size >= CHUNK:
+        if self.buffer.size >= CHUNK and self.overlapped:
+            self.hand_over(self.buffer.size - self.position() % CHUNK)
+        elif self.buffer.size >= CHUNK:
             self.spill(self.buffer.size - self.position() % CHUNK)
         return 0
 
@@ -85,6 +91,7 @@ cdef class Output:
             stop()
         if self.fd < 0 and not self.durable:
             self.open_scratch()
+        check(finish_write(&self.behind), self.path)
         check(try_write(self.fd, span(self.buffer.data, size), self.written), self.path)
         if self.durable and size >= CHUNK // 2:
             start_writeback(self.fd, self.written, size)
@@ -92,6 +99,17 @@ cdef class Output:
         self.buffer.size -= size
         self.written += size
         return 0 if self.progress is None else self.report()
+
+    cdef int hand_over(self, size_t size) except -1 nogil:
+        """As `spill`, but the write's error is raised by the next one, or by `flush`."""
+        check(finish_write(&self.behind), self.path)
+        self.behind.data.size = 0
+        append(&self.behind.data, after(span(self.buffer.data, self.buffer.size), size))
+        self.buffer, self.behind.data = self.behind.data, self.buffer
+        self.behind.data.size, self.behind.offset, self.behind.fd = size, self.written, self.fd
+        self.written += size
+        start_write(&self.behind)
+        return 0
 
     cdef int report(self) except -1 with gil:
         self.progress(self.written)

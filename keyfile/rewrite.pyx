@@ -28,7 +28,7 @@ cdef class Copy(Job):
         self.source = source
 
     cdef int write(self, RangeWriter writer) except -1 nogil:
-        return writer.output.append(span(self.source.data, self.source.length))
+        return writer.output.add(span(self.source.data, self.source.length))
 
 
 cdef class Merge(Job):

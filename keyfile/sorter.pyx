@@ -146,7 +146,7 @@ cdef class Sorter:
         with nogil:
             self.writer.finish(None)
             self.writer.output.read_back(start, &streamed)
-            self.run_writer.output.append(streamed)
+            self.run_writer.output.add(streamed)
         self.runs.append((0, streamed.size))
         self.writer.output.rewind(start)
         self.writer.begin(self.filtered)

@@ -81,7 +81,7 @@ cdef class RangeWriter:
         copy(target + key.size, value)
         self.staged_size += size + ROW_OVERHEAD
         if self.filtered:
-            store64(self.hashes.extend(8), checksum(key, 0))
+            store64(self.hashes.claim(8), checksum(key, 0))
         return 0
 
     cdef int add_all(self, Cursor cursor, bint purge) except -1 nogil:
@@ -109,7 +109,7 @@ cdef class RangeWriter:
         if self.staged_size > self.block_size:
             # One oversized row: its value is aligned, for callers that compute on it in place.
             gap = round_up(note.offset + at, RANGE_ALIGNMENT) - note.offset - at
-        cdef u8* block = self.output.extend(at + gap + self.staged.size - count * shared)
+        cdef u8* block = self.output.claim(at + gap + self.staged.size - count * shared)
         store16(block, count)
         store16(block + 2, shared)
         copy(block + BLOCK_HEADER, span(first.data, shared))
@@ -136,8 +136,8 @@ cdef class RangeWriter:
             note.key_size = min(shared_prefix(contents(&self.last_key), first) + 1, first.size)
         else:
             append(&self.first_key, first)
-        self.blocks.append(span(<u8*>&note, sizeof(BlockNote)))
-        self.blocks.append(span(first.data, note.key_size))
+        self.blocks.add(span(<u8*>&note, sizeof(BlockNote)))
+        self.blocks.add(span(first.data, note.key_size))
         self.footer.blocks += 1
         self.last_key.size = self.staged.size = self.staged_rows.size = self.staged_size = 0
         return append(&self.last_key, last)
@@ -154,32 +154,32 @@ cdef class RangeWriter:
             note = <const BlockNote*>notes.data
             for _ in range(self.footer.blocks):
                 if part == 0:
-                    store64(self.output.extend(8), head_of(note_key(note, shared)))
+                    store64(self.output.claim(8), head_of(note_key(note, shared)))
                 elif part == 1:
-                    store64(self.output.extend(8), note.offset)
+                    store64(self.output.claim(8), note.offset)
                 elif part == 2:
                     self.footer.fence_keys_size += note_key(note, shared).size
                     fence = note.fence
                     fence.key_end = self.footer.fence_keys_size
-                    memcpy(self.output.extend(sizeof(Fence)), &fence, sizeof(Fence))
+                    memcpy(self.output.claim(sizeof(Fence)), &fence, sizeof(Fence))
                 else:
-                    self.output.append(note_key(note, shared))
+                    self.output.add(note_key(note, shared))
                 note = next_note(note)
             if part == 1:
-                store64(self.output.extend(8), self.footer.blocks_size)
+                store64(self.output.claim(8), self.footer.blocks_size)
         self.footer.prefix_size = shared
-        return self.output.append(span(self.first_key.data, shared))
+        return self.output.add(span(self.first_key.data, shared))
 
     cdef int write_masks(self, Intervals masks) except -1 nogil:
         cdef Interval* mask
         cdef size_t index
         cdef u8* sizes
         for index in range(masks.count):
-            mask, sizes = masks.at(index), self.output.extend(4)
+            mask, sizes = masks.at(index), self.output.claim(4)
             store16(sizes, mask.start.size)
             store16(sizes + 2, NO_STOP if mask.stop.data == NULL else mask.stop.size)
-            self.output.append(mask.start)
-            self.output.append(mask.stop)
+            self.output.add(mask.start)
+            self.output.add(mask.stop)
             self.footer.masks_size += 4 + mask.start.size + mask.stop.size
         return 0
 
@@ -196,7 +196,7 @@ cdef class RangeWriter:
             hash = load64(hashes.data + 8 * index)
             filter[filter_word(hash, words)] |= filter_bits(hash)
         self.footer.filter_words = words
-        return self.output.append(contents(&self.filter))
+        return self.output.add(contents(&self.filter))
 
     cdef int finish(self, Intervals masks) except -1 nogil:
         cdef Slice index
@@ -211,8 +211,8 @@ cdef class RangeWriter:
         if self.filtered:
             self.write_filter()
         self.output.pad(RANGE_ALIGNMENT, sizeof(RangeFooter))
-        self.output.append(span(<u8*>&self.footer, sizeof(RangeFooter) - 8))
+        self.output.add(span(<u8*>&self.footer, sizeof(RangeFooter) - 8))
         self.output.read_back(self.start + self.footer.blocks_size, &index)
         self.footer.checksum = checksum(index, 0)
-        store64(self.output.extend(8), self.footer.checksum)
+        store64(self.output.claim(8), self.footer.checksum)
         return 0

@@ -36,6 +36,9 @@ ctypedef struct Words:
     u64 spare
     Witness log_witness
     Witness generation_witness
+    u64 reserved[4]
+
+    u64 mutex[8]
 
 
 cdef class Control:

@@ -4,6 +4,8 @@ cimport cython
 
 from keyrange.keyfile.bytes cimport span, u8
 from keyrange.keyfile.checksum cimport checksum
+from keyrange.keyfile.syscalls cimport check
+from keyrange.tables.mutex cimport mutex_create
 
 
 @cython.final
@@ -54,6 +56,7 @@ cdef class Control:
     def forget(self):
         """For the first opener: none of these can be trusted."""
         self.words.committed = self.words.generation = self.words.last_drop = self.words.synced = 0
+        check(mutex_create(self.words.mutex), "control")
 
     def restart(self, u64 generation, u64 tail, u64 last_frame, u64 previous, u64 allocated, bint synced):
         """Sets the state of the log, under the write lock, and makes all its frames visible."""

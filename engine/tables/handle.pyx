@@ -104,7 +104,7 @@ cdef class Handle:
                 index.walk(<u32>committed)
                 index.memtable(self.tag, DIRECTORY, &directory)
                 if directory == NULL or directory.count == self.directory_count:
-                    if index.bound(index.find(self.tag, self.table), EVERYTHING) != self.top.bound:
+                    if index.bound(index.existing(self.tag, self.table), EVERYTHING) != self.top.bound:
                         self.show(self.stack.top(EVERYTHING))
                     self.position = committed
                     return 0

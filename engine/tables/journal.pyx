@@ -5,22 +5,16 @@ gave up the GIL would wait 5 ms to get it back, with all other writers waiting b
 cimport cython
 from cpython.pythread cimport (NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock,
                                PyThread_free_lock, PyThread_release_lock)
-from libc.errno cimport EINTR, errno
+from libc.errno cimport EINTR
 from posix.unistd cimport close
 
 from keyrange.keyfile.bytes cimport round_up, span, u8, u32
 from keyrange.keyfile.syscalls cimport check, observed, start_writeback, try_sync, try_write
 from keyrange.tables.control cimport shared_load, shared_raise, shared_store
 from keyrange.tables.frame cimport LOG_HEADER, frame_size, header_checksum
+from keyrange.tables.mutex cimport mutex_give, mutex_take
 
 from keyrange.errors import ClosedError
-
-cdef extern from "<sys/file.h>" nogil:
-    int flock(int fd, int operation)
-    enum:
-        LOCK_EX
-        LOCK_NB
-        LOCK_UN
 
 cdef enum:
     # Up to this size a frame is written without giving up the GIL, and into space zeroed ahead.
@@ -50,7 +44,7 @@ cdef class OpenLog:
 
 @cython.final
 cdef class Journal:
-    """`with journal:` holds the write lock: a mutex against threads, and a flock against processes."""
+    """`with journal:` holds the write lock: one mutex against closing, and one against other writers."""
 
     def __init__(self, Control control not None, int lock_fd, bint sync):
         self.control, self.words, self.sync = control, control.words, sync
@@ -133,23 +127,23 @@ cdef class Journal:
     cdef bint try_lock(self) noexcept nogil:
         if not PyThread_acquire_lock(self.writing, NOWAIT_LOCK):
             return False
-        if flock(self.lock_fd, LOCK_EX | LOCK_NB) == 0:
+        if self.lock_fd >= 0 and mutex_take(self.words.mutex, self.lock_fd, False) == 0:
             return True
         PyThread_release_lock(self.writing)
         return False
 
     cdef int lock(self) except -1 nogil:
-        cdef int error
+        cdef int error = EINTR
         PyThread_acquire_lock(self.writing, WAIT_LOCK)
-        while flock(self.lock_fd, LOCK_EX) < 0:
-            error = errno
-            if error != EINTR:
-                PyThread_release_lock(self.writing)
-                return closed() if self.lock_fd < 0 else check(error, "control")
+        while error == EINTR and self.lock_fd >= 0:
+            error = mutex_take(self.words.mutex, self.lock_fd, True)
+        if error:
+            PyThread_release_lock(self.writing)
+            return closed() if self.lock_fd < 0 else check(error, "control")
         return 0
 
     cdef void unlock(self) noexcept nogil:
-        flock(self.lock_fd, LOCK_UN)
+        mutex_give(self.words.mutex, self.lock_fd)
         PyThread_release_lock(self.writing)
 
     cdef int place_and_unlock(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:

@@ -35,7 +35,7 @@ cdef class ExtentLayer(Layer):
     cdef Totals counted
     cdef bint counted_yet
 
-    cdef bint may_hold(self, Probe* probe) noexcept nogil
+    cdef bint admits(self, Probe* probe) noexcept nogil
 
 
 cdef int lookup(void* layer, Probe* probe) except -1 nogil

@@ -119,7 +119,7 @@ cdef class ExtentLayer(Layer):
         if below is not None:
             self.filter, self.filter_words = range.filter, range.footer.filter_words
 
-    cdef bint may_hold(self, Probe* probe) noexcept nogil:
+    cdef bint admits(self, Probe* probe) noexcept nogil:
         if self.filter == NULL:
             return self.range.footer.blocks != 0
         if probe.hash == 0:
@@ -127,7 +127,7 @@ cdef class ExtentLayer(Layer):
         return may_hold(self.filter, self.filter_words, probe.hash)
 
     cdef int look(self, Probe* probe) except -1 nogil:
-        cdef int outcome = self.range.find(probe.key, &probe.value) if self.may_hold(probe) else ABSENT
+        cdef int outcome = self.range.find(probe.key, &probe.value) if self.admits(probe) else ABSENT
         if outcome == ABSENT and self.masks is not None and self.masks.covering(probe.key):
             return GONE
         return outcome
@@ -137,7 +137,7 @@ cdef class ExtentLayer(Layer):
         cdef size_t index, found = 0
         cdef Probe* probe
         for index in range(count):
-            if probes[index].outcome == ABSENT and self.may_hold(probes + index):
+            if probes[index].outcome == ABSENT and self.admits(probes + index):
                 wanted[found], blocks[found] = index, self.range.block_for(probes[index].key)
                 self.range.prefetch_block(blocks[found])
                 found += 1

@@ -103,6 +103,7 @@ class LiveScope(Scope):
 
     def _now_with(self, table: Table) -> tuple[View, int]:
         view, position = self.engine.follower.now()
+        view.row(table._key, known=True)
         if view.identity(table._key, self.tag, split_position(position)[1]) != table._identity:
             table._unbind()
             raise dropped(table)

@@ -21,6 +21,8 @@ def load_tables(engine: Engine, loads: Iterable[tuple[Table, Pairs]]) -> None:
     tables: dict[bytes, Table] = {}
     rows = 0
     with StoreFileWriter(engine.folder, engine.settings.block_size, SORT_MEMORY) as writer:
+        # A caller waits for a load, so it may use a second core. Background merges may not.
+        writer.output.overlapped = True
         for table, pairs in loads:
             if table._key in tables:
                 raise InvalidInputError(f"{describe(table._key)} is given twice in one load")

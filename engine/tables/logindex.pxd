@@ -12,7 +12,7 @@ cdef class LogIndex:
     cdef size_t count
     cdef list batches
 
-    cdef Memtable* find(self, u64 tag, u64 table) noexcept nogil
+    cdef Memtable* existing(self, u64 tag, u64 table) noexcept nogil
     cdef Memtable* obtain(self, u64 tag, u64 table) except NULL nogil
     cdef int walk(self, u64 end) except -1 nogil
     cdef int apply_payload(self, u64 tag, Slice payload) except -1 nogil

@@ -131,7 +131,7 @@ cdef class LogIndex:
             changes[bytes_of(key_of(operation))] = bytes_of(value_of(operation)) if kind_of(operation) == PUT else b""
         return 0
 
-    cdef Memtable* find(self, u64 tag, u64 table) noexcept nogil:
+    cdef Memtable* existing(self, u64 tag, u64 table) noexcept nogil:
         if self.slots == NULL:
             return NULL
         cdef size_t index = place_of(tag, table) & self.slot_mask
@@ -140,7 +140,7 @@ cdef class LogIndex:
         return self.slots[index]
 
     cdef Memtable* obtain(self, u64 tag, u64 table) except NULL nogil:
-        cdef Memtable* memtable = self.find(tag, table)
+        cdef Memtable* memtable = self.existing(tag, table)
         cdef Memtable** slots
         cdef size_t size, index
         if memtable:
@@ -202,10 +202,10 @@ cdef class LogIndex:
 
     cdef int memtable(self, u64 tag, u64 table, Memtable** found) except -1 nogil:
         """Finds a memtable, up to date with what has been followed; NULL if the log has none."""
-        cdef Memtable* directory = self.find(tag, DIRECTORY)
+        cdef Memtable* directory = self.existing(tag, DIRECTORY)
         if directory and directory.pending.size:
             self.apply_pending(directory)
-        found[0] = directory if table == DIRECTORY else self.find(tag, table)
+        found[0] = directory if table == DIRECTORY else self.existing(tag, table)
         return 0
 
     cdef u32 bound(self, Memtable* memtable, u64 offset) noexcept nogil:

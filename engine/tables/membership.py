@@ -1,7 +1,7 @@
 """Joining the processes that have a store open.
 
 Each holds a shared flock on the folder. Whoever can get it exclusively is alone, and rebuilds the control
-page. Both steps happen under the write lock, so nobody sees the page half built.
+page. Both steps happen under a flock on the control file, so nobody sees the page half built.
 """
 
 import os
@@ -54,16 +54,20 @@ class Membership:
         exists = os.path.exists(self._path)
         writable = not settings.readonly or os.access(self._path if exists else self._folder, os.W_OK)
         if writable or exists:
-            alive, write_lock = self._open_locks()
-            write_lock.acquire()
+            alive, joining = self._open_locks()
+            joining.acquire()
             first = alive.acquire(wait=False)
             if writable or not first:
                 self.control = Control(map_control(self._path, writable=writable), seed)
-                self.journal = Journal(self.control, write_lock.fd, settings.sync)
-                if first or (not settings.readonly and (self.control.dirty or self.control.failed)):
-                    recover(catalog, self.control, first=first, writable=not settings.readonly)
+                self.journal = Journal(self.control, joining.fd, settings.sync)
+                if first:
+                    recover(catalog, self.control, first=True, writable=not settings.readonly)
+                elif not settings.readonly:
+                    with self.journal:
+                        if self.control.dirty or self.control.failed:
+                            recover(catalog, self.control, first=False, writable=True)
                 alive.acquire(shared=True)
-                write_lock.release()
+                joining.release()
                 return
         # Unwritable, with no live page to follow: the store is read as it is now.
         self.control = Control(None, seed)
@@ -79,9 +83,9 @@ class Membership:
     def rejoin_after_fork(self) -> None:
         self.journal.renew(-1)
         if self._locks:
-            alive, write_lock = self._open_locks()
+            alive, joining = self._open_locks()
             alive.acquire(shared=True)
-            self.journal.renew(write_lock.fd)
+            self.journal.renew(joining.fd)
 
     def leave(self) -> None:
         while self._locks:

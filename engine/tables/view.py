@@ -1,7 +1,6 @@
 """A generation with the logs that follow it: all that is needed to read the store at some position."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from xxhash import xxh3_64_intdigest
 
@@ -40,10 +39,12 @@ class View:
     def log_ends(self, position: int) -> list[int]:
         return [log.log.previous_end for log in self.logs[1:]] + [split_position(position)[1]]
 
-    def row(self, key: bytes) -> Row | None:
-        with suppress(KeyError):
-            return self._rows[key]
-        row = self._catalog.row(self.generation, key)
+    def row(self, key: bytes, *, known: bool = False) -> Row | None:
+        """A table that is `known` from an earlier generation is followed through the trailers, which is faster."""
+        cached = self._rows.get(key, False)
+        if not isinstance(cached, bool):
+            return cached
+        row = self.generation.listed_row(key) if known else self._catalog.row(self.generation, key)
         if len(self._rows) >= CACHED_TABLES:
             self._rows.clear()
         self._rows[key] = row

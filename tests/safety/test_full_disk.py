@@ -1,10 +1,12 @@
 import errno
 import logging
 import os
+import resource
 import shutil
 import threading
 
 import pytest
+from children import in_child
 from scale import rounds
 from stores import contents, rows, settle
 from workload import TINY, run_background_work_inline, steps
@@ -127,3 +129,19 @@ def test_a_writer_that_outruns_flushing_waits(folder):
             assert sum(name.endswith(".log") for name in os.listdir(folder)) == 3
         writer.join()
         assert list(table.scan()) == rows(500)
+
+
+@pytest.mark.parametrize("limit", [1 << 20, 5 << 20, 9 << 20])
+def test_a_load_fails_whole_when_the_system_refuses_a_write_behind_it(store, table, limit):
+    """Without the seam, which would keep the writes on the caller's thread."""
+    pairs = rows(10_000, bytes(1000))
+
+    def load():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+        with pytest.raises(keyrange.StorageError, match="too large"):
+            table.load(pairs)
+
+    in_child(load)
+    assert len(table) == 0
+    table.load(pairs)
+    assert list(table.scan()) == pairs

@@ -8,20 +8,15 @@ from typing import Any
 
 from xxhash import xxh3_64
 
-from keyrange import Error
 from keyrange.tools.bench.contender import Call, Contender, Keyrange
 from keyrange.tools.bench.datasets import Dataset, Pair
 from keyrange.tools.bench.peers import PEERS
 from keyrange.tools.bench.plan import Plan, say
 from keyrange.tools.bench.results import OURS, Figure, Race, Result
-from keyrange.tools.bench.timing import each_time, mean_time, p99
+from keyrange.tools.bench.timing import DisagreementError, each_time, mean_time, p99
 
 # The name of a Contender's method, and its arguments.
 Operation = tuple[Any, ...]
-
-
-class DisagreementError(Error):
-    """Two engines gave different answers, so their times cannot be compared."""
 
 
 def run(plan: Plan) -> Iterator[Result]:

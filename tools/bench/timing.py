@@ -6,7 +6,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from keyrange import Error
 from keyrange.tools.bench.contender import Call
+
+
+class DisagreementError(Error):
+    """Two engines gave different answers, so their times cannot be compared."""
 
 
 @contextmanager

@@ -1,0 +1,21 @@
+from posix.types cimport pid_t
+
+from keyrange.keyfile.bytes cimport Buffer, u64
+
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_t:
+        pass
+
+
+ctypedef struct Write:
+    Buffer data
+    u64 offset
+    int fd
+    int error
+    pid_t owner  # The process whose thread is at it, or 0.
+    pthread_t thread
+
+
+cdef void start_write(Write* write) noexcept nogil
+cdef int finish_write(Write* write) noexcept nogil

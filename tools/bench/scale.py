@@ -1,0 +1,143 @@
+"""How costs grow with rows, with tenants and with the size of a range."""
+
+import random
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import keyrange
+from keyrange.tools.bench.datasets import fresh, random_rows, zipf_sizes
+from keyrange.tools.bench.plan import Plan, say
+from keyrange.tools.bench.processes import process_pool
+from keyrange.tools.bench.results import Figure, number
+from keyrange.tools.bench.timing import DisagreementError, mean_time, medians_in_turns, once
+
+SAMPLE = 500_000
+IMPORT = "import time; started = time.perf_counter(); import keyrange; print(time.perf_counter() - started)"
+
+
+def run(plan: Plan) -> Iterator[Figure]:
+    for step in _ten_times_the_rows, _memory, _many_tenants, _queue, _huge_range:
+        say(f"scale: {step.__name__.strip('_').replace('_', ' ')}")
+        with plan.scratch("scale") as folder:
+            yield from step(plan, folder)
+    (seconds,) = medians_in_turns(plan.rounds, lambda: float(subprocess.check_output([sys.executable, "-c", IMPORT])))
+    yield Figure("`import keyrange`", seconds * 1000, " ms", "in a new process", at_most=50)
+
+
+def _fill(store: keyrange.Store, rows: int, tenants: int) -> tuple[float, Callable[[], float]]:
+    """Returns the time to load a row, and a function that times gets."""
+    contents = [list(random_rows(size, seed)) for seed, size in enumerate(zipf_sizes(rows, tenants))]
+    tables = [store.tenant(str(number)).table("rows") for number in range(tenants)]
+    loading = once(lambda: store.load(zip(tables, contents, strict=True))) / rows
+    store.compact()
+    keys = [
+        (table.get, key)
+        for table, pairs in zip(tables, contents, strict=True)
+        for key, _ in islice(pairs, len(pairs) * 2 * SAMPLE // rows + 1)
+    ]
+    for table in tables:
+        sum(1 for _ in table)
+    chance = random.Random(0)
+    count = min(rows, 100_000)
+    return loading, lambda: mean_time([(get, (fresh(key),)) for get, key in chance.choices(keys, k=count)])
+
+
+def _ten_times_the_rows(plan: Plan, folder: Path) -> Iterator[Figure]:
+    with keyrange.open(folder / "one") as one, keyrange.open(folder / "ten") as ten:
+        load_ten, get_ten = _fill(ten, 10 * plan.rows, plan.tenants)
+        load_one, get_one = _fill(one, plan.rows, plan.tenants)
+        for work, (small, large), bound in (
+            ("Get", medians_in_turns(plan.rounds, get_one, get_ten), 1.5),
+            ("Loading a row, unsorted,", (load_one, load_ten), 1.3),
+        ):
+            name = f"{work} at {10 * plan.rows:,} rows ÷ at {plan.rows:,}"
+            yield Figure(name, large / small, "×", f"{number(large)} µs against {number(small)} µs", at_most=bound)
+
+
+def peak_anonymous_memory(work: Callable[[], object]) -> float:
+    """In MB, sampled every 5 ms. Mapped files are left out: the system can take their pages back."""
+    peak, done = 0, threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.is_set():
+            peak = max(peak, int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]))
+            time.sleep(0.005)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        work()
+    finally:
+        done.set()
+        watcher.join()
+    return peak * 1024 / 1e6
+
+
+def _load_and_compact(folder: Path, rows: int) -> float:
+    def work() -> None:
+        with keyrange.open(folder) as store:
+            table = store.tenant("one").table("rows")
+            table.load(random_rows(rows, 0))
+            # Without a second extent the range would be copied, not merged.
+            table.put(b"", b"")
+            store.compact()
+
+    return peak_anonymous_memory(work)
+
+
+def _memory(plan: Plan, folder: Path) -> Iterator[Figure]:
+    if sys.platform == "linux":
+        with process_pool(1) as pool:
+            peak = pool.submit(_load_and_compact, folder, 10 * plan.rows).result()
+        name = f"Anonymous memory to load and compact {10 * plan.rows:,} unsorted rows"
+        yield Figure(name, peak, " MB", "one table; the whole process at its peak", at_most=300)
+
+
+def _many_tenants(plan: Plan, folder: Path) -> Iterator[Figure]:
+    many = plan.scaled(100_000)
+    for count in 100, many:
+        with keyrange.open(folder / str(count), sync=False) as store:
+            for tenant in range(count):
+                store.tenant(str(tenant)).table("rows").put(b"key", b"value")
+            store.compact()
+
+    def open_and_get(count: int) -> float:
+        started = time.perf_counter()
+        with keyrange.open(folder / str(count)) as store:
+            store.tenant(str(random.randrange(count))).table("rows", create=False)[b"key"]
+            return (time.perf_counter() - started) * 1e6
+
+    few, most = medians_in_turns(10 * plan.rounds, lambda: open_and_get(100), lambda: open_and_get(many))
+    detail = f"{number(most)} µs against {number(few)} µs"
+    yield Figure(f"Opening and one get with {many:,} tenants ÷ with 100", most / few, "×", detail, at_most=2)
+
+
+def _queue(plan: Plan, folder: Path) -> Iterator[Figure]:
+    count = plan.scaled(100_000)
+    with keyrange.open(folder, sync=False) as store:
+        table = store.tenant("one").table("queue")
+        table.load(random_rows(count, 0))
+        early, *_, late = [
+            mean_time([(lambda: table.delete(next(iter(table))), ())] * (count // 10)) for _ in range(10)
+        ]
+    name = f"Taking the last tenth of a queue of {count:,} ÷ the first"
+    yield Figure(name, late / early, "×", f"{number(late)} µs against {number(early)} µs", at_most=3)
+
+
+def _huge_range(plan: Plan, folder: Path) -> Iterator[Figure]:
+    count, filler = plan.scaled(4_500_000), bytes(992)
+    with keyrange.open(folder) as store:
+        table = store.tenant("one").table("rows")
+        seconds = once(lambda: table.load((key, key + filler) for key in (n.to_bytes(8) for n in range(count)))) / 1e6
+        keys = [n.to_bytes(8) for n in (0, *random.Random(0).choices(range(count), k=count // 50), count - 1)]
+        if any(table[key] != key + filler for key in keys) or len(table) != count or store.verify().problems:
+            raise DisagreementError("a huge range did not read back as it was loaded")
+        mean = mean_time([(table.get, (key,)) for key in keys])
+        name = f"Get in one range of {table.extents()[0].length / 2**30:.2f} GiB"
+        yield Figure(name, mean, " µs", f"1,000-byte values, loaded in {seconds:.1f} s; read back and verified")
