@@ -11,6 +11,9 @@ from keyrange.keyfile.layout cimport BLOCK_HEADER, NO_STOP, RANGE_ALIGNMENT, ROW
 
 from keyrange.keyfile.envelope import damage
 
+cdef enum:
+    NEAR_FENCES = 16
+
 
 cdef inline size_t first_head(const Block* block, u32 head) noexcept nogil:
     """The first row whose head is not below `head`. Written to compile without branches."""
@@ -133,6 +136,17 @@ cdef class Range:
                 return 0 if side < 0 else left - 1
             key = after(key, self.prefix.size)
         cdef u64 head = head_of(key)
+        while left > NEAR_FENCES:
+            half = left >> 1
+            prefetch(last + (half >> 1))
+            prefetch(last + half + (half >> 1))
+            last += half & -<size_t>(last[half] <= head)
+            left -= half
+        # In a large range, each of these would be a cache miss of its own after the search.
+        prefetch(self.offsets + (last - self.heads))
+        prefetch(self.offsets + (last - self.heads) + 8)
+        prefetch(self.offsets + (last - self.heads) + NEAR_FENCES)
+        prefetch(self.checked + (last - self.heads))
         while left > 1:
             half = left >> 1
             last += half & -<size_t>(last[half] <= head)

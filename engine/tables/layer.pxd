@@ -20,6 +20,8 @@ cdef class Layer:
 
     cdef int look(self, Probe* probe) except -1 nogil
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil
+    cdef ssize_t foresee(self, Probe* probe) except -1 nogil
+    cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil
     cdef Cursor cursor(self, bint reverse)
     cdef int total(self, Totals* totals) except -1
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1

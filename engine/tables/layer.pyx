@@ -5,10 +5,11 @@ This file has what all layers share, and the layer that is one extent. stack.pyx
 
 cimport cython
 
-from keyrange.keyfile.bytes cimport before, compare, slice_of, span
+from keyrange.keyfile.bytes cimport before, compare, prefetch, slice_of, span
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.cursor cimport open_cursor
 from keyrange.keyfile.intervals cimport Interval
+from keyrange.keyfile.layout cimport filter_word
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, may_hold
 
 cdef enum:
@@ -19,10 +20,26 @@ cdef enum:
 cdef int lookup(void* layer, Probe* probe) except -1 nogil:
     """`layer` is a Layer or None."""
     cdef int outcome = ABSENT
+    if <Layer>layer is not None and (<Layer>layer).below is not None and (<Layer>layer).below.below is not None:
+        return lookup_deep(layer, probe)
     while outcome == ABSENT and <Layer>layer is not None:
         outcome = (<Layer>layer).look(probe)
         layer = <void*>(<Layer>layer).below
     return outcome
+
+
+cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil:
+    """Asks for the memory that every layer will need before reading any, so that the cache misses overlap."""
+    cdef void* oldest = layer
+    cdef size_t foreseen = (<Layer>oldest).foresee(probe)
+    cdef int outcome = ABSENT
+    while (<Layer>oldest).below is not None:
+        oldest = <void*>(<Layer>oldest).below
+        foreseen = (<Layer>oldest).foresee(probe)
+    while outcome == ABSENT and layer != oldest:
+        outcome = (<Layer>layer).look(probe)
+        layer = <void*>(<Layer>layer).below
+    return (<Layer>oldest).look_foreseen(probe, foreseen) if outcome == ABSENT else outcome
 
 
 cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil:
@@ -54,6 +71,13 @@ cdef class Layer:
             if probes[index].outcome == ABSENT:
                 probes[index].outcome = self.look(probes + index)
         return 0
+
+    cdef ssize_t foresee(self, Probe* probe) except -1 nogil:
+        """Prefetches what `look` will read first. The oldest layer gets its answer back in `look_foreseen`."""
+        return 0
+
+    cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil:
+        return self.look(probe)
 
     cdef Cursor cursor(self, bint reverse):
         return Cursor()
@@ -150,6 +174,20 @@ cdef class ExtentLayer(Layer):
             if probes[index].outcome == ABSENT and self.masks.covering(probes[index].key):
                 probes[index].outcome = GONE
         return 0
+
+    cdef ssize_t foresee(self, Probe* probe) except -1 nogil:
+        cdef size_t block = 0
+        if self.filter != NULL:
+            if probe.hash == 0:
+                probe.hash = checksum(probe.key, 0)
+            prefetch(self.filter + filter_word(probe.hash, self.filter_words))
+        elif self.range.footer.blocks:
+            block = self.range.block_for(probe.key)
+            self.range.prefetch_block(block)
+        return block
+
+    cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil:
+        return self.range.find_in(foreseen, probe.key, &probe.value) if self.range.footer.blocks else ABSENT
 
     cdef Cursor cursor(self, bint reverse):
         return open_cursor(self.range, reverse)

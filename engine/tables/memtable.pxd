@@ -29,6 +29,7 @@ ctypedef struct Memtable:
 cdef int apply(Memtable* memtable, const u8* operation) except -1 nogil
 cdef int expect(Memtable* memtable, size_t operations) except -1 nogil
 cdef u32 find(const Memtable* memtable, Slice key, u32 bound) noexcept nogil
+cdef void prefetch_slot(const Memtable* memtable, Slice key) noexcept nogil
 cdef u32 count_before(const Memtable* memtable, const u8* place) noexcept nogil
 cdef void destroy(Memtable* memtable) noexcept nogil
 

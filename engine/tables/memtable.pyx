@@ -2,7 +2,7 @@
 
 from libc.stdlib cimport calloc, free
 
-from keyrange.keyfile.bytes cimport compare, extend, out_of_memory, resized, store32
+from keyrange.keyfile.bytes cimport compare, extend, out_of_memory, prefetch, resized, store32
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.tables.frame cimport DELETE_RANGE, key_of, kind_of
 
@@ -81,6 +81,11 @@ cdef u32 find(const Memtable* memtable, Slice key, u32 bound) noexcept nogil:
         return NONE
     cdef u64 slot = slot_for(memtable, key, <u32>checksum(key, seed))[0]
     return version(memtable, <u32>slot - 1, bound) if slot else NONE
+
+
+cdef void prefetch_slot(const Memtable* memtable, Slice key) noexcept nogil:
+    if memtable != NULL and memtable.slots != NULL:
+        prefetch(memtable.slots + (<u32>checksum(key, seed) & memtable.slot_mask))
 
 
 cdef u32 count_before(const Memtable* memtable, const u8* place) noexcept nogil:

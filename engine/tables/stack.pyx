@@ -8,7 +8,7 @@ from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE
 from keyrange.tables.frame cimport PUT, key_of, kind_of, stop_of, value_of
 from keyrange.tables.layer cimport lookup
-from keyrange.tables.memtable cimport NONE, find
+from keyrange.tables.memtable cimport NONE, find, prefetch_slot
 from keyrange.tables.order cimport MemtableCursor
 
 
@@ -78,6 +78,10 @@ cdef class MemtableLayer(Layer):
 
     cdef int look(self, Probe* probe) except -1 nogil:
         return self.resolve(find(self.memtable, probe.key, self.bound), probe)
+
+    cdef ssize_t foresee(self, Probe* probe) except -1 nogil:
+        prefetch_slot(self.memtable, probe.key)
+        return 0
 
     cdef Cursor cursor(self, bint reverse):
         if self.bound == 0:

@@ -1,11 +1,14 @@
 """How costs grow with rows, with tenants and with the size of a range."""
 
+import os
 import random
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -25,38 +28,58 @@ def run(plan: Plan) -> Iterator[Figure]:
         say(f"scale: {step.__name__.strip('_').replace('_', ' ')}")
         with plan.scratch("scale") as folder:
             yield from step(plan, folder)
-    (seconds,) = medians_in_turns(plan.rounds, lambda: float(subprocess.check_output([sys.executable, "-c", IMPORT])))
-    yield Figure("`import keyrange`", seconds * 1000, " ms", "in a new process", at_most=50)
+    with plan.scratch("bytecode") as folder:
+        yield _importing(plan, folder)
 
 
-def _fill(store: keyrange.Store, rows: int, tenants: int) -> tuple[float, Callable[[], float]]:
-    """Returns the time to load a row, and a function that times gets."""
-    contents = [list(random_rows(size, seed)) for seed, size in enumerate(zipf_sizes(rows, tenants))]
-    tables = [store.tenant(str(number)).table("rows") for number in range(tenants)]
-    loading = once(lambda: store.load(zip(tables, contents, strict=True))) / rows
-    store.compact()
-    keys = [
-        (table.get, key)
-        for table, pairs in zip(tables, contents, strict=True)
-        for key, _ in islice(pairs, len(pairs) * 2 * SAMPLE // rows + 1)
-    ]
-    for table in tables:
-        sum(1 for _ in table)
-    chance = random.Random(0)
-    count = min(rows, 100_000)
-    return loading, lambda: mean_time([(get, (fresh(key),)) for get, key in chance.choices(keys, k=count)])
+def _importing(plan: Plan, folder: Path) -> Figure:
+    environment = os.environ | {"PYTHONPYCACHEPREFIX": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
+
+    def seconds() -> float:
+        return float(subprocess.check_output([sys.executable, "-c", IMPORT], env=environment))
+
+    seconds()
+    (median,) = medians_in_turns(plan.rounds, seconds)
+    return Figure("`import keyrange`", median * 1000, " ms", "in a new process, with bytecode cached", at_most=50)
+
+
+class _Sized:
+    """A store of some number of rows in tenants of Zipf sizes."""
+
+    def __init__(self, folder: Path, rows: int, tenants: int) -> None:
+        self._folder, self._rows = folder, rows
+        self._contents = [list(random_rows(size, seed)) for seed, size in enumerate(zipf_sizes(rows, tenants))]
+
+    def _tables(self, store: keyrange.Store) -> list[keyrange.Table]:
+        return [store.tenant(str(number)).table("rows") for number in range(len(self._contents))]
+
+    def load(self) -> float:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        with keyrange.open(self._folder) as store:
+            tables = self._tables(store)
+            return once(lambda: store.load(zip(tables, self._contents, strict=True))) / self._rows
+
+    @contextmanager
+    def gets(self) -> Iterator[Callable[[], float]]:
+        with keyrange.open(self._folder) as store:
+            store.compact()
+            keys = []
+            for table, pairs in zip(self._tables(store), self._contents, strict=True):
+                sum(1 for _ in table)
+                get = table.get
+                keys += [(get, key) for key, _ in islice(pairs, len(pairs) * 2 * SAMPLE // self._rows + 1)]
+            chance, count = random.Random(0), min(self._rows, 100_000)
+            yield lambda: mean_time([(get, (fresh(key),)) for get, key in chance.choices(keys, k=count)])
 
 
 def _ten_times_the_rows(plan: Plan, folder: Path) -> Iterator[Figure]:
-    with keyrange.open(folder / "one") as one, keyrange.open(folder / "ten") as ten:
-        load_ten, get_ten = _fill(ten, 10 * plan.rows, plan.tenants)
-        load_one, get_one = _fill(one, plan.rows, plan.tenants)
-        for work, (small, large), bound in (
-            ("Get", medians_in_turns(plan.rounds, get_one, get_ten), 1.5),
-            ("Loading a row, unsorted,", (load_one, load_ten), 1.3),
-        ):
-            name = f"{work} at {10 * plan.rows:,} rows ÷ at {plan.rows:,}"
-            yield Figure(name, large / small, "×", f"{number(large)} µs against {number(small)} µs", at_most=bound)
+    one, ten = _Sized(folder / "one", plan.rows, plan.tenants), _Sized(folder / "ten", 10 * plan.rows, plan.tenants)
+    loads = medians_in_turns(min(plan.rounds, 3), one.load, ten.load)
+    with one.gets() as get_one, ten.gets() as get_ten:
+        gets = medians_in_turns(3 * plan.rounds, get_one, get_ten)
+    for work, (small, large), bound in ("Get", gets, 1.5), ("Loading a row, unsorted,", loads, 1.3):
+        name = f"{work} at {10 * plan.rows:,} rows ÷ at {plan.rows:,}"
+        yield Figure(name, large / small, "×", f"{number(large)} µs against {number(small)} µs", at_most=bound)
 
 
 def peak_anonymous_memory(work: Callable[[], object]) -> float:
