@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# cython-lint looks for pycodestyle there.
+export PATH := $(PATH):$(abspath $(BIN))
 SOURCES := engine keyfile meta compaction tools
 KERNELS := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
 # The editable install is a tree of links, so it is made again when a file is added or removed.
