@@ -32,6 +32,9 @@ class ClosedError(Error):
 class InvalidInputError(Error, ValueError):
     """An argument has the right type, but a value that cannot be accepted. Nothing was changed."""
 
+    # The column that the value was meant for, if any.
+    column: str | None = None
+
 
 class QuotaExceededError(Error):
     """A write would take a tenant past its quota."""
@@ -50,4 +53,4 @@ class StorageError(Error, OSError):
 
 
 class UnavailableError(Error):
-    """A shard did not answer."""
+    """No answer came in time: from a shard, or before a search's timeout."""

@@ -17,3 +17,6 @@ cdef class Intervals:
     cdef bint overlaps(self, Slice start, Slice stop) noexcept nogil
     cdef int add(self, Slice start, Slice stop, u64 stamp) except -1
     cdef int add_all(self, Intervals others) except -1
+
+
+cdef Intervals intervals_of(bounds)

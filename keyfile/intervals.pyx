@@ -4,7 +4,23 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memmove
 
-from keyrange.keyfile.bytes cimport Slice, before, bound_of, bytes_of, compare, reserve, u64
+from keyrange.keyfile.bytes cimport Slice, before, bound_of, bytes_of, compare, reserve, slice_of, u64
+
+from operator import itemgetter
+
+by_start = itemgetter(0)
+
+
+cdef Intervals intervals_of(bounds):
+    """From (start, stop or None) in any order."""
+    cdef list ordered = list(bounds)
+    if len(ordered) > 1:
+        ordered.sort(key=by_start)
+    cdef Intervals intervals = Intervals.__new__(Intervals)
+    intervals.owners = [ordered]
+    for start, stop in ordered:
+        intervals.add(slice_of(start), slice_of(stop), 0)
+    return intervals
 
 
 @cython.final

@@ -4,14 +4,16 @@ A flock belongs to the open file, so a forked child that kept its copy would hol
 parent died. Every lock's descriptor is listed here, and a child closes them all without unlocking.
 """
 
+import errno
 import fcntl
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import ClassVar
 
-from keyrange.keyfile.fs import storage_errors
+from keyrange.errors import StorageError
+from keyrange.keyfile.fs import remove, storage_errors
 
 
 class LockFile:
@@ -70,3 +72,30 @@ def exclusive(path: str, *, wait: bool = True) -> Iterator[bool]:
         yield lock.acquire(wait=wait)
     finally:
         lock.close()
+
+
+@contextmanager
+def passing_lock(path: str, *, wait: bool = True) -> Iterator[bool]:
+    """As `exclusive`, on a file that is there only while it is held. A sweep removes one that a kill has left."""
+    while True:
+        with closing(LockFile(path, create=True)) as lock:
+            if not lock.acquire(wait=wait):
+                yield False
+                return
+            # It may have been removed in the moment before it was locked.
+            if os.fstat(lock.fd).st_nlink:
+                try:
+                    yield True
+                finally:
+                    with suppress(StorageError):
+                        remove(path)
+                return
+
+
+def wait_for_holder(path: str) -> None:
+    try:
+        with closing(LockFile(path)) as lock:
+            lock.acquire(shared=True)
+    except StorageError as error:
+        if error.errno != errno.ENOENT:
+            raise

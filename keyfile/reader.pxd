@@ -42,6 +42,8 @@ cdef class Range:
     cdef readonly Intervals masks
     cdef Mapping mapping
     cdef object label
+    # Counts of the table up to this range. They outlast generations: merging what lies below changes none.
+    cdef dict measured
 
     cdef int damaged(self, const char* reason) except -1 with gil
     cdef int read_index(self) except -1 nogil
@@ -55,6 +57,7 @@ cdef class Range:
     cdef int find_in(self, size_t index, Slice key, Slice* value) except -1 nogil
     cdef int find(self, Slice key, Slice* value) except -1 nogil
     cdef int totals_before(self, Slice key, Totals* totals) except -1 nogil
+    cdef ssize_t rank(self, Slice key) except -1 nogil
     cdef int check_rows(self) except -1 nogil
 
 

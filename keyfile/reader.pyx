@@ -269,6 +269,15 @@ cdef class Range:
                 totals.bytes += block.prefix.size + row.suffix.size + row.value.size
         return 0
 
+    cdef ssize_t rank(self, Slice key) except -1 nogil:
+        """About how many rows come before `key`; tombstones may or may not be among them."""
+        cdef Block block
+        if key.data == NULL or key.size == 0 or self.footer.blocks == 0:
+            return self.footer.rows if key.data == NULL else 0
+        cdef size_t index = self.block_for(key)
+        self.open_block(index, &block)
+        return min(self.fences[index].rows_before, self.footer.rows) + (self.seek_in(&block, key) >> 1)
+
     cdef int check_rows(self) except -1 nogil:
         cdef u8[2][MAX_KEY] keys
         cdef Slice key, previous = span(NULL, 0)

@@ -22,6 +22,8 @@ cdef enum:
     STREAM_CHUNK = 256 << 10
     RUN_BLOCK_SIZE = 16384
     PREFETCH_DISTANCE = 12
+    # In the place of a value's size.
+    TOMBSTONE = 1 << 30
 
 
 @cython.final
@@ -54,6 +56,10 @@ cdef class Sorter:
             if len(key) > MAX_KEY or len(value) > MAX_VALUE:
                 raise InvalidInputError("keys are limited to 4 KiB and values to 64 MiB")
             self.add(slice_of(key), slice_of(value))
+
+    def add_row(self, bytes key not None, bytes value):
+        """None makes a tombstone. The caller has checked the sizes."""
+        self.add(slice_of(key), slice_of(value))
 
     def finish(self):
         """Returns the range's (offset, length)."""
@@ -95,7 +101,9 @@ cdef class Sorter:
         cdef u8* row = self.arena + self.used
         copy(row, key)
         copy(row + key.size, value)
-        (<Item*>extend(&self.items, sizeof(Item)))[0] = Item(0, row, key.size, value.size)
+        (<Item*>extend(&self.items, sizeof(Item)))[0] = Item(
+            0, row, key.size, value.size if value.data != NULL else TOMBSTONE
+        )
         self.used += size
         self.rows += 1
         return 0
@@ -113,7 +121,7 @@ cdef class Sorter:
 
     cdef int drain(self, RangeWriter writer) except -1 nogil:
         cdef Item* items = <Item*>self.items.data
-        cdef size_t count = self.items.size // sizeof(Item), index
+        cdef size_t count = self.items.size // sizeof(Item), index, size
         cdef Slice key
         cdef bint unordered = not self.ascending
         if unordered:
@@ -127,7 +135,8 @@ cdef class Sorter:
                     prefetch(items[index + PREFETCH_DISTANCE].key + 128)
                 if compare(key, span(items[index + 1].key, items[index + 1].key_size)) == 0:
                     continue
-            writer.add(key, span(key.data + key.size, items[index].payload), False)
+            size = items[index].payload
+            writer.add(key, span(key.data + key.size, size & ~TOMBSTONE), size == TOMBSTONE)
         self.used = self.items.size = 0
         return 0
 

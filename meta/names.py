@@ -11,6 +11,13 @@ KEYFILE, SEGMENT, LOG, TEMPORARY = ".keyfile", ".segment", ".log", ".tmp"
 MAX_NAME = 200
 # No UTF-8 text holds this byte, so tables whose names start with it cannot be named by users.
 HIDDEN = b"\xff"
+# Nor this one. It comes between a collection's name and each of its parts; the engine's own tables have no name
+# before it.
+PART = b"\xfe"
+SYSTEM = HIDDEN + PART
+RECORDS = PART + b"records"
+# The tenant without a name, which holds what belongs to the store as a whole.
+STORE_PREFIX = b"\0"
 
 
 def file_name(number: int, suffix: str) -> str:
@@ -51,10 +58,25 @@ def is_hidden(key: bytes) -> bool:
     return key.startswith(HIDDEN, 1 + key[0])
 
 
+def is_system(key: bytes) -> bool:
+    """Settings, jobs and the like, which are not the tenant's data and do not count as its usage."""
+    return key.startswith(SYSTEM, 1 + key[0])
+
+
+def holds_records(key: bytes) -> bool:
+    return not is_hidden(key) or key.endswith(RECORDS)
+
+
+def collection_starts(table_keys: set[bytes]) -> list[bytes]:
+    """For each collection among these tables, what the keys of its own start with."""
+    return sorted({key[: key.rindex(PART) + 1] for key in table_keys if is_hidden(key) and not is_system(key)})
+
+
 def split_key(key: bytes) -> tuple[str, str]:
     """(tenant, table). A hidden table's name is shown behind a `$`."""
     end = 1 + key[0]
-    return key[1:end].decode(errors="replace"), key[end:].replace(HIDDEN, b"$").decode(errors="replace")
+    table = key[end:].replace(HIDDEN, b"$").replace(PART, b"/")
+    return key[1:end].decode(errors="replace"), table.decode(errors="replace")
 
 
 def describe(key: bytes) -> str:

@@ -14,6 +14,8 @@ FILE = struct.Struct("<Q")
 
 KEY_TYPES = ("bytes", "str", "tuple")
 VALUE_TYPES = ("bytes", "msgpack")
+# A table that moves to another shard gets new low bits in its id. The others say that it is the same table.
+MOVE_BITS = 16
 
 
 def _pack_file(name: str) -> int:
@@ -30,6 +32,9 @@ class Identity(NamedTuple):
     id: int
     keys: int
     values: int
+
+    def same_table(self, other: "Identity") -> bool:
+        return self.id >> MOVE_BITS == other.id >> MOVE_BITS
 
     def encode(self) -> bytes:
         return IDENTITY.pack(*self)

@@ -11,6 +11,7 @@ from keyrange.keyfile.output import Output
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.rewrite import Job, run_jobs
 from keyrange.keyfile.sorter import Sorter
+from keyrange.keyfile.syscalls import Mapping
 from keyrange.meta.names import TEMPORARY, describe
 from keyrange.meta.rows import Identity, Manifest, Row
 
@@ -78,6 +79,7 @@ class StoreFileWriter(KeyfileWriter):
     """Builds a file under a temporary name. Its lock tells a sweep that the file is not abandoned."""
 
     def __init__(self, folder: str, block_size: int, sort_memory: int = 32 << 20) -> None:
+        self._written: Mapping | None = None
         while True:
             path = os.path.join(folder, os.urandom(8).hex() + TEMPORARY)
             super().__init__(path, block_size=block_size, sort_memory=sort_memory)
@@ -109,6 +111,12 @@ class StoreFileWriter(KeyfileWriter):
 
     def list_table(self, key: bytes, identity: Identity, offset: int, length: int) -> None:
         self._list(Entry(key, offset, length, identity.encode()))
+
+    def written_range(self, offset: int, length: int) -> Range:
+        if self._written is None or self._written.size < offset + length:
+            self.output.flush()
+            self._written = Mapping(self._fd, self.output.size, self.path)
+        return Range(self._written, offset, length, "a temporary file")
 
     def list_dropped(self, key: bytes) -> None:
         self._list(Entry(key, 0, 0, b""))

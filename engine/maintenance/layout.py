@@ -40,7 +40,7 @@ def layout(engine: Engine, prefix: bytes) -> list[TableLayout]:
         row = view.extents(key, identity.id)
         extents = list(row.extents) if row else []
         stored = sum(view.generation.range(key, extent).live_bytes for extent in extents)
-        logged = sum(log.bytes_put(tag, identity.id) for log in view.logs)
+        logged = sum(log.puts(tag, identity.id)[1] for log in view.logs)
         if len(extents) == 1 and not logged and stored == live:
             size = extents[0].length
         else:

@@ -16,15 +16,16 @@ from keyrange.keyfile.rewrite import Merge
 from keyrange.maintenance.logremains import LogRemains
 from keyrange.maintenance.remains import FileRemains
 from keyrange.maintenance.salvage import RangeSource, Source, live_rows
-from keyrange.maintenance.verify import Problem, opening_problem, problem, verify
+from keyrange.maintenance.verify import Problem, collections_in, opening_problem, problem, verify
 from keyrange.meta.catalog import write_catalog
-from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, describe, file_name, file_number
+from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, describe, file_name, file_number, prefix_of
 from keyrange.meta.rows import Identity, Manifest
 from keyrange.meta.storefile import StoreFile, StoreFileWriter
 from keyrange.tables.control import Control
 from keyrange.tables.creation import store_exists
 from keyrange.tables.engine import Engine
 from keyrange.tables.layer import Layer
+from keyrange.tables.live import LiveScope
 from keyrange.tables.logfiles import EVERYTHING, HEADER, create_log, log_numbers, log_path
 from keyrange.tables.membership import map_control, witness_seed
 from keyrange.tables.settings import LOG_SIZE, Settings
@@ -50,7 +51,20 @@ def repair(path: str | os.PathLike[str]) -> RepairReport:
         if not held.enter_context(closing(LockFile(folder))).acquire(wait=False):
             raise InvalidInputError("the store is open in some process; stop them all before repairing it")
         rebuild = Rebuild(folder)
-        return RepairReport(found, rebuild.losses, rebuild.run({each.file for each in found}))
+        originals = rebuild.run({each.file for each in found})
+    return RepairReport(found, rebuild.losses + _mend_collections(folder), originals)
+
+
+def _mend_collections(folder: str) -> list[Problem]:
+    """Indexes are built anew from whatever records are left."""
+    lost = []
+    with closing(Engine(folder, Settings(auto_compact=False), create=False)) as engine:
+        for start in collections_in(engine):
+            from keyrange.records.scrub import mend
+
+            if (loss := mend(LiveScope(engine, prefix_of(start)), start)) is not None:
+                lost.append(problem(f"{describe(start)}: {loss}", CATALOG, start))
+    return lost
 
 
 def _problems(folder: str) -> list[Problem]:

@@ -1,4 +1,4 @@
-"""Checking a store against itself: every checksum, the order of keys, and Table.meta against the files."""
+"""Checking a store against itself: every checksum, the order of keys, Table.meta and the indexes."""
 
 import os
 import re
@@ -13,12 +13,13 @@ from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import HEADER_SIZE
 from keyrange.keyfile.locks import exclusive
 from keyrange.meta.catalog import MANIFEST_KEY
-from keyrange.meta.names import CATALOG, PUBLISH_LOCK, describe, split_key
+from keyrange.meta.names import CATALOG, PUBLISH_LOCK, collection_starts, describe, prefix_of, split_key
 from keyrange.meta.storefile import StoreFile
 from keyrange.tables.engine import Engine
-from keyrange.tables.logfiles import missing_log, open_log, require_length
+from keyrange.tables.frozen import FrozenScope
+from keyrange.tables.logfiles import EVERYTHING, missing_log, open_log, require_length
 from keyrange.tables.logindex import LogIndex
-from keyrange.tables.view import View
+from keyrange.tables.view import View, tenant_tag
 
 
 class Problem(NamedTuple):
@@ -70,6 +71,7 @@ def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     ends = view.log_ends(position)
     problems += _check_logs(engine, view, ends)
     problems += _check_catalog(engine)
+    problems += _check_collections(engine, {each.tenant for each in problems})
     return VerifyReport(problems, len(view.generation.files) + len(view.logs) + 1, ranges, total + sum(ends))
 
 
@@ -132,3 +134,19 @@ def _check_catalog(engine: Engine) -> Iterator[Problem]:
                 yield problem(f"{CATALOG}: the row of {describe(key)} does not match the files", CATALOG, key)
     except CorruptionError as error:
         yield problem(error, CATALOG)
+
+
+def collections_in(engine: Engine) -> list[bytes]:
+    """The starts of their tables' keys."""
+    view, position = engine.follower.now()
+    return collection_starts(view.table_keys(b"", position & EVERYTHING))
+
+
+def _check_collections(engine: Engine, damaged: set[str | None]) -> Iterator[Problem]:
+    """Damage that is no one tenant's may hide any collection, so they wait until that is mended."""
+    for start in () if None in damaged else collections_in(engine):
+        from keyrange.records.scrub import mismatches
+
+        if split_key(start)[0] not in damaged:
+            for key, message in mismatches(FrozenScope(engine, prefix_of(start), tenant_tag(prefix_of(start))), start):
+                yield problem(f"{describe(key)}: {message}", CATALOG, key)

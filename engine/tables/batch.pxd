@@ -9,6 +9,8 @@ cdef class Batch:
     cdef readonly u64 tag
     cdef readonly size_t count
     cdef bint drops
+    # The position at which a blind write found its table alive and its tenant free of rules.
+    cdef u64 vouched
 
     cdef int open(self, u64 table, Slice name) except -1
     cdef int add(self, int kind, Slice key, Slice value) except -1

@@ -16,7 +16,7 @@ cdef enum:
 
 cdef Batch new_batch(u64 tag, size_t room):
     cdef Batch batch = Batch.__new__(Batch)
-    batch.tag = tag
+    batch.tag, batch.vouched = tag, <u64>-1
     reserve(&batch.buffer, sizeof(Frame) + room)
     batch.buffer.size = sizeof(Frame)
     return batch
@@ -36,9 +36,23 @@ def directory_batch(u64 tag, changes):
     return batch
 
 
-def load_marker(table_ids):
-    """Says that any key of these tables may have changed."""
+def rows_batch(u64 tag, changes):
+    """From (table key, table id, rows), each row being (key, value or None to delete). Sizes are not checked."""
+    cdef Batch batch = new_batch(tag, 512)
+    for name, table, rows in changes:
+        if rows:
+            batch.open(table, slice_of(name))
+            for key, value in rows:
+                batch.add(DELETE if value is None else PUT, slice_of(key), slice_of(value))
+    return batch
+
+
+def load_marker(table_ids, created):
+    """Says that any key of these tables may have changed, and that those with the `created` keys are new."""
     cdef Batch batch = new_batch(LOAD_TAG, 64)
+    batch.open(DIRECTORY, slice_of(b""))
+    for key in created:
+        batch.add(DELETE, slice_of(key), span(NULL, 0))
     for table in table_ids:
         batch.open(table, slice_of(b""))
         batch.add(DELETE_FROM, slice_of(b""), span(NULL, 0))
@@ -59,6 +73,17 @@ cdef class Batch:
         self.add_sections(other.payload())
         self.count += other.count
         self.drops |= other.drops
+
+    def mark(self):
+        return self.buffer.size, self.count
+
+    def rewind(self, mark):
+        """Takes back whole sections added since `mark`."""
+        self.buffer.size, self.count = mark
+
+    def readdress(self, u64 table):
+        """For a batch of one table, which has moved since."""
+        store64(self.buffer.data + sizeof(Frame), table)
 
     cdef int add_sections(self, Slice sections) except -1:
         self.admit(sections.size)

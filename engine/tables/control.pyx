@@ -25,6 +25,10 @@ cdef class Control:
         return shared_load(&self.words.generation)
 
     @property
+    def last_drop(self):
+        return shared_load(&self.words.last_drop)
+
+    @property
     def tail(self):
         return shared_load(&self.words.tail)
 

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import Protocol
 from weakref import WeakSet, finalize
 
@@ -18,6 +18,7 @@ from keyrange.tables.logfiles import HEADER_SIZE, position, split_position
 from keyrange.tables.logwriter import LogWriter
 from keyrange.tables.membership import Membership
 from keyrange.tables.readset import ReadSet
+from keyrange.tables.rules import Warden
 from keyrange.tables.settings import Settings
 from keyrange.tables.upkeep import Upkeep
 from keyrange.tables.view import View
@@ -30,6 +31,14 @@ _open_engines: WeakSet["Engine"] = WeakSet()
 
 class Endable(Protocol):
     def end(self) -> None: ...
+
+
+class Home(Protocol):
+    """Where tenants are: one store, or the shards of one."""
+
+    def engine_for(self, prefix: bytes) -> "Engine": ...
+    def stay(self, prefix: bytes) -> AbstractContextManager[object]:
+        """Keeps the tenant from moving meanwhile."""
 
 
 class Engine:
@@ -51,6 +60,7 @@ class Engine:
             self.publisher = Publisher(self.catalog, self.control.announce, settings.block_size)
             # Snapshots and transactions in users' hands, which closing ends.
             self.scopes: WeakSet[Endable] = WeakSet()
+            self.warden: Warden | None = None
             self._start_upkeep()
             if not settings.readonly:
                 self.publisher.sweep_if_idle()
@@ -63,6 +73,13 @@ class Engine:
     def _start_upkeep(self) -> None:
         self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, self.settings.auto_compact)
         self._closing = threading.Lock()
+
+    def engine_for(self, prefix: bytes) -> "Engine":
+        """With `stay`, this makes a plain store the Home of all its tenants."""
+        return self
+
+    def stay(self, prefix: bytes) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def require_open(self) -> None:
         if self.closed:

@@ -1,15 +1,19 @@
 """Keeping this process's view of the store up with the control page."""
 
 import threading
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 from keyrange.errors import ClosedError
 from keyrange.meta.catalog import Catalog, Generation
 from keyrange.tables.control import Control
-from keyrange.tables.handle import Handle
 from keyrange.tables.logfiles import missing_log, open_log, require_length, split_position
 from keyrange.tables.logindex import LogIndex
 from keyrange.tables.view import View
+
+
+class Bound(Protocol):
+    def _unbind(self) -> None: ...
 
 
 class Follower:
@@ -19,7 +23,7 @@ class Follower:
         self._view: View | None = None
         self._closed = False
         # Unbound when the view is replaced, so that an idle handle does not keep deleted files on the disk.
-        self._bound: WeakValueDictionary[int, Handle] = WeakValueDictionary()
+        self._bound: WeakValueDictionary[int, Bound] = WeakValueDictionary()
 
     def now(self) -> tuple[View, int]:
         """The current view and position."""
@@ -38,7 +42,7 @@ class Follower:
                 if view is self._view:
                     self._replace(self._load(view))
 
-    def note_bound(self, handle: Handle, view: View) -> None:
+    def note_bound(self, handle: Bound, view: View) -> None:
         with self._lock:
             if view is self._view:
                 self._bound[id(handle)] = handle

@@ -1,32 +1,40 @@
 """One tenant at one position. Taking it copies nothing: it holds on to a view."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from keyrange.errors import ClosedError, ReadOnlyError
 from keyrange.keyfile import Extent
 from keyrange.meta.rows import Identity
 from keyrange.tables.batch import Batch
+from keyrange.tables.counters import PAST_STRIPES, sum_stripes
 from keyrange.tables.engine import Engine
-from keyrange.tables.logfiles import split_position
+from keyrange.tables.logfiles import EVERYTHING
+from keyrange.tables.rules import NO_RULES, RULES, Rules, usage_of
 from keyrange.tables.scope import Scope
-from keyrange.tables.table import Pairs, Result, Table
+from keyrange.tables.stack import MemtableLayer
+from keyrange.tables.table import Result, Table
 from keyrange.tables.view import View
+
+if TYPE_CHECKING:
+    from keyrange.tables.live import LiveScope
+    from keyrange.tables.optimistic import TransactionScope
 
 
 class FrozenScope(Scope):
     kind = "snapshot"
 
-    def __init__(self, engine: Engine, prefix: bytes) -> None:
-        super().__init__(engine, prefix)
+    def __init__(self, engine: Engine, prefix: bytes, tag: int) -> None:
+        self.engine, self.prefix, self.tag = engine, prefix, tag
         view, self.position = engine.follower.now()
         self._view: View | None = view
-        self.offset = split_position(self.position)[1]
+        self.offset = self.position & EVERYTHING
         self._tables: dict[bytes, Table] = {}
 
     @property
     def view(self) -> View:
-        self.engine.require_open()
-        if self._view is None:
+        if self._view is None or self.engine.closed:
+            self.engine.require_open()
             raise ClosedError(f"the {self.kind} has ended")
         return self._view
 
@@ -41,6 +49,55 @@ class FrozenScope(Scope):
 
     def identity(self, key: bytes) -> Identity | None:
         return self.view.identity(key, self.tag, self.offset)
+
+    def frozen(self) -> "FrozenScope":
+        return self
+
+    def atomic(self, function: Callable[["TransactionScope"], Result]) -> Result:
+        raise self._read_only()
+
+    def layer(self, key: bytes, table_id: int) -> MemtableLayer:
+        """A table without a handle. Whoever reads it says so with `note_read`."""
+        return self.view.stack(key, self.tag, table_id).top(self.offset)
+
+    def note_read(self, table_id: int, start: bytes, stop: bytes | None) -> None:
+        """Only a transaction needs to know."""
+
+    def counted(self, key: bytes, table_id: int, name: bytes) -> tuple[int, int]:
+        """The value of a counter that `TransactionScope.count` adds to."""
+        self.note_read(table_id, name, name + PAST_STRIPES)
+        return sum_stripes(self.layer(key, table_id), name)
+
+    def rules(self) -> Rules:
+        return self._rules_in(self.identity(self.prefix + RULES))
+
+    def standing_rules(self) -> Rules:
+        """As `rules`, but no cause of a conflict."""
+        return self._rules_in(self.view.identity(self.prefix + RULES, self.tag, self.offset))
+
+    def _rules_in(self, identity: Identity | None) -> Rules:
+        stored = None if identity is None else self.layer(self.prefix + RULES, identity.id).get(b"")
+        return NO_RULES if stored is None else Rules.decode(stored)
+
+    def is_current(self) -> bool:
+        """Whether a read that started now would find the same of this tenant."""
+        view, control = self._view, self.engine.control
+        # In this order: a generation is announced before any frame that depends on it.
+        committed = control.committed
+        if view is None or control.generation > view.number:
+            return False
+        if committed == self.position:
+            return True
+        if committed >> 32 != self.position >> 32:
+            return False
+        view.active.follow(committed & EVERYTHING)
+        return view.active.quiet_since(self.tag, self.offset)
+
+    def usage(self) -> tuple[int, int]:
+        tables = [(key, identity.id) for key in self.table_keys() if (identity := self.identity(key)) is not None]
+        for _, table_id in tables:
+            self.note_read(table_id, b"", None)
+        return usage_of((key, self.layer(key, table_id)) for key, table_id in tables)
 
     def find(self, key: bytes) -> Table | None:
         table = self._tables.get(key)
@@ -60,13 +117,16 @@ class FrozenScope(Scope):
     def bind(self, table: Table) -> None:
         table._bind(self.view.stack(table._key, self.tag, table._identity.id), 0, self.position)
 
+    def vouch(self, table: Table) -> tuple[None, int, int]:
+        return None, 0, 0
+
     def commit(self, table: Table, batch: Batch) -> None:
         raise self._read_only()
 
     def atomically(self, table: Table, function: Callable[[Table], Result]) -> Result:
         return function(table)
 
-    def load(self, table: Table, pairs: Pairs) -> None:
+    def for_loading(self) -> "LiveScope":
         raise self._read_only()
 
     def extents(self, table: Table) -> list[Extent]:

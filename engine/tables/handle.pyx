@@ -2,13 +2,13 @@
 
 from cpython.ref cimport PyObject
 
-from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of, span, u32, u64
+from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of, span, store64, u32, u64
 from keyrange.keyfile.reader cimport ABSENT, FOUND, Totals
 from keyrange.keyfile.sorter cimport Sorter
 from keyrange.tables.batch cimport Batch, new_batch
 from keyrange.tables.codec cimport decode_value, encode_bound, encode_key, encode_value, prefix_stop
 from keyrange.tables.control cimport Control, Words, shared_load
-from keyrange.tables.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, DIRECTORY, PUT
+from keyrange.tables.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, DIRECTORY, PUT, Frame
 from keyrange.tables.journal cimport DONE, Journal
 from keyrange.tables.layer cimport PROBES, Layer, Probe, lookup, lookup_many
 from keyrange.tables.logindex cimport LogIndex
@@ -37,7 +37,7 @@ cdef class Handle:
 
     cdef Stack stack
     cdef u32 directory_count
-    cdef u64 drops_seen
+    cdef u64 vouched
     cdef u64 tag
     cdef u64 table
     cdef Control control
@@ -50,8 +50,14 @@ cdef class Handle:
         self._scope, self._key, self.tag = scope, key, tag
         self.table, self.key_kind, self.value_kind = identity
 
-    def _follow(self, Control control not None, Journal journal):
-        self.control, self.words, self.journal = control, control.words, journal
+    def _follow(self, Control control not None, u64 table):
+        """The table is in this store, or has moved to it, under this id."""
+        if control is not self.control or table != self.table:
+            # Letting go of the old page can let other threads run, so that comes last.
+            old = self.control
+            self.control, self.words, self.table, self.vouched = control, control.words, table, 0
+            self._unbind()
+            del old
 
     def _track(self, list reads not None):
         """Each read then adds its (start, stop), or its Scan, to `reads`."""
@@ -59,6 +65,8 @@ cdef class Handle:
 
     def _bind(self, Stack stack not None, u64 generation, u64 position):
         cdef Memtable* directory
+        if stack.table != self.table:
+            return  # Another thread has followed a move meanwhile.
         stack.index.memtable(self.tag, DIRECTORY, &directory)
         cdef u32 directory_count = stack.index.bound(directory, <u32>position)
         cdef MemtableLayer top = stack.top(<u32>position)
@@ -223,12 +231,20 @@ cdef class Handle:
         return batch
 
     cdef int submit(self, Batch batch) except -1:
-        # A write is blind: it follows the log only to learn whether this table has been dropped.
-        if self.top is None or (self.words != NULL and shared_load(&self.words.last_drop) > self.drops_seen):
+        cdef Journal journal
+        # A write is blind. It looks at the log only after a drop, which is also how a tenant's rules change.
+        if self.words == NULL:
             self.refresh()
-            self.drops_seen = self.position
-        if self.journal is None or batch.count == 0 or self.journal.append(batch, None) != DONE:
+        elif self.vouched == 0 or shared_load(&self.words.last_drop) > self.vouched:
+            journal, position, table = self._scope.vouch(self)
+            self.journal, self.vouched = journal, position if table == self.table else 0
+        journal, batch.vouched = self.journal, self.vouched
+        if journal is None or batch.count == 0 or not batch.vouched:
             self._scope.commit(self, batch)
+        else:
+            store64(batch.buffer.data + sizeof(Frame), self.table)
+            if journal.append(batch, None) != DONE:
+                self._scope.commit(self, batch)
         return 0
 
     def put(self, key, value):
@@ -271,10 +287,6 @@ cdef class Handle:
         if low != high:
             batch.add(DELETE_FROM if high is None else DELETE_RANGE, slice_of(low), slice_of(high))
         self.submit(batch)
-
-    def _has_layers(self):
-        self.refresh()
-        return self.first is not None
 
     def _feed(self, Sorter sorter not None, pairs):
         cdef Slice stored_key, stored_value

@@ -161,6 +161,8 @@ cdef class Journal:
             return UNWELL
         if log is None or log.reader.number != tail >> 32:
             return OTHER_LOG
+        if words.last_drop > batch.vouched:
+            return CONFLICT
         if reads is not None:
             if reads.since >> 32 != tail >> 32:
                 return OTHER_LOG

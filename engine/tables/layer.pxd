@@ -6,6 +6,9 @@ from keyrange.keyfile.reader cimport Range, Totals
 cdef enum:
     # Lookups taken together, so that their cache misses overlap.
     PROBES = 32
+    # A count that reconciles more rows than this is remembered, up to so many counts.
+    DEAR_COUNT = 48
+    KEPT_COUNTS = 4096
 
 ctypedef struct Probe:
     Slice key
@@ -23,9 +26,14 @@ cdef class Layer:
     cdef ssize_t foresee(self, Probe* probe) except -1 nogil
     cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil
     cdef Cursor cursor(self, bint reverse)
+    cdef Cursor merged(self, bint reverse)
+    cdef Cursor detached(self)
+    cdef ssize_t own_rows(self, Slice start, Slice stop) except -1
+    cdef ssize_t rows_between(self, Slice start, Slice stop) except -1
     cdef int total(self, Totals* totals) except -1
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1
     cdef int measure_below(self, Slice start, Slice stop, Totals* totals) except -1
+    cdef int reconcile_own(self, Slice start, Slice stop, Totals* totals) except -1
     cdef int reconcile(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1 nogil
     cdef bint counts_without_gil(self) noexcept
 
@@ -36,6 +44,7 @@ cdef class ExtentLayer(Layer):
     cdef u64 filter_words
     cdef Totals counted
     cdef bint counted_yet
+    cdef bint over_memtable
 
     cdef bint admits(self, Probe* probe) noexcept nogil
 

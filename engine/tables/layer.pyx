@@ -5,11 +5,12 @@ This file has what all layers share, and the layer that is one extent. stack.pyx
 
 cimport cython
 
-from keyrange.keyfile.bytes cimport before, compare, prefetch, slice_of, span
+from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, prefetch, slice_of, span
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.cursor cimport open_cursor
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.layout cimport filter_word
+from keyrange.keyfile.merge cimport merge
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, may_hold
 
 cdef enum:
@@ -55,6 +56,34 @@ cdef class Layer:
         """A cursor over this layer alone."""
         return self.cursor(False)
 
+    def get(self, bytes key not None):
+        cdef Probe probe
+        probe.key, probe.hash = slice_of(key), 0
+        return bytes_of(probe.value) if lookup(<void*>self, &probe) == FOUND else None
+
+    def count(self, bytes start not None, bytes stop):
+        """The live rows in [start, stop), exactly."""
+        cdef Totals totals = Totals(0, 0)
+        self.measure(slice_of(start), slice_of(stop), &totals)
+        return totals.rows
+
+    def estimate(self, bytes start not None, bytes stop):
+        """About how many rows a scan of [start, stop) would cross, from two searches in each layer."""
+        return self.rows_between(slice_of(start), slice_of(stop))
+
+    def sources(self):
+        """The table as one Range if that is all of it; else a cursor for each layer. Neither needs the GIL."""
+        cdef Layer layer = self
+        layers = []
+        while layer is not None:
+            if layer.own_rows(slice_of(b""), span(NULL, 0)) or layer.masks is not None or type(layer) is ExtentLayer:
+                layers.append(layer)
+            layer = layer.below
+        if len(layers) == 1 and type(layers[0]) is ExtentLayer:
+            if not (<ExtentLayer>layers[0]).range.footer.tombstones and layers[0].masks is None:
+                return (<ExtentLayer>layers[0]).range
+        return [layer.detached() for layer in layers]
+
     def totals(self):
         """The whole table's live (rows, bytes)."""
         cdef Totals totals = Totals(0, 0)
@@ -82,6 +111,27 @@ cdef class Layer:
     cdef Cursor cursor(self, bint reverse):
         return Cursor()
 
+    cdef Cursor merged(self, bint reverse):
+        """Over the whole table. It passes tombstones on."""
+        cdef Layer layer = self
+        if self.below is None:
+            return self.cursor(reverse)
+        cursors = []
+        while layer is not None:
+            cursors.append(layer.cursor(reverse))
+            layer = layer.below
+        return merge(cursors, reverse)
+
+    cdef Cursor detached(self):
+        """A forward cursor over this layer that may be moved without the GIL."""
+        return self.cursor(False)
+
+    cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
+        return 0
+
+    cdef ssize_t rows_between(self, Slice start, Slice stop) except -1:
+        return self.own_rows(start, stop) + (0 if self.below is None else self.below.rows_between(start, stop))
+
     cdef bint counts_without_gil(self) noexcept:
         """Only extents may: memtables rely on it."""
         return False
@@ -92,9 +142,12 @@ cdef class Layer:
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
         """Adds those in [start, stop): what shows from below, corrected by each row of this layer."""
-        cdef Cursor own = self.cursor(False)
         self.measure_below(start, stop, totals)
-        if self.counts_without_gil():
+        return self.reconcile_own(start, stop, totals)
+
+    cdef int reconcile_own(self, Slice start, Slice stop, Totals* totals) except -1:
+        cdef Cursor own = self.cursor(False)
+        if self.counts_without_gil() and (stop.data == NULL or self.own_rows(start, stop) > LONG_COUNT):
             with nogil:
                 self.reconcile(own, start, stop, totals)
             return 0
@@ -138,9 +191,10 @@ cdef class Layer:
 @cython.final
 @cython.no_gc
 cdef class ExtentLayer(Layer):
-    def __init__(self, Range range not None, ExtentLayer below):
+    def __init__(self, Range range not None, Layer below):
         self.range, self.below, self.masks = range, below, range.masks
         if below is not None:
+            self.over_memtable = type(below) is not ExtentLayer or (<ExtentLayer>below).over_memtable
             self.filter, self.filter_words = range.filter, range.footer.filter_words
 
     cdef bint admits(self, Probe* probe) noexcept nogil:
@@ -193,7 +247,10 @@ cdef class ExtentLayer(Layer):
         return open_cursor(self.range, reverse)
 
     cdef bint counts_without_gil(self) noexcept:
-        return self.range.footer.rows + self.range.footer.tombstones > LONG_COUNT
+        return self.range.footer.rows + self.range.footer.tombstones > LONG_COUNT and not self.over_memtable
+
+    cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
+        return max(0, self.range.rank(stop) - self.range.rank(start))
 
     cdef int total(self, Totals* totals) except -1:
         cdef Totals counted = Totals(0, 0)
@@ -206,10 +263,20 @@ cdef class ExtentLayer(Layer):
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
         cdef Totals low, high
-        if self.below is not None:
-            return Layer.measure(self, start, stop, totals)
-        self.range.totals_before(start, &low)
-        self.range.totals_before(stop, &high)
+        if self.below is None:
+            self.range.totals_before(start, &low)
+            self.range.totals_before(stop, &high)
+        else:
+            bounds, low, high = (bytes_of(start), bound_of(stop)), Totals(0, 0), Totals(0, 0)
+            if self.range.measured is not None and bounds in self.range.measured:
+                high.rows, high.bytes = self.range.measured[bounds]
+            else:
+                self.measure_below(start, stop, &high)
+                self.reconcile_own(start, stop, &high)
+                if self.range.footer.tombstones > DEAR_COUNT or self.own_rows(start, stop) > DEAR_COUNT:
+                    if self.range.measured is None or len(self.range.measured) >= KEPT_COUNTS:
+                        self.range.measured = {}
+                    self.range.measured[bounds] = high.rows, high.bytes
         totals.rows += high.rows - low.rows
         totals.bytes += high.bytes - low.bytes
         return 0

@@ -1,39 +1,72 @@
 """One tenant as it is now."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 
+from keyrange.errors import NotFoundError, ReadOnlyError
 from keyrange.keyfile import Extent
 from keyrange.meta.rows import Identity
 from keyrange.tables.batch import Batch
-from keyrange.tables.engine import Engine
-from keyrange.tables.loading import load_tables
-from keyrange.tables.logfiles import split_position
+from keyrange.tables.engine import Engine, Home
+from keyrange.tables.frozen import FrozenScope
+from keyrange.tables.journal import Journal
+from keyrange.tables.loading import Load
 from keyrange.tables.optimistic import TransactionScope, transact
-from keyrange.tables.scope import Scope, dropped, new_identity, no_such_table
+from keyrange.tables.rules import NO_RULES
+from keyrange.tables.scope import Scope, dropped, new_identity
 from keyrange.tables.table import Pairs, Result, Table
-from keyrange.tables.view import View
+from keyrange.tables.view import tenant_tag
 
 CACHED_HANDLES = 64
 
+Moment = TypeVar("Moment", bound=FrozenScope)
+
 
 class LiveScope(Scope):
-    def __init__(self, engine: Engine, prefix: bytes) -> None:
-        super().__init__(engine, prefix)
+    """With a `permit`, which is the key of a hidden table, it works only while that table exists."""
+
+    def __init__(self, home: Home, prefix: bytes, *, permit: bytes | None = None, readonly: bool = False) -> None:
+        self.home, self.prefix, self.tag = home, prefix, tenant_tag(prefix)
+        self._permit, self._readonly = permit, readonly
         self._handles: dict[bytes, Table] = {}
 
     @property
     def can_create(self) -> bool:
-        return not self.engine.settings.readonly
+        return not (self._readonly or self.home.engine_for(self.prefix).settings.readonly)
+
+    def require_writable(self) -> None:
+        if self._readonly:
+            raise ReadOnlyError("this access key is read-only")
+
+    def frozen(self) -> FrozenScope:
+        return self._settled(lambda engine: FrozenScope(engine, self.prefix, self.tag))
+
+    def begin(self) -> TransactionScope:
+        self.require_writable()
+        return self._settled(lambda engine: TransactionScope(engine, self.prefix, self.tag, self.home))
+
+    def _settled(self, take: Callable[[Engine], Moment]) -> Moment:
+        scope = take(self.home.engine_for(self.prefix))
+        # Asked again, since the tenant may have left just before that moment.
+        while scope.engine is not self.home and (engine := self.home.engine_for(self.prefix)) is not scope.engine:
+            scope = take(engine)
+        if self._permit is not None and scope.identity(self._permit) is None:
+            raise NotFoundError("the access key has been revoked")
+        return scope
+
+    def atomic(self, function: Callable[[TransactionScope], Result]) -> Result:
+        return transact(self.begin, function)
 
     def find(self, key: bytes) -> Table | None:
-        view, position = self.engine.follower.now()
-        identity = view.identity(key, self.tag, split_position(position)[1])
+        now = self.frozen()
+        identity = now.identity(key)
         if identity is None:
             return None
         table = self._handles.get(key)
-        if table is None or table._identity != identity:
+        if table is None or not table._identity.same_table(identity):
             table = Table(self, key, self.tag, identity)
-            table._follow(self.engine.control, self.engine.journal if self.can_create else None)
+            table._follow(now.engine.control, identity.id)
             if len(self._handles) >= CACHED_HANDLES:
                 self._handles.clear()
             self._handles[key] = table
@@ -46,16 +79,8 @@ class LiveScope(Scope):
                 scope.create(key, new_identity(identity.keys, identity.values))
 
         while (table := self.find(key)) is None:
-            self.transact(create_if_missing)
+            self.atomic(create_if_missing)
         return table
-
-    def drop_table(self, name: bytes) -> None:
-        def drop(scope: TransactionScope) -> None:
-            if scope.identity(self.prefix + name) is None:
-                raise no_such_table(self.prefix + name)
-            scope.drop([self.prefix + name])
-
-        self.transact(drop)
 
     def drop_all(self) -> bool:
         """Whether there was anything to drop."""
@@ -65,46 +90,65 @@ class LiveScope(Scope):
             scope.drop(keys)
             return bool(keys)
 
-        return self.transact(drop)
-
-    def transact(self, function: Callable[[TransactionScope], Result], attempts: int | None = None) -> Result:
-        return transact(self.engine, self.prefix, function, attempts)
+        return self.atomic(drop)
 
     def table_keys(self) -> set[bytes]:
-        view, position = self.engine.follower.now()
-        return view.table_keys(self.prefix, split_position(position)[1])
+        return self.frozen().table_keys()
 
     def bind(self, table: Table) -> None:
-        view, position = self._now_with(table)
-        table._bind(view.stack(table._key, self.tag, table._identity.id), view.number, position)
-        self.engine.follower.note_bound(table, view)
+        now, identity = self._now_with(table)
+        table._bind(now.view.stack(table._key, self.tag, identity.id), now.view.number, now.position)
+        now.engine.follower.note_bound(table, now.view)
+
+    def vouch(self, table: Table) -> tuple[Journal | None, int, int]:
+        """The journal, if the table may append to it unchecked; as of which position; and the table's id."""
+        now, identity = self._now_with(table)
+        free = not (self._readonly or now.engine.settings.readonly) and now.rules() is NO_RULES
+        return now.engine.journal if free else None, now.position, identity.id
 
     def commit(self, table: Table, batch: Batch) -> None:
-        if batch.count:
-            self.engine.commit(batch)
-        else:
-            self.engine.require_writable()
+        def add(inside: Table) -> None:
+            batch.readdress(inside._identity.id)
+            inside._scope.bind(inside)
+            inside._scope.commit(inside, batch)
+
+        self.atomically(table, add)
 
     def atomically(self, table: Table, function: Callable[[Table], Result]) -> Result:
         def run(scope: TransactionScope) -> Result:
             inside = scope.find(table._key)
-            if inside is None or inside._identity != table._identity:
-                raise dropped(table)
+            if inside is None or not inside._identity.same_table(table._identity):
+                raise dropped(table._key)
             return function(inside)
 
-        return self.transact(run)
+        return self.atomic(run)
 
-    def load(self, table: Table, pairs: Pairs) -> None:
-        load_tables(self.engine, [(table, pairs)])
+    def for_loading(self) -> "LiveScope":
+        self.require_writable()
+        return self
+
+    @contextmanager
+    def loading(self) -> Iterator[Load]:
+        with self.home.stay(self.prefix), Load(self.home.engine_for(self.prefix)) as load:
+            yield load
+
+    def add_to(self, load: Load, table: Table, pairs: Pairs) -> None:
+        now, identity = self._now_with(table)
+        covers = now.layer(table._key, identity.id).first() is not None
+        del now  # It would keep replaced files on the disk for as long as the load takes.
+        load.add_sorted(table._key, identity, lambda sorter: table._feed(sorter, pairs), filtered=covers)
 
     def extents(self, table: Table) -> list[Extent]:
-        row = self._now_with(table)[0].extents(table._key, table._identity.id)
+        now, identity = self._now_with(table)
+        row = now.view.extents(table._key, identity.id)
         return list(row.extents) if row else []
 
-    def _now_with(self, table: Table) -> tuple[View, int]:
-        view, position = self.engine.follower.now()
-        view.row(table._key, known=True)
-        if view.identity(table._key, self.tag, split_position(position)[1]) != table._identity:
+    def _now_with(self, table: Table) -> tuple[FrozenScope, Identity]:
+        now = self.frozen()
+        now.view.row(table._key, known=True)
+        identity = now.identity(table._key)
+        if identity is None or not identity.same_table(table._identity):
             table._unbind()
-            raise dropped(table)
-        return view, position
+            raise dropped(table._key)
+        table._follow(now.engine.control, identity.id)
+        return now, identity

@@ -1,74 +1,171 @@
 """Bulk loads: rows go straight into a new segment, which then becomes the newest extent of its tables."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple, Self
 
-from keyrange.errors import InvalidInputError
+from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.keyfile.file import SORT_MEMORY
+from keyrange.keyfile.reader import Range
+from keyrange.keyfile.rewrite import Job
+from keyrange.keyfile.sorter import Sorter
+from keyrange.meta.catalog import Generation
 from keyrange.meta.names import describe, prefix_of
+from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFileWriter
 from keyrange.tables.batch import load_marker
 from keyrange.tables.engine import Engine
+from keyrange.tables.fence import fenced
 from keyrange.tables.flush import flush_logs_before
+from keyrange.tables.frozen import FrozenScope
+from keyrange.tables.layer import ExtentLayer
 from keyrange.tables.logfiles import EVERYTHING
+from keyrange.tables.logindex import LogIndex
+from keyrange.tables.rules import Sizes, usage_of
 from keyrange.tables.scope import dropped
-from keyrange.tables.table import Pairs, Table
+from keyrange.tables.stack import MemtableLayer, Stack
 from keyrange.tables.view import tenant_tag
 
 
-def load_tables(engine: Engine, loads: Iterable[tuple[Table, Pairs]]) -> None:
-    engine.require_writable()
-    engine.upkeep.limit_files()
-    tables: dict[bytes, Table] = {}
-    rows = 0
-    with StoreFileWriter(engine.folder, engine.settings.block_size, SORT_MEMORY) as writer:
+class Loaded(NamedTuple):
+    identity: Identity
+    offset: int
+    length: int
+    creates: bool
+
+
+class Load:
+    """Publishes what was added when its `with` block ends without an error."""
+
+    def __init__(self, engine: Engine, sort_memory: int = SORT_MEMORY) -> None:
+        engine.require_writable()
+        engine.upkeep.limit_files()
+        self.engine = engine
+        self._tenants: dict[bytes, dict[bytes, Loaded]] = defaultdict(dict)
+        self._fenced: dict[bytes, tuple[bytes, ...]] = {}
+        self._steps: list[Callable[[], None]] = []
+        self._changes = False
+        self._writer = StoreFileWriter(engine.folder, engine.settings.block_size, sort_memory)
         # A caller waits for a load, so it may use a second core. Background merges may not.
-        writer.output.overlapped = True
-        for table, pairs in loads:
-            if table._key in tables:
-                raise InvalidInputError(f"{describe(table._key)} is given twice in one load")
-            tables[table._key] = table
-            writer.sorter.begin(table._has_layers())
-            table._feed(writer.sorter, pairs)
-            writer.list_table(table._key, table._identity, *writer.sorter.finish())
-            rows += writer.sorter.rows
-        if rows:
-            writer.sync_ranges()
-            engine.require_open()
-            _publish(engine, writer, list(tables.values()))
-    engine.upkeep.after_publish()
+        self._writer.output.overlapped = True
 
+    def add_sorted(self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], *, filtered: bool) -> None:
+        """`filtered` is worth it if the table has older rows."""
+        if key in self._tenants[prefix_of(key)]:
+            raise InvalidInputError(f"{describe(key)} is given twice in one load")
+        sorter = self._writer.sorter
+        sorter.begin(filtered)
+        feed(sorter)
+        offset, length = sorter.finish()
+        self._writer.list_table(key, identity, offset, length)
+        self._tenants[prefix_of(key)][key] = Loaded(identity, offset, length, False)
+        self._changes |= sorter.rows > 0
 
-def _publish(engine: Engine, writer: StoreFileWriter, tables: list[Table]) -> None:
-    """A segment lies below the logs, so it is the newest only if they hold nothing of its tables."""
-    with engine.publisher.locked():
-        if _in_logs(engine, tables):
-            with engine.journal:
-                engine.writer.rotate()
-            flush_logs_before(engine.publisher, engine.control.committed >> 32)
-        with engine.journal:
-            engine.writer.sync()
+    def add_new_tables(self, jobs: list[tuple[bytes, Identity, Job]]) -> None:
+        """Tables that must not exist yet."""
+        self._writer.write_tables(jobs)
+        for key, identity, job in jobs:
+            self._tenants[prefix_of(key)][key] = Loaded(identity, job.offset, job.length, True)
+            self._changes = True
+
+    def before_publishing(self, start: bytes, step: Callable[[], None]) -> None:
+        """Runs `step` last, when nobody can write to the tables whose keys have this start any more."""
+        self._fenced[prefix_of(start)] = (*self._fenced.get(prefix_of(start), ()), start)
+        self._steps.append(step)
+
+    def added(self, key: bytes) -> Range:
+        _, offset, length, _ = self._tenants[prefix_of(key)][key]
+        return self._writer.written_range(offset, length)
+
+    def outcome(self, now: FrozenScope, key: bytes, table_id: int) -> MemtableLayer:
+        """The table as it will be."""
+        stored = now.layer(key, table_id)
+        if key not in self._tenants[now.prefix]:
+            return stored
+        return Stack(LogIndex(), now.tag, table_id, ExtentLayer(self.added(key), stored.first())).top(EVERYTHING)
+
+    def now(self, prefix: bytes) -> FrozenScope:
+        return FrozenScope(self.engine, prefix, tenant_tag(prefix))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._writer:
+            if kind is None and self._changes:
+                self._finish()
+        if kind is None:
+            self.engine.upkeep.after_publish()
+
+    def _finish(self) -> None:
+        self.engine.require_open()
+        started = self.engine.control.committed
+        quotas = self._quotas()
+        # A quota is held against all of a tenant's tables, so all of them must stand still.
+        with fenced(self.engine, self._fenced | {prefix: (prefix,) for prefix in quotas}), ExitStack() as refunds:
+            for step in self._steps:
+                step()
+            for prefix, quota in quotas.items():
+                if self.engine.warden is not None:
+                    puts = {key: self.added(key).rows for key in self._tenants[prefix]}
+                    refunds.callback(self.engine.warden.admit_write(prefix, quota, puts, partial(self._sizes, prefix)))
+            self._writer.sync_ranges()
+            self.engine.require_open()
+            self._publish(lambda: self.engine.control.last_drop <= started or self._quotas() == quotas)
+            refunds.pop_all()
+
+    def _quotas(self) -> dict[bytes, Mapping[str, Any]]:
+        return {prefix: quota for prefix in self._tenants if (quota := self.now(prefix).rules().quota) is not None}
+
+    def _sizes(self, prefix: bytes) -> tuple[Sizes, Sizes]:
+        now = self.now(prefix)
+        identities = {key: now.identity(key) for key in now.table_keys()}
+        identities |= {key: loaded.identity for key, loaded in self._tenants[prefix].items()}
+        after = ((key, self.outcome(now, key, identity.id)) for key, identity in identities.items() if identity)
+        return now.usage(), usage_of(after)
+
+    def _publish(self, same_quotas: Callable[[], bool]) -> None:
+        """A segment lies below the logs, so it is the newest only if they hold nothing of its tables."""
+        engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}
+        with engine.publisher.locked():
             if _in_logs(engine, tables):
-                # Only what came in during the flush above, so writers are not held for long.
-                engine.writer.rotate()
+                with engine.journal:
+                    engine.writer.rotate()
                 flush_logs_before(engine.publisher, engine.control.committed >> 32)
-            generation = engine.catalog.load()
-            for table in tables:
-                row = generation.listed_row(table._key)
-                if row is None or row.identity != table._identity:
-                    raise dropped(table)
-            engine.writer.append(load_marker(table._identity.id for table in tables))
-            engine.control.dirty = True
-            engine.publisher.publish(writer)
-            engine.control.commit_tail()
-            engine.control.dirty = False
-        engine.publisher.sweep()
+            with engine.journal:
+                engine.writer.sync()
+                if _in_logs(engine, tables):
+                    # Only what came in during the flush above, so writers are not held for long.
+                    engine.writer.rotate()
+                    flush_logs_before(engine.publisher, engine.control.committed >> 32)
+                _require_as_they_were(engine.catalog.load(), tables)
+                if not same_quotas():
+                    raise ConflictError("a quota was changed as this load was ending, so nothing was loaded")
+                created = [key for key, table in tables.items() if table.creates]
+                engine.writer.append(load_marker((table.identity.id for table in tables.values()), created))
+                engine.control.dirty = True
+                engine.publisher.publish(self._writer)
+                engine.control.commit_tail()
+                engine.control.dirty = False
+            engine.publisher.sweep()
 
 
-def _in_logs(engine: Engine, tables: list[Table]) -> bool:
+def _require_as_they_were(generation: Generation, tables: dict[bytes, Loaded]) -> None:
+    for key, table in tables.items():
+        row = generation.listed_row(key)
+        if table.creates and row is not None:
+            raise InvalidInputError(f"{describe(key)} exists already")
+        if not table.creates and (row is None or row.identity != table.identity):
+            raise dropped(key)
+
+
+def _in_logs(engine: Engine, tables: dict[bytes, Loaded]) -> bool:
     logs = engine.follower.now()[0].logs
-    for table in tables:
-        tag = tenant_tag(prefix_of(table._key))
+    for key, table in tables.items():
+        tag = tenant_tag(prefix_of(key))
         for log in logs:
-            if log.has_rows(tag, table._identity.id) or log.listed(tag, table._key, EVERYTHING) is not None:
+            if log.has_rows(tag, table.identity.id) or log.listed(tag, key, EVERYTHING) is not None:
                 return True
     return False

@@ -93,22 +93,28 @@ cdef class LogIndex:
             self.list_changes(directory, offset, changes)
         return changes
 
+    def quiet_since(self, u64 tag, u64 offset):
+        """Whether the tenant has no frame from `offset` on, as far as the log has been followed."""
+        cdef Memtable* directory = self.existing(tag, DIRECTORY)
+        return directory == NULL or directory.last_frame < offset
+
     def has_rows(self, u64 tag, u64 table):
         cdef Memtable* memtable
         self.memtable(tag, table, &memtable)
         return memtable != NULL
 
-    def bytes_put(self, u64 tag, u64 table):
-        """The keys and values of all its puts, overwritten ones included."""
+    def puts(self, u64 tag, u64 table):
+        """How many there are, and the bytes of their keys and values; overwritten ones included."""
         cdef Memtable* memtable
         cdef const u8* operation
-        cdef size_t size = 0, entry
+        cdef size_t count = 0, size = 0, entry
         self.memtable(tag, table, &memtable)
         for entry in range(memtable.count if memtable else 0):
             operation = memtable.entries[entry].operation
             if kind_of(operation) == PUT:
+                count += 1
                 size += key_of(operation).size + value_of(operation).size
-        return size
+        return count, size
 
     def tables(self):
         """(tag, table id, table key) of each memtable so far."""
@@ -165,10 +171,13 @@ cdef class LogIndex:
 
     cdef int walk(self, u64 end) except -1 nogil:
         cdef const Frame* frame
+        cdef Memtable* directory
         while self.end < end:
             frame = self.log.committed_at(self.end, end)
             if frame.tag != LOAD_TAG:
-                store32(extend(&self.obtain(frame.tag, DIRECTORY).pending, 4), self.end)
+                directory = self.obtain(frame.tag, DIRECTORY)
+                store32(extend(&directory.pending, 4), self.end)
+                directory.last_frame = self.end
             self.end += frame_size(frame)
         return 0
 

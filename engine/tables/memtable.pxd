@@ -22,6 +22,7 @@ ctypedef struct Memtable:
     Buffer range_deletes  # Their entries' numbers.
     Buffer pending  # In a tenant's directory: offsets of the frames not yet applied to its memtables.
     u32 applied
+    u32 last_frame
     # Kept by order.pyx.
     u32 ordered
     Buffer leaves

@@ -2,44 +2,71 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
 
 from keyrange.errors import ConflictError, InvalidInputError
+from keyrange.keyfile.locks import wait_for_holder
 from keyrange.meta.rows import Identity
-from keyrange.tables.batch import Batch, directory_batch, empty_batch
-from keyrange.tables.engine import Engine
+from keyrange.tables.batch import Batch, directory_batch, empty_batch, rows_batch
+from keyrange.tables.counters import added, own_stripe
+from keyrange.tables.engine import Engine, Home
 from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.logfiles import EVERYTHING
 from keyrange.tables.logindex import LogIndex
 from keyrange.tables.readset import ReadSet
+from keyrange.tables.rules import NO_RULES, RULES, Rules, Sizes, usage_of
 from keyrange.tables.scan import Scan
-from keyrange.tables.scope import dropped
-from keyrange.tables.table import Pairs, Result, Table
-from keyrange.tables.view import apply_changes, apply_listing
+from keyrange.tables.scope import dropped, new_identity
+from keyrange.tables.stack import MemtableLayer, Stack
+from keyrange.tables.table import Result, Table
+from keyrange.tables.view import apply_changes, apply_listing, tenant_tag
 
 DIRECTORY = 0
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.0001, 0.05
+# A name may start with 0xFF once, but never twice.
+PAST_NAMES = b"\xff\xff"
 
-Reads = list[tuple[bytes, bytes | None] | Scan]
+Bounds = dict[int, list[tuple[bytes, bytes | None]]]
+Rows = Sequence[tuple[bytes, bytes | None]]
+
+
+def _conflict() -> ConflictError:
+    return ConflictError("something this transaction read has changed, so none of it was applied")
 
 
 class TransactionScope(FrozenScope):
     kind = "transaction"
 
-    def __init__(self, engine: Engine, prefix: bytes) -> None:
+    def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None:
         engine.require_writable()
-        super().__init__(engine, prefix)
-        self._frame = empty_batch(self.tag)
+        super().__init__(engine, prefix, tag)
+        self._home = home
+        self._frame = empty_batch(tag)
         self._writes = LogIndex()
-        self._reads: dict[int, Reads] = {DIRECTORY: []}
+        self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY: []}
+        self._counts: dict[tuple[bytes, int, bytes], tuple[int, int]] = {}
+        self._creates = False
+        self.own_fence: str | None = None
 
     @property
     def can_create(self) -> bool:
         return True
 
+    def atomic(self, function: Callable[["TransactionScope"], Result]) -> Result:
+        return function(self)
+
     def identity(self, key: bytes) -> Identity | None:
+        stored = self.view.identity(key, self.tag, self.offset)
         self._reads[DIRECTORY].append((key, key + b"\0"))
-        return apply_listing(super().identity(key), self._writes.listed(self.tag, key, EVERYTHING))
+        return apply_listing(stored, self._writes.listed(self.tag, key, EVERYTHING))
+
+    def layer(self, key: bytes, table_id: int) -> MemtableLayer:
+        stored = self.view.stack(key, self.tag, table_id).top(self.offset)
+        return self._over(stored, table_id) if self._frame.count else stored
+
+    def note_read(self, table_id: int, start: bytes, stop: bytes | None) -> None:
+        self._reads.setdefault(table_id, []).append((start, stop))
 
     def open(self, key: bytes, identity: Identity) -> Table:
         table = super().open(key, identity)
@@ -48,6 +75,7 @@ class TransactionScope(FrozenScope):
 
     def create(self, key: bytes, identity: Identity) -> Table:
         self._add(directory_batch(self.tag, [(key, identity.encode())]))
+        self._creates = True
         return self._tables.setdefault(key, self.open(key, identity))
 
     def drop(self, keys: list[bytes]) -> None:
@@ -56,16 +84,33 @@ class TransactionScope(FrozenScope):
             if (table := self._tables.pop(key, None)) is not None:
                 table._unbind()
 
+    def write(self, changes: Iterable[tuple[bytes, int, Rows]]) -> None:
+        """Encoded rows of tables that have no handles, by table key and id; all of them or none."""
+        self._add(rows_batch(self.tag, changes))
+
+    def count(self, key: bytes, table_id: int, name: bytes, first: int, second: int) -> None:
+        """Adds to a counter at the commit, without reading it, so that it is no cause of conflicts."""
+        before = self._counts.get((key, table_id, name), (0, 0))
+        self._counts[key, table_id, name] = before[0] + first, before[1] + second
+
+    def counted(self, key: bytes, table_id: int, name: bytes) -> tuple[int, int]:
+        stored, own = super().counted(key, table_id, name), self._counts.get((key, table_id, name), (0, 0))
+        return stored[0] + own[0], stored[1] + own[1]
+
+    def set_rules(self, rules: Rules) -> None:
+        self.drop([self.prefix + RULES])
+        if rules != NO_RULES:
+            self.create(self.prefix + RULES, new_identity(None, None)).put(b"", rules.encode())
+
     def table_keys(self) -> set[bytes]:
         keys = super().table_keys()
-        # A name may start with 0xFF once, but never twice.
-        self._reads[DIRECTORY].append((self.prefix, self.prefix + b"\xff\xff"))
+        self._reads[DIRECTORY].append((self.prefix, self.prefix + PAST_NAMES))
         apply_changes(keys, self._writes.directory_changes(self.tag, EVERYTHING), self.prefix)
         return keys
 
     def bind(self, table: Table) -> None:
         if self._view is not None and self._tables.get(table._key) is not table:
-            raise dropped(table)
+            raise dropped(table._key)
         super().bind(table)
 
     def commit(self, table: Table, batch: Batch) -> None:
@@ -73,22 +118,26 @@ class TransactionScope(FrozenScope):
             self._add(batch)
             table._overlay(self._writes)
 
-    def load(self, table: Table, pairs: Pairs) -> None:
+    def for_loading(self) -> NoReturn:
         raise InvalidInputError("load() cannot be part of a transaction; use put_many()")
 
     def finish(self) -> None:
         """Commits, or raises ConflictError."""
-        view = self.view
         bounds = {
             table: [read.covered() if isinstance(read, Scan) else read for read in reads]
             for table, reads in self._reads.items()
         }
-        reads = ReadSet(self.tag, self.position, bounds)
-        # The first check leaves only the newest frames to look at under the lock.
-        if not self.engine.unchanged(reads, view) or (
-            self._frame.count and not self.engine.commit(self._frame, reads, view)
-        ):
-            raise ConflictError("something this transaction read has changed, so none of it was applied")
+        if not self._frame.count:
+            if not self.engine.unchanged(ReadSet(self.tag, self.position, bounds), self.view):
+                raise _conflict()
+        elif self._creates:
+            # A tenant without tables has nothing that its move could conflict with.
+            with self._home.stay(self.prefix):
+                if self._home.engine_for(self.prefix) is not self.engine:
+                    raise _conflict()
+                self._commit(bounds)
+        else:
+            self._commit(bounds)
 
     def end(self) -> None:
         super().end()
@@ -99,15 +148,74 @@ class TransactionScope(FrozenScope):
         self._frame.extend(batch)
         self._writes.add(batch)
 
+    def _over(self, stored: MemtableLayer, table_id: int) -> MemtableLayer:
+        return Stack(self._writes, self.tag, table_id, stored.first()).top(EVERYTHING)
+
+    def _commit(self, bounds: Bounds) -> None:
+        """Rules and counters are read as they are now. If they change before the append, only this is done again."""
+        view, mark = self.view, self._frame.mark()
+        earlier: ReadSet | None = None
+        while True:
+            now = FrozenScope(self.engine, self.prefix, self.tag)
+            if now.position != self.position:
+                # This also leaves only the newest frames to look at under the lock.
+                earlier = earlier or ReadSet(self.tag, self.position, bounds)
+                if not self.engine.unchanged(earlier, view):
+                    raise _conflict()
+                view = now.view
+            rules = now.rules()
+            fence = None if rules.fence == self.own_fence else rules.fence
+            if fence is not None and any(key.startswith(rules.fenced) for key in self._touched()):
+                wait_at_fence(self.engine, self.prefix, fence)
+                continue
+            late: Bounds = {DIRECTORY: [(self.prefix + RULES, self.prefix + RULES + b"\0")]}
+            self._frame.rewind(mark)
+            self._add_counts(now, late)
+            refund = self._admit(now, rules, late)
+            reads = bounds | {table: more + bounds.get(table, []) for table, more in late.items()}
+            if self.engine.commit(self._frame, ReadSet(self.tag, now.position, reads), now.view):
+                return
+            refund()
+
+    def _touched(self) -> list[bytes]:
+        written = [key for _, _, key in self._writes.tables() if key]
+        return written + list(self._writes.directory_changes(self.tag, EVERYTHING))
+
+    def _add_counts(self, now: FrozenScope, late: Bounds) -> None:
+        for (key, table_id, name), (first, second) in self._counts.items():
+            stripe = own_stripe(name)
+            late.setdefault(table_id, []).append((stripe, stripe + b"\0"))
+            total = added(now.layer(key, table_id).get(stripe), first, second)
+            self._frame.extend(rows_batch(self.tag, [(key, table_id, [(stripe, total)])]))
+
+    def _admit(self, now: FrozenScope, rules: Rules, late: Bounds) -> Callable[[], None]:
+        if rules.quota is None or self.engine.warden is None:
+            return lambda: None
+
+        def sizes() -> tuple[Sizes, Sizes]:
+            late[DIRECTORY].append((self.prefix, self.prefix + PAST_NAMES))
+            before, after = [], []
+            for key in now.table_keys() | set(self._writes.directory_changes(self.tag, EVERYTHING)):
+                if (old := now.identity(key)) is not None:
+                    late[old.id] = [(b"", None)]
+                    before.append((key, now.layer(key, old.id)))
+                if (new := apply_listing(old, self._writes.listed(self.tag, key, EVERYTHING))) is not None:
+                    after.append((key, self._over(now.layer(key, new.id), new.id)))
+            # In this order, since a table's count is found from that of the layers below.
+            return usage_of(before), usage_of(after)
+
+        puts = {key: self._writes.puts(tag, table)[0] for tag, table, key in self._writes.tables() if key}
+        return self.engine.warden.admit_write(self.prefix, rules.quota, puts, sizes)
+
 
 def transact(
-    engine: Engine, prefix: bytes, function: Callable[[TransactionScope], Result], attempts: int | None = None
+    begin: Callable[[], TransactionScope], function: Callable[[TransactionScope], Result], attempts: int | None = None
 ) -> Result:
     """Runs `function` until it commits, at most `attempts` times."""
     attempt = 0
     while True:
         attempt += 1
-        scope = TransactionScope(engine, prefix)
+        scope = begin()
         try:
             result = function(scope)
             scope.finish()
@@ -120,3 +228,22 @@ def transact(
         # From the kernel, because forked workers would draw the same pseudo-random waits.
         jitter = os.urandom(1)[0] / 255
         time.sleep(jitter * min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** min(attempt, 20)))
+
+
+def transact_in(engine: Engine, prefix: bytes, function: Callable[[TransactionScope], Result]) -> Result:
+    """In this one store, wherever the tenant belongs."""
+    return transact(lambda: TransactionScope(engine, prefix, tenant_tag(prefix), engine), function)
+
+
+def take_down_fence(engine: Engine, prefix: bytes, name: str) -> None:
+    def take_down(scope: TransactionScope) -> None:
+        scope.own_fence = name
+        if (rules := scope.rules()).fence == name:
+            scope.set_rules(rules._replace(fence=None, fenced=()))
+
+    transact_in(engine, prefix, take_down)
+
+
+def wait_at_fence(engine: Engine, prefix: bytes, name: str) -> None:
+    wait_for_holder(os.path.join(engine.folder, os.path.basename(name)))
+    take_down_fence(engine, prefix, name)

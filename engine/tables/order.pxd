@@ -12,3 +12,6 @@ cdef class MemtableCursor(Cursor):
     cdef size_t place
 
     cdef int settle(self) except -1 nogil
+
+
+cdef ssize_t keys_between(Memtable* memtable, u32 bound, Slice start, Slice stop) except -1

@@ -120,6 +120,27 @@ cdef int bring_up_to_date(Memtable* memtable) except -1 nogil:
     return 0
 
 
+cdef ssize_t keys_between(Memtable* memtable, u32 bound, Slice start, Slice stop) except -1:
+    """An estimate, which counts deleted keys and those newer than `bound` too."""
+    cdef size_t first_leaf = 0, last_leaf = 0, index
+    if bound == 0 or memtable.keys == 0 or (start.size == 0 and stop.data == NULL):
+        return memtable.keys if bound else 0
+    if memtable.ordered < bound:
+        bring_up_to_date(memtable)
+    if leaf_count(memtable) == 0:
+        return 0
+    cdef ssize_t count = -<ssize_t>locate(memtable, start, &first_leaf)
+    if stop.data == NULL:
+        last_leaf = leaf_count(memtable)
+    else:
+        count += locate(memtable, stop, &last_leaf)
+    if last_leaf > first_leaf + 4:
+        return count + (last_leaf - first_leaf) * LEAF_FILL
+    for index in range(first_leaf, last_leaf):
+        count += leaves_of(memtable)[index].count
+    return max(count, 0)
+
+
 @cython.final
 cdef class MemtableCursor(Cursor):
     """Sees the entries below `bound`. Over a memtable that others use, it must be moved with the GIL."""

@@ -3,14 +3,10 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport Slice, extend, slice_of, u8, u32
-from keyrange.keyfile.intervals cimport Intervals
+from keyrange.keyfile.bytes cimport Slice, extend, u8, u32
+from keyrange.keyfile.intervals cimport Intervals, intervals_of
 from keyrange.tables.frame cimport (DELETE_RANGE, LOAD_TAG, Frame, Section, frame_size, key_of, kind_of,
                                     payload_of, position_of, stop_of, take_operation, take_section)
-
-from operator import itemgetter
-
-by_start = itemgetter(0)
 
 ctypedef struct TableReads:
     u64 table
@@ -38,10 +34,7 @@ cdef class ReadSet:
         cdef Intervals intervals
         self.tag, self.since, self.intervals = tag, since, []
         for table, bounds in reads.items():
-            ordered = sorted(bounds, key=by_start)
-            intervals = Intervals(ordered)
-            for start, stop in ordered:
-                intervals.add(slice_of(start), slice_of(stop), 0)
+            intervals = intervals_of(bounds)
             if intervals.count:
                 self.intervals.append(intervals)
                 (<TableReads*>extend(&self.tables, sizeof(TableReads)))[0] = TableReads(table, <void*>intervals)

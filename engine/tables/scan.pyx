@@ -6,7 +6,6 @@ from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from cpython.version cimport PY_VERSION_HEX
 
 from keyrange.keyfile.bytes cimport before, bytes_of, compare, slice_of, u8, u32
-from keyrange.keyfile.merge cimport merge
 from keyrange.tables.codec cimport RAW, decode_key, decode_value
 from keyrange.tables.frame cimport PUT, key_of, kind_of
 from keyrange.tables.layer cimport Layer
@@ -27,6 +26,11 @@ cdef Scan open_scan(MemtableLayer top, bytes start, bytes stop, bint reverse, Py
     scan.end = slice_of((start or None) if reverse else stop)
     scan.parts = PAIRS
     return scan
+
+
+def scan_rows(MemtableLayer top not None, bytes start=b"", bytes stop=None):
+    """The encoded (key, value) of each live row."""
+    return open_scan(top, start or b"", stop, False, -1)
 
 
 cdef bytes past_dead_span(MemtableLayer top, bytes origin, bint reverse):
@@ -124,11 +128,7 @@ cdef class Scan:
         cdef bytes origin = self.stop if self.reverse else self.start
         cdef bytes target = origin, edge
         cdef size_t skipped = 0
-        sources = []
-        while layer is not None:
-            sources.append(layer.cursor(self.reverse))
-            layer = layer.below
-        cdef Cursor cursor = merge(sources, self.reverse)
+        cdef Cursor cursor = Cursor() if layer is None else layer.merged(self.reverse)
         if top.stack.dead_spans is not None:
             target = past_dead_span(top, origin, self.reverse)
         if self.top is None:

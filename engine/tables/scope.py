@@ -2,13 +2,18 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.meta.names import describe, is_hidden, split_key
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
-from keyrange.tables.engine import Engine
-from keyrange.tables.table import Table
-from keyrange.tables.view import tenant_tag
+from keyrange.tables.table import Result, Table
+
+if TYPE_CHECKING:
+    from keyrange.tables.frozen import FrozenScope
+    from keyrange.tables.live import LiveScope
+    from keyrange.tables.optimistic import TransactionScope
 
 
 def option_index(value: str | None, choices: tuple[str, ...], name: str) -> int | None:
@@ -31,13 +36,13 @@ def no_such_table(key: bytes) -> NotFoundError:
     return NotFoundError(f"tenant {tenant!r} has no table {table!r}")
 
 
-def dropped(table: Table) -> NotFoundError:
-    return NotFoundError(f"{describe(table._key)} has been dropped; this handle stays dead")
+def dropped(key: bytes) -> NotFoundError:
+    return NotFoundError(f"{describe(key)} has been dropped; this handle stays dead")
 
 
 class Scope(ABC):
-    def __init__(self, engine: Engine, prefix: bytes) -> None:
-        self.engine, self.prefix, self.tag = engine, prefix, tenant_tag(prefix)
+    prefix: bytes
+    tag: int
 
     def table(self, name: bytes, keys: str | None, values: str | None, create: bool) -> Table:
         key = self.prefix + name
@@ -52,8 +57,28 @@ class Scope(ABC):
                 raise InvalidInputError(f"{describe(key)} has {option}={stored!r}, not {asked!r}")
         return table
 
+    def drop_table(self, name: bytes) -> None:
+        def drop(scope: "TransactionScope") -> None:
+            if scope.identity(self.prefix + name) is None:
+                raise no_such_table(self.prefix + name)
+            scope.drop([self.prefix + name])
+
+        self.atomic(drop)
+
     def table_names(self) -> list[str]:
         return sorted(split_key(key)[1] for key in self.table_keys() if not is_hidden(key))
+
+    @abstractmethod
+    def frozen(self) -> "FrozenScope":
+        """What a read that starts now sees."""
+
+    @abstractmethod
+    def atomic(self, function: Callable[["TransactionScope"], Result]) -> Result:
+        """Runs a write of several steps: in a transaction of its own, unless this is one."""
+
+    @abstractmethod
+    def for_loading(self) -> "LiveScope":
+        """Raises unless a load is allowed here."""
 
     @property
     @abstractmethod

@@ -1,4 +1,4 @@
-from keyrange.keyfile.bytes cimport u32, u64
+from keyrange.keyfile.bytes cimport Slice, u32, u64
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.reader cimport Totals
 from keyrange.tables.layer cimport Layer, Probe
@@ -15,6 +15,7 @@ cdef class Stack:
     cdef size_t masks_used
     cdef Totals totals
     cdef u32 totals_bound
+    cdef dict measured
     cdef dict dead_spans
 
     cpdef MemtableLayer top(self, u64 offset)
@@ -28,4 +29,4 @@ cdef class MemtableLayer(Layer):
 
     cpdef Layer first(self)
     cdef int resolve(self, u32 entry, Probe* probe) noexcept nogil
-    cdef int tally(self, u32 first, Totals* totals) except -1
+    cdef int tally(self, u32 first, Slice start, Slice stop, Totals* totals) except -1

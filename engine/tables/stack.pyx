@@ -2,14 +2,18 @@
 
 cimport cython
 
-from keyrange.keyfile.bytes cimport load32, slice_of, span, u8
+from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, load32, slice_of, span, u8
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE
+from keyrange.tables.detached cimport detach
 from keyrange.tables.frame cimport PUT, key_of, kind_of, stop_of, value_of
-from keyrange.tables.layer cimport lookup
+from keyrange.tables.layer cimport DEAR_COUNT, KEPT_COUNTS, lookup
 from keyrange.tables.memtable cimport NONE, find, prefetch_slot
-from keyrange.tables.order cimport MemtableCursor
+from keyrange.tables.order cimport MemtableCursor, keys_between
+
+cdef enum:
+    TALLIES_PER_LOOKUP = 16
 
 
 cdef inline u32 range_delete(const Memtable* memtable, size_t index) noexcept:
@@ -91,28 +95,59 @@ cdef class MemtableLayer(Layer):
         cursor.reverse, cursor.masks = reverse, self.masks
         return cursor
 
+    cdef Cursor detached(self):
+        return detach(self.cursor(False))
+
+    cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
+        return keys_between(self.memtable, self.bound, start, stop)
+
+    cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
+        """A dear count, such as that of a common word, is brought up to date from the entries since the last."""
+        cdef Stack stack = self.stack
+        cdef Totals counted = Totals(0, 0)
+        cdef u32 known = 0
+        if self.bound == 0:
+            return self.measure_below(start, stop, totals)
+        cdef size_t own = self.own_rows(start, stop)
+        if own <= DEAR_COUNT or self.masks is not None:
+            return Layer.measure(self, start, stop, totals)
+        bounds = bytes_of(start), bound_of(stop)
+        if stack.measured is None or len(stack.measured) >= KEPT_COUNTS:
+            stack.measured = {}
+        known, counted.rows, counted.bytes = stack.measured.get(bounds, (0, 0, 0))
+        if 0 < known <= self.bound and self.bound - known < TALLIES_PER_LOOKUP * own:
+            self.tally(known, start, stop, &counted)
+        else:
+            counted = Totals(0, 0)
+            Layer.measure(self, start, stop, &counted)
+        if self.bound > known:
+            stack.measured[bounds] = self.bound, counted.rows, counted.bytes
+        totals.rows += counted.rows
+        totals.bytes += counted.bytes
+        return 0
+
     cdef int total(self, Totals* totals) except -1:
         cdef Stack stack = self.stack
         cdef u32 known = stack.totals_bound
         cdef Totals counted = stack.totals
         cdef size_t range_deletes = range_deletes_below(self.memtable, self.bound) if self.bound else 0
         if 0 < known <= self.bound and range_deletes_below(self.memtable, known) == range_deletes:
-            self.tally(known, &counted)
+            self.tally(known, slice_of(b""), span(NULL, 0), &counted)
         else:
             counted = Totals(0, 0)
             if range_deletes:
                 self.measure(slice_of(b""), span(NULL, 0), &counted)
             else:
                 self.measure_below(slice_of(b""), span(NULL, 0), &counted)
-                self.tally(0, &counted)
+                self.tally(0, slice_of(b""), span(NULL, 0), &counted)
         if self.bound > stack.totals_bound:
             stack.totals, stack.totals_bound = counted, self.bound
         totals.rows += counted.rows
         totals.bytes += counted.bytes
         return 0
 
-    cdef int tally(self, u32 first, Totals* totals) except -1:
-        """Adds the effect of the entries from `first` on, none of which is a range delete."""
+    cdef int tally(self, u32 first, Slice start, Slice stop, Totals* totals) except -1:
+        """Adds the effect within the bounds of the entries from `first` on, none of which is a range delete."""
         cdef const u8* operation
         cdef Probe older
         cdef int outcome
@@ -120,6 +155,8 @@ cdef class MemtableLayer(Layer):
         for entry in range(first, self.bound):
             operation = self.memtable.entries[entry].operation
             older.key, older.hash = key_of(operation), 0
+            if compare(older.key, start) < 0 or not before(older.key, stop):
+                continue
             outcome = self.resolve(self.memtable.entries[entry].previous, &older)
             if outcome == ABSENT:
                 outcome = lookup(<void*>self.below, &older)

@@ -1,13 +1,18 @@
 """Table: a sorted mapping. Its fast methods are in handle.pyx."""
 
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from keyrange.keyfile import Extent
 from keyrange.meta.names import describe
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
 from keyrange.tables.batch import Batch
 from keyrange.tables.handle import Handle
+from keyrange.tables.journal import Journal
+
+if TYPE_CHECKING:
+    from keyrange.tables.live import LiveScope
+    from keyrange.tables.loading import Load
 
 Result = TypeVar("Result")
 Pairs = Iterable[tuple[Any, Any]] | Mapping[Any, Any]
@@ -20,9 +25,10 @@ class TableScope(Protocol):
     """What a handle needs of the tenant, snapshot or transaction that it came from."""
 
     def bind(self, table: "Table") -> None: ...
+    def vouch(self, table: "Table") -> tuple[Journal | None, int, int]: ...
     def commit(self, table: "Table", batch: Batch) -> None: ...
     def atomically(self, table: "Table", function: Callable[["Table"], Result]) -> Result: ...
-    def load(self, table: "Table", pairs: Pairs) -> None: ...
+    def for_loading(self) -> "LiveScope": ...
     def extents(self, table: "Table") -> list[Extent]: ...
 
 
@@ -54,7 +60,11 @@ class Table(Handle, MutableMapping[Any, Any]):
 
     def load(self, pairs: Pairs) -> None:
         """Writes any number of pairs straight to a segment: any order, last wins, all or nothing."""
-        self._scope.load(self, pairs)
+        with self._scope.for_loading().loading() as load:
+            self._add_to(load, pairs)
+
+    def _add_to(self, load: "Load", pairs: Pairs) -> None:
+        self._scope.for_loading().add_to(load, self, pairs)
 
     def extents(self) -> list[Extent]:
         """Where Table.meta says this table is, newest first. Writes still in the log are in none."""

@@ -1,5 +1,7 @@
 """Flushing and merging: in the background, on demand, and by writers that have run too far ahead."""
 
+from collections.abc import Callable
+
 from keyrange.compaction.compactor import Compactor, Progress, merge_due
 from keyrange.compaction.policy import STALL_FILES
 from keyrange.meta.publisher import Publisher
@@ -48,6 +50,8 @@ class Upkeep:
         self._compactor = Compactor(publisher)
         self._flusher = Worker("flush", self.failures.add)
         self._merger = Worker("compaction", self.failures.add)
+        self._others: dict[bytes, Worker] = {}
+        self.stopped = False
 
     def resume(self) -> None:
         """Takes up what earlier processes left undone."""
@@ -98,14 +102,20 @@ class Upkeep:
         if self._auto_compact and len(self._publisher.catalog.manifest().files) > STALL_FILES:
             self._compactor.merge_what_is_due(wait=True)
 
+    def in_background(self, name: str, subject: bytes, work: Callable[[], None]) -> None:
+        """For work of the layers above. It should end soon after `stopped` is set."""
+        if not self.stopped:
+            self._others.setdefault(subject, Worker(name, self.failures.add)).wake(work)
+
     def wait(self) -> None:
-        self._flusher.wait()
-        self._merger.wait()
+        for worker in *self._others.values(), self._flusher, self._merger:
+            worker.wait()
 
     def stop(self) -> None:
+        self.stopped = True
         self._compactor.cancel()
-        self._flusher.stop()
-        self._merger.stop()
+        for worker in *self._others.values(), self._flusher, self._merger:
+            worker.stop()
 
     def _sealed_logs(self) -> int:
         return (self._control.committed >> 32) - self._publisher.catalog.manifest().first_log

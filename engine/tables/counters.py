@@ -1,0 +1,29 @@
+"""Pairs of numbers that many writers add to. Each is spread over a few rows, so that writers seldom meet."""
+
+import os
+import struct
+import threading
+
+from keyrange.tables.scan import scan_rows
+from keyrange.tables.stack import MemtableLayer
+
+PAIR = struct.Struct("<qq")
+STRIPES = 13
+PAST_STRIPES = bytes([STRIPES])
+
+
+def own_stripe(name: bytes) -> bytes:
+    return name + bytes([(os.getpid() + threading.get_ident()) % STRIPES])
+
+
+def added(stored: bytes | None, first: int, second: int) -> bytes:
+    old = PAIR.unpack(stored) if stored else (0, 0)
+    return PAIR.pack(old[0] + first, old[1] + second)
+
+
+def sum_stripes(table: MemtableLayer, name: bytes) -> tuple[int, int]:
+    first = second = 0
+    for _, stored in scan_rows(table, name, name + PAST_STRIPES):
+        pair = PAIR.unpack(stored)
+        first, second = first + pair[0], second + pair[1]
+    return first, second

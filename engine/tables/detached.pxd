@@ -1,0 +1,3 @@
+from keyrange.keyfile.cursor cimport Cursor
+
+cdef Cursor detach(Cursor source)
