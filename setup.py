@@ -35,7 +35,8 @@ kernels = [
     Extension(
         f"{name}.{source.stem}",
         [str(source)],
-        extra_compile_args=["-O2", "-g0", "-Wno-sign-compare", "-Wno-unused-function"],
+        # Fused arithmetic would let scores differ between processors.
+        extra_compile_args=["-O2", "-g0", "-ffp-contract=off", "-Wno-sign-compare", "-Wno-unused-function"],
     )
     for name, folder in packages().items()
     for source in sorted(folder.glob("*.pyx"))

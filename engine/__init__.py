@@ -1,5 +1,8 @@
 """An embedded multi-tenant storage engine: each tenant's table is one sorted byte range of a keyfile."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from keyrange.errors import (
     ClosedError,
     ConflictError,
@@ -23,14 +26,54 @@ from keyrange.store import Store, open
 from keyrange.tables.table import Table
 from keyrange.tenant import Snapshot, Tenant, Transaction, Usage
 
+if TYPE_CHECKING:
+    from keyrange.collections.front import Collection
+    from keyrange.geo.box import Box
+    from keyrange.geo.point import Point
+    from keyrange.records.columns import Column
+    from keyrange.search.hit import Hit
+    from keyrange.search.page import Page
+    from keyrange.search.parsing import ParsedQuery, parse_query
+
+# Imported on first use, so that a program with only tables starts sooner.
+_LATER = {
+    "Box": "geo.box",
+    "Collection": "collections.front",
+    "Column": "records.columns",
+    "Hit": "search.hit",
+    "Page": "search.page",
+    "ParsedQuery": "search.parsing",
+    "Point": "geo.point",
+    "parse_query": "search.parsing",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LATER:
+            raise AttributeError(f"module 'keyrange' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"keyrange.{_LATER[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
 __all__ = [
+    "Box",
     "ClosedError",
+    "Collection",
+    "Column",
     "ConflictError",
     "CorruptionError",
     "Error",
     "Extent",
+    "Hit",
     "InvalidInputError",
     "NotFoundError",
+    "Page",
+    "ParsedQuery",
+    "Point",
     "Problem",
     "QuotaExceededError",
     "RateLimitedError",
@@ -49,5 +92,6 @@ __all__ = [
     "Usage",
     "VerifyReport",
     "open",
+    "parse_query",
     "repair",
 ]

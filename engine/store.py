@@ -1,8 +1,8 @@
 """Store, and `open`."""
 
 import os
-from collections.abc import Iterable, Iterator
-from typing import Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Self
 
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError, NotFoundError
@@ -14,11 +14,15 @@ from keyrange.maintenance.verify import VerifyReport, verify
 from keyrange.meta.names import prefix_of, tenant_prefix
 from keyrange.tables.engine import Engine
 from keyrange.tables.live import LiveScope
-from keyrange.tables.loading import load_tables
+from keyrange.tables.loading import Load
 from keyrange.tables.logfiles import split_position
+from keyrange.tables.scope import Scope
 from keyrange.tables.settings import LOG_SIZE, Settings
 from keyrange.tables.table import Pairs, Table
 from keyrange.tenant import Tenant
+
+if TYPE_CHECKING:
+    from keyrange.collections.front import Collection
 
 CACHED_TENANTS = 2048
 
@@ -78,18 +82,17 @@ class Store:
         if not self.tenant(name)._scope.drop_all():
             raise _no_such_tenant(name)
 
-    def load(self, loads: Iterable[tuple[Table, Pairs]]) -> None:
-        """`Table.load` for many tables of any tenants: one segment and one commit, all or nothing."""
-
-        def ours() -> Iterator[tuple[Table, Pairs]]:
-            for table, pairs in loads:
-                if not isinstance(table, Table):
-                    raise TypeError(f"load takes (Table, pairs), not {type(table).__name__}")
-                if not isinstance(table._scope, LiveScope) or table._scope.engine is not self._engine:
-                    raise InvalidInputError(f"{table!r} is from another store, a snapshot or a transaction")
-                yield table, pairs
-
-        load_tables(self._engine, ours())
+    def load(self, loads: Iterable[tuple["Table | Collection", Pairs]]) -> None:
+        """`load` for many tables and collections of any tenants: one segment and one commit, all or nothing."""
+        with Load(self._engine) as load:
+            for target, pairs in loads:
+                scope = getattr(target, "_scope", None)
+                if not isinstance(scope, Scope):
+                    raise TypeError(f"load takes (Table or Collection, pairs), not {type(target).__name__}")
+                if not isinstance(scope, LiveScope) or scope.home is not self._engine:
+                    raise InvalidInputError(f"{target!r} is from another store, a snapshot or a transaction")
+                scope.require_writable()
+                target._add_to(load, pairs)
 
     def flush(self) -> None:
         """Turns the log into a segment."""

@@ -1,21 +1,25 @@
 """Tenant, and the snapshots and transactions of one. None of them can name another tenant."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Self, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from keyrange.errors import InvalidInputError
-from keyrange.meta.names import encode_name, is_hidden
+from keyrange.meta.names import encode_name
 from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.live import LiveScope
-from keyrange.tables.optimistic import TransactionScope
+from keyrange.tables.optimistic import TransactionScope, transact
 from keyrange.tables.scope import Scope
 from keyrange.tables.table import Table
+
+if TYPE_CHECKING:
+    from keyrange.collections.front import Collection
+    from keyrange.records.columns import Column
 
 Result = TypeVar("Result")
 
 
 class Usage(NamedTuple):
-    """A tenant's live rows, and the bytes of their encoded keys and values."""
+    """A tenant's live rows and records, and the bytes of their encoded keys and values, indexes included."""
 
     records: int
     bytes: int
@@ -38,6 +42,40 @@ class TenantReader:
         """The names of the tables, sorted."""
         return self._scope.table_names()
 
+    def collection(self, name: str) -> "Collection":
+        # Collections are imported on first use, so that a program with only tables does not wait for them.
+        from keyrange.collections.directory import open_collection
+
+        return open_collection(self._scope, name)
+
+    def collections(self) -> list[str]:
+        """The names of the collections, sorted."""
+        from keyrange.collections.directory import collection_names
+
+        return collection_names(self._scope)
+
+    def create_collection(
+        self, name: str, columns: Iterable["Column"], exist_ok: bool = False, *, spread: bool = False
+    ) -> "Collection":
+        """Atomic. With `exist_ok`, an existing one must have the same columns. `spread` is for sharded stores."""
+        from keyrange.collections.directory import create_collection
+
+        return create_collection(self._scope, name, columns, exist_ok)
+
+    def drop_collection(self, name: str) -> None:
+        """One small write, whatever the collection holds."""
+        from keyrange.collections.directory import drop_collection
+
+        drop_collection(self._scope, name)
+
+    def drop_table(self, name: str) -> None:
+        """One small write, whatever the table holds. Compaction gives the space back."""
+        self._scope.drop_table(encode_name(name, "table"))
+
+    def usage(self) -> Usage:
+        """Exact. Costs a lookup for each row not yet compacted, the first time."""
+        return Usage(*self._scope.frozen().usage())
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 
@@ -49,16 +87,6 @@ class Snapshot(TenantReader):
 
     def __init__(self, scope: FrozenScope) -> None:
         self._scope = scope
-
-    def usage(self) -> Usage:
-        """Exact. Costs a lookup for each row not yet compacted, the first time."""
-        records = size = 0
-        for key in self._scope.table_keys():
-            if (table := self._scope.find(key)) is not None:
-                rows, table_size = table._measure(None, None, None)
-                records += 0 if is_hidden(key) else rows
-                size += table_size
-        return Usage(records, size)
 
     def __enter__(self) -> Self:
         return self
@@ -88,24 +116,15 @@ class Tenant(TenantReader):
     def __init__(self, scope: LiveScope) -> None:
         self._scope = scope
 
-    def drop_table(self, name: str) -> None:
-        """One small write, whatever the table holds. Compaction gives the space back."""
-        self._scope.drop_table(encode_name(name, "table"))
-
-    def usage(self) -> Usage:
-        """Exact. Costs a lookup for each row not yet compacted, the first time."""
-        with self.snapshot() as view:
-            return view.usage()
-
     def snapshot(self) -> Snapshot:
         """Use it in a `with` block. Nothing is copied."""
-        scope = FrozenScope(self._scope.engine, self._scope.prefix)
+        scope = self._scope.frozen()
         scope.engine.scopes.add(scope)
         return Snapshot(scope)
 
     def transaction(self) -> Transaction:
         """Use it in a `with` block, whose end raises ConflictError if something it read has changed."""
-        scope = TransactionScope(self._scope.engine, self._scope.prefix)
+        scope = self._scope.begin()
         scope.engine.scopes.add(scope)
         return Transaction(scope)
 
@@ -115,4 +134,4 @@ class Tenant(TenantReader):
             raise TypeError(f"attempts must be int, not {type(attempts).__name__}")
         if attempts < 1:
             raise InvalidInputError(f"attempts must be at least 1, not {attempts}")
-        return self._scope.transact(lambda scope: function(Transaction(scope)), attempts)
+        return transact(self._scope.begin, lambda scope: function(Transaction(scope)), attempts)

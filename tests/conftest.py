@@ -45,3 +45,14 @@ def store(folder):
 @pytest.fixture
 def table(store):
     return store.tenant("acme").table("events")
+
+
+@pytest.fixture(params=["plain"])
+def anywhere(request):
+    """Each kind of store in turn, for tests of what they all offer."""
+    return request.getfixturevalue({"plain": "store"}[request.param])
+
+
+@pytest.fixture
+def acme(anywhere):
+    return anywhere.tenant("acme")

@@ -1,0 +1,1 @@
+"""Collection as users see it, and its implementation on one store."""

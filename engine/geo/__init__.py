@@ -1,0 +1,1 @@
+"""Points, boxes and shapes on the Earth, and the geohash grid over it."""

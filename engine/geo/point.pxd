@@ -1,0 +1,7 @@
+cdef class Point:
+    cdef readonly double lat
+    cdef readonly double lon
+
+
+cdef Point new_point(double lat, double lon)
+cpdef double coordinate(object value, str name, double limit) except? -1000

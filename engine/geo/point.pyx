@@ -1,0 +1,89 @@
+"""Point. It is a kernel type because every hit makes one."""
+
+cimport cython
+
+from keyrange.geo.sphere cimport Degrees, Rectangle, code_of, cover, distance, interleave, rectangle_of
+from keyrange.keyfile.bytes cimport u64
+
+from keyrange.errors import InvalidInputError
+from keyrange.geo.china import bd09_to_gcj02, gcj02_to_wgs84
+
+ALPHABET = "0123456789bcdefghjkmnpqrstuvwxyz"
+
+
+cpdef double coordinate(object value, str name, double limit) except? -1000:
+    if type(value) is not float and (isinstance(value, bool) or not hasattr(value, "__float__")):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if value != value or not -limit <= value <= limit:
+        raise InvalidInputError(f"{name} must be from -{limit:.0f} to {limit:.0f} degrees, not {value}")
+    return value
+
+
+cdef Point new_point(double lat, double lon):
+    cdef Point point = Point.__new__(Point)
+    point.lat, point.lon = lat, lon
+    return point
+
+
+def restore_point(lat, lon):
+    return Point(lat=lat, lon=lon)
+
+
+def cell_name(u64 cell, int precision):
+    """The geohash string whose characters are these 5 * `precision` bits."""
+    return "".join([ALPHABET[cell >> 5 * place & 31] for place in range(precision - 1, -1, -1)])
+
+
+def covering_cells(double south, double west, double north, double east):
+    """One to four (geohash of the first corner, level)."""
+    cdef Rectangle[4] cells
+    cdef int level = 0, count = cover(rectangle_of(Degrees(south, west, north, east)), cells, &level)
+    return [(interleave(cells[index].left, cells[index].bottom), level) for index in range(count)]
+
+
+@cython.final
+@cython.freelist(32)
+cdef class Point:
+    """A place, in degrees of WGS 84."""
+
+    def __init__(self, *, lat, lon):
+        self.lat, self.lon = coordinate(lat, "lat", 90), coordinate(lon, "lon", 180)
+
+    @staticmethod
+    def from_gcj02(*, lat, lon):
+        """From the coordinates of Amap, Tencent and other maps of China."""
+        lat, lon = gcj02_to_wgs84(coordinate(lat, "lat", 90), coordinate(lon, "lon", 180))
+        return Point(lat=lat, lon=lon)
+
+    @staticmethod
+    def from_bd09(*, lat, lon):
+        """From the coordinates of Baidu's maps."""
+        lat, lon = bd09_to_gcj02(coordinate(lat, "lat", 90), coordinate(lon, "lon", 180))
+        return Point.from_gcj02(lat=lat, lon=lon)
+
+    def geohash(self, int precision=12):
+        if not 1 <= precision <= 12:
+            raise InvalidInputError(f"a geohash has 1 to 12 characters, not {precision}")
+        return cell_name(code_of(self.lat, self.lon) >> (64 - 5 * precision), precision)
+
+    def distance_m(self, Point other not None):
+        """Along a great circle."""
+        return distance(self.lat, self.lon, other.lat, other.lon)
+
+    @property
+    def __geo_interface__(self):
+        return {"type": "Point", "coordinates": [self.lon, self.lat]}
+
+    def __eq__(self, other):
+        if type(other) is not Point:
+            return NotImplemented
+        return self.lat == (<Point>other).lat and self.lon == (<Point>other).lon
+
+    def __hash__(self):
+        return hash((self.lat, self.lon))
+
+    def __reduce__(self):
+        return restore_point, (self.lat, self.lon)
+
+    def __repr__(self):
+        return f"Point(lat={self.lat!r}, lon={self.lon!r})"

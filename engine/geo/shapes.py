@@ -1,0 +1,81 @@
+"""Exact geometry. Edges are straight in longitude and latitude, as GeoJSON has them."""
+
+from array import array
+from collections.abc import Iterator
+from functools import lru_cache
+
+from keyrange.extras import require
+from keyrange.geo.edges import distance_to_line
+from keyrange.geo.geojson import Geometry, parts
+from keyrange.geo.point import Point
+from keyrange.tables.codec import unpack_value
+
+require("shapely", "shapes")
+
+import shapely  # noqa: E402
+from shapely.geometry.base import BaseGeometry  # noqa: E402
+
+
+def _pieces(geometry: BaseGeometry) -> Iterator[BaseGeometry]:
+    """Valid geometries that are no collections, which not every predicate accepts."""
+    if not geometry.is_valid:
+        geometry = shapely.make_valid(geometry)
+    if isinstance(geometry, shapely.GeometryCollection):
+        for member in geometry.geoms:
+            yield from _pieces(member)
+    else:
+        yield geometry
+
+
+class Shape:
+    """Not prepared: shapely's prepared geometries must not be shared by threads."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._lines: list[bytes] = []
+        self._pieces: list[BaseGeometry] = []
+        for kind, part in parts(geometry):
+            lines = [[(position[0], position[1]) for position in line] for line in part]
+            self._lines += [array("d", (degrees for each in line for degrees in each)).tobytes() for line in lines]
+            if len(set(lines[0])) == 1:
+                self._pieces.append(shapely.Point(lines[0][0]))
+            else:
+                self._pieces += _pieces(
+                    shapely.Polygon(lines[0], lines[1:]) if kind == "Polygon" else shapely.LineString(lines[0])
+                )
+        self._bounds = [(piece.bounds, piece) for piece in self._pieces]
+
+    def prepared(self) -> "Shape":
+        """For the one query that owns this shape."""
+        shapely.prepare(self._pieces)
+        return self
+
+    def covers(self, lat: float, lon: float) -> bool:
+        return any(
+            west <= lon <= east and south <= lat <= north and shapely.intersects_xy(piece, lon, lat)
+            for (west, south, east, north), piece in self._bounds
+        )
+
+    def intersects(self, other: "Shape") -> bool:
+        return any(shapely.intersects(piece, other._pieces).any() for piece in self._pieces)
+
+    def distance_m(self, point: Point) -> float:
+        """To the nearest edge, and 0 inside."""
+        # Not `covers`, whose predicate prepares the geometry as a side effect.
+        if shapely.intersects(self._pieces, shapely.Point(point.lon, point.lat)).any():
+            return 0.0
+        nearest = float("inf")
+        for line in self._lines:
+            nearest = distance_to_line(point.lat, point.lon, line, nearest)
+        return nearest
+
+
+def _unpacked(stored: bytes) -> Shape:
+    return Shape(unpack_value(stored))
+
+
+_remembered = lru_cache(maxsize=256)(_unpacked)
+REMEMBERED_SIZE = 256 << 10
+
+
+def stored_shape(stored: bytes) -> Shape:
+    return _remembered(stored) if len(stored) <= REMEMBERED_SIZE else _unpacked(stored)

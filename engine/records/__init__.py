@@ -1,0 +1,1 @@
+"""How a collection is stored: its schema, its records and their indexes."""

@@ -1,0 +1,98 @@
+"""Column."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+from keyrange.errors import InvalidInputError
+from keyrange.meta.names import encode_name
+from keyrange.records.decoder import Decoder
+from keyrange.records.values import STORERS
+from keyrange.tables.codec import pack_value
+
+TYPES = tuple(STORERS)
+ORDERED = "text", "int", "float", "bool", "timestamp", "bytes"
+GEO = "point", "shape"
+METRICS = "cosine", "dot", "l2"
+MAX_DIMS = 16384
+
+# The types that each option applies to.
+OPTIONS = {
+    "search": ("text", "tags"),
+    "index": (*ORDERED, "tags", *GEO),
+    "unique": ORDERED,
+    "max_length": ("text", "bytes", "tags"),
+    "dims": ("vector",),
+    "metric": ("vector",),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of a collection. `default` is used when a record leaves the column out."""
+
+    name: str
+    type: str
+    _: KW_ONLY
+    search: bool = False
+    index: bool = False
+    unique: bool = False
+    required: bool = False
+    default: Any = None
+    max_length: int | None = None
+    dims: int | None = None
+    metric: str | None = None
+
+    def __post_init__(self) -> None:
+        encode_name(self.name, "column")
+        if self.name[0] in "$-":
+            raise self._invalid("a name cannot start with $ or -, which have a meaning in queries")
+        if not isinstance(self.type, str) or self.type not in TYPES:
+            raise self._invalid(f"the type must be one of {', '.join(TYPES)}; not {self.type!r:.40}")
+        for option in "search", "index", "unique", "required":
+            if not isinstance(getattr(self, option), bool):
+                raise self._invalid(f"{option} must be True or False")
+        for option, types in OPTIONS.items():
+            if self.type not in types and getattr(self, option) is not None and getattr(self, option) is not False:
+                raise self._invalid(f"{option} is for {', '.join(types)} columns, not {self.type}")
+        if self.max_length is not None and (type(self.max_length) is not int or not 0 < self.max_length < 1 << 32):
+            raise self._invalid("max_length must be a positive integer")
+        if self.type == "vector":
+            if type(self.dims) is not int or not 1 <= self.dims <= MAX_DIMS:
+                raise self._invalid(f"dims must be from 1 to {MAX_DIMS}")
+            if self.metric not in (None, *METRICS):
+                raise self._invalid(f"the metric must be one of {', '.join(METRICS)}")
+            object.__setattr__(self, "metric", self.metric or "cosine")
+        if self.default is not None:
+            # As it would read back, so that columns compare equal however the default was spelled.
+            try:
+                stored = pack_value([storer(self)(self.default)])
+            except InvalidInputError as error:
+                raise self._invalid(f"the default does not fit: {error}") from None
+            object.__setattr__(self, "default", read_back(self.type, stored))
+
+    def _invalid(self, problem: str) -> InvalidInputError:
+        return InvalidInputError(f"column {self.name!r}: {problem}")
+
+
+def read_back(type: str, stored: bytes) -> Any:
+    """The value in a stored record of one column."""
+    return Decoder([(0, "", TYPES.index(type))], stored)(stored)[""]
+
+
+def storer(column: Column, *, limited: bool = True) -> Callable[[Any], Any]:
+    """Turns a value other than None into what is stored."""
+    store, most = STORERS[column.type], column.max_length
+    if column.type == "vector":
+        return partial(store, dims=column.dims)
+    if most is None or not limited:
+        return store
+
+    def store_short(value: Any) -> Any:
+        stored = store(value)
+        if len(stored) > most:
+            raise InvalidInputError(f"its length is limited to {most}, and this value's is {len(stored)}")
+        return stored
+
+    return store_short

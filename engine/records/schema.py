@@ -1,0 +1,127 @@
+"""A stored layout, made ready for encoding, decoding and indexing records."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from keyrange.errors import InvalidInputError
+from keyrange.records.columns import GEO, TYPES, Column, storer
+from keyrange.records.decoder import Decoder
+from keyrange.records.indexes import Index
+from keyrange.records.layout import Layout, stored_default
+from keyrange.tables.codec import pack_value
+
+Record = dict[str, Any]
+
+MAX_RECORD = 64 << 20
+CACHED_DECODERS = 64
+
+
+def column_error(name: str, problem: object) -> InvalidInputError:
+    error = InvalidInputError(f"column {name!r}: {problem}")
+    error.column = name
+    return error
+
+
+class Schema:
+    """Never changes, so threads share it."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.fills = layout, pack_value(layout.fills)
+        current, pending = layout.current, layout.pending
+        self.columns = {column.name: (number, column) for number, column in current.columns.items()}
+        self.indexes = [Index(plan, current.columns, self.fills, True) for plan in current.indexes]
+        self.text_index = next((index for index in self.indexes if index.kind == "text"), None)
+        self.index_of = {index.columns[0]: index for index in self.indexes if index.kind != "text"}
+        if pending is not None:
+            ready = {plan.number for plan in current.indexes}
+            building = (plan for plan in pending.indexes if plan.number not in ready)
+            self.indexes += [Index(plan, pending.columns, self.fills, False) for plan in building]
+        self.geo_columns = [name for name, (_, column) in self.columns.items() if column.type in GEO]
+        self.vector_columns = [name for name, (_, column) in self.columns.items() if column.type == "vector"]
+        self._storers = {name: (number, storer(column)) for name, (number, column) in self.columns.items()}
+        self._required = [(number, name) for name, (number, column) in self.columns.items() if column.required]
+        self._blank: list[Any] = [None] * len(layout.fills)
+        for number, column in ((pending.columns if pending else {}) | current.columns).items():
+            self._blank[number] = stored_default(column)
+        self._decoders: dict[tuple[str, ...], Decoder] = {}
+        self.whole = self.decoder(self.columns)
+        self.without_vectors = self.decoder(name for name in self.columns if name not in self.vector_columns)
+        self._constraints = [
+            (column, Decoder([(number, "", TYPES.index(column.type))], self.fills))
+            for number, column in (*current.columns.items(), *(pending.columns.items() if pending else ()))
+            if column.required or column.max_length is not None
+        ]
+
+    def column(self, name: Any) -> tuple[int, Column]:
+        found = self.columns.get(name) if isinstance(name, str) else None
+        if found is None:
+            known = ", ".join(map(repr, list(self.columns)[:20])) or "none"
+            raise column_error(str(name)[:200], f"there is no such column; the collection has {known}")
+        return found
+
+    def decoder(self, names: Iterable[str]) -> Decoder:
+        if isinstance(names, str):
+            raise TypeError("columns takes a list of names, not one name")
+        chosen = dict(self.column(name) for name in names)
+        wanted = tuple(column.name for column in chosen.values())
+        decoder = self._decoders.get(wanted)
+        if decoder is None:
+            if len(self._decoders) >= CACHED_DECODERS:
+                self._decoders.clear()
+            listed = sorted((number, column.name, TYPES.index(column.type)) for number, column in chosen.items())
+            decoder = self._decoders[wanted] = Decoder(listed, self.fills)
+        return decoder
+
+    def encode(self, record: Mapping[str, Any]) -> bytes:
+        if type(record) is not dict and not isinstance(record, Mapping):
+            raise TypeError(f"a record must be a dict, not {type(record).__name__}")
+        values, storers = self._blank.copy(), self._storers
+        for name, value in record.items():
+            if name not in storers:
+                self.column(name)
+            number, store = storers[name]
+            try:
+                values[number] = None if value is None else store(value)
+            except InvalidInputError as error:
+                raise column_error(name, error) from None
+        for number, name in self._required:
+            if values[number] is None:
+                raise column_error(name, "a value is required")
+        stored = pack_value(values)
+        if len(stored) > MAX_RECORD:
+            raise InvalidInputError("a record is limited to 64 MiB")
+        if self.layout.pending is not None:
+            self.check(stored)
+        return stored
+
+    def changed(self, stored: bytes, changes: Mapping[str, Any]) -> bytes:
+        return self.encode({**self.whole(stored), **changes})
+
+    def check_changes(self, changes: Mapping[str, Any]) -> None:
+        """So that an update is refused even if no record matches."""
+        if not isinstance(changes, Mapping):
+            raise TypeError(f"changes must be a dict, not {type(changes).__name__}")
+        for name, value in changes.items():
+            _, column = self.column(name)
+            try:
+                if value is not None:
+                    storer(column)(value)
+                elif column.required:
+                    raise InvalidInputError("a value is required")
+            except InvalidInputError as error:
+                raise column_error(name, error) from None
+
+    def check(self, stored: bytes) -> None:
+        """Holds a record that another layout encoded against this one, and against what is pending."""
+        for column, decoder in self._constraints:
+            value = decoder(stored)[""]
+            if value is None and column.required:
+                raise column_error(column.name, "a value is required")
+            if value is not None and column.max_length is not None and len(value) > column.max_length:
+                raise column_error(column.name, f"its length is limited to {column.max_length}, not {len(value)}")
+
+
+@lru_cache(maxsize=1024)
+def schema_of(encoded: bytes) -> Schema:
+    return Schema(Layout.decode(encoded))

@@ -1,0 +1,43 @@
+from keyrange.keyfile.bytes cimport Buffer, Slice, span, u8, u32
+
+cdef enum:
+    # A longer text counts as this long.
+    MAX_LENGTH = 0xFFFF
+    # Between the term and the id of a posting: a zero, the frequency's class, and the text's length.
+    POSTING_DETAILS = 4
+
+ctypedef struct Token:
+    u32 start
+    u32 size
+
+
+cdef class Tokenizer:
+    cdef Buffer text
+    cdef Buffer tokens
+    cdef size_t count
+    cdef bint for_query
+
+    cdef int read_record(self, Slice record, Slice fills, Slice columns) except -1 nogil
+    cdef int read(self, Slice text) except -1 nogil
+    cdef int append_folded(self, Slice text) except -1 with gil
+    cdef int emit(self, size_t start, size_t end) except -1 nogil
+    cdef int emit_joined(self, size_t start, size_t end) except -1 nogil
+    cdef dict frequencies(self)
+
+
+cdef inline Slice token_at(Tokenizer tokenizer, size_t index) noexcept nogil:
+    cdef Token token = (<Token*>tokenizer.tokens.data)[index]
+    return span(tokenizer.text.data + token.start, token.size)
+
+
+cdef inline u8 class_of(size_t frequency) noexcept nogil:
+    """1 to 4 have a class each, and then each doubling has. Higher frequencies sort first."""
+    cdef int rank = 1
+    while highest_in(255 - rank) < frequency:
+        rank += 1
+    return 255 - rank
+
+
+cdef inline size_t highest_in(u8 frequency_class) noexcept nogil:
+    cdef int rank = 255 - frequency_class
+    return rank if rank <= 4 else <size_t>1 << min(rank - 2, 40)

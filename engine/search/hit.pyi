@@ -1,0 +1,21 @@
+from typing import Any, final
+
+@final
+class Hit:
+    _key: bytes
+    def __init__(
+        self,
+        id: str,
+        record: dict[str, Any],
+        distance_m: float | None = None,
+        score: float | None = None,
+        _key: bytes = b"",
+    ) -> None: ...
+    @property
+    def id(self) -> str: ...
+    @property
+    def record(self) -> dict[str, Any]: ...
+    @property
+    def distance_m(self) -> float | None: ...
+    @property
+    def score(self) -> float | None: ...

@@ -1,0 +1,73 @@
+"""Page, and the cursor that leads to the next."""
+
+import base64
+import binascii
+from collections.abc import Mapping
+from typing import Any
+
+import msgpack
+from xxhash import xxh3_64_digest
+
+from keyrange.errors import InvalidInputError
+from keyrange.search.execution import Weights
+from keyrange.search.hit import Hit
+from keyrange.search.query import Conditions
+
+# The tenant and the collection, so that a cursor is of no use on another.
+Subject = tuple[str, str]
+
+
+def _plain(value: Any) -> Any:
+    """Equal for equal conditions, however they are spelled."""
+    if value is None or isinstance(value, str | bytes | bool):
+        return value
+    if isinstance(value, int | float):
+        return hex(int(value)) if isinstance(value, int) or value.is_integer() else value.hex()
+    if isinstance(value, Mapping):
+        return sorted([str(key), _plain(item)] for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(_plain, value), key=repr)
+    if hasattr(value, "__geo_interface__"):
+        return _plain(value.__geo_interface__)
+    return _plain(value.tolist()) if hasattr(value, "tolist") else repr(value)
+
+
+def _seal(subject: Subject, conditions: Conditions, body: bytes) -> bytes:
+    return xxh3_64_digest(ascii(_plain([subject, conditions])).encode() + body) + body
+
+
+def read_cursor(subject: Subject, conditions: Conditions, cursor: str) -> tuple[bytes, Weights | None]:
+    """The last hit's place, and the weights of the first page: with new ones, hits could move between pages."""
+    if not isinstance(cursor, str):
+        raise TypeError(f"after must be a page's cursor, not {type(cursor).__name__}")
+    try:
+        sealed = base64.urlsafe_b64decode(cursor + "==")
+        key, weights = msgpack.unpackb(sealed[8:])
+        sound = isinstance(key, bytes) and all(type(each) is float and 0 < each < 1e9 for each in weights or ())
+        if sound and sealed == _seal(subject, conditions, sealed[8:]):
+            return key, weights
+    except (ValueError, TypeError, RecursionError, binascii.Error):
+        pass
+    raise InvalidInputError("after is not a cursor of this search; only limit, columns and timeout may differ")
+
+
+class Page(list[Hit]):
+    """The hits of a search, in order."""
+
+    __slots__ = ("_next",)
+
+    _next: tuple[Subject, Conditions, bytes, Weights | None] | str | None
+
+    @property
+    def cursor(self) -> str | None:
+        """For `after`, in the same search. None on the last page."""
+        if isinstance(self._next, tuple):
+            subject, conditions, key, weights = self._next
+            sealed = _seal(subject, conditions, msgpack.packb([key, weights]))
+            self._next = base64.urlsafe_b64encode(sealed).rstrip(b"=").decode()
+        return self._next
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Page, (list(self),), (None, {"_next": self.cursor})

@@ -1,0 +1,12 @@
+from keyrange.search.sieve import Sieve
+from keyrange.tables.layer import Layer
+
+def walk_records(sieve: Sieve, by_id: bool) -> None: ...
+def walk_values(
+    sieve: Sieve,
+    entries: Layer | None,
+    type: int,
+    bounds: list[tuple[bytes, bytes | None]],
+    leads: bool,
+    descending: bool,
+) -> None: ...

@@ -1,0 +1,33 @@
+"""All the records that pass a `where`, in the order of their ids."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from keyrange.records.layout import RECORDS
+from keyrange.records.reading import Reading
+from keyrange.search.execution import Execution
+from keyrange.search.query import Conditions
+from keyrange.search.where import compile_where
+
+Rows = Iterator[tuple[bytes, bytes]]
+
+
+def matching_ids(reading: Reading, where: Mapping[str, Any]) -> list[bytes]:
+    return Execution(reading, Conditions(where=where)).rank(None, None, None, None).ids()
+
+
+def matching_rows(reading: Reading, where: Mapping[str, Any] | None, start: bytes = b"") -> Rows:
+    if where is None:
+        return reading.scan(RECORDS, start)
+    if Execution(reading, Conditions(where=where)).explain(None)["driver"] != "scan":
+        records = reading.records
+        return ((id, records.get(id) or b"") for id in matching_ids(reading, where) if id >= start)
+    accepts = compile_where(reading.schema, where).filter.accepts
+    return (row for row in reading.scan(RECORDS, start) if accepts(row[1]))
+
+
+def still_matching(reading: Reading, where: Mapping[str, Any], ids: Iterable[bytes]) -> Rows:
+    accepts = compile_where(reading.schema, where).filter.accepts
+    for id in ids:
+        if (stored := reading.get(RECORDS, id)) is not None and accepts(stored):
+            yield id, stored

@@ -1,0 +1,58 @@
+from keyrange.keyfile.bytes cimport Buffer, Slice
+from keyrange.search.filters cimport Filter
+from keyrange.search.likeness cimport Likeness
+from keyrange.search.place cimport Place
+from keyrange.search.ranking cimport Ranking
+from keyrange.search.words cimport Words
+from keyrange.tables.layer cimport Layer
+
+# Sort keys other than columns, in the place of a column's number.
+cdef enum:
+    BY_DISTANCE = -1
+    BY_SCORE = -2
+    BY_ID = -3
+
+# In a match's key, before each column's value.
+cdef enum:
+    PRESENT = 1
+    MISSING = 2
+
+ctypedef struct SortKey:
+    int number
+    int type
+    bint descending
+
+
+cdef class Sieve:
+    cdef Layer records
+    cdef Slice fills
+    cdef tuple owned
+    cdef Filter filter
+    cdef Place place
+    cdef Words words
+    cdef Likeness likeness
+    cdef Buffer order
+    cdef size_t order_count
+    cdef Ranking ranking
+    cdef Slice after
+    cdef bint counting
+    cdef readonly size_t matches
+    cdef readonly dict cells
+    cdef int cell_column
+    cdef int cell_bits
+    cdef set seen
+    cdef size_t ticks
+    cdef size_t budget
+    cdef double deadline
+    cdef bint detached
+
+    cdef bint tick(self) except -1 nogil
+    cdef int pause(self) except -1 with gil
+    cdef bint is_new(self, Slice id) except -1 with gil
+    cdef bint out_by_id(self, Slice id) noexcept nogil
+    cdef int offer(self, Slice id) except -1 nogil
+    cdef int accept(self, Slice id) except -1 nogil
+    cdef int fetch(self, Slice id, Slice* record) except -1 nogil
+    cdef int judge(self, Slice id, Slice record) except -1 nogil
+    cdef int count_cell(self, Slice record) except -1 with gil
+    cdef int rank(self, Slice id, Slice record, double distance, double score) except -1 nogil

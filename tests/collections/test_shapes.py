@@ -1,0 +1,91 @@
+import random
+
+import pytest
+from bruteforce import metres
+from scale import rounds
+from shapely.geometry import shape
+
+from keyrange import Box, Column, InvalidInputError, Point, parse_query
+
+
+def square(west, south, size):
+    return [[west, south], [west + size, south], [west + size, south + size], [west, south + size], [west, south]]
+
+
+def any_shape(chance):
+    size = 10 ** chance.uniform(-3, 1.9)
+    west, south = chance.choice([-180, 180 - size, chance.uniform(-180, 100)]), chance.uniform(-90, 10)
+    ring = square(west, chance.choice([-90, south, south]), size)
+    kinds = {"Point": ring[0], "LineString": ring[:3], "Polygon": [ring], "MultiPoint": [ring[0], [0, 0]]}
+    kind = chance.choice(sorted(kinds))
+    return {"type": kind, "coordinates": kinds[kind]}
+
+
+@pytest.fixture
+def zones(acme):
+    return acme.create_collection("zones", [Column("outline", "shape")])
+
+
+@pytest.mark.parametrize("seed", range(rounds(1, 40)))
+def test_the_index_loses_no_shape(zones, seed):
+    chance = random.Random(seed)
+    shapes = {f"{n:03}": any_shape(chance) for n in range(200)}
+    zones.put_many({id: {"outline": outline} for id, outline in shapes.items()})
+    for _ in range(25):
+        area, near = any_shape(chance), Point(lat=chance.uniform(-90, 90), lon=chance.uniform(-180, 180))
+        expected = [id for id, outline in shapes.items() if shape(outline).intersects(shape(area))]
+        assert [hit.id for hit in zones.search(within=area, limit=None)] == expected
+        everything = zones.search(near=near, limit=None)
+        assert len(everything) == 200 and zones.search(near=near, limit=5) == everything[:5]
+        assert zones.count(near=near, radius_m=3e6) == sum(hit.distance_m <= 3e6 for hit in everything)
+
+
+def test_distance_is_to_the_nearest_edge_and_zero_inside(zones):
+    zones.put("ring", {"outline": {"type": "Polygon", "coordinates": [square(0, -5, 10), square(4, -1, 2)]}})
+    for lon, edge in (2, 2), (4.5, 4), (12, 10), (10, 10):
+        (hit,) = zones.search(near=Point(lat=0, lon=lon))
+        assert hit.distance_m == pytest.approx(metres(Point(lat=0, lon=lon), Point(lat=0, lon=edge)), abs=0.01)
+    assert zones.count(within=Box(south=-0.5, west=4.5, north=0.5, east=5.5)) == 0
+
+
+def test_an_outline_that_crosses_itself_still_answers(zones):
+    zones.put("bow", {"outline": {"type": "Polygon", "coordinates": [[[0, 0], [2, 2], [2, 0], [0, 2], [0, 0]]]}})
+    assert [zones.count(within=Point(lat=lat, lon=lon)) for lat, lon in ((1, 0.2), (0.2, 1))] == [1, 0]
+
+
+@pytest.mark.parametrize(("lat", "lon"), [(float("nan"), 0), (0, float("inf")), (90.1, 0), (0, -180.1), (0, 1e300)])
+def test_impossible_coordinates_are_refused(lat, lon):
+    with pytest.raises(InvalidInputError):
+        Point(lat=lat, lon=lon)
+    with pytest.raises(InvalidInputError):
+        Box(south=lat, west=lon, north=lat, east=lon)
+
+
+def test_chinese_map_coordinates_are_shifted_back():
+    # The example that the coordtransform libraries publish for one spot in Beijing.
+    true = Point(lat=39.915, lon=116.404)
+    assert Point.from_gcj02(lat=39.91640428150164, lon=116.41024449916938).distance_m(true) < 0.05
+    baidu = Point.from_bd09(lat=39.92133699351022, lon=116.41036949371029)
+    assert baidu.distance_m(Point.from_gcj02(lat=39.915, lon=116.404)) < 0.05
+    assert Point.from_gcj02(lat=52.5, lon=13.4) == Point(lat=52.5, lon=13.4)
+
+
+@pytest.mark.parametrize(
+    ("query", "what", "where"),
+    [
+        ("coffee in Berlin", "coffee", "berlin"),
+        ("berlin coffee", "coffee", "berlin"),
+        ("york pizza near New York", "york pizza", "new york"),
+        ("海淀区咖啡", "咖啡", "haidian"),
+        ("海淀附近的咖啡", "咖啡", "haidian"),
+        ("coffee", "coffee", None),
+        ("", "", None),
+    ],
+)
+def test_a_query_is_split_into_what_and_where(store, query, what, where):
+    columns = [Column("name", "text", search=True), Column("population", "int")]
+    gazetteer = store.tenant("world").create_collection("places", columns)
+    names = {"berlin": "Berlin", "a village": "Berlin", "york": "York", "new york": "New York", "haidian": "海淀区"}
+    gazetteer.put_many({id: {"name": name, "population": 9 - 8 * (id == "a village")} for id, name in names.items()})
+    parsed = parse_query(query, gazetteer)
+    assert (parsed.what, parsed.where and parsed.where.id) == (what, where)
