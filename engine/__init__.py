@@ -24,6 +24,8 @@ from keyrange.maintenance.stats import Stats
 from keyrange.maintenance.verify import Problem, VerifyReport
 from keyrange.store import Store, open
 from keyrange.tables.table import Table
+from keyrange.tenancy.analytics import SearchReport
+from keyrange.tenancy.ledger import JobState, RowError
 from keyrange.tenant import Snapshot, Tenant, Transaction, Usage
 
 if TYPE_CHECKING:
@@ -34,9 +36,19 @@ if TYPE_CHECKING:
     from keyrange.search.hit import Hit
     from keyrange.search.page import Page
     from keyrange.search.parsing import ParsedQuery, parse_query
+    from keyrange.shards.store import ShardedStore, open_sharded
+    from keyrange.tenancy.access import AccessKey
+    from keyrange.tenancy.jobs import Job, Jobs
+    from keyrange.tenancy.quota import Quota
 
 # Imported on first use, so that a program with only tables starts sooner.
 _LATER = {
+    "AccessKey": "tenancy.access",
+    "Job": "tenancy.jobs",
+    "Jobs": "tenancy.jobs",
+    "Quota": "tenancy.quota",
+    "ShardedStore": "shards.store",
+    "open_sharded": "shards.store",
     "Box": "geo.box",
     "Collection": "collections.front",
     "Column": "records.columns",
@@ -60,6 +72,7 @@ if not TYPE_CHECKING:
 
 
 __all__ = [
+    "AccessKey",
     "Box",
     "ClosedError",
     "Collection",
@@ -70,15 +83,22 @@ __all__ = [
     "Extent",
     "Hit",
     "InvalidInputError",
+    "Job",
+    "JobState",
+    "Jobs",
     "NotFoundError",
     "Page",
     "ParsedQuery",
     "Point",
     "Problem",
+    "Quota",
     "QuotaExceededError",
     "RateLimitedError",
     "ReadOnlyError",
     "RepairReport",
+    "RowError",
+    "SearchReport",
+    "ShardedStore",
     "Snapshot",
     "Stats",
     "StorageError",
@@ -92,6 +112,7 @@ __all__ = [
     "Usage",
     "VerifyReport",
     "open",
+    "open_sharded",
     "parse_query",
     "repair",
 ]

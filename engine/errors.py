@@ -37,7 +37,11 @@ class InvalidInputError(Error, ValueError):
 
 
 class QuotaExceededError(Error):
-    """A write would take a tenant past its quota."""
+    """A write would take a tenant past its quota. `quota` names which, and `used` is the use before it."""
+
+    quota: str | None = None
+    limit: int | None = None
+    used: int | None = None
 
 
 class RateLimitedError(Error):

@@ -4,16 +4,20 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from keyrange.errors import InvalidInputError
-from keyrange.meta.names import encode_name
+from keyrange.meta.names import encode_name, tenant_name
 from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.live import LiveScope
 from keyrange.tables.optimistic import TransactionScope, transact
 from keyrange.tables.scope import Scope
 from keyrange.tables.table import Table
+from keyrange.tenancy import analytics
+from keyrange.tenancy.board import Board
 
 if TYPE_CHECKING:
     from keyrange.collections.front import Collection
     from keyrange.records.columns import Column
+    from keyrange.tenancy.jobs import Jobs
+    from keyrange.tenancy.quota import Quota
 
 Result = TypeVar("Result")
 
@@ -32,7 +36,7 @@ class TenantReader:
 
     @property
     def name(self) -> str:
-        return self._scope.prefix[1:].decode()
+        return tenant_name(self._scope.prefix)
 
     def table(self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True) -> Table:
         """Opens a table, or creates it with these types: "bytes", "str" or "tuple"; "bytes" or "msgpack"."""
@@ -113,8 +117,26 @@ class Tenant(TenantReader):
 
     _scope: LiveScope
 
-    def __init__(self, scope: LiveScope) -> None:
-        self._scope = scope
+    def __init__(self, scope: LiveScope, board: Board, recorder: analytics.Recorder) -> None:
+        self._scope, self._board, self._recorder = scope, board, recorder
+
+    @property
+    def jobs(self) -> "Jobs":
+        """Background work on this tenant's collections."""
+        from keyrange.tenancy.jobs import Jobs
+
+        return Jobs(self._scope, self._board)
+
+    def quota(self) -> "Quota":
+        """Only the store can change it."""
+        from keyrange.tenancy.quota import Quota
+
+        return Quota(**self._scope.frozen().rules().quota or {})
+
+    def search_report(self, top: int = 20) -> analytics.SearchReport:
+        """Empty unless the store's `set_analytics` is on. Other processes' searches come in within seconds."""
+        self._recorder.flush(self._scope.prefix)
+        return analytics.report(self._scope, top)
 
     def snapshot(self) -> Snapshot:
         """Use it in a `with` block. Nothing is copied."""

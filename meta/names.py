@@ -1,11 +1,15 @@
 """The names of a store's files, and the keys under which tenants' tables are listed."""
 
+import os
+
 from keyrange.errors import InvalidInputError
 
 CATALOG = "Table.meta"
 CONTROL = "control"
 PUBLISH_LOCK = "publish.lock"
 MERGE_LOCK = "merge.lock"
+# The folders in a sharded store: the store that holds its map, and the shards.
+ROUTER, SHARD = "router", "shard-"
 KEYFILE, SEGMENT, LOG, TEMPORARY = ".keyfile", ".segment", ".log", ".tmp"
 
 MAX_NAME = 200
@@ -15,9 +19,15 @@ HIDDEN = b"\xff"
 # before it.
 PART = b"\xfe"
 SYSTEM = HIDDEN + PART
-RECORDS = PART + b"records"
+RECORDS, STATE, VERSIONS = PART + b"records", PART + b"state", PART + b"versions"
+# The marker of a spread collection, before its name. Its parts belong to the tenant's name with HIDDEN after it.
+SPREAD = SYSTEM + b"spread "
 # The tenant without a name, which holds what belongs to the store as a whole.
 STORE_PREFIX = b"\0"
+
+
+def is_sharded(folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, ROUTER, CATALOG))
 
 
 def file_name(number: int, suffix: str) -> str:
@@ -50,6 +60,18 @@ def tenant_prefix(tenant: str) -> bytes:
     return bytes([len(encoded)]) + encoded
 
 
+def parts_prefix(prefix: bytes) -> bytes:
+    return bytes([prefix[0] + 1]) + prefix[1:] + HIDDEN
+
+
+def tenant_name(prefix: bytes) -> str:
+    return prefix[1:].removesuffix(HIDDEN).decode(errors="replace")
+
+
+def is_tenant(prefix: bytes) -> bool:
+    return prefix != STORE_PREFIX and not prefix.endswith(HIDDEN)
+
+
 def prefix_of(key: bytes) -> bytes:
     return key[: 1 + key[0]]
 
@@ -59,8 +81,13 @@ def is_hidden(key: bytes) -> bool:
 
 
 def is_system(key: bytes) -> bool:
-    """Settings, jobs and the like, which are not the tenant's data and do not count as its usage."""
+    """Settings, jobs and the like."""
     return key.startswith(SYSTEM, 1 + key[0])
+
+
+def is_data(key: bytes) -> bool:
+    """What counts as usage. A collection's counters do not: their size depends on how many threads wrote."""
+    return not is_system(key) and not key.endswith(STATE)
 
 
 def holds_records(key: bytes) -> bool:
@@ -76,7 +103,7 @@ def split_key(key: bytes) -> tuple[str, str]:
     """(tenant, table). A hidden table's name is shown behind a `$`."""
     end = 1 + key[0]
     table = key[end:].replace(HIDDEN, b"$").replace(PART, b"/")
-    return key[1:end].decode(errors="replace"), table.decode(errors="replace")
+    return tenant_name(key[:end]), table.decode(errors="replace")
 
 
 def describe(key: bytes) -> str:

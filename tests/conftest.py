@@ -47,10 +47,24 @@ def table(store):
     return store.tenant("acme").table("events")
 
 
-@pytest.fixture(params=["plain"])
+@pytest.fixture
+def sharded(folder):
+    with keyrange.open_sharded(folder, 3, sync=False, auto_compact=False, block_size=256) as opened:
+        yield opened
+    with keyrange.open_sharded(folder, readonly=True) as reopened:
+        assert reopened.verify().problems == []
+
+
+@pytest.fixture(params=["plain", "sharded"])
+def local(request):
+    """Each kind of store that is on this machine, in turn."""
+    return request.getfixturevalue({"plain": "store"}.get(request.param, request.param))
+
+
+@pytest.fixture(params=["plain", "sharded"])
 def anywhere(request):
     """Each kind of store in turn, for tests of what they all offer."""
-    return request.getfixturevalue({"plain": "store"}[request.param])
+    return request.getfixturevalue({"plain": "store"}.get(request.param, request.param))
 
 
 @pytest.fixture

@@ -1,34 +1,60 @@
-"""A tenant's collections by name."""
+"""A tenant's collections by name. A spread one has only a marker here; the sharded store has its parts."""
 
 from collections.abc import Iterable
 
 from keyrange.collections.local import LocalCollection
-from keyrange.errors import NotFoundError
-from keyrange.meta.names import collection_starts
+from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.meta.names import SPREAD, collection_starts, encode_name
 from keyrange.records import changes
 from keyrange.records.columns import Column
 from keyrange.records.reading import Reading, collection_start, name_in
+from keyrange.tables.optimistic import TransactionScope
 from keyrange.tables.scope import Scope
 
 
+def marker_key(prefix: bytes, name: str) -> bytes:
+    return prefix + SPREAD + encode_name(name, "collection")
+
+
+def spread_names(scope: Scope) -> list[str]:
+    start = scope.prefix + SPREAD
+    return [key.removeprefix(start).decode() for key in scope.table_keys() if key.startswith(start)]
+
+
+def _refuse_spread(scope: Scope, name: str) -> None:
+    if scope.frozen().identity(marker_key(scope.prefix, name)) is not None:
+        raise InvalidInputError(f"collection {name!r} is spread, so snapshots, transactions and jobs cannot use it")
+
+
 def open_collection(scope: Scope, name: str) -> LocalCollection:
-    return LocalCollection(scope, collection_start(scope.prefix, name))
+    try:
+        return LocalCollection(scope, collection_start(scope.prefix, name))
+    except NotFoundError:
+        _refuse_spread(scope, name)
+        raise
 
 
 def collection_names(scope: Scope) -> list[str]:
-    return sorted(map(name_in, collection_starts(scope.table_keys())))
+    return sorted([*map(name_in, collection_starts(scope.table_keys())), *spread_names(scope)])
 
 
 def create_collection(scope: Scope, name: str, columns: Iterable[Column], exist_ok: bool) -> LocalCollection:
     start, named = collection_start(scope.prefix, name), changes.by_name(columns)
+
+    def create(transaction: TransactionScope) -> None:
+        if transaction.identity(marker_key(scope.prefix, name)) is not None:
+            raise InvalidInputError(f"there is a spread collection {name!r} already")
+        changes.create(transaction, start, named, exist_ok)
+
     try:
         # Looked for first, so that `exist_ok` works where nothing can be written.
-        changes.require_same(Reading(scope.frozen(), start), named, exist_ok)
+        changes.require_same(name, Reading(scope.frozen(), start).schema, named, exist_ok)
     except NotFoundError:
-        scope.atomic(lambda transaction: changes.create(transaction, start, named, exist_ok))
+        scope.atomic(create)
     return LocalCollection(scope, start)
 
 
 def drop_collection(scope: Scope, name: str) -> None:
     start = collection_start(scope.prefix, name)
+    _refuse_spread(scope, name)
     scope.atomic(lambda transaction: changes.drop(transaction, start))

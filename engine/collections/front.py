@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 from keyrange.errors import InvalidInputError
+from keyrange.records import changes
 from keyrange.records.bulk import RecordPairs
 from keyrange.records.columns import Column
-from keyrange.records.schema import Record
+from keyrange.records.schema import Record, Schema
 from keyrange.search.deadline import check_in
-from keyrange.search.execution import Weights
+from keyrange.search.execution import Statistics, Weights
 from keyrange.search.hit import Hit
 from keyrange.search.page import Page, Subject, read_cursor
 from keyrange.search.query import Conditions
@@ -51,8 +53,8 @@ class Collection(ABC):
         return self._subject[1]
 
     @property
-    @abstractmethod
-    def columns(self) -> list[Column]: ...
+    def columns(self) -> list[Column]:
+        return deepcopy([column for _, column in self._schema().columns.values()])
 
     @abstractmethod
     def get(self, id: str) -> Record | None:
@@ -100,20 +102,20 @@ class Collection(ABC):
     def delete_where(self, where: Where) -> int:
         """One atomic batch. Returns how many records matched."""
 
-    @abstractmethod
     def add_column(self, column: Column) -> None:
         """Older records get its default. Returns once any index is built; reads and writes go on meanwhile."""
+        self._change_columns(changes.adding(column))
 
-    @abstractmethod
     def alter_column(self, name: str, **options: Any) -> None:
         """Changes nothing if a record would not fit."""
+        self._change_columns(changes.altering(name, options))
 
-    @abstractmethod
-    def drop_columns(self, *names: str) -> None: ...
+    def drop_columns(self, *names: str) -> None:
+        self._change_columns(changes.dropping(names))
 
-    @abstractmethod
     def reindex(self) -> None:
         """Builds every index anew from the records."""
+        self._change_columns(lambda columns: columns, rebuild=True)
 
     def search(
         self,
@@ -175,6 +177,16 @@ class Collection(ABC):
 
     def _add_to(self, load: Load, pairs: RecordPairs) -> None:
         raise InvalidInputError(f"{self!r} is not in one store, so it needs a load of its own")
+
+    def _statistics(self, conditions: Conditions, timeout: float | None) -> Statistics | None:
+        """Only of a collection that can be a part of a spread one."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def _schema(self) -> Schema: ...
+
+    @abstractmethod
+    def _change_columns(self, edit: changes.Edit, *, rebuild: bool = False) -> None: ...
 
     @abstractmethod
     def _find(

@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from copy import deepcopy
 from typing import Any
 
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.meta.names import tenant_name
 from keyrange.records import changes
 from keyrange.records.building import Builder
 from keyrange.records.bulk import CollectionLoad, RecordPairs, encode_batch
-from keyrange.records.columns import Column
 from keyrange.records.layout import RECORDS
 from keyrange.records.reading import Reading, name_in
-from keyrange.records.schema import Record
+from keyrange.records.schema import Record, Schema
 from keyrange.records.values import encode_id, encode_ids
 from keyrange.records.writing import Writing, require_version, version_of
 from keyrange.search.execution import Execution, Statistics, Weights
@@ -29,7 +28,7 @@ class LocalCollection(Collection):
     def __init__(self, scope: Scope, start: bytes) -> None:
         reading = Reading(scope.frozen(), start)
         self._scope, self._start, self._identity = scope, start, reading.identity
-        self._subject = scope.prefix[1:].decode(), name_in(start)
+        self._subject = tenant_name(scope.prefix), name_in(start)
         self._kept: Reading | None = None
         self._builder = Builder(scope, start, self._identity)
         if isinstance(scope, LiveScope) and reading.schema.layout.pending is not None and scope.can_create:
@@ -51,9 +50,8 @@ class LocalCollection(Collection):
     def _write(self, step: Callable[[Writing], Result]) -> Result:
         return self._scope.atomic(lambda scope: step(Writing(scope, self._start, self._identity)))
 
-    @property
-    def columns(self) -> list[Column]:
-        return deepcopy([column for _, column in self._read().schema.columns.values()])
+    def _schema(self) -> Schema:
+        return self._read().schema
 
     def get(self, id: str) -> Record | None:
         reading, key = self._read(), encode_id(id)
@@ -147,17 +145,8 @@ class LocalCollection(Collection):
 
         return self._write(rewrite)
 
-    def add_column(self, column: Column) -> None:
-        self._builder.change(changes.adding(column))
-
-    def alter_column(self, name: str, **options: Any) -> None:
-        self._builder.change(changes.altering(name, options))
-
-    def drop_columns(self, *names: str) -> None:
-        self._builder.change(changes.dropping(names))
-
-    def reindex(self) -> None:
-        self._builder.change(lambda columns: columns, rebuild=True)
+    def _change_columns(self, edit: changes.Edit, *, rebuild: bool = False) -> None:
+        self._builder.change(edit, rebuild=rebuild)
 
     def _searching(self, conditions: Conditions) -> tuple[Reading, Execution]:
         reading = self._read()
@@ -166,7 +155,7 @@ class LocalCollection(Collection):
             warden.admit_search(reading.scope.prefix, reading.rules.quota)
         return reading, execution
 
-    def _statistics(self, conditions: Conditions) -> Statistics | None:
+    def _statistics(self, conditions: Conditions, timeout: float | None) -> Statistics | None:
         return Execution(self._read(), conditions).statistics()
 
     def _find(

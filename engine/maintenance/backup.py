@@ -13,16 +13,21 @@ from keyrange.tables.engine import Engine
 from keyrange.tables.settings import Settings
 
 
+@fs.storage_errors()
+def require_room_for_backup(folder: str, destination: str) -> str:
+    destination = os.path.realpath(destination)
+    if os.path.commonpath([destination, folder]) == folder:
+        raise InvalidInputError("a backup cannot go inside the store's own folder")
+    if os.path.lexists(destination) and not (os.path.isdir(destination) and not os.listdir(destination)):
+        raise InvalidInputError(f"{destination} exists; a backup needs a new or an empty folder")
+    return destination
+
+
 def backup(engine: Engine, destination: str, progress: Progress | None = None) -> None:
     """Reads through this process's mappings, so a compaction may delete the files meanwhile."""
     import shutil  # Slow to import.
 
-    destination = os.path.realpath(destination)
-    if os.path.commonpath([destination, engine.folder]) == engine.folder:
-        raise InvalidInputError("a backup cannot go inside the store's own folder")
-    with fs.storage_errors():
-        if os.path.lexists(destination) and not (os.path.isdir(destination) and not os.listdir(destination)):
-            raise InvalidInputError(f"{destination} exists; a backup needs a new or an empty folder")
+    destination = require_room_for_backup(engine.folder, destination)
     view, position = engine.follower.now()
     contents = {file.name: file.data for file in view.generation.files}
     for log, end in zip(view.logs, view.log_ends(position), strict=True):

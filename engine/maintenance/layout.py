@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from keyrange.keyfile import Extent
-from keyrange.meta.names import prefix_of, split_key
+from keyrange.meta.names import STORE_PREFIX, prefix_of, split_key
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES
 from keyrange.tables.engine import Engine
 from keyrange.tables.logfiles import split_position
@@ -34,7 +34,7 @@ def layout(engine: Engine, prefix: bytes) -> list[TableLayout]:
     for key in view.table_keys(prefix, offset):
         tag = tenant_tag(prefix_of(key))
         identity = view.identity(key, tag, offset)
-        if identity is None:
+        if identity is None or key.startswith(STORE_PREFIX):
             continue
         rows, live = view.stack(key, tag, identity.id).top(offset).totals()
         row = view.extents(key, identity.id)
@@ -47,5 +47,7 @@ def layout(engine: Engine, prefix: bytes) -> list[TableLayout]:
             size = live + rows * ROW_OVERHEAD
             size += min(rows, size // engine.settings.block_size) * BLOCK_OVERHEAD + RANGE_OVERHEAD
         types = KEY_TYPES[identity.keys], VALUE_TYPES[identity.values]
-        tables.append(TableLayout(*split_key(key), *types, rows, live, stored + logged - live, size, extents))
+        tables.append(
+            TableLayout(*split_key(key), *types, rows, live, stored + logged - live, size, engine.located(row))
+        )
     return sorted(tables)

@@ -16,9 +16,21 @@ from keyrange.keyfile.rewrite import Merge
 from keyrange.maintenance.logremains import LogRemains
 from keyrange.maintenance.remains import FileRemains
 from keyrange.maintenance.salvage import RangeSource, Source, live_rows
-from keyrange.maintenance.verify import Problem, collections_in, opening_problem, problem, verify
+from keyrange.maintenance.verify import Problem, collections_in, inside, opening_problem, problem, verify
 from keyrange.meta.catalog import write_catalog
-from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, describe, file_name, file_number, prefix_of
+from keyrange.meta.names import (
+    CATALOG,
+    CONTROL,
+    KEYFILE,
+    LOG,
+    ROUTER,
+    SEGMENT,
+    SHARD,
+    describe,
+    file_name,
+    file_number,
+    prefix_of,
+)
 from keyrange.meta.rows import Identity, Manifest
 from keyrange.meta.storefile import StoreFile, StoreFileWriter
 from keyrange.tables.control import Control
@@ -43,6 +55,18 @@ class RepairReport(NamedTuple):
 def repair(path: str | os.PathLike[str]) -> RepairReport:
     """Rewrites a damaged store from what is readable. Needs room for a copy, and nobody to have it open."""
     folder = os.path.realpath(path)
+    if not os.path.isdir(os.path.join(folder, ROUTER)):
+        return _repair(folder)
+    names = [name for name in sorted(os.listdir(folder)) if name == ROUTER or name.startswith(SHARD)]
+    reports = {name: _repair(os.path.join(folder, name)) for name in names}
+    return RepairReport(
+        [each for name, report in reports.items() for each in inside(name, report.found)],
+        [each for name, report in reports.items() for each in inside(name, report.lost)],
+        ", ".join(report.originals for report in reports.values() if report.originals) or None,
+    )
+
+
+def _repair(folder: str) -> RepairReport:
     found = _problems(folder)
     if not found:
         return RepairReport([], [], None)

@@ -1,35 +1,62 @@
 """Figures about a store as a whole."""
 
+import os
 from typing import NamedTuple
 
-from keyrange.meta.names import KEYFILE, is_hidden, prefix_of
+from keyrange.meta.names import KEYFILE, SPREAD, collection_starts, is_hidden, is_tenant, prefix_of
 from keyrange.tables.engine import Engine
+from keyrange.tables.live import LiveScope
 from keyrange.tables.logfiles import HEADER_SIZE, split_position
+from keyrange.tenancy import analytics, ledger
 
 
 class Stats(NamedTuple):
-    """`files` maps each keyfile and segment, oldest first, to its size. `log_bytes` await a flush."""
+    """`files` maps each keyfile and segment, oldest first, to its size. `log_bytes` await a flush.
+
+    `searches` are those of the tenants that have analytics.
+    """
 
     generation: int
     tenants: int
     tables: int
+    collections: int
     segments: int
     files: dict[str, int]
     log_bytes: int
+    unfinished_jobs: int
+    searches: int
 
     @property
     def file_bytes(self) -> int:
         return sum(self.files.values())
 
 
+def table_keys(engine: Engine) -> set[bytes]:
+    view, position = engine.follower.now()
+    return view.table_keys(b"", split_position(position)[1])
+
+
+def tenant_prefixes(engine: Engine) -> set[bytes]:
+    return set(filter(is_tenant, map(prefix_of, table_keys(engine))))
+
+
 def stats(engine: Engine) -> Stats:
     view, position = engine.follower.now()
-    keys = view.table_keys(b"", split_position(position)[1])
+    keys = {key for key in view.table_keys(b"", split_position(position)[1]) if is_tenant(prefix_of(key))}
+    hidden = set(filter(is_hidden, keys))
+
+    def having(name: bytes) -> list[LiveScope]:
+        return [LiveScope(engine, prefix_of(key)) for key in hidden if key.startswith(name, 1 + key[0])]
+
+    jobs = (entry for scope in having(ledger.JOBS) for entry in ledger.entries(scope))
     return Stats(
         generation=view.number,
-        tenants=len({prefix_of(key) for key in keys}),
-        tables=sum(not is_hidden(key) for key in keys),
+        tenants=len(set(map(prefix_of, keys))),
+        tables=len(keys) - len(hidden),
+        collections=len(collection_starts(hidden)) + len(having(SPREAD)),
         segments=sum(not file.name.endswith(KEYFILE) for file in view.generation.files),
-        files={file.name: file.size for file in view.generation.files},
+        files={os.path.join(engine.subfolder, file.name): file.size for file in view.generation.files},
         log_bytes=sum(end - HEADER_SIZE for end in view.log_ends(position)),
+        unfinished_jobs=sum(entry["status"] in ledger.UNFINISHED for entry in jobs),
+        searches=sum(analytics.report(scope, 0).searches for scope in having(analytics.ANALYTICS)),
     )

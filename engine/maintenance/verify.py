@@ -47,6 +47,11 @@ def problem(error: Exception | str, file: str, key: bytes | None = None) -> Prob
     return Problem(str(error).removesuffix(REPAIR_ADVICE), file, *(split_key(key) if key else ()))
 
 
+def inside(folder: str, problems: list[Problem]) -> list[Problem]:
+    """A shard's problems as the sharded store's."""
+    return [each._replace(message=f"{folder}: {each}", file=os.path.join(folder, each.file)) for each in problems]
+
+
 def opening_problem(error: CorruptionError) -> Problem:
     """For damage that keeps a store from opening, whose message names the file."""
     named = re.search(r"\b\d{6,}\.(keyfile|segment|log)\b", str(error))

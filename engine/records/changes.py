@@ -16,6 +16,7 @@ from keyrange.records.columns import GEO, Column
 from keyrange.records.indexes import counter_of
 from keyrange.records.layout import FIRST_INDEX, RECORDS, STATE, Arrangement, IndexPlan, Layout, stored_default
 from keyrange.records.reading import LAYOUT, PROGRESS, Reading, name_in, no_such_collection, part_id, part_key
+from keyrange.records.schema import Schema
 from keyrange.records.writing import Writing
 from keyrange.tables.counters import STRIPES
 from keyrange.tables.optimistic import Rows, TransactionScope
@@ -125,7 +126,7 @@ def _replace_layout(writing: Writing, layout: Layout) -> None:
 
 def create(scope: TransactionScope, start: bytes, columns: dict[str, Column], exist_ok: bool) -> None:
     if scope.identity(part_key(start, STATE)) is not None:
-        require_same(Reading(scope, start), columns, exist_ok)
+        require_same(name_in(start), Reading(scope, start).schema, columns, exist_ok)
         return
     state = new_identity(None, None)
     for part in range(FIRST_INDEX):
@@ -134,11 +135,10 @@ def create(scope: TransactionScope, start: bytes, columns: dict[str, Column], ex
     _store(scope, start, state, set(), layout._replace(current=arrangement))
 
 
-def require_same(reading: Reading, columns: dict[str, Column], exist_ok: bool) -> None:
-    name = name_in(reading.start)
+def require_same(name: str, schema: Schema, columns: dict[str, Column], exist_ok: bool) -> None:
     if not exist_ok:
         raise InvalidInputError(f"there is a collection {name!r} already")
-    stored = {column.name: column for _, column in reading.schema.columns.values()}
+    stored = {column.name: column for _, column in schema.columns.values()}
     if differing := [each for each in stored | columns if stored.get(each) != columns.get(each)]:
         raise InvalidInputError(f"collection {name!r} exists with other columns: {differing[0]!r} differs")
 

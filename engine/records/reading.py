@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from keyrange.errors import CorruptionError, NotFoundError
-from keyrange.meta.names import HIDDEN, PART, encode_name, prefix_of
+from keyrange.meta.names import HIDDEN, PART, encode_name, prefix_of, tenant_name
 from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records.layout import FIRST_INDEX, RECORDS, STATE
 from keyrange.records.schema import schema_of
@@ -35,7 +35,7 @@ def part_id(state_id: int, part: int) -> int:
 
 
 def no_such_collection(start: bytes) -> NotFoundError:
-    return NotFoundError(f"tenant {prefix_of(start)[1:].decode()!r} has no collection {name_in(start)!r}")
+    return NotFoundError(f"tenant {tenant_name(prefix_of(start))!r} has no collection {name_in(start)!r}")
 
 
 class Reading:

@@ -7,8 +7,10 @@ from typing import Protocol
 from weakref import WeakSet, finalize
 
 from keyrange.errors import ClosedError, Error, ReadOnlyError, StorageError
+from keyrange.keyfile import Extent
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.publisher import Publisher
+from keyrange.meta.rows import Row
 from keyrange.tables.background import logger
 from keyrange.tables.batch import Batch
 from keyrange.tables.creation import ensure_store
@@ -61,6 +63,8 @@ class Engine:
             # Snapshots and transactions in users' hands, which closing ends.
             self.scopes: WeakSet[Endable] = WeakSet()
             self.warden: Warden | None = None
+            # Of a shard: its folder inside the sharded store's.
+            self.subfolder = ""
             self._start_upkeep()
             if not settings.readonly:
                 self.publisher.sweep_if_idle()
@@ -106,6 +110,17 @@ class Engine:
                 self.writer.make_ready()
             if reads is not None and view is not None and not self.unchanged(reads, view):
                 return False
+
+    def sync(self) -> None:
+        """Makes every write so far survive power loss, whatever the settings."""
+        with self.journal:
+            self.writer.sync()
+
+    def located(self, row: Row | None) -> list[Extent]:
+        """A table's extents as users see them."""
+        return (
+            [extent._replace(file=os.path.join(self.subfolder, extent.file)) for extent in row.extents] if row else []
+        )
 
     def unchanged(self, reads: ReadSet, view: View) -> bool:
         """Checks `reads` against all that is visible. A log that has gone unread counts as a change."""

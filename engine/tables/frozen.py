@@ -130,8 +130,7 @@ class FrozenScope(Scope):
         raise self._read_only()
 
     def extents(self, table: Table) -> list[Extent]:
-        row = self.view.extents(table._key, table._identity.id)
-        return list(row.extents) if row else []
+        return self.engine.located(self.view.extents(table._key, table._identity.id))
 
     def _read_only(self) -> ReadOnlyError:
         return ReadOnlyError("a snapshot is read-only; use a transaction to write")

@@ -140,8 +140,7 @@ class LiveScope(Scope):
 
     def extents(self, table: Table) -> list[Extent]:
         now, identity = self._now_with(table)
-        row = now.view.extents(table._key, identity.id)
-        return list(row.extents) if row else []
+        return now.engine.located(now.view.extents(table._key, identity.id))
 
     def _now_with(self, table: Table) -> tuple[FrozenScope, Identity]:
         now = self.frozen()

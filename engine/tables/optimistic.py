@@ -188,7 +188,7 @@ class TransactionScope(FrozenScope):
             total = added(now.layer(key, table_id).get(stripe), first, second)
             self._frame.extend(rows_batch(self.tag, [(key, table_id, [(stripe, total)])]))
 
-    def _admit(self, now: FrozenScope, rules: Rules, late: Bounds) -> Callable[[], None]:
+    def _admit(self, now: FrozenScope, rules: Rules, late: Bounds) -> Callable[[], object]:
         if rules.quota is None or self.engine.warden is None:
             return lambda: None
 

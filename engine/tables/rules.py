@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgpack
 
-from keyrange.meta.names import SYSTEM, holds_records, is_system
+from keyrange.meta.names import SYSTEM, holds_records, is_data
 from keyrange.tables.layer import Layer
 
 RULES = SYSTEM + b"rules"
@@ -40,20 +40,21 @@ class Warden(Protocol):
 
     def admit_write(
         self, prefix: bytes, quota: Mapping[str, Any], puts: dict[bytes, int], sizes: Callable[[], tuple[Sizes, Sizes]]
-    ) -> Callable[[], None]:
+    ) -> Callable[[], object]:
         """Raises, or returns what to call if the write does not happen after all.
 
         `puts` are by table key. `sizes` gives the tenant's (records, bytes) without the write and with it.
         """
 
     def admit_search(self, prefix: bytes, quota: Mapping[str, Any]) -> None: ...
+
     def note_search(self, prefix: bytes, text: str | None, near: Any, hits: int, seconds: float) -> None: ...
 
 
 def usage_of(tables: Iterable[tuple[bytes, Layer]]) -> Sizes:
     records = size = 0
     for key, layer in tables:
-        if not is_system(key):
+        if is_data(key):
             rows, table_size = layer.totals()
             records += rows if holds_records(key) else 0
             size += table_size

@@ -83,7 +83,9 @@ def test_a_collection_is_created_once_and_dropped_for_good(acme, people):
 
 def test_a_unique_value_has_one_holder(people):
     long = "m" * 400
-    people.put_many({id: {"name": id, "mail": mail} for id, mail in [("a", long + "1"), ("b", long + "2"), ("c", None)]})
+    people.put_many(
+        {id: {"name": id, "mail": mail} for id, mail in [("a", long + "1"), ("b", long + "2"), ("c", None)]}
+    )
     for write in people.put_many, people.load:
         with pytest.raises(UniqueError):
             write({"d": {"name": "d", "mail": long + "1"}})

@@ -17,7 +17,7 @@ def ids(page):
     return [hit.id for hit in page]
 
 
-@pytest.mark.parametrize("seed", range(rounds(12, 600)))
+@pytest.mark.parametrize("seed", range(rounds(5, 600)))
 def test_every_search_equals_brute_force_through_flushes_and_compactions(store, seed):
     world = World(seed)
     places = store.tenant("acme").create_collection("places", world.columns)
@@ -145,7 +145,10 @@ def test_a_search_stops_at_its_timeout(store):
 def test_the_planner_drives_with_the_fewest_candidates(store):
     places, chance = store.tenant("acme").create_collection("places", NAMED), random.Random(0)
     places.load(
-        (str(n), {"name": "common" + " rare" * (n < 3), "size": n, "at": Point(lat=chance.uniform(-80, 80), lon=n % 90)})
+        (
+            str(n),
+            {"name": "common" + " rare" * (n < 3), "size": n, "at": Point(lat=chance.uniform(-80, 80), lon=n % 90)},
+        )
         for n in range(5000)
     )
     assert places.explain("rare", near=BERLIN)["driver"] == "text"

@@ -1,0 +1,79 @@
+"""Records and filters as JSON, which has no timestamps, bytes or points: RFC 3339, base64 and {"lat", "lon"}."""
+
+import base64
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from keyrange.errors import InvalidInputError
+from keyrange.geo.point import Point
+from keyrange.records.columns import GEO, Column
+from keyrange.records.schema import Record, column_error
+
+SPELLED = {"timestamp": "a time such as 2030-01-31T12:00:00Z", "bytes": "base64"}
+MAX_DEPTH = 64
+
+
+def value_to_json(value: Any) -> Any:
+    """Fits the `default` of `json.dumps`, too."""
+    if type(value) is Point:
+        return {"lat": value.lat, "lon": value.lon}
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else value
+
+
+def record_to_json(record: Record) -> Record:
+    return {name: value_to_json(value) for name, value in record.items()}
+
+
+def value_from_json(column_type: str, value: Any) -> Any:
+    if column_type not in SPELLED or not isinstance(value, str):
+        return value
+    try:
+        return base64.b64decode(value, validate=True) if column_type == "bytes" else datetime.fromisoformat(value)
+    except ValueError:
+        raise InvalidInputError(f"expected {SPELLED[column_type]}, not {value!r:.60}") from None
+
+
+def spelled_types(columns: list[Column]) -> dict[str, str]:
+    return {column.name: column.type for column in columns if column.type in SPELLED}
+
+
+def from_json(types: Mapping[str, str], fields: Any, depth: int = 0) -> Any:
+    """A record or a `where`. Whatever is malformed is left as it is, for the collection to refuse."""
+    if not types or not isinstance(fields, dict) or depth > MAX_DEPTH:
+        return fields
+    read = dict(fields)
+    for name, value in fields.items():
+        if name in ("$or", "$and") and isinstance(value, list):
+            read[name] = [from_json(types, each, depth + 1) for each in value]
+        elif name in types:
+            try:
+                read[name] = _operand(types[name], value)
+            except InvalidInputError as error:
+                raise column_error(name, error) from None
+    return read
+
+
+def _operand(column_type: str, value: Any) -> Any:
+    def listed(item: Any) -> Any:
+        if isinstance(item, list):
+            return [value_from_json(column_type, each) for each in item]
+        return value_from_json(column_type, item)
+
+    return {op: listed(item) for op, item in value.items()} if isinstance(value, dict) else listed(value)
+
+
+def first_geo_column(columns: list[Column]) -> str | None:
+    return next((column.name for column in columns if column.type in GEO), None)
+
+
+def feature(id: str, record: Record, geo_column: str | None) -> dict[str, Any]:
+    geometry = None if geo_column is None else record.get(geo_column)
+    return {
+        "type": "Feature",
+        "id": id,
+        "geometry": getattr(geometry, "__geo_interface__", geometry),
+        "properties": {name: value_to_json(value) for name, value in record.items() if name != geo_column},
+    }

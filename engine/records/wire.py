@@ -1,0 +1,89 @@
+"""The arguments and results of calls as bytes, for a job that runs later or a node that runs them elsewhere."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import msgpack
+
+from keyrange.errors import InvalidInputError
+from keyrange.geo.box import Box
+from keyrange.geo.point import Point
+from keyrange.records.columns import Column
+from keyrange.records.layout import decode_column, encode_column
+
+TUPLE, SET, DATETIME, IDENTIFIER, POINT, BOX, COLUMN, INTEGER = range(1, 9)
+# Only in an argument that will be refused; the refusal should come from where it always does.
+TEXT_ERRORS = "surrogatepass"
+MAX_DEPTH = 16
+PLAIN_TYPES: tuple[Any, ...] = int, float, bytes, list
+
+
+def _extension(value: Any) -> Any:
+    def as_type(code: int, plain: Any) -> Any:
+        return msgpack.ExtType(code, _pack(plain))
+
+    if isinstance(value, tuple):
+        return as_type(TUPLE, list(value))
+    if isinstance(value, set | frozenset):
+        return as_type(SET, list(value))
+    if isinstance(value, datetime):
+        return as_type(DATETIME, value.isoformat())
+    if isinstance(value, UUID):
+        return as_type(IDENTIFIER, value.bytes)
+    if isinstance(value, Point):
+        return as_type(POINT, [value.lat, value.lon])
+    if isinstance(value, Box):
+        return as_type(BOX, [value.south, value.west, value.north, value.east])
+    if isinstance(value, Column):
+        return as_type(COLUMN, encode_column(value))
+    if type(value) is int:
+        return as_type(INTEGER, hex(value))
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "__geo_interface__"):
+        return dict(value.__geo_interface__)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    for plain in PLAIN_TYPES:
+        if isinstance(value, plain):
+            return plain(value)
+    raise InvalidInputError(f"no column or condition takes a {type(value).__name__}")
+
+
+def _pack(value: Any) -> bytes:
+    return bytes(msgpack.packb(value, default=_extension, strict_types=True, unicode_errors=TEXT_ERRORS))
+
+
+def pack(value: Any) -> bytes:
+    try:
+        return _pack(value)
+    except InvalidInputError:
+        raise
+    except (ValueError, RecursionError):
+        raise InvalidInputError("a value is nested too deeply") from None
+
+
+def unpack(packed: bytes, depth: int = 0) -> Any:
+    def restore(code: int, data: bytes) -> Any:
+        # Each level takes much of the C stack.
+        if depth == MAX_DEPTH:
+            raise InvalidInputError("a value is nested too deeply")
+        return RESTORERS[code](unpack(data, depth + 1))
+
+    return msgpack.unpackb(packed, ext_hook=restore, strict_map_key=False, unicode_errors=TEXT_ERRORS)
+
+
+RESTORERS: dict[int, Any] = {
+    TUPLE: tuple,
+    SET: set,
+    DATETIME: datetime.fromisoformat,
+    IDENTIFIER: lambda raw: UUID(bytes=raw),
+    POINT: lambda pair: Point(lat=pair[0], lon=pair[1]),
+    BOX: lambda edges: Box(south=edges[0], west=edges[1], north=edges[2], east=edges[3]),
+    COLUMN: decode_column,
+    INTEGER: lambda digits: int(digits, 16),
+}

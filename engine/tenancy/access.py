@@ -1,0 +1,93 @@
+"""Access keys. A secret is `kr1.<tenant>.<number>.<random>`; without the last part it is the key's id.
+
+Each key is a hidden table of its tenant, so dropping it stops the key's handles in every process.
+"""
+
+import base64
+import hashlib
+import hmac
+import re
+import secrets
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from keyrange.errors import NotFoundError
+from keyrange.meta.names import SYSTEM, encode_name, tenant_prefix
+from keyrange.tables.engine import Home
+from keyrange.tables.live import LiveScope
+from keyrange.tables.optimistic import TransactionScope
+
+KEY = SYSTEM + b"key "
+FORM = re.compile(r"kr1\.([\w-]{2,267})\.([0-9a-f]{16})(?:\.[\w-]{43})?", re.ASCII)
+
+
+class AccessKey(NamedTuple):
+    """What is known of a key. Its secret is not."""
+
+    id: str
+    readonly: bool
+    created: datetime
+    label: str | None
+
+
+def _unknown() -> NotFoundError:
+    """The same whatever is wrong, and without the secret."""
+    return NotFoundError("there is no such access key")
+
+
+def _digest(secret: str) -> bytes:
+    # 256 random bits cannot be guessed, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _locate(key: str) -> tuple[bytes, bytes]:
+    """The tenant's prefix and the table's name."""
+    if not isinstance(key, str):
+        raise TypeError(f"an access key must be str, not {type(key).__name__}")
+    found = FORM.fullmatch(key)
+    if found is None:
+        raise _unknown()
+    try:
+        return tenant_prefix(base64.urlsafe_b64decode(found[1] + "==").decode()), KEY + found[2].encode()
+    except ValueError:
+        raise _unknown() from None
+
+
+def create(scope: LiveScope, readonly: bool, label: str | None) -> str:
+    if label is not None:
+        encode_name(label, "label")
+    number = secrets.token_hex(8)
+    id = f"kr1.{base64.urlsafe_b64encode(scope.prefix[1:]).decode().rstrip('=')}.{number}"
+    secret = f"{id}.{secrets.token_urlsafe(32)}"
+    row = AccessKey(id, bool(readonly), datetime.now(UTC), label)._asdict() | {"sha256": _digest(secret)}
+    scope.atomic(lambda inside: inside.table(KEY + number.encode(), "bytes", "msgpack", True).put(b"", row))
+    return secret
+
+
+def listed(scope: LiveScope) -> list[AccessKey]:
+    now = scope.frozen()
+    tables = (now.find(key) for key in now.table_keys() if key.startswith(scope.prefix + KEY))
+    rows = (table[b""] for table in tables if table)
+    return sorted(
+        (AccessKey._make(row[name] for name in AccessKey._fields) for row in rows), key=lambda key: key.created
+    )
+
+
+def authenticate(home: Home, secret: str) -> LiveScope:
+    prefix, name = _locate(secret)
+    table = LiveScope(home, prefix).frozen().find(prefix + name)
+    row = None if table is None else table.get(b"")
+    if row is None or not hmac.compare_digest(row["sha256"], _digest(secret)):
+        raise _unknown()
+    return LiveScope(home, prefix, permit=prefix + name, readonly=row["readonly"])
+
+
+def revoke(home: Home, key: str) -> None:
+    prefix, name = _locate(key)
+
+    def drop(scope: TransactionScope) -> None:
+        if scope.identity(prefix + name) is None:
+            raise _unknown()
+        scope.drop([prefix + name])
+
+    LiveScope(home, prefix).atomic(drop)

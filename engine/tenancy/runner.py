@@ -1,0 +1,132 @@
+"""Running a store's jobs: one process at a time, a step for each tenant in turn, and slowly while others write."""
+
+import os
+import time
+from contextlib import suppress
+
+from keyrange.collections.directory import open_collection
+from keyrange.compaction.policy import MAX_SEGMENTS
+from keyrange.errors import (
+    ClosedError,
+    ConflictError,
+    CorruptionError,
+    Error,
+    NotFoundError,
+    RateLimitedError,
+    StorageError,
+)
+from keyrange.keyfile.locks import exclusive
+from keyrange.tables.background import logger
+from keyrange.tables.engine import Engine
+from keyrange.tables.live import LiveScope
+from keyrange.tables.optimistic import TransactionScope, transact
+from keyrange.tenancy import ledger, steps
+from keyrange.tenancy.board import Board
+
+LOCK = "jobs.lock"
+POLL_SECONDS, RETRY_SECONDS, BUSY_SECONDS = 0.05, 1.0, 0.5
+ATTEMPTS = 3
+
+
+class Pace:
+    """How many records a step takes, and how long the runner then rests for each second that it worked."""
+
+    quiet = 500, 0.05
+    busy = 100, 9.0
+
+    def __init__(self) -> None:
+        self._busy_until = 0.0
+        self._left_at: dict[str, int] = {}
+
+    @property
+    def now(self) -> tuple[int, float]:
+        return self.busy if time.monotonic() < self._busy_until else self.quiet
+
+    def before_commit(self, engine: Engine) -> None:
+        """If the log has grown since the runner's last step, someone else is writing."""
+        committed = engine.control.committed
+        behind = engine.settings.auto_compact and len(engine.follower.now()[0].generation.files) > MAX_SEGMENTS
+        if behind or committed != self._left_at.get(engine.folder, committed):
+            self._busy_until = time.monotonic() + BUSY_SECONDS
+
+    def after_commit(self, engine: Engine) -> None:
+        self._left_at[engine.folder] = engine.control.committed
+
+
+class Runner:
+    def __init__(self, board: Board) -> None:
+        self._board, self._pace = board, Pace()
+        self._not_before: dict[bytes, float] = {}
+        self._current: dict[bytes, str] = {}
+
+    def run(self) -> None:
+        """Until there is nothing to do. While another process has the lock, this one stands by to take over."""
+        while self._has_work():
+            with exclusive(os.path.join(self._board.engine.folder, LOCK), wait=False) as ours:
+                while ours and self._has_work():
+                    self._round()
+            self._rest(POLL_SECONDS)
+
+    def _has_work(self) -> bool:
+        return not self._board.engine.upkeep.stopped and bool(self._board.entries())
+
+    def _rest(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0 and not self._board.engine.upkeep.stopped:
+            time.sleep(min(left, POLL_SECONDS))
+
+    def _round(self) -> None:
+        due = {
+            key: mark for key, mark in self._board.entries().items() if self._not_before.get(key, 0) < time.monotonic()
+        }
+        for prefix, mark in due.items():
+            if self._board.engine.upkeep.stopped:
+                return
+            started = time.monotonic()
+            try:
+                self._turn(LiveScope(self._board.home, prefix), mark)
+            except (StorageError, CorruptionError) as error:
+                logger().warning("a job is held up: %s", error)
+                self._not_before[prefix] = time.monotonic() + RETRY_SECONDS
+            self._rest(min(RETRY_SECONDS, (time.monotonic() - started) * self._pace.now[1]))
+        if not due:
+            self._rest(POLL_SECONDS)
+
+    def _turn(self, scope: LiveScope, mark: bytes) -> None:
+        """A tenant's jobs run in the order of their submission."""
+        prefix = scope.prefix
+        if prefix not in self._current:
+            ready = [each for each in ledger.entries(scope) if each["status"] in (ledger.QUEUED, ledger.RUNNING)]
+            if not ready:
+                self._board.remove(prefix, mark)
+                self._not_before.pop(prefix, None)
+                return
+            self._current[prefix] = ready[0]["id"]
+        id = self._current[prefix]
+        with suppress(NotFoundError):  # The tenant has been dropped.
+            self._step(scope, id)
+            if ledger.entry_of(scope, id)["status"] in ledger.UNFINISHED:
+                return
+        del self._current[prefix]
+
+    def _step(self, scope: LiveScope, id: str) -> None:
+        def step(inside: TransactionScope) -> Engine:
+            steps.advance(inside, id, self._pace.now[0])
+            self._pace.before_commit(inside.engine)
+            return inside.engine
+
+        try:
+            self._pace.after_commit(transact(scope.begin, step, ATTEMPTS))
+        except RateLimitedError as error:
+            self._not_before[scope.prefix] = time.monotonic() + error.retry_after
+        except steps.NotYet:
+            # Opening the collection takes up a change whose process has died.
+            open_collection(scope, ledger.entry_of(scope, id)["collection"])
+            self._not_before[scope.prefix] = time.monotonic() + POLL_SECONDS
+        except ConflictError:
+            pass
+        except (StorageError, ClosedError):
+            raise
+        except (Error, TypeError) as error:
+            message = str(error)
+            scope.atomic(lambda inside: steps.stop(inside, id, ledger.FAILED, message))

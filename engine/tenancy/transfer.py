@@ -1,0 +1,110 @@
+"""A tenant as one keyfile: a range for each table, named without the tenant. Its settings and jobs stay behind."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+
+import msgpack
+
+from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
+from keyrange.keyfile import Extent, Keyfile, KeyfileWriter, fs
+from keyrange.keyfile.envelope import REPAIR_ADVICE, require_known_format
+from keyrange.keyfile.file import Entry
+from keyrange.keyfile.reader import Range
+from keyrange.keyfile.rewrite import Copy, Job, Merge, run_jobs
+from keyrange.meta.names import SPREAD, SYSTEM, TEMPORARY, collection_starts, is_system, tenant_name
+from keyrange.meta.rows import Identity
+from keyrange.records import changes
+from keyrange.records.reading import Reading
+from keyrange.records.writing import Writing
+from keyrange.tables.frozen import FrozenScope
+from keyrange.tables.live import LiveScope
+from keyrange.tables.optimistic import TransactionScope
+
+KIND, FORMAT = "keyrange tenant", 1
+
+
+def table_copies(now: FrozenScope, keys: Iterable[bytes]) -> list[tuple[bytes, Identity, Job]]:
+    """A compacted table is copied byte for byte, and any other is merged."""
+    copies: list[tuple[bytes, Identity, Job]] = []
+    for key in sorted(keys):
+        if (identity := now.identity(key)) is not None:
+            sources = now.layer(key, identity.id).sources()
+            copies.append((key, identity, Copy(sources) if isinstance(sources, Range) else Merge(sources, True)))
+    return copies
+
+
+def export_tenant(scope: LiveScope, path: str) -> None:
+    now, name = scope.frozen(), tenant_name(scope.prefix)
+    keys = now.table_keys()
+    if not keys:
+        raise NotFoundError(f"there is no tenant {name!r}")
+    if any(key.startswith(scope.prefix + SPREAD) for key in keys):
+        raise InvalidInputError(f"tenant {name!r} has a spread collection; `engine export` writes its records")
+    if os.path.lexists(path) and not os.path.isfile(path):
+        raise InvalidInputError(f"{path} is not a regular file")
+    copies = table_copies(now, (key for key in keys if not is_system(key)))
+    folder = os.path.dirname(os.path.abspath(path))
+    draft = os.path.join(folder, f".export-{os.urandom(8).hex()}{TEMPORARY}")
+    writer = KeyfileWriter(draft)
+    try:
+        writer._ranges.output.overlapped = True
+        run_jobs(writer._ranges, [job for _, _, job in copies])
+        for key, identity, job in copies:
+            writer._list(Entry(key.removeprefix(scope.prefix), job.offset, job.length, identity.encode()))
+        writer._finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": name}))
+        fs.rename(draft, path)
+        fs.sync_folder(folder)
+    finally:
+        writer._release()
+        fs.remove(draft)
+
+
+class Export:
+    """Opening one checks every byte of it."""
+
+    def __init__(self, path: str) -> None:
+        try:
+            file = Keyfile(path)
+            self.tenant = self._read_note(file)
+            file._directory.verify()
+            self._tables = [
+                (name, Identity.decode(detail), file._open(Extent(file.name, offset, length)))
+                for name, offset, length, detail in file._entries()
+            ]
+            for _, _, rows in self._tables:
+                rows.verify()
+        except CorruptionError as error:
+            raise CorruptionError(f"{str(error).removesuffix(REPAIR_ADVICE)}; nothing was imported") from None
+        if any(not name or name.startswith(SYSTEM) for name, _, _ in self._tables):
+            raise InvalidInputError(f"{file.name} holds tables that no export has")
+
+    def _read_note(self, file: Keyfile) -> str:
+        try:
+            note = msgpack.unpackb(file._note)
+        except ValueError:
+            note = None
+        if not isinstance(note, dict) or note.get("kind") != KIND:
+            raise InvalidInputError(f"{file.name} is not a tenant's export")
+        require_known_format(note["format"], 0, file.name)
+        return str(note["tenant"])
+
+    def import_into(self, scope: LiveScope) -> None:
+        prefix = scope.prefix
+        # New ids, which keep their relation to each other, so that handles to a dropped original stay dead.
+        mask = int.from_bytes(os.urandom(8)) & ~1
+        with scope.loading() as load:
+            if any(not is_system(key) or key.startswith(prefix + SPREAD) for key in scope.table_keys()):
+                raise InvalidInputError(f"tenant {tenant_name(prefix)!r} has data already; name another, or drop it")
+            load.add_new_tables(
+                [(prefix + name, was._replace(id=was.id ^ mask), Copy(rows)) for name, was, rows in self._tables]
+            )
+        for start in collection_starts(scope.table_keys()):
+            if Reading(scope.frozen(), start).schema.layout.by_job:
+                scope.atomic(partial(_abandon_change, start))
+
+
+def _abandon_change(start: bytes, scope: TransactionScope) -> None:
+    """Its job has stayed behind."""
+    writing = Writing(scope, start)
+    changes.abandon(writing, writing.schema.layout.change or "")

@@ -1,0 +1,140 @@
+import time
+
+import pytest
+from children import Child
+from scale import rounds
+
+import keyrange
+from keyrange import Column, InvalidInputError, NotFoundError, Point, QuotaExceededError
+from keyrange.tenancy import runner, steps
+
+COLUMNS = [Column("n", "int"), Column("code", "text", unique=True), Column("at", "point")]
+
+
+def numbered(count):
+    return ((f"{n:06}", {"n": n}) for n in range(count))
+
+
+@pytest.fixture
+def idle(folder):
+    """A store that does not run its jobs."""
+    with keyrange.open(folder, sync=False, run_jobs=False) as opened:
+        for name in "acme", "other":
+            opened.tenant(name).create_collection("things", COLUMNS)
+        yield opened
+
+
+def run_all(store):
+    with keyrange.open(store.path, sync=False) as running:
+        return [job.wait(60) for name in running.tenants() for job in running.tenant(name).jobs]
+
+
+def test_each_kind_of_job_does_its_work(local):
+    acme = local.tenant("acme")
+    things, here = acme.create_collection("things", COLUMNS), Point(lat=1, lon=2)
+    jobs = [
+        acme.jobs.upload("things", numbered(1500)),
+        acme.jobs.delete_where("things", {"n": {"gte": 700}}),
+        acme.jobs.update_where("things", {"n": {"in": {1, 2, 900}}}, {"at": here}),
+        acme.jobs.add_index("things", "n"),
+        acme.jobs.drop_columns("things", "code"),
+    ]
+    assert [(job.wait(60).status, job.state().applied, job.progress) for job in jobs] == [
+        ("done", applied, 1.0) for applied in (1500, 800, 2, 0, 0)
+    ]
+    assert things.columns == [Column("n", "int", index=True), Column("at", "point")]
+    assert [hit.id for hit in things.search(near=here)] == ["000001", "000002"]
+    assert acme.usage().records == things.count(where={"n": {"lt": 9999}}) == 700
+    assert [job.id for job in acme.jobs] == [job.id for job in jobs] and acme.tables() == []
+
+
+def test_bad_rows_are_listed_and_the_rest_applied(store):
+    acme = store.tenant("acme")
+    things = acme.create_collection("things", COLUMNS)
+    rows = [("a", {"code": "x"}), ("b", {"n": "one"}), ("c", {"code": "x"}), (4, {}), ("e", {})]
+    state = acme.jobs.upload("things", rows).wait(60)
+    assert (state.status, state.applied, state.rejected, state.processed) == ("done", 2, 3, 5)
+    assert sorted((error.row, error.id) for error in state.errors) == [(1, "b"), (2, "c"), (3, "4")]
+    assert [id for id, _ in things.scan()] == ["a", "e"]
+
+
+def test_a_job_that_cannot_work_says_why(idle):
+    acme = idle.tenant("acme")
+    acme.collection("things").put_many({"a": {"n": 1}, "b": {"n": 1}})
+    for call in lambda: acme.jobs.delete_where("things", {"x": 1}), lambda: acme.jobs.add_index("things", "x"):
+        with pytest.raises(InvalidInputError):
+            call()
+    acme.jobs.add_index("things", "n", "unique")
+    idle.tenant("other").jobs.upload("things", numbered(3))
+    idle.tenant("other").drop_collection("things")
+    idle.tenant("other").create_collection("things", COLUMNS)
+    unique, dropped = run_all(idle)
+    assert (unique.status, dropped.status, "dropped" in dropped.error) == ("failed", "failed", True)
+    acme.collection("things").put("c", {"n": 1})
+    assert acme.collection("things").columns == COLUMNS
+
+
+def test_the_queue_is_bounded_and_jobs_can_be_cancelled(idle):
+    acme = idle.tenant("acme")
+    jobs = [acme.jobs.upload("things", [(str(n), {})]) for n in range(16)]
+    with pytest.raises(QuotaExceededError, match="16 unfinished"):
+        acme.jobs.delete_where("things", {})
+    with pytest.raises(keyrange.UnavailableError):
+        jobs[0].wait(0)
+    with pytest.raises(NotFoundError):
+        idle.tenant("other").jobs.get(jobs[0].id)
+    assert idle.stats().unfinished_jobs == 16 and all(job.cancel() for job in jobs[1:])
+    assert [state.status for state in run_all(idle)] == ["done"] + ["cancelled"] * 15
+    assert len(acme.collection("things")) == 1 and not jobs[0].cancel()
+
+
+def test_an_upload_that_breaks_off_leaves_no_job(idle):
+    def breaking():
+        yield from numbered(10)
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        idle.tenant("acme").jobs.upload("things", breaking())
+    assert list(idle.tenant("acme").jobs) == []
+
+
+def test_tenants_take_turns(idle, monkeypatch):
+    order, advance = [], steps.advance
+    monkeypatch.setattr(runner.Pace, "now", (100, 0))
+    monkeypatch.setattr(steps, "advance", lambda scope, *rest: (order.append(scope.prefix), advance(scope, *rest)))
+    idle.tenant("acme").jobs.upload("things", numbered(2000))
+    idle.tenant("other").jobs.upload("things", numbered(200))
+    run_all(idle)
+    assert order[:6] == [b"\4acme", b"\5other"] * 3
+
+
+def test_the_runner_slows_down_while_others_write(store):
+    pace, engine = runner.Pace(), store._engine
+    pace.after_commit(engine)
+    pace.before_commit(engine)
+    assert pace.now == pace.quiet
+    store.tenant("other").table("t").put(b"", b"")
+    pace.before_commit(engine)
+    assert pace.now == pace.busy
+
+
+def test_a_killed_job_resumes_and_applies_no_row_twice(idle):
+    acme, total = idle.tenant("acme"), rounds(20_000, 400_000)
+    job, things = acme.jobs.upload("things", numbered(total)), acme.collection("things")
+
+    def run():
+        keyrange.open(idle.path, sync=False)
+        time.sleep(100)
+
+    deleted = 0
+    for _ in range(rounds(4, 60)):
+        before, children = job.state().processed, [Child(run), Child(run)]
+        while job.state().processed == before < total:
+            time.sleep(0.002)
+        for child in children:
+            child.kill()
+        # A row that was applied again would come back.
+        deleted += things.delete_where({})
+        assert deleted == job.state().applied
+    assert deleted < total
+    assert run_all(idle)[0].applied == total == deleted + len(things)
