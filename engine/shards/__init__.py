@@ -1,0 +1,1 @@
+"""A store made of stores: placing tenants and spread records on shards, and moving them."""

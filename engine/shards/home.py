@@ -1,0 +1,159 @@
+"""The shard map, and the shards' stores, opened when they are first needed."""
+
+import os
+from contextlib import AbstractContextManager, ExitStack
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgpack
+
+from keyrange.collections.placement import shard_for
+from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError, UnavailableError
+from keyrange.keyfile.envelope import require_known_format
+from keyrange.keyfile.fs import storage_errors
+from keyrange.keyfile.locks import exclusive
+from keyrange.maintenance.stats import table_keys
+from keyrange.meta.names import CATALOG, ROUTER, SHARD, STORE_PREFIX, SYSTEM, is_sharded
+from keyrange.shards.gates import Gates, tenant_stripe
+from keyrange.tables.creation import ensure_store
+from keyrange.tables.engine import Engine
+from keyrange.tables.live import LiveScope
+from keyrange.tables.settings import Settings
+from keyrange.tenancy.warden import QuotaWarden
+
+MAP, FORMAT = SYSTEM + b"map", 1
+# All that a tenant leaves on its old shard, until the reshard is over.
+MOVED = SYSTEM + b"moved"
+
+
+class ShardMap(NamedTuple):
+    """During a reshard to `target`, the tenants of the first `stripes_done` stripes have all moved."""
+
+    shards: int
+    target: int | None = None
+    stripes_done: int = 0
+    version: int = 0
+
+    @property
+    def in_use(self) -> int:
+        return max(self.shards, self.target or 0)
+
+
+@lru_cache(maxsize=64)
+def _decode(stored: bytes) -> ShardMap:
+    fields = msgpack.unpackb(stored)
+    require_known_format(fields.pop("format"), 0, "the shard map")
+    return ShardMap(**fields)
+
+
+_place = lru_cache(maxsize=16384)(shard_for)
+
+
+def shard_name(shard: int) -> str:
+    return f"{SHARD}{shard:03}"
+
+
+@storage_errors()
+def _require_room(folder: str) -> None:
+    if os.path.exists(os.path.join(folder, CATALOG)):
+        raise InvalidInputError(f"{folder} is a plain store; open it with open, and move tenants with export_tenant")
+    if os.path.isfile(folder):
+        raise InvalidInputError(f"{folder} is a file; a store is a folder")
+    names = set(os.listdir(folder)) if os.path.isdir(folder) else set()
+    if ROUTER not in names and (foreign := sorted(each for each in names - {"lost+found"} if each[0] != ".")):
+        raise InvalidInputError(f"{folder} is not a sharded store, and not empty either: it holds {foreign[0]}")
+
+
+class Shards:
+    def __init__(self, folder: str, shards: int, settings: Settings, *, create: bool) -> None:
+        self.folder, self.settings = os.path.realpath(folder), settings
+        create = create and not settings.readonly
+        if not is_sharded(self.folder):
+            _require_room(self.folder)
+            if not create:
+                raise NotFoundError(f"there is no store at {self.folder}")
+        # Always synced: a map that went back in time would hide tenants.
+        self.router = Engine(os.path.join(self.folder, ROUTER), settings._replace(sync=True), create=create)
+        self.gates, self.warden = Gates(self.router.folder), QuotaWarden(self, self.router.folder)
+        self._engines: dict[int, Engine] = {}
+        with ExitStack() as on_failure:
+            on_failure.callback(self.router.close)
+            if not settings.readonly:
+                self.gates.make()
+            self._open_map(shards if create else None)
+            on_failure.pop_all()
+
+    def _open_map(self, shards: int | None) -> None:
+        scope = LiveScope(self.router, STORE_PREFIX)
+        if not scope.find(STORE_PREFIX + MAP) and shards is None:
+            raise NotFoundError(f"the sharded store at {self.folder} was never finished")
+        self._map = scope.table(MAP, None, None, True)
+        if not self._map and shards is not None:
+            with exclusive(os.path.join(self.router.folder, "create.lock")):
+                if not self._map:
+                    self._require_no_data()
+                    self.make_shards(0, shards)
+                    self.set_map(ShardMap(shards))
+
+    def _require_no_data(self) -> None:
+        """A new map over old shards would look for their tenants in the wrong places."""
+        for shard in self.on_disk():
+            if os.path.exists(os.path.join(self.folder, shard_name(shard), CATALOG)) and table_keys(self.engine(shard)):
+                raise CorruptionError(
+                    f"{self.folder} has shards, but their map is lost; restore `router` from a backup"
+                )
+
+    def map(self) -> ShardMap:
+        return _decode(self._map[b""])
+
+    def set_map(self, new: ShardMap) -> None:
+        self._map.put(b"", msgpack.packb(new._asdict() | {"format": FORMAT, "version": new.version + 1}))
+
+    def make_shards(self, first: int, stop: int) -> None:
+        for shard in range(first, stop):
+            ensure_store(os.path.join(self.folder, shard_name(shard)), create=True, log_size=self.settings.log_size)
+
+    @storage_errors()
+    def on_disk(self) -> list[int]:
+        """Also those that a reshard has emptied: another process may still have them open."""
+        numbers = (name.removeprefix(SHARD) for name in os.listdir(self.folder) if name.startswith(SHARD))
+        return sorted(int(number) for number in numbers if number.isdecimal())
+
+    def engine(self, shard: int) -> Engine:
+        engine = self._engines.get(shard)
+        if engine is None:
+            self.router.require_open()
+            try:
+                opened = Engine(os.path.join(self.folder, shard_name(shard)), self.settings, create=False)
+            except NotFoundError:
+                raise UnavailableError(f"shard {shard} is missing from {self.folder}") from None
+            opened.warden, opened.subfolder = self.warden, shard_name(shard)
+            if (engine := self._engines.setdefault(shard, opened)) is not opened:
+                opened.close()
+        return engine
+
+    def engines(self) -> list[Engine]:
+        return [self.engine(shard) for shard in range(self.map().in_use)]
+
+    def shard_of(self, prefix: bytes) -> int:
+        while True:
+            now = self.map()
+            old = _place(prefix[1:], now.shards)
+            new = old if now.target is None else _place(prefix[1:], now.target)
+            if new == old or tenant_stripe(prefix) < now.stripes_done:
+                return new
+            moved = LiveScope(self.engine(old), prefix).frozen().identity(prefix + MOVED) is not None
+            # Otherwise the marker may have been cleared away already.
+            if self.map() == now:
+                return new if moved else old
+
+    def engine_for(self, prefix: bytes) -> Engine:
+        return self.engine(self.shard_of(prefix))
+
+    def stay(self, prefix: bytes) -> AbstractContextManager[object]:
+        return self.gates.shared(tenant_stripe(prefix))
+
+    def close(self) -> None:
+        with ExitStack() as closing:
+            for engine in list(self._engines.values()):
+                closing.callback(engine.close)

@@ -1,0 +1,185 @@
+"""ShardedStore, and `open_sharded`."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from keyrange.collections.directory import spread_names
+from keyrange.collections.front import Collection
+from keyrange.collections.placement import require_shard_count
+from keyrange.compaction.compactor import Progress
+from keyrange.errors import CorruptionError, InvalidInputError, UnavailableError
+from keyrange.keyfile.file import BLOCK_SIZE
+from keyrange.maintenance.backup import backup, require_room_for_backup
+from keyrange.maintenance.layout import TableLayout, layout
+from keyrange.maintenance.stats import Stats, stats
+from keyrange.maintenance.verify import Problem, VerifyReport, inside, opening_problem, verify
+from keyrange.meta.names import ROUTER, parts_prefix, tenant_name, tenant_prefix
+from keyrange.shards import reshard
+from keyrange.shards.gates import Gates
+from keyrange.shards.home import Shards, shard_name
+from keyrange.shards.parts import LocalSpread
+from keyrange.shards.tenant import ShardedTenant
+from keyrange.storebase import BaseStore, Path, folder_named
+from keyrange.tables.engine import Engine
+from keyrange.tables.live import LiveScope
+from keyrange.tables.settings import LOG_SIZE, Settings
+from keyrange.tables.table import Pairs, Table
+from keyrange.tenant import Tenant
+
+
+def open_sharded(
+    path: Path,
+    shards: int = 16,
+    *,
+    create: bool = True,
+    readonly: bool = False,
+    sync: bool = True,
+    auto_compact: bool = True,
+    run_jobs: bool = True,
+    log_size: int = LOG_SIZE,
+    block_size: int = BLOCK_SIZE,
+) -> "ShardedStore":
+    """As `open`, for a folder of many stores. `shards` counts only for a new one; `reshard` changes it later."""
+    require_shard_count(shards)
+    settings = Settings(readonly, sync, auto_compact, log_size, block_size)
+    return ShardedStore(Shards(folder_named(path), shards, settings, create=create), run_jobs)
+
+
+def _share(progress: Progress | None, index: int, count: int) -> Progress | None:
+    def report(progress: Progress, done: int, total: int) -> None:
+        progress(1000 * index + 1000 * done // max(total, 1), 1000 * count)
+
+    return None if progress is None else partial(report, progress)
+
+
+class ShardedStore(BaseStore):
+    """Each tenant is whole on one shard, and shards are written side by side. Threads and forks may share it."""
+
+    _home: Shards
+
+    def __init__(self, home: Shards, run_jobs: bool) -> None:
+        super().__init__(home, home.router, home.warden, run_jobs)
+
+    @property
+    def path(self) -> str:
+        return self._home.folder
+
+    @property
+    def shards(self) -> int:
+        return self._home.map().shards
+
+    def shard_of(self, tenant: str) -> int:
+        """Where the tenant is now, or would be created."""
+        return self._home.shard_of(tenant_prefix(tenant))
+
+    def plan_reshard(self, shards: int) -> reshard.ReshardPlan:
+        """Changes nothing. Reads the ids of spread collections."""
+        require_shard_count(shards)
+        return reshard.plan(self._home, shards)
+
+    def reshard(self, shards: int, *, progress: Progress | None = None) -> reshard.Moves:
+        """Others go on reading and writing. If it is cut off the store stays whole, and the next call finishes it."""
+        require_shard_count(shards)
+        self._engine.require_writable()
+        return reshard.reshard(self._home, shards, progress)
+
+    def _handle(self, scope: LiveScope) -> Tenant:
+        return ShardedTenant(scope, self._board, self._home)
+
+    def tenants(self) -> list[str]:
+        # A tenant that moves meanwhile may be seen on neither shard the first time, but not twice.
+        home, found = self._home, set[bytes]()
+        before = home.map()
+        for _ in range(2):
+            found.update(*(reshard.residents(home, shard) for shard in range(home.map().in_use)))
+            if before.target is None and home.map() == before:
+                break
+        return sorted(map(tenant_name, found))
+
+    def drop_tenant(self, name: str) -> None:
+        had_parts = spread_names(self.tenant(name)._scope)
+        super().drop_tenant(name)
+        if had_parts:
+            with self._home.gates.without_reshard():
+                self._home.engine_for(tenant_prefix(name)).sync()
+                reshard.drop_unmarked_parts(self._home)
+
+    def load(self, loads: Iterable[tuple[Table | Collection, Pairs]]) -> None:
+        def whole_ones() -> Iterator[tuple[Table | Collection, Pairs]]:
+            for target, pairs in loads:
+                if isinstance(target, LocalSpread) and target._home is self._home:
+                    target.load(pairs)
+                else:
+                    yield target, pairs
+
+        super().load(whole_ones())
+
+    def _all_engines(self) -> list[Engine]:
+        emptied = (shard for shard in self._home.on_disk() if shard >= self._home.map().in_use)
+        return [*self._home.engines(), *map(self._home.engine, emptied), self._engine]
+
+    def flush(self) -> None:
+        for engine in self._all_engines():
+            engine.require_writable()
+            engine.upkeep.flush()
+
+    def compact(self, *, progress: Progress | None = None) -> None:
+        self._engine.require_writable()
+        with self._home.gates.without_reshard(wait=False) as alone:
+            if alone:
+                reshard.drop_unmarked_parts(self._home)
+        engines = self._all_engines()
+        for index, engine in enumerate(engines):
+            engine.require_writable()
+            engine.upkeep.compact(_share(progress, index, len(engines)))
+
+    def verify(self, *, progress: Progress | None = None) -> VerifyReport:
+        own, count = verify(self._engine), self._home.map().in_use
+        problems, totals = inside(ROUTER, own.problems), [own[1:]]
+        for shard in range(count):
+            try:
+                report = verify(self._home.engine(shard), _share(progress, shard, count))
+            except CorruptionError as error:
+                report = VerifyReport([opening_problem(error)], 0, 0, 0)
+            except UnavailableError:
+                report = VerifyReport([Problem("the folder is missing", "")], 0, 0, 0)
+            problems += inside(shard_name(shard), report.problems)
+            totals.append(report[1:])
+        return VerifyReport(problems, *map(sum, zip(*totals, strict=True)))
+
+    def stats(self) -> Stats:
+        shards = [stats(engine) for engine in self._home.engines()]
+        sums = {name: sum(getattr(each, name) for each in shards) for name in Stats._fields if name != "files"}
+        files = {name: size for each in shards for name, size in each.files.items()}
+        return Stats(**sums | {"tenants": len(self.tenants())}, files=files)
+
+    def layout(self, tenant: str | None = None) -> list[TableLayout]:
+        prefixes = [b""] if tenant is None else [tenant_prefix(tenant), parts_prefix(tenant_prefix(tenant))]
+        return sorted(table for engine in self._home.engines() for each in prefixes for table in layout(engine, each))
+
+    def backup(self, path: Path, *, progress: Progress | None = None) -> None:
+        """Each shard, and so each tenant, is copied as it is at one moment."""
+        destination = require_room_for_backup(self.path, folder_named(path))
+        existed = os.path.isdir(destination)
+        with self._home.gates.without_reshard():
+            if self._home.map().target is not None:
+                raise InvalidInputError("a reshard was cut off; finish it before making a backup")
+            # The router last, since it is what makes the folder a store.
+            engines = [*self._home.engines(), self._engine]
+            copies = [os.path.join(destination, os.path.basename(engine.folder)) for engine in engines]
+            try:
+                for index, (engine, copy) in enumerate(zip(engines, copies, strict=True)):
+                    backup(engine, copy, _share(progress, index, len(engines)))
+                Gates(copies[-1]).make()
+            except BaseException:
+                for made in copies if existed else [destination]:
+                    shutil.rmtree(made, ignore_errors=True)
+                raise
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._home.close()
