@@ -12,12 +12,18 @@ from keyrange.tools.commands import (
     compact,
     delete,
     demo,
+    export,
     get,
+    import_,
     inspect,
+    job,
     load,
     put,
     repair,
     scan,
+    search,
+    shard,
+    tenant,
     verify,
 )
 from keyrange.tools.terminal import printable
@@ -35,6 +41,9 @@ for command in (
     put.put,
     delete.delete,
     scan.scan,
+    import_.import_,
+    search.search,
+    export.export,
     inspect.inspect,
     compact.compact,
     verify.verify,
@@ -43,7 +52,9 @@ for command in (
     demo.demo,
     bench.bench,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
+for name, group in ("tenant", tenant), ("job", job), ("shard", shard):
+    app.add_typer(group.app, name=name)
 
 
 def run(arguments: list[str]) -> int:

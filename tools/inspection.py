@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from keyrange import Store, TableLayout
+from keyrange import TableLayout
+from keyrange.storebase import BaseStore
 from keyrange.tools.terminal import counted, print_table, printable, size
 
 FILES_LISTED = 20
@@ -18,7 +19,7 @@ def stored(table: TableLayout) -> int:
 class Inspection:
     """`tables` come largest tenant first."""
 
-    def __init__(self, store: Store, tenant: str | None) -> None:
+    def __init__(self, store: BaseStore, tenant: str | None) -> None:
         self.path, self.tenant = store.path, tenant
         while True:
             self.stats, tables = store.stats(), store.layout(tenant)

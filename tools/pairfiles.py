@@ -44,10 +44,7 @@ class Lines:
                     self.rows += 1
         except UnicodeError as error:
             self._number += 1
-            raise InvalidInputError(
-                f"from here on, the file is not {self._text.encoding.removesuffix('-sig')} "
-                f"({getattr(error, 'reason', error)}); name its encoding with --encoding"
-            ) from None
+            raise InvalidInputError(f"from here on, {not_in_encoding(self._text, error)}") from None
 
     def _parse(self, line: str, notation: Notation) -> tuple[Any, Any]:
         key, found, value = line.partition(self._separator)
@@ -60,18 +57,32 @@ class Lines:
         return notation.key(key), notation.value(value)
 
 
+def not_in_encoding(text: io.TextIOWrapper[BinaryIO], error: UnicodeError) -> InvalidInputError:
+    encoding, reason = text.encoding.removesuffix("-sig"), getattr(error, "reason", error)
+    return InvalidInputError(f"the file is not {encoding} ({reason}); name its encoding with --encoding")
+
+
+@contextmanager
+def open_text(
+    path: Path, encoding: str, newline: str | None = None
+) -> Iterator[tuple[io.TextIOWrapper[BinaryIO], int | None]]:
+    """A file, or stdin for `-`; and its size, if it has one."""
+    from_stdin = str(path) == "-"
+    with open(sys.stdin.fileno() if from_stdin else path, "rb", closefd=not from_stdin) as raw:
+        try:
+            text = io.TextIOWrapper(raw, encoding=encoding, newline=newline)
+        except LookupError:
+            raise InvalidInputError(f"there is no text encoding called {encoding!r}") from None
+        with text:
+            yield text, None if from_stdin or not raw.seekable() else path.stat().st_size
+
+
 @contextmanager
 def open_lines(path: Path, encoding: str, separator: str, skip: int) -> Iterator[Lines]:
     if not separator:
         raise InvalidInputError("the separator cannot be empty")
-    from_stdin = str(path) == "-"
-    with open(sys.stdin.fileno() if from_stdin else path, "rb", closefd=not from_stdin) as raw:
-        try:
-            text = io.TextIOWrapper(raw, encoding=encoding)
-        except LookupError:
-            raise InvalidInputError(f"there is no text encoding called {encoding!r}") from None
-        with text:
-            yield Lines(text, None if from_stdin or not raw.seekable() else path.stat().st_size, separator, skip)
+    with open_text(path, encoding) as (text, size):
+        yield Lines(text, size, separator, skip)
 
 
 class LmdbRows:

@@ -70,7 +70,9 @@ class World:
                 choices = ["eq", "ne", "lt", "lte", "gt", "gte", "in", *["prefix"] * 2 * (name == "code")]
                 draw = SCALARS[name]
                 where[name] = {
-                    operation: [draw(chance) for _ in range(chance.randint(0, 3))] if operation == "in" else draw(chance)
+                    operation: [draw(chance) for _ in range(chance.randint(0, 3))]
+                    if operation == "in"
+                    else draw(chance)
                     for operation in chance.sample(choices, chance.choice([1, 1, 2]))
                 }
         return {"$or": [where, self.where(True)]} if not nested and chance.random() < 0.2 else where

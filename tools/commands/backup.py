@@ -3,8 +3,7 @@ from typing import Annotated
 
 import typer
 
-import keyrange
-from keyrange.tools.arguments import Json, StorePath
+from keyrange.tools.arguments import Json, StorePath, open_store
 from keyrange.tools.terminal import print_json, printable, progress_bar
 
 
@@ -14,7 +13,7 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Copy a store, live or not, as it is at this moment. The copy is a store."""
-    with keyrange.open(store, readonly=True) as opened, progress_bar("Copying") as report:
+    with open_store(store) as opened, progress_bar("Copying") as report:
         opened.backup(destination, progress=report)
     if as_json:
         print_json({"path": str(destination.resolve())})

@@ -1,17 +1,17 @@
 import time
 
-import keyrange
-from keyrange.tools.arguments import Json, StorePath
+from keyrange.storebase import BaseStore
+from keyrange.tools.arguments import Json, StorePath, open_store
 from keyrange.tools.terminal import counted, print_json, progress_bar, size
 
 
 def compact(store: StorePath, as_json: Json = False) -> None:
     """Merge everything into one keyfile, one range per table."""
-    with keyrange.open(store, create=False, auto_compact=False) as opened:
+    with open_store(store, readonly=False, auto_compact=False) as opened:
         compact_and_report(opened, as_json)
 
 
-def compact_and_report(store: keyrange.Store, as_json: bool = False) -> None:
+def compact_and_report(store: BaseStore, as_json: bool = False) -> None:
     before, started = store.stats(), time.perf_counter()
     with progress_bar("Compacting") as report:
         store.compact(progress=report)

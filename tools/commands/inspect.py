@@ -3,8 +3,7 @@ from typing import Annotated
 
 import typer
 
-import keyrange
-from keyrange.tools.arguments import Json, StorePath
+from keyrange.tools.arguments import Json, StorePath, open_store
 from keyrange.tools.inspection import Inspection, print_inspection
 from keyrange.tools.inspection_page import render_page
 from keyrange.tools.terminal import print_json, printable, progress_bar
@@ -18,7 +17,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show the files, each table's extents, and what compaction would win; largest tenants first."""
-    with keyrange.open(store, readonly=True) as opened, progress_bar("Measuring"):
+    with open_store(store) as opened, progress_bar("Measuring"):
         if tenant is not None:
             opened.tenant(tenant, create=False)
         inspection = Inspection(opened, tenant)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from keyrange import InvalidInputError
-from keyrange.tools.arguments import Hex, Json, Keys, StorePath, TableName, TenantName, Values, table_to_fill
+from keyrange.tools.arguments import Encoding, Hex, Json, Keys, StorePath, TableName, TenantName, Values, table_to_fill
 from keyrange.tools.notation import Notation
 from keyrange.tools.pairfiles import open_lines, open_lmdb
 from keyrange.tools.terminal import counted, print_json, progress_bar
@@ -21,7 +21,7 @@ def load(
     values: Values = None,
     separator: Annotated[str, typer.Option(help="What ends the key.", show_default="tab")] = "\t",
     skip: Annotated[int, typer.Option(min=0, help="Lines to leave out at the top.")] = 0,
-    encoding: Annotated[str, typer.Option(help="The file's encoding.", show_default="UTF-8")] = "utf-8-sig",
+    encoding: Encoding = "utf-8-sig",
     as_hex: Hex = False,
     as_json: Json = False,
 ) -> None:

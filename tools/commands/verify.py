@@ -2,14 +2,14 @@ import typer
 
 import keyrange
 from keyrange.maintenance.verify import opening_problem
-from keyrange.tools.arguments import Json, StorePath
+from keyrange.tools.arguments import Json, StorePath, open_store
 from keyrange.tools.terminal import counted, print_json, printable, progress_bar, size
 
 
 def verify(store: StorePath, as_json: Json = False) -> None:
     """Check every checksum, the order of keys, and Table.meta against the files. Exits 1 on damage."""
     try:
-        with keyrange.open(store, readonly=True) as opened, progress_bar("Verifying") as progress:
+        with open_store(store) as opened, progress_bar("Verifying") as progress:
             report = opened.verify(progress=progress)
     except keyrange.CorruptionError as error:
         report = keyrange.VerifyReport([opening_problem(error)], 0, 0, 0)

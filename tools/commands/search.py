@@ -1,0 +1,113 @@
+import json
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from keyrange import Box, Hit, Point
+from keyrange.records.jsonform import record_to_json, value_to_json
+from keyrange.tools.arguments import (
+    CollectionName,
+    Json,
+    StorePath,
+    TenantName,
+    Where,
+    open_store,
+    parse_json,
+    parse_where,
+)
+from keyrange.tools.terminal import print_json, print_table
+
+METRES = {"": 1, "m": 1, "km": 1000, "mi": 1609.344, "ft": 0.3048}
+SHOWN_COLUMNS, SHOWN_CHARACTERS = 6, 36
+
+
+def search(
+    store: StorePath,
+    tenant: TenantName,
+    collection: CollectionName,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Words to find.")] = None,
+    near: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Or a geohash.")] = None,
+    radius: Annotated[str | None, typer.Option(help="Such as 500m, 5km or 3mi.")] = None,
+    within: Annotated[str | None, typer.Option(help="SOUTH,WEST,NORTH,EAST, a geohash or GeoJSON.")] = None,
+    vector: Annotated[str | None, typer.Option(metavar="JSON", help="A list of numbers.")] = None,
+    where: Where = None,
+    any_word: Annotated[bool, typer.Option("--any", help="One of the words is enough.")] = False,
+    order_by: Annotated[list[str] | None, typer.Option(metavar="COL", help="-COL descends. Repeatable.")] = None,
+    columns: Annotated[list[str] | None, typer.Option("--column", help="Show only this. Repeatable.")] = None,
+    limit: Annotated[int, typer.Option(min=0)] = 10,
+    count: Annotated[bool, typer.Option("--count", help="Print how many match.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Print the plan.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Find records by place, keyword, vector and filter."""
+    conditions: dict[str, Any] = {
+        "match": "any" if any_word else "all",
+        "near": near if near is None or _is_geohash(near) else Point(**_numbers(near, "--near", "lat", "lon")),
+        "radius_m": None if radius is None else _metres(radius),
+        "within": None if within is None else _area(within),
+        "vector": None if vector is None else parse_json(vector, "--vector"),
+        "order_by": order_by,
+    }
+    with open_store(store) as opened:
+        source = opened.tenant(tenant).collection(collection)
+        conditions["where"] = parse_where(where, source)
+        if explain or count:
+            print_json(source.explain(text, limit=limit, **conditions) if explain else source.count(text, **conditions))
+            return
+        hits = source.search(text, columns=columns, limit=limit, **conditions)
+        if as_json:
+            for hit in hits:
+                record = record_to_json(hit.record)
+                print_json({"id": hit.id, "record": record, "distance_m": hit.distance_m, "score": hit.score})
+        else:
+            telling = sorted(source.columns, key=lambda column: (not column.search, not column.index))
+            print_hits(hits, columns or [each.name for each in telling if each.type != "vector"][:SHOWN_COLUMNS])
+
+
+def _is_geohash(text: str) -> bool:
+    """Digits alone are far likelier to be half a position."""
+    return text.isalnum() and not text.isdigit()
+
+
+def _numbers(text: str, option: str, *names: str) -> dict[str, float]:
+    try:
+        return dict(zip(names, map(float, text.split(",")), strict=True))
+    except ValueError:
+        raise typer.BadParameter(f"{option} takes {','.join(names).upper()}, not {text!r}") from None
+
+
+def _area(text: str) -> Any:
+    if text.lstrip().startswith("{"):
+        return parse_json(text, "--within")
+    return text if _is_geohash(text) else Box(**_numbers(text, "--within", "south", "west", "north", "east"))
+
+
+def _metres(text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([a-z]*)", text.strip().lower())
+    if found is None or found[2] not in METRES:
+        raise typer.BadParameter(f"--radius takes a distance such as 500m, 2.5km or 3mi, not {text!r}")
+    return float(found[1]) * METRES[found[2]]
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Point):
+        return f"{value.lat:.5f}, {value.lon:.5f}"
+    plain = value_to_json(value)
+    text = "" if plain is None else plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    return text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 1] + "…"
+
+
+def print_hits(hits: Sequence[Hit], names: list[str]) -> None:
+    if not hits:
+        print("Nothing matches.")
+        return
+    measures = [name for name in ("distance_m", "score") if getattr(hits[0], name) is not None]
+    rows = (
+        [hit.id]
+        + [_shown(hit.record[name]) for name in names]
+        + [format(getattr(hit, name), ",.0f" if name == "distance_m" else ".3f") for name in measures]
+        for hit in hits
+    )
+    print_table(["id", *names, *measures], rows, "<" * (1 + len(names)) + ">" * len(measures))

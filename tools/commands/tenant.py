@@ -1,0 +1,186 @@
+"""`engine tenant ...`"""
+
+import sys
+from dataclasses import asdict
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from keyrange import Quota
+from keyrange.tools.arguments import Json, StorePath, TenantName, open_store
+from keyrange.tools.terminal import counted, print_json, print_table, printable, size
+
+app = typer.Typer(help="Usage, quotas, access keys, analytics and exports of tenants.", no_args_is_help=True)
+Limit = Annotated[str | None, typer.Option(metavar="N|none")]
+File = Annotated[Path, typer.Argument(metavar="FILE")]
+UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+HOURS_SHOWN, BAR = 24, 40
+
+
+class Switch(StrEnum):
+    ON = "on"
+    OFF = "off"
+
+
+@app.command("list")
+def list_(store: StorePath, as_json: Json = False) -> None:
+    """List the tenants with their usage and quotas, largest first."""
+    with open_store(store) as opened:
+        tenants = [(tenant.name, tenant.usage(), tenant.quota()) for tenant in map(opened.tenant, opened.tenants())]
+    tenants.sort(key=lambda each: -each[1].bytes)
+    if as_json:
+        print_json([{"name": name, **usage._asdict(), "quota": asdict(quota)} for name, usage, quota in tenants])
+    else:
+        rows = ([name, f"{usage.records:,}", size(usage.bytes), _limits(quota)] for name, usage, quota in tenants)
+        print_table(["tenant", "records", "bytes", "quota"], rows, "<>><")
+
+
+def _limits(quota: Quota) -> str:
+    return ", ".join(f"{name}={limit:,}" for name, limit in asdict(quota).items() if limit is not None) or "none"
+
+
+def _limit(name: str, text: str) -> Any:
+    text = text.strip().lower()
+    number = text.rstrip("kmgtib") if name == "max_bytes" else text
+    try:
+        if text == "none":
+            return None
+        if number != text:
+            return int(float(number) * UNITS[text.removeprefix(number)])
+        return float(text) if name.endswith("per_second") else int(text)
+    except (ValueError, KeyError, OverflowError):
+        raise typer.BadParameter(f"--{name.replace('_', '-')} takes a number or `none`, not {text!r}") from None
+
+
+@app.command()
+def quota(
+    store: StorePath,
+    tenant: TenantName,
+    max_bytes: Annotated[str | None, typer.Option(metavar="N|none", help="Such as 500MB or 2GiB.")] = None,
+    max_records: Limit = None,
+    max_batch_records: Limit = None,
+    writes_per_second: Limit = None,
+    searches_per_second: Limit = None,
+    as_json: Json = False,
+) -> None:
+    """Show a tenant's usage and quota, or change the limits that are named."""
+    given = max_bytes, max_records, max_batch_records, writes_per_second, searches_per_second
+    changes = {name: _limit(name, text) for name, text in zip(asdict(Quota()), given, strict=True) if text is not None}
+    with open_store(store, readonly=not changes) as opened:
+        if changes:
+            opened.set_quota(tenant, Quota(**asdict(opened.get_quota(tenant)) | changes))
+        limits, usage = opened.get_quota(tenant), opened.tenant(tenant, create=bool(changes)).usage()
+    if as_json:
+        print_json({**usage._asdict(), "quota": asdict(limits)})
+    else:
+        print(f"Usage: {counted(usage.records, 'record')}, {size(usage.bytes)}\nQuota: {_limits(limits)}")
+
+
+@app.command()
+def drop(store: StorePath, tenant: TenantName) -> None:
+    """Drop a tenant with all that it has."""
+    with open_store(store, readonly=False) as opened:
+        opened.drop_tenant(tenant)
+    print("Dropped. `engine compact` takes its bytes off the disk.")
+
+
+@app.command()
+def create_key(
+    store: StorePath,
+    tenant: TenantName,
+    readonly: Annotated[bool, typer.Option("--readonly")] = False,
+    label: Annotated[str | None, typer.Option(help="What the key is for.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a new access key. It cannot be shown again."""
+    with open_store(store, readonly=False) as opened:
+        secret = opened.create_access_key(tenant, readonly, label=label)
+    if as_json:
+        print_json({"id": secret.rpartition(".")[0], "secret": secret})
+    else:
+        print(secret)
+
+
+@app.command()
+def keys(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
+    """List a tenant's access keys."""
+    with open_store(store) as opened:
+        listed = opened.access_keys(opened.tenant(tenant, create=False).name)
+    if as_json:
+        print_json([key._asdict() | {"created": key.created.isoformat()} for key in listed])
+    else:
+        rows = (
+            [key.id, "read" if key.readonly else "write", f"{key.created:%F %R}", key.label or ""] for key in listed
+        )
+        print_table(["id", "may", "created (UTC)", "label"], rows, "<<<<")
+
+
+@app.command()
+def revoke_key(
+    store: StorePath, key: Annotated[str, typer.Argument(metavar="KEY", help="Its id; - reads it from stdin.")]
+) -> None:
+    """Revoke an access key, at once in every process."""
+    with open_store(store, readonly=False) as opened:
+        opened.revoke_access_key(sys.stdin.readline().strip() if key == "-" else key)
+    print("Revoked.")
+
+
+@app.command()
+def analytics(store: StorePath, tenant: TenantName, switch: Annotated[Switch, typer.Argument()]) -> None:
+    """Start recording a tenant's searches; or stop, and delete the record."""
+    with open_store(store, readonly=False) as opened:
+        opened.set_analytics(tenant, switch == Switch.ON)
+    print(f"Analytics are {switch}.")
+
+
+@app.command()
+def report(
+    store: StorePath, tenant: TenantName, top: Annotated[int, typer.Option(min=1)] = 10, as_json: Json = False
+) -> None:
+    """Show what a tenant's users have searched for."""
+    with open_store(store) as opened:
+        found = opened.tenant(tenant, create=False).search_report(top)
+    if as_json:
+        print_json(found._asdict())
+        return
+    if not found.enabled:
+        print("Analytics are off for this tenant; `engine tenant analytics STORE TENANT on` starts them.")
+        return
+    print(f"Searches: {found.searches:,}", *(f"{name} {ms:.3g} ms" for name, ms in found.latency_ms.items()), sep=", ")
+    hours = [(f"{datetime.fromtimestamp(hour, UTC):%F %R}", count) for hour, count in found.by_hour.items()]
+    sections = {
+        "hour (UTC)": hours[-HOURS_SHOWN:],
+        "query": found.top_queries,
+        "query with no result": found.empty_queries,
+        "geohash cell": found.top_cells,
+    }
+    for heading, counts in sections.items():
+        if counts:
+            most = max(count for _, count in counts)
+            print()
+            print_table([heading, "searches", ""], ([w, f"{n:,}", "█" * (BAR * n // most)] for w, n in counts), "<><")
+
+
+@app.command()
+def export(store: StorePath, tenant: TenantName, file: File) -> None:
+    """Write a tenant's tables and collections to one checksummed file."""
+    with open_store(store) as opened:
+        opened.export_tenant(tenant, file)
+    print(f"Wrote {size(file.stat().st_size)} to {printable(str(file))}.")
+
+
+@app.command("import")
+def import_(
+    store: StorePath, file: File, name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None
+) -> None:
+    """Import such a file: all of it, or nothing."""
+    from keyrange.tenancy.transfer import Export
+
+    if not store.exists():
+        Export(str(file))  # So that a bad file leaves no empty store.
+    with open_store(store, create=True, readonly=False) as opened:
+        tenant = opened.import_tenant(file, name)
+        print(f"Imported {counted(tenant.usage().records, 'record')} as tenant {printable(tenant.name)}.")

@@ -1,0 +1,1 @@
+"""`engine import` and `engine export`: files of records, as people save them."""
