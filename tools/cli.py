@@ -1,5 +1,6 @@
 """The `engine` command."""
 
+import io
 import os
 import sys
 
@@ -22,6 +23,7 @@ from keyrange.tools.commands import (
     repair,
     scan,
     search,
+    serve,
     shard,
     tenant,
     verify,
@@ -49,6 +51,7 @@ for command in (
     verify.verify,
     repair.repair,
     backup.backup,
+    serve.serve,
     demo.demo,
     bench.bench,
 ):
@@ -86,4 +89,6 @@ def _fail(message: str, status: int) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

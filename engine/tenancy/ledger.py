@@ -47,6 +47,9 @@ class JobState(NamedTuple):
         """From 0 to 1."""
         return 1.0 if self.status == DONE else min(1.0, self.processed / max(self.total, 1))
 
+    def as_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"progress": self.progress, "errors": [error._asdict() for error in self.errors]}
+
 
 def state_of(entry: Entry) -> JobState:
     state = JobState._make(entry[name] for name in JobState._fields)

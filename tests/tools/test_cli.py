@@ -180,6 +180,7 @@ def test_stdin_is_read_and_a_terminal_gets_a_progress_bar(folder):
 def test_the_demo_runs_on_the_real_places_and_replaces_only_its_own(tmp_path):
     status, out, _ = engine("demo", tmp_path / "demo")
     assert status == 0 and "234,908 places in 246 tenants" in out and ".segment" in out
+    assert all(shown in out for shown in ("Zürich", "Bad Honnef", "Neustadt am Rübenberge", "engine serve"))
     assert engine("demo", tmp_path).status == 1
     assert engine("scan", tmp_path / "demo", "DE", "places", "--prefix", '["Berlin"]', "--json").json["key"] == [
         "Berlin",

@@ -22,13 +22,9 @@ Filter = Annotated[str, typer.Option(metavar="JSON", help="{} matches every reco
 Wait = Annotated[bool, typer.Option(help="Run it here, or leave it to whoever next opens the store or waits.")]
 
 
-def _fields(state: JobState) -> dict[str, Any]:
-    return state._asdict() | {"progress": state.progress, "errors": [error._asdict() for error in state.errors]}
-
-
 def _show(state: JobState, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(_fields(state), default=value_to_json))
+        print(json.dumps(state.as_dict(), default=value_to_json))
     else:
         print(f"Job {state.id} is {state.status}: {state.applied:,} applied, {state.rejected:,} rejected.")
         for line in filter(None, [state.error, *(f"{error.id}: {error.message}" for error in state.errors)]):
@@ -154,7 +150,7 @@ def list_(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
     with open_store(store) as opened:
         states = [job.state() for job in opened.tenant(tenant, create=False).jobs]
     if as_json:
-        print(json.dumps(list(map(_fields, states)), default=value_to_json))
+        print(json.dumps([state.as_dict() for state in states], default=value_to_json))
     else:
         rows = ([s.id, s.kind, s.collection, s.status, f"{s.progress:.0%}", f"{s.rejected:,}"] for s in states)
         print_table(["job", "kind", "collection", "status", "done", "rejected"], rows, "<<<<>>")

@@ -1,0 +1,78 @@
+"""The app, put together."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from keyrange import Error
+from keyrange.service import account, records, replies, schemas, searches
+from keyrange.service.console import console_routes
+from keyrange.service.gate import MAX_BODY, Gate
+from keyrange.service.metrics import Metrics
+from keyrange.service.sessions import Sessions
+from keyrange.storebase import BaseStore
+
+REFUSALS = {
+    401: "The key is missing, unknown or revoked.",
+    403: "The key is read-only, or a quota is in the way.",
+    404: "The key's tenant has no such thing.",
+    409: "A unique value is taken.",
+    413: "The body is too large.",
+    422: "The input is invalid.",
+    429: "The tenant is past its rate. Retry-After gives the seconds to wait.",
+    503: "A search timed out, or the store cannot serve.",
+}
+
+
+def create_app(
+    store: BaseStore, *, tile_url: str | None = None, tile_credit: str = "", max_body: int = MAX_BODY
+) -> FastAPI:
+    """An app to serve or to mount, on a plain or a sharded store. The store stays the caller's to close."""
+    # The interactive pages are left out, because they load scripts from the network.
+    app = FastAPI(title="keyrange", version=version("keyrange"), docs_url=None, redoc_url=None)
+    metrics = Metrics(store)
+
+    @app.get("/health", tags=["operation"])
+    async def health() -> Response:
+        store._engine.require_open()
+        return replies.reply({"status": "ok"})
+
+    responses: dict[int | str, dict[str, Any]] = {
+        status: {"model": replies.Refusal, "description": meaning} for status, meaning in REFUSALS.items()
+    }
+    # Routes are tried in this order, so the searches come first.
+    for part in searches, records, schemas, account:
+        app.include_router(part.router, prefix="/v1", responses=responses)
+
+    @app.get("/metrics", tags=["operation"], response_class=Response)
+    def prometheus_metrics() -> Response:
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    app.include_router(console_routes(tile_url, tile_credit))
+    app.add_middleware(Gate, sessions=Sessions(store), metrics=metrics, max_body=max_body)
+    app.add_exception_handler(Error, replies.on_store_error)
+    app.add_exception_handler(HTTPException, replies.on_http_error)
+    for kind in RequestValidationError, ValidationError:
+        app.add_exception_handler(kind, replies.on_invalid_request)
+    _declare_keys(app)
+    return app
+
+
+def _declare_keys(app: FastAPI) -> None:
+    """The gate asks for them, so FastAPI does not know."""
+    plain = app.openapi
+
+    def with_keys() -> dict[str, Any]:
+        document = plain()
+        document["components"]["securitySchemes"] = {"accessKey": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for operation in operations.values() if path.startswith("/v1/") else ():
+                operation["security"] = [{"accessKey": []}]
+        return document
+
+    app.openapi = with_keys  # type: ignore[method-assign]

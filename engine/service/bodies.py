@@ -1,0 +1,204 @@
+"""What requests hold. The store checks the rest."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+
+from keyrange import Box, Column, InvalidInputError
+from keyrange.records.columns import METRICS, TYPES
+from keyrange.records.jsonform import value_from_json
+from keyrange.search.query import MAX_TEXT
+from keyrange.service.replies import invalid
+
+MAX_PAGE, MAX_BATCH = 1000, 10_000
+
+Fields = dict[str, Any]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Id = Annotated[str, Field(min_length=1, max_length=512, examples=["2950159"])]
+Latitude, Longitude = Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]
+Metres = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+PageSize = Annotated[int, Field(ge=0, le=MAX_PAGE)]
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+Format = Literal["json", "geojson"]
+
+BERLIN = {"name": "Berlin", "population": 3426354, "location": {"lat": 52.52, "lon": 13.41}}
+POPULOUS = {"population": {"gte": 1000}}
+
+
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(extra="forbid", json_schema_extra={"examples": [fields]})
+
+
+class ColumnOptions(BaseModel):
+    model_config = _example(index=True)
+
+    search: StrictBool = False
+    index: StrictBool = False
+    unique: StrictBool = False
+    required: StrictBool = False
+    default: Any = None
+    max_length: StrictInt | None = None
+    metric: Annotated[str | None, Field(json_schema_extra={"enum": [*METRICS, None]})] = None
+
+    def given(self, column_type: str) -> Fields:
+        options = {name: getattr(self, name) for name in self.model_fields_set}
+        return options | ({"default": value_from_json(column_type, self.default)} if "default" in options else {})
+
+
+class NewColumn(ColumnOptions):
+    model_config = _example(name="rating", type="float", index=True)
+
+    name: Name
+    type: Annotated[str, Field(json_schema_extra={"enum": [*TYPES]})]
+    dims: StrictInt | None = None
+
+    def column(self) -> Column:
+        try:
+            return Column(**self.given(self.type))
+        except InvalidInputError as error:
+            error.column = self.name
+            raise
+
+
+class NewCollection(BaseModel):
+    model_config = _example(
+        name="places",
+        columns=[
+            {"name": "name", "type": "text", "search": True},
+            {"name": "population", "type": "int", "index": True},
+            {"name": "location", "type": "point"},
+        ],
+    )
+
+    name: Annotated[Name, Field(pattern="^[^/]+$")]
+    columns: Annotated[list[NewColumn], Field(max_length=1000)]
+    exist_ok: bool = False
+
+
+class Entry(BaseModel):
+    model_config = _example(id="2950159", record=BERLIN)
+
+    id: Id
+    record: Fields
+
+
+class Batch(BaseModel):
+    model_config = _example(records=[{"id": "2950159", "record": BERLIN}])
+
+    records: Annotated[list[Entry], Field(max_length=MAX_BATCH)]
+
+
+class Ids(BaseModel):
+    model_config = _example(ids=["2950159"])
+
+    ids: Annotated[list[Id], Field(max_length=MAX_BATCH)]
+
+
+class Position(BaseModel):
+    model_config = _example(lat=52.5, lon=13.4)
+
+    lat: Latitude
+    lon: Longitude
+
+
+class Bounds(BaseModel):
+    """`west` above `east` crosses the antimeridian."""
+
+    model_config = _example(south=52, west=13, north=53, east=14)
+
+    south: Latitude
+    west: Longitude
+    north: Latitude
+    east: Longitude
+
+    def box(self) -> Box:
+        try:
+            return Box(**self.model_dump())
+        except InvalidInputError as error:
+            raise invalid("box", error) from None
+
+
+class Conditions(BaseModel):
+    model_config = _example(text="berlin", where=POPULOUS)
+
+    text: Text | None = None
+    match: Literal["all", "any"] = "all"
+    near: Position | None = None
+    radius_m: Metres | None = None
+    box: Bounds | None = None
+    within: Annotated[Fields | str | None, Field(description="A GeoJSON geometry or a geohash.")] = None
+    vector: list[float] | None = None
+    where: Fields | None = None
+    geo_column: Name | None = None
+    vector_column: Name | None = None
+    gazetteer: Annotated[
+        Name | None, Field(description="A collection of place names. `text` is then split into where and what.")
+    ] = None
+
+
+class Search(Conditions):
+    model_config = _example(text="berlin", near={"lat": 52.5, "lon": 13.4}, radius_m=5000, where=POPULOUS, limit=10)
+
+    order_by: list[str] | None = None
+    columns: list[str] | None = None
+    limit: PageSize = 10
+    after: Annotated[str | None, Field(description="The `cursor` of the page before.")] = None
+    format: Format = "json"
+
+
+class Cells(Conditions):
+    model_config = _example(precision=4)
+
+    precision: Annotated[int, Field(ge=1, le=12)]
+
+
+class Nearby(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    lat: Annotated[Latitude, Field(examples=[52.5])]
+    lon: Annotated[Longitude, Field(examples=[13.4])]
+    radius_m: Metres | None = None
+    text: Text | None = None
+    limit: PageSize = 10
+    after: str | None = None
+    format: Format = "json"
+
+
+class Upload(BaseModel):
+    model_config = _example(kind="upload", records=[{"id": "2950159", "record": BERLIN}])
+
+    kind: Literal["upload"]
+    records: list[Entry]
+
+
+class DeleteWhere(BaseModel):
+    model_config = _example(kind="delete_where", where={"population": 0})
+
+    kind: Literal["delete_where"]
+    where: Fields
+
+
+class UpdateWhere(BaseModel):
+    model_config = _example(kind="update_where", where={"population": None}, changes={"population": 0})
+
+    kind: Literal["update_where"]
+    where: Fields
+    changes: Fields
+
+
+class AddIndex(BaseModel):
+    model_config = _example(kind="add_index", column="name")
+
+    kind: Literal["add_index"]
+    column: Name
+    index: Literal["index", "unique", "search"] = "index"
+
+
+class DropColumns(BaseModel):
+    model_config = _example(kind="drop_columns", columns=["rating"])
+
+    kind: Literal["drop_columns"]
+    columns: list[Name]
+
+
+NewJob = Upload | DeleteWhere | UpdateWhere | AddIndex | DropColumns

@@ -1,0 +1,78 @@
+"""Routes for records."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Path, Query, Response
+
+from keyrange import Collection, NotFoundError
+from keyrange.records.jsonform import from_json, spelled_types
+from keyrange.service.bodies import BERLIN, MAX_PAGE, Batch, Fields, Ids
+from keyrange.service.replies import reply
+from keyrange.service.searches import SECONDS
+from keyrange.service.sessions import Caller, CollectionName
+
+router = APIRouter(prefix="/collections/{collection}", tags=["records"])
+RecordId = Annotated[str, Path(examples=["2950159"])]
+Record = Annotated[Fields, Body(examples=[BERLIN])]
+Version = Annotated[int | None, Query(ge=-(1 << 63), lt=1 << 63, description="Apply only if above the id's last.")]
+
+
+def typed(collection: Collection, fields: Fields | None) -> Any:
+    return from_json(spelled_types(collection.columns), fields)
+
+
+@router.get("/records")
+def list_records(
+    caller: Caller,
+    collection: CollectionName,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
+    after: str | None = None,
+) -> Response:
+    """In the order of ids."""
+    source = caller.collection(collection)
+    page = source.search(columns=[column.name for column in source.columns], limit=limit, after=after, timeout=SECONDS)
+    return reply({"records": [{"id": hit.id, "record": hit.record} for hit in page], "cursor": page.cursor})
+
+
+@router.post("/records")
+def put_records(caller: Caller, collection: CollectionName, body: Batch) -> Response:
+    """One atomic batch."""
+    target = caller.collection(collection)
+    types = spelled_types(target.columns)
+    target.put_many((entry.id, from_json(types, entry.record)) for entry in body.records)
+    return reply({"records": len(body.records)})
+
+
+@router.post("/deletions")
+def delete_records(caller: Caller, collection: CollectionName, body: Ids) -> Response:
+    """One atomic batch."""
+    return reply({"deleted": caller.collection(collection).delete_many(body.ids)})
+
+
+@router.get("/records/{id:path}")
+def get_record(caller: Caller, collection: CollectionName, id: RecordId) -> Response:
+    source = caller.collection(collection)
+    record = source.get(id)
+    if record is None:
+        raise NotFoundError(f"collection {collection!r} has no record {id!r}")
+    return reply({"id": id, "record": record, "source_version": source.source_version(id)})
+
+
+@router.put("/records/{id:path}")
+def put_record(
+    caller: Caller, collection: CollectionName, id: RecordId, record: Record, source_version: Version = None
+) -> Response:
+    target = caller.collection(collection)
+    return reply({"applied": target.put(id, typed(target, record), source_version)})
+
+
+@router.patch("/records/{id:path}", status_code=204)
+def update_record(caller: Caller, collection: CollectionName, id: RecordId, changes: Record) -> None:
+    """Sets the columns that are named."""
+    target = caller.collection(collection)
+    target.update(id, typed(target, changes))
+
+
+@router.delete("/records/{id:path}")
+def delete_record(caller: Caller, collection: CollectionName, id: RecordId, source_version: Version = None) -> Response:
+    return reply({"applied": caller.collection(collection).delete(id, source_version)})

@@ -1,0 +1,131 @@
+"""Routes that search."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from keyrange import Box, Collection, Hit, InvalidInputError, NotFoundError, Page, Point, parse_query
+from keyrange.collections.local import LocalCollection
+from keyrange.geo.geojson import as_geometry
+from keyrange.records.jsonform import feature, first_geo_column, from_json, spelled_types
+from keyrange.search.deadline import TimedOutError
+from keyrange.service.bodies import Cells, Conditions, Nearby, Search
+from keyrange.service.replies import invalid, reply
+from keyrange.service.sessions import Caller, CollectionName, Session, session_of
+
+router = APIRouter(prefix="/collections/{collection}", tags=["search"])
+
+SECONDS = 10.0
+# Handing a search to a thread costs more than most take, so a small one is first tried on the event loop.
+INLINE_SECONDS, INLINE_HITS = 0.001, 50
+MAX_CELLS = 5000
+
+
+def _named(field: str, read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except InvalidInputError as error:
+        raise invalid(field, error) from None
+
+
+def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[str, Any], Hit | None]:
+    """The arguments of the search, and the place that its text names."""
+    asked = {
+        name: getattr(body, name) for name in ("text", "match", "radius_m", "vector", "geo_column", "vector_column")
+    }
+    asked["where"] = from_json(spelled_types(source.columns), body.where)
+    asked["near"] = body.near and Point(lat=body.near.lat, lon=body.near.lon)
+    if body.box is not None and body.within is not None:
+        raise invalid("box", "give either box or within")
+    if body.within is not None:
+        _named("within", lambda: as_geometry(body.within))
+    asked["within"] = body.within if body.box is None else body.box.box()
+    if body.gazetteer is None or body.text is None:
+        return asked, None
+    gazetteer = caller.collection(body.gazetteer)
+    what, place = _named("text", lambda: parse_query(body.text or "", gazetteer))
+    position = place and place.record.get(first_geo_column(gazetteer.columns) or "")
+    if position is None:
+        return asked, None
+    return asked | {"text": what, "near" if isinstance(position, Point) else "within": position}, place
+
+
+def _page(page: Page, source: Collection, format: str, geo_column: str | None = None, **more: Any) -> Response:
+    if format == "json":
+        hits = [{"id": hit.id, "record": hit.record, "distance_m": hit.distance_m, "score": hit.score} for hit in page]
+        return reply({"hits": hits, "cursor": page.cursor, **more})
+    geo_column = geo_column or first_geo_column(source.columns)
+    features = [
+        feature(hit.id, hit.record, geo_column) | {"distance_m": hit.distance_m, "score": hit.score} for hit in page
+    ]
+    content = {"type": "FeatureCollection", "features": features, "cursor": page.cursor, **more}
+    return reply(content, media_type="application/geo+json")
+
+
+@router.post("/search")
+def search(caller: Caller, collection: CollectionName, body: Search) -> Response:
+    """By any mix of words, distance, box, polygon, vector and filter."""
+    source = caller.collection(collection)
+    asked, place = _asked(caller, source, body)
+    page = source.search(
+        **asked, order_by=body.order_by, columns=body.columns, limit=body.limit, after=body.after, timeout=SECONDS
+    )
+    return _page(page, source, body.format, body.geo_column, place=place and {"id": place.id, "record": place.record})
+
+
+@router.post("/count")
+def count(caller: Caller, collection: CollectionName, body: Conditions) -> Response:
+    source = caller.collection(collection)
+    return reply({"count": source.count(**_asked(caller, source, body)[0], timeout=SECONDS)})
+
+
+@router.post("/cells")
+def count_cells(caller: Caller, collection: CollectionName, body: Cells) -> Response:
+    """Counts by geohash cell, for a heat map: the fullest 5,000."""
+    source = caller.collection(collection)
+    counts = source.count_cells(body.precision, **_asked(caller, source, body)[0], timeout=SECONDS)
+    fullest = sorted(counts.items(), key=lambda item: -item[1])[:MAX_CELLS]
+    cells = [{"geohash": cell, "count": count, "box": Box.from_geohash(cell)} for cell, count in fullest]
+    return reply({"cells": cells, "total_cells": len(counts)})
+
+
+def _nearby(source: Collection, asked: Nearby, seconds: float) -> Response:
+    near = Point(lat=asked.lat, lon=asked.lon)
+    page = source.search(
+        asked.text, near=near, radius_m=asked.radius_m, limit=asked.limit, after=asked.after, timeout=seconds
+    )
+    return _page(page, source, asked.format)
+
+
+def _never_waits(source: Collection | None) -> bool:
+    """A rate is counted under a lock, as are a spread collection's parts; and a shape may be of any size."""
+    if type(source) is not LocalCollection:
+        return False
+    reading = source._read()
+    return reading.rules.quota is None and all(index.kind != "shape" for index in reading.schema.indexes)
+
+
+def _parameters() -> list[dict[str, Any]]:
+    schema = Nearby.model_json_schema()
+    collection = {"name": "collection", "in": "path", "required": True, "schema": {"type": "string"}}
+    return [collection | {"example": "places"}] + [
+        {"name": name, "in": "query", "required": name in schema["required"], "schema": field}
+        for name, field in schema["properties"].items()
+    ]
+
+
+# FastAPI's own reading of each parameter would take longer than the search.
+@router.get("/nearby", openapi_extra={"parameters": _parameters()})
+async def nearby(request: Request) -> Response:
+    """The nearest records. The quickest of the searches."""
+    caller, name = session_of(request), request.path_params["collection"]
+    asked = Nearby.model_validate(dict(parse_qsl(request.scope["query_string"].decode(errors="replace"))))
+    source = caller.known_collection(name)
+    with suppress(TimedOutError, NotFoundError):
+        if source is not None and asked.limit <= INLINE_HITS and _never_waits(source):
+            return _nearby(source, asked, INLINE_SECONDS)
+    return await run_in_threadpool(lambda: _nearby(caller.collection(name), asked, SECONDS))

@@ -1,0 +1,69 @@
+"""The handles that an access key has opened, kept between its requests."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+
+from keyrange import Collection, NotFoundError, Tenant
+from keyrange.storebase import BaseStore
+
+CACHED_KEYS, CACHED_COLLECTIONS = 4096, 32
+# So that one tenant's slow calls cannot take all of a worker's threads.
+CALLS_AT_ONCE = 8
+
+
+class Session:
+    def __init__(self, tenant: Tenant, turns: asyncio.Semaphore) -> None:
+        self.tenant, self.turns = tenant, turns
+        self._collections: dict[str, Collection] = {}
+
+    def known_collection(self, name: str) -> Collection | None:
+        return self._collections.get(name)
+
+    def collection(self, name: str) -> Collection:
+        """Opened anew each time, since the name may have gone to another collection."""
+        self._collections.pop(name, None)
+        opened = self.tenant.collection(name)
+        if len(self._collections) >= CACHED_COLLECTIONS:
+            self._collections.clear()
+        self._collections[name] = opened
+        return opened
+
+
+class Sessions:
+    """For the event loop's thread."""
+
+    def __init__(self, store: BaseStore) -> None:
+        self._store = store
+        self._open: dict[str, Session] = {}
+        self._turns: dict[str, asyncio.Semaphore] = {}
+
+    def find(self, secret: str) -> Session | None:
+        try:
+            if (session := self._open.get(secret)) is not None:
+                session.tenant._scope.frozen()  # Raises once the key is revoked.
+                return session
+            tenant = self._store.authenticate(secret)
+        except NotFoundError:
+            self._open.pop(secret, None)
+            return None
+        if max(len(self._open), len(self._turns)) >= CACHED_KEYS:
+            self._open.clear()
+            self._turns.clear()
+        turns = self._turns.setdefault(tenant.name, asyncio.Semaphore(CALLS_AT_ONCE))
+        self._open[secret] = session = Session(tenant, turns)
+        return session
+
+
+def session_of(request: Request) -> Session:
+    session: Session = request.scope["keyrange.session"]
+    return session
+
+
+async def _session(request: Request) -> Session:
+    return session_of(request)
+
+
+Caller = Annotated[Session, Depends(_session)]
+CollectionName = Annotated[str, Path(examples=["places"])]

@@ -1,0 +1,66 @@
+"""Servers on loopback that a demo, a benchmark or a test starts, and ends again."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from keyrange import UnavailableError
+
+LOOPBACK = "127.0.0.1"
+ENGINE = sys.executable, "-c", "from keyrange.tools.cli import main; main()"
+START_SECONDS = 60
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+class Server:
+    """Its output goes to `log`. It can be started again after it was ended."""
+
+    def __init__(self, command: list[object], log: Path, port: int | None = None) -> None:
+        self._command, self.log, self.port = [str(part) for part in command], log, port
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("ab") as output:
+            self._process = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+
+    def wait_for_port(self) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while self.is_running and time.monotonic() < deadline:
+            with suppress(OSError), socket.create_connection((LOOPBACK, self.port), 1):
+                return
+            time.sleep(0.02)
+        raise UnavailableError(f"{self._command[0]} did not start: {self.log.read_text(errors='replace')[-500:]}")
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def close(self) -> None:
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(10)
+        self.kill()
+
+
+@contextmanager
+def serving(store: Path, log: Path, *options: object) -> Iterator[str]:
+    """`engine serve`. Yields its address."""
+    port = free_port()
+    server = Server([*ENGINE, "serve", store, "--port", port, *options], log, port)
+    try:
+        server.wait_for_port()
+        yield f"http://{LOOPBACK}:{port}"
+    finally:
+        server.close()
