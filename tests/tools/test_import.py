@@ -161,3 +161,9 @@ def test_a_malformed_search_option_is_wrong_usage(load, folder, option):
     load(CLEAN)
     outcome = engine("search", folder, "acme", "places", option)
     assert (outcome.status, option.partition("=")[0] in outcome.err) == (2, True)
+
+
+def test_a_column_that_may_not_be_what_it_seems_gets_a_note(load, folder):
+    notes = load("id,price,day,size,n\na,$5,44280,1,４２\nb,$6,44281,2,1\nc,$7,44282,big,2\n", "--json").json["notes"]
+    assert [note.split()[0] for note in notes] == ["price", "day", "size"] and "line 4 has 'big'" in notes[2]
+    assert records(folder)["a"] == {"price": "$5", "day": 44280, "size": "1", "n": 42}

@@ -7,6 +7,8 @@ from keyrange.tools.importing import spellings
 
 DECIMALS, ORDERS = ("point", "comma"), ("dmy", "mdy")
 LARGEST_EXACT = 1 << 53
+# The years 1990 to 2049, as spreadsheets count days.
+SERIAL_DATES = range(32874, 54789)
 
 
 class Sighting(NamedTuple):
@@ -27,6 +29,7 @@ class Evidence:
         self.fits = {"number": set(DECIMALS), "timestamp": set(ORDERS)}
         self.doubts: dict[str, Sighting] = {}
         self.has_fraction = dict.fromkeys(DECIMALS, False)
+        self.could_be_serial_dates = is_delimited
         self.too_long_for_float = self.lacks_zone = False
 
     def see(self, number: int, value: Any) -> None:
@@ -52,7 +55,7 @@ class Evidence:
             if not self.has_fraction[decimal]:
                 return "int"
             kind = None if self.too_long_for_float else "float"
-        if kind not in (None, "number", "code", "short year") and self.fits.get(kind, True):
+        if kind not in (None, "number", "code", "amount", "short year") and self.fits.get(kind, True):
             return kind
         return "text" if self._is_delimited or set(self.kinds) <= {"text", "timestamp"} else "json"
 
@@ -86,9 +89,12 @@ class Evidence:
         if times := {way: time for way in ORDERS if (time := spellings.moment(text, way)) is not None}:
             self.lacks_zone |= any(time.tzinfo is None for time in times.values())
             return self._narrow("timestamp", times, seen)
+        if spellings.AMOUNT.fullmatch(text):
+            return "amount"
         return "short year" if spellings.SHORT_YEAR.fullmatch(text) else _kind_of_wkt(text)
 
     def _note_number(self, value: float, ways: tuple[str, ...]) -> None:
+        self.could_be_serial_dates &= value in SERIAL_DATES if isinstance(value, int) else False
         if isinstance(value, float):
             self.has_fraction |= dict.fromkeys(ways, True)
         else:

@@ -95,7 +95,12 @@ class Inference:
     def _note_strays(self, name: str, chosen: str) -> None:
         evidence = self._evidence[name]
         usual = max(evidence.counts, key=evidence.counts.__getitem__, default="text")
-        if chosen in ("text", "json") and usual in ("number", "timestamp", "bool", "point", "shape"):
+        if usual == "amount":
+            example = evidence.kinds[usual].value
+            self.notes[f"{name} is text, because its numbers have a unit, as in {example!r:.40}"] = None
+        elif chosen == "int" and evidence.could_be_serial_dates:
+            self.notes[f"{name} is int; if these are a spreadsheet's day numbers, format them as dates there"] = None
+        elif chosen in ("text", "json") and usual in ("number", "timestamp", "bool", "point", "shape"):
             strays = [seen for kind, seen in evidence.kinds.items() if kind not in (usual, "nothing")]
             cause = f"{self._unit} {min(strays).number} has {min(strays).value!r:.40}" if strays else "spellings differ"
             self.notes[f"{name} is {chosen}, because {cause}; --type overrides that"] = None

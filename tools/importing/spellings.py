@@ -22,6 +22,8 @@ NUMBERS = {
 }
 # Postcodes, phone numbers, part numbers such as 12E3, and serial numbers too long for an integer.
 CODE = re.compile(r"-?0\d.*|\+[\d ]{7,}|\d+[eE]\d+|-?\d{19,}")
+AMOUNT = re.compile(r"-?[$€£¥₹] ?-?\d[\d.,]*|-?\d[\d.,]*\s?(?:[$€£¥₹%元]|[A-Za-z]{1,3})")
+FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 DEGREES = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*°?\s*([NSEWnsew]?)")
 CLOCK = r"(?:(?:T|,? +)(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
 DATE = re.compile(
@@ -36,8 +38,12 @@ WKT = re.compile(
 WKT_POINT = re.compile(r"(?:SRID=4326;)?POINT\s*Z?\s*\(\s*(\S+)\s+([^\s)]+)(?:\s+[^\s)]+)?\s*\)", re.IGNORECASE)
 
 
+def _narrow(text: str) -> str:
+    return text if text.isascii() else text.translate(FULL_WIDTH)
+
+
 def number(text: str, decimal: str) -> int | float | None:
-    found = NUMBERS[decimal].fullmatch(text) if len(text) < 400 else None
+    found = NUMBERS[decimal].fullmatch(_narrow(text)) if len(text) < 400 else None
     if found is None or not (found[2] or found[3]):
         return None
     sign, whole, fraction, exponent = found.groups()
@@ -50,7 +56,7 @@ def number(text: str, decimal: str) -> int | float | None:
 
 def degrees(text: str, hemispheres: str) -> float | None:
     """No coordinate reaches a thousand, so either mark is the decimal one. `hemispheres` is "NS" or "EW"."""
-    found = DEGREES.fullmatch(text)
+    found = DEGREES.fullmatch(_narrow(text))
     value = None if found is None else number(found[1].replace(",", "."), "point")
     if found is None or value is None or not (side := found[2].upper()):
         return value
@@ -63,7 +69,7 @@ def _month(word: str) -> int:
 
 def moment(text: str, order: str) -> datetime | None:
     """`order`, "dmy" or "mdy", matters only where the spelling leaves it open. The result may have no zone."""
-    found = DATE.fullmatch(text)
+    found = DATE.fullmatch(text := _narrow(text))
     if found is None:
         return None
     first, second, third, hour, minutes, half, zone = found.groups()
