@@ -8,8 +8,9 @@ import typer
 
 import keyrange
 from keyrange.tools.commands.compact import compact_and_report
-from keyrange.tools.geonames import CREDIT, places_by_country
+from keyrange.tools.geonames import CREDIT, Place, places_by_country
 from keyrange.tools.inspection import Inspection, print_inspection
+from keyrange.tools.showcase import COLUMNS, as_records, show_searches, step
 
 MARKER = ".keyrange-demo"
 
@@ -19,7 +20,7 @@ def demo(
         "demo"
     ),
 ) -> None:
-    """Load the world's places, one tenant per country; read, update and compact them."""
+    """Load the world's places, one tenant per country; read, update, compact and search them."""
     countries = places_by_country()
     if (folder / MARKER).exists():
         shutil.rmtree(folder)
@@ -29,7 +30,7 @@ def demo(
     (folder / MARKER).touch()
 
     with keyrange.open(folder, auto_compact=False) as store:
-        _step(f"Loading {CREDIT}, one tenant per country")
+        step(f"Loading {CREDIT}, one tenant per country")
         started = time.perf_counter()
         store.load(
             (
@@ -43,36 +44,38 @@ def demo(
         store.compact()
         _read(store)
         _update(store)
-        _step("The updates are segments beside the keyfile")
+        step("The updates are segments beside the keyfile")
         print_inspection(Inspection(store, None), 5)
-        _step("Compacting")
+        step("Compacting")
         compact_and_report(store)
         print()
         print_inspection(Inspection(store, None), 5)
+        _search(store, countries)
         if problems := store.verify().problems:
             raise keyrange.CorruptionError(problems[0].message)
 
     path = shlex.quote(str(folder))
-    _step("Try it yourself")
+    step("Try it yourself")
     print(f"""engine scan {path} FR places --prefix '["Paris"]'""")
     print(f"engine inspect {path} --html {shlex.quote(str(folder) + '.html')}")
-
-
-def _step(title: str) -> None:
-    print(f"\n== {title}")
+    print(f"engine search {path} FR cities saint --near 48.86,2.35 --radius 20km")
+    step("Serve it, and enter the key in the console")
+    print(f"engine tenant create-key {path} DE")
+    print(f"engine serve {path}")
+    print("python -m webbrowser http://127.0.0.1:8000/")
 
 
 def _read(store: keyrange.Store) -> None:
     germany = store.tenant("DE").table("places")
     file, offset, length = germany.extents()[0]
-    _step(f"Reading Germany: {length:,} bytes at offset {offset:,} of {file}, and no others")
+    step(f"Reading Germany: {length:,} bytes at offset {offset:,} of {file}, and no others")
     for (name, _), place in germany.scan(("Berlin",), limit=4):
         print(f"{name:28}{place['population']:>10,}")
     print(f"{germany.count(('B',), ('C',)):,} of its {len(germany):,} places start with B.")
 
 
 def _update(store: keyrange.Store) -> None:
-    _step("Writing: every Chinese place grows by 1%, Italy's places from S on go, Mexico is dropped")
+    step("Writing: every Chinese place grows by 1%, Italy's places from S on go, Mexico is dropped")
     china = store.tenant("CN").table("places")
     china.put_many((key, place | {"population": place["population"] * 101 // 100}) for key, place in china.scan())
     store.flush()
@@ -82,3 +85,13 @@ def _update(store: keyrange.Store) -> None:
     store.drop_tenant("MX")
     store.flush()
     print(f"China: {len(china):,} rewritten. Italy: {before:,} before, {len(italy):,} after.")
+
+
+def _search(store: keyrange.Store, countries: dict[str, list[Place]]) -> None:
+    step("Loading the places again as records, indexed by word, place and population")
+    started, names = time.perf_counter(), store.tenants()
+    store.load((store.tenant(name).create_collection("cities", COLUMNS), as_records(countries[name])) for name in names)
+    print(f"{len(names)} collections in {time.perf_counter() - started:.2f} s")
+    store.compact()
+    store.set_analytics("DE", True)
+    show_searches(store.tenant("DE").collection("cities"), store.tenant("CH").collection("cities"))
