@@ -8,7 +8,7 @@ KERNELS := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
 # The editable install is a tree of links, so it is made again when a file is added or removed.
 LISTING := $(VENV)/.files-$(shell find $(SOURCES) -type f ! -name '*.pyc' ! -name '*.so' | sort | cksum | cut -d' ' -f1)
 
-.PHONY: setup test lint soak fuzz demo bench
+.PHONY: setup test lint soak fuzz demo cluster bench
 
 setup: $(LISTING)
 
@@ -43,6 +43,12 @@ soak: setup fuzz
 
 demo: setup
 	$(BIN)/engine demo
+
+cluster: setup $(BIN)/nats-server
+	$(BIN)/engine demo --cluster demo-cluster
+
+$(BIN)/nats-server: | setup
+	command -v nats-server || .ci/fetch-nats $(BIN)
 
 bench: setup
 	$(BIN)/engine bench

@@ -29,6 +29,7 @@ from keyrange.tenancy.ledger import JobState, RowError
 from keyrange.tenant import Snapshot, Tenant, Transaction, Usage
 
 if TYPE_CHECKING:
+    from keyrange.cluster.store import ConnectedStore, connect
     from keyrange.collections.front import Collection
     from keyrange.geo.box import Box
     from keyrange.geo.point import Point
@@ -49,6 +50,8 @@ _LATER = {
     "Quota": "tenancy.quota",
     "ShardedStore": "shards.store",
     "open_sharded": "shards.store",
+    "ConnectedStore": "cluster.store",
+    "connect": "cluster.store",
     "Box": "geo.box",
     "Collection": "collections.front",
     "Column": "records.columns",
@@ -78,6 +81,7 @@ __all__ = [
     "Collection",
     "Column",
     "ConflictError",
+    "ConnectedStore",
     "CorruptionError",
     "Error",
     "Extent",
@@ -111,6 +115,7 @@ __all__ = [
     "UniqueError",
     "Usage",
     "VerifyReport",
+    "connect",
     "open",
     "open_sharded",
     "parse_query",

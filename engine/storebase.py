@@ -11,7 +11,7 @@ from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.maintenance.layout import TableLayout
 from keyrange.maintenance.stats import Stats
 from keyrange.maintenance.verify import VerifyReport
-from keyrange.meta.names import SPREAD, tenant_prefix
+from keyrange.meta.names import tenant_prefix
 from keyrange.tables.engine import Engine, Home
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import Load
@@ -107,18 +107,14 @@ class BaseStore(ABC):
 
     def set_quota(self, tenant: str, quota: "Quota | None") -> None:
         """Holds from the next write or search, in every process. None lifts every limit."""
-        from keyrange.tenancy.quota import RATES, Quota, limits_of
+        from keyrange.tenancy.quota import RATES, impose, limits_of
 
-        if not isinstance(quota, Quota | None):
-            raise TypeError(f"quota must be a Quota or None, not {type(quota).__name__}")
-        limits = {} if quota is None else limits_of(quota)
+        limits = limits_of(quota)
 
         def set_rules(scope: TransactionScope) -> None:
-            if limits and any(key.startswith(scope.prefix + SPREAD) for key in scope.table_keys()):
-                raise InvalidInputError(f"tenant {tenant!r} has a spread collection, which no quota can cover")
+            impose(scope, limits)
             if limits.keys() & RATES:
                 self._warden.rates.prepare()
-            scope.set_rules(scope.rules()._replace(quota=limits or None))
 
         self.tenant(tenant)._scope.atomic(set_rules)
 

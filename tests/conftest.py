@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import hypothesis
 import pytest
@@ -6,6 +7,7 @@ from scale import SOAK
 
 import keyrange
 from keyrange.keyfile import syscalls
+from keyrange.tools.localcluster import LocalCluster
 
 hypothesis.settings.register_profile(
     "keyrange",
@@ -61,7 +63,29 @@ def local(request):
     return request.getfixturevalue({"plain": "store"}.get(request.param, request.param))
 
 
-@pytest.fixture(params=["plain", "sharded"])
+@pytest.fixture(scope="session")
+def nats_server():
+    if shutil.which("nats-server") is None:
+        pytest.skip("nats-server is not on the PATH; on Debian, `.ci/fetch-nats .venv/bin` puts it there")
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(nats_server, tmp_path_factory):
+    with LocalCluster(tmp_path_factory.mktemp("cluster"), shards=3) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def connected(shared_cluster):
+    with shared_cluster.connect() as store:
+        yield store
+    with shared_cluster.connect() as store:
+        store.catch_up()
+        for tenant in store.tenants():
+            store.drop_tenant(tenant)
+
+
+@pytest.fixture(params=["plain", "sharded", "connected"])
 def anywhere(request):
     """Each kind of store in turn, for tests of what they all offer."""
     return request.getfixturevalue({"plain": "store"}.get(request.param, request.param))
@@ -70,3 +94,8 @@ def anywhere(request):
 @pytest.fixture
 def acme(anywhere):
     return anywhere.tenant("acme")
+
+
+@pytest.fixture
+def events(acme):
+    return acme.table("events")

@@ -19,6 +19,7 @@ from keyrange.tools.commands import (
     inspect,
     job,
     load,
+    node,
     put,
     repair,
     scan,
@@ -52,6 +53,7 @@ for command in (
     repair.repair,
     backup.backup,
     serve.serve,
+    node.node,
     demo.demo,
     bench.bench,
 ):

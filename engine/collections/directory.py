@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from keyrange.collections.local import LocalCollection
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.meta.names import SPREAD, collection_starts, encode_name
+from keyrange.meta.rows import Identity
 from keyrange.records import changes
 from keyrange.records.columns import Column
 from keyrange.records.reading import Reading, collection_start, name_in
@@ -26,6 +27,13 @@ def _refuse_spread(scope: Scope, name: str) -> None:
         raise InvalidInputError(f"collection {name!r} is spread, so snapshots, transactions and jobs cannot use it")
 
 
+def require_room_to_spread(scope: Scope, name: str) -> None:
+    if name in collection_names(scope):
+        raise InvalidInputError(f"there is a collection {name!r} already, which is not spread")
+    if scope.frozen().rules().quota is not None:
+        raise InvalidInputError("the tenant has a quota, which could not cover a spread collection")
+
+
 def open_collection(scope: Scope, name: str) -> LocalCollection:
     try:
         return LocalCollection(scope, collection_start(scope.prefix, name))
@@ -38,13 +46,15 @@ def collection_names(scope: Scope) -> list[str]:
     return sorted([*map(name_in, collection_starts(scope.table_keys())), *spread_names(scope)])
 
 
-def create_collection(scope: Scope, name: str, columns: Iterable[Column], exist_ok: bool) -> LocalCollection:
+def create_collection(
+    scope: Scope, name: str, columns: Iterable[Column], exist_ok: bool, identity: Identity | None = None
+) -> LocalCollection:
     start, named = collection_start(scope.prefix, name), changes.by_name(columns)
 
     def create(transaction: TransactionScope) -> None:
         if transaction.identity(marker_key(scope.prefix, name)) is not None:
             raise InvalidInputError(f"there is a spread collection {name!r} already")
-        changes.create(transaction, start, named, exist_ok)
+        changes.create(transaction, start, named, exist_ok, identity)
 
     try:
         # Looked for first, so that `exist_ok` works where nothing can be written.

@@ -7,6 +7,7 @@ from typing import Any
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.meta.names import tenant_name
+from keyrange.meta.rows import Identity
 from keyrange.records import changes
 from keyrange.records.building import Builder
 from keyrange.records.bulk import CollectionLoad, RecordPairs, encode_batch
@@ -25,8 +26,8 @@ from keyrange.tables.table import Result
 
 
 class LocalCollection(Collection):
-    def __init__(self, scope: Scope, start: bytes) -> None:
-        reading = Reading(scope.frozen(), start)
+    def __init__(self, scope: Scope, start: bytes, known: Identity | None = None) -> None:
+        reading = Reading(scope.frozen(), start, known)
         self._scope, self._start, self._identity = scope, start, reading.identity
         self._subject = tenant_name(scope.prefix), name_in(start)
         self._kept: Reading | None = None

@@ -124,11 +124,13 @@ def _replace_layout(writing: Writing, layout: Layout) -> None:
     _store(writing.scope, writing.start, writing.identity, _index_numbers(writing.schema.layout), layout)
 
 
-def create(scope: TransactionScope, start: bytes, columns: dict[str, Column], exist_ok: bool) -> None:
+def create(
+    scope: TransactionScope, start: bytes, columns: dict[str, Column], exist_ok: bool, state: Identity | None = None
+) -> None:
     if scope.identity(part_key(start, STATE)) is not None:
         require_same(name_in(start), Reading(scope, start).schema, columns, exist_ok)
         return
-    state = new_identity(None, None)
+    state = state or new_identity(None, None)
     for part in range(FIRST_INDEX):
         scope.create(part_key(start, part), state._replace(id=part_id(state.id, part)))
     layout, arrangement, _ = _rearrange(Layout(Arrangement({}, ()), [], FIRST_INDEX), columns, False)

@@ -1,6 +1,6 @@
 """The arguments and results of calls as bytes, for a job that runs later or a node that runs them elsewhere."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -67,14 +67,26 @@ def pack(value: Any) -> bytes:
         raise InvalidInputError("a value is nested too deeply") from None
 
 
-def unpack(packed: bytes, depth: int = 0) -> Any:
+def _options(depth: int) -> dict[str, Any]:
     def restore(code: int, data: bytes) -> Any:
         # Each level takes much of the C stack.
         if depth == MAX_DEPTH:
             raise InvalidInputError("a value is nested too deeply")
         return RESTORERS[code](unpack(data, depth + 1))
 
-    return msgpack.unpackb(packed, ext_hook=restore, strict_map_key=False, unicode_errors=TEXT_ERRORS)
+    return {"ext_hook": restore, "strict_map_key": False, "unicode_errors": TEXT_ERRORS}
+
+
+def unpack(packed: bytes, depth: int = 0) -> Any:
+    return msgpack.unpackb(packed, **_options(depth))
+
+
+def unpack_each(pieces: Iterable[bytes]) -> Iterator[Any]:
+    """Values that were packed one after the other, and then cut anywhere."""
+    unpacker = msgpack.Unpacker(read_size=4096, max_buffer_size=0, **_options(0))
+    for piece in pieces:
+        unpacker.feed(piece)
+        yield from unpacker
 
 
 RESTORERS: dict[int, Any] = {

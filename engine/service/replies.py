@@ -25,6 +25,8 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.RateLimitedError: (429, "rate_limited"),
     MissingExtraError: (501, "not_installed"),
 }
+# The store's messages name the argument of a search that they refuse.
+ARGUMENTS = "after", "radius_m", "order_by", "geo_column", "vector_column"
 
 
 class Refusal(BaseModel):
@@ -64,7 +66,8 @@ async def on_store_error(request: Request, error: Exception) -> Response:
         return refusal(status, name, "the store cannot serve this now; the operator's log says why")
     headers = {"Retry-After": str(ceil(error.retry_after))} if isinstance(error, errors.RateLimitedError) else None
     details = {key: getattr(error, key, None) for key in ("quota", "limit", "used")}
-    return refusal(status, name, str(error), headers, field=getattr(error, "column", None), **details)
+    field = getattr(error, "column", None) or next((each for each in ARGUMENTS if each in str(error).split()), None)
+    return refusal(status, name, str(error), headers, field=field if status == 422 else None, **details)
 
 
 async def on_invalid_request(request: Request, error: Exception) -> Response:

@@ -11,7 +11,7 @@ from keyrange.collections.front import Found
 from keyrange.collections.local import LocalCollection
 from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadCollection, require_spreadable
-from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
+from keyrange.errors import NotFoundError, UnavailableError
 from keyrange.geo.geojson import as_point
 from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.records import changes
@@ -66,20 +66,14 @@ def create_spread(home: Shards, scope: LiveScope, name: str, columns: list[Colum
     scope.require_writable()
     key = directory.marker_key(scope.prefix, name)
 
-    def require_free(inside: LiveScope | TransactionScope) -> None:
-        if name in directory.collection_names(inside):
-            raise InvalidInputError(f"there is a collection {name!r} already, which is not spread")
-        if inside.frozen().rules().quota is not None:
-            raise InvalidInputError("the tenant has a quota, which could not cover a spread collection")
-
     def mark(inside: TransactionScope) -> None:
-        require_free(inside)
+        directory.require_room_to_spread(inside, name)
         inside.create(key, new_identity(0, 1)).put(b"", Spreading(shards)._asdict())
 
     with home.gates.without_reshard():
         if scope.find(key) is not None:
             return False
-        require_free(scope)
+        directory.require_room_to_spread(scope, name)
         shards = home.map().target or home.map().shards
         _make_parts(home, scope.prefix, name, columns, range(shards))
         scope.atomic(mark)

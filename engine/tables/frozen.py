@@ -105,6 +105,10 @@ class FrozenScope(Scope):
             table = self._tables.setdefault(key, self.open(key, identity))
         return table
 
+    def open_raw(self, key: bytes, identity: Identity) -> Table:
+        """With keys and values as they are stored."""
+        return self._tables.setdefault(key, self.open(key, Identity(identity.id, 0, 0)))
+
     def open(self, key: bytes, identity: Identity) -> Table:
         return Table(self, key, self.tag, identity)
 

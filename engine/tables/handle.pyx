@@ -6,7 +6,7 @@ from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of, span, store64, u3
 from keyrange.keyfile.reader cimport ABSENT, FOUND, Totals
 from keyrange.keyfile.sorter cimport Sorter
 from keyrange.tables.batch cimport Batch, new_batch
-from keyrange.tables.codec cimport decode_value, encode_bound, encode_key, encode_value, prefix_stop
+from keyrange.tables.codec cimport decode_key, decode_value, encode_bound, encode_key, encode_value, prefix_stop
 from keyrange.tables.control cimport Control, Words, shared_load
 from keyrange.tables.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, DIRECTORY, PUT, Frame
 from keyrange.tables.journal cimport DONE, Journal
@@ -294,6 +294,25 @@ cdef class Handle:
             key = encode_key(self.key_kind, key, &stored_key)
             value = encode_value(self.value_kind, value, &stored_value)
             sorter.add(stored_key, stored_value)
+
+    # For a table whose rows are on another machine, which takes them as they are stored.
+
+    def _encoded_key(self, key):
+        return encode_bound(self.key_kind, key)
+
+    def _encoded_value(self, value):
+        cdef Slice stored
+        value = encode_value(self.value_kind, value, &stored)
+        return bytes_of(stored)
+
+    def _encoded_bounds(self, start, stop, prefix):
+        return self.bounds(start, stop, prefix)
+
+    def _decoded_key(self, bytes key not None):
+        return decode_key(self.key_kind, slice_of(key))
+
+    def _decoded_value(self, bytes value not None):
+        return decode_value(self.value_kind, slice_of(value))
 
 
 cdef inline object as_pairs(pairs):

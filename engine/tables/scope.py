@@ -31,6 +31,12 @@ def new_identity(keys: int | None, values: int | None) -> Identity:
     return Identity(int.from_bytes(os.urandom(8)) | 1, keys or 0, values or 0)
 
 
+def require_types(table: Table, keys: str | None, values: str | None) -> None:
+    for option, asked, stored in ("keys", keys, table.key_type), ("values", values, table.value_type):
+        if asked not in (None, stored):
+            raise InvalidInputError(f"{describe(table._key)} has {option}={stored!r}, not {asked!r}")
+
+
 def no_such_table(key: bytes) -> NotFoundError:
     tenant, table = split_key(key)
     return NotFoundError(f"tenant {tenant!r} has no table {table!r}")
@@ -52,9 +58,7 @@ class Scope(ABC):
             if not (create and self.can_create):
                 raise no_such_table(key)
             table = self.create(key, new_identity(*wanted))
-        for option, asked, stored in ("keys", keys, table.key_type), ("values", values, table.value_type):
-            if asked not in (None, stored):
-                raise InvalidInputError(f"{describe(key)} has {option}={stored!r}, not {asked!r}")
+        require_types(table, keys, values)
         return table
 
     def drop_table(self, name: bytes) -> None:

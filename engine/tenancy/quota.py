@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 
 from keyrange.errors import InvalidInputError
+from keyrange.meta.names import SPREAD, tenant_name
+from keyrange.tables.optimistic import TransactionScope
 
 RATES = "writes_per_second", "searches_per_second"
 
@@ -27,5 +29,14 @@ class Quota:
                 raise InvalidInputError(f"{name} must be at least {least}, or None for no limit; not {limit}")
 
 
-def limits_of(quota: Quota) -> dict[str, float]:
-    return {name: limit for name, limit in asdict(quota).items() if limit is not None}
+def limits_of(quota: Quota | None) -> dict[str, float]:
+    if not isinstance(quota, Quota | None):
+        raise TypeError(f"quota must be a Quota or None, not {type(quota).__name__}")
+    return {} if quota is None else {name: limit for name, limit in asdict(quota).items() if limit is not None}
+
+
+def impose(scope: TransactionScope, limits: dict[str, float]) -> None:
+    if limits and any(key.startswith(scope.prefix + SPREAD) for key in scope.table_keys()):
+        name = tenant_name(scope.prefix)
+        raise InvalidInputError(f"tenant {name!r} has a spread collection, which no quota can cover")
+    scope.set_rules(scope.rules()._replace(quota=limits or None))

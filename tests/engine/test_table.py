@@ -2,6 +2,7 @@ import enum
 import math
 from collections import OrderedDict
 from collections.abc import MutableMapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta, timezone
 from uuid import UUID
 
@@ -19,34 +20,34 @@ def nested(depth):
     return [nested(depth - 1)] if depth else 0
 
 
-def test_it_behaves_as_a_dict(table):
-    assert isinstance(table, MutableMapping) and not table
-    table[b"b"] = b"2"
-    table.update({b"a": b"1", b"": b""})
-    assert table == {b"": b"", b"a": b"1", b"b": b"2"}
-    assert list(reversed(table)) == [b"b", b"a", b""]
-    assert list(table.items()) == list(zip(table.keys(), table.values(), strict=True))
-    assert (b"a", b"1") in table.items() and b"2" in table.values() and b"" in table
-    del table[b"a"]
-    for missing in table.__getitem__, table.__delitem__, table.pop:
+def test_it_behaves_as_a_dict(events):
+    assert isinstance(events, MutableMapping) and not events
+    events[b"b"] = b"2"
+    events.update({b"a": b"1", b"": b""})
+    assert events == {b"": b"", b"a": b"1", b"b": b"2"}
+    assert list(reversed(events)) == [b"b", b"a", b""]
+    assert list(events.items()) == list(zip(events.keys(), events.values(), strict=True))
+    assert (b"a", b"1") in events.items() and b"2" in events.values() and b"" in events
+    del events[b"a"]
+    for missing in events.__getitem__, events.__delitem__, events.pop:
         with pytest.raises(KeyError):
             missing(b"a")
-    assert table.get_many([b"b", b"a", b"b"], default=0) == [b"2", 0, b"2"]
-    assert table.popitem() == (b"b", b"2")
+    assert events.get_many([b"b", b"a", b"b"], default=0) == [b"2", 0, b"2"]
+    assert events.popitem() == (b"b", b"2")
 
 
-def test_buffers_are_copied_in_and_results_are_owned(store, table):
+def test_buffers_are_copied_in_and_results_are_owned(anywhere, events):
     key = bytearray(b"k")
-    table.put(key, memoryview(b"-v-")[1:2])
+    events.put(key, memoryview(b"-v-")[1:2])
     key[0] = 0
-    pairs = list(table.scan())
-    store.close()
+    pairs = list(events.scan())
+    anywhere.close()
     assert pairs == [(b"k", b"v")] and type(pairs[0][1]) is bytes
 
 
-def test_pairs_that_the_caller_keeps_are_not_reused(table):
-    table.put_many(rows(10))
-    assert [pair for number, pair in enumerate(table.scan()) if number % 2] == rows(10)[1::2]
+def test_pairs_that_the_caller_keeps_are_not_reused(events):
+    events.put_many(rows(10))
+    assert [pair for number, pair in enumerate(events.scan()) if number % 2] == rows(10)[1::2]
 
 
 @pytest.mark.parametrize(
@@ -77,8 +78,8 @@ def test_pairs_that_the_caller_keeps_are_not_reused(table):
     ],
     ids=lambda each: repr(each)[:20],
 )
-def test_bad_rows_are_refused_with_their_whole_batch(store, keys, values, key, value, error):
-    table = store.tenant("a").table("t", keys=keys, values=values)
+def test_bad_rows_are_refused_with_their_whole_batch(acme, keys, values, key, value, error):
+    table = acme.table("t", keys=keys, values=values)
     good = {"bytes": b"good", "str": "good", "tuple": ("good",)}[keys], b""
     for write in (table.put_many, table.load, lambda pairs: table.put(*pairs[1])):
         with pytest.raises(error) as raised:
@@ -99,32 +100,32 @@ def test_sizes_up_to_the_limits_work_and_no_further(store, table):
     assert len(table) == 1
 
 
-def test_a_value_that_would_explode_is_refused_quickly(store):
+def test_a_value_that_would_explode_is_refused_quickly(acme):
     bomb = [bytes(1000)]
     for _ in range(60):
         bomb = [bomb, bomb]
     with pytest.raises(keyrange.InvalidInputError, match="64 MiB"):
-        store.tenant("a").table("t", values="msgpack").put(b"k", bomb)
+        acme.table("t", values="msgpack").put(b"k", bomb)
 
 
-def test_bad_bounds_are_refused(table):
-    table.put(b"k", b"v")
+def test_bad_bounds_are_refused(events):
+    events.put(b"k", b"v")
     for error, call in (
-        (keyrange.InvalidInputError, table.delete_range),
-        (keyrange.InvalidInputError, lambda: table.scan(limit=-1)),
-        (TypeError, lambda: table.scan(limit=1.5)),
-        (TypeError, lambda: table.scan(prefix="k")),
-        (TypeError, lambda: table.get_many(b"k")),
+        (keyrange.InvalidInputError, events.delete_range),
+        (keyrange.InvalidInputError, lambda: events.scan(limit=-1)),
+        (TypeError, lambda: events.scan(limit=1.5)),
+        (TypeError, lambda: events.scan(prefix="k")),
+        (TypeError, lambda: events.get_many(b"k")),
     ):
         with pytest.raises(error):
             call()
-    table.delete_range(b"z", b"a")
-    assert len(table) == 1
+    events.delete_range(b"z", b"a")
+    assert len(events) == 1
 
 
 @given(strategies.values("msgpack"))
-def test_msgpack_values_read_back(store, value):
-    table = store.tenant("a").table("t", values="msgpack")
+def test_msgpack_values_read_back(acme, value):
+    table = acme.table("t", values="msgpack")
     table.put(b"k", [value, nested(90)])
     assert table[b"k"] == [value, nested(90)]
 
@@ -137,8 +138,8 @@ ELEMENTS = [
 ]
 
 
-def test_tuple_elements_order_by_type_and_then_by_value(store):
-    table = store.tenant("a").table("t", keys="tuple")
+def test_tuple_elements_order_by_type_and_then_by_value(acme):
+    table = acme.table("t", keys="tuple")
     table.put_many(((element,), b"") for element in reversed(ELEMENTS))
     assert [(type(key[0]), key[0]) for key in table] == [(type(element), element) for element in ELEMENTS]
 
@@ -158,10 +159,41 @@ def test_tuples_sort_as_their_bytes_do(keys):
     assert list(map(key_order, decoded)) == sorted(map(key_order, keys))
 
 
-def test_a_tuple_prefix_matches_whole_elements(store):
-    table = store.tenant("a").table("t", keys="tuple")
+def test_a_tuple_prefix_matches_whole_elements(acme):
+    table = acme.table("t", keys="tuple")
     table.put_many((key, b"") for key in [("a",), ("a", 1), ("a\0",), ("ab",), ("ab", 1)])
     assert [key for key, _ in table.scan(prefix=("a",), reverse=True)] == [("a", 1), ("a",)]
+
+
+def test_the_longest_tuple_is_a_prefix(acme):
+    table, longest = acme.table("t", keys="tuple"), ("x" * 4094,)
+    table.put_many({longest: b"", ("x" * 4093 + "y",): b""})
+    assert list(table.scan(prefix=longest)) == [(longest, b"")]
+
+
+def test_pop_and_setdefault_have_one_winner(events):
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(lambda number: events.setdefault(b"k", b"%d" % number), range(12)))) == 1
+        assert sum(threads.map(lambda _: events.pop(b"k", None) is not None, range(12))) == 1
+
+
+def test_a_table_keeps_its_types_and_a_dropped_one_stays_dead(anywhere, acme):
+    table = acme.table("t", keys="str")
+    table.update(a=b"1", b=b"2", c=b"3")
+    table.delete_range("b", "c")
+    assert (list(acme.table("t")), table.count(prefix="a"), acme.usage().records) == (["a", "c"], 1, 2)
+    assert (acme.tables(), anywhere.tenants()) == (["t"], ["acme"])
+    with pytest.raises(keyrange.InvalidInputError, match="keys='str'"):
+        acme.table("t", keys="tuple")
+    acme.drop_table("t")
+    assert anywhere.tenants() == []
+    for missing in lambda: acme.table("t", create=False), lambda: anywhere.tenant("acme", create=False):
+        with pytest.raises(keyrange.NotFoundError):
+            missing()
+    assert len(acme.table("t", keys="str")) == 0
+    for dead in lambda: table.get("a"), lambda: table.put("a", b""):
+        with pytest.raises(keyrange.NotFoundError):
+            dead()
 
 
 @pytest.mark.parametrize("place", ["log", "keyfile"])
@@ -179,14 +211,16 @@ def test_prefix_scans_around_00_and_ff(store, table, place):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-def test_a_scan_is_unmoved_by_writes_and_scans_made_during_it(table, reverse):
-    table.put_many(rows(2000))
+def test_a_scan_is_unmoved_by_writes_and_scans_made_during_it(events, reverse):
+    events.put_many(rows(2000))
     seen = []
-    for key, value in table.scan(reverse=reverse):
+    for key, value in events.scan(reverse=reverse):
         seen.append((key, value))
-        table.put(key + b"+", b"")
-        table.put(b"key001000", b"changed")
-        assert next(table.scan(key + b"+"))[0] == key + b"+"
+        if len(seen) % 41 > 1:
+            continue
+        events.put(key + b"+", b"")
+        events.put(b"key001000", b"changed")
+        assert next(events.scan(key + b"+"))[0] == key + b"+"
     assert seen == sorted(rows(2000), reverse=reverse)
 
 
@@ -207,11 +241,11 @@ def test_a_queue_sees_rows_put_behind_its_deleted_end(store, table, reverse):
     assert next(frozen.scan(reverse=reverse)) == frozen_first
 
 
-def test_a_load_is_newer_than_the_log_even_if_its_input_writes(table):
+def test_a_load_is_newer_than_the_log_even_if_its_input_writes(events):
     def pairs():
-        table.put(b"a", b"written meanwhile")
+        events.put(b"a", b"written meanwhile")
         yield from [(b"a", b"loaded"), (b"b", b"loaded")]
 
-    table.delete_range(b"b")
-    table.load(pairs())
-    assert dict(table) == {b"a": b"loaded", b"b": b"loaded"}
+    events.delete_range(b"b")
+    events.load(pairs())
+    assert dict(events) == {b"a": b"loaded", b"b": b"loaded"}

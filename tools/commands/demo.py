@@ -8,8 +8,10 @@ import typer
 
 import keyrange
 from keyrange.tools.commands.compact import compact_and_report
+from keyrange.tools.connecting import print_replicas
 from keyrange.tools.geonames import CREDIT, Place, places_by_country
 from keyrange.tools.inspection import Inspection, print_inspection
+from keyrange.tools.localcluster import LocalCluster
 from keyrange.tools.showcase import COLUMNS, as_records, show_searches, step
 
 MARKER = ".keyrange-demo"
@@ -19,6 +21,7 @@ def demo(
     folder: Annotated[Path, typer.Argument(metavar="[STORE]", help="An earlier demo there is replaced.")] = Path(
         "demo"
     ),
+    cluster: Annotated[bool, typer.Option("--cluster", help="On three NATS servers and three nodes here.")] = False,
 ) -> None:
     """Load the world's places, one tenant per country; read, update, compact and search them."""
     countries = places_by_country()
@@ -28,6 +31,9 @@ def demo(
         raise keyrange.InvalidInputError(f"{folder} is not empty, and the demo did not make it; name another folder")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
+    if cluster:
+        _on_a_cluster(folder, countries)
+        return
 
     with keyrange.open(folder, auto_compact=False) as store:
         step(f"Loading {CREDIT}, one tenant per country")
@@ -95,3 +101,26 @@ def _search(store: keyrange.Store, countries: dict[str, list[Place]]) -> None:
     store.compact()
     store.set_analytics("DE", True)
     show_searches(store.tenant("DE").collection("cities"), store.tenant("CH").collection("cities"))
+
+
+def _on_a_cluster(folder: Path, countries: dict[str, list[Place]]) -> None:
+    step("Starting three NATS servers and three nodes on loopback")
+    with LocalCluster(folder, shards=4) as cluster, cluster.connect() as store:
+        step(f"Loading {CREDIT}, one tenant per country")
+        started = time.perf_counter()
+        for name, places in countries.items():
+            store.tenant(name).create_collection("cities", COLUMNS).load(as_records(places))
+        seconds = time.perf_counter() - started
+        print(f"{sum(map(len, countries.values())):,} places in {len(store.tenants())} tenants, in {seconds:.1f} s")
+        print_replicas(store.status())
+        germany, switzerland = (store.tenant(name).collection("cities") for name in ("DE", "CH"))
+        show_searches(germany, switzerland)
+        step("Killing a node, and the NATS server that leads Germany's stream")
+        cluster.nodes["node-0"].kill()
+        cluster.leader_of(store.shard_of("DE")).kill()
+        started = time.perf_counter()
+        germany.put("new", {"name": "Neu-Atlantis", "location": {"lat": 54.2, "lon": 7.9}})
+        print(
+            f"The next write took {time.perf_counter() - started:.1f} s, and a search finds {germany.count('atlantis')}."
+        )
+        print_replicas(store.status())

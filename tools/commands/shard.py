@@ -6,6 +6,15 @@ import typer
 
 import keyrange
 from keyrange.tools.arguments import Json, StorePath
+from keyrange.tools.connecting import (
+    Authority,
+    Certificate,
+    Cluster,
+    Credentials,
+    Servers,
+    nats_options,
+    print_replicas,
+)
 from keyrange.tools.terminal import counted, print_json, print_table, printable, progress_bar, size
 
 app = typer.Typer(help="Create, weigh and reshard a sharded store; see a cluster's shards.", no_args_is_help=True)
@@ -58,6 +67,42 @@ def reshard(store: StorePath, shards: Count, as_json: Json = False) -> None:
         print_json({"shards": shards} | moves._asdict())
     else:
         print(f"Moved {_described(*moves)}. `engine compact` gives their old space back.")
+
+
+@app.command()
+def status(
+    servers: Servers,
+    cluster: Cluster = "keyrange",
+    creds: Credentials = None,
+    tls_ca: Authority = None,
+    tls_cert: Certificate = None,
+    as_json: Json = False,
+) -> None:
+    """Show where a cluster's shards are, and how far each copy lags. Exits with 1 unless every copy serves."""
+    with keyrange.connect(servers, cluster=cluster, **nats_options(creds, tls_ca, tls_cert)) as store:
+        replicas = store.status()
+    if as_json:
+        print_json({"replicas": [replica._asdict() for replica in replicas]})
+    else:
+        print_replicas(replicas)
+    if any(replica.status != "serving" for replica in replicas):
+        raise typer.Exit(1)
+
+
+@app.command()
+def drain(
+    servers: Servers,
+    node: Annotated[str, typer.Argument(metavar="NODE")],
+    cluster: Cluster = "keyrange",
+    creds: Credentials = None,
+    tls_ca: Authority = None,
+    tls_cert: Certificate = None,
+) -> None:
+    """Move a node's shards to the others, whether it runs or is gone for good. A running one then ends."""
+    options = nats_options(creds, tls_ca, tls_cert)
+    with keyrange.connect(servers, cluster=cluster, **options) as store, progress_bar("Moving"):
+        store.drain(node)
+    print(f"Other nodes now serve the shards of {node}.")
 
 
 def _described(tenants: int, records: int) -> str:

@@ -1,0 +1,130 @@
+"""What clients and nodes call things on NATS, and what they say to each other."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgpack
+
+from keyrange import errors
+from keyrange.records import wire
+from keyrange.search.deadline import TimedOutError
+
+MAGIC, FORMAT = b"\x89kr", 1
+# A write's id starts with the second in which it began.
+WRITE_ID, STAMP = 16, 5
+COPIES = 3
+# How long a stream knows a message's id. A client stops retrying well before.
+REMEMBERED_SECONDS, MAX_TIMEOUT = 300, 120
+
+# A write that is too large for one message comes as pieces, and then its end.
+END, PIECE, DISCARD = range(3)
+# A replica's answers. It is BUSY on the way to the sequence that was asked for, and UNABLE if another should be asked.
+OK, REFUSED, BUSY, UNABLE = range(4)
+OUTCOME = "outcome"
+
+PASSED_ON: tuple[type[Exception], ...] = (
+    errors.InvalidInputError,
+    errors.NotFoundError,
+    errors.ConflictError,
+    errors.UniqueError,
+    errors.QuotaExceededError,
+    TimedOutError,
+    TypeError,
+    errors.Error,
+)
+
+
+def require_name(name: str, kind: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise errors.InvalidInputError(f"a {kind} name is 1 to 64 ASCII letters, digits, - or _; not {name!r:.80}")
+    return name
+
+
+class Names(NamedTuple):
+    cluster: str
+
+    @property
+    def snapshots(self) -> str:
+        return f"{self.cluster}-snapshots"
+
+    def stream(self, shard: int) -> str:
+        return f"{self.cluster}-shard-{shard:03}"
+
+    def subject(self, purpose: str, which: int | str) -> str:
+        return f"{self.cluster}.{purpose}.{which}"
+
+
+class Message(NamedTuple):
+    """In a stream. `pieces` of the same `write` have come before."""
+
+    kind: int
+    write: bytes
+    pieces: int
+    data: bytes
+
+    def encode(self) -> bytes:
+        return MAGIC + bytes([FORMAT]) + bytes(msgpack.packb(self))
+
+    @classmethod
+    def decode(cls, stored: bytes) -> "Message":
+        if stored.startswith(MAGIC):
+            require_format(stored[len(MAGIC)])
+        message = cls(*msgpack.unpackb(stored.removeprefix(MAGIC + bytes([FORMAT]))))
+        if list(map(type, message)) != [int, bytes, int, bytes] or len(message.write) != WRITE_ID:
+            raise errors.InvalidInputError("this is no message of keyrange's")
+        return message
+
+
+class Reply(NamedTuple):
+    """`rest` is the subject under which the replica holds the rest of a long answer."""
+
+    status: int
+    applied: int = 0
+    data: bytes = b""
+    rest: str | None = None
+
+    def encode(self) -> bytes:
+        return bytes(msgpack.packb(self))
+
+    @classmethod
+    def decode(cls, sent: bytes) -> "Reply":
+        return cls(*msgpack.unpackb(sent)[: len(cls._fields)])
+
+
+def require_format(version: int) -> None:
+    if version > FORMAT:
+        raise errors.StorageError(f"the cluster has format {version}, which needs a newer keyrange")
+
+
+def pack_error(error: Exception) -> bytes:
+    kind = next((kind for kind in PASSED_ON if isinstance(error, kind)), errors.InvalidInputError)
+    details = {name: getattr(error, name) for name in ("column", "quota", "limit", "used") if hasattr(error, name)}
+    return wire.pack([kind.__name__, str(error)[:2000], details])
+
+
+def unpack_error(packed: bytes) -> Exception:
+    name, message, details = wire.unpack(packed)
+    error = next((kind for kind in PASSED_ON if kind.__name__ == name), errors.Error)(message)
+    vars(error).update(details)
+    return error
+
+
+def in_pieces(packed: Iterable[bytes], largest: int, first: int | None = None) -> Iterator[tuple[bytes, bool]]:
+    """(piece, whether more follow). From the size `first`, each is four times the one before."""
+    buffer, size = bytearray(), min(first or largest, largest)
+    for each in packed:
+        buffer += each
+        while len(buffer) > size:
+            yield bytes(buffer[:size]), True
+            del buffer[:size]
+            size = min(4 * size, largest)
+    yield bytes(buffer), False
+
+
+def packed_result(result: Any) -> Iterator[bytes]:
+    """An iterator goes as None and then its items, so that no side needs them all at once."""
+    streamed = isinstance(result, Iterator)
+    yield wire.pack(None if streamed else result)
+    if streamed:
+        yield from map(wire.pack, result)

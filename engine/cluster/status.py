@@ -1,0 +1,63 @@
+"""Asking nodes and streams how far they are."""
+
+import asyncio
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from keyrange.cluster.link import PASSING, Link
+from keyrange.cluster.shardmap import ShardMap
+
+ANSWER_SECONDS = 2
+DOWN, MISSING = "down", "not started"
+
+
+class ReplicaStatus(NamedTuple):
+    """`lag` is in messages, and None if unknown. A replica that is `leaving` serves until its successors do."""
+
+    shard: int
+    node: str
+    status: str
+    applied: int | None
+    lag: int | None
+    leaving: bool
+
+
+def ask_nodes(link: Link, nodes: Iterable[str]) -> dict[str, dict[int, dict[str, Any]]]:
+    """The replicas, by shard, of each node that answers."""
+
+    async def ask(node: str) -> None:
+        try:
+            reply = await link.client.request(link.names.subject("node", node), timeout=ANSWER_SECONDS)
+        except PASSING:
+            return
+        answers[node] = {replica["shard"]: replica for replica in json.loads(reply.data)}
+
+    async def ask_all() -> None:
+        await asyncio.gather(*map(ask, set(nodes)))
+
+    answers: dict[str, dict[int, dict[str, Any]]] = {}
+    link.run(ask_all, "cannot reach the nodes")
+    return answers
+
+
+def replica_statuses(link: Link, shard_map: ShardMap, others: Iterable[str] = ()) -> list[ReplicaStatus]:
+    async def last_of(shard: int) -> int | None:
+        try:
+            jetstream = link.client.jetstream(timeout=ANSWER_SECONDS)
+            return (await jetstream.stream_info(link.names.stream(shard))).state.last_seq
+        except PASSING:
+            return None
+
+    async def lasts() -> list[int | None]:
+        return await asyncio.gather(*map(last_of, range(len(shard_map.holders))))
+
+    ends, answers = link.run(lasts, "cannot reach the streams"), ask_nodes(link, [*shard_map.nodes, *others])
+    statuses = []
+    for shard, (holders, last) in enumerate(zip(shard_map.holders, ends, strict=True)):
+        for node in sorted({*holders, *(node for node, held in answers.items() if shard in held)}):
+            replica = answers.get(node, {}).get(shard) or {"status": MISSING if node in answers else DOWN}
+            applied = replica.get("applied")
+            lag = None if applied is None or last is None else max(0, last - applied)
+            statuses.append(ReplicaStatus(shard, node, replica["status"], applied, lag, node not in holders))
+    return statuses

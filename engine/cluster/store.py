@@ -1,0 +1,160 @@
+"""ConnectedStore, and `connect`."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from keyrange.collections.front import Collection
+from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
+from keyrange.extras import require
+from keyrange.meta.names import STORE_PREFIX, tenant_prefix
+from keyrange.storebase import no_such_tenant
+from keyrange.tables.table import Pairs, Table
+from keyrange.tenancy.quota import RATES, Quota, limits_of
+from keyrange.tenant import Tenant
+
+if TYPE_CHECKING:
+    from keyrange.cluster.link import Link
+    from keyrange.cluster.shardmap import ShardMap
+    from keyrange.cluster.status import ReplicaStatus
+    from keyrange.cluster.tenant import RemoteTenant
+
+DRAIN_POLL_SECONDS = 0.2
+
+
+def connect(
+    servers: str | Sequence[str], *, cluster: str = "keyrange", timeout: float = 20, **nats_options: Any
+) -> "ConnectedStore":
+    """Connects to a cluster through its NATS servers. A call that gets no answer for `timeout` seconds fails.
+
+    Other options, such as `user_credentials` and `tls`, go to nats-py's `connect`.
+    """
+    # Imported here, so that the names of this module exist without the extra.
+    require("nats", "cluster")
+    from keyrange.cluster.link import Link
+
+    link = Link(servers, cluster, timeout, nats_options)
+    try:
+        return ConnectedStore(link)
+    except BaseException:
+        link.close()
+        raise
+
+
+def _left_out(what: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        from keyrange.cluster.remote import not_offered
+
+        raise not_offered(what)
+
+    return refuse
+
+
+class ConnectedStore:
+    """The tenants of a cluster. It reads its own writes. Threads may share it, and it keeps working after a fork."""
+
+    def __init__(self, link: "Link") -> None:
+        from keyrange.cluster.remote import RemoteShard
+
+        self._link = link
+        self._shards = [RemoteShard(link, number) for number in range(len(self._map().holders))]
+
+    def _map(self) -> "ShardMap":
+        from keyrange.cluster.registry import Registry
+        from keyrange.cluster.shardmap import read_map
+
+        return read_map(self._link, Registry(self._link))[0]
+
+    def _tenant(self, name: str) -> "RemoteTenant":
+        from keyrange.cluster.tenant import RemoteTenant
+
+        self._link.require_open()
+        return RemoteTenant(self._shards, tenant_prefix(name))
+
+    @property
+    def shards(self) -> int:
+        return len(self._shards)
+
+    def shard_of(self, tenant: str) -> int:
+        return self._tenant(tenant)._home.shard.number
+
+    def tenant(self, name: str, create: bool = True) -> Tenant:
+        tenant = self._tenant(name)
+        if not create and not tenant._exists():
+            raise no_such_tenant(name)
+        return tenant
+
+    def tenants(self) -> list[str]:
+        from keyrange.cluster.remote import Address
+
+        return sorted(name for shard in self._shards for name in Address(shard, STORE_PREFIX).iterate("tenants"))
+
+    def drop_tenant(self, name: str) -> None:
+        if not self._tenant(name)._drop():
+            raise no_such_tenant(name)
+
+    def load(self, loads: Iterable[tuple[Table | Collection, Pairs]]) -> None:
+        """Each table's or collection's `load` in turn."""
+        for target, pairs in loads:
+            target.load(pairs)
+
+    def set_quota(self, tenant: str, quota: Quota | None) -> None:
+        """Sizes only: a rate depends on a clock, and replicas would disagree."""
+        limits = limits_of(quota)
+        if limits.keys() & RATES:
+            _left_out("quotas on rates")()
+        self._tenant(tenant)._home.write("set_quota", limits)
+
+    def get_quota(self, tenant: str) -> Quota:
+        return self._tenant(tenant).quota()
+
+    def catch_up(self) -> None:
+        """Later reads see every write that any client has finished by now."""
+        for shard in self._shards:
+            shard.catch_up()
+
+    def status(self) -> list["ReplicaStatus"]:
+        """Each copy of each shard."""
+        from keyrange.cluster.status import replica_statuses
+
+        return replica_statuses(self._link, self._map())
+
+    def drain(self, node: str, timeout: float | None = None) -> None:
+        """Takes a node, running or dead, out of the cluster. Returns once others serve its shards."""
+        from keyrange.cluster.registry import Registry
+        from keyrange.cluster.replica import SERVING
+        from keyrange.cluster.shardmap import change_map
+
+        before = self._map()
+        if node not in before.nodes:
+            raise NotFoundError(f"the cluster has no node {node!r}; it has {', '.join(before.nodes)}")
+
+        def without_it(now: "ShardMap | None") -> "ShardMap":
+            if not (staying := set((now or before).nodes) - {node}):
+                raise InvalidInputError("the last node cannot be drained")
+            return (now or before).on(staying)
+
+        change_map(Registry(self._link), without_it)
+        started = time.monotonic()
+        while any(each.status != SERVING and each.node not in before.holders[each.shard] for each in self.status()):
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise UnavailableError(f"the shards of {node!r} are still moving, and will go on")
+            time.sleep(DRAIN_POLL_SECONDS)
+
+    flush = compact = verify = stats = layout = backup = _left_out("upkeep of files, which each node does itself")
+    create_access_key = access_keys = authenticate = revoke_access_key = _left_out("access keys")
+    export_tenant = import_tenant = _left_out("exports")
+    set_analytics = _left_out("search analytics")
+    reshard = plan_reshard = _left_out("a change in the number of shards")
+
+    def close(self) -> None:
+        self._link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<ConnectedStore {self._link.names.cluster!r}>"

@@ -1,0 +1,100 @@
+"""A whole cluster on loopback, for the demo, the benchmark and the tests."""
+
+import json
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import keyrange
+from keyrange.tools.servers import ENGINE, LOOPBACK, START_SECONDS, Server, free_port
+
+SERVERS = 3
+
+
+class LocalCluster:
+    """`settings` are added to each NATS server's, and `node_options` to each node's command."""
+
+    def __init__(
+        self,
+        folder: Path,
+        shards: int,
+        nodes: int = 3,
+        node_options: tuple[object, ...] = (),
+        settings: dict[str, Any] | None = None,
+        **nats_options: Any,
+    ) -> None:
+        program = shutil.which("nats-server")
+        if program is None:
+            raise keyrange.UnavailableError("nats-server is not on the PATH; docs/cluster.md says where to get it")
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self._node_options = folder.resolve(), ("--shards", shards, *node_options)
+        self._nats_options = nats_options
+        self.servers: list[Server] = []
+        self.nodes: dict[str, Server] = {}
+        ports = [free_port() for _ in range(2 * SERVERS)]
+        self.address = ",".join(f"nats://{LOOPBACK}:{port}" for port in ports[:SERVERS])
+        try:
+            for number in range(SERVERS):
+                self._start_server(program, number, ports, settings or {})
+            for server in self.servers:
+                server.wait_for_port()
+            for number in range(nodes):
+                self.add_node(f"node-{number}")
+            self.settle()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_server(self, program: str, number: int, ports: list[int], settings: dict[str, Any]) -> None:
+        name, routes = f"nats-{number}", [f"nats://{LOOPBACK}:{port}" for port in ports[SERVERS:]]
+        configuration = settings | {
+            "server_name": name,
+            "listen": f"{LOOPBACK}:{ports[number]}",
+            "jetstream": {"store_dir": str(self.folder / name), "sync_interval": "always"},
+            "cluster": {"name": "local", "listen": f"{LOOPBACK}:{ports[SERVERS + number]}", "routes": routes},
+        }
+        path = self.folder / f"{name}.conf"
+        path.write_text(json.dumps(configuration, indent=2, ensure_ascii=False), encoding="utf-8")
+        self.servers.append(Server([program, "-c", path], self.folder / f"{name}.log", ports[number]))
+
+    def add_node(self, name: str) -> None:
+        command = [*ENGINE, "node", self.folder / name, self.address, "--name", name, *self._node_options]
+        self.nodes[name] = Server(command, self.folder / f"{name}.log")
+
+    def connect(self, **options: Any) -> "keyrange.ConnectedStore":
+        return keyrange.connect(self.address, **self._nats_options | options)
+
+    def settle(self) -> None:
+        """Waits until the running nodes hold what the map says, and have applied everything."""
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline:
+            running = {name for name, node in self.nodes.items() if node.is_running}
+            with suppress(keyrange.NotFoundError, keyrange.UnavailableError), self.connect(timeout=2) as store:
+                replicas = [replica for replica in store.status() if replica.node in running]
+                if {replica.node for replica in replicas} == running and all(
+                    (replica.status, replica.lag, replica.leaving) == ("serving", 0, False) for replica in replicas
+                ):
+                    return
+            time.sleep(0.1)
+        logs = " ".join(node.log.read_text(errors="replace")[-500:] for node in self.nodes.values())
+        raise keyrange.UnavailableError(f"the cluster did not settle: {logs}")
+
+    def leader_of(self, shard: int) -> Server:
+        """The NATS server that leads the shard's stream."""
+        with self.connect() as store:
+            link = store._link
+            stream = link.insist(lambda _: link.jetstream.stream_info(link.names.stream(shard)), "there is no leader")
+        assert stream.cluster is not None and stream.cluster.leader is not None
+        return self.servers[int(stream.cluster.leader.removeprefix("nats-"))]
+
+    def close(self) -> None:
+        for process in (*self.nodes.values(), *self.servers):
+            process.kill()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
