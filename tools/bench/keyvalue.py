@@ -12,7 +12,7 @@ from keyrange.tools.bench.contender import Call, Contender, Keyrange
 from keyrange.tools.bench.datasets import Dataset, Pair
 from keyrange.tools.bench.peers import PEERS
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.results import OURS, Figure, Race, Result
+from keyrange.tools.bench.results import OURS, Figure, Race, Result, missing
 from keyrange.tools.bench.timing import DisagreementError, each_time, mean_time, p99
 
 # The name of a Contender's method, and its arguments.
@@ -22,7 +22,7 @@ Operation = tuple[Any, ...]
 def run(plan: Plan) -> Iterator[Result]:
     peers = [peer for peer in PEERS if find_spec(peer.module)]
     for peer in set(PEERS) - set(peers):
-        yield Figure(f"{peer.name} is missing", 0, "", f'it needs {peer.module}: pip install ".[bench]"')
+        yield missing(peer.name, f'it needs {peer.module}: pip install ".[bench]"')
     for shape in plan.shapes:
         with plan.scratch(shape) as folder:
             engines = [Keyrange(folder / OURS), *(peer(folder / peer.name) for peer in peers)]

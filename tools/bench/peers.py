@@ -246,10 +246,10 @@ class RocksDb(Peer):
         return [self._db.items()]
 
 
-def open_sqlite(path: str, *, sync: bool) -> Any:
+def open_sqlite(path: str, *, sync: bool, statements: int = 100) -> Any:
     import apsw
 
-    connection = apsw.Connection(path)
+    connection = apsw.Connection(path, statementcachesize=statements)
     settings = {"journal_mode": "wal", "synchronous": "full" if sync else "off", "mmap_size": 1 << 36}
     for name, value in (settings | {"cache_size": -CACHE // 1024}).items():
         connection.pragma(name, value)

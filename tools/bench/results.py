@@ -5,6 +5,8 @@ from html import escape
 from typing import Any, NamedTuple
 
 OURS = "keyrange"
+# Shown as a floor. It stores nothing, so it is no peer.
+FLOOR = "cKDTree"
 
 
 class Race(NamedTuple):
@@ -15,21 +17,33 @@ class Race(NamedTuple):
     medians: dict[str, float]
     p99s: dict[str, float]
     target: float | None
+    tail_target: float | None = None
 
     @property
     def fastest_peer(self) -> str | None:
-        return min((name for name in self.medians if name != OURS), key=self.medians.__getitem__, default=None)
+        return min(
+            (name for name in self.medians if name not in (OURS, FLOOR)), key=self.medians.__getitem__, default=None
+        )
 
     @property
     def ratio(self) -> float | None:
         return None if self.fastest_peer is None else self.medians[self.fastest_peer] / self.medians[OURS]
 
     @property
+    def tail_ratio(self) -> float | None:
+        """To the peer with the best p99."""
+        tails = [tail for name, tail in self.p99s.items() if name not in (OURS, FLOOR)]
+        return min(tails) / self.p99s[OURS] if tails and self.tail_target is not None else None
+
+    @property
     def met(self) -> bool | None:
-        return None if self.target is None or self.ratio is None else self.ratio >= self.target
+        if self.target is None or self.ratio is None:
+            return None
+        return self.ratio >= self.target and (self.tail_ratio or 0) >= (self.tail_target or 0)
 
     def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {"fastest_peer": self.fastest_peer, "ratio": self.ratio, "met": self.met}
+        derived = {name: getattr(self, name) for name in ("fastest_peer", "ratio", "tail_ratio", "met")}
+        return self._asdict() | derived
 
 
 class Figure(NamedTuple):
@@ -59,6 +73,14 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
 
 
+def compared(name: str, one: float, other: float, unit: str = "µs", **bound: float | None) -> Figure:
+    return Figure(name, one / other, "×", f"{number(one)} {unit} against {number(other)} {unit}", **bound)
+
+
+def missing(what: str, remedy: str) -> Figure:
+    return Figure(f"{what} is missing", 0, "", remedy)
+
+
 def _verdict(target: str, met: bool | None) -> str:
     return target + (", **missed**" if met is False else "")
 
@@ -78,8 +100,9 @@ def _race_cells(race: Race, engines: Sequence[str]) -> list[str]:
         else ""
         for name in engines
     ]
-    target = "" if race.target is None else _verdict(f"{race.target:g}×", race.met)
-    return [race.work, *times, "" if race.ratio is None else f"{race.ratio:.2f}×", target]
+    ratios = " / ".join(f"{ratio:.2f}×" for ratio in (race.ratio, race.tail_ratio) if ratio is not None)
+    targets = " / ".join(f"{target:g}×" for target in (race.target, race.tail_target) if target is not None)
+    return [race.work, *times, ratios, _verdict(targets, race.met)]
 
 
 def _figure_cells(figure: Figure) -> list[str]:

@@ -20,6 +20,12 @@ class Suite(StrEnum):
     UPKEEP = "upkeep"
     ISOLATION = "isolation"
     SCALE = "scale"
+    PLACES = "places"
+    CROWDS = "crowds"
+    TENANCY = "tenancy"
+    SHARDS = "shards"
+    SERVICE = "service"
+    CLUSTER = "cluster"
 
 
 class Shape(StrEnum):
@@ -37,7 +43,7 @@ def bench(
     chart: Annotated[Path | None, typer.Option(help="Write the ratios as an SVG file.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Measure keyrange beside its peers. At full size it takes some minutes and 15 GB of disk."""
+    """Measure keyrange beside its peers. At full size it takes over an hour and 15 GB of disk."""
     results: list[Result] = []
     with tempfile.TemporaryDirectory(prefix="keyrange-bench-", dir=folder) as scratch, collector_paused():
         plan = Plan(Path(scratch).resolve(), rows, rounds, tuple(shape or Shape))
