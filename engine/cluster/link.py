@@ -65,7 +65,7 @@ class _Connection:
         self.process, self.loop = os.getpid(), asyncio.new_event_loop()
         self._thread = threading.Thread(target=self.loop.run_forever, name="keyrange link", daemon=True)
         self._thread.start()
-        self._last_error: object = "no answer"
+        self._first_error = ""
         self.client = Client()
         try:
             asyncio.run_coroutine_threadsafe(self._connect(options, seconds), self.loop).result()
@@ -77,14 +77,16 @@ class _Connection:
         try:
             await asyncio.wait_for(self.client.connect(**{"error_cb": self._note, **options}), seconds)
         except (*PASSING, OSError) as error:
-            raise UnavailableError(f"cannot connect to NATS: {str(error) or self._last_error}") from None
+            # A refusal comes first. What follows it only says that the connection is gone.
+            cause = self._first_error or str(error) or "no answer"
+            raise UnavailableError(f"cannot connect to NATS: {cause}") from None
         version = self.client.connected_server_version
         if (version.major, version.minor) < OLDEST_SERVER:
             needed = "{}.{} or later is needed".format(*OLDEST_SERVER)
             raise UnavailableError(f"NATS {version.major}.{version.minor} can lose acknowledged writes; {needed}")
 
     async def _note(self, error: Exception) -> None:
-        self._last_error = error
+        self._first_error = self._first_error or str(error)
         logger().debug("NATS: %r", error)
 
     def close(self) -> None:
