@@ -49,6 +49,7 @@ class Replica:
             try:
                 if self._damaged:
                     self.status = STARTING
+                    logger().warning("shard %d restores itself from the other copies", self.shard)
                     self.snapshots.restore(self.folder)
                     self._damaged = False
                 self.state = State(self.folder, self._salt)
@@ -57,7 +58,7 @@ class Replica:
                 again, self.status = self._damaged, f"failing: {error}"
                 self._damaged |= isinstance(error, CorruptionError | TrimmedError)
                 if not self._stopping.is_set():
-                    logger().warning("shard %d %s: %s", self.shard, "restores" if self._damaged else "waits", error)
+                    logger().warning("shard %d: %s", self.shard, error)
                 self._withdraw()
                 self._stopping.wait(RETRY_SECONDS if again or not self._damaged else 0)
             self._withdraw()
@@ -118,7 +119,7 @@ class Replica:
         state = self.state
         try:
             version, sequence, operation, prefix, *arguments = wire.unpack(request.data)
-            if state is None or version > FORMAT:
+            if state is None or self._damaged or version > FORMAT:
                 return Reply(UNABLE)
             if (operation == OUTCOME or state.applied < sequence) and not self._has_reached(state, sequence):
                 return Reply(BUSY if self._applying else UNABLE)

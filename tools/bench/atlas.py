@@ -121,7 +121,7 @@ class Region:
         if work == "box":
             south, north, west, east = box_of(asked)
             inside = (south <= self.lats) & (self.lats <= north) & (west <= self.lons) & (self.lons <= east)
-            return np.where(inside, self.ids * 1000.0, np.inf)
+            return np.where(inside, -1e12 + self.ids * 1000.0, np.inf)
         costs = np.full(len(self.rows), np.inf)
         if work in ("rare", "commonest"):
             word = asked.rare_word if work == "rare" else asked.commonest_word
