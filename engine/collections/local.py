@@ -45,6 +45,11 @@ class LocalCollection(Collection):
             reading.scope.engine.follower.note_bound(self, reading.scope.view)
         return reading
 
+    def _is_unchanged(self) -> bool:
+        """Whether nothing of the tenant has been written since the last read."""
+        reading = self._kept
+        return reading is not None and reading.scope.is_current()
+
     def _unbind(self) -> None:
         self._kept = None
 

@@ -15,7 +15,7 @@ Bounds = tuple[float, float, float, float]
 GEOHASH = re.compile("[0-9b-hjkmnp-z]{1,12}")
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True, slots=True, init=False)
 class Box:
     """An area between two parallels and two meridians, edges included. `west > east` crosses the antimeridian."""
 
@@ -24,9 +24,12 @@ class Box:
     north: float
     east: float
 
-    def __post_init__(self) -> None:
-        for name, limit in ("south", 90), ("west", 180), ("north", 90), ("east", 180):
-            object.__setattr__(self, name, coordinate(getattr(self, name), name, limit))
+    def __init__(self, *, south: float, west: float, north: float, east: float) -> None:
+        assign = object.__setattr__
+        assign(self, "south", coordinate(south, "south", 90))
+        assign(self, "west", coordinate(west, "west", 180))
+        assign(self, "north", coordinate(north, "north", 90))
+        assign(self, "east", coordinate(east, "east", 180))
         if self.south > self.north:
             raise InvalidInputError(f"south ({self.south}) is north of north ({self.north})")
 

@@ -22,6 +22,41 @@ cdef enum:
     # A longer term is cut to KEPT_BYTES and a hash of the whole.
     MAX_TERM = 64
     KEPT_BYTES = 49
+    # Characters below this are Latin and never combine, so each folds alone.
+    FIRST_MARK = 0x300
+
+ctypedef struct Folded:
+    u8 known
+    u8 size
+    u8[14] text
+
+cdef Folded[FIRST_MARK] LATIN
+
+
+cdef int learn(u32 code) except -1 with gil:
+    cdef bytes folded = fold(chr(code)).encode()
+    copy(LATIN[code].text, slice_of(folded))
+    LATIN[code].size, LATIN[code].known = len(folded), True
+    return 0
+
+
+cdef bint append_latin(Buffer* target, Slice text) except -1 nogil:
+    """What `fold` gives, without Python. False, with nothing appended, if the text has another script."""
+    cdef size_t at = 0, start = target.size
+    cdef u32 code
+    while at < text.size:
+        code = text.data[at]
+        if code >= 0x80:
+            at += 1
+            code = (code & 63) << 6 | text.data[at] & 63 if at < text.size else FIRST_MARK
+        if code >= FIRST_MARK:
+            target.size = start
+            return False
+        if not LATIN[code].known:
+            learn(code)
+        append(target, span(LATIN[code].text, LATIN[code].size))
+        at += 1
+    return True
 
 
 cdef inline int kind_at(const u8* text, size_t left, size_t* size) noexcept nogil:
@@ -90,7 +125,8 @@ cdef class Tokenizer:
             lowered[index] = byte + 32 if c"A" <= byte <= c"Z" else c"'" if byte == c"`" else byte
         if seen >= 0x80:
             self.text.size = at
-            self.append_folded(text)
+            if not append_latin(&self.text, text):
+                self.append_folded(text)
         extend(&self.text, 1)[0] = c" "
         cdef size_t end = self.text.size
         while at < end:

@@ -10,9 +10,11 @@ from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, extend, head_
                                      swap64, u8, u32, u64)
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.records.fields cimport malformed
+from keyrange.search.boxes cimport walk_box
 from keyrange.search.place cimport MAX_BOXES, Place
 from keyrange.search.ranking cimport worst
 from keyrange.search.reach cimport Origin, at_most, least_beyond, least_to
+from keyrange.search.screen cimport screens_out
 from keyrange.search.sieve cimport Sieve
 from keyrange.tables.layer cimport Layer
 
@@ -23,6 +25,9 @@ cdef enum:
     # A cell with more entries is split, if that might save reading some.
     NEAREST_CROWD = 48
     CROWD = 160
+    SCREENED_CROWD = 400
+    # After so many entries it is cheaper to ask how many more a cell has than to find out by reading.
+    PEEK = 16
     # The first cell is about the smallest with this many entries.
     NEIGHBOURS = 10
 
@@ -67,20 +72,22 @@ cdef int boxes_around(Place place, Degrees* boxes) noexcept:
     return 2
 
 
-cdef ssize_t entries_around(Layer entries, Degrees* boxes, int count) except -1:
-    cdef Rectangle[4] cells
+cdef ssize_t entries_in(Layer entries, u64 code, int level) except -1:
     cdef u8[8] start
     cdef u8[9] stop
+    store64(start, swap64(code))
+    store64(stop, swap64(last_in(code, level)))
+    stop[8] = 0xFF
+    return entries.rows_between(span(start, 8), span(stop, 9))
+
+
+cdef ssize_t entries_around(Layer entries, Degrees* boxes, int count) except -1:
+    cdef Rectangle[4] cells
     cdef int box, index, level = 0
     cdef ssize_t total = 0
-    cdef u64 code
     for box in range(count):
         for index in range(cover(rectangle_of(boxes[box]), cells, &level)):
-            code = interleave(cells[index].left, cells[index].bottom)
-            store64(start, swap64(code))
-            store64(stop, swap64(last_in(code, level)))
-            stop[8] = 0xFF
-            total += entries.rows_between(span(start, 8), span(stop, 9))
+            total += entries_in(entries, interleave(cells[index].left, cells[index].bottom), level)
     return total
 
 
@@ -96,9 +103,13 @@ def estimate_cells(Place place not None, Layer entries):
 
 
 def walk_cells(Sieve sieve not None, Layer entries, bint by_distance):
-    cdef Walk walk = Walk.__new__(Walk)
-    if entries is not None:
+    cdef Walk walk
+    if entries is not None and sieve.place.box_count == 1 and not (sieve.place.has_origin or sieve.place.shapes):
+        walk_box(sieve, entries)
+    elif entries is not None:
+        walk = Walk.__new__(Walk)
         walk.sieve, walk.place, walk.by_distance, walk.cursor = sieve, sieve.place, by_distance, entries.merged(False)
+        walk.entries = entries
         walk.run()
 
 
@@ -106,6 +117,7 @@ def walk_cells(Sieve sieve not None, Layer entries, bint by_distance):
 cdef class Walk:
     cdef Sieve sieve
     cdef Place place
+    cdef Layer entries
     cdef Cursor cursor
     cdef bint by_distance
     cdef Origin origin
@@ -242,6 +254,8 @@ cdef class Walk:
         cdef bint whole = level == FINEST or self.is_inside(cell_of(code, level))
         cdef u64 last = last_in(code, level), quarter
         cdef Entry entry
+        if self.sieve.screen is not None and self.sieve.screen.bits != NULL:
+            crowd = SCREENED_CROWD
         self.seek(code, level)
         self.crowd.size = 0
         while self.cursor.valid and head_of(self.cursor.key) <= last and (count <= crowd or count == own):
@@ -258,6 +272,8 @@ cdef class Walk:
                 (<Entry*>extend(&self.crowd, sizeof(Entry)))[0] = entry
                 count += 1
                 own += entry.level == <u32>level
+                if count == PEEK and not self.place.shapes and <size_t>entries_in(self.entries, code, level) > crowd:
+                    crowd = 0
             self.cursor.step()
         if count > crowd and count > own:
             # The shapes filed under this very cell came first, and none of its quarters has them.
@@ -272,6 +288,8 @@ cdef class Walk:
         return 0
 
     cdef int take(self, Entry entry, Slice id, bint later) except -1:
+        if screens_out(self.sieve.screen, id):
+            return 0
         cdef Rectangle cell = cell_of(entry.code, entry.level)
         cdef double least = self.least(cell)
         if least < 0:

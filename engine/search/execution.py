@@ -11,6 +11,7 @@ from keyrange.records.reading import Reading
 from keyrange.records.schema import column_error
 from keyrange.search.planner import describe, plan
 from keyrange.search.query import Conditions, Query, only_column
+from keyrange.search.screen import Screen
 from keyrange.search.sieve import Sieve
 from keyrange.search.words import Words
 
@@ -88,12 +89,23 @@ class Execution:
         records, order = self._reading.records.first(), query.order if wanted else ()
         return Sieve(records, schema.fills, filter, query.place, words, query.likeness, order, wanted, after, seconds)
 
+    def _screen(self, counts: list[int]) -> Screen | None:
+        """Of the rarest term, if every match has it."""
+        index, terms = self._reading.schema.text_index, self.query.terms
+        if index is None or terms is None or not (self.query.match_all or len(terms) == 1):
+            return None
+        count, term = min(zip(counts, terms, strict=True))
+        return Screen(self._reading.layer(index.number).first(), term, count)
+
     def _run(self, sieve: Sieve, wanted: int | None, after: bytes | None) -> Sieve:
         # To a transaction, any change of a record may be one of the answer.
-        self._reading.note_read(RECORDS)
+        if self._reading.scope.notes_reads:
+            self._reading.note_read(RECORDS)
         for source, budget in plan(self._reading, self.query, self._counts, wanted, after):
             sieve.begin(budget, source.repeats)
+            if self._counts:
+                sieve.screen = None if source.kind == "text" else self._screen(self._counts)
             source.walk(sieve)
-            if not sieve.gave_up and (source.complete or sieve.full):
+            if sieve.end() and (source.complete or sieve.full):
                 break
         return sieve

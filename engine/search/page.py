@@ -9,18 +9,22 @@ import msgpack
 from xxhash import xxh3_64_digest
 
 from keyrange.errors import InvalidInputError
+from keyrange.geo.point import Point
 from keyrange.search.execution import Weights
 from keyrange.search.hit import Hit
 from keyrange.search.query import Conditions
 
 # The tenant and the collection, so that a cursor is of no use on another.
 Subject = tuple[str, str]
+SPELLED_ONE_WAY = str, bytes, bool
 
 
 def _plain(value: Any) -> Any:
     """Equal for equal conditions, however they are spelled."""
-    if value is None or isinstance(value, str | bytes | bool):
+    if value is None or isinstance(value, SPELLED_ONE_WAY):
         return value
+    if type(value) is Point:
+        return [(value.lat + 0.0).hex(), (value.lon + 0.0).hex()]
     if isinstance(value, int | float):
         return hex(int(value)) if isinstance(value, int) or value.is_integer() else value.hex()
     if isinstance(value, Mapping):
@@ -35,7 +39,8 @@ def _plain(value: Any) -> Any:
 
 
 def _seal(subject: Subject, conditions: Conditions, body: bytes) -> bytes:
-    return xxh3_64_digest(ascii(_plain([subject, conditions])).encode() + body) + body
+    asked = [None if each is None else _plain(each) for each in conditions]
+    return xxh3_64_digest(ascii([subject, asked]).encode() + body) + body
 
 
 def read_cursor(subject: Subject, conditions: Conditions, cursor: str) -> tuple[bytes, Weights | None]:

@@ -3,6 +3,7 @@ from collections.abc import Callable, Iterable
 from keyrange.geo.point import Point
 
 class Place:
+    is_boxes: bool
     has_origin: bool
     def __init__(
         self,

@@ -25,6 +25,10 @@ cdef class Place:
             self.boxes[self.box_count] = Degrees(south, west, north, east)
             self.box_count += 1
 
+    @property
+    def is_boxes(self):
+        return self.box_count > 0 and self.exact is None
+
     cdef bint ask(self, Field* field, double lat, double lon, double* metres) except -1 with gil:
         if not self.shapes:
             return bool(self.exact(lat, lon))

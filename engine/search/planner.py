@@ -13,9 +13,11 @@ from keyrange.search.query import BEST_FIRST, NEAREST_FIRST, Query
 from keyrange.search.sources import Cells, Postings, Records, Source, Values, ValuesInOrder
 
 # So few candidates are cheaper to test than to think about.
-FEW = 24
-# Fetching a record by its id costs about as much as this many steps of a walk.
-FETCH_COST = 6
+FEW = 32
+# In steps of an index's walk: testing the next record, and fetching one by its id to test it.
+SCAN_COST, FETCH_COST = 3, 15
+# The cells around a box hold several times as many entries as a walk of the box reads.
+BOX_OVERESTIMATE = 4
 
 # Each source with its budget of steps, to be tried in turn.
 Plan = list[tuple[Source, int | None]]
@@ -39,16 +41,22 @@ def plan(reading: Reading, query: Query, counts: Sequence[int] | None, wanted: i
     if first is not None and first[0] in reading.schema.index_of:
         leader = _in_order(reading, query, first[0], first[2], after)
     total = scan.estimate()
-    cheapest, cost = scan, total
+    cheapest: Source = scan
+    cost, candidates = SCAN_COST * total, total
     for source in sources:
-        if source is not leader and (estimate := source.estimate() * FETCH_COST) < cost:
-            cheapest, cost = source, estimate  # type: ignore[assignment]
+        if source is not leader:
+            estimate = source.estimate()
+            steps = estimate // BOX_OVERESTIMATE if query.is_only_a_box else estimate * FETCH_COST
+            if steps < cost:
+                cheapest, cost, candidates = source, steps, estimate
     if leader is None or leader is cheapest or wanted is None or cost <= FEW * FETCH_COST:
         return [(cheapest, None)]
     if cheapest is scan:
         return [(leader, None), (scan, None)] if not leader.complete else [(leader, None)]
-    expected = wanted * total * FETCH_COST // cost
-    if expected > 4 * cost and (leader is scan or leader.estimate() > cost):
+    expected = wanted * total // candidates
+    if leader is scan:
+        cost //= SCAN_COST
+    if expected > (cost if leader is scan else 4 * cost) and (leader is scan or leader.estimate() > cost):
         return [(cheapest, None)]
     return [(leader, min(cost, max(16 * expected, cost // 4))), (cheapest, None)]
 

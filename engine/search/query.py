@@ -69,6 +69,12 @@ class Query:
         else:
             self.order = () if vector is None and self.terms is None else (BEST_FIRST,)
 
+    @property
+    def is_only_a_box(self) -> bool:
+        """Then a point's index entry tells whether it matches, and where it ranks."""
+        others = self.where or self.order or self.origin or self.likeness or self.terms is not None
+        return not others and self.place is not None and self.place.is_boxes
+
     def _sort_keys(self, schema: Schema, order_by: Any) -> list[SortKey]:
         names = [order_by] if isinstance(order_by, str) else order_by
         if not isinstance(names, list | tuple) or len(names) > MAX_SORT_KEYS:

@@ -3,8 +3,9 @@ from keyrange.search.filters cimport Filter
 from keyrange.search.likeness cimport Likeness
 from keyrange.search.place cimport Place
 from keyrange.search.ranking cimport Ranking
+from keyrange.search.screen cimport Screen
 from keyrange.search.words cimport Words
-from keyrange.tables.layer cimport Layer
+from keyrange.tables.layer cimport PROBES, Layer, Probe
 
 # Sort keys other than columns, in the place of a column's number.
 cdef enum:
@@ -31,6 +32,7 @@ cdef class Sieve:
     cdef Place place
     cdef Words words
     cdef Likeness likeness
+    cdef public Screen screen
     cdef Buffer order
     cdef size_t order_count
     cdef Ranking ranking
@@ -41,6 +43,11 @@ cdef class Sieve:
     cdef int cell_column
     cdef int cell_bits
     cdef set seen
+    # Ids whose records will be fetched together, and where each ends.
+    cdef Buffer waiting
+    cdef size_t[PROBES + 1] ends
+    cdef size_t waiting_count
+    cdef size_t fetched
     cdef size_t ticks
     cdef size_t budget
     cdef double deadline
@@ -52,7 +59,10 @@ cdef class Sieve:
     cdef bint out_by_id(self, Slice id) noexcept nogil
     cdef int offer(self, Slice id) except -1 nogil
     cdef int accept(self, Slice id) except -1 nogil
-    cdef int fetch(self, Slice id, Slice* record) except -1 nogil
+    cdef int judge_waiting(self) except -1 nogil
+    cdef int fetch(self, Probe* probes, size_t count) except -1 nogil
+    cdef int fetch_ranked(self, size_t count) except -1
     cdef int judge(self, Slice id, Slice record) except -1 nogil
+    cdef bint is_in_place(self, Slice record, double* distance) except -1 nogil
     cdef int count_cell(self, Slice record) except -1 with gil
     cdef int rank(self, Slice id, Slice record, double distance, double score) except -1 nogil

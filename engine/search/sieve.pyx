@@ -11,18 +11,21 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from keyrange.geo.sphere cimport code_of
 from keyrange.keyfile.bytes cimport append, bytes_of, compare, contents, extend, slice_of, span, store64, swap64
-from keyrange.keyfile.reader cimport FOUND
+from keyrange.keyfile.reader cimport ABSENT, FOUND
 from keyrange.records.decoder cimport Decoder
 from keyrange.records.fields cimport TEXT, Field, append_ordered, field_at, ordered_real, point_of
 from keyrange.search.hit cimport Hit
 from keyrange.search.ranking cimport Match, admit_next, clear, id_of, match_at, put_in_order, worst
-from keyrange.tables.layer cimport Probe, lookup
+from keyrange.search.screen cimport screens_out
+from keyrange.tables.layer cimport lookup_many
 
 from keyrange.errors import CorruptionError
 from keyrange.search.deadline import check_in
 
 cdef enum:
     CHECK_EVERY = 512
+    # A screen is built once the fetches so far have cost about as much as it will.
+    POSTINGS_PER_FETCH = 20
 
 
 cdef double seconds_now() noexcept nogil:
@@ -56,6 +59,7 @@ cdef class Sieve:
         free(self.ranking.matches.data)
         free(self.ranking.next.key.data)
         free(self.order.data)
+        free(self.waiting.data)
 
     def count_by_cell(self, int number, int precision):
         self.cell_column, self.cell_bits, self.cells = number, 5 * precision, {}
@@ -63,13 +67,17 @@ cdef class Sieve:
     def begin(self, budget, bint repeats):
         """Forgets what an earlier walk found. With `repeats`, an id may be offered more than once."""
         clear(&self.ranking)
-        self.matches = self.ticks = 0
+        self.matches = self.ticks = self.fetched = self.waiting_count = self.waiting.size = 0
         self.budget = <size_t>-1 if budget is None else budget
         self.seen = set() if repeats else None
 
-    @property
-    def gave_up(self):
-        return self.ticks > self.budget
+    def end(self):
+        """After a walk. False if it ran out of its budget."""
+        if self.ticks > self.budget:
+            return False
+        self.screen = None
+        self.judge_waiting()
+        return True
 
     @property
     def full(self):
@@ -79,15 +87,14 @@ cdef class Sieve:
         """In order."""
         cdef Match* match
         cdef Hit hit
-        cdef size_t index
+        cdef size_t index, count = self.ranking.count if limit is None else min(self.ranking.count, <size_t>limit)
         cdef list hits = []
         put_in_order(&self.ranking)
-        for index in range(self.ranking.count if limit is None else min(self.ranking.count, <size_t>limit)):
+        self.fetch_ranked(count)
+        for index in range(count):
             match, hit = match_at(&self.ranking, index), Hit.__new__(Hit)
             hit._key = bytes_of(contents(&match.key))
             hits.append(hit)
-            if match.record.data == NULL:
-                self.fetch(id_of(match), &match.record)
             hit.id = PyUnicode_DecodeUTF8(<const char*>id_of(match).data, match.id_size, NULL)
             hit.record = decoder.decode(match.record)
             if self.place is not None and self.place.has_origin:
@@ -125,11 +132,33 @@ cdef class Sieve:
         return worst(&self.ranking) != NULL and compare(id, id_of(worst(&self.ranking))) > 0
 
     cdef int offer(self, Slice id) except -1 nogil:
-        cdef Slice record
-        if self.out_by_id(id) or (self.seen is not None and not self.is_new(id)):
+        """Ids wait until they could fill the page, or in a long walk until there are many: their cache misses overlap.
+
+        Meanwhile a walk sees an older ranking, which can only make it offer more.
+        """
+        if self.out_by_id(id) or screens_out(self.screen, id) or (self.seen is not None and not self.is_new(id)):
             return 0
-        self.fetch(id, &record)
-        return self.judge(id, record)
+        append(&self.waiting, id)
+        self.waiting_count += 1
+        self.ends[self.waiting_count] = self.waiting.size
+        if self.waiting_count < min(<size_t>PROBES, max(self.ranking.wanted - self.ranking.count, self.fetched // 4)):
+            return 0
+        return self.judge_waiting()
+
+    cdef int judge_waiting(self) except -1 nogil:
+        cdef Probe[PROBES] probes
+        cdef size_t index, count = self.waiting_count
+        for index in range(count):
+            probes[index].key = span(self.waiting.data + self.ends[index], self.ends[index + 1] - self.ends[index])
+        self.fetch(probes, count)
+        for index in range(count):
+            self.judge(probes[index].key, probes[index].value)
+        self.fetched += count
+        self.waiting_count = self.waiting.size = 0
+        if self.screen is not None and self.screen.bits == NULL and self.ranking.count < max(self.ranking.wanted, 1):
+            if self.fetched * POSTINGS_PER_FETCH >= self.screen.count:
+                self.screen.build()
+        return 0
 
     cdef int accept(self, Slice id) except -1 nogil:
         """For an id that is known to be in the place asked for: its record may not be needed."""
@@ -142,12 +171,31 @@ cdef class Sieve:
             self.rank(id, span(NULL, 0), 0, 0)
         return 0
 
-    cdef int fetch(self, Slice id, Slice* record) except -1 nogil:
-        cdef Probe probe
-        probe.key, probe.hash = id, 0
-        if lookup(<void*>self.records, &probe) != FOUND:
-            orphan(id)
-        record[0] = probe.value
+    cdef int fetch(self, Probe* probes, size_t count) except -1 nogil:
+        cdef size_t index
+        for index in range(count):
+            probes[index].hash, probes[index].outcome = 0, ABSENT
+        lookup_many(<void*>self.records, probes, count)
+        for index in range(count):
+            if probes[index].outcome != FOUND:
+                orphan(probes[index].key)
+        return 0
+
+    cdef int fetch_ranked(self, size_t count) except -1:
+        """The records of those among the first `count` matches that were accepted without."""
+        cdef Probe[PROBES] probes
+        cdef (Match*)[PROBES] lacking
+        cdef size_t index = 0, found
+        while index < count:
+            found = 0
+            while index < count and found < PROBES:
+                lacking[found] = match_at(&self.ranking, index)
+                probes[found].key = id_of(lacking[found])
+                found += lacking[found].record.data == NULL
+                index += 1
+            self.fetch(probes, found)
+            for found in range(found):
+                lacking[found].record = probes[found].value
         return 0
 
     cdef int judge(self, Slice id, Slice record) except -1 nogil:
@@ -155,13 +203,15 @@ cdef class Sieve:
         cdef Field field
         if self.filter is not None and not self.filter.passes(record):
             return 0
+        # The cheaper test comes first.
+        if self.place is not None and self.place.exact is None and not self.is_in_place(record, &distance):
+            return 0
         if self.words is not None and not self.words.matches(record, self.fills, &score):
             return 0
-        if self.place is not None:
-            field_at(record, self.fills, self.place.number, &field)
-            if self.place.exact is not None and seconds_now() > self.deadline:
+        if self.place is not None and self.place.exact is not None:
+            if seconds_now() > self.deadline:
                 self.pause()
-            if not self.place.holds(&field, &distance):
+            if not self.is_in_place(record, &distance):
                 return 0
         if self.likeness is not None:
             field_at(record, self.fills, self.likeness.number, &field)
@@ -173,6 +223,11 @@ cdef class Sieve:
             return self.rank(id, record, distance, score)
         self.matches += 1
         return 0 if self.cells is None else self.count_cell(record)
+
+    cdef bint is_in_place(self, Slice record, double* distance) except -1 nogil:
+        cdef Field field
+        field_at(record, self.fills, self.place.number, &field)
+        return self.place.holds(&field, distance)
 
     cdef int count_cell(self, Slice record) except -1 with gil:
         cdef double lat = 0, lon = 0

@@ -46,6 +46,14 @@ def create_app(
         status: {"model": replies.Refusal, "description": meaning} for status, meaning in REFUSALS.items()
     }
     # Routes are tried in this order, so the searches come first.
+    app.router.add_api_route(
+        "/v1/collections/{collection}/nearby",
+        searches.nearby,
+        tags=["search"],
+        responses=responses,
+        openapi_extra={"parameters": searches.nearby_parameters()},
+        route_class_override=searches.BareRoute,
+    )
     for part in searches, records, schemas, account:
         app.include_router(part.router, prefix="/v1", responses=responses)
 

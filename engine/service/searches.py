@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
 from keyrange import Box, Collection, Hit, InvalidInputError, NotFoundError, Page, Point, parse_query
@@ -109,7 +110,7 @@ def _never_waits(source: Collection | None) -> bool:
     return reading.rules.quota is None and all(index.kind != "shape" for index in reading.schema.indexes)
 
 
-def _parameters() -> list[dict[str, Any]]:
+def nearby_parameters() -> list[dict[str, Any]]:
     schema = Nearby.model_json_schema()
     collection = {"name": "collection", "in": "path", "required": True, "schema": {"type": "string"}}
     return [collection | {"example": "places"}] + [
@@ -118,8 +119,13 @@ def _parameters() -> list[dict[str, Any]]:
     ]
 
 
-# FastAPI's own reading of each parameter would take longer than the search.
-@router.get("/nearby", openapi_extra={"parameters": _parameters()})
+class BareRoute(APIRoute):
+    """Hands the request straight to its function: FastAPI's reading of parameters takes longer than a search."""
+
+    def get_route_handler(self) -> Any:
+        return self.endpoint
+
+
 async def nearby(request: Request) -> Response:
     """The nearest records. The quickest of the searches."""
     caller, name = session_of(request), request.path_params["collection"]

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from keyrange import Collection, NotFoundError, Tenant
+from keyrange.collections.local import LocalCollection
 from keyrange.storebase import BaseStore
 
 CACHED_KEYS, CACHED_COLLECTIONS = 4096, 32
@@ -17,6 +18,12 @@ class Session:
     def __init__(self, tenant: Tenant, turns: asyncio.Semaphore) -> None:
         self.tenant, self.turns = tenant, turns
         self._collections: dict[str, Collection] = {}
+        self._last: Collection | None = None
+
+    def require_key(self) -> None:
+        """Raises once the key is revoked. That is a write to the tenant, so without any there is no need to look."""
+        if type(self._last) is not LocalCollection or not self._last._is_unchanged():
+            self.tenant._scope.frozen()
 
     def known_collection(self, name: str) -> Collection | None:
         return self._collections.get(name)
@@ -27,7 +34,7 @@ class Session:
         opened = self.tenant.collection(name)
         if len(self._collections) >= CACHED_COLLECTIONS:
             self._collections.clear()
-        self._collections[name] = opened
+        self._collections[name] = self._last = opened
         return opened
 
 
@@ -42,7 +49,7 @@ class Sessions:
     def find(self, secret: str) -> Session | None:
         try:
             if (session := self._open.get(secret)) is not None:
-                session.tenant._scope.frozen()  # Raises once the key is revoked.
+                session.require_key()
                 return session
             tenant = self._store.authenticate(secret)
         except NotFoundError:

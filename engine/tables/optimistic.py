@@ -36,7 +36,7 @@ def _conflict() -> ConflictError:
 
 
 class TransactionScope(FrozenScope):
-    kind = "transaction"
+    kind, notes_reads = "transaction", True
 
     def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None:
         engine.require_writable()

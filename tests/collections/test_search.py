@@ -8,6 +8,7 @@ from places import World
 from scale import rounds
 
 from keyrange import Box, Column, InvalidInputError, Point, UnavailableError
+from keyrange.records.tokens import query_terms
 
 BERLIN = Point(lat=52.52, lon=13.41)
 NAMED = [Column("name", "text", search=True), Column("size", "int", index=True), Column("at", "point")]
@@ -190,3 +191,35 @@ def test_a_long_vector_scan_sees_the_log_and_the_files(store):
     things.put("new", {"vector": [500.25]})
     things.delete("500")
     assert ids(things.search(vector=[500], limit=3)) == ["new", "499", "501"]
+
+
+@pytest.mark.parametrize("seed", range(rounds(2, 40)))
+def test_a_crowd_is_searched_exactly_although_walks_leap_and_screen(store, seed):
+    chance, places = random.Random(seed), store.tenant("acme").create_collection("places", NAMED)
+
+    def degrees():
+        return chance.randint(-64, 64) * 45 / 4096  # On the edges of cells, and of the boxes.
+
+    def crowd(count):
+        for id in chance.sample(range(6000), count):
+            name = chance.choices(["inn", "café inn", "bar"], [30, 2, 1])[0]
+            yield str(id), {"name": name, "size": id % 7, "at": Point(lat=degrees(), lon=degrees())}
+
+    records = {}
+    for write, count in (places.load, 5000), (places.put_many, 500):
+        write(batch := dict(crowd(count)))
+        records |= batch
+    for _ in range(25):
+        (south, north), (west, east) = sorted([degrees(), degrees()]), sorted([degrees(), degrees()])
+        box, near = Box(south=south, north=north, west=west, east=east), Point(lat=south, lon=east)
+        inside = [id for id, r in records.items() if south <= r["at"].lat <= north and west <= r["at"].lon <= east]
+        assert ids(places.search(within=box)) == sorted(inside)[:10] and places.count(within=box) == len(inside)
+        cafes = [id for id, record in records.items() if "café" in record["name"] and record["size"] != 3]
+        cafes.sort(key=lambda id: (near.distance_m(records[id]["at"]), id))
+        assert ids(places.search("inn cafe", near=near, where={"size": {"ne": 3}})) == cafes[:10]
+
+
+def test_latin_text_gives_the_same_words_alone_and_beside_another_script():
+    for code in range(0x80, 0x310):
+        text = f"a{chr(code)}B {chr(code)}"
+        assert sorted({*query_terms(text.encode()), "я".encode()}) == query_terms(f"{text} я".encode())
