@@ -107,7 +107,7 @@ def _race_cells(race: Race, engines: Sequence[str]) -> list[str]:
 
 def _figure_cells(figure: Figure) -> list[str]:
     bound, sign = (figure.at_most, "≤") if figure.at_most is not None else (figure.at_least, "≥")
-    target = "" if bound is None else _verdict(f"{sign} {bound:.3g}{figure.unit}", figure.met)
+    target = "" if bound is None else _verdict(f"{sign} {round(bound, 2):,g}{figure.unit}", figure.met)
     return [figure.name, number(figure.value) + figure.unit, target, figure.detail]
 
 

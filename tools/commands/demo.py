@@ -120,7 +120,6 @@ def _on_a_cluster(folder: Path, countries: dict[str, list[Place]]) -> None:
         cluster.leader_of(store.shard_of("DE")).kill()
         started = time.perf_counter()
         germany.put("new", {"name": "Neu-Atlantis", "location": {"lat": 54.2, "lon": 7.9}})
-        print(
-            f"The next write took {time.perf_counter() - started:.1f} s, and a search finds {germany.count('atlantis')}."
-        )
+        seconds = time.perf_counter() - started
+        print(f"The next write took {seconds:.1f} s, and a search finds {germany.count('atlantis')}.")
         print_replicas(store.status())
