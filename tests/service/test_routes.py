@@ -106,7 +106,9 @@ def test_each_refusal_has_its_status(client, local):
     reader = local.create_access_key("acme", readonly=True)
     as_reader = {"Authorization": f"bearer {reader}"}
     assert (client.get("/usage", headers=as_reader).status_code, put(headers=as_reader).status_code) == (200, 403)
+    assert [client.get(f"{PLACES}/nearby?lat=0&lon=0", headers=as_reader).status_code for _ in range(2)] == [200, 200]
     local.revoke_access_key(reader)
+    assert client.get(f"{PLACES}/nearby?lat=0&lon=0", headers=as_reader).status_code == 401
     assert [put(headers=headers).status_code for headers in (as_reader, {"Authorization": ""})] == [401, 401]
     assert (
         put(json={"name": "x" * 10_000}).status_code
