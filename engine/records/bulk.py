@@ -9,6 +9,7 @@ from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.sorter import Sorter
 from keyrange.meta.rows import Identity
 from keyrange.records import unique
+from keyrange.records.entries import add_entries
 from keyrange.records.indexes import Index, IndexChange
 from keyrange.records.layout import RECORDS, STATE
 from keyrange.records.reading import Reading
@@ -76,7 +77,7 @@ class CollectionLoad:
             key, table_id = reading.address(index.number)
             stored_entries = reading.layer(index.number)
             change = IndexChange(index, None if index.ready else stored_entries)
-            feed = partial(self._feed_index, reading, change)
+            feed = partial(self._feed_index, reading, index, change)
             self._load.add_sorted(key, self._table(table_id), feed, filtered=stored_entries.first() is not None)
             if index.unique:
                 self._require_unique(reading, index)
@@ -87,10 +88,14 @@ class CollectionLoad:
             key, table_id = reading.address(STATE)
             self._load.add_sorted(key, self._table(table_id), lambda sorter: sorter.add_pairs(counters), filtered=True)
 
-    def _feed_index(self, reading: Reading, change: IndexChange, sorter: Sorter) -> None:
+    def _feed_index(self, reading: Reading, index: Index, change: IndexChange, sorter: Sorter) -> None:
         add, rows, older = sorter.add_row, change.rows, reading.records.first()
+        if older is None:
+            records, is_text = self._load.added(self._key), index.kind == "text"
+            change.records, change.terms = add_entries(sorter, records, index.entries, is_text, lambda: None)
+            return
         for id, stored in self._records():
-            for entry, value in rows(id, None if older is None else older.get(id), stored):
+            for entry, value in rows(id, older.get(id), stored):
                 add(entry, value)
 
     def _require_unique(self, reading: Reading, index: Index) -> None:

@@ -4,6 +4,9 @@ from libc.stdlib cimport free
 
 from keyrange.geo.sphere cimport code_of
 from keyrange.keyfile.bytes cimport Buffer, bytes_of, contents, slice_of, span, store64, swap64, u8
+from keyrange.keyfile.cursor cimport Cursor, open_cursor
+from keyrange.keyfile.reader cimport Range
+from keyrange.keyfile.sorter cimport Sorter
 from keyrange.records.fields cimport INDEXED_SIZE, TAGS, Field, append_ordered, field_at, point_of, take_scalar
 from keyrange.records.tokens cimport MAX_LENGTH, POSTING_DETAILS, Tokenizer, class_of
 
@@ -72,6 +75,28 @@ def text_entries(bytes columns not None, bytes fills not None, bytes id not None
     return entries
 
 
-def text_length(bytes entry not None):
+cpdef Py_ssize_t text_length(bytes entry) except -1:
     cdef Py_ssize_t at = entry.index(0)
     return entry[at + 2] << 8 | entry[at + 3]
+
+
+def add_entries(Sorter sorter not None, Range records not None, entries_of, bint is_text, breathe):
+    """For records that are all new. Returns how many have text, and their terms.
+
+    `breathe` is any Python function: calling one lets other threads and signal handlers run.
+    """
+    cdef Cursor cursor = open_cursor(records, False)
+    cdef size_t texts = 0, terms = 0, done = 0
+    cdef list entries
+    cursor.seek(span(NULL, 0))
+    while cursor.valid:
+        entries = entries_of(bytes_of(cursor.key), bytes_of(cursor.value))
+        for entry in entries:
+            sorter.add(slice_of(<bytes?>entry), slice_of(b""))
+        if is_text and entries:
+            texts, terms = texts + 1, terms + text_length(entries[0])
+        cursor.step()
+        done += 1
+        if done % 256 == 0:
+            breathe()
+    return texts, terms

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 from keyrange.errors import InvalidInputError
 from keyrange.records.columns import GEO, TYPES, Column, storer
 from keyrange.records.decoder import Decoder
+from keyrange.records.encoder import stored_values
 from keyrange.records.indexes import Index
 from keyrange.records.layout import Layout, stored_default
 from keyrange.tables.codec import pack_value
@@ -39,7 +40,10 @@ class Schema:
             self.indexes += [Index(plan, pending.columns, self.fills, False) for plan in building]
         self.geo_columns = [name for name, (_, column) in self.columns.items() if column.type in GEO]
         self.vector_columns = [name for name, (_, column) in self.columns.items() if column.type == "vector"]
-        self._storers = {name: (number, storer(column)) for name, (number, column) in self.columns.items()}
+        self._storers = {
+            name: (number, -1 if column.max_length else TYPES.index(column.type), storer(column))
+            for name, (number, column) in self.columns.items()
+        }
         self._required = [(number, name) for name, (number, column) in self.columns.items() if column.required]
         self._blank: list[Any] = [None] * len(layout.fills)
         for number, column in ((pending.columns if pending else {}) | current.columns).items():
@@ -74,17 +78,11 @@ class Schema:
         return decoder
 
     def encode(self, record: Mapping[str, Any]) -> bytes:
-        if type(record) is not dict and not isinstance(record, Mapping):
-            raise TypeError(f"a record must be a dict, not {type(record).__name__}")
-        values, storers = self._blank.copy(), self._storers
-        for name, value in record.items():
-            if name not in storers:
-                self.column(name)
-            number, store = storers[name]
-            try:
-                values[number] = None if value is None else store(value)
-            except InvalidInputError as error:
-                raise column_error(name, error) from None
+        if type(record) is not dict:
+            if not isinstance(record, Mapping):
+                raise TypeError(f"a record must be a dict, not {type(record).__name__}")
+            record = dict(record.items())
+        values = stored_values(record, self._storers, self._blank, self._refuse)
         for number, name in self._required:
             if values[number] is None:
                 raise column_error(name, "a value is required")
@@ -94,6 +92,10 @@ class Schema:
         if self.layout.pending is not None:
             self.check(stored)
         return stored
+
+    def _refuse(self, name: Any, misfit: Exception | None) -> NoReturn:
+        self.column(name)
+        raise column_error(name, misfit) from None
 
     def changed(self, stored: bytes, changes: Mapping[str, Any]) -> bytes:
         return self.encode({**self.whole(stored), **changes})

@@ -254,6 +254,7 @@ cdef class Walk:
         cdef bint whole = level == FINEST or self.is_inside(cell_of(code, level))
         cdef u64 last = last_in(code, level), quarter
         cdef Entry entry
+        cdef Entry* kept
         if self.sieve.screen is not None and self.sieve.screen.bits != NULL:
             crowd = SCREENED_CROWD
         self.seek(code, level)
@@ -265,11 +266,13 @@ cdef class Walk:
                 malformed()
             entry.code, entry.level = head_of(self.cursor.key), self.cursor.key.data[8] if self.place.shapes else FINEST
             if whole and not self.cursor.deleted:
-                self.take(entry, after(self.cursor.key, header), False)
+                self.take(&entry, after(self.cursor.key, header), False)
             elif not self.cursor.deleted:
-                entry.id_start, entry.id_size = self.ids.size, self.cursor.key.size - header
+                # Field by field: copying the struct would stall on the stores to it.
+                kept = <Entry*>extend(&self.crowd, sizeof(Entry))
+                kept.code, kept.level = entry.code, entry.level
+                kept.id_start, kept.id_size = self.ids.size, self.cursor.key.size - header
                 append(&self.ids, after(self.cursor.key, header))
-                (<Entry*>extend(&self.crowd, sizeof(Entry)))[0] = entry
                 count += 1
                 own += entry.level == <u32>level
                 if count == PEEK and not self.place.shapes and <size_t>entries_in(self.entries, code, level) > crowd:
@@ -281,13 +284,13 @@ cdef class Walk:
             for quarter in range(4):
                 self.push_cell(code | quarter << 2 * (FINEST - level - 1), level + 1)
         for index in range(count):
-            entry = (<Entry*>self.crowd.data)[index]
-            self.take(entry, span(self.ids.data + entry.id_start, entry.id_size), self.by_distance)
+            kept = <Entry*>self.crowd.data + index
+            self.take(kept, span(self.ids.data + kept.id_start, kept.id_size), self.by_distance)
         if count == 0 or not self.by_distance:
             self.ids.size = ids_before
         return 0
 
-    cdef int take(self, Entry entry, Slice id, bint later) except -1:
+    cdef int take(self, Entry* entry, Slice id, bint later) except -1:
         if screens_out(self.sieve.screen, id):
             return 0
         cdef Rectangle cell = cell_of(entry.code, entry.level)
