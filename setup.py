@@ -10,6 +10,14 @@ from setuptools import Extension, setup
 
 FOLDERS: dict[str, str] = tomllib.loads(Path("pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
 DECLARATIONS = Path("build/pxd")
+FLAGS = [
+    "-O2",
+    "-g0",
+    "-ffp-contract=off",  # Fused arithmetic would let scores differ between processors.
+    "-fno-tree-slp-vectorize",  # Reading two fields as one vector stalls on the separate stores to them.
+    "-Wno-sign-compare",
+    "-Wno-unused-function",
+]
 
 
 def packages() -> dict[str, Path]:
@@ -35,8 +43,7 @@ kernels = [
     Extension(
         f"{name}.{source.stem}",
         [str(source)],
-        # Fused arithmetic would let scores differ between processors.
-        extra_compile_args=["-O2", "-g0", "-ffp-contract=off", "-Wno-sign-compare", "-Wno-unused-function"],
+        extra_compile_args=FLAGS,
     )
     for name, folder in packages().items()
     for source in sorted(folder.glob("*.pyx"))

@@ -1,7 +1,7 @@
 """Scoring a stored vector against the query's, where it lies in the mapped file."""
 
 cimport cython
-from libc.math cimport isfinite, sqrt
+from libc.math cimport fabs, isfinite, sqrt
 from libc.string cimport memcpy
 
 from keyrange.keyfile.bytes cimport slice_of, u8
@@ -11,25 +11,30 @@ cdef extern from * nogil:
     """
     /* The lanes are fixed and nothing is fused, so every processor gives the same bits. */
     typedef float lanes __attribute__((vector_size(32), aligned(1)));
-    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
-    __attribute__((target_clones("avx2", "default")))
-    #endif
-    static void sum_lanes(const uint8_t* query, const uint8_t* vector, size_t pairs, int l2, double* sums) {
-        const lanes *q = (const lanes*)query, *v = (const lanes*)vector;
+    static inline __attribute__((always_inline))
+    void sum_for(const lanes* q, const lanes* v, size_t pairs, int products, int squares, double* sums) {
         lanes mixed[2] = {{0}, {0}}, own[2] = {{0}, {0}};
         for (size_t at = 0; at < 2 * pairs; at += 2) {
             /* The next record follows soon after this one. */
-            __builtin_prefetch(vector + 32 * at + 4096);
-            lanes first = l2 ? v[at] - q[at] : v[at], second = l2 ? v[at + 1] - q[at + 1] : v[at + 1];
-            mixed[0] += first * q[at], mixed[1] += second * q[at + 1];
-            own[0] += first * first, own[1] += second * second;
+            __builtin_prefetch(v + at + 128);
+            lanes first = products ? v[at] : v[at] - q[at], second = products ? v[at + 1] : v[at + 1] - q[at + 1];
+            if (products) mixed[0] += first * q[at], mixed[1] += second * q[at + 1];
+            if (squares) own[0] += first * first, own[1] += second * second;
         }
         lanes m = mixed[0] + mixed[1], o = own[0] + own[1];
         sums[0] = ((m[0] + m[4]) + (m[2] + m[6])) + ((m[1] + m[5]) + (m[3] + m[7]));
         sums[1] = ((o[0] + o[4]) + (o[2] + o[6])) + ((o[1] + o[5]) + (o[3] + o[7]));
     }
+    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
+    __attribute__((target_clones("avx2", "default")))
+    #endif
+    static void sum_lanes(const void* query, const void* vector, size_t pairs, int metric, double* sums) {
+        if (metric == 0) sum_for(query, vector, pairs, 1, 1, sums);
+        else if (metric == 1) sum_for(query, vector, pairs, 1, 0, sums);
+        else sum_for(query, vector, pairs, 0, 1, sums);
+    }
     """
-    void sum_lanes(const u8* query, const u8* vector, size_t pairs, bint l2, double* sums)
+    void sum_lanes(const u8* query, const u8* vector, size_t pairs, int metric, double* sums)
 
 # Indexes into columns.METRICS.
 cdef enum:
@@ -63,9 +68,10 @@ cdef class Likeness:
         cdef bint l2 = self.metric == L2
         if vector.size != self.query.size:
             return malformed()
-        sum_lanes(self.query.data, vector.data, vector.size // 64, l2, sums)
-        add_singly(self.query, vector, vector.size // 64 * 64, l2, sums)
-        if not isfinite(sums[0] + sums[1]) or sums[1] < 1e-20 or self.norm < 1e-10:
+        sum_lanes(self.query.data, vector.data, vector.size // 64, self.metric, sums)
+        if vector.size % 64:
+            add_singly(self.query, vector, vector.size // 64 * 64, l2, sums)
+        if not isfinite(sums[0] + sums[1]) or fabs(sums[self.metric != DOT]) < 1e-20 or self.norm < 1e-10:
             # Beyond what 32-bit floats can multiply.
             sums[0] = sums[1] = 0
             add_singly(self.query, vector, 0, l2, sums)

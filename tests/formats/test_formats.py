@@ -92,20 +92,20 @@ def check(acme):
 
 
 def write_sample(folder):
-    with TemporaryDirectory() as scratch:
-        with keyrange.open(scratch, auto_compact=False, run_jobs=False, log_size=65536, block_size=256) as store:
-            fill(store, False)
-            store.export_tenant("acme", folder / "acme.export")
-            store.set_quota("acme", Quota(max_records=1000))
-            store.set_analytics("acme", True)
-            store.tenant("acme").collection("places").search("tea")
-            store.tenant("acme").search_report()
-            (folder / "secret").write_text(store.create_access_key("acme", readonly=True))
-            store.tenant("jobs").create_collection("things", [Column("size", "int", unique=True)])
-            store.tenant("jobs").jobs.upload("things", [("a", {"size": 1}), ("b", {"size": 1}), ("c", {"size": 2})])
-            store.tenant("jobs").jobs.update_where("things", {"size": {"in": (2, 3)}}, {"size": 9})
-            # As a killed process leaves it.
-            shutil.copytree(scratch, folder / "plain")
+    small = {"auto_compact": False, "run_jobs": False, "log_size": 65536, "block_size": 256}
+    with TemporaryDirectory() as scratch, keyrange.open(scratch, **small) as store:
+        fill(store, False)
+        store.export_tenant("acme", folder / "acme.export")
+        store.set_quota("acme", Quota(max_records=1000))
+        store.set_analytics("acme", True)
+        store.tenant("acme").collection("places").search("tea")
+        store.tenant("acme").search_report()
+        (folder / "secret").write_text(store.create_access_key("acme", readonly=True))
+        store.tenant("jobs").create_collection("things", [Column("size", "int", unique=True)])
+        store.tenant("jobs").jobs.upload("things", [("a", {"size": 1}), ("b", {"size": 1}), ("c", {"size": 2})])
+        store.tenant("jobs").jobs.update_where("things", {"size": {"in": (2, 3)}}, {"size": 9})
+        # As a killed process leaves it.
+        shutil.copytree(scratch, folder / "plain")
     with keyrange.open_sharded(folder / "sharded", 3, log_size=65536) as store:
         fill(store, True)
         for name in "abcdef":
