@@ -92,5 +92,6 @@ def _fail(message: str, status: int) -> int:
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Whatever the locale: an escape for a letter that it lacks would not read back as that letter.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

@@ -14,6 +14,7 @@ from stores import contents, flip, only, rows
 import keyrange
 from keyrange.testing import key_order, strategies
 from keyrange.tools import notation
+from keyrange.tools.servers import ENGINE
 
 CLEAN = "Zürich\t8001\nBern\t3001\tHB\nC:\\new\t\n"
 LOADED = {("a", "t"): [(b"Bern", b"3001\tHB"), (b"C:\\new", b""), ("Zürich".encode(), b"8001")]}
@@ -186,3 +187,9 @@ def test_the_demo_runs_on_the_real_places_and_replaces_only_its_own(tmp_path):
         "Berlin",
         2950159,
     ]
+
+
+def test_output_reads_back_whatever_the_locale(folder):
+    engine("put", folder, "acme", "t", "Zürich", "北京")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert subprocess.check_output([*ENGINE, "scan", folder, "acme", "t"], env=ascii_only).decode() == "Zürich\t北京\n"

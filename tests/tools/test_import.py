@@ -167,3 +167,11 @@ def test_a_column_that_may_not_be_what_it_seems_gets_a_note(load, folder):
     notes = load("id,price,day,size,n\na,$5,44280,1,４２\nb,$6,44281,2,1\nc,$7,44282,big,2\n", "--json").json["notes"]
     assert [note.split()[0] for note in notes] == ["price", "day", "size"] and "line 4 has 'big'" in notes[2]
     assert records(folder)["a"] == {"price": "$5", "day": 44280, "size": "1", "n": 42}
+
+
+@pytest.mark.parametrize("kind", [{"type": "FEATURE"}, {}])
+def test_a_feature_is_known_by_its_members(folder, tmp_path, kind):
+    feature = kind | {"id": "a", "properties": {"size": 3}, "geometry": {"type": "Point", "coordinates": [8, 47]}}
+    (file := tmp_path / "one.geojson").write_text(json.dumps({"features": [feature]}))
+    assert engine("import", folder, file, "--tenant", "t", "--collection", "c").status == 0
+    assert engine("export", folder, "t", "c", "-").json == {"id": "a", "size": 3, "geometry": {"lat": 47, "lon": 8}}

@@ -10,12 +10,17 @@ from keyrange import InvalidInputError
 from keyrange.tools.importing.formats import FEATURE_GEOMETRY, FEATURE_ID, Row
 
 DEGREES = "CRS84", "4326", "4258", "4269", "4490"
+FEATURE_MEMBERS = {"type", "id", "bbox", "geometry", "properties"}
+
+
+def _has_only_feature_members(document: dict[str, Any]) -> bool:
+    return isinstance(document.get("properties"), dict) and document.keys() <= FEATURE_MEMBERS
 
 
 def _row(number: int, document: Any) -> Row:
     if not isinstance(document, dict):
         return Row(number, {}, f"expected an object, not {document!r:.40}")
-    if document.get("type") != "Feature" or "geometry" not in document:
+    if "geometry" not in document or not (document.get("type") == "Feature" or _has_only_feature_members(document)):
         return Row(number, document)
     properties = document.get("properties") or {}
     if not isinstance(properties, dict):
