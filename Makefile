@@ -12,18 +12,14 @@ LISTING := $(VENV)/.files-$(shell find $(SOURCES) -type f ! -name '*.pyc' ! -nam
 
 setup: $(LISTING)
 
-$(VENV)/.dependencies: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
-	touch $@ && touch $(LISTING)
-
-$(LISTING): $(VENV)/.dependencies setup.py $(KERNELS)
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
+$(LISTING): pyproject.toml setup.py $(KERNELS)
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]' --config-settings editable_mode=strict
 	rm -f $(VENV)/.files-*
 	touch $@
 
 test: setup
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tomllib
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from setuptools import Extension, setup
 FOLDERS: dict[str, str] = tomllib.loads(Path("pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
 DECLARATIONS = Path("build/pxd")
 FLAGS = [
-    "-O2",
+    *([] if "-O" in os.environ.get("CFLAGS", "") else ["-O2"]),
     "-g0",
     "-ffp-contract=off",  # Fused arithmetic would let scores differ between processors.
     "-fno-tree-slp-vectorize",  # Reading two fields as one vector stalls on the separate stores to them.
@@ -54,6 +55,7 @@ setup(
         kernels,
         include_path=[str(DECLARATIONS)],
         build_dir="build/c",
+        nthreads=os.cpu_count() if sys.platform == "linux" else 0,
         compiler_directives={
             "language_level": 3,
             "auto_pickle": False,

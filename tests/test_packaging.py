@@ -24,7 +24,8 @@ def run(*command, cwd=None):
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
-def test_it_works_inside_a_host_with_packages_of_the_same_names(tmp_path, source):
+def test_it_works_inside_a_host_with_packages_of_the_same_names(tmp_path, monkeypatch, source):
+    monkeypatch.setenv("CFLAGS", "-O0")  # Optimising would take most of the time.
     if source == "wheel":
         # By way of the sdist, which so is tested too.
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
