@@ -23,17 +23,18 @@ def run(*command, cwd=None):
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
+@pytest.mark.parametrize(
+    "source", ["wheel", *(pytest.param(each, marks=pytest.mark.soak) for each in ("sdist", "git"))]
+)
 def test_it_works_inside_a_host_with_packages_of_the_same_names(tmp_path, monkeypatch, source):
     monkeypatch.setenv("CFLAGS", "-O0")  # Optimising would take most of the time.
-    if source == "wheel":
-        # By way of the sdist, which so is tested too.
-        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
-        (requirement,) = tmp_path.glob("*.whl")
+    if source != "git":
+        run(sys.executable, "-m", "build", f"--{source}", "--no-isolation", "--outdir", tmp_path / "dist", ROOT)
+        (requirement,) = (tmp_path / "dist").iterdir()
     else:
         requirement = f"git+{ROOT.as_uri()}"
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", "--quiet", requirement)
+    run(tmp_path / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement)
     for package in "engine", "meta", "tools":
         (tmp_path / package).mkdir()
         (tmp_path / package / "__init__.py").write_text('OWNER = "host"')

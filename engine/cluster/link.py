@@ -60,6 +60,15 @@ async def _insist(attempt: Callable[[float], Work[Result]], seconds: float, grow
             task.cancel()
 
 
+async def within(seconds: float, work: Work[object]) -> None:
+    """Unlike `wait_for`, it does not wait for the cancellation, which nats-py sometimes swallows."""
+    task = asyncio.create_task(work)
+    await asyncio.wait([task], timeout=seconds)
+    if task.cancel():
+        raise TimeoutError
+    task.result()
+
+
 class _Connection:
     def __init__(self, options: Mapping[str, Any], seconds: float) -> None:
         self.process, self.loop = os.getpid(), asyncio.new_event_loop()
@@ -75,7 +84,7 @@ class _Connection:
 
     async def _connect(self, options: Mapping[str, Any], seconds: float) -> None:
         try:
-            await asyncio.wait_for(self.client.connect(**{"error_cb": self._note, **options}), seconds)
+            await within(seconds, self.client.connect(**{"error_cb": self._note, **options}))
         except (*PASSING, OSError) as error:
             # A refusal comes first. What follows it only says that the connection is gone.
             cause = self._first_error or str(error) or "no answer"
@@ -92,12 +101,12 @@ class _Connection:
     def close(self) -> None:
         async def end() -> None:
             with suppress(Exception):
-                await asyncio.wait_for(self.client.close(), 2)
-            others = asyncio.all_tasks() - {asyncio.current_task()}
-            for task in others:
-                task.cancel()
-            if others:
-                await asyncio.wait(others, timeout=1)
+                await within(2, self.client.close())
+            for _ in range(10):
+                if others := asyncio.all_tasks() - {asyncio.current_task()}:
+                    for task in others:
+                        task.cancel()
+                    await asyncio.wait(others, timeout=0.1)
 
         asyncio.run_coroutine_threadsafe(end(), self.loop).result()
         self.loop.call_soon_threadsafe(self.loop.stop)

@@ -1,6 +1,5 @@
 """A shard's store as an archive in the object store, so that its stream can be trimmed."""
 
-import asyncio
 import os
 import shutil
 import tarfile
@@ -11,7 +10,7 @@ from typing import IO, Any
 
 from nats.js.object_store import ObjectStore
 
-from keyrange.cluster.link import Link, Work
+from keyrange.cluster.link import Link, Work, within
 from keyrange.cluster.registry import Entry, Registry
 from keyrange.cluster.state import State
 from keyrange.errors import CorruptionError, UnavailableError
@@ -109,6 +108,6 @@ class Snapshots:
     def _transfer(self, step: Callable[[ObjectStore], Work[object]], size: int) -> None:
         async def work() -> None:
             objects = await self._link.jetstream.object_store(self._link.names.snapshots)
-            await asyncio.wait_for(step(objects), self._link.timeout + size / SLOWEST_BYTES_PER_SECOND)
+            await within(self._link.timeout + size / SLOWEST_BYTES_PER_SECOND, step(objects))
 
         self._link.run(work, "the object store failed")

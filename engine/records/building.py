@@ -66,8 +66,17 @@ class Builder:
                 logger().warning("an interrupted change of columns was given up: %s", error)
 
     def _finish(self, change: str) -> None:
+        most = BATCH
+
+        def advance(writing: Writing) -> int | None:
+            # Halved for the attempt after a conflict, or a busy writer could keep a large step from ever committing.
+            nonlocal most
+            size, most = most, max(1, most // 2)
+            return changes.advance(writing, change, size)
+
         try:
-            while self._write(partial(changes.advance, change=change, most=BATCH)) is not None:
+            while self._write(advance) is not None:
+                most = min(BATCH, 3 * most + 1)
                 if self._scope.frozen().engine.upkeep.stopped:
                     raise ClosedError("the store is closed")
         except REFUSALS:

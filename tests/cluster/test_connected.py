@@ -1,7 +1,9 @@
+import asyncio
 import gc
 import random
 import ssl
 import subprocess
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -155,3 +157,14 @@ def test_credentials_and_tls_pass_through(nats_server, tmp_path, monkeypatch):
             with pytest.raises(keyrange.UnavailableError, match=r"Authorization|certificate") as refusal:
                 keyrange.connect(address, timeout=1, **options)
             assert "sesame" not in str(refusal.value) and "guess" not in str(refusal.value)
+
+
+def test_connecting_ends_at_its_timeout_even_if_the_client_swallows_a_cancellation(monkeypatch):
+    async def stubborn(*_, **__):
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(Client, "connect", stubborn)
+    with pytest.raises(keyrange.UnavailableError, match="no answer"):
+        keyrange.connect("127.0.0.1:1", timeout=0.05)

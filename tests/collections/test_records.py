@@ -212,3 +212,20 @@ def test_verify_compares_records_and_indexes_both_ways(store, fault, message):
     (problem,) = store.verify().problems
     assert message in problem.message and problem.tenant == "acme"
     notes.reindex()
+
+
+def test_a_build_gets_past_a_writer_that_spoils_every_large_step(store, monkeypatch):
+    notes = store.tenant("acme").create_collection("notes", [Column("size", "int")])
+    notes.load((f"{n:03}", {"size": n}) for n in range(300))
+    advance, sizes = keyrange.records.changes.advance, []
+
+    def disturbed(writing, change, most):
+        sizes.append(most)
+        assert len(sizes) < 100
+        if most > 50:
+            notes.update_where({}, {"size": len(sizes)})
+        return advance(writing, change, most)
+
+    monkeypatch.setattr(keyrange.records.changes, "advance", disturbed)
+    notes.alter_column("size", index=True)
+    assert notes.explain(order_by="size")["driver"] == "index"
