@@ -15,6 +15,7 @@ from keyrange.records.writing import Writing
 from keyrange.tables.background import logger
 from keyrange.tables.live import LiveScope
 from keyrange.tables.scope import Scope
+from keyrange.tables.stride import Stride
 from keyrange.tables.table import Result
 
 BATCH = 1000
@@ -66,17 +67,10 @@ class Builder:
                 logger().warning("an interrupted change of columns was given up: %s", error)
 
     def _finish(self, change: str) -> None:
-        most = BATCH
-
-        def advance(writing: Writing) -> int | None:
-            # Halved for the attempt after a conflict, or a busy writer could keep a large step from ever committing.
-            nonlocal most
-            size, most = most, max(1, most // 2)
-            return changes.advance(writing, change, size)
-
+        stride = Stride()
         try:
-            while self._write(advance) is not None:
-                most = min(BATCH, 3 * most + 1)
+            while self._write(lambda writing: changes.advance(writing, change, stride.attempt(BATCH))) is not None:
+                stride.committed()
                 if self._scope.frozen().engine.upkeep.stopped:
                     raise ClosedError("the store is closed")
         except REFUSALS:

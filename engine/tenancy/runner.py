@@ -20,6 +20,7 @@ from keyrange.tables.background import logger
 from keyrange.tables.engine import Engine
 from keyrange.tables.live import LiveScope
 from keyrange.tables.optimistic import TransactionScope, transact
+from keyrange.tables.stride import Stride
 from keyrange.tenancy import ledger, steps
 from keyrange.tenancy.board import Board
 
@@ -57,7 +58,7 @@ class Runner:
     def __init__(self, board: Board) -> None:
         self._board, self._pace = board, Pace()
         self._not_before: dict[bytes, float] = {}
-        self._current: dict[bytes, str] = {}
+        self._current: dict[bytes, tuple[str, Stride]] = {}
 
     def run(self) -> None:
         """Until there is nothing to do. While another process has the lock, this one stands by to take over."""
@@ -101,22 +102,23 @@ class Runner:
                 self._board.remove(prefix, mark)
                 self._not_before.pop(prefix, None)
                 return
-            self._current[prefix] = ready[0]["id"]
-        id = self._current[prefix]
+            self._current[prefix] = ready[0]["id"], Stride()
+        id, stride = self._current[prefix]
         with suppress(NotFoundError):  # The tenant has been dropped.
-            self._step(scope, id)
+            self._step(scope, id, stride)
             if ledger.entry_of(scope, id)["status"] in ledger.UNFINISHED:
                 return
         del self._current[prefix]
 
-    def _step(self, scope: LiveScope, id: str) -> None:
+    def _step(self, scope: LiveScope, id: str, stride: Stride) -> None:
         def step(inside: TransactionScope) -> Engine:
-            steps.advance(inside, id, self._pace.now[0])
+            steps.advance(inside, id, stride.attempt(self._pace.now[0]))
             self._pace.before_commit(inside.engine)
             return inside.engine
 
         try:
             self._pace.after_commit(transact(scope.begin, step, ATTEMPTS))
+            stride.committed()
         except RateLimitedError as error:
             self._not_before[scope.prefix] = time.monotonic() + error.retry_after
         except steps.NotYet:

@@ -138,3 +138,19 @@ def test_a_killed_job_resumes_and_applies_no_row_twice(idle):
         assert deleted == job.state().applied
     assert deleted < total
     assert run_all(idle)[0].applied == total == deleted + len(things)
+
+
+def test_a_job_gets_past_a_writer_that_spoils_every_large_step(store, monkeypatch):
+    acme = store.tenant("acme")
+    things = acme.create_collection("things", [Column("size", "int"), Column("turn", "int")])
+    things.load((f"{n:03}", {"size": 0}) for n in range(200))
+    advance, turns = keyrange.tenancy.steps.advance, []
+
+    def disturbed(scope, id, most):
+        turns.append(most)
+        if most > 40:
+            things.update_where({}, {"turn": len(turns)})
+        return advance(scope, id, most)
+
+    monkeypatch.setattr(keyrange.tenancy.steps, "advance", disturbed)
+    assert acme.jobs.update_where("things", {}, {"size": 1}).wait(60).applied == things.count(where={"size": 1}) == 200
