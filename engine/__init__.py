@@ -19,13 +19,11 @@ from keyrange.errors import (
 )
 from keyrange.keyfile import Extent
 from keyrange.maintenance.layout import TableLayout
-from keyrange.maintenance.repair import RepairReport, repair
 from keyrange.maintenance.stats import Stats
 from keyrange.maintenance.verify import Problem, VerifyReport
 from keyrange.store import Store, open
 from keyrange.tables.table import Table
 from keyrange.tenancy.analytics import SearchReport
-from keyrange.tenancy.ledger import JobState, RowError
 from keyrange.tenant import Snapshot, Tenant, Transaction, Usage
 
 if TYPE_CHECKING:
@@ -33,6 +31,7 @@ if TYPE_CHECKING:
     from keyrange.collections.front import Collection
     from keyrange.geo.box import Box
     from keyrange.geo.point import Point
+    from keyrange.maintenance.repair import RepairReport, repair
     from keyrange.records.columns import Column
     from keyrange.search.hit import Hit
     from keyrange.search.page import Page
@@ -40,10 +39,15 @@ if TYPE_CHECKING:
     from keyrange.shards.store import ShardedStore, open_sharded
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.jobs import Job, Jobs
+    from keyrange.tenancy.ledger import JobState, RowError
     from keyrange.tenancy.quota import Quota
 
 # Imported on first use, so that a program with only tables starts sooner.
 _LATER = {
+    "RepairReport": "maintenance.repair",
+    "repair": "maintenance.repair",
+    "JobState": "tenancy.ledger",
+    "RowError": "tenancy.ledger",
     "AccessKey": "tenancy.access",
     "Job": "tenancy.jobs",
     "Jobs": "tenancy.jobs",
