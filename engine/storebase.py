@@ -3,11 +3,11 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Self
 
 from keyrange.compaction.compactor import Progress
-from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.errors import Error, InvalidInputError, NotFoundError
 from keyrange.maintenance.layout import TableLayout
 from keyrange.maintenance.stats import Stats
 from keyrange.maintenance.verify import VerifyReport
@@ -51,7 +51,13 @@ class BaseStore(ABC):
         self._home, self._engine, self._warden = home, engine, warden
         self._tenants: dict[str, Tenant] = {}
         self._board = Board(home, engine, run_jobs)
-        self._board.wake()
+        try:
+            self._board.wake()
+        except BaseException:
+            # The caller gets no store to close, and a flush may be under way.
+            with suppress(Error):
+                self.close()
+            raise
 
     @property
     @abstractmethod

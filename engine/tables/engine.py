@@ -68,7 +68,11 @@ class Engine:
             self._start_upkeep()
             if not settings.readonly:
                 self.publisher.sweep_if_idle()
-                self.upkeep.resume()
+                try:
+                    self.upkeep.resume()
+                except BaseException:
+                    self.upkeep.stop()
+                    raise
             # Also runs for a store that is dropped without being closed.
             self._release = finalize(self, opened.pop_all().close)
             self._release.atexit = False

@@ -1,5 +1,7 @@
 import random
 import shutil
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -197,3 +199,24 @@ def test_damage_before_the_last_frame_raises_even_without_the_control_page(folde
     Path(folder, "control").unlink()
     with pytest.raises(keyrange.CorruptionError, match=log.name):
         keyrange.open(folder)
+
+
+@pytest.mark.parametrize("failing", ["tables.upkeep.Upkeep._wake_merger", "tenancy.board.Board.wake"])
+def test_an_opening_that_fails_leaves_no_thread_at_work(folder, monkeypatch, failing):
+    ended = []
+
+    def flush_until_stopped(upkeep):
+        while not upkeep.stopped:
+            time.sleep(0.001)
+        ended.append(True)
+
+    def damaged(*_):
+        raise keyrange.CorruptionError("damaged")
+
+    monkeypatch.setattr("keyrange.tables.upkeep.Upkeep._sealed_logs", lambda _: 1)
+    monkeypatch.setattr("keyrange.tables.upkeep.Upkeep.flush_sealed", flush_until_stopped)
+    monkeypatch.setattr(f"keyrange.{failing}", damaged)
+    before = set(threading.enumerate())
+    with pytest.raises(keyrange.CorruptionError):
+        keyrange.open(folder)
+    assert all(not thread.name.startswith("keyrange") or ended for thread in set(threading.enumerate()) - before)
