@@ -24,6 +24,7 @@ from keyrange.maintenance.verify import Problem, VerifyReport
 from keyrange.store import Store, open
 from keyrange.tables.table import Table
 from keyrange.tenancy.analytics import SearchReport
+from keyrange.tenancy.ledger import JobState, RowError
 from keyrange.tenant import Snapshot, Tenant, Transaction, Usage
 
 if TYPE_CHECKING:
@@ -39,15 +40,12 @@ if TYPE_CHECKING:
     from keyrange.shards.store import ShardedStore, open_sharded
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.jobs import Job, Jobs
-    from keyrange.tenancy.ledger import JobState, RowError
     from keyrange.tenancy.quota import Quota
 
 # Imported on first use, so that a program with only tables starts sooner.
 _LATER = {
     "RepairReport": "maintenance.repair",
     "repair": "maintenance.repair",
-    "JobState": "tenancy.ledger",
-    "RowError": "tenancy.ledger",
     "AccessKey": "tenancy.access",
     "Job": "tenancy.jobs",
     "Jobs": "tenancy.jobs",

@@ -99,8 +99,7 @@ class Execution:
 
     def _run(self, sieve: Sieve, wanted: int | None, after: bytes | None) -> Sieve:
         # To a transaction, any change of a record may be one of the answer.
-        if self._reading.scope.notes_reads:
-            self._reading.note_read(RECORDS)
+        self._reading.note_read(RECORDS)
         for source, budget in plan(self._reading, self.query, self._counts, wanted, after):
             sieve.begin(budget, source.repeats)
             if self._counts:

@@ -56,7 +56,10 @@ def plan(reading: Reading, query: Query, counts: Sequence[int] | None, wanted: i
     expected = wanted * total // candidates
     if leader is scan:
         cost //= SCAN_COST
-    if expected > (cost if leader is scan else 4 * cost) and (leader is scan or leader.estimate() > cost):
+        unpromising = expected > cost
+    else:
+        unpromising = expected > 4 * cost and leader.estimate() > cost
+    if unpromising:
         return [(cheapest, None)]
     return [(leader, min(cost, max(16 * expected, cost // 4))), (cheapest, None)]
 

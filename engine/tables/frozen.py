@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class FrozenScope(Scope):
-    kind, notes_reads = "snapshot", False
+    kind = "snapshot"
 
     def __init__(self, engine: Engine, prefix: bytes, tag: int) -> None:
         self.engine, self.prefix, self.tag = engine, prefix, tag

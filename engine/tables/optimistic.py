@@ -36,7 +36,7 @@ def _conflict() -> ConflictError:
 
 
 class TransactionScope(FrozenScope):
-    kind, notes_reads = "transaction", True
+    kind = "transaction"
 
     def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None:
         engine.require_writable()
