@@ -32,6 +32,8 @@ FULL_BLOCKS = (0x0000, 0x02FF), (0x0400, 0x052F), (0x1E00, 0x1EFF)
 # Letters whose stroke or ligature is no accent to Unicode, but is to someone typing them without it.
 PLAIN = {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ħ": "h", "ı": "i", "ə": "e"}
 APOSTROPHES = "'`´‘’ʻʼʾʿ"
+# Folded text never has this character, since control characters become spaces.
+UNSEEN = "\0"
 
 
 def _within(code: int, blocks: tuple[tuple[int, int], ...]) -> bool:
@@ -48,13 +50,21 @@ def _plain(character: str) -> str:
     return PLAIN.get(character, character) if is_letter else " "
 
 
+def _fold_one(code: int) -> str:
+    folded = chr(code)
+    if folded not in APOSTROPHES and (ucd_3_2_0.category(folded) != "Cn" or _within(code, FULL_BLOCKS)):
+        folded = ucd_3_2_0.normalize("NFKD", ucd_3_2_0.normalize("NFKD", folded).casefold())
+    return "".join(map(_plain, folded))
+
+
 class _Table(dict[int, str]):
-    def __missing__(self, code: int) -> str:
-        folded = chr(code)
-        if folded not in APOSTROPHES and (ucd_3_2_0.category(folded) != "Cn" or _within(code, FULL_BLOCKS)):
-            folded = ucd_3_2_0.normalize("NFKD", ucd_3_2_0.normalize("NFKD", folded).casefold())
-        self[code] = plain = "".join(map(_plain, folded))
-        return plain
+    """What each character seen so far folds to, and UNSEEN for the others.
+
+    No Python code may run inside `str.translate`. A signal handler could raise a LookupError there, which `translate`
+    would take to mean that the character stays as it is. So a built-in method, which ignores the code, gives UNSEEN.
+    """
+
+    __missing__ = UNSEEN.format
 
 
 _table = _Table()
@@ -62,5 +72,11 @@ _table = _Table()
 
 def fold(text: str) -> str:
     """Letters and digits in their plain forms, apostrophes, and a space for everything else."""
+    plain = text.translate(_table)
+    if UNSEEN in plain:
+        for code in map(ord, set(text)):
+            if code not in _table:
+                _table[code] = _fold_one(code)
+        plain = text.translate(_table)
     # Composing puts Hangul syllables and voiced kana together again.
-    return normalize("NFC", text.translate(_table))
+    return normalize("NFC", plain)
