@@ -14,6 +14,14 @@ from keyrange.records.fields cimport TAGS, Field, field_at, take_scalar
 
 from keyrange.records.folding import fold
 
+cdef extern from * nogil:
+    """
+    #define load_acquire(flag) __atomic_load_n(flag, __ATOMIC_ACQUIRE)
+    #define store_release(flag, value) __atomic_store_n(flag, value, __ATOMIC_RELEASE)
+    """
+    u8 load_acquire(u8* flag)
+    void store_release(u8* flag, u8 value)
+
 cdef enum:
     SEPARATOR = 0
     LETTER = 1
@@ -30,13 +38,16 @@ ctypedef struct Folded:
     u8 size
     u8[14] text
 
+# A long search reads this without the GIL while other threads fill it in. So `known` is set and tested atomically:
+# otherwise the compiler or the processor could let it be seen before the size and the text that it vouches for.
 cdef Folded[FIRST_MARK] LATIN
 
 
 cdef int learn(u32 code) except -1 with gil:
     cdef bytes folded = fold(chr(code)).encode()
     copy(LATIN[code].text, slice_of(folded))
-    LATIN[code].size, LATIN[code].known = len(folded), True
+    LATIN[code].size = len(folded)
+    store_release(&LATIN[code].known, True)
     return 0
 
 
@@ -52,7 +63,7 @@ cdef bint append_latin(Buffer* target, Slice text) except -1 nogil:
         if code >= FIRST_MARK:
             target.size = start
             return False
-        if not LATIN[code].known:
+        if not load_acquire(&LATIN[code].known):
             learn(code)
         append(target, span(LATIN[code].text, LATIN[code].size))
         at += 1
