@@ -146,6 +146,9 @@ def store_vector(value: Any, dims: int | None) -> bytes:
         packed = value.tobytes() if getattr(value, "dtype", None) == "<f4" else array("f", value).tobytes()
     except (TypeError, OverflowError):
         raise misfit(value, f"{dims} numbers") from None
+    # Another thread may have resized a list since it was measured, and one such record would fail every vector search.
+    if len(packed) / 4 != dims:
+        raise InvalidInputError(f"expected {dims} numbers, not {len(packed) // 4}")
     if not all_finite(packed):
         raise InvalidInputError("a vector cannot hold NaN, infinity or a number beyond 32-bit floats")
     return bytes(packed)
