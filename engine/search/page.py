@@ -68,11 +68,13 @@ class Page(list[Hit]):
     @property
     def cursor(self) -> str | None:
         """For `after`, in the same search. None on the last page."""
-        if isinstance(self._next, tuple):
-            subject, conditions, key, weights = self._next
+        # It is read only once, because another thread may replace the tuple with the cursor at any moment.
+        following = self._next
+        if isinstance(following, tuple):
+            subject, conditions, key, weights = following
             sealed = _seal(subject, conditions, msgpack.packb([key, weights]))
-            self._next = base64.urlsafe_b64encode(sealed).rstrip(b"=").decode()
-        return self._next
+            following = self._next = base64.urlsafe_b64encode(sealed).rstrip(b"=").decode()
+        return following
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Page, (list(self),), (None, {"_next": self.cursor})
