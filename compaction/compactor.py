@@ -1,11 +1,10 @@
 """Merging files. One process at a time does it, without the GIL and without the write lock."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 
 from keyrange.compaction.policy import first_to_merge
 from keyrange.keyfile.cursor import cursor_over
-from keyrange.keyfile.locks import exclusive
+from keyrange.keyfile.locks import exclusive, is_held_here
 from keyrange.keyfile.output import Output
 from keyrange.keyfile.rewrite import Copy, Job, Merge
 from keyrange.meta.catalog import Generation
@@ -24,7 +23,6 @@ def merge_due(generation: Generation) -> int | None:
 class Compactor:
     def __init__(self, publisher: Publisher) -> None:
         self._publisher = publisher
-        self._lock_path = os.path.join(publisher.folder, MERGE_LOCK)
         self._cancelled = False
         self._output: Output | None = None
 
@@ -34,10 +32,13 @@ class Compactor:
         if (output := self._output) is not None:
             output.cancelled = True
 
+    def is_merging_here(self) -> bool:
+        return is_held_here(self._publisher.folder, MERGE_LOCK)
+
     def merge_what_is_due(self, *, wait: bool) -> None:
         """Without `wait`, leaves the work to a process that is merging already."""
         while not self._cancelled and merge_due(self._publisher.catalog.load()) is not None:
-            with exclusive(self._lock_path, wait=wait) as ours:
+            with exclusive(self._publisher.folder, MERGE_LOCK, wait=wait) as ours:
                 if not ours:
                     return
                 generation = self._publisher.catalog.load()
@@ -45,7 +46,7 @@ class Compactor:
                     self._merge(generation, first, None)
 
     def merge_all(self, progress: Progress | None = None) -> None:
-        with exclusive(self._lock_path):
+        with exclusive(self._publisher.folder, MERGE_LOCK):
             generation = self._publisher.catalog.load()
             if any(not name.endswith(KEYFILE) for name in generation.manifest.files):
                 self._merge(generation, 0, progress)
@@ -55,7 +56,7 @@ class Compactor:
 
     def _merge(self, generation: Generation, first: int, progress: Progress | None) -> None:
         older, inputs = generation.files[:first], generation.files[first:]
-        with StoreFileWriter(self._publisher.folder, self._publisher.block_size) as writer:
+        with self._publisher.new_file() as writer:
             self._output = writer.output
             writer.output.cancelled = self._cancelled
             if progress is not None:

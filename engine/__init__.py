@@ -17,6 +17,7 @@ from keyrange.errors import (
     UnavailableError,
     UniqueError,
 )
+from keyrange.host.forks import Unforkable as _Unforkable
 from keyrange.keyfile import Extent
 from keyrange.maintenance.layout import TableLayout
 from keyrange.maintenance.stats import Stats
@@ -69,7 +70,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _LATER:
             raise AttributeError(f"module 'keyrange' has no attribute {name!r}")
-        globals()[name] = value = getattr(import_module(f"keyrange.{_LATER[name]}"), name)
+        with _Unforkable():
+            globals()[name] = value = getattr(import_module(f"keyrange.{_LATER[name]}"), name)
         return value
 
     def __dir__() -> list[str]:

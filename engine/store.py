@@ -9,7 +9,7 @@ from keyrange.maintenance.stats import Stats, stats, tenant_prefixes
 from keyrange.maintenance.verify import VerifyReport, verify
 from keyrange.meta.names import is_sharded, tenant_name, tenant_prefix
 from keyrange.storebase import BaseStore, Path, folder_named
-from keyrange.tables.engine import Engine
+from keyrange.tables.engine import Engine, open_engine
 from keyrange.tables.settings import LOG_SIZE, Settings
 from keyrange.tenancy.warden import QuotaWarden
 
@@ -24,27 +24,30 @@ def open(
     run_jobs: bool = True,
     log_size: int = LOG_SIZE,
     block_size: int = BLOCK_SIZE,
+    timeout: float | None = None,
 ) -> "Store":
     """Opens the store in a folder on a local disk. Any number of processes may do so at once.
 
     With `sync`, an acknowledged write survives power loss; without, the death of the process.
+    A call that has waited `timeout` seconds for another thread or process raises UnavailableError.
     """
     folder = folder_named(path)
     if is_sharded(folder):
         raise InvalidInputError(f"{folder} is a sharded store; open it with open_sharded")
-    return Store(Engine(folder, Settings(readonly, sync, auto_compact, log_size, block_size), create=create), run_jobs)
+    settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout)
+    return Store(open_engine(folder, settings, create=create), run_jobs)
 
 
 class Store(BaseStore):
     """All tenants of one folder. Threads may share it, and it keeps working after a fork."""
 
     def __init__(self, engine: Engine, run_jobs: bool) -> None:
-        engine.warden = warden = QuotaWarden(engine, engine.folder)
+        engine.warden = warden = QuotaWarden(engine, engine)
         super().__init__(engine, engine, warden, run_jobs)
 
     @property
     def path(self) -> str:
-        return self._engine.folder
+        return self._engine.folder.path
 
     def tenants(self) -> list[str]:
         return sorted(map(tenant_name, tenant_prefixes(self._engine)))

@@ -3,18 +3,20 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import Error, InvalidInputError, NotFoundError
+from keyrange.host.forks import Unforkable
+from keyrange.host.guards import GuardStack
 from keyrange.maintenance.layout import TableLayout
 from keyrange.maintenance.stats import Stats
 from keyrange.maintenance.verify import VerifyReport
 from keyrange.meta.names import tenant_prefix
 from keyrange.tables.engine import Engine, Home
 from keyrange.tables.live import LiveScope
-from keyrange.tables.loading import Load
+from keyrange.tables.loading import Load, loading
 from keyrange.tables.optimistic import TransactionScope
 from keyrange.tables.scope import Scope
 from keyrange.tables.table import Pairs, Table
@@ -50,8 +52,8 @@ class BaseStore(ABC):
     def __init__(self, home: Home, engine: Engine, warden: QuotaWarden, run_jobs: bool) -> None:
         self._home, self._engine, self._warden = home, engine, warden
         self._tenants: dict[str, Tenant] = {}
-        self._board = Board(home, engine, run_jobs)
         try:
+            self._board = Board(home, engine, run_jobs)
             self._board.wake()
         except BaseException:
             # The caller gets no store to close, and a flush may be under way.
@@ -95,7 +97,7 @@ class BaseStore(ABC):
 
     def load(self, loads: Iterable[tuple["Table | Collection", Pairs]]) -> None:
         """`load` for many tables and collections of any tenants: all or nothing, on a sharded store for each shard."""
-        with ExitStack() as held, ExitStack() as publishing:
+        with GuardStack() as held, GuardStack() as publishing:
             started: dict[Engine, Load] = {}
             for target, pairs in loads:
                 scope = getattr(target, "_scope", None)
@@ -104,16 +106,17 @@ class BaseStore(ABC):
                 if not isinstance(scope, LiveScope) or scope.home is not self._home:
                     raise InvalidInputError(f"{target!r} is from another store, a snapshot or a transaction")
                 scope.require_writable()
-                held.enter_context(self._home.stay(scope.prefix))
+                held.enter(self._home.stay(scope.prefix))
                 engine = self._home.engine_for(scope.prefix)
                 if engine not in started:
-                    started[engine] = publishing.enter_context(Load(engine))
+                    started[engine] = publishing.enter(loading(engine))
                 target._add_to(started[engine], pairs)
             self._engine.require_writable()
 
     def set_quota(self, tenant: str, quota: "Quota | None") -> None:
         """Holds from the next write or search, in every process. None lifts every limit."""
-        from keyrange.tenancy.quota import RATES, impose, limits_of
+        with Unforkable():
+            from keyrange.tenancy.quota import RATES, impose, limits_of
 
         limits = limits_of(quota)
 
@@ -136,38 +139,44 @@ class BaseStore(ABC):
 
     def create_access_key(self, tenant: str, readonly: bool = False, *, label: str | None = None) -> str:
         """Returns the secret, once: only its hash is stored."""
-        from keyrange.tenancy import access
+        with Unforkable():
+            from keyrange.tenancy import access
 
         return access.create(self.tenant(tenant)._scope, readonly, label)
 
     def access_keys(self, tenant: str) -> list["AccessKey"]:
         """Oldest first."""
-        from keyrange.tenancy import access
+        with Unforkable():
+            from keyrange.tenancy import access
 
         return access.listed(self.tenant(tenant)._scope)
 
     def authenticate(self, secret: str) -> Tenant:
         """The key's tenant, or NotFoundError. The handle, and all that came from it, ends with the key."""
-        from keyrange.tenancy import access
+        with Unforkable():
+            from keyrange.tenancy import access
 
         self._engine.require_open()
         return self._handle(access.authenticate(self._home, secret))
 
     def revoke_access_key(self, key: str) -> None:
         """Takes the secret or the key's id."""
-        from keyrange.tenancy import access
+        with Unforkable():
+            from keyrange.tenancy import access
 
         access.revoke(self._home, key)
 
     def export_tenant(self, name: str, path: Path) -> None:
         """Writes its tables and collections, as they are at this call, to one checksummed file."""
-        from keyrange.tenancy.transfer import export_tenant
+        with Unforkable():
+            from keyrange.tenancy.transfer import export_tenant
 
         export_tenant(self.tenant(name)._scope, folder_named(path))
 
     def import_tenant(self, path: Path, name: str | None = None) -> Tenant:
         """All or nothing, into a tenant that has no data; by default the one named in the file."""
-        from keyrange.tenancy.transfer import Export
+        with Unforkable():
+            from keyrange.tenancy.transfer import Export
 
         self._engine.require_writable()
         export = Export(folder_named(path))
@@ -200,11 +209,16 @@ class BaseStore(ABC):
         """Copies the store, as it is at this call, into a new or empty folder, and verifies the copy."""
 
     def close(self) -> None:
-        """Syncs the log, and leaves a merge or a job under way for later. Handles then raise ClosedError."""
-        if not self._engine.closed:
-            self._warden.recorder.close()
-        self._tenants.clear()
-        self._engine.close()
+        """Syncs the log, and leaves a merge or a job under way for later. Handles then raise ClosedError.
+
+        It may be called from a signal handler, whatever that has interrupted, and waits only briefly for others.
+        """
+        with GuardStack() as last:
+            last.callback(self._home.close)
+            self._home.folder.patience.hurry()
+            self._tenants.clear()
+            if not self._engine.closed:
+                self._warden.recorder.close()
 
     def __enter__(self) -> Self:
         return self

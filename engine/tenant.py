@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from keyrange.errors import InvalidInputError
+from keyrange.host.forks import Unforkable
+from keyrange.host.guards import Claim, is_claimed
 from keyrange.meta.names import encode_name, tenant_name
+from keyrange.tables.deferred import DEFERRING, refuse_deferred
 from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.live import LiveScope
 from keyrange.tables.optimistic import TransactionScope, transact
@@ -48,13 +51,15 @@ class TenantReader:
 
     def collection(self, name: str) -> "Collection":
         # Collections are imported on first use, so that a program with only tables does not wait for them.
-        from keyrange.collections.directory import open_collection
+        with Unforkable():
+            from keyrange.collections.directory import open_collection
 
         return open_collection(self._scope, name)
 
     def collections(self) -> list[str]:
         """The names of the collections, sorted."""
-        from keyrange.collections.directory import collection_names
+        with Unforkable():
+            from keyrange.collections.directory import collection_names
 
         return collection_names(self._scope)
 
@@ -62,13 +67,15 @@ class TenantReader:
         self, name: str, columns: Iterable["Column"], exist_ok: bool = False, *, spread: bool = False
     ) -> "Collection":
         """Atomic. With `exist_ok`, an existing one must have the same columns. `spread` is for sharded stores."""
-        from keyrange.collections.directory import create_collection
+        with Unforkable():
+            from keyrange.collections.directory import create_collection
 
         return create_collection(self._scope, name, columns, exist_ok)
 
     def drop_collection(self, name: str) -> None:
         """One small write, whatever the collection holds."""
-        from keyrange.collections.directory import drop_collection
+        with Unforkable():
+            from keyrange.collections.directory import drop_collection
 
         drop_collection(self._scope, name)
 
@@ -123,13 +130,15 @@ class Tenant(TenantReader):
     @property
     def jobs(self) -> "Jobs":
         """Background work on this tenant's collections."""
-        from keyrange.tenancy.jobs import Jobs
+        with Unforkable():
+            from keyrange.tenancy.jobs import Jobs
 
         return Jobs(self._scope, self._board)
 
     def quota(self) -> "Quota":
         """Only the store can change it."""
-        from keyrange.tenancy.quota import Quota
+        with Unforkable():
+            from keyrange.tenancy.quota import Quota
 
         return Quota(**self._scope.frozen().rules().quota or {})
 
@@ -146,14 +155,37 @@ class Tenant(TenantReader):
 
     def transaction(self) -> Transaction:
         """Use it in a `with` block, whose end raises ConflictError if something it read has changed."""
+        self._refuse_nesting()
         scope = self._scope.begin()
         scope.engine.scopes.add(scope)
         return Transaction(scope)
 
     def transact(self, function: Callable[[Transaction], Result], attempts: int = 100) -> Result:
-        """Runs `function(transaction)`, again after each conflict, and returns its result."""
+        """Runs `function(transaction)`, again after each conflict, and returns its result.
+
+        The function must do its work when it is called, so not be async, and start no other transaction of this tenant.
+        """
         if not isinstance(attempts, int):
             raise TypeError(f"attempts must be int, not {type(attempts).__name__}")
         if attempts < 1:
             raise InvalidInputError(f"attempts must be at least 1, not {attempts}")
-        return transact(self._scope.begin, lambda scope: function(Transaction(scope)), attempts)
+        subject = self._refuse_nesting()
+
+        def attempt(scope: TransactionScope) -> Result:
+            with Claim(subject):
+                result = function(Transaction(scope))
+            if type(result) in DEFERRING:
+                refuse_deferred(result, scope)
+            return result
+
+        return transact(self._scope.begin, attempt, attempts)
+
+    def _refuse_nesting(self) -> object:
+        """Returns what marks a `transact` of this tenant, through whichever handle or opening."""
+        subject = self._scope.home.folder.identity, self._scope.prefix
+        if is_claimed(subject):
+            raise InvalidInputError(
+                f"a transaction of tenant {self.name!r} cannot start inside its transact(): it would commit by itself, "
+                "again for each retry of the outer one; use the Transaction that the outer function was given"
+            )
+        return subject

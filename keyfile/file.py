@@ -4,22 +4,21 @@ The directory is itself a range, from each range's name to its extent, so findin
 The note is free for the writer to use. Directory, note and footer together are the trailer.
 """
 
+import errno
 import os
 import struct
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Self
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from keyrange.errors import NotFoundError
-from keyrange.keyfile import fs, syscalls
+from keyrange.errors import NotFoundError, StorageError
 from keyrange.keyfile.cursor import cursor_over
-from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
-from keyrange.keyfile.output import Output
+from keyrange.keyfile.descriptor import Descriptor
+from keyrange.keyfile.envelope import damage, require_known_format, unseal
+from keyrange.keyfile.fs import map_whole
 from keyrange.keyfile.reader import Range
-from keyrange.keyfile.sorter import Sorter
-from keyrange.keyfile.writer import RangeWriter
+from keyrange.keyfile.syscalls import Mapping
 
 BLOCK_SIZE = 4096
-SORT_MEMORY = 96 << 20
 
 MAGIC = b"KEYRANGE"
 HEADER = struct.Struct("<8sII40x")
@@ -46,91 +45,20 @@ class Entry(NamedTuple):
     detail: bytes
 
 
-class KeyfileWriter:
-    """Writes a new keyfile. Leaving the `with` block finishes and syncs it; an error there removes it."""
-
-    def __init__(
-        self, path: str | os.PathLike[str], *, block_size: int = BLOCK_SIZE, sort_memory: int = SORT_MEMORY
-    ) -> None:
-        self.path = os.fspath(path)
-        self._fd = fs.create(self.path)
-        self._entries: dict[bytes, bytes] = {}
-        self._directory: tuple[int, int] | None = None
-        try:
-            folder = os.path.dirname(self.path) or "."
-            self._ranges = RangeWriter(Output(self.path, self._fd), folder, block_size)
-        except BaseException:
-            os.close(self._fd)
-            fs.remove(self.path)
-            raise
-        self._sorter = Sorter(self._ranges, sort_memory)
-        self._ranges.output.write(seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0)))
-
-    def add_range(self, name: bytes, pairs: Iterable[tuple[bytes, bytes]]) -> Extent:
-        """Writes `pairs`, in any order, as one range. The last of equal keys wins."""
-        offset, length = self._write_sorted(pairs)
-        self._list(Entry(name, offset, length, b""))
-        return Extent(os.path.basename(self.path), offset, length)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        finished = False
-        try:
-            if kind is None:
-                self._finish(b"")
-                finished = True
-        finally:
-            self._release()
-            if not finished:
-                fs.remove(self.path)
-
-    def _write_sorted(self, pairs: Iterable[tuple[bytes, bytes]]) -> tuple[int, int]:
-        self._sorter.begin(False)
-        self._sorter.add_pairs(pairs)
-        return self._sorter.finish()
-
-    def _list(self, entry: Entry) -> None:
-        self._entries[entry.name] = PLACE.pack(entry.offset, entry.length) + entry.detail
-
-    def _sync(self) -> None:
-        self._ranges.output.flush()
-        syscalls.sync(self._fd, self.path)
-
-    def _end_ranges(self) -> tuple[int, int]:
-        if self._directory is None:
-            self._directory = self._write_sorted(self._entries.items())
-        return self._directory
-
-    def _finish(self, note: bytes) -> None:
-        output = self._ranges.output
-        output.write(seal(note + FOOTER.pack(*self._end_ranges())))
-        output.flush()
-        with fs.storage_errors():
-            # A sort may have streamed further than its range finally reached.
-            if os.fstat(self._fd).st_size > output.size:
-                os.ftruncate(self._fd, output.size)
-        self._sync()
-
-    def _release(self) -> None:
-        if self._fd >= 0:
-            self._sorter.close()
-            self._ranges.close()
-            os.close(self._fd)
-            self._fd = -1
-
-
 class Keyfile:
     """A finished keyfile, mapped. It holds no descriptor and needs no closing; threads may share it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.name = os.path.basename(path)
-        with fs.storage_errors():
-            try:
-                self._mapping = fs.map_file(os.fspath(path))
-            except FileNotFoundError:
-                raise NotFoundError(f"{os.fspath(path)} does not exist") from None
+        try:
+            file = Descriptor(os.fspath(path), os.O_RDONLY)
+        except StorageError as error:
+            if error.errno != errno.ENOENT:
+                raise
+            raise NotFoundError(f"{os.fspath(path)} does not exist") from None
+        self._read_trailer(os.path.basename(path), map_whole(file))
+
+    def _read_trailer(self, name: str, mapping: Mapping) -> None:
+        self.name, self._mapping = name, mapping
         data = memoryview(self._mapping)
         self.size = len(data)
         if self.size < HEADER_SIZE + FOOTER_SIZE:

@@ -1,14 +1,32 @@
-"""The file-system seam: every change to a store's files passes through here or through syscalls.pyx.
+"""The file-system seam: every change to a store's files passes through a Folder or through syscalls.pyx.
 
 Tests watch it with `syscalls.observe` to fail any one step, or to cut the power there.
 """
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Protocol, TypeVar
 
 from keyrange.errors import Error, StorageError
-from keyrange.keyfile.syscalls import Mapping, announce, sync, write
+from keyrange.host.forks import fork_depth
+from keyrange.host.guards import Closing, Exits, holding
+from keyrange.host.patience import Patience
+from keyrange.keyfile.descriptor import Descriptor, storage_error
+from keyrange.keyfile.syscalls import Mapping, announce
+
+TEMPORARY = ".tmp"
+# O_PATH needs no right to list the folder.
+FOLDER_FLAGS = os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY)
+NEW_FILE_FLAGS = os.O_RDWR | os.O_CREAT | os.O_EXCL
+
+
+class Closable(Protocol):
+    def close(self) -> object: ...
+
+
+Kept = TypeVar("Kept", bound=Closable)
 
 
 @contextmanager
@@ -16,60 +34,194 @@ def storage_errors() -> Iterator[None]:
     """Turns the operating system's errors into StorageError."""
     try:
         yield
-    except Error:
-        raise
     except OSError as error:
-        raise StorageError(error.errno, error.strerror, error.filename) from error
+        raise storage_error(error, error.filename) from error.__cause__
 
 
-@storage_errors()
-def create(path: str) -> int:
-    """Returns a descriptor of a new file."""
-    announce("create", path)
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+def temporary_name() -> str:
+    return os.urandom(8).hex() + TEMPORARY
 
 
-@storage_errors()
-def rename(source: str, target: str) -> None:
-    announce("rename", source, target)
-    os.rename(source, target)
+def map_whole(file: Descriptor) -> Mapping:
+    with Closing(file):
+        return file.map(file.status().st_size)
 
 
-@storage_errors()
-def remove(path: str) -> None:
-    announce("remove", path)
-    with suppress(FileNotFoundError):
-        os.unlink(path)
+class Folder:
+    """A folder held open. Its files are reached through that, so they stay the same files whatever its path comes to
+    mean. `path` is for messages only. `patience` is for the locks that are taken in it.
+    """
+
+    def __init__(self, path: str, patience: Patience | None = None, *, inside: "Folder | None" = None) -> None:
+        self._kept = Exits()
+        # Closes all that is kept, in one compiled call that no signal handler can cut short.
+        self.close = self._kept.close
+        directory = self.keep(Descriptor(path, FOLDER_FLAGS, inside.directory if inside else None))
+        status = directory.status()
+        self.directory: Descriptor = directory
+        self.path, self.identity = self.directory.path, (status.st_dev, status.st_ino)
+        self.patience: Patience = patience or (inside.patience if inside else Patience())
+        self._anchor: tuple[str, Descriptor, os.stat_result] | None = None
+
+    def keep(self, thing: Kept) -> Kept:
+        """Has `thing` closed with the folder."""
+        self._kept.callback(thing.close)
+        return thing
+
+    def anchor(self, name: str) -> Descriptor:
+        """Opens a file for good. Once another has taken its name, the folder is someone else's and refuses all use."""
+        file = self.keep(self.open(name))
+        self._anchor = name, file, file.status()
+        return file
+
+    def replaced(self) -> StorageError:
+        message = "the store's files were deleted or replaced while it was open; close it and open it again"
+        return StorageError(errno.ESTALE, message, self.path)
+
+    def _require_anchor(self) -> None:
+        if self._anchor is not None:
+            name, file, known = self._anchor
+            found = self.status(name)
+            # Overlayfs may give a file another number when it is first written to.
+            if found is None or not (os.path.samestat(found, known) or os.path.samestat(found, file.status())):
+                raise self.replaced()
+
+    def path_of(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def status(self, name: str) -> os.stat_result | None:
+        try:
+            with self.directory.borrowed() as fd:
+                return os.stat(name, dir_fd=fd)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise storage_error(error, self.path_of(name)) from None
+
+    def has(self, name: str) -> bool:
+        return self.status(name) is not None
+
+    @storage_errors()
+    def names(self) -> list[str]:
+        # Opened anew, because threads that shared a descriptor would share its place in the listing.
+        with Closing(self.open(".")) as listing, listing.borrowed() as fd:
+            return os.listdir(fd)
+
+    def open(self, name: str, flags: int = os.O_RDONLY, *, private: bool = False) -> Descriptor:
+        self._require_anchor()
+        return Descriptor(name, flags, self.directory, private=private)
+
+    def find(self, name: str, flags: int = os.O_RDONLY, *, private: bool = False) -> Descriptor | None:
+        """As `open`, but None if there is no such file."""
+        try:
+            return self.open(name, flags, private=private)
+        except StorageError as error:
+            if error.errno != errno.ENOENT:
+                raise
+            return None
+
+    def create(self, name: str, *, private: bool = False) -> Descriptor:
+        with storage_errors():
+            announce("create", self.path_of(name))
+        file = self.open(name, NEW_FILE_FLAGS, private=private)
+        if self._anchor is not None and os.geteuid() == 0:
+            # A file that root left as its own would lock the store's owner out.
+            owner = self._anchor[2]
+            with suppress(StorageError), storage_errors(), file.borrowed() as fd:
+                if owner.st_uid != 0:
+                    os.fchown(fd, owner.st_uid, owner.st_gid)
+        return file
+
+    def create_if_missing(self, name: str) -> None:
+        try:
+            if not self.has(name):
+                self.create(name).close()
+        except StorageError as error:
+            if error.errno != errno.EEXIST:
+                raise
+
+    def write_file(self, name: str, data: bytes | memoryview) -> None:
+        """Creates a file and syncs it. Its name is durable only once the folder is synced too."""
+        with Closing(self.create(name)) as file:
+            file.write(data, 0)
+            file.sync()
+
+    @holding
+    def removing(self, name: str) -> Iterator[None]:
+        """Removes the file at the end of the block. A forked child that gets there leaves it to its parent."""
+        depth = fork_depth()
+        try:
+            yield
+        finally:
+            if depth == fork_depth():
+                self.discard(name)
+
+    @holding
+    def draft(self, name: str) -> Iterator[Descriptor]:
+        """A new file that is removed at the end of the block, unless it has been renamed. Forked children lose it."""
+        with self.removing(name), Closing(self.create(name, private=True)) as file:
+            yield file
+
+    @storage_errors()
+    def scratch(self, *, private: bool = True) -> Descriptor:
+        """A file without a name."""
+        name = temporary_name()
+        with self.directory.borrowed() as fd:
+            try:
+                return Descriptor(name, NEW_FILE_FLAGS, self.directory, private=private, mode=0o600)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(name, dir_fd=fd)
+
+    @storage_errors()
+    def make_subfolder(self, name: str) -> None:
+        """Durably, unless it is there."""
+        if not self.has(name):
+            with suppress(FileExistsError), self.directory.borrowed() as fd:
+                os.mkdir(name, dir_fd=fd)
+            self.sync()
+
+    @storage_errors()
+    def rename(self, source: str, target: str) -> None:
+        self._require_anchor()
+        announce("rename", self.path_of(source), self.path_of(target))
+        with self.directory.borrowed() as fd:
+            os.rename(source, target, src_dir_fd=fd, dst_dir_fd=fd)
+
+    @storage_errors()
+    def remove(self, name: str) -> None:
+        self._require_anchor()
+        announce("remove", self.path_of(name))
+        with suppress(FileNotFoundError), self.directory.borrowed() as fd:
+            os.unlink(name, dir_fd=fd)
+
+    def discard(self, name: str) -> None:
+        """Removes a temporary file if it can; a later sweep gets what it leaves."""
+        with suppress(Error):
+            self.remove(name)
+
+    @storage_errors()
+    def sync(self) -> None:
+        if not announce("sync_folder", self.path):
+            with Closing(self.open(".")) as listing, listing.borrowed() as fd:
+                os.fsync(fd)
+
+    @holding
+    def path_to(self, name: str) -> Iterator[str]:
+        """A path to the file, for a library that takes nothing else. It is good until the block ends."""
+        with Closing(self.open(name)) as file, file.borrowed() as fd, storage_errors():
+            path = f"/proc/self/fd/{fd}"
+            if not os.path.exists(path):
+                path = self.path_of(name)
+                if not (os.path.exists(path) and os.path.samestat(os.stat(path), file.status())):
+                    raise self.replaced()
+            yield path
 
 
-@storage_errors()
-def sync_folder(path: str) -> None:
-    if announce("sync_folder", path):
-        return
-    fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
-
-
-def write_file(path: str, *pieces: bytes | memoryview) -> None:
-    """Creates a file and syncs it. Its name is durable only once the folder is synced too."""
-    fd = create(path)
-    try:
-        offset = 0
-        for piece in pieces:
-            write(fd, piece, offset, path)
-            offset += len(piece)
-        sync(fd, path)
-    finally:
-        os.close(fd)
-
-
-def map_file(path: str) -> Mapping:
-    """Maps a whole file. FileNotFoundError passes, because to a reader it means "look again"."""
-    fd = os.open(path, os.O_RDONLY)
-    try:
-        return Mapping(fd, os.fstat(fd).st_size, path)
-    finally:
-        os.close(fd)
+def make_folder(path: str) -> None:
+    """Like makedirs, but durable. `path` is absolute."""
+    parent, name = os.path.split(path)
+    if not os.path.isdir(path):
+        make_folder(parent)
+        with Closing(Folder(parent)) as folder:
+            folder.make_subfolder(name)

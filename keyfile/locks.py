@@ -1,101 +1,103 @@
-"""Locks between processes that neither a fork nor a kill can leave held.
+"""Locks between threads and processes that no exception, fork or kill can leave held.
 
-A flock belongs to the open file, so a forked child that kept its copy would hold its parent's lock after the
-parent died. Every lock's descriptor is listed here, and a child closes them all without unlocking.
+Each is the flock of a descriptor that is opened for the purpose, which a forked child closes. They are guards: use them
+as `with exclusive(...):`, without giving them a name.
+
+They are taken in this order: a reshard's, its gates, a build's or an upload's, a fence, `merge.lock`, `publish.lock`,
+and last the write lock.
 """
 
-import errno
-import fcntl
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from typing import ClassVar
+from contextlib import AbstractContextManager, nullcontext, suppress
+from enum import Enum
 
 from keyrange.errors import StorageError
-from keyrange.keyfile.fs import remove, storage_errors
+from keyrange.host.guards import Claim, Closing, holding, is_claimed
+from keyrange.host.interrupts import Uninterrupted
+from keyrange.host.patience import Wait, reentered
+from keyrange.keyfile.descriptor import Descriptor
+from keyrange.keyfile.fs import Folder
+
+ANY_SHORT_LOCK = "a short lock"
+
+Lock = AbstractContextManager[Descriptor | None, None]
 
 
-class LockFile:
-    """One descriptor to flock. Threads that must exclude each other each open their own."""
+class Span(Enum):
+    """How long a lock is held, which decides what of the host's code may run on its thread meanwhile."""
 
-    # Held across fork, so that no descriptor is open but not yet listed.
-    _guard: ClassVar = threading.RLock()
-    _open: ClassVar[set["LockFile"]] = set()
-
-    def __init__(self, path: str, *, create: bool = False) -> None:
-        with self._guard, storage_errors():
-            self.fd = os.open(path, os.O_RDONLY | (os.O_CREAT if create else 0), 0o666)
-            self._open.add(self)
-
-    def acquire(self, *, shared: bool = False, wait: bool = True) -> bool:
-        with storage_errors():
-            try:
-                mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-                fcntl.flock(self.fd, mode if wait else mode | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
-        return True
-
-    def release(self) -> None:
-        fcntl.flock(self.fd, fcntl.LOCK_UN)
-
-    def close(self, *, unlock: bool = True) -> None:
-        with self._guard:
-            if self in self._open:
-                self._open.remove(self)
-                if unlock:
-                    # A child forked a moment ago may not have closed its copy yet.
-                    self.release()
-                os.close(self.fd)
-                self.fd = -1
-
-    @classmethod
-    def _close_inherited(cls) -> None:
-        for lock in list(cls._open):
-            lock.close(unlock=False)
-        cls._guard.release()
+    # Signal handlers, finalizers and callbacks all run.
+    LONG = 0
+    # For about as long as a flush: signal handlers are put off.
+    SHORT = 1
+    # For a few system calls: garbage collections are put off too.
+    INSTANT = 2
 
 
-os.register_at_fork(
-    before=LockFile._guard.acquire,
-    after_in_parent=LockFile._guard.release,
-    after_in_child=LockFile._close_inherited,
-)
+def is_held_here(folder: Folder, name: str) -> bool:
+    """Whether this thread holds the lock, in a call that the present one has interrupted or is nested in."""
+    return is_claimed((folder.identity, name))
 
 
-@contextmanager
-def exclusive(path: str, *, wait: bool = True) -> Iterator[bool]:
-    """Holds `path` against every other thread and process. Yields False if it is taken and `wait` is off."""
-    lock = LockFile(path, create=True)
-    try:
-        yield lock.acquire(wait=wait)
-    finally:
-        lock.close()
-
-
-@contextmanager
-def passing_lock(path: str, *, wait: bool = True) -> Iterator[bool]:
-    """As `exclusive`, on a file that is there only while it is held. A sweep removes one that a kill has left."""
+@holding
+def _lock(
+    folder: Folder, name: str, flags: int, *, shared: bool, wait: bool, span: Span
+) -> Iterator[Descriptor | None]:
+    is_long, subject = span is Span.LONG, (folder.identity, name)
+    # Whoever holds a long lock may be waiting for a short one, so the holder of a short one must not wait for it.
+    hopeless = is_claimed(subject) or (is_long and is_claimed(ANY_SHORT_LOCK))
+    waiting = None
     while True:
-        with closing(LockFile(path, create=True)) as lock:
-            if not lock.acquire(wait=wait):
-                yield False
-                return
-            # It may have been removed in the moment before it was locked.
-            if os.fstat(lock.fd).st_nlink:
-                try:
-                    yield True
-                finally:
-                    with suppress(StorageError):
-                        remove(path)
-                return
+        with (
+            nullcontext() if is_long else Uninterrupted(collections=span is Span.SHORT),
+            nullcontext() if is_long else Claim(ANY_SHORT_LOCK),
+            Claim(subject),
+            Closing(folder.open(name, flags, private=True)) as file,
+        ):
+            if file.try_lock(shared=shared):
+                # A passing lock's file may have been removed in the moment before it was locked.
+                if file.status().st_nlink:
+                    yield file
+                    return
+            elif not wait:
+                break
+            elif hopeless:
+                raise reentered(folder.path_of(name))
+        waiting = waiting or Wait(folder.patience, folder.path_of(name))
+        waiting.pause()
+    yield None
 
 
-def wait_for_holder(path: str) -> None:
+def exclusive(
+    folder: Folder, name: str, flags: int = os.O_RDONLY | os.O_CREAT, *, wait: bool = True, span: Span = Span.LONG
+) -> Lock:
+    """Holds the file against every other thread and process. Gives it, or None if it is taken and `wait` is off."""
+    return _lock(folder, name, flags, shared=False, wait=wait, span=span)
+
+
+def shared(folder: Folder, name: str) -> Lock:
+    return _lock(folder, name, os.O_RDONLY, shared=True, wait=True, span=Span.LONG)
+
+
+@holding
+def passing_lock(folder: Folder, name: str, *, wait: bool = True) -> Iterator[bool]:
+    """As `exclusive`, on a file that is there only while it is held. A sweep removes one that a kill has left."""
+    with exclusive(folder, name, wait=wait) as ours, folder.removing(name) if ours else nullcontext():
+        yield ours is not None
+
+
+def wait_for_holder(folder: Folder, name: str) -> None:
+    """Of a passing lock."""
     try:
-        with closing(LockFile(path)) as lock:
-            lock.acquire(shared=True)
-    except StorageError as error:
-        if error.errno != errno.ENOENT:
+        with shared(folder, name):
+            pass
+    except StorageError:
+        if folder.has(name):
             raise
+
+
+def remove_if_abandoned(folder: Folder, name: str) -> None:
+    with suppress(StorageError), exclusive(folder, name, os.O_RDONLY, wait=False) as ours:
+        if ours:
+            folder.remove(name)

@@ -1,4 +1,5 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u8, u64
+from keyrange.keyfile.descriptor cimport Descriptor
 from keyrange.keyfile.overlap cimport Write
 from keyrange.keyfile.syscalls cimport Mapping
 
@@ -8,7 +9,9 @@ cdef class Output:
     cdef u64 written
     cdef int fd
     cdef object path
-    cdef object scratch
+    cdef object folder
+    cdef Descriptor file
+    cdef u64 depth
     cdef Mapping mapped
     cdef bint durable
     cdef Write behind
@@ -16,6 +19,8 @@ cdef class Output:
     cdef public bint cancelled
     cdef public object progress
 
+    cdef int use(self, Descriptor file) except -1
+    cdef int require_file(self) except -1 nogil
     cdef u64 position(self) noexcept nogil
     cdef u8* claim(self, size_t size) except NULL nogil
     cdef int pad(self, size_t alignment, size_t trailing) except -1 nogil

@@ -4,12 +4,12 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memmove, memset
 
+from keyrange.host cimport forks
 from keyrange.keyfile.bytes cimport after, append, copy, extend, round_up, slice_of, span
 from keyrange.keyfile.overlap cimport finish_write, start_write
 from keyrange.keyfile.syscalls cimport check, start_writeback, try_write
 
 from keyrange.errors import ClosedError
-from keyrange.keyfile.fs import storage_errors
 
 cdef enum:
     # Whole, aligned writes of this size let the kernel cache the file in huge pages.
@@ -20,15 +20,26 @@ cdef int stop() except -1 with gil:
     raise ClosedError("the store was closed while this file was being written")
 
 
-@cython.final
-cdef class Output:
-    """Writes to `fd`; or, given none, to a nameless file in the folder `path`, made once it is needed."""
+cdef int forked() except -1 with gil:
+    raise ClosedError("this file was being written when the process forked, and belongs to the parent")
 
-    def __init__(self, path, int fd=-1):
-        self.path, self.fd, self.durable = path, fd, fd >= 0
+
+@cython.final
+@cython.no_gc_clear
+cdef class Output:
+    """Writes to a Descriptor; or, given a Folder, to a nameless file in it, which is made once it is needed."""
+
+    def __init__(self, place):
+        self.path, self.fd, self.durable = place.path, -1, isinstance(place, Descriptor)
+        if self.durable:
+            self.use(place)
+        else:
+            self.folder = place
 
     def __dealloc__(self):
         finish_write(&self.behind)
+        if self.file is not None:
+            self.file.give_back()
         free(self.behind.data.data)
         free(self.buffer.data)
 
@@ -43,11 +54,32 @@ cdef class Output:
         with nogil:
             self.spill(self.buffer.size)
 
+    def truncate(self, u64 size):
+        """Takes back what was written after the first `size` bytes."""
+        self.rewind(min(size, self.position()))
+
     def close(self):
+        cdef Descriptor file = self.file
         finish_write(&self.behind)
-        self.fd, self.mapped = -1, None
-        if self.scratch is not None:
-            self.scratch.close()
+        mapped, self.mapped = self.mapped, None
+        self.fd, self.file, self.cancelled = -1, None, True
+        if file is not None:
+            file.give_back()
+        del mapped
+
+    cdef int use(self, Descriptor file) except -1:
+        """Borrowed until the end, so that its number stays good for writes made without the GIL."""
+        self.fd = file.borrow()
+        self.file, self.depth = file, forks.depth
+        return 0
+
+    cdef int require_file(self) except -1 nogil:
+        forks.step_aside()
+        if self.cancelled:
+            stop()
+        if self.fd < 0:
+            self.open_scratch()
+        return forked() if self.file.private and self.depth != forks.depth else 0
 
     cdef u64 position(self) noexcept nogil:
         return self.written + self.buffer.size
@@ -79,18 +111,10 @@ cdef class Output:
         return 0
 
     cdef int open_scratch(self) except -1 with gil:
-        import tempfile  # Slow to import, and only large writes need it.
-
-        with storage_errors():
-            self.scratch = tempfile.TemporaryFile(dir=self.path, buffering=0)
-        self.fd = self.scratch.fileno()
-        return 0
+        return self.use(self.folder.scratch())
 
     cdef int spill(self, size_t size) except -1 nogil:
-        if self.cancelled:
-            stop()
-        if self.fd < 0 and not self.durable:
-            self.open_scratch()
+        self.require_file()
         check(finish_write(&self.behind), self.path)
         check(try_write(self.fd, span(self.buffer.data, size), self.written), self.path)
         if self.durable and size >= CHUNK // 2:
@@ -102,6 +126,7 @@ cdef class Output:
 
     cdef int hand_over(self, size_t size) except -1 nogil:
         """As `spill`, but the write's error is raised by the next one, or by `flush`."""
+        self.require_file()
         check(finish_write(&self.behind), self.path)
         self.behind.data.size = 0
         append(&self.behind.data, after(span(self.buffer.data, self.buffer.size), size))

@@ -1,12 +1,7 @@
 from posix.types cimport pid_t
 
+from keyrange.host.threads cimport pthread_t
 from keyrange.keyfile.bytes cimport Buffer, u64
-
-
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_t:
-        pass
-
 
 ctypedef struct Write:
     Buffer data

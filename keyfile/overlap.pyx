@@ -2,13 +2,9 @@
 
 from posix.unistd cimport getpid
 
+from keyrange.host.threads cimport pthread_join, start_thread
 from keyrange.keyfile.bytes cimport contents
 from keyrange.keyfile.syscalls cimport observed, start_writeback, try_write
-
-
-cdef extern from "<pthread.h>" nogil:
-    int pthread_create(pthread_t* thread, void* attributes, void* (*run)(void*) noexcept nogil, void* argument)
-    int pthread_join(pthread_t thread, void** result)
 
 
 cdef void* perform(void* argument) noexcept nogil:
@@ -20,7 +16,7 @@ cdef void* perform(void* argument) noexcept nogil:
 
 cdef void start_write(Write* write) noexcept nogil:
     # An observer needs the GIL, which whoever waits for the thread may hold.
-    if observed() or pthread_create(&write.thread, NULL, perform, write):
+    if observed() or start_thread(&write.thread, perform, write):
         perform(write)
     else:
         write.owner = getpid()

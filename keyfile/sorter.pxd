@@ -3,7 +3,7 @@ from keyrange.keyfile.writer cimport RangeWriter
 
 
 cdef class Sorter:
-    cdef RangeWriter writer
+    cdef readonly RangeWriter writer
     cdef RangeWriter run_writer
     cdef list runs
     cdef u8* arena

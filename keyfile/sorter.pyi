@@ -3,6 +3,7 @@ from collections.abc import Iterable
 from keyrange.keyfile.writer import RangeWriter
 
 class Sorter:
+    writer: RangeWriter
     rows: int
     def __init__(self, writer: RangeWriter, memory: int) -> None: ...
     def close(self) -> None: ...

@@ -40,7 +40,9 @@ cdef class Sorter:
         free(self.previous.data)
 
     def close(self):
+        """Its writer too."""
         self.run_writer.close()
+        self.writer.close()
 
     def begin(self, bint filtered):
         self.filtered, self.ascending, self.streaming, self.runs = filtered, True, False, []

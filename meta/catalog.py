@@ -4,17 +4,19 @@ LMDB has no checksums and cannot tell a missing or outdated row from a sound one
 with its key, and what a row claims is held against the files' trailers.
 """
 
-import os
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from keyrange.errors import CorruptionError, NotFoundError
-from keyrange.keyfile import Extent, fs
+from keyrange.host.patience import Retries
+from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
+from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.reader import Range
 from keyrange.meta import environment
 from keyrange.meta.names import CATALOG, KEYFILE, SEGMENT, describe, file_number
+from keyrange.meta.pages import Pages
 from keyrange.meta.rows import Manifest, Row
 from keyrange.meta.storefile import StoreFile, listed_keys, listed_row
 
@@ -45,14 +47,14 @@ def _all_values(manifest: Manifest, files: Sequence[StoreFile]) -> list[tuple[by
     return [(MANIFEST_KEY, _seal_manifest(manifest)), *rows]
 
 
-def write_catalog(folder: str, manifest: Manifest, files: Sequence[StoreFile]) -> None:
+def write_catalog(folder: Folder, manifest: Manifest, files: Sequence[StoreFile]) -> None:
     """Builds Table.meta afresh from the trailers of `files`. Nobody may have the store open."""
-    draft = os.path.join(folder, NEW_CATALOG)
-    fs.remove(draft)
-    environment.build(draft, _all_values(manifest, files))
-    fs.sync_folder(folder)
-    fs.rename(draft, os.path.join(folder, CATALOG))
-    fs.sync_folder(folder)
+    folder.remove(NEW_CATALOG)
+    folder.create(NEW_CATALOG).close()
+    environment.commit(folder, NEW_CATALOG, _all_values(manifest, files))
+    folder.sync()
+    folder.rename(NEW_CATALOG, CATALOG)
+    folder.sync()
 
 
 class Generation:
@@ -86,26 +88,24 @@ class Generation:
 
 
 class Catalog:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        self._environment = environment.Environment.acquire(os.path.join(folder, CATALOG))
-        self._latest: Generation | None = None
+    """It ties `folder` to the Table.meta that is there now, and ends with that folder."""
 
-    def close(self) -> None:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._pages = Pages(folder.anchor(CATALOG), folder.patience)
+        self._latest: Generation | None = None
+        self._structure_checked = False
+
+    def forget(self) -> None:
+        """Lets go of the files that it has mapped."""
         self._latest = None
-        self._environment.release()
 
     def manifest(self) -> Manifest:
-        return _unseal_manifest(self._environment.get(MANIFEST_KEY)[0])
-
-    def settled_manifest(self) -> Manifest:
-        """For whoever is about to act on it: includes a commit whose writer was killed before it returned."""
-        self._environment.settle()
-        return self.manifest()
+        return _unseal_manifest(self._pages.read(lambda tree: tree.get_often(MANIFEST_KEY)))
 
     def load(self) -> Generation:
         """The current generation. Files that the last one had mapped are reused."""
-        manifest = self.manifest()
+        manifest, retries = self.manifest(), Retries(self.folder.patience, "mapping the store's files")
         while True:
             latest = self._latest
             if latest is not None and latest.manifest == manifest:
@@ -117,12 +117,13 @@ class Catalog:
                 tried, manifest = manifest, self.manifest()
                 if manifest == tried:
                     raise damage(f"{missing}, though {CATALOG} lists it") from None
+                retries.count()
             else:
                 self._latest = loaded = Generation(manifest, files)
                 return loaded
 
     def open_file(self, name: str, manifest: Manifest) -> StoreFile:
-        file = StoreFile(os.path.join(self.folder, name))
+        file = StoreFile(self.folder, name)
         if file.manifest.store_id != manifest.store_id:
             raise damage(f"{name} belongs to another store")
         if file.manifest.generation != file_number(name, KEYFILE, SEGMENT):
@@ -130,10 +131,7 @@ class Catalog:
         return file
 
     def row(self, generation: Generation, key: bytes) -> Row | None:
-        # Without write access LMDB cannot register a reader, and a writer might reuse the pages being read.
-        if not self._environment.writable:
-            return generation.listed_row(key)
-        manifest, sealed = self._environment.get(MANIFEST_KEY, key)
+        manifest, sealed = self._pages.read(lambda tree: (tree.get_often(MANIFEST_KEY), tree.get(key)))
         if manifest != generation.sealed_manifest:
             return generation.listed_row(key)
         if sealed is None:
@@ -146,15 +144,17 @@ class Catalog:
         return row
 
     def commit(self, generation: Generation, keys: Iterable[bytes]) -> None:
-        """Makes `generation` the current one, given the tables whose rows it changes."""
+        """Makes `generation` the current one, given the tables whose rows it changes. Needs the publish lock."""
+        if not self._structure_checked:
+            self.check_structure()
         rows = _sealed_rows(generation.files, keys)
-        self._environment.commit([(MANIFEST_KEY, generation.sealed_manifest), *rows])
+        environment.commit(self.folder, CATALOG, [(MANIFEST_KEY, generation.sealed_manifest), *rows])
         self._latest = generation
 
     def sound_rows(self) -> tuple[dict[bytes, Row], bool]:
         """The rows that pass their checksums, and whether those are all that LMDB has counted."""
         rows = {}
-        stored, count = self._environment.everything()
+        stored, count = self._pages.read(lambda tree: (tree.everything(), tree.entries))
         for key, sealed in stored.items():
             if key != MANIFEST_KEY:
                 with suppress(CorruptionError):
@@ -163,13 +163,15 @@ class Catalog:
 
     def check_structure(self) -> None:
         """The caller holds the publish lock."""
-        self._environment.check_structure()
+        environment.check_structure(self.folder)
+        self._structure_checked = True
 
-    def mismatches(self) -> list[bytes]:
-        """The keys whose values differ from what the trailers give."""
-        while True:
-            generation = self.load()
-            stored, _ = self._environment.everything()
-            if stored.get(MANIFEST_KEY) == generation.sealed_manifest or self.load() is generation:
-                expected = dict(_all_values(generation.manifest, generation.files))
-                return sorted(key for key in stored | expected if stored.get(key) != expected.get(key))
+    def stored(self) -> tuple[Generation, dict[bytes, bytes]]:
+        """The current generation and every value. The caller holds the publish lock."""
+        return self.load(), self._pages.read(lambda tree: tree.everything())
+
+
+def mismatches(generation: Generation, stored: dict[bytes, bytes]) -> list[bytes]:
+    """The keys whose stored values differ from what the trailers give."""
+    expected = dict(_all_values(generation.manifest, generation.files))
+    return sorted(key for key in stored | expected if stored.get(key) != expected.get(key))

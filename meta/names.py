@@ -6,11 +6,13 @@ from keyrange.errors import InvalidInputError
 
 CATALOG = "Table.meta"
 CONTROL = "control"
+# Only version 0.1.0 made this.
+LMDB_LOCK = CATALOG + "-lock"
 PUBLISH_LOCK = "publish.lock"
 MERGE_LOCK = "merge.lock"
 # The folders in a sharded store: the store that holds its map, and the shards.
 ROUTER, SHARD = "router", "shard-"
-KEYFILE, SEGMENT, LOG, TEMPORARY = ".keyfile", ".segment", ".log", ".tmp"
+KEYFILE, SEGMENT, LOG = ".keyfile", ".segment", ".log"
 
 MAX_NAME = 200
 # No UTF-8 text holds this byte, so tables whose names start with it cannot be named by users.

@@ -1,32 +1,37 @@
 """How a new file joins the store. Always in this order: sync it, commit Table.meta, announce, delete."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 
-from keyrange.errors import StorageError
-from keyrange.keyfile import fs
-from keyrange.keyfile.locks import LockFile, exclusive
+from keyrange.host.guards import holding
+from keyrange.keyfile.fs import TEMPORARY
+from keyrange.keyfile.locks import Span, exclusive, is_held_here, remove_if_abandoned
 from keyrange.meta.catalog import Catalog, Generation
-from keyrange.meta.names import KEYFILE, LOG, PUBLISH_LOCK, SEGMENT, TEMPORARY, file_name, file_number
-from keyrange.meta.storefile import StoreFile, StoreFileWriter, listed_keys
+from keyrange.meta.names import KEYFILE, LOG, PUBLISH_LOCK, SEGMENT, file_name, file_number
+from keyrange.meta.storefile import StoreFile, StoreFileWriter, listed_keys, new_store_file
 
 
 class Publisher:
     """`announce` tells every process the number of the generation that has been committed."""
 
     def __init__(self, catalog: Catalog, announce: Callable[[int], None], block_size: int) -> None:
-        self.catalog, self.folder, self.block_size = catalog, catalog.folder, block_size
+        self.catalog, self.folder, self._block_size = catalog, catalog.folder, block_size
         self._announce = announce
 
-    @contextmanager
+    def new_file(self, sort_memory: int | None = None) -> AbstractContextManager[StoreFileWriter, None]:
+        return new_store_file(self.folder, self._block_size, sort_memory)
+
+    def is_locked_here(self) -> bool:
+        return is_held_here(self.folder, PUBLISH_LOCK)
+
+    @holding
     def locked(self, *, wait: bool = True) -> Iterator[bool]:
         """Keeps Table.meta as it is, but for what the caller publishes."""
-        with exclusive(os.path.join(self.folder, PUBLISH_LOCK), wait=wait) as ours:
+        with exclusive(self.folder, PUBLISH_LOCK, wait=wait, span=Span.SHORT) as ours:
             if ours:
                 # The last holder may have been killed between its commit and its announcement.
-                self._announce(self.catalog.settled_manifest().generation)
-            yield ours
+                self._announce(self.catalog.manifest().generation)
+            yield ours is not None
 
     def publish(
         self,
@@ -51,10 +56,9 @@ class Publisher:
             files=tuple(names),
         )
         # An attempt that never reached its commit may have left a file with this number.
-        fs.remove(os.path.join(self.folder, file_name(number, SEGMENT if full else KEYFILE)))
-        path = os.path.join(self.folder, name)
-        writer.finish_as(path, manifest)
-        file = StoreFile(path)
+        self.folder.remove(file_name(number, SEGMENT if full else KEYFILE))
+        writer.finish_as(name, manifest)
+        file = StoreFile(self.folder, name)
         files = [base.by_name.get(name, file) for name in names]
         self.catalog.commit(Generation(manifest, files), listed_keys([file]))
         self._announce(number)
@@ -68,23 +72,10 @@ class Publisher:
     def sweep(self) -> None:
         """Deletes what the current generation does not need. The caller holds the lock."""
         manifest = self.catalog.load().manifest
-        with fs.storage_errors():
-            names = os.listdir(self.folder)
-        for name in names:
-            path = os.path.join(self.folder, name)
+        for name in self.folder.names():
             log = file_number(name, LOG)
             replaced = file_number(name, KEYFILE, SEGMENT) is not None and name not in manifest.files
             if replaced or (log is not None and log < manifest.first_log):
-                fs.remove(path)
+                self.folder.remove(name)
             elif name.endswith(TEMPORARY):
-                _remove_if_abandoned(path)
-
-
-def _remove_if_abandoned(path: str) -> None:
-    with suppress(StorageError):
-        lock = LockFile(path)
-        try:
-            if lock.acquire(wait=False):
-                fs.remove(path)
-        finally:
-            lock.close()
+                remove_if_abandoned(self.folder, name)

@@ -1,27 +1,32 @@
 """Keyfiles as a store uses them: ranges are named by table, and the note is the manifest."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from keyrange.keyfile import Extent, Keyfile, KeyfileWriter, fs
+from keyrange.errors import NotFoundError
+from keyrange.host.guards import Closing, holding
+from keyrange.host.patience import Retries
+from keyrange.keyfile import Extent, Keyfile
+from keyrange.keyfile.building import KeyfileBuilder
+from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.file import Entry
-from keyrange.keyfile.locks import LockFile
-from keyrange.keyfile.output import Output
+from keyrange.keyfile.fs import Folder, map_whole, temporary_name
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.rewrite import Job, run_jobs
-from keyrange.keyfile.sorter import Sorter
 from keyrange.keyfile.syscalls import Mapping
-from keyrange.meta.names import TEMPORARY, describe
+from keyrange.meta.names import describe
 from keyrange.meta.rows import Identity, Manifest, Row
 
 OPEN_RANGES = 2048
 JOBS_AT_ONCE = 2048
+SORT_MEMORY = 32 << 20
 
 
 class StoreFile(Keyfile):
-    def __init__(self, path: str) -> None:
-        super().__init__(path)
+    def __init__(self, folder: Folder, name: str) -> None:
+        if (file := folder.find(name)) is None:
+            raise NotFoundError(f"{folder.path_of(name)} does not exist")
+        self._read_trailer(name, map_whole(file))
         self.manifest = Manifest.decode(self._note)
         # A range remembers which blocks have passed their checksums, so it outlives generations.
         self._open_ranges: dict[int, Range] = {}
@@ -75,65 +80,49 @@ def listed_keys(files: Iterable[StoreFile]) -> list[bytes]:
     return sorted({entry.name for file in files for entry in file.entries()})
 
 
-class StoreFileWriter(KeyfileWriter):
-    """Builds a file under a temporary name. Its lock tells a sweep that the file is not abandoned."""
+class StoreFileWriter(KeyfileBuilder):
+    """Builds a file under a temporary name. It comes from `new_store_file`."""
 
-    def __init__(self, folder: str, block_size: int, sort_memory: int = 32 << 20) -> None:
+    def __init__(self, folder: Folder, name: str, file: Descriptor, block_size: int, sort_memory: int) -> None:
+        super().__init__(folder, file, block_size, sort_memory)
+        self._folder, self._name = folder, name
         self._written: Mapping | None = None
-        while True:
-            path = os.path.join(folder, os.urandom(8).hex() + TEMPORARY)
-            super().__init__(path, block_size=block_size, sort_memory=sort_memory)
-            try:
-                self._lock = LockFile(path, create=True)
-                self._lock.acquire()
-            except BaseException:
-                self._release()
-                raise
-            if os.fstat(self._fd).st_nlink:
-                return
-            # A sweep took it in the moment before it was locked.
-            self.__exit__(None)
-
-    @property
-    def output(self) -> Output:
-        return self._ranges.output
-
-    @property
-    def sorter(self) -> Sorter:
-        return self._sorter
 
     def write_tables(self, jobs: Iterable[tuple[bytes, Identity, Job]]) -> None:
         remaining = iter(jobs)
         while batch := list(islice(remaining, JOBS_AT_ONCE)):
-            run_jobs(self._ranges, [job for _, _, job in batch])
+            run_jobs(self.ranges, [job for _, _, job in batch])
             for key, identity, job in batch:
                 self.list_table(key, identity, job.offset, job.length)
 
     def list_table(self, key: bytes, identity: Identity, offset: int, length: int) -> None:
-        self._list(Entry(key, offset, length, identity.encode()))
+        self.list(Entry(key, offset, length, identity.encode()))
 
     def written_range(self, offset: int, length: int) -> Range:
         if self._written is None or self._written.size < offset + length:
             self.output.flush()
-            self._written = Mapping(self._fd, self.output.size, self.path)
+            self._written = self.file.map(self.output.size)
         return Range(self._written, offset, length, "a temporary file")
 
     def list_dropped(self, key: bytes) -> None:
-        self._list(Entry(key, 0, 0, b""))
+        self.list(Entry(key, 0, 0, b""))
 
-    def sync_ranges(self) -> None:
-        """Does the slow part of finishing, so that little is left for when locks are held."""
-        self._end_ranges()
-        self._sync()
+    def finish_as(self, name: str, manifest: Manifest) -> None:
+        self.finish(manifest.encode())
+        self._folder.rename(self._name, name)
+        self._folder.sync()
 
-    def finish_as(self, path: str, manifest: Manifest) -> None:
-        self._finish(manifest.encode())
-        fs.rename(self.path, path)
-        fs.sync_folder(os.path.dirname(path))
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        try:
-            self._release()
-            fs.remove(self.path)
-        finally:
-            self._lock.close()
+@holding
+def new_store_file(folder: Folder, block_size: int, sort_memory: int | None = None) -> Iterator[StoreFileWriter]:
+    """The file is locked, which tells a sweep that it is not abandoned."""
+    retries = Retries(folder.patience, "making a temporary file")
+    while True:
+        name = temporary_name()
+        with folder.draft(name) as file:
+            # A sweep may take it in the moment before it is locked.
+            if file.try_lock() and file.status().st_nlink:
+                with Closing(StoreFileWriter(folder, name, file, block_size, sort_memory or SORT_MEMORY)) as writer:
+                    yield writer
+                return
+        retries.count()

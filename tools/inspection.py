@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from keyrange import TableLayout
+from keyrange.host.patience import Patience, Retries
 from keyrange.storebase import BaseStore
 from keyrange.tools.terminal import counted, print_table, printable, size
 
@@ -21,7 +22,9 @@ class Inspection:
 
     def __init__(self, store: BaseStore, tenant: str | None) -> None:
         self.path, self.tenant = store.path, tenant
+        retries = Retries(Patience(), "inspecting the store")
         while True:
+            retries.count()
             self.stats, tables = store.stats(), store.layout(tenant)
             # Otherwise a compaction came between the two, and the extents are in other files.
             if all(extent.file in self.stats.files for table in tables for extent in table.extents):

@@ -9,6 +9,7 @@ from keyrange.cluster.remote import Address
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadCollection
+from keyrange.host.patience import Patience, Retries
 from keyrange.records import changes
 from keyrange.records.bulk import RecordPairs, as_pairs
 from keyrange.records.schema import Record, Schema, schema_of
@@ -75,7 +76,9 @@ class RemoteCollection(Collection):
         return int(self._address.write("delete_where", where))
 
     def _change_columns(self, edit: changes.Edit, *, rebuild: bool = False) -> None:
+        retries = Retries(Patience(), "changing the columns")
         while True:
+            retries.count()
             self._address.shard.catch_up()
             before = self.columns
             if self._address.write("change_columns", before, list(edit(changes.by_name(before)).values()), rebuild):

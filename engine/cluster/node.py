@@ -18,9 +18,10 @@ from keyrange.cluster.shardmap import ShardMap, change_map, read_map
 from keyrange.cluster.snapshots import Snapshots
 from keyrange.cluster.status import ask_nodes
 from keyrange.errors import InvalidInputError, UnavailableError
-from keyrange.keyfile import fs
+from keyrange.host.guards import Closing
+from keyrange.keyfile.fs import TEMPORARY, Folder
 from keyrange.keyfile.locks import exclusive
-from keyrange.meta.names import SHARD, TEMPORARY
+from keyrange.meta.names import SHARD
 from keyrange.tables.background import logger
 
 PAPERS, LOCK = "node.json", "node.lock"
@@ -39,10 +40,11 @@ class Node:
         """Until the node has been drained, or is interrupted. `shards` counts for a new cluster."""
         self._require_own_folder()
         with ExitStack() as held:
-            if not held.enter_context(exclusive(str(self._folder / LOCK), wait=False)):
+            folder = held.enter_context(Closing(Folder(str(self._folder))))
+            if not held.enter_context(exclusive(folder, LOCK, wait=False)):
                 raise InvalidInputError(f"another node is running in {self._folder}")
             self._registry, first = found(self._link, shards)
-            self._sign(first.id)
+            self._sign(folder, first.id)
             self._introduce()
             self._answers = Answers(self._link)
             held.callback(self._answers.close)
@@ -70,14 +72,14 @@ class Node:
         if names and PAPERS not in names:
             raise InvalidInputError(f"{self._folder} is not empty, and is no node's folder")
 
-    def _sign(self, cluster_id: str) -> None:
+    def _sign(self, folder: Folder, cluster_id: str) -> None:
         """Sequences mean nothing in another cluster, even one of the same name."""
-        papers, draft = self._folder / PAPERS, self._folder / (PAPERS + TEMPORARY)
+        papers, draft = self._folder / PAPERS, PAPERS + TEMPORARY
         for litter in self._folder.glob(f"*{TEMPORARY}"):
             shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
         if not papers.exists():
-            fs.write_file(str(draft), json.dumps({"format": FORMAT, "cluster": cluster_id}).encode())
-            fs.rename(str(draft), str(papers))
+            folder.write_file(draft, json.dumps({"format": FORMAT, "cluster": cluster_id}).encode())
+            folder.rename(draft, PAPERS)
         stored = json.loads(papers.read_bytes())
         require_format(stored["format"])
         if stored["cluster"] != cluster_id:

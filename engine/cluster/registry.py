@@ -8,6 +8,7 @@ from nats.js import errors
 
 from keyrange.cluster.link import Link
 from keyrange.errors import NotFoundError
+from keyrange.host.patience import Patience, Retries
 
 Entry = dict[str, Any]
 
@@ -36,7 +37,9 @@ class Registry:
 
     def change(self, key: str, edit: Callable[[Entry | None], Entry]) -> tuple[Entry, int]:
         """By compare-and-set. `edit` may be given its own result, if the answer to a change was lost."""
+        retries = Retries(Patience(), f"changing the cluster's {key}")
         while True:
+            retries.count()
             old, revision = self.get(key)
             if (new := edit(old)) == old:
                 return new, revision

@@ -14,8 +14,8 @@ from keyrange.cluster.link import Link, Work, within
 from keyrange.cluster.registry import Entry, Registry
 from keyrange.cluster.state import State
 from keyrange.errors import CorruptionError, UnavailableError
-from keyrange.keyfile import fs
-from keyrange.meta.names import TEMPORARY
+from keyrange.host.guards import Closing
+from keyrange.keyfile.fs import TEMPORARY, Folder
 from keyrange.store import open as open_store
 
 SLOWEST_BYTES_PER_SECOND = 1 << 20
@@ -77,8 +77,9 @@ class Snapshots:
                 self._unpack(entry, fresh)
             with suppress(FileNotFoundError):
                 os.rename(folder, os.path.join(work, "old"))
-            fs.rename(fresh, folder)
-            fs.sync_folder(self._scratch)
+            with Closing(Folder(self._scratch)) as scratch:
+                scratch.rename(os.path.relpath(fresh, self._scratch), os.path.relpath(folder, self._scratch))
+                scratch.sync()
 
     def _unpack(self, entry: Entry, folder: str) -> None:
         with TemporaryFile(dir=self._scratch) as archive:
@@ -91,7 +92,8 @@ class Snapshots:
                             shutil.copyfileobj(source, file)
                             file.flush()
                             os.fsync(file.fileno())
-        fs.sync_folder(folder)
+        with Closing(Folder(folder)) as unpacked:
+            unpacked.sync()
         with open_store(folder, readonly=True) as copy:
             if problems := copy.verify().problems:
                 raise CorruptionError(f"snapshot {entry['object']} is damaged: {problems[0].message}")

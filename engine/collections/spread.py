@@ -8,13 +8,15 @@ from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from operator import attrgetter, itemgetter
-from tempfile import TemporaryFile
+from tempfile import gettempdir
 from typing import IO, Any, NamedTuple, TypeVar
 
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.errors import CorruptionError, InvalidInputError, StorageError, UnavailableError
+from keyrange.host.guards import Closing, GuardStack, holding
+from keyrange.keyfile.fs import Folder
 from keyrange.records import changes
 from keyrange.records.building import REFUSALS
 from keyrange.records.bulk import RecordPairs, encode_batch, encoded
@@ -51,6 +53,19 @@ class Placement(NamedTuple):
 def require_spreadable(columns: Mapping[str, Column]) -> None:
     if unique := [name for name, column in columns.items() if column.unique]:
         raise InvalidInputError(f"column {unique[0]!r} cannot be unique, because the collection is spread")
+
+
+@holding
+def _spool() -> Iterator[IO[bytes]]:
+    """Unlike tempfile's, it cannot be leaked by a signal handler that raises."""
+    with (
+        Closing(Folder(gettempdir())) as folder,
+        # The stream has only the number, which a forked child must not give to another file.
+        Closing(folder.scratch(private=False)) as file,
+        file.borrowed() as fd,
+        Closing(open(fd, "w+b", closefd=False)) as stream,
+    ):
+        yield stream
 
 
 def _unpickled(spool: IO[bytes], schema: Schema) -> Iterator[tuple[str, Record]]:
@@ -113,8 +128,8 @@ class SpreadCollection(Collection):
 
     def load(self, pairs: RecordPairs) -> None:
         schema = self._schema()
-        with self._held(to_write=True) as placement, ExitStack() as opened:
-            spools: dict[int, IO[bytes]] = defaultdict(lambda: opened.enter_context(TemporaryFile()))
+        with self._held(to_write=True) as placement, GuardStack() as opened:
+            spools: dict[int, IO[bytes]] = defaultdict(lambda: opened.enter(_spool()))
             for row in encoded(schema, pairs):
                 pickle.dump(row, spools[placement.place(row[0])])
             for shard, spool in spools.items():

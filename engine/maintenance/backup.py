@@ -4,16 +4,20 @@ import os
 
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError
-from keyrange.keyfile import fs
+from keyrange.host.forks import Unforkable
+from keyrange.host.guards import Closing
+from keyrange.keyfile.fs import Folder, make_folder, storage_errors
 from keyrange.maintenance.verify import problem, verify
 from keyrange.meta.catalog import write_catalog
 from keyrange.meta.names import CATALOG, CONTROL
-from keyrange.tables.creation import make_folder
+from keyrange.tables.controlfile import create_for_copy
 from keyrange.tables.engine import Engine
 from keyrange.tables.settings import Settings
 
+DRAFT = "unfinished-backup"
 
-@fs.storage_errors()
+
+@storage_errors()
 def require_room_for_backup(folder: str, destination: str) -> str:
     destination = os.path.realpath(destination)
     if os.path.commonpath([destination, folder]) == folder:
@@ -25,9 +29,10 @@ def require_room_for_backup(folder: str, destination: str) -> str:
 
 def backup(engine: Engine, destination: str, progress: Progress | None = None) -> None:
     """Reads through this process's mappings, so a compaction may delete the files meanwhile."""
-    import shutil  # Slow to import.
+    with Unforkable():
+        import shutil  # Slow to import.
 
-    destination = require_room_for_backup(engine.folder, destination)
+    destination = require_room_for_backup(engine.folder.path, destination)
     view, position = engine.follower.now()
     contents = {file.name: file.data for file in view.generation.files}
     for log, end in zip(view.logs, view.log_ends(position), strict=True):
@@ -35,38 +40,34 @@ def backup(engine: Engine, destination: str, progress: Progress | None = None) -
 
     # An existing folder may be a mount point, so the copy is made inside it and moved up.
     existed = os.path.isdir(destination)
-    draft = os.path.join(destination, "unfinished-backup")
     try:
-        make_folder(draft)
-        done, total = 0, sum(map(len, contents.values()))
-        for name, data in contents.items():
-            fs.write_file(os.path.join(draft, name), data)
-            done += len(data)
-            if progress is not None:
-                progress(done, total)
-        write_catalog(draft, view.generation.manifest, view.generation.files)
-        _check(draft, position)
-        # Table.meta last, since it is what makes the folder a store.
-        for name in (*contents, CONTROL, CATALOG):
-            fs.rename(os.path.join(draft, name), os.path.join(destination, name))
-            if name == CONTROL:
-                fs.sync_folder(destination)
-        shutil.rmtree(draft)
-        fs.sync_folder(destination)
+        make_folder(os.path.join(destination, DRAFT))
+        with Closing(Folder(destination)) as folder, Closing(Folder(DRAFT, inside=folder)) as draft:
+            done, total = 0, sum(map(len, contents.values()))
+            for name, data in contents.items():
+                draft.write_file(name, data)
+                done += len(data)
+                if progress is not None:
+                    progress(done, total)
+            write_catalog(draft, view.generation.manifest, view.generation.files)
+            _check(Folder(DRAFT, inside=folder), position)
+            create_for_copy(draft, view.generation.manifest.store_id, position)
+            # Table.meta last, since it is what makes the folder a store.
+            for name in (*contents, CONTROL, CATALOG):
+                folder.rename(os.path.join(DRAFT, name), name)
+                if name == CONTROL:
+                    folder.sync()
+            shutil.rmtree(draft.path)
+            folder.sync()
     except BaseException:
-        shutil.rmtree(draft if existed else destination, ignore_errors=True)
+        shutil.rmtree(os.path.join(destination, DRAFT) if existed else destination, ignore_errors=True)
         raise
 
 
-def _check(folder: str, position: int) -> None:
-    copy = Engine(folder, Settings(readonly=True), create=False)
-    try:
+def _check(folder: Folder, position: int) -> None:
+    with Closing(Engine(folder, Settings(readonly=True), create=False)) as copy:
         problems = verify(copy).problems
         if copy.control.committed != position:
             problems.append(problem("the newest log is damaged", ""))
-        # The whole copy is synced. Saying so lets later damage to its log be told from a torn write.
-        copy.control.attest_durable(position)
-    finally:
-        copy.close()
     if problems:
         raise CorruptionError(f"no backup was made, because the store is damaged: {problems[0]}")

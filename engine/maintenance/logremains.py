@@ -1,13 +1,11 @@
 """The frames that can still be read from a store's logs, and an account of those that cannot."""
 
-import os
-
 from keyrange.errors import CorruptionError
-from keyrange.keyfile import fs
 from keyrange.keyfile.envelope import unseal
+from keyrange.keyfile.fs import Folder, map_whole
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.names import LOG, describe, file_name
-from keyrange.tables.logfiles import HEADER, HEADER_SIZE, log_numbers, log_path, split_position
+from keyrange.tables.logfiles import HEADER, HEADER_SIZE, log_numbers, split_position
 from keyrange.tables.logindex import LogIndex
 from keyrange.tables.logreader import LogReader
 
@@ -15,7 +13,9 @@ from keyrange.tables.logreader import LogReader
 class LogRemains:
     """`writes` holds every whole frame from `first_log` on. `witnessed` is a position known to be synced."""
 
-    def __init__(self, folder: str, first_log: int, witnessed: int, losses: list[Problem], damaged: set[str]) -> None:
+    def __init__(
+        self, folder: Folder, first_log: int, witnessed: int, losses: list[Problem], damaged: set[str]
+    ) -> None:
         self._folder, self._losses, self._damaged = folder, losses, damaged
         self.writes = LogIndex()
         witnessed_log, witnessed_end = split_position(witnessed)
@@ -29,10 +29,10 @@ class LogRemains:
 
     def _map(self, number: int) -> LogReader | None:
         name = file_name(number, LOG)
-        if not os.path.exists(log_path(self._folder, number)):
+        if (file := self._folder.find(name)) is None:
             self._lose(name, None, f"{name} is missing, and the writes in it are lost")
             return None
-        mapping = fs.map_file(log_path(self._folder, number))
+        mapping = map_whole(file)
         header = bytes(memoryview(mapping)[:HEADER_SIZE]).ljust(HEADER_SIZE)
         *_, previous_end, salt = HEADER.unpack_from(header)
         try:

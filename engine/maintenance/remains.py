@@ -1,12 +1,13 @@
 """Finding out what can still be read of a store that may not open. Nothing here changes a file."""
 
-import os
 from contextlib import suppress
 from typing import NamedTuple
 
 from keyrange.errors import CorruptionError, NotFoundError
-from keyrange.keyfile import Extent, fs
+from keyrange.host.guards import Closing
+from keyrange.keyfile import Extent
 from keyrange.keyfile.file import Entry
+from keyrange.keyfile.fs import Folder, map_whole
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.syscalls import Mapping
 from keyrange.maintenance.verify import Problem, problem
@@ -22,35 +23,33 @@ class CatalogRemains(NamedTuple):
     whole: bool
 
 
-def read_catalog(folder: str) -> CatalogRemains:
+def read_catalog(folder: Folder) -> CatalogRemains:
     manifest, whole = None, False
     rows: dict[bytes, Row] = {}
-    if os.path.exists(os.path.join(folder, CATALOG)):
-        catalog = Catalog(folder)
-        try:
+    if folder.has(CATALOG):
+        # A catalog ties its folder to this Table.meta, which a repair is going to replace.
+        with Closing(Folder(".", inside=folder)) as own, suppress(CorruptionError):
+            catalog = Catalog(own)
             with suppress(CorruptionError):
                 manifest = catalog.manifest()
-            with suppress(CorruptionError):
-                rows, whole = catalog.sound_rows()
-        finally:
-            catalog.close()
+            rows, whole = catalog.sound_rows()
     return CatalogRemains(manifest, rows, whole)
 
 
 class FileRemains:
     """The keyfiles and segments. `tables` has each table that a sound trailer or a sound row vouches for."""
 
-    def __init__(self, folder: str, losses: list[Problem], damaged: set[str]) -> None:
+    def __init__(self, folder: Folder, losses: list[Problem], damaged: set[str]) -> None:
         self._folder, self._losses, self._damaged = folder, losses, damaged
         self._mappings: dict[str, Mapping] = {}
-        numbers = {name: file_number(name, KEYFILE, SEGMENT) or 0 for name in os.listdir(folder)}
+        numbers = {name: file_number(name, KEYFILE, SEGMENT) or 0 for name in folder.names()}
         self.last_number = max(numbers.values(), default=0)
         catalog = read_catalog(folder)
         self.files: dict[str, StoreFile] = {}
         entries: dict[str, list[Entry]] = {}
         for name in filter(numbers.get, numbers):
             try:
-                file = StoreFile(os.path.join(folder, name))
+                file = StoreFile(folder, name)
                 if catalog.manifest is None or file.manifest.store_id == catalog.manifest.store_id:
                     self.files[name] = file
                     entries[name] = list(file.entries())
@@ -77,10 +76,9 @@ class FileRemains:
 
     def open_range(self, key: bytes, extent: Extent) -> Range:
         if extent.file not in self._mappings:
-            try:
-                self._mappings[extent.file] = fs.map_file(os.path.join(self._folder, extent.file))
-            except FileNotFoundError:
-                raise CorruptionError(f"{extent.file}, {describe(key)}: the file is missing") from None
+            if (file := self._folder.find(extent.file)) is None:
+                raise CorruptionError(f"{extent.file}, {describe(key)}: the file is missing")
+            self._mappings[extent.file] = map_whole(file)
         return Range(self._mappings[extent.file], extent.offset, extent.length, f"{extent.file}, {describe(key)}")
 
     def _add_extent(self, key: bytes, identity: Identity, extent: Extent) -> None:

@@ -3,15 +3,17 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
-from keyrange.keyfile import Extent, fs
+from keyrange.errors import CorruptionError, InvalidInputError
+from keyrange.host.forks import Unforkable
+from keyrange.host.guards import Closing
+from keyrange.host.patience import Patience
+from keyrange.keyfile import Extent
 from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import BLOCK_SIZE
-from keyrange.keyfile.locks import LockFile, exclusive
+from keyrange.keyfile.fs import Folder, storage_errors
 from keyrange.keyfile.rewrite import Merge
 from keyrange.maintenance.logremains import LogRemains
 from keyrange.maintenance.remains import FileRemains
@@ -20,8 +22,8 @@ from keyrange.maintenance.verify import Problem, collections_in, inside, opening
 from keyrange.meta.catalog import write_catalog
 from keyrange.meta.names import (
     CATALOG,
-    CONTROL,
     KEYFILE,
+    LMDB_LOCK,
     LOG,
     ROUTER,
     SEGMENT,
@@ -32,14 +34,13 @@ from keyrange.meta.names import (
     prefix_of,
 )
 from keyrange.meta.rows import Identity, Manifest
-from keyrange.meta.storefile import StoreFile, StoreFileWriter
-from keyrange.tables.control import Control
-from keyrange.tables.creation import store_exists
-from keyrange.tables.engine import Engine
+from keyrange.meta.storefile import StoreFile, StoreFileWriter, new_store_file
+from keyrange.tables.controlfile import stored_page
+from keyrange.tables.creation import open_folder
+from keyrange.tables.engine import open_engine
 from keyrange.tables.layer import Layer
 from keyrange.tables.live import LiveScope
-from keyrange.tables.logfiles import EVERYTHING, HEADER, create_log, log_numbers, log_path
-from keyrange.tables.membership import map_control, witness_seed
+from keyrange.tables.logfiles import EVERYTHING, HEADER, create_log, log_numbers
 from keyrange.tables.settings import LOG_SIZE, Settings
 from keyrange.tables.stack import Stack
 
@@ -66,36 +67,34 @@ def repair(path: str | os.PathLike[str]) -> RepairReport:
     )
 
 
-def _repair(folder: str) -> RepairReport:
-    found = _problems(folder)
+def _repair(path: str) -> RepairReport:
+    found = _problems(path)
     if not found:
         return RepairReport([], [], None)
-    with ExitStack() as held, fs.storage_errors():
-        held.enter_context(exclusive(os.path.join(folder, CONTROL)))
-        if not held.enter_context(closing(LockFile(folder))).acquire(wait=False):
+    with Closing(open_folder(path, Patience(), create=False)) as folder, storage_errors():
+        if not folder.keep(folder.open(".", private=True)).try_lock():
             raise InvalidInputError("the store is open in some process; stop them all before repairing it")
         rebuild = Rebuild(folder)
         originals = rebuild.run({each.file for each in found})
-    return RepairReport(found, rebuild.losses + _mend_collections(folder), originals)
+    return RepairReport(found, rebuild.losses + _mend_collections(path), originals)
 
 
-def _mend_collections(folder: str) -> list[Problem]:
+def _mend_collections(path: str) -> list[Problem]:
     """Indexes are built anew from whatever records are left."""
     lost = []
-    with closing(Engine(folder, Settings(auto_compact=False), create=False)) as engine:
+    with Closing(open_engine(path, Settings(auto_compact=False), create=False)) as engine:
         for start in collections_in(engine):
-            from keyrange.records.scrub import mend
+            with Unforkable():
+                from keyrange.records.scrub import mend
 
             if (loss := mend(LiveScope(engine, prefix_of(start)), start)) is not None:
                 lost.append(problem(f"{describe(start)}: {loss}", CATALOG, start))
     return lost
 
 
-def _problems(folder: str) -> list[Problem]:
+def _problems(path: str) -> list[Problem]:
     try:
-        if not store_exists(folder):
-            raise NotFoundError(f"there is no store at {folder}")
-        with closing(Engine(folder, Settings(readonly=True), create=False)) as engine:
+        with Closing(open_engine(path, Settings(readonly=True), create=False)) as engine:
             return verify(engine).problems
     except CorruptionError as error:
         return [opening_problem(error)]
@@ -104,7 +103,7 @@ def _problems(folder: str) -> list[Problem]:
 class Rebuild:
     """Writes one new keyfile, numbered above all others. If it is interrupted, it can simply be run again."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self.losses: list[Problem] = []
         self._damaged = {CATALOG}
@@ -114,8 +113,7 @@ class Rebuild:
         first_log = known.first_log if known else 1
         if known is None or known.generation < self._files.last_number:
             first_log = max(first_log, min(log_numbers(folder), default=first_log))
-        control = Control(map_control(os.path.join(folder, CONTROL), writable=True), witness_seed(self._store_id))
-        witnessed, generation = control.witnessed()
+        witnessed, generation = stored_page(folder, self._store_id).witnessed()
         if generation > max(self._files.last_number, known.generation if known else 0):
             self.losses.append(problem(f"the file of generation {generation} is missing, and lost", CATALOG))
         self._generation = max(generation, self._files.last_number, known.generation if known else 0) + 1
@@ -123,32 +121,33 @@ class Rebuild:
 
     def _store_id_from_logs(self) -> bytes:
         for number in log_numbers(self._folder):
-            with open(log_path(self._folder, number), "rb") as log:
-                return bytes(HEADER.unpack(log.read(HEADER.size).ljust(HEADER.size))[3])
+            with Closing(self._folder.open(file_name(number, LOG))) as log:
+                return bytes(HEADER.unpack(log.read(HEADER.size, 0).ljust(HEADER.size))[3])
         return os.urandom(16)
 
     def run(self, reported: set[str]) -> str:
-        old = [name for name in os.listdir(self._folder) if file_number(name, KEYFILE, SEGMENT, LOG) is not None]
+        old = [name for name in self._folder.names() if file_number(name, KEYFILE, SEGMENT, LOG) is not None]
         name = file_name(self._generation, KEYFILE)
         manifest = Manifest(self._store_id, self._generation, self._logs.last_number + 1, 0, (name,))
-        with StoreFileWriter(self._folder, BLOCK_SIZE) as writer:
+        with new_store_file(self._folder, BLOCK_SIZE) as writer:
             writer.write_tables(self._sound_tables(writer))
             originals = self._keep_originals(self._damaged | reported)
             create_log(self._folder, self._store_id, manifest.first_log, LOG_SIZE, 0)
-            writer.finish_as(os.path.join(self._folder, name), manifest)
-        fs.remove(os.path.join(self._folder, CATALOG + "-lock"))
-        write_catalog(self._folder, manifest, [StoreFile(os.path.join(self._folder, name))])
+            writer.finish_as(name, manifest)
+        self._folder.remove(LMDB_LOCK)
+        write_catalog(self._folder, manifest, [StoreFile(self._folder, name)])
         for name in old:
-            fs.remove(os.path.join(self._folder, name))
+            self._folder.remove(name)
         return originals
 
     def _keep_originals(self, names: set[str]) -> str:
-        originals = os.path.join(self._folder, f"damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
-        os.mkdir(originals)
-        for name in names & set(os.listdir(self._folder)):
-            os.link(os.path.join(self._folder, name), os.path.join(originals, name))
-        fs.sync_folder(originals)
-        return originals
+        originals = f"damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        self._folder.make_subfolder(originals)
+        with Closing(Folder(originals, inside=self._folder)) as kept, self._folder.directory.borrowed() as fd:
+            for name in names & set(self._folder.names()):
+                os.link(name, os.path.join(originals, name), src_dir_fd=fd, dst_dir_fd=fd)
+            kept.sync()
+        return kept.path
 
     def _identities(self) -> dict[bytes, Identity]:
         identities = {key: row.identity for key, row in self._files.tables.items()}

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.host.forks import Unforkable
 from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import HEADER_SIZE
-from keyrange.keyfile.locks import exclusive
-from keyrange.meta.catalog import MANIFEST_KEY
+from keyrange.keyfile.locks import Span, exclusive
+from keyrange.meta.catalog import MANIFEST_KEY, mismatches
 from keyrange.meta.names import CATALOG, PUBLISH_LOCK, collection_starts, describe, prefix_of, split_key
 from keyrange.meta.storefile import StoreFile
 from keyrange.tables.engine import Engine
@@ -126,13 +127,18 @@ def _check_logs(engine: Engine, view: View, ends: list[int]) -> Iterator[Problem
         yield problem(f"{place}: the frame at offset {sound} is damaged", log.log.name, key)
 
 
+def _catalog_mismatches(engine: Engine) -> list[bytes]:
+    folder = engine.folder
+    # If there is no lock file, no writer has ever opened the store.
+    with exclusive(folder, PUBLISH_LOCK, os.O_RDONLY, span=Span.SHORT) if folder.has(PUBLISH_LOCK) else nullcontext():
+        engine.catalog.check_structure()
+        generation, stored = engine.catalog.stored()
+    return mismatches(generation, stored)
+
+
 def _check_catalog(engine: Engine) -> Iterator[Problem]:
     try:
-        lock = os.path.join(engine.folder, PUBLISH_LOCK)
-        # If there is no lock file, no writer has ever opened the store.
-        with exclusive(lock) if os.path.exists(lock) else nullcontext():
-            engine.catalog.check_structure()
-        for key in engine.catalog.mismatches():
+        for key in _catalog_mismatches(engine):
             if key in (b"", MANIFEST_KEY):
                 yield problem(f"{CATALOG}: the list of files is damaged", CATALOG)
             else:
@@ -150,8 +156,10 @@ def collections_in(engine: Engine) -> list[bytes]:
 def _check_collections(engine: Engine, damaged: set[str | None]) -> Iterator[Problem]:
     """Damage that is no one tenant's may hide any collection, so they wait until that is mended."""
     for start in () if None in damaged else collections_in(engine):
-        from keyrange.records.scrub import mismatches
+        with Unforkable():
+            from keyrange.records import scrub
 
         if split_key(start)[0] not in damaged:
-            for key, message in mismatches(FrozenScope(engine, prefix_of(start), tenant_tag(prefix_of(start))), start):
+            now = FrozenScope(engine, prefix_of(start), tenant_tag(prefix_of(start)))
+            for key, message in scrub.mismatches(now, start):
                 yield problem(f"{describe(key)}: {message}", CATALOG, key)

@@ -1,13 +1,13 @@
 """Seeing a change of columns through, for its caller or for one who died."""
 
-import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
 from keyrange.errors import ClosedError, Error, InvalidInputError, NotFoundError, QuotaExceededError, UniqueError
+from keyrange.host.threads import give_way
+from keyrange.keyfile.fs import TEMPORARY
 from keyrange.keyfile.locks import passing_lock
-from keyrange.meta.names import TEMPORARY
 from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records import changes
 from keyrange.records.reading import Reading
@@ -44,7 +44,7 @@ class Builder:
 
     def _turn(self, *, wait: bool) -> AbstractContextManager[bool]:
         name = f"build-{self._identity.id >> MOVE_BITS:x}{TEMPORARY}"
-        return passing_lock(os.path.join(self._scope.frozen().engine.folder, name), wait=wait)
+        return passing_lock(self._scope.frozen().engine.folder, name, wait=wait)
 
     def _write(self, step: Callable[[Writing], Result]) -> Result:
         return self._scope.atomic(lambda scope: step(Writing(scope, self._start, self._identity)))
@@ -71,6 +71,7 @@ class Builder:
         try:
             while self._write(lambda writing: changes.advance(writing, change, stride.attempt(BATCH))) is not None:
                 stride.committed()
+                give_way()
                 if self._scope.frozen().engine.upkeep.stopped:
                     raise ClosedError("the store is closed")
         except REFUSALS:

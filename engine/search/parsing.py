@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from keyrange.errors import InvalidInputError
 from keyrange.extras import require
+from keyrange.host.forks import Unforkable
 from keyrange.records.columns import Column
 from keyrange.records.folding import fold
 from keyrange.search.hit import Hit
@@ -46,7 +47,8 @@ def _cuts(text: str) -> tuple[list[Word], list[Word]]:
         for piece in filter(None, HAN.split(token[0])):
             if HAN.match(piece):
                 require("rjieba", "zh")
-                import rjieba
+                with Unforkable():
+                    import rjieba
 
                 coarse += [Word(at + start, at + end) for _, start, end in rjieba.tokenize(piece)]
                 fine += [Word(at + start, at + end) for _, start, end in rjieba.tokenize(piece, "search")]

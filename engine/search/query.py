@@ -8,6 +8,7 @@ from keyrange.errors import InvalidInputError
 from keyrange.geo.box import Bounds, Box, halves
 from keyrange.geo.geojson import as_geometry, as_point, bounds_of
 from keyrange.geo.point import Point
+from keyrange.host.forks import Unforkable
 from keyrange.records.columns import METRICS, ORDERED, TYPES, Column, storer
 from keyrange.records.indexes import Index
 from keyrange.records.schema import Schema, column_error
@@ -144,7 +145,8 @@ def _place(number: int, column: Column, origin: Point | None, radius_m: Any, wit
     if not shapes and (within is None or type(within) is Box):
         return Place(number, False, origin, radius, () if within is None else halves(within), None)
 
-    from keyrange.geo.shapes import Shape, stored_shape  # It needs an extra.
+    with Unforkable():
+        from keyrange.geo.shapes import Shape, stored_shape  # It needs an extra.
 
     geometry = None if within is None else as_geometry(within)
     area = None if geometry is None else Shape(geometry).prepared()

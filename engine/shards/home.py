@@ -1,7 +1,7 @@
 """The shard map, and the shards' stores, opened when they are first needed."""
 
 import os
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,13 +9,15 @@ import msgpack
 
 from keyrange.collections.placement import shard_for
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError, UnavailableError
+from keyrange.host.guards import Closing, GuardStack
+from keyrange.host.patience import Patience, Retries
 from keyrange.keyfile.envelope import require_known_format
-from keyrange.keyfile.fs import storage_errors
+from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import exclusive
 from keyrange.maintenance.stats import table_keys
-from keyrange.meta.names import CATALOG, ROUTER, SHARD, STORE_PREFIX, SYSTEM, is_sharded
+from keyrange.meta.names import CATALOG, ROUTER, SHARD, STORE_PREFIX, SYSTEM
 from keyrange.shards.gates import Gates, tenant_stripe
-from keyrange.tables.creation import ensure_store
+from keyrange.tables.creation import ensure_store, foreign_names, no_store_at, open_folder
 from keyrange.tables.engine import Engine
 from keyrange.tables.live import LiveScope
 from keyrange.tables.settings import Settings
@@ -53,43 +55,45 @@ def shard_name(shard: int) -> str:
     return f"{SHARD}{shard:03}"
 
 
-@storage_errors()
-def _require_room(folder: str) -> None:
-    if os.path.exists(os.path.join(folder, CATALOG)):
-        raise InvalidInputError(f"{folder} is a plain store; open it with open, and move tenants with export_tenant")
-    if os.path.isfile(folder):
-        raise InvalidInputError(f"{folder} is a file; a store is a folder")
-    names = set(os.listdir(folder)) if os.path.isdir(folder) else set()
-    if ROUTER not in names and (foreign := sorted(each for each in names - {"lost+found"} if each[0] != ".")):
-        raise InvalidInputError(f"{folder} is not a sharded store, and not empty either: it holds {foreign[0]}")
+def _require_room(folder: Folder) -> None:
+    if folder.has(CATALOG):
+        raise InvalidInputError(
+            f"{folder.path} is a plain store; open it with open, and move tenants with export_tenant"
+        )
+    names = set(folder.names())
+    if ROUTER not in names and (foreign := foreign_names(names)):
+        raise InvalidInputError(f"{folder.path} is not a sharded store, and not empty either: it holds {foreign[0]}")
 
 
 class Shards:
-    def __init__(self, folder: str, shards: int, settings: Settings, *, create: bool) -> None:
-        self.folder, self.settings = os.path.realpath(folder), settings
+    def __init__(self, path: str, shards: int, settings: Settings, *, create: bool) -> None:
+        settings.check()
         create = create and not settings.readonly
-        if not is_sharded(self.folder):
-            _require_room(self.folder)
-            if not create:
-                raise NotFoundError(f"there is no store at {self.folder}")
-        # Always synced: a map that went back in time would hide tenants.
-        self.router = Engine(os.path.join(self.folder, ROUTER), settings._replace(sync=True), create=create)
-        self.gates, self.warden = Gates(self.router.folder), QuotaWarden(self, self.router.folder)
+        self.folder, self.settings = open_folder(path, Patience(settings.timeout), create=create), settings
         self._engines: dict[int, Engine] = {}
-        with ExitStack() as on_failure:
-            on_failure.callback(self.router.close)
+        with GuardStack() as on_failure:
+            on_failure.callback(self.folder.close)
+            if not self.folder.has(os.path.join(ROUTER, CATALOG)):
+                _require_room(self.folder)
+                if not create:
+                    raise no_store_at(self.folder.path)
+                self.folder.make_subfolder(ROUTER)
+            # Always synced: a map that went back in time would hide tenants.
+            self.router = Engine(Folder(ROUTER, inside=self.folder), settings._replace(sync=True), create=create)
+            on_failure.callback(self.close)
+            self.gates, self.warden = Gates(self.router.folder), QuotaWarden(self, self.router)
             if not settings.readonly:
                 self.gates.make()
             self._open_map(shards if create else None)
-            on_failure.pop_all()
+            on_failure.dismiss()
 
     def _open_map(self, shards: int | None) -> None:
         scope = LiveScope(self.router, STORE_PREFIX)
         if not scope.find(STORE_PREFIX + MAP) and shards is None:
-            raise NotFoundError(f"the sharded store at {self.folder} was never finished")
+            raise NotFoundError(f"the sharded store at {self.folder.path} was never finished")
         self._map = scope.table(MAP, None, None, True)
         if not self._map and shards is not None:
-            with exclusive(os.path.join(self.router.folder, "create.lock")):
+            with exclusive(self.router.folder, "create.lock"):
                 if not self._map:
                     self._require_no_data()
                     self.make_shards(0, shards)
@@ -98,9 +102,9 @@ class Shards:
     def _require_no_data(self) -> None:
         """A new map over old shards would look for their tenants in the wrong places."""
         for shard in self.on_disk():
-            if os.path.exists(os.path.join(self.folder, shard_name(shard), CATALOG)) and table_keys(self.engine(shard)):
+            if self.folder.has(os.path.join(shard_name(shard), CATALOG)) and table_keys(self.engine(shard)):
                 raise CorruptionError(
-                    f"{self.folder} has shards, but their map is lost; restore `router` from a backup"
+                    f"{self.folder.path} has shards, but their map is lost; restore `router` from a backup"
                 )
 
     def map(self) -> ShardMap:
@@ -111,12 +115,13 @@ class Shards:
 
     def make_shards(self, first: int, stop: int) -> None:
         for shard in range(first, stop):
-            ensure_store(os.path.join(self.folder, shard_name(shard)), create=True, log_size=self.settings.log_size)
+            self.folder.make_subfolder(shard_name(shard))
+            with Closing(Folder(shard_name(shard), inside=self.folder)) as folder:
+                ensure_store(folder, create=True, log_size=self.settings.log_size)
 
-    @storage_errors()
     def on_disk(self) -> list[int]:
         """Also those that a reshard has emptied: another process may still have them open."""
-        numbers = (name.removeprefix(SHARD) for name in os.listdir(self.folder) if name.startswith(SHARD))
+        numbers = (name.removeprefix(SHARD) for name in self.folder.names() if name.startswith(SHARD))
         return sorted(int(number) for number in numbers if number.isdecimal())
 
     def engine(self, shard: int) -> Engine:
@@ -124,18 +129,23 @@ class Shards:
         if engine is None:
             self.router.require_open()
             try:
-                opened = Engine(os.path.join(self.folder, shard_name(shard)), self.settings, create=False)
+                if not self.folder.has(shard_name(shard)):
+                    raise no_store_at(self.folder.path_of(shard_name(shard)))
+                opened = Engine(Folder(shard_name(shard), inside=self.folder), self.settings, create=False)
             except NotFoundError:
-                raise UnavailableError(f"shard {shard} is missing from {self.folder}") from None
+                raise UnavailableError(f"shard {shard} is missing from {self.folder.path}") from None
             opened.warden, opened.subfolder = self.warden, shard_name(shard)
             if (engine := self._engines.setdefault(shard, opened)) is not opened:
                 opened.close()
+            if self.router.closed:
+                self.close()  # Again, since that has raced with opening the shard.
         return engine
 
     def engines(self) -> list[Engine]:
         return [self.engine(shard) for shard in range(self.map().in_use)]
 
     def shard_of(self, prefix: bytes) -> int:
+        retries = None
         while True:
             now = self.map()
             old = _place(prefix[1:], now.shards)
@@ -146,6 +156,8 @@ class Shards:
             # Otherwise the marker may have been cleared away already.
             if self.map() == now:
                 return new if moved else old
+            retries = retries or Retries(self.folder.patience, "finding a tenant's shard")
+            retries.count()
 
     def engine_for(self, prefix: bytes) -> Engine:
         return self.engine(self.shard_of(prefix))
@@ -154,6 +166,13 @@ class Shards:
         return self.gates.shared(tenant_stripe(prefix))
 
     def close(self) -> None:
-        with ExitStack() as closing:
+        """The router first, so that its jobs stop before the shards that they write to."""
+        with GuardStack() as last:
+            last.callback(self.folder.close)
+            last.callback(self._close_shards)
+            self.router.close()
+
+    def _close_shards(self) -> None:
+        with GuardStack() as each:
             for engine in list(self._engines.values()):
-                closing.callback(engine.close)
+                each.callback(engine.close)

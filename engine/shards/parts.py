@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,6 +13,9 @@ from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadCollection, require_spreadable
 from keyrange.errors import NotFoundError, UnavailableError
 from keyrange.geo.geojson import as_point
+from keyrange.host.guards import holding
+from keyrange.host.patience import Retries
+from keyrange.host.threads import rest
 from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.records import changes
 from keyrange.records.columns import Column
@@ -104,10 +107,11 @@ class LocalSpread(SpreadCollection):
             self._opened = version, [directory.open_collection(scope, self.name) for scope in scopes]
         return self._opened[1]
 
-    @contextmanager
+    @holding
     def _held(self, *, to_write: bool = False) -> Iterator[Placement]:
         if to_write:
             self._tenant.require_writable()
+        retries = Retries(self._home.folder.patience, "finishing a reshard's round")
         while True:
             with self._home.gates.shared(self._stripe):
                 if (now := self._spreading()).moving is None:
@@ -116,11 +120,12 @@ class LocalSpread(SpreadCollection):
             # The gate was open in the middle of a round, so the reshard has died.
             if self._home.settings.readonly:
                 raise UnavailableError("a reshard was cut off while moving this collection; run it again")
+            retries.count()
             mover = LocalSpread(self._home, LiveScope(self._home, self._tenant.prefix), self.name)
             with self._home.gates.alone(self._stripe):
                 mover._finish_round()
 
-    @contextmanager
+    @holding
     def _changing(self) -> Iterator[Placement]:
         with self._home.gates.without_reshard(), self._held(to_write=True) as placement:
             yield placement
@@ -165,7 +170,7 @@ class LocalSpread(SpreadCollection):
                 self._begin_round()
                 moved += self._finish_round()
             # Half of the time is left to the collection's users.
-            time.sleep(time.monotonic() - started)
+            rest(time.monotonic() - started)
         drop_parts(self._home, prefix, self.name, target)
         return moved
 

@@ -25,7 +25,7 @@ from keyrange.shards.parts import LocalSpread, drop_parts
 from keyrange.tables.engine import Engine
 from keyrange.tables.fence import fenced
 from keyrange.tables.live import LiveScope
-from keyrange.tables.loading import Load
+from keyrange.tables.loading import loading
 from keyrange.tables.optimistic import TransactionScope, take_down_fence, transact_in
 from keyrange.tables.scope import new_identity
 from keyrange.tenancy.transfer import table_copies
@@ -170,7 +170,7 @@ def _first_batch(source: Engine, prefixes: list[bytes]) -> list[bytes]:
 
 def _move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
     with fenced(source, {prefix: (prefix,) for prefix in prefixes}) as fence:
-        with Load(destination) as load:
+        with loading(destination) as load:
             for prefix in prefixes:
                 now = LiveScope(source, prefix).frozen()
                 copies = table_copies(now, now.table_keys())
@@ -187,9 +187,9 @@ def _unused_low_bits(destination: Engine, prefix: bytes, current: list[Identity]
     """So that ranges left from the tenant's earlier stay there are not taken for its own."""
     entries = (entry for file in destination.follower.now()[0].generation.files for entry in file.entries(prefix))
     used = {each.id & LOW_BITS for each in (*current, *(Identity.decode(e.detail) for e in entries if e.detail))}
-    while (low := secrets.randbits(MOVE_BITS) | 1) in used:
-        pass
-    return low
+    start = secrets.randbits(MOVE_BITS)
+    # Of one more candidates than are in use, one must be free.
+    return next(low for step in range(len(used) + 1) if (low := (start + 2 * step) & LOW_BITS | 1) not in used)
 
 
 def _hand_over(fence: str, scope: TransactionScope) -> None:

@@ -10,7 +10,9 @@ from keyrange.collections.front import Collection
 from keyrange.collections.placement import require_shard_count
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError, UnavailableError
+from keyrange.host.guards import Closing
 from keyrange.keyfile.file import BLOCK_SIZE
+from keyrange.keyfile.fs import Folder
 from keyrange.maintenance.backup import backup, require_room_for_backup
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats
@@ -40,10 +42,11 @@ def open_sharded(
     run_jobs: bool = True,
     log_size: int = LOG_SIZE,
     block_size: int = BLOCK_SIZE,
+    timeout: float | None = None,
 ) -> "ShardedStore":
     """As `open`, for a folder of many stores. `shards` counts only for a new one; `reshard` changes it later."""
     require_shard_count(shards)
-    settings = Settings(readonly, sync, auto_compact, log_size, block_size)
+    settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout)
     return ShardedStore(Shards(folder_named(path), shards, settings, create=create), run_jobs)
 
 
@@ -64,7 +67,7 @@ class ShardedStore(BaseStore):
 
     @property
     def path(self) -> str:
-        return self._home.folder
+        return self._home.folder.path
 
     @property
     def shards(self) -> int:
@@ -168,18 +171,13 @@ class ShardedStore(BaseStore):
                 raise InvalidInputError("a reshard was cut off; finish it before making a backup")
             # The router last, since it is what makes the folder a store.
             engines = [*self._home.engines(), self._engine]
-            copies = [os.path.join(destination, os.path.basename(engine.folder)) for engine in engines]
+            copies = [os.path.join(destination, os.path.basename(engine.folder.path)) for engine in engines]
             try:
                 for index, (engine, copy) in enumerate(zip(engines, copies, strict=True)):
                     backup(engine, copy, _share(progress, index, len(engines)))
-                Gates(copies[-1]).make()
+                with Closing(Folder(copies[-1])) as router:
+                    Gates(router).make()
             except BaseException:
                 for made in copies if existed else [destination]:
                     shutil.rmtree(made, ignore_errors=True)
                 raise
-
-    def close(self) -> None:
-        try:
-            super().close()
-        finally:
-            self._home.close()

@@ -1,4 +1,5 @@
-from keyrange.keyfile.bytes cimport u64
+from keyrange.keyfile.bytes cimport u32, u64
+from keyrange.keyfile.descriptor cimport Descriptor
 from keyrange.keyfile.syscalls cimport Mapping
 
 cdef extern from * nogil:
@@ -25,7 +26,10 @@ ctypedef struct Words:
     u64 committed  # The position up to which frames are visible.
     u64 generation
     u64 last_drop  # The end of the last frame that dropped a table.
-    u64 unused[5]
+    u64 epoch  # Random, and new each time that a first writer rebuilds the page.
+    u64 segment  # One more than the id of the shared memory that the live page is in; 0 if it is in the file.
+    u64 last_notice  # The end of the last frame that idle processes should look at.
+    u64 unused[2]
     u64 tail  # Where the next frame goes.
     u64 synced
     u64 previous  # The last frame's checksum.
@@ -33,19 +37,33 @@ ctypedef struct Words:
     u64 allocated  # The size of the log file.
     u64 dirty  # Set while the holder of the write lock changes anything.
     u64 failed  # The errno of a failed sync.
-    u64 spare
+    u32 write_lock
+    u32 spare
     Witness log_witness
     Witness generation_witness
     u64 reserved[4]
-
-    u64 mutex[8]
+    # Version 0.1.0 has its mutex here. All ones make that invalid, which keeps its writers out.
+    u64 barred[8]
 
 
 cdef class Control:
     cdef Words* words
+    # The page has moved once the first is no longer the second.
+    cdef const u64* epoch
+    cdef u64 joined
     cdef Words private
-    cdef Mapping mapping
+    cdef Mapping memory
+    cdef Mapping file
+    cdef Descriptor awaited_in
+    cdef Descriptor backing
     cdef u64 seed
 
+    cdef bint still_awaits_file(self) noexcept
+    cpdef u64 position_in(self, u64 generation, u64 log) noexcept
+    cdef void save(self) noexcept
     cdef u64 seal(self, u64 value) noexcept nogil
     cdef void attest(self, Witness* witness, u64 value) noexcept nogil
+
+
+cdef inline bint has_moved(Control control) noexcept:
+    return shared_load(control.epoch) != control.joined and not control.still_awaits_file()

@@ -1,20 +1,72 @@
-"""The one page that all processes of a store share. It is a cache: the first to open the store rebuilds it."""
+"""The one page that all processes of a store share. It is a cache: the first writer to open the store rebuilds it."""
 
 cimport cython
+from libc.string cimport memcpy, memset
+from posix.stat cimport struct_stat
+from posix.unistd cimport pwrite
 
-from keyrange.keyfile.bytes cimport span, u8
+from keyrange.host.watch cimport watch
+from keyrange.keyfile.bytes cimport bytes_of, span, u8
 from keyrange.keyfile.checksum cimport checksum
-from keyrange.keyfile.syscalls cimport check
-from keyrange.tables.mutex cimport mutex_create
+
+cdef extern from "<sys/stat.h>" nogil:
+    int fstatat(int folder, const char* name, struct_stat* status, int flags)
+
+cdef enum:
+    PAGE = 4096
+
+PAGE_SIZE = PAGE
+# No page has this epoch: those of writers are odd, and any other is 0.
+cdef u64 NEVER = 2
 
 
 @cython.final
+@cython.no_gc
 cdef class Control:
-    """Without a mapping, the page is private to this process."""
+    """It starts as a page private to this process, with the `stored` bytes. controlfile.py places it."""
 
-    def __init__(self, Mapping mapping, u64 seed):
-        self.mapping, self.seed = mapping, seed
-        self.words = &self.private if mapping is None else <Words*>mapping.data
+    def __init__(self, u64 seed, bytes stored=b""):
+        self.seed, self.words, self.epoch = seed, &self.private, &self.private.epoch
+        memcpy(self.words, <const char*>stored, min(<size_t>len(stored), sizeof(Words)))
+        self.joined = self.private.epoch
+
+    def share(self, Mapping memory not None, Mapping file=None, Descriptor backing=None):
+        """Uses the live page. If that is not the `file` itself, what must last is saved through `backing`."""
+        self.memory, self.words, self.backing = memory, <Words*>memory.data, backing
+        self.watch_file(file or memory)
+
+    def watch_file(self, Mapping file not None):
+        self.file, self.epoch = file, &(<Words*>file.data).epoch
+        self.joined = shared_load(self.epoch)
+
+    def await_file(self, Descriptor folder not None):
+        """With no file to watch, each read asks the system whether one has been made."""
+        self.awaited_in, self.joined = folder, self.private.epoch + 1
+
+    def retire(self):
+        """From now on it has moved, so nothing that was read under it counts as current."""
+        self.joined = NEVER if self.epoch[0] != NEVER else 0
+        self.awaited_in = None
+
+    def as_page(self, u64 epoch, u64 segment):
+        self.words.epoch, self.words.segment = epoch, segment
+        memset(self.words.barred, 0xFF, sizeof(self.words.barred))
+        return bytes_of(span(<u8*>self.words, sizeof(Words))).ljust(PAGE, b"\0")
+
+    def copy_into(self, Mapping memory not None):
+        memcpy(memory.data, self.words, sizeof(Words))
+
+    def watch_notices(self, callback):
+        return watch(&self.words.last_notice, self, callback)
+
+    @property
+    def moved(self):
+        """Whether a writer has put another page in the place of this one."""
+        return has_moved(self)
+
+    @property
+    def is_live(self):
+        return self.memory is not None
 
     @property
     def committed(self):
@@ -55,12 +107,16 @@ cdef class Control:
     def announce(self, u64 generation):
         """Called with the publish lock."""
         shared_raise(&self.words.generation, generation)
-        self.attest(&self.words.generation_witness, generation)
+        if self.words.generation_witness.value != generation:
+            self.attest(&self.words.generation_witness, generation)
+            self.save()
 
     def forget(self):
         """For the first opener: none of these can be trusted."""
         self.words.committed = self.words.generation = self.words.last_drop = self.words.synced = 0
-        check(mutex_create(self.words.mutex), "control")
+        self.words.write_lock = 0
+        # Above 0, so that a watcher looks until it has found nothing to do.
+        self.words.last_notice = 1
 
     def restart(self, u64 generation, u64 tail, u64 last_frame, u64 previous, u64 allocated, bint synced):
         """Sets the state of the log, under the write lock, and makes all its frames visible."""
@@ -77,12 +133,34 @@ cdef class Control:
     def attest_synced(self):
         """Under the write lock. The last frame is left out, so that it may still be taken for a torn one."""
         self.attest(&self.words.log_witness, min(shared_load(&self.words.synced), self.words.last_frame))
+        self.save()
 
     def attest_durable(self, u64 position):
         self.attest(&self.words.log_witness, position)
 
     def commit_tail(self):
         shared_raise(&self.words.committed, self.words.tail)
+
+    cdef bint still_awaits_file(self) noexcept:
+        cdef struct_stat status
+        if self.awaited_in is None or not self.awaited_in.is_open():
+            return False
+        return fstatat(self.awaited_in.fd, b"control", &status, 0) != 0 or status.st_size < PAGE
+
+    cpdef u64 position_in(self, u64 generation, u64 log) noexcept:
+        """The committed position, if files of that generation and logs up to that one are enough to read it; or 0."""
+        # In this order: a generation is announced before any frame that depends on it, and an epoch before either.
+        cdef u64 committed = shared_load(&self.words.committed)
+        if shared_load(&self.words.generation) > generation or committed >> 32 != log or has_moved(self):
+            return 0
+        return committed
+
+    cdef void save(self) noexcept:
+        """Copies the failure and the witnesses from shared memory to the file. Without them a store is still sound."""
+        cdef u8* page = <u8*>self.words
+        cdef size_t start = <u8*>&self.words.failed - page, stop = <u8*>self.words.reserved - page
+        if self.backing is not None and self.backing.is_open() and not has_moved(self):
+            pwrite(self.backing.fd, page + start, stop - start, start)
 
     cdef u64 seal(self, u64 value) noexcept nogil:
         return checksum(span(<const u8*>&value, 8), self.seed)

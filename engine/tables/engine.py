@@ -1,34 +1,37 @@
 """One opening of a store: the parts of the table layer, put together."""
 
 import os
-import threading
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Protocol
-from weakref import WeakSet, finalize
+from weakref import WeakSet
 
-from keyrange.errors import ClosedError, Error, ReadOnlyError, StorageError
+from keyrange.errors import ClosedError, ReadOnlyError, StorageError, UnavailableError
+from keyrange.host.guards import GuardStack, is_claimed
+from keyrange.host.patience import Patience, Retries, turn
 from keyrange.keyfile import Extent
+from keyrange.keyfile.fs import Folder
 from keyrange.meta.catalog import Catalog
+from keyrange.meta.names import STORE_PREFIX
 from keyrange.meta.publisher import Publisher
 from keyrange.meta.rows import Row
 from keyrange.tables.background import logger
 from keyrange.tables.batch import Batch
-from keyrange.tables.creation import ensure_store
+from keyrange.tables.control import Control
+from keyrange.tables.creation import ensure_store, open_folder
 from keyrange.tables.follower import Follower
-from keyrange.tables.journal import Outcome
+from keyrange.tables.journal import Journal, Outcome
 from keyrange.tables.logfiles import HEADER_SIZE, position, split_position
 from keyrange.tables.logwriter import LogWriter
-from keyrange.tables.membership import Membership
+from keyrange.tables.membership import Membership, enter
 from keyrange.tables.readset import ReadSet
 from keyrange.tables.rules import Warden
 from keyrange.tables.settings import Settings
 from keyrange.tables.upkeep import Upkeep
-from keyrange.tables.view import View
+from keyrange.tables.view import View, tenant_tag
 
 # A longer log is flushed on closing, so that opening does not depend on how much was written.
 LOG_LEFT_AT_CLOSE = 128 << 10
-
-_open_engines: WeakSet["Engine"] = WeakSet()
+STOPPING_SECONDS = 30.0
 
 
 class Endable(Protocol):
@@ -38,49 +41,58 @@ class Endable(Protocol):
 class Home(Protocol):
     """Where tenants are: one store, or the shards of one."""
 
+    folder: Folder
+
     def engine_for(self, prefix: bytes) -> "Engine": ...
     def stay(self, prefix: bytes) -> AbstractContextManager[object]:
         """Keeps the tenant from moving meanwhile."""
 
+    def close(self) -> None: ...
+
+
+def open_engine(path: str, settings: Settings, *, create: bool) -> "Engine":
+    settings.check()
+    create = create and not settings.readonly
+    return Engine(open_folder(path, Patience(settings.timeout), create=create), settings, create=create)
+
 
 class Engine:
-    def __init__(self, folder: str, settings: Settings, *, create: bool) -> None:
-        settings.check()
-        self.folder, self.settings, self.closed = os.path.realpath(folder), settings, False
-        ensure_store(self.folder, create=create and not settings.readonly, log_size=settings.log_size)
-        with ExitStack() as opened:
-            self.catalog = Catalog(self.folder)
-            opened.callback(self.catalog.close)
+    """It takes `folder` over, and closes it. One that is dropped without being closed lets go when it is freed."""
+
+    def __init__(self, folder: Folder, settings: Settings, *, create: bool) -> None:
+        self.folder, self.settings, self.closed = folder, settings, False
+        with GuardStack() as on_failure:
+            on_failure.callback(folder.close)
+            ensure_store(folder, create=create, log_size=settings.log_size)
+            enter(folder)
+            self.catalog = Catalog(folder)
             store_id = self.catalog.load().manifest.store_id
-            self._membership = Membership(self.catalog, store_id, settings)
-            opened.callback(self._membership.leave)
-            self.control, self.journal = self._membership.control, self._membership.journal
-            opened.callback(self.journal.close)
-            self.follower = Follower(self.catalog, self.control)
+            self._membership = membership = Membership(self.catalog, store_id, readonly=settings.readonly)
+            self.journal = Journal(self.control, settings.sync, tenant_tag(STORE_PREFIX))
+            self.writer = LogWriter(self.catalog, store_id, membership, self.journal, settings.log_size)
+            if not settings.readonly:
+                self.writer.recover_from_failed_sync()
+            self.follower = Follower(self.catalog, membership)
             self.follower.now()
-            self.writer = LogWriter(self.catalog, store_id, self.control, self.journal, settings.log_size)
-            self.publisher = Publisher(self.catalog, self.control.announce, settings.block_size)
+            self.publisher = Publisher(self.catalog, membership.announce, settings.block_size)
             # Snapshots and transactions in users' hands, which closing ends.
             self.scopes: WeakSet[Endable] = WeakSet()
             self.warden: Warden | None = None
             # Of a shard: its folder inside the sharded store's.
             self.subfolder = ""
-            self._start_upkeep()
+            self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings.auto_compact)
             if not settings.readonly:
-                self.publisher.sweep_if_idle()
-                try:
-                    self.upkeep.resume()
-                except BaseException:
-                    self.upkeep.stop()
-                    raise
-            # Also runs for a store that is dropped without being closed.
-            self._release = finalize(self, opened.pop_all().close)
-            self._release.atexit = False
-        _open_engines.add(self)
+                on_failure.callback(self._stop_upkeep)
+                # Tidying up needs a lock file, and a full disk must not keep the store from being read.
+                with suppress(StorageError):
+                    self.publisher.sweep_if_idle()
+                self.upkeep.resume()
+            on_failure.dismiss()
 
-    def _start_upkeep(self) -> None:
-        self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, self.settings.auto_compact)
-        self._closing = threading.Lock()
+    @property
+    def control(self) -> Control:
+        """A read-only opening gets another when a writer comes."""
+        return self._membership.control
 
     def engine_for(self, prefix: bytes) -> "Engine":
         """With `stay`, this makes a plain store the Home of all its tenants."""
@@ -102,22 +114,28 @@ class Engine:
 
     def commit(self, batch: Batch, reads: ReadSet | None = None, view: View | None = None) -> bool:
         """Appends `batch`; or returns False if `reads`, which were made in `view`, have changed."""
+        retries = wait = None
         while True:
-            outcome = self.journal.append(batch, reads) if not self.settings.readonly else Outcome.UNWELL
+            outcome = self.journal.append(batch, reads)
             if outcome in (Outcome.DONE, Outcome.CONFLICT):
                 return outcome == Outcome.DONE
             self.require_writable()
+            if outcome == Outcome.BUSY:
+                wait = self.writer.pause(wait)
+                continue
+            retries = retries or Retries(self.folder.patience, "appending to the log")
+            retries.count()
             if outcome == Outcome.FULL:
                 self.upkeep.make_room(batch.size)
                 continue
-            with self.journal:
+            with self.writer.locked():
                 self.writer.make_ready()
             if reads is not None and view is not None and not self.unchanged(reads, view):
                 return False
 
     def sync(self) -> None:
         """Makes every write so far survive power loss, whatever the settings."""
-        with self.journal:
+        with self.writer.locked():
             self.writer.sync()
 
     def located(self, row: Row | None) -> list[Extent]:
@@ -140,51 +158,51 @@ class Engine:
         return last in logs and not reads.conflicts(logs[last], end)
 
     def close(self) -> None:
-        with self._closing:
-            if self.closed:
-                return
-            try:
-                self.upkeep.stop()
-                if self.journal.has_written:
-                    self._settle_log()
+        """It may be called again, and from a signal handler or a finalizer that has interrupted any call."""
+        if is_claimed(id(self)):
+            # What was interrupted is a closing. A handler may exit next, so the promise that matters is kept here.
+            self._sync_own_writes()
+            return
+        with turn(self, "closing the store", Patience()), GuardStack() as last:
+            for step in self.folder.close, self.catalog.forget, self._end_reads, self._refuse_calls:
+                last.callback(step)
+            if not self.closed:
+                last.callback(self.upkeep.cancel)
+                self._sync_own_writes()
+                self._stop_upkeep()
+                self._settle_log()
                 self.upkeep.failures.raise_pending()
-            finally:
-                self._shut()
+
+    def _sync_own_writes(self) -> None:
+        if self.journal.has_written and not self.control.failed:
+            self.journal.sync_tail()
+
+    def _stop_upkeep(self) -> None:
+        self.upkeep.cancel()
+        # Work that is cut off is safe; it is waited for only so that it leaves no temporary files.
+        with suppress(UnavailableError, ClosedError):
+            self.upkeep.wait(Patience(STOPPING_SECONDS))
 
     def _settle_log(self) -> None:
-        if not self.control.failed:
-            with self.journal:
-                self.writer.sync()
-                self.control.attest_synced()
+        """Syncs what background work has written since, and spares the next opening a long log."""
+        self._sync_own_writes()
+        if self.journal.has_written and not self.control.failed:
             try:
+                with self.writer.locked():
+                    self.writer.sync()
+                    self.control.attest_synced()
                 if split_position(self.control.tail)[1] > LOG_LEFT_AT_CLOSE:
                     self.upkeep.flush()
                 self.upkeep.flush_sealed()
-            except StorageError as error:
+            except (StorageError, UnavailableError, ClosedError) as error:
                 logger().warning("the log is safe, but could not be flushed on closing: %s", error)
 
-    def _shut(self) -> None:
-        self.closed = True
-        for scope in list(self.scopes):
-            scope.end()
+    def _refuse_calls(self) -> None:
+        self.closed = self.journal.attention = True
+
+    def _end_reads(self) -> None:
         self.follower.close()
-        self._release()
-
-    def _renew_after_fork(self) -> None:
-        self.follower.renew_after_fork()
-        self._start_upkeep()
-        try:
-            self._membership.rejoin_after_fork()
-        except Error:
-            # The folder has gone; that must not break a fork made for something else.
-            with suppress(Error):
-                self._shut()
-
-
-def _renew_all_after_fork() -> None:
-    for engine in list(_open_engines):
-        if not engine.closed:
-            engine._renew_after_fork()
-
-
-os.register_at_fork(after_in_child=_renew_all_after_fork)
+        self.journal.use_log(None)
+        with suppress(KeyError):
+            while True:
+                self.scopes.pop().end()

@@ -3,22 +3,23 @@
 A fence is a rule that names a lock file. If its holder dies, the first writer to get the lock takes it down.
 """
 
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 
-from keyrange.errors import Error
+from keyrange.errors import Error, UnavailableError
+from keyrange.host.guards import GuardStack, holding
+from keyrange.host.patience import Retries
+from keyrange.keyfile.fs import temporary_name
 from keyrange.keyfile.locks import passing_lock
-from keyrange.meta.names import TEMPORARY
 from keyrange.tables.engine import Engine
 from keyrange.tables.optimistic import TransactionScope, take_down_fence, transact_in, wait_at_fence
 
 
-@contextmanager
+@holding
 def fenced(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterator[str]:
     """`starts` has, by tenant prefix, what the keys of the tables to fence start with. Yields its name."""
-    name = os.urandom(8).hex() + TEMPORARY
+    name = temporary_name()
 
     def put_up(scope: TransactionScope) -> str | None:
         rules = scope.rules()
@@ -31,12 +32,20 @@ def fenced(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterato
         with suppress(Error):
             take_down_fence(engine, prefix, name)
 
-    with ExitStack() as held:
+    with GuardStack() as held:
         if starts:
-            held.enter_context(passing_lock(os.path.join(engine.folder, name)))
-        # In order, so that two holders cannot wait for each other.
-        for prefix in sorted(starts):
-            while (other := transact_in(engine, prefix, put_up)) is not None:
-                wait_at_fence(engine, prefix, other)
-            held.callback(partial(take_down, prefix))
-        yield name
+            held.enter(passing_lock(engine.folder, name))
+        with GuardStack() as standing:
+            try:
+                # In order, so that two holders cannot wait for each other.
+                for prefix in sorted(starts):
+                    retries = Retries(engine.folder.patience, "making a tenant's writers wait")
+                    while (other := transact_in(engine, prefix, put_up)) is not None:
+                        retries.count()
+                        wait_at_fence(engine, prefix, other)
+                    standing.callback(partial(take_down, prefix))
+                yield name
+            except UnavailableError:
+                # Taking them down would wait for the same stopped process all over again.
+                standing.dismiss()
+                raise

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from keyrange.errors import CorruptionError
+from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.rewrite import Merge
 from keyrange.meta.catalog import Generation
 from keyrange.meta.publisher import Publisher
@@ -17,13 +18,13 @@ from keyrange.tables.view import apply_listing
 def flush_logs_before(publisher: Publisher, number: int) -> None:
     """The caller holds the publish lock, and log `number` exists."""
     while (generation := publisher.catalog.load()).manifest.first_log < number:
-        with StoreFileWriter(publisher.folder, publisher.block_size) as writer:
+        with publisher.new_file() as writer:
             segment = SegmentBuilder(generation, _replay(publisher.folder, generation), writer)
             segment.write()
             publisher.publish(writer, first_log=generation.manifest.first_log + 1, garbage=segment.garbage)
 
 
-def _replay(folder: str, generation: Generation) -> LogIndex:
+def _replay(folder: Folder, generation: Generation) -> LogIndex:
     """An index of its own, so that none of the work needs the GIL."""
     store_id, number = generation.manifest.store_id, generation.manifest.first_log
     sealed, following = open_log(folder, store_id, number), open_log(folder, store_id, number + 1)

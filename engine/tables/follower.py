@@ -1,85 +1,90 @@
-"""Keeping this process's view of the store up with the control page."""
+"""Keeping this process's view of the store up with the control page.
 
-import threading
-from typing import Protocol
-from weakref import WeakValueDictionary
+It takes no lock, which a signal handler or a fork could find held. Threads that find the view outdated each load a new
+one, and whoever uses a view first holds it against the page.
+"""
 
-from keyrange.errors import ClosedError
+from keyrange.errors import ClosedError, CorruptionError
+from keyrange.host.patience import Retries
 from keyrange.meta.catalog import Catalog, Generation
 from keyrange.tables.control import Control
-from keyrange.tables.logfiles import missing_log, open_log, require_length, split_position
+from keyrange.tables.logfiles import EVERYTHING, missing_log, open_log, require_length, split_position
 from keyrange.tables.logindex import LogIndex
-from keyrange.tables.view import View
-
-
-class Bound(Protocol):
-    def _unbind(self) -> None: ...
+from keyrange.tables.membership import Membership
+from keyrange.tables.recovery import fallen_back
+from keyrange.tables.view import Bound, View
 
 
 class Follower:
-    def __init__(self, catalog: Catalog, control: Control) -> None:
-        self._catalog, self._control = catalog, control
-        self._lock = threading.RLock()
+    def __init__(self, catalog: Catalog, membership: Membership) -> None:
+        self._catalog, self._membership = catalog, membership
         self._view: View | None = None
         self._closed = False
-        # Unbound when the view is replaced, so that an idle handle does not keep deleted files on the disk.
-        self._bound: WeakValueDictionary[int, Bound] = WeakValueDictionary()
 
     def now(self) -> tuple[View, int]:
         """The current view and position."""
+        retries = None
         while True:
             view = self._view
-            # In this order: a generation is announced before any frame that depends on it.
-            committed = self._control.committed
-            if view is not None and view.number >= self._control.generation:
-                number, offset = split_position(committed)
-                if view.active.number == number:
-                    view.active.follow(offset)
-                    return view, committed
-            with self._lock:
-                if self._closed:
-                    raise ClosedError("the store is closed")
-                if view is self._view:
-                    self._replace(self._load(view))
+            if view is not None and (committed := view.control.position_in(view.number, view.active.number)):
+                view.active.follow(committed & EVERYTHING)
+                return view, committed
+            retries = retries or Retries(self._catalog.folder.patience, "catching up with the store")
+            retries.count()
+            self._renew(view)
 
     def note_bound(self, handle: Bound, view: View) -> None:
-        with self._lock:
-            if view is self._view:
-                self._bound[id(handle)] = handle
-            else:
-                handle._unbind()
+        """Has the handle unbound when `view` is replaced, so that it does not keep deleted files on the disk."""
+        view.note_bound(handle)
+        if view is not self._view:
+            handle._unbind()
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._replace(None)
+        self._closed = True
+        self._membership.control.retire()
+        self._replace(None)
 
-    def renew_after_fork(self) -> None:
-        self._lock = threading.RLock()
+    def _renew(self, outdated: View | None) -> None:
+        if self._membership.control.moved and not self._closed:
+            self._membership.rejoin()
+        control = self._membership.control
+        if self._closed:
+            self.close()  # Again, in case that has raced with joining.
+            raise ClosedError("the store is closed")
+        try:
+            view = self._load(control, outdated)
+        except CorruptionError:
+            if not control.moved:
+                raise
+        else:
+            if outdated is self._view:
+                self._replace(view)
 
     def _replace(self, view: View | None) -> None:
-        outdated = self._view
-        self._view = view
-        for handle in list(self._bound.values()):
-            handle._unbind()
-        self._bound.clear()
-        del outdated
+        outdated, self._view = self._view, view
+        if outdated is not None:
+            outdated.unbind_all()
 
-    def _load(self, outdated: View | None) -> View:
-        known = {log.number: log for log in outdated.logs} if outdated else {}
-        generation = self._catalog.load()
+    def _load(self, control: Control, outdated: View | None) -> View:
+        # Under another page the logs are mapped anew: on overlayfs, its writer has moved them to the upper layer.
+        known = {log.number: log for log in outdated.logs} if outdated and outdated.control is control else {}
+        announced, generation = control.generation, self._catalog.load()
+        if generation.manifest.generation < announced:
+            raise fallen_back(generation.manifest.generation, announced)
+        retries = Retries(self._catalog.folder.patience, "mapping the store's logs")
         while True:
-            logs = self._logs_after(generation, known)
+            logs = self._logs_after(control, generation, known)
             if isinstance(logs, list):
-                return View(self._catalog, generation, logs)
+                return View(self._catalog, control, generation, logs)
             tried, generation = generation, self._catalog.load()
             if generation.manifest == tried.manifest:
                 raise missing_log(logs)
+            retries.count()
 
-    def _logs_after(self, generation: Generation, known: dict[int, LogIndex]) -> list[LogIndex] | int:
-        """Or the number of a log that has gone."""
+    def _logs_after(self, control: Control, generation: Generation, known: dict[int, LogIndex]) -> list[LogIndex] | int:
+        """The logs that are not yet in the generation's files; or, if one of them has gone, its number."""
         manifest = generation.manifest
-        last, end = split_position(self._control.committed)
+        last, end = split_position(control.committed)
         if last < manifest.first_log:
             return last
         logs: list[LogIndex] = []

@@ -7,6 +7,7 @@ from keyrange.errors import ClosedError, ReadOnlyError
 from keyrange.keyfile import Extent
 from keyrange.meta.rows import Identity
 from keyrange.tables.batch import Batch
+from keyrange.tables.binding import Binding
 from keyrange.tables.counters import PAST_STRIPES, sum_stripes
 from keyrange.tables.engine import Engine
 from keyrange.tables.logfiles import EVERYTHING
@@ -44,8 +45,9 @@ class FrozenScope(Scope):
 
     def end(self) -> None:
         self._view = None
-        while self._tables:
-            self._tables.popitem()[1]._unbind()
+        tables, self._tables = self._tables, {}
+        while tables:
+            tables.popitem()[1]._unbind()
 
     def identity(self, key: bytes) -> Identity | None:
         return self.view.identity(key, self.tag, self.offset)
@@ -81,15 +83,11 @@ class FrozenScope(Scope):
 
     def is_current(self) -> bool:
         """Whether a read that started now would find the same of this tenant."""
-        view, control = self._view, self.engine.control
-        # In this order: a generation is announced before any frame that depends on it.
-        committed = control.committed
-        if view is None or control.generation > view.number:
+        view = self._view
+        if view is None or not (committed := view.control.position_in(view.number, view.active.number)):
             return False
         if committed == self.position:
             return True
-        if committed >> 32 != self.position >> 32:
-            return False
         view.active.follow(committed & EVERYTHING)
         return view.active.quiet_since(self.tag, self.offset)
 
@@ -118,11 +116,12 @@ class FrozenScope(Scope):
     def table_keys(self) -> set[bytes]:
         return self.view.table_keys(self.prefix, self.offset)
 
-    def bind(self, table: Table) -> None:
-        table._bind(self.view.stack(table._key, self.tag, table._identity.id), 0, self.position)
-
-    def vouch(self, table: Table) -> tuple[None, int, int]:
-        return None, 0, 0
+    def bind(self, table: Table) -> Binding:
+        binding = Binding(self.view.stack(table._key, self.tag, table._identity.id), self.position)
+        table._bind(binding)
+        if self._view is None:
+            table._unbind()  # Another thread has ended it meanwhile.
+        return binding
 
     def commit(self, table: Table, batch: Batch) -> None:
         raise self._read_only()

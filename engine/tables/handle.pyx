@@ -2,124 +2,102 @@
 
 from cpython.ref cimport PyObject
 
-from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of, span, store64, u32, u64
+from keyrange.keyfile.bytes cimport Slice, bytes_of, prefetch, slice_of, span, store64, u64
 from keyrange.keyfile.reader cimport ABSENT, FOUND, Totals
 from keyrange.keyfile.sorter cimport Sorter
 from keyrange.tables.batch cimport Batch, new_batch
+from keyrange.tables.binding cimport Binding, is_current
 from keyrange.tables.codec cimport decode_key, decode_value, encode_bound, encode_key, encode_value, prefix_stop
 from keyrange.tables.control cimport Control, Words, shared_load
-from keyrange.tables.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, DIRECTORY, PUT, Frame
+from keyrange.tables.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
 from keyrange.tables.journal cimport DONE, Journal
-from keyrange.tables.layer cimport PROBES, Layer, Probe, lookup, lookup_many
+from keyrange.tables.layer cimport PROBES, ExtentLayer, Layer, Probe, lookup, lookup_many
 from keyrange.tables.logindex cimport LogIndex
-from keyrange.tables.memtable cimport Memtable
 from keyrange.tables.scan cimport Scan, open_scan
-from keyrange.tables.stack cimport MemtableLayer, Stack
 
 from keyrange.errors import InvalidInputError
 
 cdef extern from "Python.h":
     Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* overflow) except? -1
 
-cdef u64 EVERYTHING = <u64>-1
-
 
 cdef class Handle:
     # A lookup reads only these.
-    cdef Words* words  # NULL in a snapshot or transaction, which never moves.
-    cdef u64 position
-    cdef u64 generation
-    cdef Layer first
-    cdef MemtableLayer top  # None until the scope has bound it, and again once that is outdated.
+    cdef Binding binding  # None until the first read, and again once its files have been replaced.
+    # Where the binding's newest layer and oldest range are. They are only ever prefetched, which is safe for any
+    # address, so that the cache misses on the way through the binding overlap.
+    cdef const char* layer_hint
+    cdef const char* range_hint
     cdef list reads
     cdef int key_kind
     cdef int value_kind
 
-    cdef Stack stack
-    cdef u32 directory_count
-    cdef u64 vouched
-    cdef u64 tag
+    # What a blind write needs. These change together, and are read together, with no Python code run in between.
+    cdef Words* words  # NULL until the first write.
+    cdef u64 vouched  # The position at which the table was found alive under the id `table`.
     cdef u64 table
+    cdef Journal journal  # None if its writes must be checked, as under a quota.
     cdef Control control
-    cdef Journal journal
+
+    cdef bint live
+    cdef u64 tag
     cdef readonly bytes _key
     cdef readonly object _scope
     cdef object __weakref__
 
-    def __init__(self, scope, bytes key not None, u64 tag, identity):
-        self._scope, self._key, self.tag = scope, key, tag
+    def __init__(self, scope, bytes key not None, u64 tag, identity, bint live=False):
+        """A `live` one follows the store; any other belongs to a snapshot or a transaction."""
+        self._scope, self._key, self.tag, self.live = scope, key, tag, live
         self.table, self.key_kind, self.value_kind = identity
-
-    def _follow(self, Control control not None, u64 table):
-        """The table is in this store, or has moved to it, under this id."""
-        if control is not self.control or table != self.table:
-            # Letting go of the old page can let other threads run, so that comes last.
-            old = self.control
-            self.control, self.words, self.table, self.vouched = control, control.words, table, 0
-            self._unbind()
-            del old
 
     def _track(self, list reads not None):
         """Each read then adds its (start, stop), or its Scan, to `reads`."""
         self.reads = reads
 
-    def _bind(self, Stack stack not None, u64 generation, u64 position):
-        cdef Memtable* directory
-        if stack.table != self.table:
-            return  # Another thread has followed a move meanwhile.
-        stack.index.memtable(self.tag, DIRECTORY, &directory)
-        cdef u32 directory_count = stack.index.bound(directory, <u32>position)
-        cdef MemtableLayer top = stack.top(<u32>position)
-        self.stack, self.generation, self.position = stack, generation, position
-        self.directory_count = directory_count
-        self.show(top)
+    def _bind(self, Binding binding not None):
+        if self.binding is None or binding.supersedes(self.binding):
+            self.keep(binding)
+
+    def _vouch(self, Control control not None, u64 position, u64 table, Journal journal):
+        """It holds until the next drop."""
+        cdef object old_control = self.control, old_journal = self.journal
+        self.control, self.words, self.journal = control, control.words, journal
+        self.vouched, self.table = position, table
+        # Freeing these can let other threads run, so that comes last.
+        del old_control, old_journal
 
     def _overlay(self, LogIndex writes not None):
         """Puts a transaction's own writes on top."""
-        if self.stack.index is not writes:
-            self.stack = Stack(writes, self.tag, self.table, self.first)
-        self.show(self.stack.top(EVERYTHING))
+        self.keep(self.current().under(writes))
 
     def _unbind(self):
-        # Dropping the layers can unmap a file and let other threads run, so they go last.
-        held = self.top, self.stack
-        self.top, self.first, self.stack = None, None, None
-        del held
+        self.keep(None)
 
-    cdef inline int show(self, MemtableLayer top) except -1:
-        old = self.top
-        self.top, self.first = top, top.first()
-        del old
+    cdef inline int keep(self, Binding binding) except -1:
+        # Freeing the old one can unmap a file and let other threads run, so by then the field must have its new value.
+        replaced, self.binding = self.binding, binding
+        if binding is not None:
+            self.layer_hint, self.range_hint = <const char*><void*>binding.first, oldest_range(binding.first)
+        del replaced
         return 0
 
-    cdef inline int refresh(self) except -1:
-        if self.top is None or (
-            self.words != NULL
-            and (shared_load(&self.words.committed) != self.position
-                 or shared_load(&self.words.generation) > self.generation)
-        ):
-            self.catch_up()
-        return 0
+    cdef inline Binding current(self):
+        prefetch(self.layer_hint)
+        prefetch(self.range_hint)
+        prefetch(self.range_hint + 64)
+        if self.binding is not None and is_current(self.binding):
+            return self.binding
+        return self.catch_up()
 
-    cdef int catch_up(self) except -1:
-        cdef Memtable* directory
-        cdef LogIndex index
-        cdef u64 committed
-        if self.top is not None:
-            # In this order: a generation is announced before any frame that depends on it.
-            committed, index = shared_load(&self.words.committed), self.stack.index
-            if shared_load(&self.words.generation) <= self.generation and committed >> 32 == index.number:
-                index.walk(<u32>committed)
-                index.memtable(self.tag, DIRECTORY, &directory)
-                if directory == NULL or directory.count == self.directory_count:
-                    if index.bound(index.existing(self.tag, self.table), EVERYTHING) != self.top.bound:
-                        self.show(self.stack.top(EVERYTHING))
-                    self.position = committed
-                    return 0
-        self._scope.bind(self)
-        while self.top is None:
-            self._scope.bind(self)
-        return 0
+    cdef Binding catch_up(self):
+        cdef Binding outdated = self.binding
+        cdef Binding binding = None if outdated is None else outdated.advanced()
+        if binding is None:
+            return <Binding?>self._scope.bind(self)
+        # A handle that has been unbound meanwhile stays so, or it would keep replaced files on the disk.
+        if binding is not outdated and self.binding is not None and binding.supersedes(self.binding):
+            self.keep(binding)
+        return binding
 
     cdef inline int note_key(self, Slice key) except -1:
         cdef bytes start
@@ -128,28 +106,31 @@ cdef class Handle:
             self.reads.append((start, start + b"\0"))
         return 0
 
-    cdef inline bint find(self, key, Probe* probe) except -1:
-        """The value lasts only until Python code runs, which may unbind this handle."""
+    cdef inline bint find(self, Binding binding, key, Probe* probe) except -1:
+        """The value lasts for as long as the caller holds `binding`."""
         key = encode_key(self.key_kind, key, &probe.key)
         self.note_key(probe.key)
-        self.refresh()
         probe.hash = 0
-        return lookup(<void*>self.first, probe) == FOUND
+        return lookup(<void*>binding.first, probe) == FOUND
 
     def get(self, key, default=None):
         """The value of `key`, or `default`. A binary search; no system call and no lock."""
         cdef Probe probe
-        return decode_value(self.value_kind, probe.value) if self.find(key, &probe) else default
+        cdef Binding binding = self.current()
+        if self.find(binding, key, &probe):
+            return decode_value(self.value_kind, probe.value)
+        return default
 
     def __getitem__(self, key):
         cdef Probe probe
-        if not self.find(key, &probe):
+        cdef Binding binding = self.current()
+        if not self.find(binding, key, &probe):
             raise KeyError(key)
         return decode_value(self.value_kind, probe.value)
 
     def __contains__(self, key):
         cdef Probe probe
-        return self.find(key, &probe)
+        return self.find(self.current(), key, &probe)
 
     def get_many(self, keys, default=None):
         """The values in the order asked, all from one moment. Faster than `get` for each key."""
@@ -158,8 +139,7 @@ cdef class Handle:
             raise TypeError("get_many takes an iterable of keys, not one key")
         cdef list wanted = list(keys)
         cdef Py_ssize_t done = 0, count, index
-        self.refresh()
-        cdef Layer first = self.first
+        cdef Binding binding = self.current()
         while done < len(wanted):
             count = min(<Py_ssize_t>PROBES, len(wanted) - done)
             for index in range(count):
@@ -169,7 +149,7 @@ cdef class Handle:
                     wanted[done + index] = owner
                 self.note_key(probes[index].key)
                 probes[index].hash, probes[index].outcome = 0, ABSENT
-            lookup_many(<void*>first, probes, count)
+            lookup_many(<void*>binding.first, probes, count)
             for index in range(count):
                 if probes[index].outcome == FOUND:
                     wanted[done + index] = decode_value(self.value_kind, probes[index].value)
@@ -198,8 +178,8 @@ cdef class Handle:
         cdef Py_ssize_t most = -1 if limit is None else PyNumber_AsSsize_t(limit, NULL)
         if limit is not None and most < 0:
             raise InvalidInputError(f"limit must not be negative, and is {limit}")
-        self.refresh()
-        cdef Scan scan = open_scan(self.top, low, high, reverse, most)
+        cdef Binding binding = self.current()
+        cdef Scan scan = open_scan(binding.top, low, high, reverse, most)
         scan.key_kind, scan.value_kind = self.key_kind, self.value_kind
         if self.reads is not None:
             self.reads.append(scan)
@@ -215,14 +195,13 @@ cdef class Handle:
         cdef Totals totals = Totals(0, 0)
         cdef bytes low, high
         low, high = self.bounds(start, stop, prefix)
-        self.refresh()
-        cdef MemtableLayer top = self.top
+        cdef Binding binding = self.current()
         if self.reads is not None:
             self.reads.append((low, high))
         if not low and high is None:
-            top.total(&totals)
+            binding.top.total(&totals)
         elif low != high:
-            top.measure(slice_of(low), slice_of(high), &totals)
+            binding.top.measure(slice_of(low), slice_of(high), &totals)
         return totals.rows, totals.bytes
 
     cdef inline Batch batch(self, size_t room):
@@ -232,19 +211,17 @@ cdef class Handle:
 
     cdef int submit(self, Batch batch) except -1:
         cdef Journal journal
-        # A write is blind. It looks at the log only after a drop, which is also how a tenant's rules change.
-        if self.words == NULL:
-            self.refresh()
-        elif self.vouched == 0 or shared_load(&self.words.last_drop) > self.vouched:
-            journal, position, table = self._scope.vouch(self)
-            self.journal, self.vouched = journal, position if table == self.table else 0
-        journal, batch.vouched = self.journal, self.vouched
-        if journal is None or batch.count == 0 or not batch.vouched:
-            self._scope.commit(self, batch)
+        if not self.live:
+            self.current()
         else:
+            # A write is blind. It looks at the log only after a drop, which is also how a tenant's rules change.
+            if self.words == NULL or shared_load(&self.words.last_drop) > self.vouched:
+                self._scope.vouch(self)
+            journal, batch.vouched = self.journal, self.vouched
             store64(batch.buffer.data + sizeof(Frame), self.table)
-            if journal.append(batch, None) != DONE:
-                self._scope.commit(self, batch)
+            if journal is not None and batch.count and journal.append(batch, None) == DONE:
+                return 0
+        self._scope.commit(self, batch)
         return 0
 
     def put(self, key, value):
@@ -313,6 +290,12 @@ cdef class Handle:
 
     def _decoded_value(self, bytes value not None):
         return decode_value(self.value_kind, slice_of(value))
+
+
+cdef inline const char* oldest_range(Layer layer) noexcept:
+    while layer is not None and layer.below is not None:
+        layer = layer.below
+    return <const char*><void*>(<ExtentLayer>layer).range if type(layer) is ExtentLayer else NULL
 
 
 cdef inline object as_pairs(pairs):

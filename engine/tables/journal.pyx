@@ -3,18 +3,15 @@ gave up the GIL would wait 5 ms to get it back, with all other writers waiting b
 """
 
 cimport cython
-from cpython.pythread cimport (NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock,
-                               PyThread_free_lock, PyThread_release_lock)
-from libc.errno cimport EINTR
-from posix.unistd cimport close
+from cpython.pythread cimport WAIT_LOCK, PyThread_acquire_lock, PyThread_release_lock
 
+from keyrange.host cimport forks
 from keyrange.keyfile.bytes cimport round_up, span, u8, u32
 from keyrange.keyfile.syscalls cimport check, observed, start_writeback, try_sync, try_write
-from keyrange.tables.control cimport shared_load, shared_raise, shared_store
+from keyrange.tables.control cimport has_moved, shared_load, shared_raise, shared_store
 from keyrange.tables.frame cimport LOG_HEADER, frame_size, header_checksum
-from keyrange.tables.mutex cimport mutex_give, mutex_take
-
-from keyrange.errors import ClosedError
+from keyrange.tables.mutex cimport mutex_give, mutex_try
+from keyrange.tables.writelock cimport is_usable
 
 cdef enum:
     # Up to this size a frame is written without giving up the GIL, and into space zeroed ahead.
@@ -22,135 +19,147 @@ cdef enum:
     ZERO_STEP = 64 << 10
     MAX_AHEAD = 512 << 10
     WRITEBACK_STEP = 2 << 20
+    # Plus an errno, in the place of an Outcome. Raising runs Python code, so it waits until the lock is free.
+    WRITE_FAILED = 100
 
 cdef u8[ZERO_STEP] zeros
 
 
-cdef int closed() except -1 with gil:
-    raise ClosedError("the store is closed")
+cdef inline bint ends_a_step(Batch batch, u64 end) noexcept nogil:
+    return <u32>end // WRITEBACK_STEP != (<u32>end - batch.buffer.size - 8) // WRITEBACK_STEP
 
 
 @cython.final
 cdef class OpenLog:
-    """Owns the descriptor, which so stays open for a thread still syncing it after the log has rotated."""
+    """Whoever uses `fd` without the GIL borrows `file`, which keeps it open through a rotation or a closing."""
 
-    def __cinit__(self, LogReader reader not None, int fd):
-        self.reader, self.fd = reader, fd
-
-    def __dealloc__(self):
-        if self.reader is not None:
-            close(self.fd)
+    def __init__(self, LogReader reader not None, Descriptor file not None):
+        self.reader, self.file, self.fd = reader, file, file.fd
 
 
 @cython.final
 cdef class Journal:
-    """`with journal:` holds the write lock: one mutex against closing, and one against other writers."""
+    """Frames with `notice_tag` are ones that idle processes want to hear of."""
 
-    def __init__(self, Control control not None, int lock_fd, bint sync):
-        self.control, self.words, self.sync = control, control.words, sync
-        self.renew(lock_fd)
+    def __init__(self, Control control not None, bint sync, u64 notice_tag):
+        self.control, self.words, self.sync, self.notice_tag = control, control.words, sync, notice_tag
 
-    def __dealloc__(self):
-        if self.writing and self.syncing:
-            PyThread_free_lock(self.writing)
-            PyThread_free_lock(self.syncing)
+    @property
+    def has_written(self):
+        """In this process."""
+        return self.written_at == forks.depth + 1
 
-    def renew(self, int lock_fd):
-        """In a forked child the old mutexes may be held by threads that are not there, so they are left."""
-        self.writing, self.syncing = PyThread_allocate_lock(), PyThread_allocate_lock()
-        if self.writing == NULL or self.syncing == NULL:
-            raise MemoryError
-        self.lock_fd, self.has_written = lock_fd, False
+    def use_lock(self, WriteLock lock):
+        replaced, self.lock = self.lock, lock
+        del replaced
 
-    def close(self):
-        """Waits for the append under way. The caller then closes the lock's descriptor."""
-        with nogil:
-            PyThread_acquire_lock(self.writing, WAIT_LOCK)
-            self.lock_fd, self.attention = -1, True
-            PyThread_release_lock(self.writing)
-        self.log = None
-
-    def __enter__(self):
-        if not self.try_lock():
-            with nogil:
-                self.lock()
-
-    def __exit__(self, *_):
-        self.unlock()
+    def use_log(self, OpenLog log):
+        # Freeing the old log gives up the GIL, so by then the field must have its new value.
+        cdef OpenLog replaced = self.log
+        self.log = log
+        if replaced is not None:
+            replaced.file.close()
 
     def append_locked(self, Batch batch not None):
         """For the holder of the lock. The frame is neither synced nor visible yet."""
         cdef u64 end = 0
         batch.seal()
-        return self.place(self.log, batch, None, &end)
+        cdef OpenLog log = self.log
+        cdef int outcome = self.place(log, batch, None, &end)
+        return outcome if outcome < WRITE_FAILED else check(outcome - WRITE_FAILED, log.reader.name)
 
     def sync_tail(self):
+        """Needs no lock. If the tail is in another log than this journal's, rotating has synced all that it wrote."""
+        cdef WriteLock lock = self.lock
         cdef OpenLog log = self.log
         cdef u64 tail = shared_load(&self.words.tail)
-        if log is None or log.reader.number != tail >> 32:
+        if not is_usable(lock) or log is None or log.reader.number != tail >> 32:
             return OTHER_LOG
-        with nogil:
-            self.sync_to(log, tail)
+        log.file.borrow()
+        try:
+            with nogil:
+                self.sync_to(lock, log, tail)
+        finally:
+            log.file.give_back()
         return DONE
 
     cpdef int append(self, Batch batch, ReadSet reads) except -1:
         """Commits `batch`, unless `reads` conflict. Any outcome but DONE has written nothing."""
+        cdef WriteLock lock = self.lock
         cdef OpenLog log = self.log
         cdef u64 end = 0
         cdef int outcome
-        if self.attention:
+        if self.attention or not is_usable(lock) or has_moved(self.control):
             return UNWELL
-        if batch.buffer.size <= SMALL_FRAME and not observed() and self.try_lock():
-            batch.seal()
-            outcome = self.place_and_unlock(log, batch, reads, &end)
-            if outcome == DONE and not self.sync:
-                shared_raise(&self.words.committed, end)
-                if <u32>end // WRITEBACK_STEP == (<u32>end - batch.buffer.size - 8) // WRITEBACK_STEP:
-                    return DONE
-        else:
-            outcome = -1
-        with nogil:
-            if outcome < 0:
-                batch.seal()
-                self.lock()
-                outcome = self.place_and_unlock(log, batch, reads, &end)
-            if outcome == DONE or outcome == CONFLICT:
-                # The frame that conflicts may be waiting for its sync. A retry must see it, so help.
-                if self.sync if outcome == DONE else shared_load(&self.words.committed) < end:
-                    self.sync_to(log, end)
-                elif <u32>end // WRITEBACK_STEP != (<u32>end - batch.buffer.size - 8) // WRITEBACK_STEP:
-                    # Otherwise rotation would sync the whole log with the lock held.
-                    start_writeback(log.fd, 0, <u32>end // WRITEBACK_STEP * WRITEBACK_STEP)
-                shared_raise(&self.words.committed, end)
+        if log is None:
+            return OTHER_LOG
+        if (
+            reads is not None or batch.buffer.size > SMALL_FRAME or observed()
+            or not mutex_try(lock.word, &lock.own, lock.token, lock.fd)
+        ):
+            lock.borrow()
+            log.file.borrow()
+            try:
+                return self.append_carefully(lock, log, batch, reads)
+            finally:
+                log.file.give_back()
+                lock.give_back()
+        # The GIL is kept and no Python code runs until the lock is free, so nothing can close the store or call it.
+        batch.seal()
+        outcome = self.place(log, batch, None, &end)
+        mutex_give(lock.word, &lock.own, lock.fd)
+        if not self.shown_at_once(outcome, batch, end):
+            log.file.borrow()
+            try:
+                with nogil:
+                    self.show(lock, log, outcome, batch, end)
+            finally:
+                log.file.give_back()
         return outcome
 
-    cdef bint try_lock(self) noexcept nogil:
-        if not PyThread_acquire_lock(self.writing, NOWAIT_LOCK):
-            return False
-        if self.lock_fd >= 0 and mutex_take(self.words.mutex, self.lock_fd, False) == 0:
-            return True
-        PyThread_release_lock(self.writing)
-        return False
+    cdef int append_carefully(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads) except -1:
+        cdef u64 end = 0
+        cdef int outcome = BUSY
+        if batch.buffer.size <= SMALL_FRAME and not observed() and lock.try_take():
+            batch.seal()
+            outcome = self.place_and_unlock(lock, log, batch, reads, &end)
+            if self.shown_at_once(outcome, batch, end):
+                return DONE
+        with nogil:
+            if outcome == BUSY:
+                batch.seal()
+                if lock.take_soon():
+                    outcome = self.place_and_unlock(lock, log, batch, reads, &end)
+            self.show(lock, log, outcome, batch, end)
+        return outcome
 
-    cdef int lock(self) except -1 nogil:
-        cdef int error = EINTR
-        PyThread_acquire_lock(self.writing, WAIT_LOCK)
-        while error == EINTR and self.lock_fd >= 0:
-            error = mutex_take(self.words.mutex, self.lock_fd, True)
-        if error:
-            PyThread_release_lock(self.writing)
-            return closed() if self.lock_fd < 0 else check(error, "control")
+    cdef bint shown_at_once(self, int outcome, Batch batch, u64 end) noexcept nogil:
+        """Makes the frame visible if that needs no system call."""
+        if outcome != DONE or self.sync or ends_a_step(batch, end):
+            return False
+        shared_raise(&self.words.committed, end)
+        return True
+
+    cdef int show(self, WriteLock lock, OpenLog log, int outcome, Batch batch, u64 end) except -1 nogil:
+        """What is left to do once the lock is free, which may wait for the disk."""
+        if outcome >= WRITE_FAILED:
+            return check(outcome - WRITE_FAILED, log.reader.name)
+        if outcome != DONE and outcome != CONFLICT:
+            return 0
+        # The frame that conflicts may be waiting for its sync. A retry must see it, so help.
+        if self.sync if outcome == DONE else shared_load(&self.words.committed) < end:
+            self.sync_to(lock, log, end)
+        shared_raise(&self.words.committed, end)
+        if outcome == DONE and not self.sync and ends_a_step(batch, end):
+            # Otherwise rotation would sync the whole log with the lock held.
+            start_writeback(log.fd, 0, <u32>end // WRITEBACK_STEP * WRITEBACK_STEP)
         return 0
 
-    cdef void unlock(self) noexcept nogil:
-        mutex_give(self.words.mutex, self.lock_fd)
-        PyThread_release_lock(self.writing)
-
-    cdef int place_and_unlock(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:
+    cdef int place_and_unlock(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:
         try:
             return self.place(log, batch, reads, end)
         finally:
-            self.unlock()
+            lock.give()
 
     cdef int place(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:
         cdef Words* words = self.words
@@ -176,15 +185,20 @@ cdef class Journal:
 
         # If the write fails, or this process dies, whoever takes the lock next finds this and cleans up.
         shared_store(&words.dirty, True)
-        check(self.write(log, frame, offset), log.reader.name)
+        cdef int error = self.write(log, frame, offset)
+        if error:
+            return WRITE_FAILED + error
         end[0] = tail + frame_size(frame)
         words.previous, words.last_frame = frame.checksum, tail
         if batch.drops:
             shared_store(&words.last_drop, end[0])
+        if batch.tag == self.notice_tag:
+            shared_store(&words.last_notice, end[0])
         shared_store(&words.tail, end[0])
-        self.control.attest(&words.log_witness, synced)
+        if words.log_witness.value != synced:
+            self.control.attest(&words.log_witness, synced)
         shared_store(&words.dirty, False)
-        self.has_written = True
+        self.written_at = forks.depth + 1
         return DONE
 
     cdef int write(self, OpenLog log, Frame* frame, u64 offset) noexcept nogil:
@@ -204,11 +218,11 @@ cdef class Journal:
         words.allocated = max(words.allocated, end)
         return error
 
-    cdef int sync_to(self, OpenLog log, u64 end) except -1 nogil:
+    cdef int sync_to(self, WriteLock lock, OpenLog log, u64 end) except -1 nogil:
         """One thread syncs everything appended so far; those that waited for it find their work done."""
         cdef int error = 0
         cdef u64 tail
-        PyThread_acquire_lock(self.syncing, WAIT_LOCK)
+        PyThread_acquire_lock(lock.syncing, WAIT_LOCK)
         # Rotation raises `synced` past the old log, so if there is work left the tail is in this one.
         tail = shared_load(&self.words.tail)
         if shared_load(&self.words.synced) < end:
@@ -217,5 +231,9 @@ cdef class Journal:
                 shared_store(&self.words.failed, error)
             else:
                 shared_raise(&self.words.synced, tail)
-        PyThread_release_lock(self.syncing)
+        PyThread_release_lock(lock.syncing)
+        return self.fail(error, log) if error else 0
+
+    cdef int fail(self, int error, OpenLog log) except -1 with gil:
+        self.control.save()
         return check(error, log.reader.name)

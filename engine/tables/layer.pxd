@@ -1,7 +1,7 @@
 from keyrange.keyfile.bytes cimport Slice, u64
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Intervals
-from keyrange.keyfile.reader cimport Range, Totals
+from keyrange.keyfile.reader cimport ABSENT, Range, Totals
 
 cdef enum:
     # Lookups taken together, so that their cache misses overlap.
@@ -46,8 +46,19 @@ cdef class ExtentLayer(Layer):
     cdef bint counted_yet
     cdef bint over_memtable
 
-    cdef bint admits(self, Probe* probe) noexcept nogil
+    cdef inline bint admits(self, Probe* probe) noexcept nogil
 
 
-cdef int lookup(void* layer, Probe* probe) except -1 nogil
+cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil
 cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil
+
+
+cdef inline int lookup(void* layer, Probe* probe) except -1 nogil:
+    """`layer` is a Layer or None, which the caller holds."""
+    cdef int outcome = ABSENT
+    if <Layer>layer is not None and (<Layer>layer).below is not None and (<Layer>layer).below.below is not None:
+        return lookup_deep(layer, probe)
+    while outcome == ABSENT and <Layer>layer is not None:
+        outcome = (<Layer>layer).look(probe)
+        layer = <void*>(<Layer>layer).below
+    return outcome

@@ -18,17 +18,6 @@ cdef enum:
     LONG_COUNT = 20000
 
 
-cdef int lookup(void* layer, Probe* probe) except -1 nogil:
-    """`layer` is a Layer or None."""
-    cdef int outcome = ABSENT
-    if <Layer>layer is not None and (<Layer>layer).below is not None and (<Layer>layer).below.below is not None:
-        return lookup_deep(layer, probe)
-    while outcome == ABSENT and <Layer>layer is not None:
-        outcome = (<Layer>layer).look(probe)
-        layer = <void*>(<Layer>layer).below
-    return outcome
-
-
 cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil:
     """Asks for the memory that every layer will need before reading any, so that the cache misses overlap."""
     cdef void* oldest = layer
@@ -197,7 +186,7 @@ cdef class ExtentLayer(Layer):
             self.over_memtable = type(below) is not ExtentLayer or (<ExtentLayer>below).over_memtable
             self.filter, self.filter_words = range.filter, range.footer.filter_words
 
-    cdef bint admits(self, Probe* probe) noexcept nogil:
+    cdef inline bint admits(self, Probe* probe) noexcept nogil:
         if self.filter == NULL:
             return self.range.footer.blocks != 0
         if probe.hash == 0:

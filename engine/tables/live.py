@@ -1,17 +1,18 @@
 """One tenant as it is now."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import TypeVar
 
 from keyrange.errors import NotFoundError, ReadOnlyError
+from keyrange.host.guards import holding
+from keyrange.host.patience import Retries
 from keyrange.keyfile import Extent
 from keyrange.meta.rows import Identity
 from keyrange.tables.batch import Batch
+from keyrange.tables.binding import Binding
 from keyrange.tables.engine import Engine, Home
 from keyrange.tables.frozen import FrozenScope
-from keyrange.tables.journal import Journal
-from keyrange.tables.loading import Load
+from keyrange.tables.loading import Load, loading
 from keyrange.tables.optimistic import TransactionScope, transact
 from keyrange.tables.rules import NO_RULES
 from keyrange.tables.scope import Scope, dropped, new_identity
@@ -48,8 +49,11 @@ class LiveScope(Scope):
 
     def _settled(self, take: Callable[[Engine], Moment]) -> Moment:
         scope = take(self.home.engine_for(self.prefix))
+        retries = None
         # Asked again, since the tenant may have left just before that moment.
         while scope.engine is not self.home and (engine := self.home.engine_for(self.prefix)) is not scope.engine:
+            retries = retries or Retries(self.home.folder.patience, "following a tenant between shards")
+            retries.count()
             scope = take(engine)
         if self._permit is not None and scope.identity(self._permit) is None:
             raise NotFoundError("the access key has been revoked")
@@ -65,8 +69,7 @@ class LiveScope(Scope):
             return None
         table = self._handles.get(key)
         if table is None or not table._identity.same_table(identity):
-            table = Table(self, key, self.tag, identity)
-            table._follow(now.engine.control, identity.id)
+            table = Table(self, key, self.tag, identity, live=True)
             if len(self._handles) >= CACHED_HANDLES:
                 self._handles.clear()
             self._handles[key] = table
@@ -78,7 +81,9 @@ class LiveScope(Scope):
                 # A new id each time: the last one may have been dropped already.
                 scope.create(key, new_identity(identity.keys, identity.values))
 
+        retries = Retries(self.home.folder.patience, "creating a table")
         while (table := self.find(key)) is None:
+            retries.count()
             self.atomic(create_if_missing)
         return table
 
@@ -95,21 +100,22 @@ class LiveScope(Scope):
     def table_keys(self) -> set[bytes]:
         return self.frozen().table_keys()
 
-    def bind(self, table: Table) -> None:
+    def bind(self, table: Table) -> Binding:
         now, identity = self._now_with(table)
-        table._bind(now.view.stack(table._key, self.tag, identity.id), now.view.number, now.position)
-        now.engine.follower.note_bound(table, now.view)
+        view = now.view
+        binding = Binding(view.stack(table._key, self.tag, identity.id), now.position, view.control, view.number)
+        table._bind(binding)
+        now.engine.follower.note_bound(table, view)
+        return binding
 
-    def vouch(self, table: Table) -> tuple[Journal | None, int, int]:
-        """The journal, if the table may append to it unchecked; as of which position; and the table's id."""
+    def vouch(self, table: Table) -> None:
         now, identity = self._now_with(table)
         free = not (self._readonly or now.engine.settings.readonly) and now.rules() is NO_RULES
-        return now.engine.journal if free else None, now.position, identity.id
+        table._vouch(now.view.control, now.position, identity.id, now.engine.journal if free else None)
 
     def commit(self, table: Table, batch: Batch) -> None:
         def add(inside: Table) -> None:
             batch.readdress(inside._identity.id)
-            inside._scope.bind(inside)
             inside._scope.commit(inside, batch)
 
         self.atomically(table, add)
@@ -127,9 +133,9 @@ class LiveScope(Scope):
         self.require_writable()
         return self
 
-    @contextmanager
+    @holding
     def loading(self) -> Iterator[Load]:
-        with self.home.stay(self.prefix), Load(self.home.engine_for(self.prefix)) as load:
+        with self.home.stay(self.prefix), loading(self.home.engine_for(self.prefix)) as load:
             yield load
 
     def add_to(self, load: Load, table: Table, pairs: Pairs) -> None:
@@ -149,5 +155,4 @@ class LiveScope(Scope):
         if identity is None or not identity.same_table(table._identity):
             table._unbind()
             raise dropped(table._key)
-        table._follow(now.engine.control, identity.id)
         return now, identity

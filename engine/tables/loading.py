@@ -1,13 +1,13 @@
 """Bulk loads: rows go straight into a new segment, which then becomes the newest extent of its tables."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from keyrange.errors import ConflictError, InvalidInputError
-from keyrange.keyfile.file import SORT_MEMORY
+from keyrange.host.guards import GuardStack, holding
+from keyrange.keyfile.building import SORT_MEMORY
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.rewrite import Job
 from keyrange.keyfile.sorter import Sorter
@@ -36,18 +36,25 @@ class Loaded(NamedTuple):
     creates: bool
 
 
-class Load:
+@holding
+def loading(engine: Engine) -> Iterator["Load"]:
     """Publishes what was added when its `with` block ends without an error."""
+    engine.require_writable()
+    engine.upkeep.limit_files()
+    with engine.publisher.new_file(SORT_MEMORY) as writer:
+        load = Load(engine, writer)
+        yield load
+        load.finish()
+    engine.upkeep.after_publish()
 
-    def __init__(self, engine: Engine, sort_memory: int = SORT_MEMORY) -> None:
-        engine.require_writable()
-        engine.upkeep.limit_files()
-        self.engine = engine
+
+class Load:
+    def __init__(self, engine: Engine, writer: StoreFileWriter) -> None:
+        self.engine, self._writer = engine, writer
         self._tenants: dict[bytes, dict[bytes, Loaded]] = defaultdict(dict)
         self._fenced: dict[bytes, tuple[bytes, ...]] = {}
         self._steps: list[Callable[[], None]] = []
         self._changes = False
-        self._writer = StoreFileWriter(engine.folder, engine.settings.block_size, sort_memory)
         # A caller waits for a load, so it may use a second core. Background merges may not.
         self._writer.output.overlapped = True
 
@@ -89,22 +96,14 @@ class Load:
     def now(self, prefix: bytes) -> FrozenScope:
         return FrozenScope(self.engine, prefix, tenant_tag(prefix))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        with self._writer:
-            if kind is None and self._changes:
-                self._finish()
-        if kind is None:
-            self.engine.upkeep.after_publish()
-
-    def _finish(self) -> None:
+    def finish(self) -> None:
+        if not self._changes:
+            return
         self.engine.require_open()
         started = self.engine.control.committed
         quotas = self._quotas()
         # A quota is held against all of a tenant's tables, so all of them must stand still.
-        with fenced(self.engine, self._fenced | {prefix: (prefix,) for prefix in quotas}), ExitStack() as refunds:
+        with fenced(self.engine, self._fenced | {prefix: (prefix,) for prefix in quotas}), GuardStack() as refunds:
             for step in self._steps:
                 step()
             for prefix, quota in quotas.items():
@@ -114,7 +113,7 @@ class Load:
             self._writer.sync_ranges()
             self.engine.require_open()
             self._publish(lambda: self.engine.control.last_drop <= started or self._quotas() == quotas)
-            refunds.pop_all()
+            refunds.dismiss()
 
     def _quotas(self) -> dict[bytes, Mapping[str, Any]]:
         return {prefix: quota for prefix in self._tenants if (quota := self.now(prefix).rules().quota) is not None}
@@ -131,10 +130,10 @@ class Load:
         engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}
         with engine.publisher.locked():
             if _in_logs(engine, tables):
-                with engine.journal:
+                with engine.writer.locked():
                     engine.writer.rotate()
                 flush_logs_before(engine.publisher, engine.control.committed >> 32)
-            with engine.journal:
+            with engine.writer.locked():
                 engine.writer.sync()
                 if _in_logs(engine, tables):
                     # Only what came in during the flush above, so writers are not held for long.

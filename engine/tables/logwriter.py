@@ -1,20 +1,58 @@
 """The slow side of writing: whatever stops the journal from appending is dealt with here."""
 
+import os
+from collections.abc import Iterator
+
 from keyrange.errors import ClosedError, StorageError
+from keyrange.host.guards import holding
+from keyrange.host.interrupts import Uninterrupted
+from keyrange.host.patience import Wait, reentered
 from keyrange.meta.catalog import Catalog
 from keyrange.tables.batch import Batch
-from keyrange.tables.control import Control
-from keyrange.tables.journal import Journal, Outcome
+from keyrange.tables.journal import Journal, OpenLog, Outcome
 from keyrange.tables.logfiles import HEADER_SIZE, create_log, missing_log, open_log, position, split_position
+from keyrange.tables.membership import Membership
 from keyrange.tables.recovery import recover
+from keyrange.tables.writelock import holds_a_write_lock
 
 
 class LogWriter:
-    """Every method needs the write lock, which is `with writer.journal`."""
+    """The methods from `make_ready` on need the write lock, which is `with writer.locked():`."""
 
-    def __init__(self, catalog: Catalog, store_id: bytes, control: Control, journal: Journal, log_size: int) -> None:
-        self._catalog, self._store_id, self._control, self._log_size = catalog, store_id, control, log_size
-        self.journal = journal
+    def __init__(
+        self, catalog: Catalog, store_id: bytes, membership: Membership, journal: Journal, log_size: int
+    ) -> None:
+        self._catalog, self._store_id, self._membership, self._log_size = catalog, store_id, membership, log_size
+        self._control, self.journal = membership.control, journal
+
+    @holding
+    def locked(self) -> Iterator[None]:
+        wait = None
+        while True:
+            if (lock := self.journal.lock) is None or not lock.usable:
+                self.journal.use_lock(lock := self._membership.new_write_lock())
+            with Uninterrupted(collections=False), lock.attempt() as ours:
+                if ours:
+                    self._membership.require_same_page()
+                    yield
+                    return
+            wait = self.pause(wait)
+
+    def pause(self, wait: Wait | None) -> Wait:
+        """After finding the write lock taken. Returns what to pass the next time."""
+        what = f"the write lock of {self._catalog.folder.path}"
+        if holds_a_write_lock():
+            raise reentered(what)
+        wait = wait or Wait(self._catalog.folder.patience, what)
+        wait.pause()
+        return wait
+
+    def recover_from_failed_sync(self) -> None:
+        """Opening the store again is what does this, so it is tried once and not by every write."""
+        if self._control.failed:
+            with self.locked():
+                if self._control.failed:
+                    recover(self._catalog, self._control, first=False, writable=True)
 
     def make_ready(self) -> None:
         """Cleans up after a writer that died or failed, and opens the log that the tail is in."""
@@ -27,10 +65,10 @@ class LogWriter:
         if self._control.dirty:
             recover(self._catalog, self._control, first=False, writable=True)
         number = self._control.tail >> 32
-        if self.journal.log is None or self.journal.log.reader.number != number:
-            self.journal.log = open_log(self._catalog.folder, self._store_id, number, writable=True)
-            if self.journal.log is None:
+        if (log := self.journal.log) is None or log.reader.number != number:
+            if (mapped := open_log(self._catalog.folder, self._store_id, number, writable=True)) is None:
                 raise missing_log(number)
+            self.journal.use_log(OpenLog(mapped.reader, self._catalog.folder.open(mapped.reader.name, os.O_RDWR)))
 
     def sync(self) -> None:
         """Makes every frame so far durable and visible."""
@@ -60,5 +98,7 @@ class LogWriter:
     def append(self, batch: Batch) -> None:
         """The frame stays invisible until `commit_tail`."""
         self.make_ready()
-        while self.journal.append_locked(batch) != Outcome.DONE:
+        if self.journal.append_locked(batch) != Outcome.DONE:
             self.rotate(batch.size)
+            if self.journal.append_locked(batch) != Outcome.DONE:
+                raise ClosedError("the store is closed")

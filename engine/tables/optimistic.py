@@ -1,14 +1,16 @@
 """Transactions: read from a frozen view, keep writes aside, and commit if nothing that was read has changed."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
-from keyrange.errors import ConflictError, InvalidInputError
+from keyrange.errors import ClosedError, ConflictError, Error, InvalidInputError
+from keyrange.host.patience import Retries
+from keyrange.host.threads import rest
 from keyrange.keyfile.locks import wait_for_holder
 from keyrange.meta.rows import Identity
 from keyrange.tables.batch import Batch, directory_batch, empty_batch, rows_batch
+from keyrange.tables.binding import Binding
 from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.engine import Engine, Home
 from keyrange.tables.frozen import FrozenScope
@@ -46,7 +48,9 @@ class TransactionScope(FrozenScope):
         self._writes = LogIndex()
         self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY: []}
         self._counts: dict[tuple[bytes, int, bytes], tuple[int, int]] = {}
-        self._creates = False
+        self._creates = self._committing = False
+        # Steps that have begun to write and have not finished. A signal handler's exception can leave one so.
+        self._unfinished = 0
         self.own_fence: str | None = None
 
     @property
@@ -54,7 +58,20 @@ class TransactionScope(FrozenScope):
         return True
 
     def atomic(self, function: Callable[["TransactionScope"], Result]) -> Result:
-        return function(self)
+        before = self._frame.count
+        self._unfinished += 1
+        try:
+            result = function(self)
+        except BaseException as error:
+            if isinstance(error, Error) or self._frame.count == before:
+                self._unfinished -= 1
+            raise
+        self._unfinished -= 1
+        return result
+
+    @property
+    def has_writes(self) -> bool:
+        return self._frame.count > 0
 
     def identity(self, key: bytes) -> Identity | None:
         stored = self.view.identity(key, self.tag, self.offset)
@@ -108,21 +125,23 @@ class TransactionScope(FrozenScope):
         apply_changes(keys, self._writes.directory_changes(self.tag, EVERYTHING), self.prefix)
         return keys
 
-    def bind(self, table: Table) -> None:
+    def bind(self, table: Table) -> Binding:
         if self._view is not None and self._tables.get(table._key) is not table:
             raise dropped(table._key)
-        super().bind(table)
+        return super().bind(table)
 
     def commit(self, table: Table, batch: Batch) -> None:
         if batch.count:
-            self._add(batch)
-            table._overlay(self._writes)
+            self._add(batch, table)
 
     def for_loading(self) -> NoReturn:
         raise InvalidInputError("load() cannot be part of a transaction; use put_many()")
 
     def finish(self) -> None:
         """Commits, or raises ConflictError."""
+        if self._unfinished:
+            raise ClosedError("a write in this transaction was interrupted halfway, so none of it was applied")
+        self._committing = True
         bounds = {
             table: [read.covered() if isinstance(read, Scan) else read for read in reads]
             for table, reads in self._reads.items()
@@ -144,9 +163,21 @@ class TransactionScope(FrozenScope):
         self._reads.clear()
         self._reads[DIRECTORY] = []
 
-    def _add(self, batch: Batch) -> None:
-        self._frame.extend(batch)
+    def _add(self, batch: Batch, table: Table | None = None) -> None:
+        """`table` is a handle that must see the batch."""
+        if self._committing:
+            # The frame is being read without the GIL, and growing it would move it.
+            raise ClosedError("the transaction has ended")
+        self._unfinished += 1
+        try:
+            self._frame.extend(batch)
+        except InvalidInputError:
+            self._unfinished -= 1
+            raise
         self._writes.add(batch)
+        if table is not None:
+            table._overlay(self._writes)
+        self._unfinished -= 1
 
     def _over(self, stored: MemtableLayer, table_id: int) -> MemtableLayer:
         return Stack(self._writes, self.tag, table_id, stored.first()).top(EVERYTHING)
@@ -155,6 +186,7 @@ class TransactionScope(FrozenScope):
         """Rules and counters are read as they are now. If they change before the append, only this is done again."""
         view, mark = self.view, self._frame.mark()
         earlier: ReadSet | None = None
+        retries = None
         while True:
             now = FrozenScope(self.engine, self.prefix, self.tag)
             if now.position != self.position:
@@ -167,15 +199,21 @@ class TransactionScope(FrozenScope):
             fence = None if rules.fence == self.own_fence else rules.fence
             if fence is not None and any(key.startswith(rules.fenced) for key in self._touched()):
                 wait_at_fence(self.engine, self.prefix, fence)
-                continue
-            late: Bounds = {DIRECTORY: [(self.prefix + RULES, self.prefix + RULES + b"\0")]}
-            self._frame.rewind(mark)
-            self._add_counts(now, late)
-            refund = self._admit(now, rules, late)
-            reads = bounds | {table: more + bounds.get(table, []) for table, more in late.items()}
-            if self.engine.commit(self._frame, ReadSet(self.tag, now.position, reads), now.view):
+            elif self._append(now, rules, bounds, mark):
                 return
-            refund()
+            retries = retries or Retries(self.engine.folder.patience, "committing")
+            retries.count()
+
+    def _append(self, now: FrozenScope, rules: Rules, bounds: Bounds, mark: tuple[int, int]) -> bool:
+        late: Bounds = {DIRECTORY: [(self.prefix + RULES, self.prefix + RULES + b"\0")]}
+        self._frame.rewind(mark)
+        self._add_counts(now, late)
+        refund = self._admit(now, rules, late)
+        reads = bounds | {table: more + bounds.get(table, []) for table, more in late.items()}
+        if self.engine.commit(self._frame, ReadSet(self.tag, now.position, reads), now.view):
+            return True
+        refund()
+        return False
 
     def _touched(self) -> list[bytes]:
         written = [key for _, _, key in self._writes.tables() if key]
@@ -211,8 +249,8 @@ class TransactionScope(FrozenScope):
 def transact(
     begin: Callable[[], TransactionScope], function: Callable[[TransactionScope], Result], attempts: int | None = None
 ) -> Result:
-    """Runs `function` until it commits, at most `attempts` times."""
-    attempt = 0
+    """Runs `function` until it commits, at most `attempts` times; or, with none, until the store's patience ends."""
+    attempt, retries = 0, None
     while True:
         attempt += 1
         scope = begin()
@@ -225,9 +263,12 @@ def transact(
                 raise
         finally:
             scope.end()
+        if attempts is None:
+            retries = retries or Retries(scope.engine.folder.patience, "a write")
+            retries.count()
         # From the kernel, because forked workers would draw the same pseudo-random waits.
         jitter = os.urandom(1)[0] / 255
-        time.sleep(jitter * min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** min(attempt, 20)))
+        rest(jitter * min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** min(attempt, 20)))
 
 
 def transact_in(engine: Engine, prefix: bytes, function: Callable[[TransactionScope], Result]) -> Result:
@@ -245,5 +286,5 @@ def take_down_fence(engine: Engine, prefix: bytes, name: str) -> None:
 
 
 def wait_at_fence(engine: Engine, prefix: bytes, name: str) -> None:
-    wait_for_holder(os.path.join(engine.folder, os.path.basename(name)))
+    wait_for_holder(engine.folder, os.path.basename(name))
     take_down_fence(engine, prefix, name)

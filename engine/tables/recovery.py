@@ -1,32 +1,38 @@
-"""Rebuilding the control page from Table.meta and the newest log. The caller holds the write lock."""
+"""Rebuilding the control page from Table.meta and the newest log. On a live page, that needs the write lock."""
 
 import os
 
-from keyrange.keyfile import fs, syscalls
+from keyrange.errors import CorruptionError
+from keyrange.host.guards import Closing
+from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.envelope import damage
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.names import CATALOG
 from keyrange.tables.control import Control
-from keyrange.tables.journal import OpenLog
 from keyrange.tables.logfiles import HEADER_SIZE, log_numbers, missing_log, open_log, position, split_position
+from keyrange.tables.logreader import LogReader
 
 CHUNK = 1 << 20
 
 
-def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) -> None:
-    """`first` says that no other process has the store open, so the page may hold anything.
+def fallen_back(generation: int, known: int) -> CorruptionError:
+    return damage(f"{CATALOG} has fallen back to generation {generation} from {known}")
 
-    Without `writable` no file changes, and the page stays dirty for the first writer to finish the work.
+
+def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) -> None:
+    """`first` says that no writer has the store open, so the page is a private copy that may hold anything.
+
+    Without `writable` no file changes.
     """
     witnessed_position, witnessed_generation = control.witnessed()
-    manifest = catalog.settled_manifest()
+    manifest = catalog.manifest()
     if first and manifest.generation < witnessed_generation:
-        raise damage(f"{CATALOG} has fallen back to generation {manifest.generation} from {witnessed_generation}")
+        raise fallen_back(manifest.generation, witnessed_generation)
     number = max([manifest.first_log, witnessed_position >> 32, *log_numbers(catalog.folder)])
     log = open_log(catalog.folder, manifest.store_id, number, writable=writable)
     if log is None:
         raise missing_log(number)
-    size = os.fstat(log.fd).st_size
+    size = log.size
 
     # Among live processes the tail is exact: what lies beyond it was never acknowledged.
     tail_log, tail = split_position(control.tail)
@@ -37,21 +43,22 @@ def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) 
         raise damage(f"{log.reader.name} is damaged or cut short at offset {end}")
 
     if writable:
-        if control.failed:
-            # After a failed sync the kernel counts the pages as written, so they must be dirtied again.
-            _rewrite(log, HEADER_SIZE, end, zeros=False)
-        _rewrite(log, end, used, zeros=True)
-        syscalls.sync(log.fd, log.reader.name)
+        with Closing(catalog.folder.open(log.reader.name, os.O_RDWR)) as file:
+            if control.failed:
+                # After a failed sync the kernel counts the pages as written, so they must be dirtied again.
+                _rewrite(file, log.reader, HEADER_SIZE, end, zeros=False)
+            _rewrite(file, log.reader, end, used, zeros=True)
+            file.sync()
         if not exact:
             # Its creator may have died before the log's name was durable.
-            fs.sync_folder(catalog.folder)
+            catalog.folder.sync()
     if first:
         control.forget()
     control.restart(manifest.generation, position(number, end), position(number, last_frame), previous, size, writable)
 
 
-def _rewrite(log: OpenLog, start: int, end: int, *, zeros: bool) -> None:
+def _rewrite(file: Descriptor, log: LogReader, start: int, end: int, *, zeros: bool) -> None:
     for offset in range(start, end, CHUNK):
         size = min(CHUNK, end - offset)
-        data = bytes(size) if zeros else bytes(memoryview(log.reader.mapping)[offset : offset + size])
-        syscalls.write(log.fd, data, offset, log.reader.name)
+        data = bytes(size) if zeros else bytes(memoryview(log.mapping)[offset : offset + size])
+        file.write(data, offset)

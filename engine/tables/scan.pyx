@@ -162,5 +162,7 @@ cdef class Scan:
                 self.remaining -= 1
                 return True
             self.cursor.step()
-        self.cursor = None
+        # Freeing it can unmap a file and let other threads run, so by then the field must have its new value.
+        finished, self.cursor = self.cursor, None
+        del finished
         return False

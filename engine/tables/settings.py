@@ -14,6 +14,7 @@ class Settings(NamedTuple):
     auto_compact: bool = True
     log_size: int = LOG_SIZE
     block_size: int = BLOCK_SIZE
+    timeout: float | None = None
 
     def check(self) -> None:
         for name, low, high in ("log_size", 256, 1 << 30), ("block_size", 32, 32768):
@@ -22,3 +23,8 @@ class Settings(NamedTuple):
                 raise TypeError(f"{name} must be int, not {type(value).__name__}")
             if not low <= value <= high:
                 raise InvalidInputError(f"{name} must be from {low} to {high} bytes, not {value}")
+        if self.timeout is not None:
+            if isinstance(self.timeout, bool) or not isinstance(self.timeout, int | float):
+                raise TypeError(f"timeout must be a number of seconds or None, not {type(self.timeout).__name__}")
+            if not self.timeout >= 0:
+                raise InvalidInputError(f"timeout must be 0 or more seconds, not {self.timeout}")

@@ -7,8 +7,8 @@ from keyrange.keyfile import Extent
 from keyrange.meta.names import describe
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
 from keyrange.tables.batch import Batch
+from keyrange.tables.binding import Binding
 from keyrange.tables.handle import Handle
-from keyrange.tables.journal import Journal
 
 if TYPE_CHECKING:
     from keyrange.tables.live import LiveScope
@@ -24,8 +24,7 @@ MISSING: Any = object()
 class TableScope(Protocol):
     """What a handle needs of the tenant, snapshot or transaction that it came from."""
 
-    def bind(self, table: "Table") -> None: ...
-    def vouch(self, table: "Table") -> tuple[Journal | None, int, int]: ...
+    def bind(self, table: "Table") -> Binding: ...
     def commit(self, table: "Table", batch: Batch) -> None: ...
     def atomically(self, table: "Table", function: Callable[["Table"], Result]) -> Result: ...
     def for_loading(self) -> "LiveScope": ...
@@ -38,8 +37,8 @@ class Table(Handle, MutableMapping[Any, Any]):
     __slots__ = ("_identity",)
     _scope: TableScope
 
-    def __init__(self, scope: TableScope, key: bytes, tag: int, identity: Identity) -> None:
-        Handle.__init__(self, scope, key, tag, identity)
+    def __init__(self, scope: TableScope, key: bytes, tag: int, identity: Identity, *, live: bool = False) -> None:
+        Handle.__init__(self, scope, key, tag, identity, live)
         self._identity = identity
 
     @property

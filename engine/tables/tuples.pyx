@@ -11,6 +11,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 
 from keyrange.errors import CorruptionError, InvalidInputError
+from keyrange.host.forks import Unforkable
 
 cdef enum:
     NONE = 0x01
@@ -206,7 +207,8 @@ cdef object take_element(Slice* rest):
     if tag == DATETIME:
         return EPOCH + MICROSECOND * <object><long long>(take_word(rest, 8) ^ SIGN)
     if tag == UUID:
-        import uuid
+        with Unforkable():
+            import uuid
 
         return uuid.UUID(bytes=bytes_of(span(take(rest, 16), 16)))
     raise CorruptionError(f"a stored tuple key has the unknown tag {tag}")

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from keyrange.compaction.compactor import Compactor, Progress, merge_due
 from keyrange.compaction.policy import STALL_FILES
+from keyrange.host.forks import fork_depth
+from keyrange.host.patience import Patience, Retries
 from keyrange.meta.publisher import Publisher
 from keyrange.tables.background import Worker
 from keyrange.tables.control import Control
@@ -20,19 +22,21 @@ class Failures:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._errors: list[Exception] = []
+        # With the process that it happened in, since it is nothing to a forked child.
+        self._errors: list[tuple[int, Exception]] = []
 
     def add(self, error: Exception) -> None:
-        self._errors[:] = [error]
+        self._errors[:] = [(fork_depth(), error)]
         self._journal.attention = True
 
     def raise_pending(self) -> None:
         self._journal.attention = False
         try:
-            error = self._errors.pop()
+            depth, error = self._errors.pop()
         except IndexError:
             return
-        raise error
+        if depth == fork_depth():
+            raise error
 
 
 class Upkeep:
@@ -61,20 +65,23 @@ class Upkeep:
 
     def make_room(self, size: int) -> None:
         """Rotates the log for a frame that does not fit."""
+        retries = Retries(self._publisher.folder.patience, "making room in the log")
         while True:
-            with self._writer.journal:
+            with self._writer.locked():
                 self._writer.make_ready()
                 if self._writer.has_room(size):
                     return
-                if self._sealed_logs() < MAX_SEALED_LOGS:
+                # A finalizer that writes in the middle of a flush cannot wait for that flush.
+                if self._sealed_logs() < MAX_SEALED_LOGS or self._publisher.is_locked_here():
                     self._writer.rotate(size)
                     break
+            retries.count()
             self.flush_sealed(keep=MAX_SEALED_LOGS - 1)
         self._flusher.wake(self.flush_sealed)
         self.limit_files()
 
     def flush(self) -> None:
-        with self._writer.journal:
+        with self._writer.locked():
             self._writer.rotate()
         self.flush_sealed()
 
@@ -99,6 +106,8 @@ class Upkeep:
 
     def limit_files(self) -> None:
         """Keeps reads fast when files come faster than they merge, or each process exits too soon to merge."""
+        if self._publisher.is_locked_here() or self._compactor.is_merging_here():
+            return  # The call that this one has interrupted is what a merge would be waiting for.
         if self._auto_compact and len(self._publisher.catalog.manifest().files) > STALL_FILES:
             self._compactor.merge_what_is_due(wait=True)
 
@@ -107,15 +116,18 @@ class Upkeep:
         if not self.stopped:
             self._others.setdefault(subject, Worker(name, self.failures.add)).wake(work)
 
-    def wait(self) -> None:
-        for worker in *self._others.values(), self._flusher, self._merger:
-            worker.wait()
+    def wait(self, patience: Patience | None = None) -> None:
+        for worker in self._workers():
+            worker.wait(patience)
 
-    def stop(self) -> None:
+    def cancel(self) -> None:
         self.stopped = True
         self._compactor.cancel()
-        for worker in *self._others.values(), self._flusher, self._merger:
-            worker.stop()
+        for worker in self._workers():
+            worker.cancel()
+
+    def _workers(self) -> list[Worker]:
+        return [*self._others.values(), self._flusher, self._merger]
 
     def _sealed_logs(self) -> int:
         return (self._control.committed >> 32) - self._publisher.catalog.manifest().first_log

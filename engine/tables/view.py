@@ -1,11 +1,15 @@
 """A generation with the logs that follow it: all that is needed to read the store at some position."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Protocol
+from weakref import ref
 
 from xxhash import xxh3_64_intdigest
 
 from keyrange.meta.catalog import Catalog, Generation
 from keyrange.meta.rows import Identity, Row
+from keyrange.tables.control import Control
 from keyrange.tables.layer import ExtentLayer, Layer
 from keyrange.tables.logfiles import EVERYTHING, split_position
 from keyrange.tables.logindex import LogIndex
@@ -24,17 +28,32 @@ def apply_listing(identity: Identity | None, listed: bytes | None) -> Identity |
     return identity if listed is None else Identity.decode(listed) if listed else None
 
 
+class Bound(Protocol):
+    def _unbind(self) -> None: ...
+
+
 class View:
     """Offsets are in the newest log; the sealed ones before it count whole."""
 
-    def __init__(self, catalog: Catalog, generation: Generation, logs: Sequence[LogIndex]) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, control: Control, generation: Generation, logs: Sequence[LogIndex]) -> None:
+        self._catalog, self.control = catalog, control
         self.generation = generation
         self.number = generation.manifest.generation
         self.logs = tuple(logs)
         self.active = self.logs[-1]
         self._rows: dict[bytes, Row | None] = {}
         self._stacks: dict[tuple[bytes, int], Stack] = {}
+        # By address. Python soon gives a dead handle's to another, which keeps this small.
+        self._bound: dict[int, ref[Bound]] = {}
+
+    def note_bound(self, handle: Bound) -> None:
+        self._bound[id(handle)] = ref(handle)
+
+    def unbind_all(self) -> None:
+        with suppress(KeyError):
+            while True:
+                if (handle := self._bound.popitem()[1]()) is not None:
+                    handle._unbind()
 
     def log_ends(self, position: int) -> list[int]:
         return [log.log.previous_end for log in self.logs[1:]] + [split_position(position)[1]]

@@ -1,7 +1,5 @@
 """Search analytics: tallied in each process, and added every few seconds to one row of the tenant."""
 
-import os
-import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -9,6 +7,8 @@ from math import ceil, log2
 from typing import Any, NamedTuple
 
 from keyrange.errors import Error
+from keyrange.host.forks import fork_depth
+from keyrange.host.threads import is_stopped, rest
 from keyrange.meta.names import SYSTEM
 from keyrange.meta.rows import Identity
 from keyrange.tables.background import Worker, logger
@@ -97,43 +97,50 @@ def switch(scope: TransactionScope, enabled: bool) -> None:
 
 
 class Recorder:
-    def __init__(self, home: Home) -> None:
-        self._home = home
-        self._start()
+    """It takes no lock. A tally is taken out of `_pending` by whoever works on it, and put back afterwards."""
 
-    def _start(self) -> None:
-        self._process, self._lock, self._closing = os.getpid(), threading.Lock(), threading.Event()
+    def __init__(self, home: Home) -> None:
+        self._home, self._depth = home, fork_depth()
         # With the table that each is meant for, so that nothing reaches a later tenant of the same name.
         self._pending: dict[bytes, tuple[Identity, Tally]] = {}
         self._writer = Worker("analytics", lambda error: None)
 
-    def _own_lock(self) -> threading.Lock:
-        if self._process != os.getpid():
-            self._start()
-        return self._lock
+    def _own_pending(self) -> dict[bytes, tuple[Identity, Tally]]:
+        if self._depth != fork_depth():
+            # What was pending at the fork is the parent's to write.
+            self._pending, self._depth = {}, fork_depth()
+        return self._pending
 
     def note(self, prefix: bytes, text: str | None, near: Any, hits: int, seconds: float) -> None:
-        with self._own_lock():
-            if prefix not in self._pending:
-                now = LiveScope(self._home, prefix).frozen()
-                identity = now.identity(prefix + ANALYTICS)
-                if identity is None or now.engine.settings.readonly:
-                    return
-                self._pending[prefix] = identity, Tally()
-                self._writer.wake(self._flush_later)
-            self._pending[prefix][1].note(text, near, hits, seconds)
+        pending = self._own_pending()
+        own = pending.pop(prefix, None)
+        if own is None:
+            now = LiveScope(self._home, prefix).frozen()
+            identity = now.identity(prefix + ANALYTICS)
+            if identity is None or now.engine.settings.readonly:
+                return
+            own = identity, Tally()
+        own[1].note(text, near, hits, seconds)
+        # Another thread may have started a tally of its own meanwhile. Each round takes one such away.
+        while pending.setdefault(prefix, own) is not own:
+            if (other := pending.pop(prefix, None)) is not None and other[0].same_table(own[0]):
+                own[1].add(other[1])
+        self._writer.wake(self._flush_later)
 
     def _flush_later(self) -> None:
-        self._closing.wait(FLUSH_SECONDS)
-        for prefix in list(self._pending):
+        rest(FLUSH_SECONDS)
+        if not is_stopped():
+            self._flush_all()
+
+    def _flush_all(self) -> None:
+        for prefix in list(self._own_pending()):
             try:
                 self.flush(prefix)
             except Error as error:
                 logger().warning("some searches were left out of the analytics: %s", error)
 
     def flush(self, prefix: bytes) -> None:
-        with self._own_lock():
-            pending = self._pending.pop(prefix, None)
+        pending = self._own_pending().pop(prefix, None)
 
         def add(scope: TransactionScope) -> None:
             table = scope.find(prefix + ANALYTICS)
@@ -146,8 +153,7 @@ class Recorder:
             LiveScope(self._home, prefix).atomic(add)
 
     def close(self) -> None:
-        with self._own_lock():
-            self._closing.set()
-        self._writer.stop()
+        self._writer.cancel()
         with suppress(Error):
-            self._flush_later()
+            self._writer.wait(self._home.folder.patience)
+        self._flush_all()

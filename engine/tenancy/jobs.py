@@ -10,8 +10,9 @@ from typing import Any
 
 from keyrange.collections.directory import open_collection
 from keyrange.errors import Error, InvalidInputError, QuotaExceededError, UnavailableError
+from keyrange.host.threads import rest
+from keyrange.keyfile.fs import TEMPORARY
 from keyrange.keyfile.locks import passing_lock
-from keyrange.meta.names import TEMPORARY
 from keyrange.records import wire
 from keyrange.records.bulk import RecordPairs, as_pairs
 from keyrange.records.reading import Reading
@@ -62,7 +63,7 @@ class Job:
             waited = time.monotonic() - started
             if timeout is not None and waited >= timeout:
                 raise UnavailableError(f"job {self.id} is still {state.status}")
-            time.sleep(min(0.05, 0.001 + waited / 10))
+            rest(min(0.05, 0.001 + waited / 10))
         return state
 
     def cancel(self) -> bool:
@@ -168,7 +169,7 @@ class Jobs:
         return Job(self._scope, self._board, id)
 
     def _receiving(self, id: str, *, wait: bool) -> AbstractContextManager[bool]:
-        return passing_lock(os.path.join(self._board.engine.folder, f"upload-{id}{TEMPORARY}"), wait=wait)
+        return passing_lock(self._board.engine.folder, f"upload-{id}{TEMPORARY}", wait=wait)
 
     def _is_dead(self, entry: Entry) -> bool:
         with self._receiving(entry["id"], wait=False) as free:

@@ -1,6 +1,5 @@
 """Running a store's jobs: one process at a time, a step for each tenant in turn, and slowly while others write."""
 
-import os
 import time
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from keyrange.errors import (
     RateLimitedError,
     StorageError,
 )
+from keyrange.host.threads import rest
 from keyrange.keyfile.locks import exclusive
 from keyrange.tables.background import logger
 from keyrange.tables.engine import Engine
@@ -37,7 +37,7 @@ class Pace:
 
     def __init__(self) -> None:
         self._busy_until = 0.0
-        self._left_at: dict[str, int] = {}
+        self._left_at: dict[Engine, int] = {}
 
     @property
     def now(self) -> tuple[int, float]:
@@ -47,11 +47,11 @@ class Pace:
         """If the log has grown since the runner's last step, someone else is writing."""
         committed = engine.control.committed
         behind = engine.settings.auto_compact and len(engine.follower.now()[0].generation.files) > MAX_SEGMENTS
-        if behind or committed != self._left_at.get(engine.folder, committed):
+        if behind or committed != self._left_at.get(engine, committed):
             self._busy_until = time.monotonic() + BUSY_SECONDS
 
     def after_commit(self, engine: Engine) -> None:
-        self._left_at[engine.folder] = engine.control.committed
+        self._left_at[engine] = engine.control.committed
 
 
 class Runner:
@@ -61,20 +61,13 @@ class Runner:
         self._current: dict[bytes, tuple[str, Stride]] = {}
 
     def run(self) -> None:
-        """Until there is nothing to do. While another process has the lock, this one stands by to take over."""
-        while self._has_work():
-            with exclusive(os.path.join(self._board.engine.folder, LOCK), wait=False) as ours:
-                while ours and self._has_work():
-                    self._round()
-            self._rest(POLL_SECONDS)
+        """Until there is nothing to do. If another process is at it, the board calls again in a moment."""
+        with exclusive(self._board.engine.folder, LOCK, wait=False) as ours:
+            while ours and self._has_work():
+                self._round()
 
     def _has_work(self) -> bool:
         return not self._board.engine.upkeep.stopped and bool(self._board.entries())
-
-    def _rest(self, seconds: float) -> None:
-        until = time.monotonic() + seconds
-        while (left := until - time.monotonic()) > 0 and not self._board.engine.upkeep.stopped:
-            time.sleep(min(left, POLL_SECONDS))
 
     def _round(self) -> None:
         due = {
@@ -89,9 +82,9 @@ class Runner:
             except (StorageError, CorruptionError) as error:
                 logger().warning("a job is held up: %s", error)
                 self._not_before[prefix] = time.monotonic() + RETRY_SECONDS
-            self._rest(min(RETRY_SECONDS, (time.monotonic() - started) * self._pace.now[1]))
+            rest(min(RETRY_SECONDS, (time.monotonic() - started) * self._pace.now[1]))
         if not due:
-            self._rest(POLL_SECONDS)
+            rest(POLL_SECONDS)
 
     def _turn(self, scope: LiveScope, mark: bytes) -> None:
         """A tenant's jobs run in the order of their submission."""

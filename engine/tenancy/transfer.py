@@ -7,12 +7,15 @@ from functools import partial
 import msgpack
 
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
-from keyrange.keyfile import Extent, Keyfile, KeyfileWriter, fs
+from keyrange.host.guards import Closing
+from keyrange.keyfile import Extent, Keyfile
+from keyrange.keyfile.building import KeyfileBuilder
 from keyrange.keyfile.envelope import REPAIR_ADVICE, require_known_format
 from keyrange.keyfile.file import Entry
+from keyrange.keyfile.fs import Folder, temporary_name
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.rewrite import Copy, Job, Merge, run_jobs
-from keyrange.meta.names import SPREAD, SYSTEM, TEMPORARY, collection_starts, is_system, tenant_name
+from keyrange.meta.names import SPREAD, SYSTEM, collection_starts, is_system, tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records import changes
 from keyrange.records.reading import Reading
@@ -44,20 +47,19 @@ def export_tenant(scope: LiveScope, path: str) -> None:
     if os.path.lexists(path) and not os.path.isfile(path):
         raise InvalidInputError(f"{path} is not a regular file")
     copies = table_copies(now, (key for key in keys if not is_system(key)))
-    folder = os.path.dirname(os.path.abspath(path))
-    draft = os.path.join(folder, f".export-{os.urandom(8).hex()}{TEMPORARY}")
-    writer = KeyfileWriter(draft)
-    try:
-        writer._ranges.output.overlapped = True
-        run_jobs(writer._ranges, [job for _, _, job in copies])
+    (parent, target), draft = os.path.split(os.path.abspath(path)), f".export-{temporary_name()}"
+    with (
+        Closing(Folder(parent)) as folder,
+        folder.draft(draft) as file,
+        Closing(KeyfileBuilder(folder, file)) as builder,
+    ):
+        builder.output.overlapped = True
+        run_jobs(builder.ranges, [job for _, _, job in copies])
         for key, identity, job in copies:
-            writer._list(Entry(key.removeprefix(scope.prefix), job.offset, job.length, identity.encode()))
-        writer._finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": name}))
-        fs.rename(draft, path)
-        fs.sync_folder(folder)
-    finally:
-        writer._release()
-        fs.remove(draft)
+            builder.list(Entry(key.removeprefix(scope.prefix), job.offset, job.length, identity.encode()))
+        builder.finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": name}))
+        folder.rename(draft, target)
+        folder.sync()
 
 
 class Export:

@@ -6,7 +6,7 @@ from typing import Any
 
 from keyrange.errors import QuotaExceededError, RateLimitedError
 from keyrange.meta.names import VERSIONS, holds_records, is_data, tenant_name
-from keyrange.tables.engine import Home
+from keyrange.tables.engine import Engine, Home
 from keyrange.tables.rules import Sizes
 from keyrange.tenancy.analytics import Recorder
 from keyrange.tenancy.rates import Rates
@@ -20,8 +20,9 @@ def over_quota(prefix: bytes, quota: str, limit: int, used: int, wanted: int) ->
 
 
 class QuotaWarden:
-    def __init__(self, home: Home, folder: str) -> None:
-        self.rates, self.recorder = Rates(folder), Recorder(home)
+    def __init__(self, home: Home, engine: Engine) -> None:
+        """`engine` has the folder that the rates are kept in."""
+        self.rates, self.recorder = Rates(engine), Recorder(home)
 
     def admit_write(
         self, prefix: bytes, quota: Mapping[str, Any], puts: dict[bytes, int], sizes: Callable[[], tuple[Sizes, Sizes]]

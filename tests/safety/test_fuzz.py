@@ -16,8 +16,9 @@ from stores import only, rows, skip_syncs
 from xxhash import xxh3_64_intdigest
 
 import keyrange
-from keyrange.keyfile import fs, salvage
+from keyrange.keyfile import salvage
 from keyrange.keyfile.cursor import cursor_over
+from keyrange.keyfile.fs import Folder, map_whole
 from keyrange.keyfile.merge import merge
 from keyrange.keyfile.output import Output
 from keyrange.keyfile.reader import Range
@@ -56,6 +57,10 @@ ODD_NUMBERS = [
 ROUNDS = rounds(1500, 60_000)
 
 
+def mapped(path):
+    return map_whole(Folder(str(path.parent)).open(path.name))
+
+
 def mutate(original, chance, first=0):
     data = bytearray(original)
     for _ in range(chance.choice([1, 1, 2, 6])):
@@ -74,7 +79,7 @@ def mapped_alone(path, data, margin_before):
     """Under AddressSanitizer, touching the mapping outside `data` ends the process."""
     path.unlink(missing_ok=True)
     path.write_bytes(bytes(margin_before) + data + bytes(MARGIN))
-    mapping, view, process = fs.map_file(str(path)), (ctypes.c_size_t * 10)(), ctypes.CDLL(None)
+    mapping, view, process = mapped(path), (ctypes.c_size_t * 10)(), ctypes.CDLL(None)
     if not hasattr(process, "__asan_poison_memory_region"):
         yield mapping
         return
@@ -137,7 +142,10 @@ def uses_of_range(fuzzed, sound, key, folder):
 
     def rewrite():
         fuzzed_rows = list(islice(cursor_over(fuzzed).rows(None), 500))
-        run_jobs(RangeWriter(Output(folder), folder, 128), [Merge([cursor_over(fuzzed), cursor_over(sound)], False)])
+        run_jobs(
+            RangeWriter(Output(spool := Folder(folder)), spool, 128),
+            [Merge([cursor_over(fuzzed), cursor_over(sound)], False)],
+        )
         return fuzzed_rows
 
     return [
@@ -161,7 +169,7 @@ def test_the_keyfile_reader(folder, tmp_path, seed):
         file, offset, length = table.extents()[0]
     original = only(folder, file).read_bytes()[offset : offset + length]
     assert reseal_range(bytearray(original)) == original
-    sound = Range(fs.map_file(str(only(folder, file))), offset, length, "sound")
+    sound = Range(mapped(only(folder, file)), offset, length, "sound")
     chance, opened, refused = random.Random(seed), 0, 0
     for _ in range(ROUNDS):
         data = reseal_range(mutate(original, chance))

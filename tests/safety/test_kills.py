@@ -137,10 +137,13 @@ def test_killed_readers_do_not_use_up_anything(store, table, folder):
 
     def read_until_killed():
         opened = keyrange.open(folder, readonly=True)
-        # Dies inside an LMDB transaction, as an unlucky reader would.
-        with opened._engine.catalog._environment._env.begin():
+
+        def stop(_):
             ready[0] += 1
             signal.pause()
+
+        # Dies in the middle of reading Table.meta, as an unlucky reader would.
+        opened._engine.catalog._pages.read(stop)
 
     for started in range(300):
         reader = Child(read_until_killed)

@@ -133,7 +133,7 @@ def test_an_orphan_does_not_keep_its_killed_parents_locks(store, table):
     readable, writable = os.pipe()
 
     def hold_locks_and_fork():
-        with store._engine.publisher.locked(), store._engine.journal:
+        with store._engine.publisher.locked(), store._engine.writer.locked():
             if os.fork() == 0:
                 os.write(writable, b"%10d" % os.getpid())
                 time.sleep(30)

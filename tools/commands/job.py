@@ -19,7 +19,9 @@ from keyrange.tools.terminal import print_table, printable, progress_bar
 app = typer.Typer(help="Submit and follow background jobs.", no_args_is_help=True)
 JobId = Annotated[str, typer.Argument(metavar="JOB")]
 Filter = Annotated[str, typer.Option(metavar="JSON", help="{} matches every record.")]
-Wait = Annotated[bool, typer.Option(help="Run it here, or leave it to whoever next opens the store or waits.")]
+Wait = Annotated[
+    bool, typer.Option(help="Run it here, or leave it to a process that has the store open, now or later.")
+]
 
 
 def _show(state: JobState, as_json: bool) -> None:

@@ -1,0 +1,99 @@
+"""Every wait for others and every retry goes through here, so that each can be interrupted and has an end.
+
+Nothing blocks in the operating system for long. A wait asks again and again and sleeps in between, which lets signal
+handlers run, lets other greenlets run under gevent, and lets a timeout or a closing store end it.
+"""
+
+import os
+from collections.abc import Iterator
+from time import monotonic
+
+from keyrange.errors import ClosedError, UnavailableError
+from keyrange.host.guards import Claim, holding, is_claimed, is_claimed_by_another
+from keyrange.host.interrupts import is_uninterrupted, run_postponed_handlers
+from keyrange.host.threads import in_background, is_stopped, rest
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.00005, 0.02
+# Signal handlers that were put off for a short lock run after all once its holder has waited this long.
+HANDLERS_WAIT_SECONDS = 0.5
+# What closing does under a lock can be left to the next opening, so it waits no longer than this for one.
+CLOSING_SECONDS = 2.0
+# A step is given up once it has failed this often and, unless there is a timeout, for this long.
+LEAST_RETRIES, RETRY_SECONDS = 16, 60.0
+
+
+class Patience:
+    """How long the calls of one opening wait for others. Background work waits until it is stopped."""
+
+    def __init__(self, timeout: float | None = None) -> None:
+        self.timeout = timeout
+
+    def hurry(self) -> None:
+        """For a store that is closing."""
+        self.timeout = CLOSING_SECONDS if self.timeout is None else min(self.timeout, CLOSING_SECONDS)
+
+
+def _require_not_stopped() -> None:
+    if is_stopped():
+        raise ClosedError("the store is closed")
+
+
+def reentered(what: str) -> UnavailableError:
+    return UnavailableError(
+        f"{what} is held by a call that this one has interrupted, as a signal handler, finalizer or callback "
+        "of the same thread; make this call once that one has returned"
+    )
+
+
+class Wait:
+    """One wait for `what`, which someone else holds. Call `pause` after each attempt that finds it taken."""
+
+    def __init__(self, patience: Patience, what: str) -> None:
+        self._patience, self._what, self._started = patience, what, monotonic()
+
+    def pause(self) -> None:
+        _require_not_stopped()
+        waited, timeout = monotonic() - self._started, self._patience.timeout
+        if timeout is not None and waited >= timeout and not in_background():
+            raise UnavailableError(
+                f"waited {timeout:g} s for {self._what}; another thread or process holds it, and may have been stopped"
+            )
+        if waited > HANDLERS_WAIT_SECONDS and is_uninterrupted():
+            run_postponed_handlers()
+        # About a tenth of the time so far, which bounds both the delay and the work. The jitter is from the system,
+        # because forked workers would draw the same pseudo-random numbers.
+        rest(min(LONGEST_PAUSE, SHORTEST_PAUSE + waited / 10) * (0.5 + os.urandom(1)[0] / 255))
+
+
+class Retries:
+    """For a step that is done again because others got in between. Call `count` once in each round."""
+
+    def __init__(self, patience: Patience, what: str) -> None:
+        self._patience, self._what, self._count, self._started = patience, what, 0, 0.0
+
+    def count(self) -> None:
+        _require_not_stopped()
+        self._count += 1
+        if self._count == 1:
+            self._started = monotonic()
+        elif self._count >= LEAST_RETRIES:
+            timeout = None if in_background() else self._patience.timeout
+            if (spent := monotonic() - self._started) >= (RETRY_SECONDS if timeout is None else timeout):
+                raise UnavailableError(
+                    f"gave up {self._what} after {self._count:,} tries in {spent:.1f} s: others kept getting in between"
+                )
+
+
+@holding
+def turn(owner: object, what: str, patience: Patience) -> Iterator[None]:
+    """Keeps the other threads of this process out of `owner`. Unlike a threading.Lock, a fork cannot leave it held."""
+    subject, wait = id(owner), Wait(patience, what)
+    if is_claimed(subject):
+        raise reentered(what)
+    while True:
+        # Each claims before it looks, so of two that come together at least one sees the other.
+        with Claim(subject):
+            if not is_claimed_by_another(subject):
+                yield
+                return
+        wait.pause()

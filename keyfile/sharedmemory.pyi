@@ -1,0 +1,6 @@
+from os import stat_result
+
+from keyrange.keyfile.syscalls import Mapping
+
+def create(size: int, owner: stat_result) -> tuple[int, Mapping]: ...
+def attach(id: int, size: int, writable: bool) -> Mapping | None: ...
