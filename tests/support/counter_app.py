@@ -1,4 +1,4 @@
-"""A WSGI service that opens its store before gunicorn forks."""
+"""A WSGI service that opens its store before the server forks."""
 
 import os
 
@@ -16,9 +16,18 @@ def record(transaction, name):
         table["total"] = table.get("total", 0) + 1
 
 
-def application(environ, start_response):
-    name = environ["PATH_INFO"]
-    if environ["REQUEST_METHOD"] == "POST":
+def answer(action, argument):
+    """Every action gives a number, and is harmless to repeat."""
+    if action == "tenants":
+        return sum(store.tenant(f"shop {number}").table("stock")["pears"] for number in range(int(argument)))
+    name = f"/{argument}"
+    if action == "visit":
         tenant.transact(lambda transaction: record(transaction, name))
-    start_response("200 OK", [])
-    return [f"{os.getpid()} {name in visits}".encode()]
+    return int(name in visits)
+
+
+def application(environ, start_response):
+    _, action, argument = environ["PATH_INFO"].split("/", 2)
+    body = f"{os.getpid()} {answer(action, argument)}".encode()
+    start_response("200 OK", [("Content-Length", str(len(body)))])
+    return [body]
