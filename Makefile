@@ -7,6 +7,7 @@ SOURCES := engine keyfile meta compaction tools
 KERNELS := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
 # The editable install is a tree of links, so it is made again when a file is added or removed.
 LISTING := $(VENV)/.files-$(shell find $(SOURCES) -type f ! -name '*.pyc' ! -name '*.so' | sort | cksum | cut -d' ' -f1)
+ASAN = PYTHONPATH=build/asan/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
 
 .PHONY: setup test lint soak fuzz demo cluster bench
 
@@ -30,9 +31,10 @@ lint: setup
 
 # The kernels again, with AddressSanitizer, in a tree of their own.
 fuzz: setup
-	CFLAGS='-fsanitize=address -fno-omit-frame-pointer' $(BIN)/python setup.py --quiet build --build-base build/asan --build-lib build/asan/lib
-	PYTHONPATH=build/asan/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
-		KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200 tests/safety/test_fuzz.py
+	CFLAGS='-fsanitize=address -fno-omit-frame-pointer -DCYTHON_USE_FREELISTS=0' \
+		$(BIN)/python setup.py --quiet build --build-base build/asan --build-lib build/asan/lib
+	$(ASAN) $(BIN)/pytest -q -n 2 --dist worksteal --timeout 7200 tests/safety/test_hostile_host.py
+	$(ASAN) KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200 tests/safety/test_fuzz.py
 
 soak: setup fuzz
 	KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200

@@ -1,4 +1,10 @@
+import asyncio
+import itertools
+from contextlib import suppress
+from functools import partial
+
 import pytest
+from hostile import Interruption, at_line, call_apart, interrupt
 from stores import rows
 
 import keyrange
@@ -133,3 +139,90 @@ def test_a_snapshot_is_frozen_and_creates_nothing(store, acme, table):
             view.table("later")
         with pytest.raises(keyrange.ReadOnlyError):
             view.table("events").pop(b"key000001")
+
+
+async def write_later(transaction):
+    transaction.table("events").put(b"later", b"")
+
+
+async def stream_later(transaction):
+    yield transaction.table("events").put(b"later", b"")
+
+
+def generate_later(transaction):
+    yield transaction.table("events").put(b"later", b"")
+
+
+class AsyncCallable:
+    async def __call__(self, transaction):
+        await write_later(transaction)
+
+
+def write_and_defer(transaction):
+    transaction.table("events").put(b"first", b"")
+    return write_later(transaction)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "function",
+    [write_later, stream_later, generate_later, AsyncCallable(), lambda each: write_later(each), write_and_defer],
+)
+def test_a_function_that_would_run_later_is_refused(store, table, function):
+    with pytest.raises(TypeError, match="only after the transaction had ended"):
+        store.tenant("acme").transact(function)
+    assert not table
+
+
+def test_a_function_that_has_done_its_work_may_return_anything(store, table):
+    async def notify():
+        return "sent"
+
+    acme = store.tenant("acme")
+    assert asyncio.run(acme.transact(lambda each: each.table("events").put(b"k", b"") or notify())) == "sent"
+    assert list(acme.transact(lambda each: (key for key in list(each.table("events"))))) == [b"k"]
+
+
+@pytest.mark.parametrize("inner", ["transact", "transaction", "another opening", "by way of another tenant"])
+def test_a_transaction_inside_transact_is_refused(local, inner):
+    def add(transaction):
+        counter = transaction.table("counter", values="msgpack")
+        counter[b""] = counter.get(b"", 0) + 1
+
+    def outer(transaction):
+        add(transaction)
+        if inner == "transaction":
+            acme.transaction()
+        elif inner == "by way of another tenant":
+            local.tenant("other").transact(lambda _: acme.transact(add))
+        else:
+            (acme if inner == "transact" else second.tenant("acme")).transact(add)
+
+    acme, opener = local.tenant("acme"), keyrange.open if type(local) is keyrange.Store else keyrange.open_sharded
+    with opener(local.path) as second, pytest.raises(keyrange.InvalidInputError, match="cannot start inside"):
+        acme.transact(outer)
+    assert acme.tables() == []
+    acme.transact(lambda transaction: (add(transaction), local.tenant("other").transact(add)))
+    assert acme.table("counter")[b""] == local.tenant("other").table("counter")[b""] == 1
+
+
+@pytest.mark.parametrize("kind", ["table", "collection"])
+def test_a_transaction_that_carries_on_after_an_interruption_commits_no_half_of_a_write(store, kind):
+    acme = store.tenant("acme")
+    acme.create_collection("c", [keyrange.Column("t", "text", search=True)])
+    acme.table("t", keys="str", values="msgpack")
+
+    def of(tenant):
+        return tenant.table("t") if kind == "table" else tenant.collection("c")
+
+    for number in itertools.count():
+        id = str(number)
+        with suppress(keyrange.ClosedError), acme.transaction() as transaction:
+            target = of(transaction)
+            with suppress(Interruption), at_line(number, interrupt) as struck:
+                call_apart(partial(target.put, id, {"t": "word"}))
+            inside = target.get(id)
+        assert of(acme).get(id) in (inside, None)
+        if not struck:
+            break
+    assert number > 5 and store.verify().problems == []

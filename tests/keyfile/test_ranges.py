@@ -1,6 +1,7 @@
 import os
 import random
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import xxhash
@@ -103,3 +104,47 @@ def test_the_kernels_checksum_is_xxh3(tmp_path):
         _, offset, length = writer.add_range(b"", [])
     empty_range = (tmp_path / "file").read_bytes()[offset : offset + length]
     assert empty_range[-8:] == struct.pack("<Q", xxhash.xxh3_64_intdigest(empty_range[:-8]))
+
+
+def failing_after(pairs, error):
+    yield from pairs
+    raise error
+
+
+@pytest.mark.parametrize("order", [sorted, reversed])
+@pytest.mark.parametrize("last", [False, True])
+def test_a_range_that_fails_leaves_no_trace(tmp_path, order, last):
+    many = list(order(rows(30_000, bytes(100))))
+    failures = [
+        (b"bad", [*many, (bytes(5000), b"")], keyrange.InvalidInputError),
+        (b"bad", failing_after(many, KeyboardInterrupt), KeyboardInterrupt),
+        (b"bad", [*many[:10], (b"k", None)], TypeError),
+        ("text", many, TypeError),
+        (bytes(5000), many, keyrange.InvalidInputError),
+    ]
+    for name, faults in ("clean", []), ("troubled", failures):
+        with KeyfileWriter(tmp_path / name, sort_memory=1 << 20) as writer:
+            writer.add_range(b"first", rows(3))
+            for second in [True, False] if last else [False, True]:
+                if second:
+                    writer.add_range(b"second", rows(4))
+                for range_name, pairs, error in [] if second else faults:
+                    with pytest.raises(error):
+                        writer.add_range(range_name, pairs)
+    assert (tmp_path / "troubled").read_bytes() == (tmp_path / "clean").read_bytes()
+
+
+def test_threads_share_a_writer(tmp_path):
+    pairs = rows(50_000)[::-1]
+    with KeyfileWriter(tmp_path / "file") as writer, ThreadPoolExecutor(4) as pool:
+        extents = list(pool.map(lambda number: writer.add_range(b"%d" % number, (pair for pair in pairs)), range(4)))
+    file = Keyfile(tmp_path / "file")
+    assert all(list(file.scan(extent)) == pairs[::-1] for extent in extents)
+
+
+def test_a_writer_refuses_a_range_inside_another_and_after_its_end(tmp_path):
+    with KeyfileWriter(tmp_path / "file") as writer, pytest.raises(keyrange.UnavailableError, match="interrupted"):
+        writer.add_range(b"outer", (writer.add_range(b"inner", [pair]) and pair for pair in rows(2)))
+    with pytest.raises(keyrange.ClosedError):
+        writer.add_range(b"late", rows(1))
+    assert Keyfile(tmp_path / "file").extents() == {}

@@ -38,6 +38,17 @@ def test_a_wrong_row_is_noticed(folder, fault):
         assert [problem[1:] for problem in store.verify().problems] == [("Table.meta", "a", "t")]
 
 
+def test_verify_finds_a_branch_that_leads_searches_astray(folder):
+    with keyrange.open(folder) as store:
+        store.load((store.tenant(f"tenant{number:03}").table("t"), rows(1)) for number in range(200))
+    data = files_of(folder)["Table.meta"]
+    for branch in (start for start in range(8192, len(data), 4096) if data[start + 10] == 1):
+        first_key = branch + struct.unpack_from("<H", data, branch + 18)[0] + 8
+        overwrite(only(folder, "Table.meta"), first_key + 1, b"T")
+    with keyrange.open(folder, readonly=True) as store:
+        assert [problem.file for problem in store.verify().problems] == ["Table.meta"]
+
+
 def test_a_catalog_that_falls_back_a_commit_deletes_nothing(folder):
     add_a_segment(folder)
     old = files_of(folder)["Table.meta"]

@@ -3,7 +3,6 @@ import random
 import signal
 import tempfile
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -129,27 +128,6 @@ def test_forking_while_threads_write_and_compact(folder):
         assert store.verify().problems == []
 
 
-def test_an_orphan_does_not_keep_its_killed_parents_locks(store, table):
-    readable, writable = os.pipe()
-
-    def hold_locks_and_fork():
-        with store._engine.publisher.locked(), store._engine.writer.locked():
-            if os.fork() == 0:
-                os.write(writable, b"%10d" % os.getpid())
-                time.sleep(30)
-                os._exit(0)
-            signal.pause()
-
-    parent = Child(hold_locks_and_fork)
-    orphan = int(os.read(readable, 10))
-    try:
-        parent.kill()
-        in_child(lambda: (table.put(b"k", b"v"), store.flush()), seconds=10)
-    finally:
-        os.kill(orphan, signal.SIGKILL)
-    assert table[b"k"] == b"v"
-
-
 def test_a_backup_of_a_live_store_is_one_moment_of_it(folder, tmp_path):
     def churn():
         with keyrange.open(folder, sync=False, log_size=8192) as store:
@@ -181,8 +159,7 @@ def test_read_only_opening_changes_no_data_even_after_a_torn_write(folder):
     before = files_of(folder)
     with keyrange.open(folder, readonly=True) as reader:
         assert contents(reader) == {("a", "t"): [(b"k", b"v")]}
-        changed = {name for name, data in files_of(folder).items() if before[name] != data}
-        assert changed <= {"control", "Table.meta-lock"}
+        assert files_of(folder) == before
         with keyrange.open(folder) as writer:
             writer.tenant("a").table("t").put(b"new", b"")
         assert reader.tenant("a").table("t")[b"new"] == b""

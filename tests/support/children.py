@@ -1,16 +1,29 @@
 """Forked processes whose results, errors and deaths reach the test."""
 
+import ctypes
 import os
 import pickle
 import signal
 import tempfile
+import time
 import traceback
+from contextlib import contextmanager
+
+
+def fork_in_c():
+    """With the GIL held, and without Python's fork hooks."""
+    return ctypes.PyDLL(None).fork()
+
+
+def fork_in_c_without_gil():
+    """As uWSGI's master does."""
+    return ctypes.CDLL(None).fork()
 
 
 class Child:
-    def __init__(self, function, *arguments, seconds=120):
+    def __init__(self, function, *arguments, seconds=120, fork=os.fork):
         self._result = tempfile.TemporaryFile()  # noqa: SIM115
-        self.pid = os.fork()
+        self.pid = fork()
         if self.pid == 0:
             try:
                 signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -48,3 +61,33 @@ def in_child(function, *arguments, seconds=120):
 
 def in_children(count, function):
     return [child.result() for child in [Child(function, number) for number in range(count)]]
+
+
+def eventually(condition, seconds=30):
+    """Waits for something that another process or thread does. The deadline is only there to end a failing test."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+
+
+@contextmanager
+def paused_in(function, *arguments):
+    """Runs `function(pause, *arguments)` in a child until it calls `pause()`, and kills the child after the block."""
+    readable, writable = os.pipe()
+
+    def pause():
+        os.write(writable, b".")
+        time.sleep(600)
+
+    child = Child(function, pause, *arguments)
+    os.close(writable)
+    try:
+        paused = os.read(readable, 1)
+        assert paused, child.result()
+        try:
+            yield child
+        finally:
+            child.kill()
+    finally:
+        os.close(readable)

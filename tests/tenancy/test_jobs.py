@@ -1,12 +1,15 @@
+import itertools
 import time
+from contextlib import ExitStack
 
 import pytest
-from children import Child
+from children import Child, eventually, paused_in
 from scale import rounds
 
 import keyrange
 from keyrange import Column, InvalidInputError, NotFoundError, Point, QuotaExceededError
 from keyrange.tenancy import runner, steps
+from keyrange.tenancy.board import Board
 
 COLUMNS = [Column("n", "int"), Column("code", "text", unique=True), Column("at", "point")]
 
@@ -154,3 +157,40 @@ def test_a_job_gets_past_a_writer_that_spoils_every_large_step(store, monkeypatc
 
     monkeypatch.setattr(keyrange.tenancy.steps, "advance", disturbed)
     assert acme.jobs.update_where("things", {}, {"size": 1}).wait(60).applied == things.count(where={"size": 1}) == 200
+
+
+def test_a_job_from_another_opening_starts_in_an_idle_process(idle):
+    with paused_in(lambda pause: (keyrange.open(idle.path), pause())):
+        for name in "acme", "other":
+            job = idle.tenant(name).jobs.upload("things", numbered(3))
+            eventually(lambda job=job: job.status == "done")
+
+
+def test_an_idle_process_takes_over_from_a_runner_that_dies(idle):
+    def run_one_step(pause):
+        advance, calls = steps.advance, itertools.count()
+        steps.advance = lambda *arguments: pause() if next(calls) else advance(*arguments)
+        with keyrange.open(idle.path):
+            time.sleep(60)
+
+    job = idle.tenant("acme").jobs.upload("things", numbered(2000))
+    with ExitStack() as standing_by:
+        with paused_in(run_one_step):
+            standing_by.enter_context(paused_in(lambda pause: (keyrange.open(idle.path), pause())))
+            assert job.status == "running"
+        eventually(lambda: job.status == "done")
+    assert job.state().applied == 2000
+
+
+def test_an_idle_store_runs_no_python(idle, monkeypatch):
+    looks, wake = [], Board.wake
+    monkeypatch.setattr(Board, "wake", lambda board: (looks.append(board.engine), wake(board)))
+    with keyrange.open(idle.path) as store:
+        store.tenant("acme").jobs.upload("things", numbered(3)).wait(30)
+        watch = store._board._watch
+        eventually(lambda: watch.handled == watch.word)
+        looks.clear()
+        for number in range(60):
+            idle.tenant("acme").table("t").put(b"%d" % number, b"")
+            time.sleep(0.01)
+        assert looks == []

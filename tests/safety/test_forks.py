@@ -1,0 +1,153 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+from children import Child, eventually, fork_in_c, fork_in_c_without_gil, in_child, paused_in
+from scale import rounds
+from stores import rows
+
+import keyrange
+from keyrange import Column
+
+FORKS = pytest.mark.parametrize("fork", [os.fork, fork_in_c, fork_in_c_without_gil], ids=lambda fork: fork.__name__)
+
+
+def alone(test):
+    """Runs it where no thread of the test runner's wants the GIL, which would hang any child forked in C."""
+    in_child(test, seconds=200)
+
+
+@FORKS
+def test_a_child_reads_thousands_of_tenants_and_others_can_still_open(folder, fork):
+    def test():
+        with keyrange.open(folder, sync=False) as store:
+            store.load((store.tenant(str(number)).table("t"), rows(1)) for number in range(2500))
+        with keyrange.open(folder) as store:
+
+            def read():
+                assert all(store.tenant(str(number)).table("t") for number in range(2500))
+                store.tenant("0").table("t").put(b"child", b"")
+                store.compact()
+
+            Child(read, seconds=30, fork=fork).result()
+            assert in_child(lambda: b"child" in keyrange.open(folder).tenant("0").table("t"), seconds=30)
+
+    alone(test)
+
+
+@FORKS
+def test_children_forked_beside_jobs_flushes_and_merges_can_work(folder, fork):
+    def test():
+        with keyrange.open(folder, sync=False, log_size=1 << 16) as store:
+            tenant, table = store.tenant("a"), store.tenant("b").table("t")
+            tenant.create_collection("c", [Column("n", "int", index=True)])
+            job = tenant.jobs.upload("c", ((str(number), {"n": number}) for number in range(rounds(30_000, 10**6))))
+
+            def work(number):
+                # A sleep gives the GIL up and takes it back, which is where a broken one shows.
+                time.sleep(0.001)
+                table.put(b"%d" % number, b"")
+
+            for number in range(rounds(40, 2000)):
+                Child(work, number, seconds=30, fork=fork).result()
+            assert len(table) == number + 1 and job.state().processed > 0
+            assert store.verify().problems == []
+
+    alone(test)
+
+
+@FORKS
+def test_a_child_does_not_keep_its_killed_parents_locks(store, table, fork):
+    readable, writable = os.pipe()
+
+    def hold_locks_and_fork(pause):
+        with store._engine.publisher.locked(), store._engine.writer.locked():
+            orphan = fork()
+            if orphan == 0:
+                os.write(writable, b"%10d" % os.getpid())
+                time.sleep(60)
+                os._exit(0)
+            pause()
+
+    with paused_in(hold_locks_and_fork):
+        orphan = int(os.read(readable, 10))
+    try:
+        in_child(lambda: (table.put(b"k", b"v"), store.flush()), seconds=20)
+    finally:
+        os.kill(orphan, signal.SIGKILL)
+    assert table[b"k"] == b"v"
+
+
+@FORKS
+def test_a_child_that_never_calls_the_store_runs_jobs(folder, fork):
+    def test():
+        with keyrange.open(folder) as store:
+            store.tenant("a").create_collection("c", [Column("n", "int")])
+            child = Child(time.sleep, 60, fork=fork)
+        try:
+            with keyrange.open(folder, run_jobs=False) as store:
+                job = store.tenant("a").jobs.upload("c", [("x", {"n": 1})])
+                eventually(lambda: job.status == "done")
+        finally:
+            child.kill()
+
+    alone(test)
+
+
+def test_a_child_that_unwinds_through_its_parents_load_leaves_it_alone(store, table):
+    parent = os.getpid()
+    store.flush()
+
+    def pairs():
+        yield from rows(30_000, bytes(100))
+        if (pid := os.fork()) == 0:
+            return
+        os.waitpid(pid, 0)
+        yield b"last", b""
+
+    try:
+        table.load(pairs())
+    finally:
+        if os.getpid() != parent:
+            os._exit(0)
+    assert len(table) == 30_001 and len(store.stats().files) == 2
+
+
+def test_a_fork_waits_for_another_threads_commit(store, table):
+    def test():
+        committing = threading.Event()
+
+        def slow(operation, *_):
+            if operation == "commit" and not committing.is_set():
+                committing.set()
+                time.sleep(0.2)
+
+        keyrange.keyfile.syscalls.observe(slow)
+        thread = threading.Thread(target=table.load, args=[rows(1)])
+        thread.start()
+        committing.wait()
+        in_child(table.load, rows(2), seconds=20)
+        thread.join()
+
+    alone(test)
+    assert len(table) == 2
+
+
+def test_an_open_store_neither_draws_a_warning_from_fork_nor_delays_exit(folder):
+    program = """
+import keyrange, os, sys, warnings
+store = keyrange.open(sys.argv[1], sync=False)
+with warnings.catch_warnings(record=True) as told:
+    warnings.simplefilter("always")
+    if os.fork() == 0:
+        os._exit(0)
+assert not told, told[0]
+store.tenant("a").create_collection("c", [keyrange.Column("n", "int")])
+store.tenant("a").jobs.upload("c", ((str(number), {"n": number}) for number in range(20_000)))
+"""
+    done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")

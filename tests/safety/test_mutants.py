@@ -1,0 +1,71 @@
+"""The hostile host must fail on a copy of the package that has one fix taken out."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import keyrange
+
+ROOT = Path(__file__).parents[2]
+PRELUDE = "import sys, signal; from hostile import *; folder = sys.argv[1]\n"
+THREADS = "for seed in range(30): threads_against_the_model(f'{folder}{seed}', seed, phases=2, steps=25)"
+EXCEPTIONS = "strike_each_line(folder, 'put under a quota', lambda _: interrupt())"
+HANDLERS = """
+strike = lambda _: signal.raise_signal(signal.SIGUSR1)
+strike_each_line(folder, 'put that rotates', strike, 7, lambda subject: subject.table.put(b'handler', b''))
+"""
+
+
+@pytest.fixture
+def mutant(tmp_path):
+    installed, copy = Path(keyrange.__file__).parent, tmp_path / "lib/keyrange"
+    return shutil.copytree(installed, copy, ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def mutated(path, old, new):
+    text = path.read_text()
+    assert old in text, "the code has changed, and this mutation must follow it"
+    return text.replace(old, new)
+
+
+def failure(mutant, scenario):
+    paths = os.pathsep.join(map(str, [mutant.parent, ROOT / "tests/support"]))
+    command = [sys.executable, "-X", "faulthandler", "-c", PRELUDE + scenario, mutant.parent / "store"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True, timeout=200)
+    assert done.returncode != 0
+    return done.stderr
+
+
+def test_it_finds_a_read_that_goes_back_to_the_handle_for_its_binding(mutant, tmp_path):
+    from setuptools import Distribution, Extension
+
+    cythonize = pytest.importorskip("Cython.Build").cythonize
+    for folder, package in ("engine", mutant), ("keyfile", mutant / "keyfile"):
+        for source in (ROOT / folder).rglob("*.pxd"):
+            shutil.copyfile(source, package / source.relative_to(ROOT / folder))
+    source = mutant / "tables/handle.pyx"
+    source.write_text(mutated(ROOT / "engine/tables/handle.pyx", "<void*>binding.first", "<void*>self.binding.first"))
+    extension = Extension("keyrange.tables.handle", [str(source)], extra_compile_args=["-O0", "-g0", "-w"])
+    build = Distribution({"ext_modules": cythonize(extension, include_path=[str(mutant.parent)], quiet=True)})
+    command = build.get_command_obj("build_ext")
+    command.build_lib, command.build_temp, command.force = str(mutant.parent), str(tmp_path / "objects"), True
+    build.run_command("build_ext")
+
+    told = failure(mutant, THREADS)
+    assert "Fatal Python error" in told or "in on_table" in told
+
+
+def test_it_finds_a_lock_that_is_held_by_contextlib(mutant):
+    locks = mutant / "keyfile/locks.py"
+    locks.write_text(mutated(locks, "@holding", "@__import__('contextlib').contextmanager"))
+    assert "held_locks(folder) == []" in failure(mutant, EXCEPTIONS)
+
+
+def test_it_finds_a_handler_that_runs_inside_the_write_lock(mutant):
+    writer = mutant / "tables/logwriter.py"
+    writer.write_text(mutated(writer, "Uninterrupted(collections=False), ", ""))
+    assert "UnavailableError: the write lock" in failure(mutant, HANDLERS)

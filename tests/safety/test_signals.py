@@ -1,0 +1,146 @@
+"""Real signals, at moments that no test chooses. test_hostile_host.py sends them at each line in turn."""
+
+import ctypes
+import os
+import random
+import signal
+import sys
+import time
+
+import pytest
+from children import Child, in_child, paused_in
+from hostile import Interruption, descriptors, interrupt, require_others_can_write
+from scale import rounds
+from stores import rows
+
+import keyrange
+from keyrange import Column
+
+OPENERS = {"plain": keyrange.open, "sharded": lambda folder, **options: keyrange.open_sharded(folder, 2, **options)}
+
+
+@pytest.mark.parametrize("kind", OPENERS)
+def test_a_timer_that_raises_leaves_no_lock_and_no_descriptor(folder, tmp_path, kind):
+    def suffer():
+        sys.unraisablehook = lambda _: None
+        signal.signal(signal.SIGPROF, lambda *_: interrupt())
+        keyrange.Quota(), Column("n", "int")
+        before, chance, struck = descriptors(), random.Random(0), 0
+        with OPENERS[kind](folder, sync=False, log_size=4096, auto_compact=False) as store:
+            store.set_quota("a", keyrange.Quota(writes_per_second=10**9))
+            table = store.tenant("a").table("t")
+            things = store.tenant("b").create_collection("c", [Column("n", "int", index=True)], spread=True)
+            calls = [
+                lambda: table.put(b"k", bytes(500)),
+                lambda: table.load(rows(5)),
+                lambda: things.put("x", {"n": 1}),
+                lambda: things.load([("y", {"n": 2})]),
+                lambda: store.export_tenant("a", tmp_path / "export"),
+                lambda: OPENERS[kind](folder, readonly=True).close(),
+                store.compact,
+                store.verify,
+            ]
+            for call in calls:
+                call()
+            while struck < rounds(150, 5000):
+                try:
+                    signal.setitimer(signal.ITIMER_PROF, 0.0001)
+                    for call in chance.choices(calls, k=1000):
+                        call()
+                except Interruption:
+                    struck += 1
+            assert store.verify().problems == []
+            if kind == "plain":
+                store._engine.upkeep.wait()
+                require_others_can_write(folder)
+            in_child(store.compact, seconds=20)
+        assert descriptors() == before
+
+    in_child(suffer)
+
+
+@pytest.mark.parametrize("kind", OPENERS)
+@pytest.mark.parametrize("leave", [os._exit, sys.exit, lambda _: None], ids=["_exit", "exit", "return"])
+def test_a_sigterm_handler_writes_a_checkpoint_and_closes(folder, kind, leave):
+    def serve(turn):
+        store = OPENERS[kind](folder, sync=False, log_size=1 << 16)
+        table = store.tenant("a").table("t")
+
+        def shut_down(*_):
+            table.put(b"checkpoint", b"%d" % turn)
+            store.close()
+            leave(0)
+
+        signal.signal(signal.SIGTERM, shut_down)
+        os.write(writable, b".")
+        try:
+            while True:
+                table.load(rows(100)) if turn % 2 else table.put(b"k", bytes(20_000))
+        except (SystemExit, keyrange.ClosedError):
+            os._exit(0)
+
+    readable, writable = os.pipe()
+    for turn in range(rounds(6, 300)):
+        child = Child(serve, turn, seconds=30)
+        os.read(readable, 1)
+        time.sleep(random.random() / 30)
+        os.kill(child.pid, signal.SIGTERM)
+        assert os.waitpid(child.pid, 0)[1] == 0
+        assert os.fstat(child._result.fileno()).st_size == 0, "it ended with an error"
+        with OPENERS[kind](folder, readonly=True) as store:
+            assert store.tenant("a").table("t")[b"checkpoint"] == b"%d" % turn
+            assert store.verify().problems == []
+
+
+@pytest.mark.parametrize("call", ["put", "flush", "load"])
+def test_ctrl_c_ends_a_wait_for_a_stopped_writer(store, table, call):
+    def hold(pause):
+        with store._engine.writer.locked():
+            pause()
+
+    def wait():
+        signal.signal(signal.SIGALRM, lambda *_: interrupt())
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(Interruption):
+            {"put": lambda: table.put(b"k", b""), "flush": store.flush, "load": lambda: table.load(rows(1))}[call]()
+
+    with paused_in(hold):
+        in_child(wait)
+    table.put(b"after", b"")
+    assert list(table) == [b"after"]
+
+
+def test_the_hosts_handlers_and_their_flags_are_as_it_set_them(store, table):
+    def action_of(number):
+        action = ctypes.create_string_buffer(256)
+        ctypes.CDLL(None).sigaction(number, None, action)
+        # The handler and the first 64 bits of the mask; then, on Linux, the flags.
+        return action.raw[:16], action.raw[136:140]
+
+    def check():
+        signal.signal(signal.SIGUSR1, print)
+        signal.siginterrupt(signal.SIGUSR1, False)
+        # As a server written in C does, behind Python's back.
+        signal.signal(signal.SIGUSR2, print)
+        ctypes.CDLL(None).signal(signal.SIGUSR2, ctypes.c_void_p(signal.SIG_IGN))
+        numbers = signal.SIGUSR1, signal.SIGUSR2
+        before = [(signal.getsignal(number), action_of(number)) for number in numbers]
+        table.load(rows(3))
+        assert [(signal.getsignal(number), action_of(number)) for number in numbers] == before
+
+    in_child(check)
+
+
+def test_a_callback_may_write_but_not_wait_for_its_own_caller(folder):
+    with keyrange.open(folder, sync=False, log_size=256) as store:
+        table = store.tenant("a").table("t")
+        table.load(rows(10))
+
+        def write_many_segments(*_):
+            for row in rows(45):
+                table.load([row])
+
+        store.compact(progress=write_many_segments)
+        with pytest.raises(keyrange.UnavailableError, match=r"merge\.lock is held by a call that this one has"):
+            store.compact(progress=lambda *_: store.compact())
+        assert list(table.scan()) == rows(45)

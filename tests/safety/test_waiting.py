@@ -1,0 +1,204 @@
+"""No call waits without limit if it was given one, none retries for ever, and greenlets wait for each other."""
+
+import math
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from children import in_child, paused_in
+from stores import rows
+
+import keyrange
+from keyrange import Column
+from keyrange.compaction.policy import STALL_FILES
+from keyrange.host import patience
+from keyrange.keyfile.locks import exclusive
+from keyrange.meta.names import tenant_prefix
+from keyrange.tables.fence import fenced
+
+ACME = tenant_prefix("acme")
+
+
+def put(store):
+    store.tenant("acme").table("t").put(b"new", b"")
+
+
+def load(store):
+    store.tenant("acme").table("t").load([(b"new", b"")])
+
+
+def keep_putting(store):
+    for row in rows(10_000, bytes(1000)):
+        store.tenant("acme").table("t").put(*row)
+
+
+def keep_loading(store):
+    for row in rows(2 * STALL_FILES):
+        store.tenant("acme").table("t").load([row])
+
+
+def file_lock(name):
+    return lambda engine: exclusive(engine.folder, name)
+
+
+# What a stopped process holds, and calls that need it.
+STOPPED_IN = {
+    "the write lock": (lambda engine: engine.writer.locked(), [put, load, keyrange.Store.flush]),
+    "publish.lock": (file_lock("publish.lock"), [load, keyrange.Store.verify, keep_putting, keyrange.Store.compact]),
+    "merge.lock": (file_lock("merge.lock"), [keyrange.Store.compact, keep_loading]),
+    "rates": (file_lock("rates"), [put]),
+    r"\.tmp": (lambda engine: fenced(engine, {ACME: (ACME,)}), [put, load]),
+    "control": (file_lock("control"), [lambda store: keyrange.open(store.path, timeout=0.05)]),
+}
+
+
+@contextmanager
+def stopped_in(opener, hold):
+    def stop(pause):
+        with hold(opener()):
+            pause()
+
+    with paused_in(stop):
+        yield
+
+
+@pytest.mark.parametrize("lock", STOPPED_IN)
+def test_behind_a_stopped_process_calls_time_out_and_reads_go_on(folder, lock):
+    hold, calls = STOPPED_IN[lock]
+    with keyrange.open(folder, sync=False, log_size=4096, timeout=0.05) as store:
+        table = store.tenant("acme").table("t")
+        table.put(b"old", b"")
+        store.set_quota("acme", keyrange.Quota(writes_per_second=10**9))
+        with stopped_in(lambda: keyrange.open(folder)._engine, hold):
+            for call in calls:
+                with pytest.raises(keyrange.UnavailableError, match=f"waited 0.05 s for .*{lock}"):
+                    call(store)
+                assert b"old" in table and b"new" not in table
+            store.close()
+    with keyrange.open(folder) as store:
+        for call in calls:
+            call(store) if call is not keep_putting else put(store)
+        assert store.verify().problems == []
+
+
+@pytest.mark.parametrize("lock", ["the write lock", "publish.lock"])
+def test_opening_and_closing_get_past_a_stopped_process_without_a_timeout(folder, lock, monkeypatch):
+    monkeypatch.setattr(patience, "CLOSING_SECONDS", 0.05)
+
+    def close_behind_it():
+        store = keyrange.open(folder, sync=False)
+        store.tenant("acme").table("t").put_many(rows(2000, bytes(100)))
+        with stopped_in(lambda: keyrange.open(folder)._engine, STOPPED_IN[lock][0]):
+            store.close()
+            for readonly in True, False:
+                with keyrange.open(folder, readonly=readonly) as other:
+                    assert len(other.tenant("acme").table("t")) == 2000
+
+    in_child(close_behind_it, seconds=30)
+
+
+def test_a_sharded_store_times_out_at_a_reshards_locks(sharded, folder):
+    with keyrange.open_sharded(folder, timeout=0.05) as store:
+        things = store.tenant("acme").create_collection("things", [Column("n", "int")], spread=True)
+        for hold, call in (
+            (lambda gates: gates.without_reshard(), lambda: store.reshard(4)),
+            (lambda gates: gates.alone(things._stripe), lambda: things.get("x")),
+        ):
+            with stopped_in(lambda: sharded._home.gates, hold), pytest.raises(keyrange.UnavailableError):
+                call()
+
+
+@pytest.mark.parametrize(("timeout", "error"), [(-1, ValueError), (math.nan, ValueError), ("1", TypeError)])
+def test_a_bad_timeout_is_refused_before_anything_is_made(tmp_path, timeout, error):
+    for opener in keyrange.open, keyrange.open_sharded:
+        with pytest.raises(error, match="timeout must be"):
+            opener(tmp_path / "store", timeout=timeout)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("timeout", [None, 0])
+def test_a_write_that_loses_every_race_gives_up(folder, timeout, monkeypatch):
+    monkeypatch.setattr(patience, "RETRY_SECONDS", 0.1 if timeout is None else 1000)
+    with keyrange.open(folder, sync=False, timeout=timeout) as store:
+        table = store.tenant("acme").table("t")
+
+        def lose(inside):
+            inside.get(b"k")
+            table.put(b"k", b"")
+            inside.put(b"lost", b"")
+
+        with pytest.raises(keyrange.UnavailableError, match="gave up a write after"):
+            table._scope.atomically(table, lose)
+        assert list(table) == [b"k"]
+
+
+def test_a_catalog_that_falls_back_under_an_open_store_is_an_error_and_no_endless_loop(folder):
+    with keyrange.open(folder) as store:
+        table, catalog = store.tenant("acme").table("t"), Path(folder, "Table.meta")
+        table.load(rows(1))
+        old = catalog.read_bytes()
+        table.load(rows(2))
+        catalog.write_bytes(old)
+        with pytest.raises(keyrange.CorruptionError):
+            keyrange.open(folder, readonly=True)
+
+
+GREENLETS = """
+import signal, sys
+from gevent import monkey
+if sys.argv[2] == "before":
+    monkey.patch_all()
+import keyrange
+store = keyrange.open(sys.argv[1], sync=False, log_size=4096)
+if sys.argv[2] == "after":
+    monkey.patch_all()
+import gevent, gevent.event
+
+tenant = store.tenant("a")
+table, things = tenant.table("t"), tenant.create_collection("c", [keyrange.Column("n", "int", index=True)])
+
+def slowly(pairs):
+    for pair in pairs:
+        gevent.sleep(0.001)
+        yield pair
+
+def add(transaction):
+    counter = transaction.table("counter", values="msgpack")
+    seen = counter.get(b"", 0)
+    gevent.sleep(0.001)
+    counter[b""] = seen + 1
+
+def work(number):
+    for turn in range(5):
+        table.put_many((b"%d %d %d" % (number, turn, each), bytes(200)) for each in range(20))
+        store.compact(progress=lambda *_: gevent.sleep(0.002))
+        things.load(slowly([(f"{number} {turn}", {"n": turn})]))
+        tenant.transact(add, attempts=1000)
+
+with gevent.Timeout(60):
+    gevent.joinall([gevent.spawn(work, number) for number in range(4)], raise_error=True)
+    assert tenant.jobs.upload("c", [("job", {"n": 0})]).wait().status == "done"
+assert (len(table), len(things), tenant.table("counter")[b""]) == (400, 21, 20)
+assert store.verify().problems == []
+
+# A handler runs in the hub, where nothing may yield. It closes the store while a flush is under way.
+flushing, closed = [], gevent.event.Event()
+keyrange.keyfile.syscalls.observe(lambda operation, *_: operation == "commit" and linger())
+linger = lambda: flushing.append(True) or monkey.get_original("time", "sleep")(0.1)
+signal.signal(signal.SIGALRM, lambda *_: (store.close(), closed.set()))
+while not flushing:
+    table.put(b"filler", bytes(3000))
+    gevent.sleep(0.01)
+signal.setitimer(signal.ITIMER_REAL, 0.01)
+assert closed.wait(60)
+"""
+
+
+@pytest.mark.parametrize("patched", ["before", "after"])
+def test_greenlets_take_turns_at_every_lock(folder, patched):
+    pytest.importorskip("gevent")
+    command = [sys.executable, "-W", "ignore", "-c", GREENLETS, folder, patched]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    assert (done.returncode, done.stderr) == (0, "")
