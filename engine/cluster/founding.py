@@ -6,7 +6,8 @@ from functools import partial
 
 from nats.js import api, errors
 
-from keyrange.cluster.link import Link, Work
+from keyrange.cluster.link import Link
+from keyrange.cluster.loopthread import Work
 from keyrange.cluster.protocol import COPIES, REMEMBERED_SECONDS
 from keyrange.cluster.registry import Registry
 from keyrange.cluster.shardmap import ShardMap, change_map

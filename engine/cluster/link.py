@@ -1,23 +1,19 @@
-"""One connection to NATS, for callers that block. Its event loop has a thread of its own."""
+"""One connection to NATS, for callers that block."""
 
 import asyncio
-import os
-import threading
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import CancelledError
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import nats.errors
 from nats.aio.client import Client
 from nats.js import JetStreamContext
 
+from keyrange.cluster.loopthread import LoopThread, Result, Work
 from keyrange.cluster.protocol import MAX_TIMEOUT, Names, require_name
 from keyrange.errors import ClosedError, InvalidInputError, UnavailableError
+from keyrange.host.forks import fork_depth
+from keyrange.host.patience import Patience, turn
 from keyrange.tables.background import logger
-
-Result = TypeVar("Result")
-Work = Coroutine[Any, Any, Result]
 
 # Earlier servers cannot sync every write, and let several writers win one compare-and-set.
 OLDEST_SERVER = 2, 10
@@ -71,16 +67,18 @@ async def within(seconds: float, work: Work[object]) -> None:
 
 class _Connection:
     def __init__(self, options: Mapping[str, Any], seconds: float) -> None:
-        self.process, self.loop = os.getpid(), asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self.loop.run_forever, name="keyrange link", daemon=True)
-        self._thread.start()
-        self._first_error = ""
-        self.client = Client()
+        self._depth, self._first_error = fork_depth(), ""
+        self.client, self.loop = Client(), LoopThread()
         try:
-            asyncio.run_coroutine_threadsafe(self._connect(options, seconds), self.loop).result()
+            self.loop.run(lambda: self._connect(options, seconds))
         except BaseException:
             self.close()
             raise
+
+    @property
+    def is_ours(self) -> bool:
+        """False in a forked child, which has no thread for it."""
+        return self._depth == fork_depth()
 
     async def _connect(self, options: Mapping[str, Any], seconds: float) -> None:
         try:
@@ -99,23 +97,11 @@ class _Connection:
         logger().debug("NATS: %r", error)
 
     def close(self) -> None:
-        async def end() -> None:
-            with suppress(Exception):
-                await within(2, self.client.close())
-            for _ in range(10):
-                if others := asyncio.all_tasks() - {asyncio.current_task()}:
-                    for task in others:
-                        task.cancel()
-                    await asyncio.wait(others, timeout=0.1)
-
-        asyncio.run_coroutine_threadsafe(end(), self.loop).result()
-        self.loop.call_soon_threadsafe(self.loop.stop)
-        self._thread.join()
-        self.loop.close()
+        self.loop.stop(lambda: within(2, self.client.close()))
 
 
 # Kept for good: freeing a parent's connection in a child would disturb the socket that they share.
-_inherited: list[_Connection] = []
+_inherited: set[_Connection] = set()
 
 
 class Link:
@@ -129,20 +115,21 @@ class Link:
             raise InvalidInputError("servers must be one or more addresses, such as nats://127.0.0.1:4222")
         self.names, self.timeout = Names(require_name(cluster, "cluster")), timeout
         self._options = {**DEFAULTS, **options, "servers": [url if "://" in url else f"nats://{url}" for url in listed]}
-        self._guards: dict[int, threading.Lock] = {}
-        self._connection: _Connection | None = _Connection(self._options, timeout)
+        self._connection, self._closed = _Connection(self._options, timeout), False
         # A node fetches messages in base64, and headers need room too.
         self.piece_size = min(LARGEST_PIECE, self.client.max_payload // 2)
 
     def _current(self) -> _Connection:
-        if self._connection is not None and self._connection.process != os.getpid():
-            with self._guards.setdefault(os.getpid(), threading.Lock()):
-                if self._connection.process != os.getpid():
-                    _inherited.append(self._connection)
+        if not (self._closed or self._connection.is_ours):
+            with turn(self, "connecting to NATS", Patience()):
+                if not self._connection.is_ours:
+                    _inherited.add(self._connection)
                     self._connection = _Connection(self._options, self.timeout)
-        if (connection := self._connection) is None:
+            if self._closed:
+                self.close()  # Again, since that has raced with connecting.
+        if self._closed:
             raise ClosedError("the store is closed")
-        return connection
+        return self._connection
 
     def require_open(self) -> None:
         self._current()
@@ -157,17 +144,16 @@ class Link:
 
     def run(self, work: Callable[[], Work[Result]], problem: str) -> Result:
         """`problem` is what the caller is told if NATS fails."""
-        loop = self._current().loop
-        future = asyncio.run_coroutine_threadsafe(work(), loop)
-        try:
-            return future.result()
-        except PASSING as error:
-            self.require_open()
-            raise UnavailableError(f"{problem} ({str(error) or 'timeout'})") from None
-        except CancelledError:
-            raise ClosedError("the store is closed") from None
-        finally:
-            future.cancel()
+
+        # On the loop's thread, so that a TimeoutError from the caller's signal handler is not taken for one of NATS.
+        async def explained() -> Result:
+            try:
+                return await work()
+            except PASSING as error:
+                self.require_open()
+                raise UnavailableError(f"{problem} ({str(error) or 'timeout'})") from None
+
+        return self._current().loop.run(explained)
 
     def insist(
         self, attempt: Callable[[float], Work[Result]], problem: str, seconds: float | None = None, growth: float = 1
@@ -177,13 +163,12 @@ class Link:
 
     def spawn(self, work: Callable[[], Work[object]]) -> None:
         """Does not wait, and does not mind failure. The garbage collector may call it, so it takes no lock."""
-        connection = self._connection
-        if connection is not None and connection.process == os.getpid() and connection.loop.is_running():
-            asyncio.run_coroutine_threadsafe(work(), connection.loop)
+        if self._connection.is_ours:
+            self._connection.loop.spawn(work)
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None and connection.process == os.getpid():
-            connection.close()
-        elif connection is not None:
-            _inherited.append(connection)
+        self._closed = True
+        if self._connection.is_ours:
+            self._connection.close()
+        else:
+            _inherited.add(self._connection)

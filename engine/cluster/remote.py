@@ -33,6 +33,8 @@ from keyrange.search.deadline import TimedOutError
 
 UNKNOWN = "the write may or may not take effect"
 SECONDS_TO_DISCARD = 1
+# A load or a new index outlasts the timeout, so a write waits this many seconds while a replica is at work.
+LONGEST_APPLYING = 3600.0
 
 
 class RemoteShard:
@@ -77,9 +79,10 @@ class RemoteShard:
         packed = chain([wire.pack([operation, prefix, *arguments])], packed_items)
         request = wire.pack([FORMAT, self._append(packed), OUTCOME, prefix])
         problem = f"shard {self.number} has stored the write, but no replica has said whether it was refused"
-        # A load or a new index takes as long as it takes, while a replica is at work on it.
+        deadline = time.monotonic() + LONGEST_APPLYING
         while (reply := self._ask(request, (OK, REFUSED, BUSY), problem, None)).status == BUSY:
-            pass
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"{problem} (it is still being applied after {LONGEST_APPLYING:g} s)")
         return next(self._values(reply))
 
     def _append(self, packed: Iterable[bytes]) -> int:

@@ -10,7 +10,8 @@ from typing import IO, Any
 
 from nats.js.object_store import ObjectStore
 
-from keyrange.cluster.link import Link, Work, within
+from keyrange.cluster.link import Link, within
+from keyrange.cluster.loopthread import Work
 from keyrange.cluster.registry import Entry, Registry
 from keyrange.cluster.state import State
 from keyrange.errors import CorruptionError, UnavailableError

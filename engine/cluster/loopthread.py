@@ -1,0 +1,110 @@
+"""An event loop on a thread of its own, for callers that block.
+
+A signal handler can raise in a caller, or call again, between any two lines. So the two threads share no lock that
+Python code takes, as they would through a concurrent Future: an outcome is handed over in a compiled queue.
+"""
+
+import asyncio
+import queue
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from keyrange.errors import ClosedError
+from keyrange.host.interrupts import Uninterrupted
+from keyrange.host.patience import reentered
+from keyrange.host.threads import rest
+
+Result = TypeVar("Result")
+Work = Coroutine[Any, Any, Result]
+
+CLOSED_CHECK_SECONDS, STOPPING_SECONDS = 0.1, 5
+
+
+class LoopThread:
+    def __init__(self) -> None:
+        self._loop, self._stopping = asyncio.new_event_loop(), False
+        self._thread = threading.Thread(target=self._serve, name="keyrange link", daemon=True)
+        with Uninterrupted():
+            self._thread.start()
+
+    def _serve(self) -> None:
+        try:
+            self._loop.run_forever()
+        finally:
+            self._loop.close()
+
+    def _is_caller(self) -> bool:
+        """A garbage collection can run the host's finalizers on this thread too."""
+        return threading.get_ident() == self._thread.ident
+
+    def _soon(self, callback: Callable[[], object]) -> None:
+        try:
+            self._loop.call_soon_threadsafe(callback)
+        except RuntimeError:
+            if not self._loop.is_closed():
+                raise
+
+    def spawn(self, work: Callable[[], Work[object]]) -> None:
+        """Does not wait, and does not mind failure."""
+        self._soon(lambda: self._start(work, lambda _: None))
+
+    def _start(
+        self, work: Callable[[], Work[Result]], ended: Callable[["asyncio.Task[Result]"], None]
+    ) -> "asyncio.Task[Result] | None":
+        async def perform() -> Result:
+            return await work()
+
+        if self._stopping:
+            return None
+        task = self._loop.create_task(perform())
+        # Asking for the exception keeps asyncio from logging it when nobody waits.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        task.add_done_callback(ended)
+        return task
+
+    def run(self, work: Callable[[], Work[Result]]) -> Result:
+        """The work is cancelled if the wait for it is interrupted."""
+        if self._is_caller() and not self._stopping:
+            raise reentered("the connection to NATS")
+        ended: queue.SimpleQueue[asyncio.Task[Result]] = queue.SimpleQueue()
+        started: list[asyncio.Task[Result] | None] = []
+        try:
+            self._soon(lambda: started.append(self._start(work, ended.put)))
+            while not (self._stopping and ended.empty()):
+                with suppress(queue.Empty):
+                    if (task := ended.get(timeout=CLOSED_CHECK_SECONDS)).cancelled():
+                        break
+                    return task.result()
+        finally:
+            if not (started and started[0] and started[0].done()):
+                self._soon(lambda: [each.cancel() for each in started if each])
+        raise ClosedError("the store is closed")
+
+    def stop(self, last_work: Callable[[], Work[object]]) -> None:
+        """Cancels whatever is left after `last_work`, and ends the thread. It may be called again."""
+
+        async def end() -> None:
+            with suppress(Exception):
+                await last_work()
+            for _ in range(10):
+                if others := asyncio.all_tasks() - {asyncio.current_task()}:
+                    for task in others:
+                        task.cancel()
+                    await asyncio.wait(others, timeout=0.1)
+
+        def begin() -> None:
+            self._start(end, lambda _: self._loop.stop())
+            self._stopping = True
+
+        self._soon(begin)
+        deadline = time.monotonic() + STOPPING_SECONDS
+        while not self._is_caller() and time.monotonic() < deadline:
+            if self._loop.is_closed():
+                # Joining takes a lock, which a handler that closed the store as well would wait for.
+                with Uninterrupted():
+                    self._thread.join()
+                return
+            rest(0.0005)
