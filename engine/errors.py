@@ -58,3 +58,6 @@ class StorageError(Error, OSError):
 
 class UnavailableError(Error):
     """No answer came in time: from a shard, or before a search's timeout."""
+
+    # Whether it was others on this machine who were in the way. The message may then name the store's files.
+    contended = False

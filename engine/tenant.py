@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from keyrange.errors import InvalidInputError
 from keyrange.host.forks import Unforkable
-from keyrange.host.guards import Claim, is_claimed
 from keyrange.meta.names import encode_name, tenant_name
-from keyrange.tables.deferred import DEFERRING, refuse_deferred
+from keyrange.tables.deferred import refuse_deferred
 from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.live import LiveScope
+from keyrange.tables.nesting import call_as_transaction, refuse_nested
 from keyrange.tables.optimistic import TransactionScope, transact
 from keyrange.tables.scope import Scope
 from keyrange.tables.table import Table
@@ -114,6 +114,8 @@ class Transaction(Snapshot):
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
             if kind is None:
+                if self._scope.has_writes:
+                    refuse_nested((self._scope.home.folder.identity, self._scope.prefix))
                 self._scope.finish()
         finally:
             self._scope.end()
@@ -155,7 +157,6 @@ class Tenant(TenantReader):
 
     def transaction(self) -> Transaction:
         """Use it in a `with` block, whose end raises ConflictError if something it read has changed."""
-        self._refuse_nesting()
         scope = self._scope.begin()
         scope.engine.scopes.add(scope)
         return Transaction(scope)
@@ -169,23 +170,13 @@ class Tenant(TenantReader):
             raise TypeError(f"attempts must be int, not {type(attempts).__name__}")
         if attempts < 1:
             raise InvalidInputError(f"attempts must be at least 1, not {attempts}")
-        subject = self._refuse_nesting()
+        subject = self._scope.home.folder.identity, self._scope.prefix
+        refuse_nested(subject)
 
         def attempt(scope: TransactionScope) -> Result:
-            with Claim(subject):
-                result = function(Transaction(scope))
-            if type(result) in DEFERRING:
+            result = call_as_transaction(subject, function, Transaction(scope))
+            if result is not None:
                 refuse_deferred(result, scope)
             return result
 
         return transact(self._scope.begin, attempt, attempts)
-
-    def _refuse_nesting(self) -> object:
-        """Returns what marks a `transact` of this tenant, through whichever handle or opening."""
-        subject = self._scope.home.folder.identity, self._scope.prefix
-        if is_claimed(subject):
-            raise InvalidInputError(
-                f"a transaction of tenant {self.name!r} cannot start inside its transact(): it would commit by itself, "
-                "again for each retry of the outer one; use the Transaction that the outer function was given"
-            )
-        return subject

@@ -10,7 +10,7 @@ from keyrange.host.patience import Patience, turn
 from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.envelope import FORMAT_VERSION, seal
 from keyrange.keyfile.file import BLOCK_SIZE, FOOTER, HEADER, HEADER_SIZE, MAGIC, PLACE, Entry, Extent
-from keyrange.keyfile.fs import Folder, storage_errors
+from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.output import Output
 from keyrange.keyfile.sorter import Sorter
 from keyrange.keyfile.writer import RangeWriter
@@ -51,11 +51,14 @@ class KeyfileBuilder:
     def finish(self, note: bytes) -> None:
         self.output.write(seal(note + FOOTER.pack(*self._end_ranges())))
         self.output.flush()
-        with storage_errors(), self.file.borrowed() as fd:
-            # A sort may have streamed further than its range finally reached.
-            if os.fstat(fd).st_size > self.output.size:
-                os.ftruncate(fd, self.output.size)
+        # A sort may have streamed further than its range finally reached.
+        self.output.truncate(self.output.size)
         self.file.sync()
+
+    def rewind(self, size: int) -> None:
+        """Takes back a range that failed, and frees the room that it and its sorting took."""
+        self.output.truncate(size)
+        self.sorter.drop_runs()
 
     def _end_ranges(self) -> tuple[int, int]:
         if self._directory is None:
@@ -93,7 +96,7 @@ class KeyfileWriter:
         with turn(self, f"the writer of {self.path}", Patience()):
             if self._end is None:
                 raise ClosedError(f"the writer of {self.path} has ended")
-            self._builder.output.truncate(self._end)
+            self._builder.rewind(self._end)
             offset, length = self._builder.write_sorted(pairs)
             self._end = offset + length
             self._builder.list(Entry(name, offset, length, b""))
@@ -108,6 +111,6 @@ class KeyfileWriter:
             if end is not None:
                 on_failure.callback(lambda: self._folder.discard(self._name))
                 if kind is None:
-                    self._builder.output.truncate(end)
+                    self._builder.rewind(end)
                     self._builder.finish(b"")
                     on_failure.dismiss()

@@ -4,9 +4,10 @@ A bare number from os.open has no owner until the next line of Python has run, a
 """
 
 cimport cython
-from libc.errno cimport EAGAIN, EINTR, errno
+from libc.errno cimport EAGAIN, EINTR, ENOSPC, errno
+from libc.string cimport memcmp
 from posix.fcntl cimport O_EXCL
-from posix.unistd cimport close
+from posix.unistd cimport close, pread, pwrite
 
 from keyrange.host cimport forks
 from keyrange.keyfile.syscalls cimport Mapping, check
@@ -114,6 +115,27 @@ cdef class Descriptor:
         if error != EAGAIN and error != EINTR:
             check(error, self.path)
         return error == 0
+
+    def exchange(self, bytes old not None, bytes new not None, long offset):
+        """Writes `new` if the file has `old` there, and returns what it had; or None if its flock is taken.
+
+        What lies past the end reads as zeros. No Python code runs under the flock, so none has to be put off.
+        """
+        cdef bytes found = bytes(len(old))
+        cdef ssize_t written
+        cdef int fd = self.borrow(), error = 0
+        cdef bint locked = flock(fd, LOCK_EX | LOCK_NB) == 0
+        if not locked or pread(fd, <char*>found, len(old), offset) < 0:
+            error = errno
+        elif memcmp(<char*>found, <char*>old, len(old)) == 0:
+            written = pwrite(fd, <char*>new, len(new), offset)
+            error = errno if written < 0 else ENOSPC if written < len(new) else 0
+        if locked:
+            flock(fd, LOCK_UN)
+        self.give_back()
+        if locked or error != EAGAIN:
+            check(error, self.path)
+        return found if locked else None
 
     cdef bint is_open(self) noexcept:
         if self.depth != forks.depth:

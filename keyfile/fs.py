@@ -19,7 +19,7 @@ from keyrange.keyfile.syscalls import Mapping, announce
 TEMPORARY = ".tmp"
 # O_PATH needs no right to list the folder.
 FOLDER_FLAGS = os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY)
-NEW_FILE_FLAGS = os.O_RDWR | os.O_CREAT | os.O_EXCL
+NEW_FILE_FLAGS = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
 class Closable(Protocol):
@@ -47,6 +47,13 @@ def map_whole(file: Descriptor) -> Mapping:
         return file.map(file.status().st_size)
 
 
+def _give_away(file: Descriptor, owner: os.stat_result, mode: int) -> None:
+    # Some file systems have no owners, and root in a container may lack the right.
+    with suppress(StorageError), storage_errors(), file.borrowed() as fd:
+        os.fchown(fd, owner.st_uid, owner.st_gid)
+        os.fchmod(fd, mode)
+
+
 class Folder:
     """A folder held open. Its files are reached through that, so they stay the same files whatever its path comes to
     mean. `path` is for messages only. `patience` is for the locks that are taken in it.
@@ -57,11 +64,15 @@ class Folder:
         # Closes all that is kept, in one compiled call that no signal handler can cut short.
         self.close = self._kept.close
         directory = self.keep(Descriptor(path, FOLDER_FLAGS, inside.directory if inside else None))
+        if inside:
+            inside.require_anchors()
         status = directory.status()
         self.directory: Descriptor = directory
         self.path, self.identity = self.directory.path, (status.st_dev, status.st_ino)
         self.patience: Patience = patience or (inside.patience if inside else Patience())
-        self._anchor: tuple[str, Descriptor, os.stat_result] | None = None
+        self._anchors: list[tuple[str, Descriptor, os.stat_result]] = []
+        # Of the file whose owner and mode root gives to what it makes here. Left as root's, that would lock them out.
+        self.model: os.stat_result | None = inside.model if inside else None
 
     def keep(self, thing: Kept) -> Kept:
         """Has `thing` closed with the folder."""
@@ -71,16 +82,15 @@ class Folder:
     def anchor(self, name: str) -> Descriptor:
         """Opens a file for good. Once another has taken its name, the folder is someone else's and refuses all use."""
         file = self.keep(self.open(name))
-        self._anchor = name, file, file.status()
+        self._anchors.append((name, file, file.status()))
         return file
 
     def replaced(self) -> StorageError:
         message = "the store's files were deleted or replaced while it was open; close it and open it again"
         return StorageError(errno.ESTALE, message, self.path)
 
-    def _require_anchor(self) -> None:
-        if self._anchor is not None:
-            name, file, known = self._anchor
+    def require_anchors(self) -> None:
+        for name, file, known in self._anchors:
             found = self.status(name)
             # Overlayfs may give a file another number when it is first written to.
             if found is None or not (os.path.samestat(found, known) or os.path.samestat(found, file.status())):
@@ -108,7 +118,10 @@ class Folder:
             return os.listdir(fd)
 
     def open(self, name: str, flags: int = os.O_RDONLY, *, private: bool = False) -> Descriptor:
-        self._require_anchor()
+        self.require_anchors()
+        if flags & os.O_CREAT and not flags & os.O_EXCL and self._is_made_for_another():
+            # Only a file that was certainly made here may be given away.
+            self.create_if_missing(name)
         return Descriptor(name, flags, self.directory, private=private)
 
     def find(self, name: str, flags: int = os.O_RDONLY, *, private: bool = False) -> Descriptor | None:
@@ -124,13 +137,12 @@ class Folder:
         with storage_errors():
             announce("create", self.path_of(name))
         file = self.open(name, NEW_FILE_FLAGS, private=private)
-        if self._anchor is not None and os.geteuid() == 0:
-            # A file that root left as its own would lock the store's owner out.
-            owner = self._anchor[2]
-            with suppress(StorageError), storage_errors(), file.borrowed() as fd:
-                if owner.st_uid != 0:
-                    os.fchown(fd, owner.st_uid, owner.st_gid)
+        if self.model is not None and self._is_made_for_another():
+            _give_away(file, self.model, self.model.st_mode & 0o666)
         return file
+
+    def _is_made_for_another(self) -> bool:
+        return self.model is not None and self.model.st_uid != 0 and os.geteuid() == 0
 
     def create_if_missing(self, name: str) -> None:
         try:
@@ -177,20 +189,24 @@ class Folder:
     def make_subfolder(self, name: str) -> None:
         """Durably, unless it is there."""
         if not self.has(name):
+            self.require_anchors()
             with suppress(FileExistsError), self.directory.borrowed() as fd:
                 os.mkdir(name, dir_fd=fd)
+                if self.model is not None and self._is_made_for_another():
+                    with Closing(self.open(name, os.O_DIRECTORY | os.O_NOFOLLOW)) as made:
+                        _give_away(made, self.model, self.directory.status().st_mode & 0o7777)
             self.sync()
 
     @storage_errors()
     def rename(self, source: str, target: str) -> None:
-        self._require_anchor()
+        self.require_anchors()
         announce("rename", self.path_of(source), self.path_of(target))
         with self.directory.borrowed() as fd:
             os.rename(source, target, src_dir_fd=fd, dst_dir_fd=fd)
 
     @storage_errors()
     def remove(self, name: str) -> None:
-        self._require_anchor()
+        self.require_anchors()
         announce("remove", self.path_of(name))
         with suppress(FileNotFoundError), self.directory.borrowed() as fd:
             os.unlink(name, dir_fd=fd)

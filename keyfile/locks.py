@@ -3,8 +3,8 @@
 Each is the flock of a descriptor that is opened for the purpose, which a forked child closes. They are guards: use them
 as `with exclusive(...):`, without giving them a name.
 
-They are taken in this order: a reshard's, its gates, a build's or an upload's, a fence, `merge.lock`, `publish.lock`,
-and last the write lock.
+They are taken in this order: a reshard's, its gates, a build's or an upload's, `posting.lock`, a fence,
+`merge.lock`, `publish.lock`, and last the write lock.
 """
 
 import os
@@ -41,20 +41,25 @@ def is_held_here(folder: Folder, name: str) -> bool:
 
 
 @holding
+def _short_section(span: Span) -> Iterator[None]:
+    with Uninterrupted(collections=span is Span.SHORT), Claim(ANY_SHORT_LOCK):
+        yield
+
+
+def _section(span: Span) -> AbstractContextManager[None]:
+    return nullcontext() if span is Span.LONG else _short_section(span)
+
+
+@holding
 def _lock(
     folder: Folder, name: str, flags: int, *, shared: bool, wait: bool, span: Span
 ) -> Iterator[Descriptor | None]:
-    is_long, subject = span is Span.LONG, (folder.identity, name)
+    subject = folder.identity, name
     # Whoever holds a long lock may be waiting for a short one, so the holder of a short one must not wait for it.
-    hopeless = is_claimed(subject) or (is_long and is_claimed(ANY_SHORT_LOCK))
+    hopeless = is_claimed(subject) or (span is Span.LONG and is_claimed(ANY_SHORT_LOCK))
     waiting = None
     while True:
-        with (
-            nullcontext() if is_long else Uninterrupted(collections=span is Span.SHORT),
-            nullcontext() if is_long else Claim(ANY_SHORT_LOCK),
-            Claim(subject),
-            Closing(folder.open(name, flags, private=True)) as file,
-        ):
+        with _section(span), Claim(subject), Closing(folder.open(name, flags, private=True)) as file:
             if file.try_lock(shared=shared):
                 # A passing lock's file may have been removed in the moment before it was locked.
                 if file.status().st_nlink:
@@ -76,8 +81,8 @@ def exclusive(
     return _lock(folder, name, flags, shared=False, wait=wait, span=span)
 
 
-def shared(folder: Folder, name: str) -> Lock:
-    return _lock(folder, name, os.O_RDONLY, shared=True, wait=True, span=Span.LONG)
+def shared(folder: Folder, name: str, flags: int = os.O_RDONLY) -> Lock:
+    return _lock(folder, name, flags, shared=True, wait=True, span=Span.LONG)
 
 
 @holding

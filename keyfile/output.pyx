@@ -1,8 +1,10 @@
 """Buffered sequential writing that can read back what it wrote, in bounded memory."""
 
 cimport cython
+from libc.errno cimport errno
 from libc.stdlib cimport free
 from libc.string cimport memmove, memset
+from posix.unistd cimport ftruncate
 
 from keyrange.host cimport forks
 from keyrange.keyfile.bytes cimport after, append, copy, extend, round_up, slice_of, span
@@ -55,8 +57,12 @@ cdef class Output:
             self.spill(self.buffer.size)
 
     def truncate(self, u64 size):
-        """Takes back what was written after the first `size` bytes."""
+        """Takes back what was written after the first `size` bytes, and frees its room on the disk."""
+        finish_write(&self.behind)
         self.rewind(min(size, self.position()))
+        if self.fd >= 0 and self.file.status().st_size > self.written:
+            self.mapped = None
+            check(errno if ftruncate(self.fd, self.written) else 0, self.path)
 
     def close(self):
         cdef Descriptor file = self.file

@@ -44,6 +44,11 @@ cdef class Sorter:
         self.run_writer.close()
         self.writer.close()
 
+    def drop_runs(self):
+        """Frees the room that was spooled for the last range."""
+        self.runs = []
+        self.run_writer.output.truncate(0)
+
     def begin(self, bint filtered):
         self.filtered, self.ascending, self.streaming, self.runs = filtered, True, False, []
         self.used = self.items.size = self.rows = 0

@@ -92,7 +92,8 @@ class Catalog:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._pages = Pages(folder.anchor(CATALOG), folder.patience)
+        file = folder.anchor(CATALOG)
+        self._pages, folder.model = Pages(file, folder.patience), file.status()
         self._latest: Generation | None = None
         self._structure_checked = False
 

@@ -43,11 +43,17 @@ Prefix = Annotated[str | None, typer.Option(help="Only keys that start with this
 
 
 def open_store(
-    path: Path, *, create: bool = False, readonly: bool = True, auto_compact: bool = True, run_jobs: bool = False
+    path: Path,
+    *,
+    create: bool = False,
+    readonly: bool = True,
+    auto_compact: bool = True,
+    run_jobs: bool = False,
+    timeout: float | None = None,
 ) -> BaseStore:
     """Plain or sharded, whichever is there."""
     opener = keyrange.open_sharded if is_sharded(str(path)) else keyrange.open
-    return opener(path, create=create, readonly=readonly, auto_compact=auto_compact, run_jobs=run_jobs)
+    return opener(path, create=create, readonly=readonly, auto_compact=auto_compact, run_jobs=run_jobs, timeout=timeout)
 
 
 def parse_json(text: str, option: str) -> Any:

@@ -7,11 +7,14 @@ it, since a traceback keeps variables alive: write `with guard():`, and never gi
 """
 
 cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident
 
 from keyrange.host cimport forks
 
-import _thread
+import sys
+import time
 from functools import wraps
+from types import BuiltinFunctionType
 
 # Each entered Claim, as (its owner, its subject).
 cdef list claims = []
@@ -136,8 +139,10 @@ cdef class GuardStack:
 
 
 cdef tuple owned(subject):
-    # Looked up each time: gevent replaces it with a function that tells greenlets apart.
-    return forks.depth, _thread.get_ident(), subject
+    # Once gevent has replaced `sleep`, a greenlet that waits lets the others run, and so counts as a thread.
+    if type(time.sleep) is not BuiltinFunctionType and (greenlet := sys.modules.get("greenlet")) is not None:
+        return forks.depth, id(greenlet.getcurrent()), subject
+    return forks.depth, PyThread_get_thread_ident(), subject
 
 
 def is_claimed(subject):

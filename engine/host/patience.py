@@ -38,8 +38,14 @@ def _require_not_stopped() -> None:
         raise ClosedError("the store is closed")
 
 
+def _contended(message: str) -> UnavailableError:
+    error = UnavailableError(message)
+    error.contended = True
+    return error
+
+
 def reentered(what: str) -> UnavailableError:
-    return UnavailableError(
+    return _contended(
         f"{what} is held by a call that this one has interrupted, as a signal handler, finalizer or callback "
         "of the same thread; make this call once that one has returned"
     )
@@ -55,7 +61,7 @@ class Wait:
         _require_not_stopped()
         waited, timeout = monotonic() - self._started, self._patience.timeout
         if timeout is not None and waited >= timeout and not in_background():
-            raise UnavailableError(
+            raise _contended(
                 f"waited {timeout:g} s for {self._what}; another thread or process holds it, and may have been stopped"
             )
         if waited > HANDLERS_WAIT_SECONDS and is_uninterrupted():
@@ -79,7 +85,7 @@ class Retries:
         elif self._count >= LEAST_RETRIES:
             timeout = None if in_background() else self._patience.timeout
             if (spent := monotonic() - self._started) >= (RETRY_SECONDS if timeout is None else timeout):
-                raise UnavailableError(
+                raise _contended(
                     f"gave up {self._what} after {self._count:,} tries in {spent:.1f} s: others kept getting in between"
                 )
 

@@ -18,10 +18,14 @@ DRAFT = "unfinished-backup"
 
 
 @storage_errors()
-def require_room_for_backup(folder: str, destination: str) -> str:
-    destination = os.path.realpath(destination)
-    if os.path.commonpath([destination, folder]) == folder:
-        raise InvalidInputError("a backup cannot go inside the store's own folder")
+def require_room_for_backup(folder: Folder, destination: str) -> str:
+    destination = above = os.path.realpath(destination)
+    # Not by its path, since the store's folder may have been renamed.
+    own = folder.directory.status()
+    while above != os.path.dirname(above):
+        if os.path.exists(above) and os.path.samestat(os.stat(above), own):
+            raise InvalidInputError("a backup cannot go inside the store's own folder")
+        above = os.path.dirname(above)
     if os.path.lexists(destination) and not (os.path.isdir(destination) and not os.listdir(destination)):
         raise InvalidInputError(f"{destination} exists; a backup needs a new or an empty folder")
     return destination
@@ -32,7 +36,7 @@ def backup(engine: Engine, destination: str, progress: Progress | None = None) -
     with Unforkable():
         import shutil  # Slow to import.
 
-    destination = require_room_for_backup(engine.folder.path, destination)
+    destination = require_room_for_backup(engine.folder, destination)
     view, position = engine.follower.now()
     contents = {file.name: file.data for file in view.generation.files}
     for log, end in zip(view.logs, view.log_ends(position), strict=True):

@@ -22,6 +22,7 @@ from keyrange.maintenance.verify import Problem, collections_in, inside, opening
 from keyrange.meta.catalog import write_catalog
 from keyrange.meta.names import (
     CATALOG,
+    CONTROL,
     KEYFILE,
     LMDB_LOCK,
     LOG,
@@ -74,6 +75,7 @@ def _repair(path: str) -> RepairReport:
     with Closing(open_folder(path, Patience(), create=False)) as folder, storage_errors():
         if not folder.keep(folder.open(".", private=True)).try_lock():
             raise InvalidInputError("the store is open in some process; stop them all before repairing it")
+        folder.model = folder.status(CATALOG) or folder.status(CONTROL) or folder.directory.status()
         rebuild = Rebuild(folder)
         originals = rebuild.run({each.file for each in found})
     return RepairReport(found, rebuild.losses + _mend_collections(path), originals)

@@ -59,7 +59,7 @@ def invalid(field: str, message: object) -> errors.InvalidInputError:
 async def on_store_error(request: Request, error: Exception) -> Response:
     status, name = next((found for kind, found in STATUSES.items() if isinstance(error, kind)), (503, "unavailable"))
     if status == 503:
-        if isinstance(error, errors.UnavailableError) and error.__cause__ is None:
+        if isinstance(error, errors.UnavailableError) and error.__cause__ is None and not error.contended:
             return refusal(status, name, str(error))
         # Its message may name files, and other tenants.
         logger().error("the store failed a request: %s", error)

@@ -8,6 +8,7 @@ from time import monotonic
 from xxhash import xxh32_intdigest
 
 from keyrange.host.guards import Closing, GuardStack, holding
+from keyrange.host.interrupts import Uninterrupted
 from keyrange.host.patience import LONGEST_PAUSE, Wait, reentered
 from keyrange.host.threads import rest
 from keyrange.keyfile import locks
@@ -57,13 +58,16 @@ class Gates:
 
     @holding
     def alone(self, stripe: int) -> Iterator[None]:
-        """While a long load is inside, it lets the others through and tries again."""
+        """While a long load is inside, it lets the others through and tries again.
+
+        Signal handlers are put off, since one that used the stripe could not wait for its own thread.
+        """
         gate, turnstile = _gate_and_turnstile(stripe)
         if locks.is_held_here(self._folder, gate):
             raise reentered(self._folder.path_of(gate))
         wait = Wait(self._folder.patience, self._folder.path_of(gate))
         while True:
-            with GuardStack() as held:
+            with Uninterrupted(), GuardStack() as held:
                 held.enter(locks.exclusive(self._folder, turnstile, os.O_RDONLY))
                 started = monotonic()
                 while not (ours := held.enter(self._attempt(gate))) and monotonic() - started < PATIENCE_SECONDS:

@@ -15,7 +15,7 @@ from keyrange.keyfile.envelope import require_known_format
 from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import exclusive
 from keyrange.maintenance.stats import table_keys
-from keyrange.meta.names import CATALOG, ROUTER, SHARD, STORE_PREFIX, SYSTEM
+from keyrange.meta.names import CATALOG, CONTROL, ROUTER, SHARD, STORE_PREFIX, SYSTEM
 from keyrange.shards.gates import Gates, tenant_stripe
 from keyrange.tables.creation import ensure_store, foreign_names, no_store_at, open_folder
 from keyrange.tables.engine import Engine
@@ -81,6 +81,11 @@ class Shards:
             # Always synced: a map that went back in time would hide tenants.
             self.router = Engine(Folder(ROUTER, inside=self.folder), settings._replace(sync=True), create=create)
             on_failure.callback(self.close)
+            # Shards are opened later, and must be those of this router.
+            self.folder.anchor(os.path.join(ROUTER, CATALOG))
+            self.folder.model = self.router.folder.model
+            if not settings.readonly:
+                self.folder.anchor(os.path.join(ROUTER, CONTROL))
             self.gates, self.warden = Gates(self.router.folder), QuotaWarden(self, self.router)
             if not settings.readonly:
                 self.gates.make()
@@ -130,6 +135,7 @@ class Shards:
             self.router.require_open()
             try:
                 if not self.folder.has(shard_name(shard)):
+                    self.folder.require_anchors()
                     raise no_store_at(self.folder.path_of(shard_name(shard)))
                 opened = Engine(Folder(shard_name(shard), inside=self.folder), self.settings, create=False)
             except NotFoundError:

@@ -146,7 +146,9 @@ class ShardedStore(BaseStore):
                 report = verify(self._home.engine(shard), _share(progress, shard, count))
             except CorruptionError as error:
                 report = VerifyReport([opening_problem(error)], 0, 0, 0)
-            except UnavailableError:
+            except UnavailableError as error:
+                if error.contended:
+                    raise
                 report = VerifyReport([Problem("the folder is missing", "")], 0, 0, 0)
             problems += inside(shard_name(shard), report.problems)
             totals.append(report[1:])
@@ -164,7 +166,7 @@ class ShardedStore(BaseStore):
 
     def backup(self, path: Path, *, progress: Progress | None = None) -> None:
         """Each shard, and so each tenant, is copied as it is at one moment."""
-        destination = require_room_for_backup(self.path, folder_named(path))
+        destination = require_room_for_backup(self._home.folder, folder_named(path))
         existed = os.path.isdir(destination)
         with self._home.gates.without_reshard():
             if self._home.map().target is not None:

@@ -1,3 +1,4 @@
+from keyrange.host.clock cimport coarse_tick
 from keyrange.keyfile.bytes cimport u32, u64
 from keyrange.keyfile.descriptor cimport Descriptor
 from keyrange.keyfile.syscalls cimport Mapping
@@ -29,7 +30,8 @@ ctypedef struct Words:
     u64 epoch  # Random, and new each time that a first writer rebuilds the page.
     u64 segment  # One more than the id of the shared memory that the live page is in; 0 if it is in the file.
     u64 last_notice  # The end of the last frame that idle processes should look at.
-    u64 unused[2]
+    u64 inode  # Of the file that was made live. A copy of it has another.
+    u64 unused
     u64 tail  # Where the next frame goes.
     u64 synced
     u64 previous  # The last frame's checksum.
@@ -51,14 +53,21 @@ cdef class Control:
     # The page has moved once the first is no longer the second.
     cdef const u64* epoch
     cdef u64 joined
+    cdef readonly bint retired
     cdef Words private
     cdef Mapping memory
     cdef Mapping file
+    # The folder, while the file must be asked after. If it is mapped, this is how it was and when that was last so.
     cdef Descriptor awaited_in
+    cdef u64 awaited_epoch, awaited_change, looked_at
+    # Whether this process stores into the file's own page, and the tick at which the file system last had room for it.
+    cdef bint stores_into_file
+    cdef u64 had_room_at
     cdef Descriptor backing
     cdef u64 seed
 
     cdef bint still_awaits_file(self) noexcept
+    cdef int ask_for_room(self) noexcept
     cpdef u64 position_in(self, u64 generation, u64 log) noexcept
     cdef void save(self) noexcept
     cdef u64 seal(self, u64 value) noexcept nogil
@@ -67,3 +76,8 @@ cdef class Control:
 
 cdef inline bint has_moved(Control control) noexcept:
     return shared_load(control.epoch) != control.joined and not control.still_awaits_file()
+
+
+cdef inline int lack_of_room(Control control) noexcept:
+    """0, or the errno for a page that a store into would kill the process. Ask before each run of stores."""
+    return control.ask_for_room() if control.stores_into_file and control.had_room_at != coarse_tick() else 0

@@ -1,16 +1,33 @@
 """The one page that all processes of a store share. It is a cache: the first writer to open the store rebuilds it."""
 
 cimport cython
+from libc.errno cimport ENOSPC
 from libc.string cimport memcpy, memset
-from posix.stat cimport struct_stat
 from posix.unistd cimport pwrite
 
 from keyrange.host.watch cimport watch
 from keyrange.keyfile.bytes cimport bytes_of, span, u8
 from keyrange.keyfile.checksum cimport checksum
+from keyrange.keyfile.syscalls cimport check
 
-cdef extern from "<sys/stat.h>" nogil:
-    int fstatat(int folder, const char* name, struct_stat* status, int flags)
+cdef extern from * nogil:
+    """
+    #include <sys/mman.h>
+    #include <sys/stat.h>
+    #ifdef __linux__
+    /* MADV_POPULATE_WRITE, from Linux 5.14, does what a store would, and fails where that would raise SIGBUS. */
+    #define would_fault(page) (madvise(page, 4096, 23) && errno == EFAULT)
+    #define changed_at(status) ((status).st_ctim.tv_sec * 1000000000ull + (status).st_ctim.tv_nsec)
+    #else
+    #define would_fault(page) 0
+    #define changed_at(status) 0
+    #endif
+    """
+    ctypedef struct Status "struct stat":
+        long st_size
+    int fstatat(int folder, const char* name, Status* status, int flags)
+    bint would_fault(void* page)
+    u64 changed_at(Status status)
 
 cdef enum:
     PAGE = 4096
@@ -31,9 +48,13 @@ cdef class Control:
         self.joined = self.private.epoch
 
     def share(self, Mapping memory not None, Mapping file=None, Descriptor backing=None):
-        """Uses the live page. If that is not the `file` itself, what must last is saved through `backing`."""
+        """Uses the live page. If that is in shared memory, what must last is saved through `backing`."""
         self.memory, self.words, self.backing = memory, <Words*>memory.data, backing
         self.watch_file(file or memory)
+
+    def share_file(self, Mapping file not None, bint writable):
+        self.share(file)
+        self.stores_into_file = writable
 
     def watch_file(self, Mapping file not None):
         self.file, self.epoch = file, &(<Words*>file.data).epoch
@@ -43,13 +64,19 @@ cdef class Control:
         """With no file to watch, each read asks the system whether one has been made."""
         self.awaited_in, self.joined = folder, self.private.epoch + 1
 
+    def await_copy(self, Descriptor folder not None, Mapping file not None, u64 change_time):
+        """Watches a file whose mapping may be left behind by a writer, and so asks after it once in each tick."""
+        self.await_file(folder)
+        self.file, self.awaited_change = file, change_time
+        self.awaited_epoch = shared_load(&(<Words*>file.data).epoch)
+
     def retire(self):
         """From now on it has moved, so nothing that was read under it counts as current."""
         self.joined = NEVER if self.epoch[0] != NEVER else 0
-        self.awaited_in = None
+        self.awaited_in, self.retired = None, True
 
-    def as_page(self, u64 epoch, u64 segment):
-        self.words.epoch, self.words.segment = epoch, segment
+    def as_page(self, u64 epoch, u64 segment, u64 inode):
+        self.words.epoch, self.words.segment, self.words.inode = epoch, segment, inode
         memset(self.words.barred, 0xFF, sizeof(self.words.barred))
         return bytes_of(span(<u8*>self.words, sizeof(Words))).ljust(PAGE, b"\0")
 
@@ -67,6 +94,10 @@ cdef class Control:
     @property
     def is_live(self):
         return self.memory is not None
+
+    @property
+    def inode(self):
+        return self.words.inode
 
     @property
     def committed(self):
@@ -106,6 +137,7 @@ cdef class Control:
 
     def announce(self, u64 generation):
         """Called with the publish lock."""
+        check(lack_of_room(self), "control")
         shared_raise(&self.words.generation, generation)
         if self.words.generation_witness.value != generation:
             self.attest(&self.words.generation_witness, generation)
@@ -142,10 +174,25 @@ cdef class Control:
         shared_raise(&self.words.committed, self.words.tail)
 
     cdef bint still_awaits_file(self) noexcept:
-        cdef struct_stat status
+        cdef Status status
         if self.awaited_in is None or not self.awaited_in.is_open():
             return False
-        return fstatat(self.awaited_in.fd, b"control", &status, 0) != 0 or status.st_size < PAGE
+        if self.file is None:
+            return fstatat(self.awaited_in.fd, b"control", &status, 0) != 0 or status.st_size < PAGE
+        cdef u64 tick = coarse_tick()
+        if tick != self.looked_at:
+            if fstatat(self.awaited_in.fd, b"control", &status, 0) == 0 and changed_at(status) != self.awaited_change:
+                return False
+            self.looked_at = tick
+        return shared_load(&(<Words*>self.file.data).epoch) == self.awaited_epoch
+
+    cdef int ask_for_room(self) noexcept:
+        """Even XFS needs room for the page once the file shares its block with a copy, as after `cp`."""
+        cdef u64 tick = coarse_tick()
+        if would_fault(self.words):
+            return ENOSPC
+        self.had_room_at = tick
+        return 0
 
     cpdef u64 position_in(self, u64 generation, u64 log) noexcept:
         """The committed position, if files of that generation and logs up to that one are enough to read it; or 0."""

@@ -49,3 +49,14 @@ def fenced(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterato
                 # Taking them down would wait for the same stopped process all over again.
                 standing.dismiss()
                 raise
+
+
+def fence_whole_tenant(engine: Engine, prefix: bytes, name: str) -> None:
+    """Widens the caller's own fence."""
+
+    def widen(scope: TransactionScope) -> None:
+        scope.own_fence = name
+        if (rules := scope.rules()).fence == name:
+            scope.set_rules(rules._replace(fenced=(prefix,)))
+
+    transact_in(engine, prefix, widen)

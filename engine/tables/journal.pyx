@@ -8,7 +8,7 @@ from cpython.pythread cimport WAIT_LOCK, PyThread_acquire_lock, PyThread_release
 from keyrange.host cimport forks
 from keyrange.keyfile.bytes cimport round_up, span, u8, u32
 from keyrange.keyfile.syscalls cimport check, observed, start_writeback, try_sync, try_write
-from keyrange.tables.control cimport has_moved, shared_load, shared_raise, shared_store
+from keyrange.tables.control cimport has_moved, lack_of_room, shared_load, shared_raise, shared_store
 from keyrange.tables.frame cimport LOG_HEADER, frame_size, header_checksum
 from keyrange.tables.mutex cimport mutex_give, mutex_try
 from keyrange.tables.writelock cimport is_usable
@@ -75,6 +75,9 @@ cdef class Journal:
         cdef u64 tail = shared_load(&self.words.tail)
         if not is_usable(lock) or log is None or log.reader.number != tail >> 32:
             return OTHER_LOG
+        if lack_of_room(self.control):
+            log.file.sync()
+            return DONE
         log.file.borrow()
         try:
             with nogil:
@@ -89,7 +92,7 @@ cdef class Journal:
         cdef OpenLog log = self.log
         cdef u64 end = 0
         cdef int outcome
-        if self.attention or not is_usable(lock) or has_moved(self.control):
+        if self.attention or not is_usable(lock) or has_moved(self.control) or lack_of_room(self.control):
             return UNWELL
         if log is None:
             return OTHER_LOG

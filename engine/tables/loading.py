@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.host.guards import GuardStack, holding
+from keyrange.host.interrupts import Uninterrupted
 from keyrange.keyfile.building import SORT_MEMORY
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.rewrite import Job
@@ -17,7 +18,7 @@ from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFileWriter
 from keyrange.tables.batch import load_marker
 from keyrange.tables.engine import Engine
-from keyrange.tables.fence import fenced
+from keyrange.tables.fence import fence_whole_tenant, fenced
 from keyrange.tables.flush import flush_logs_before
 from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.layer import ExtentLayer
@@ -101,11 +102,16 @@ class Load:
             return
         self.engine.require_open()
         started = self.engine.control.committed
-        quotas = self._quotas()
-        # A quota is held against all of a tenant's tables, so all of them must stand still.
-        with fenced(self.engine, self._fenced | {prefix: (prefix,) for prefix in quotas}), GuardStack() as refunds:
+        starts = dict.fromkeys(self._quotas(), ()) | self._fenced
+        with GuardStack() as ending, fenced(self.engine, starts) as fence, GuardStack() as refunds:
             for step in self._steps:
                 step()
+            # Until the fence is down, since a signal handler that wrote could not wait for that.
+            ending.enter(Uninterrupted())
+            quotas = {prefix: quota for prefix, quota in self._quotas().items() if prefix in starts}
+            # A quota is held against all of a tenant's tables, so all of them must stand still.
+            for prefix in quotas:
+                fence_whole_tenant(self.engine, prefix, fence)
             for prefix, quota in quotas.items():
                 if self.engine.warden is not None:
                     puts = {key: self.added(key).rows for key in self._tenants[prefix]}

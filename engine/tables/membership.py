@@ -12,7 +12,7 @@ import errno
 import os
 from time import monotonic
 
-from keyrange.errors import CorruptionError, StorageError
+from keyrange.errors import ClosedError, CorruptionError, StorageError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience, Retries, Wait
 from keyrange.keyfile.fs import Folder
@@ -56,8 +56,7 @@ class Membership:
     def require_same_page(self) -> None:
         """Nobody rebuilds the page under a writer, so if it has moved, the file was overwritten from outside."""
         if self.control.moved:
-            self._folder.status(CONTROL)  # Raises if it is only that the store has been closed.
-            raise self._folder.replaced()
+            raise ClosedError("the store is closed") if self.control.retired else self._folder.replaced()
 
     def announce(self, generation: int) -> None:
         self.require_same_page()
@@ -75,6 +74,8 @@ class Membership:
                 control = stored_page(folder, self._store_id)
                 recover(self._catalog, control, first=True, writable=True)
                 go_live(folder, control)
+            # A restore that copies only what differs, as rsync does, may leave Table.meta as it is.
+            folder.anchor(CONTROL)
             self._writers = folder.keep(folder.open(CATALOG))
             if not self._writers.try_lock(shared=True):
                 raise StorageError(errno.EBUSY, "another program has locked it", self._writers.path)

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
 from keyrange.errors import ClosedError, ConflictError, Error, InvalidInputError
-from keyrange.host.patience import Retries
+from keyrange.host.patience import Retries, reentered
 from keyrange.host.threads import rest
-from keyrange.keyfile.locks import wait_for_holder
+from keyrange.keyfile.locks import is_held_here, wait_for_holder
+from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.tables.batch import Batch, directory_batch, empty_batch, rows_batch
 from keyrange.tables.binding import Binding
@@ -43,7 +44,7 @@ class TransactionScope(FrozenScope):
     def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None:
         engine.require_writable()
         super().__init__(engine, prefix, tag)
-        self._home = home
+        self.home = home
         self._frame = empty_batch(tag)
         self._writes = LogIndex()
         self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY: []}
@@ -151,8 +152,8 @@ class TransactionScope(FrozenScope):
                 raise _conflict()
         elif self._creates:
             # A tenant without tables has nothing that its move could conflict with.
-            with self._home.stay(self.prefix):
-                if self._home.engine_for(self.prefix) is not self.engine:
+            with self.home.stay(self.prefix):
+                if self.home.engine_for(self.prefix) is not self.engine:
                     raise _conflict()
                 self._commit(bounds)
         else:
@@ -286,5 +287,7 @@ def take_down_fence(engine: Engine, prefix: bytes, name: str) -> None:
 
 
 def wait_at_fence(engine: Engine, prefix: bytes, name: str) -> None:
+    if is_held_here(engine.folder, name):
+        raise reentered(f"the data of tenant {tenant_name(prefix)!r} that is being loaded or moved")
     wait_for_holder(engine.folder, os.path.basename(name))
     take_down_fence(engine, prefix, name)

@@ -6,6 +6,7 @@ from libc.errno cimport EACCES, EAGAIN
 
 from keyrange.host cimport forks
 from keyrange.keyfile.syscalls cimport check
+from keyrange.tables.control cimport lack_of_room
 from keyrange.tables.mutex cimport HAS_WAITERS, byte_is_locked, claim_token, mutex_give, mutex_try, mutex_wait
 
 import os
@@ -111,6 +112,7 @@ cdef class Attempt:
 
     def __enter__(self):
         cdef WriteLock lock = self.lock
+        check(lack_of_room(lock.control), lock.file.path)
         self.taken = lock.try_take()
         if not self.taken:
             with nogil:

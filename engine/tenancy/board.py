@@ -5,33 +5,50 @@ entries each of them tries for the runner's lock a few times a second, and so ta
 """
 
 import os
+from collections.abc import Iterator
 
 from keyrange.errors import ClosedError, Error
 from keyrange.host.forks import Unforkable
+from keyrange.host.guards import holding
+from keyrange.host.watch import Watch
+from keyrange.keyfile.locks import exclusive, shared
 from keyrange.meta.names import STORE_PREFIX, SYSTEM
 from keyrange.tables.background import logger
 from keyrange.tables.engine import Engine, Home
 from keyrange.tables.live import LiveScope
 from keyrange.tables.table import Table
 
-BOARD = SYSTEM + b"board"
+BOARD, POSTING_LOCK = SYSTEM + b"board", "posting.lock"
 
 
 class Board:
     def __init__(self, home: Home, engine: Engine, run_jobs: bool) -> None:
         self.home, self.engine = home, engine
         self._scope = LiveScope(engine, STORE_PREFIX)
-        runs = run_jobs and not engine.settings.readonly
-        self._watch = engine.folder.keep(engine.control.watch_notices(self._on_notice)) if runs else None
+        # The watcher may call back before it has been returned.
+        self._watch: Watch | None = None
+        if run_jobs and not engine.settings.readonly:
+            self._watch = engine.folder.keep(engine.control.watch_notices(self._on_notice))
 
     def entries(self) -> dict[bytes, bytes]:
         """By tenant prefix, a mark that is new with each posting."""
         table = self._scope.find(STORE_PREFIX + BOARD)
         return {} if table is None else dict(table.scan())
 
-    def post(self, prefix: bytes) -> None:
-        self._scope.table(BOARD, None, None, True).put(prefix, os.urandom(8))
+    @holding
+    def posting(self, prefix: bytes) -> Iterator[None]:
+        """Around the write that queues a job. The posting comes first, so that no failure can leave a job without one.
+
+        A runner that finds no job for a posting leaves it there while anyone is in here.
+        """
+        with shared(self.engine.folder, POSTING_LOCK, os.O_RDONLY | os.O_CREAT):
+            self._scope.table(BOARD, None, None, True).put(prefix, os.urandom(8))
+            yield
         self.wake()
+
+    def is_posting(self) -> bool:
+        with exclusive(self.engine.folder, POSTING_LOCK, wait=False) as free:
+            return free is None
 
     def remove(self, prefix: bytes, mark: bytes | None = None) -> None:
         """With a `mark`, only if nothing has been posted since."""

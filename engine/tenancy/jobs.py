@@ -58,7 +58,9 @@ class Job:
         """Returns once the job has ended, however it did. Raises UnavailableError after `timeout` seconds."""
         started = time.monotonic()
         if self.status in ledger.UNFINISHED and self._scope.can_create:
-            self._board.post(self._scope.prefix)
+            # A job that version 0.1.0 queued may have no posting, and a runner that failed waits for the next one.
+            with self._board.posting(self._scope.prefix):
+                pass
         while (state := self.state()).status in ledger.UNFINISHED:
             waited = time.monotonic() - started
             if timeout is not None and waited >= timeout:
@@ -85,15 +87,16 @@ class Jobs:
         reading, id = self._read(collection), os.urandom(8).hex()
         entry = self._entry(id, "upload", collection, reading, None) | {"total": 0}
         with self._receiving(id, wait=True):
-            self._enter(entry | {"status": ledger.RECEIVING})
             try:
+                self._enter(entry | {"status": ledger.RECEIVING})
                 self._receive(id, self._encoded(reading.schema, reading.rules.quota or {}, entry, pairs))
-                self._scope.atomic(lambda scope: self._queue_received(scope, entry))
+                with self._board.posting(self._scope.prefix):
+                    self._scope.atomic(lambda scope: self._queue_received(scope, entry))
             except BaseException:
                 with suppress(Error):
-                    self._scope.atomic(lambda scope: self._forget(scope, id))
+                    self._scope.atomic(lambda scope: self._forget_unless_queued(scope, id))
                 raise
-        return self._posted(id)
+        return Job(self._scope, self._board, id)
 
     def delete_where(self, collection: str, where: Mapping[str, Any]) -> Job:
         return self._rewrite("delete_where", collection, where, None)
@@ -137,8 +140,10 @@ class Jobs:
         id, packed = os.urandom(8).hex(), wire.pack(arguments)
         if len(packed) > MAX_ARGUMENTS:
             raise InvalidInputError("a job's filter and changes are limited to 1 MiB")
-        self._enter(self._entry(id, kind, collection, self._read(collection), packed))
-        return self._posted(id)
+        entry = self._entry(id, kind, collection, self._read(collection), packed)
+        with self._board.posting(self._scope.prefix):
+            self._enter(entry)
+        return Job(self._scope, self._board, id)
 
     def _entry(self, id: str, kind: str, collection: str, reading: Reading, arguments: bytes | None) -> Entry:
         state = JobState(
@@ -163,10 +168,6 @@ class Jobs:
                 scope.table(ledger.UPLOAD + entry["id"].encode(), None, None, True)
 
         self._scope.atomic(enter)
-
-    def _posted(self, id: str) -> Job:
-        self._board.post(self._scope.prefix)
-        return Job(self._scope, self._board, id)
 
     def _receiving(self, id: str, *, wait: bool) -> AbstractContextManager[bool]:
         return passing_lock(self._board.engine.folder, f"upload-{id}{TEMPORARY}", wait=wait)
@@ -214,6 +215,11 @@ class Jobs:
         stored = ledger.entry_of(scope, entry["id"])
         if stored["status"] == ledger.RECEIVING:
             ledger.ledger(scope).put(entry["id"], stored | entry)
+
+    def _forget_unless_queued(self, scope: TransactionScope, id: str) -> None:
+        """Once it is queued, a runner may have applied a part of it."""
+        if ledger.entry_of(scope, id)["status"] == ledger.RECEIVING:
+            self._forget(scope, id)
 
     def _forget(self, scope: TransactionScope, id: str) -> None:
         ledger.finish(scope, ledger.entry_of(scope, id), ledger.CANCELLED)

@@ -13,6 +13,7 @@ from keyrange.errors import (
     NotFoundError,
     RateLimitedError,
     StorageError,
+    UnavailableError,
 )
 from keyrange.host.threads import rest
 from keyrange.keyfile.locks import exclusive
@@ -58,6 +59,8 @@ class Runner:
     def __init__(self, board: Board) -> None:
         self._board, self._pace = board, Pace()
         self._not_before: dict[bytes, float] = {}
+        # The tenants whose last turn failed for a cause that is not the job's.
+        self._held_up: set[bytes] = set()
         self._current: dict[bytes, tuple[str, Stride]] = {}
 
     def run(self) -> None:
@@ -65,9 +68,12 @@ class Runner:
         with exclusive(self._board.engine.folder, LOCK, wait=False) as ours:
             while ours and self._has_work():
                 self._round()
+        if self._held_up:
+            # Without the lock, since another process may have the rights or the memory that this one lacks.
+            rest(RETRY_SECONDS)
 
     def _has_work(self) -> bool:
-        return not self._board.engine.upkeep.stopped and bool(self._board.entries())
+        return not self._board.engine.upkeep.stopped and bool(self._board.entries().keys() - self._held_up)
 
     def _round(self) -> None:
         due = {
@@ -79,7 +85,9 @@ class Runner:
             started = time.monotonic()
             try:
                 self._turn(LiveScope(self._board.home, prefix), mark)
-            except (StorageError, CorruptionError) as error:
+                self._held_up.discard(prefix)
+            except (StorageError, CorruptionError, UnavailableError) as error:
+                self._held_up.add(prefix)
                 logger().warning("a job is held up: %s", error)
                 self._not_before[prefix] = time.monotonic() + RETRY_SECONDS
             rest(min(RETRY_SECONDS, (time.monotonic() - started) * self._pace.now[1]))
@@ -90,10 +98,15 @@ class Runner:
         """A tenant's jobs run in the order of their submission."""
         prefix = scope.prefix
         if prefix not in self._current:
+            # Asked before the ledger: whoever starts posting after this changes the mark.
+            expected = self._board.is_posting()
             ready = [each for each in ledger.entries(scope) if each["status"] in (ledger.QUEUED, ledger.RUNNING)]
             if not ready:
-                self._board.remove(prefix, mark)
-                self._not_before.pop(prefix, None)
+                if expected:
+                    self._not_before[prefix] = time.monotonic() + POLL_SECONDS
+                else:
+                    self._board.remove(prefix, mark)
+                    self._not_before.pop(prefix, None)
                 return
             self._current[prefix] = ready[0]["id"], Stride()
         id, stride = self._current[prefix]
@@ -120,7 +133,7 @@ class Runner:
             self._not_before[scope.prefix] = time.monotonic() + POLL_SECONDS
         except ConflictError:
             pass
-        except (StorageError, ClosedError):
+        except (StorageError, ClosedError, UnavailableError):
             raise
         except (Error, TypeError) as error:
             message = str(error)

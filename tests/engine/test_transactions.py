@@ -1,5 +1,7 @@
 import asyncio
 import itertools
+import signal
+import weakref
 from contextlib import suppress
 from functools import partial
 
@@ -163,15 +165,41 @@ def write_and_defer(transaction):
     return write_later(transaction)
 
 
+class Repository:
+    def __init__(self, transaction):
+        self.events = transaction.table("events")
+        self.events.put(b"first", b"")
+
+    async def write_later(self):
+        self.events.put(b"later", b"")
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "function",
-    [write_later, stream_later, generate_later, AsyncCallable(), lambda each: write_later(each), write_and_defer],
+    [
+        write_later,
+        stream_later,
+        generate_later,
+        AsyncCallable(),
+        lambda each: write_later(each),
+        write_and_defer,
+        lambda each: Repository(each).write_later(),
+    ],
 )
 def test_a_function_that_would_run_later_is_refused(store, table, function):
     with pytest.raises(TypeError, match="only after the transaction had ended"):
         store.tenant("acme").transact(function)
     assert not table
+
+
+def test_a_function_that_leaves_its_work_to_a_task_is_refused(store):
+    async def handle_a_request():
+        with pytest.raises(TypeError, match="only after the transaction had ended"):
+            store.tenant("acme").transact(lambda each: asyncio.create_task(write_later(each)))
+        await store.tenant("acme").transact(lambda _: asyncio.create_task(asyncio.sleep(0)))
+
+    asyncio.run(handle_a_request())
 
 
 def test_a_function_that_has_done_its_work_may_return_anything(store, table):
@@ -192,18 +220,53 @@ def test_a_transaction_inside_transact_is_refused(local, inner):
     def outer(transaction):
         add(transaction)
         if inner == "transaction":
-            acme.transaction()
+            with acme.transaction() as second_transaction:
+                add(second_transaction)
         elif inner == "by way of another tenant":
             local.tenant("other").transact(lambda _: acme.transact(add))
         else:
             (acme if inner == "transact" else second.tenant("acme")).transact(add)
 
     acme, opener = local.tenant("acme"), keyrange.open if type(local) is keyrange.Store else keyrange.open_sharded
-    with opener(local.path) as second, pytest.raises(keyrange.InvalidInputError, match="cannot start inside"):
+    with opener(local.path) as second, pytest.raises(keyrange.InvalidInputError, match="cannot run inside"):
         acme.transact(outer)
     assert acme.tables() == []
     acme.transact(lambda transaction: (add(transaction), local.tenant("other").transact(add)))
     assert acme.table("counter")[b""] == local.tenant("other").table("counter")[b""] == 1
+
+
+def test_a_transaction_inside_transact_may_read(store, table):
+    def read_apart(_):
+        with store.tenant("acme").transaction() as inner:
+            return inner.table("events")[b"k"]
+
+    table.put(b"k", b"v")
+    assert store.tenant("acme").transact(read_apart) == b"v"
+
+
+@pytest.mark.parametrize("intruder", ["handler", "__del__", "weakref.finalize"])
+def test_a_handler_or_finalizer_that_interrupts_transact_may_transact(store, table, intruder):
+    def write(*_):
+        acme.transact(lambda inner: inner.table("events").put(b"intruder", b""))
+
+    def outer(transaction):
+        transaction.table("events").put(b"outer", b"")
+        if intruder == "handler":
+            signal.raise_signal(signal.SIGUSR1)
+        elif intruder == "__del__":
+            type("Doomed", (), {"__del__": __del__})()
+        else:
+            weakref.finalize(set(), write)
+
+    def __del__(_):
+        write()
+
+    acme, before = store.tenant("acme"), signal.signal(signal.SIGUSR1, write)
+    try:
+        acme.transact(outer)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert list(table) == [b"intruder", b"outer"]
 
 
 @pytest.mark.parametrize("kind", ["table", "collection"])

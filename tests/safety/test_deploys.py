@@ -87,6 +87,51 @@ def test_an_opening_whose_files_were_replaced_refuses_to_touch_the_new_ones(fold
         assert contents(store) == {("a", "t"): rows(5)} and store.verify().problems == []
 
 
+@pytest.mark.parametrize("kind", OPENERS)
+def test_a_restore_that_replaces_only_the_files_that_differ_is_not_corrupted(folder, tmp_path, kind):
+    """As rsync makes from a copy of the closed store."""
+    with OPENERS[kind](folder) as store:
+        store.tenant("a").table("t").put_many(rows(5))
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    with OPENERS[kind](folder) as old:
+        old.tenant("a").table("t").put(b"mistake", b"")
+        for name, (_, data) in state_of(copy).items():
+            if data and (target := Path(folder, name.relative_to(copy))).read_bytes() != data:
+                shutil.copy(name, tmp_path / "next").rename(target)
+        before = state_of(folder)
+        with pytest.raises(keyrange.StorageError, match="while another process had it open"):
+            OPENERS[kind](folder)
+        with pytest.raises(keyrange.StorageError, match="deleted or replaced while it was open"):
+            old.flush()
+    assert state_of(folder) == before
+    with OPENERS[kind](folder) as store:
+        assert contents(store) == {("a", "t"): rows(5)} and store.verify().problems == []
+
+
+def test_a_sharded_opening_opens_no_shard_of_the_store_that_took_its_place(folder, tmp_path):
+    """How a folder is restored if it is a mount point."""
+    with keyrange.open_sharded(folder, 3) as store:
+        store.backup(tmp_path / "backup")
+    (tmp_path / "moved").mkdir()
+    with keyrange.open_sharded(folder) as old:
+        for source, target in (Path(folder), tmp_path / "moved"), (tmp_path / "backup", Path(folder)):
+            for path in list(source.iterdir()):
+                path.rename(target / path.name)
+        before = state_of(folder)
+        for call in lambda: old.tenant("a").table("t"), lambda: old.reshard(4):
+            with pytest.raises(keyrange.StorageError, match="deleted or replaced while it was open"):
+                call()
+    assert state_of(folder) == before
+
+
+def test_a_backup_goes_by_where_the_store_is_now(store, folder, tmp_path):
+    os.rename(folder, tmp_path / "moved")
+    with pytest.raises(keyrange.InvalidInputError, match="own folder"):
+        store.backup(tmp_path / "moved/inside")
+    store.backup(folder)
+    assert os.path.exists(os.path.join(folder, "Table.meta"))
+
+
 def test_a_relative_path_survives_a_change_of_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with keyrange.open("data") as store:
@@ -169,6 +214,23 @@ def test_root_does_not_lock_the_owner_out(readonly):
                 store.tenant("a").table("t").put(b"root", b"")
                 store.compact()
         as_owner(write)
+
+
+@needs_root
+def test_all_that_root_makes_in_a_store_goes_to_its_owner(folder, tmp_path):
+    def as_root_with_a_strict_umask():
+        os.umask(0o077)
+        with keyrange.open_sharded(folder) as store:
+            use_every_file(store, tmp_path)
+            store.reshard(3)
+        os.truncate(Path(folder, "shard-000/Table.meta"), 100)
+        assert keyrange.repair(folder).found
+
+    keyrange.open_sharded(folder, 2).close()
+    for path in state_of(folder):
+        os.chown(path, NOBODY, NOBODY)
+    in_child(as_root_with_a_strict_umask)
+    assert [path for path in state_of(folder) if path.stat().st_uid != NOBODY] == []
 
 
 def test_a_store_that_the_earlier_release_has_open_is_refused(store, folder):

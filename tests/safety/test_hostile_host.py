@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from children import in_child
-from hostile import interrupt, strike_each_line, threads_against_the_model
+from hostile import interrupt, overtake_each_line_of_a_read, strike_each_line, threads_against_the_model
 from scale import rounds
 
 import keyrange
@@ -35,6 +35,10 @@ def test_threads_finalizers_exceptions_and_forks_against_the_model(folder, seed)
 def test_an_exception_at_any_line_leaves_nothing_held_and_the_write_whole_or_absent(folder, kind):
     lines = in_child(strike_each_line, folder, kind, lambda _: interrupt(), rounds(CALLS[kind], 1), seconds=SECONDS)
     assert len(lines) > 50
+
+
+def test_a_read_that_is_overtaken_at_any_line_gives_the_last_write(folder):
+    assert len(in_child(overtake_each_line_of_a_read, folder, seconds=SECONDS)) > 30
 
 
 def signal_self(_):

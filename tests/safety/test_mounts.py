@@ -1,5 +1,8 @@
 """Real file systems and namespaces. These need root, and skip where the system refuses them."""
 
+import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +14,7 @@ from scale import rounds
 from stores import contents, rows
 
 import keyrange
+from keyrange.keyfile import Keyfile, KeyfileWriter
 
 
 def run_or_skip(*command):
@@ -34,7 +38,7 @@ def small_disk(tmp_path, kind):
     if kind == "tmpfs":
         return mounted(tmp_path / "disk", "-t", "tmpfs", "-o", "size=8m", "tmpfs")
     with open(tmp_path / "image", "wb") as image:
-        image.truncate(32 << 20)
+        image.truncate((300 if kind == "xfs" else 32) << 20)
     run_or_skip(f"mkfs.{kind}", "-q", *(["--mixed"] if kind == "btrfs" else []), tmp_path / "image")
     return mounted(tmp_path / "disk", "-o", "loop", tmp_path / "image")
 
@@ -82,6 +86,40 @@ def test_a_really_full_disk_gives_errors_and_no_signal(tmp_path, kind):
         in_child(live_through, disk)
 
 
+def test_a_copy_that_shares_the_control_pages_block_gives_no_signal_on_a_full_disk(tmp_path):
+    def live_through(disk):
+        with keyrange.open(disk / "store", sync=False) as store:
+            table = store.tenant("a").table("t")
+            table.put(b"k", b"v")
+            (disk / "ballast").write_bytes(bytes(8 << 20))
+            for name in "store", "ballast":
+                subprocess.run(["cp", "-r", "--reflink=always", disk / name, disk / f"{name} copy"], check=True)
+            fill(disk)
+            # XFS keeps its last blocks from new files, but not from shared ones that are overwritten.
+            with suppress(OSError), open(disk / "ballast", "r+b", buffering=0) as ballast:
+                while True:
+                    ballast.write(bytes(4096))
+            for call in lambda: table.put(b"k", b"new"), store.flush, store.compact:
+                with pytest.raises(keyrange.StorageError, match="No space"):
+                    call()
+            assert table[b"k"] == b"v"
+
+    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 14):
+        pytest.skip("before Linux 5.14, a page cannot be asked whether it has room")
+    with small_disk(tmp_path, "xfs") as disk:
+        in_child(live_through, disk)
+
+
+@pytest.mark.parametrize("order", [sorted, list])
+def test_a_keyfile_writer_goes_on_after_a_range_that_did_not_fit(tmp_path, order):
+    with small_disk(tmp_path, "tmpfs") as disk:
+        with KeyfileWriter(disk / "file", sort_memory=1 << 16) as writer:
+            with pytest.raises(keyrange.StorageError, match="No space"):
+                writer.add_range(b"large", order((os.urandom(8), bytes(1000)) for _ in range(12_000)))
+            extent = writer.add_range(b"small", rows(5000))
+        assert list(Keyfile(disk / "file").scan(extent)) == rows(5000)
+
+
 @pytest.mark.parametrize("writer_is_a_child", [False, True])
 def test_a_reader_of_a_lower_layer_follows_a_later_writer(tmp_path, writer_is_a_child):
     with keyrange.open(tmp_path / "lower/store") as store:
@@ -102,7 +140,7 @@ def test_a_reader_of_a_lower_layer_follows_a_later_writer(tmp_path, writer_is_a_
         keyrange.open(merged / "store", readonly=True) as reader,
     ):
         table = reader.tenant("a").table("t")
-        assert list(table.scan()) == rows(6)
+        assert list(table.scan()) == rows(6) and not list((tmp_path / "upper").iterdir())
         for count, flush in (7, False), (8, True), (9, False):
             in_child(write, count, flush) if writer_is_a_child else write(count, flush)
             assert list(table.scan()) == rows(count)

@@ -12,8 +12,8 @@ import keyrange
 
 ROOT = Path(__file__).parents[2]
 PRELUDE = "import sys, signal; from hostile import *; folder = sys.argv[1]\n"
-THREADS = "for seed in range(30): threads_against_the_model(f'{folder}{seed}', seed, phases=2, steps=25)"
-EXCEPTIONS = "strike_each_line(folder, 'put under a quota', lambda _: interrupt())"
+READS = "overtake_each_line_of_a_read(folder)"
+EXCEPTIONS = "strike_each_line(folder, 'flush', lambda _: interrupt())"
 HANDLERS = """
 strike = lambda _: signal.raise_signal(signal.SIGUSR1)
 strike_each_line(folder, 'put that rotates', strike, 7, lambda subject: subject.table.put(b'handler', b''))
@@ -55,8 +55,8 @@ def test_it_finds_a_read_that_goes_back_to_the_handle_for_its_binding(mutant, tm
     command.build_lib, command.build_temp, command.force = str(mutant.parent), str(tmp_path / "objects"), True
     build.run_command("build_ext")
 
-    told = failure(mutant, THREADS)
-    assert "Fatal Python error" in told or "in on_table" in told
+    told = failure(mutant, READS)
+    assert "Fatal Python error" in told or "a wrong read" in told
 
 
 def test_it_finds_a_lock_that_is_held_by_contextlib(mutant):

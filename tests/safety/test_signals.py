@@ -1,6 +1,8 @@
 """Real signals, at moments that no test chooses. test_hostile_host.py sends them at each line in turn."""
 
 import ctypes
+import gc
+import itertools
 import os
 import random
 import signal
@@ -9,9 +11,9 @@ import time
 
 import pytest
 from children import Child, in_child, paused_in
-from hostile import Interruption, descriptors, interrupt, require_others_can_write
+from hostile import Interruption, at_line, descriptors, interrupt, require_others_can_write
 from scale import rounds
-from stores import rows
+from stores import rows, skip_syncs
 
 import keyrange
 from keyrange import Column
@@ -144,3 +146,61 @@ def test_a_callback_may_write_but_not_wait_for_its_own_caller(folder):
         with pytest.raises(keyrange.UnavailableError, match=r"merge\.lock is held by a call that this one has"):
             store.compact(progress=lambda *_: store.compact())
         assert list(table.scan()) == rows(45)
+
+
+def load_rows(store, _):
+    store.tenant("limited").table("t").load(rows(3))
+
+
+def load_records(store, _):
+    store.tenant("limited").collection("c").load([("x", {"n": 1})])
+
+
+def reshard(store, turn):
+    store.reshard(1 + turn % 2)
+
+
+@pytest.mark.parametrize(("call", "stride"), [(load_rows, 101), (load_records, 211), (reshard, 1201)])
+def test_a_handler_may_write_while_its_own_thread_has_the_tenant_fenced(folder, call, stride):
+    def suffer():
+        skip_syncs()
+        store, written = keyrange.open_sharded(folder, 2, sync=False, auto_compact=False), []
+        store.set_quota("limited", keyrange.Quota(max_records=10**6))
+        store.tenant("limited").create_collection("c", [Column("n", "int", index=True)])
+
+        def write(*_):
+            for name in "limited", "a", "b":
+                store.tenant(name).table(f"new {len(written)}").put(b"k", b"v")
+                written.append(name)
+
+        signal.signal(signal.SIGUSR1, write)
+        for turn, number in enumerate(itertools.count(0, rounds(stride, stride // 10))):
+            with at_line(number, lambda: signal.raise_signal(signal.SIGUSR1)) as struck:
+                call(store, turn)
+            if not struck or turn == rounds(25, 250):
+                break
+        assert len(written) > 30
+        assert all(store.tenant(name).table(f"new {index}")[b"k"] == b"v" for index, name in enumerate(written))
+
+    in_child(suffer)
+
+
+def test_threads_that_write_while_the_store_closes_are_told_that_it_is_closed(folder):
+    store = keyrange.open(folder)
+    table = store.tenant("a").table("t")
+    # As another thread finds it halfway through closing.
+    store._engine.follower.close()
+    with pytest.raises(keyrange.ClosedError), store._engine.writer.locked():
+        table.put(b"k", b"v")
+    store.close()
+
+
+def test_counting_against_a_rate_leaves_the_collector_alone(store):
+    things, enabled = store.tenant("a").create_collection("c", [Column("n", "int")]), set()
+    store.set_quota("a", keyrange.Quota(searches_per_second=10**9))
+    for number in itertools.count():
+        with at_line(number, lambda: enabled.add(gc.isenabled())) as struck:
+            things.search()
+        if not struck:
+            break
+    assert enabled == {True}

@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 from children import in_child, paused_in
 from stores import rows
@@ -17,6 +18,7 @@ from keyrange.host import patience
 from keyrange.keyfile.locks import exclusive
 from keyrange.meta.names import tenant_prefix
 from keyrange.tables.fence import fenced
+from keyrange.tools.servers import serving
 
 ACME = tenant_prefix("acme")
 
@@ -150,6 +152,8 @@ import signal, sys
 from gevent import monkey
 if sys.argv[2] == "before":
     monkey.patch_all()
+if sys.argv[2] == "without threads":
+    monkey.patch_all(thread=False)
 import keyrange
 store = keyrange.open(sys.argv[1], sync=False, log_size=4096)
 if sys.argv[2] == "after":
@@ -196,9 +200,53 @@ assert closed.wait(60)
 """
 
 
-@pytest.mark.parametrize("patched", ["before", "after"])
+@pytest.mark.parametrize("patched", ["before", "after", "without threads"])
 def test_greenlets_take_turns_at_every_lock(folder, patched):
     pytest.importorskip("gevent")
     command = [sys.executable, "-W", "ignore", "-c", GREENLETS, folder, patched]
     done = subprocess.run(command, capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_sharded_verify_does_not_take_a_wait_for_damage(folder):
+    def shard():
+        return keyrange.open_sharded(folder)._home.engine(0)
+
+    with (
+        keyrange.open_sharded(folder, 1, timeout=0.05) as store,
+        stopped_in(shard, file_lock("publish.lock")),
+        pytest.raises(keyrange.UnavailableError, match="waited"),
+    ):
+        store.verify()
+
+
+@pytest.mark.parametrize("stopped", ["router", "shard"])
+def test_a_job_whose_submission_timed_out_never_runs(folder, stopped):
+    def engine():
+        home = keyrange.open_sharded(folder, run_jobs=False)._home
+        return home.router if stopped == "router" else home.engine(0)
+
+    with keyrange.open_sharded(folder, 1, timeout=0.05) as store:
+        acme = store.tenant("acme")
+        acme.create_collection("c", [Column("n", "int")]).put("kept", {"n": 1})
+        with stopped_in(engine, STOPPED_IN["the write lock"][0]), pytest.raises(keyrange.UnavailableError):
+            acme.jobs.delete_where("c", {})
+    with keyrange.open_sharded(folder) as store:
+        acme = store.tenant("acme")
+        assert list(acme.jobs) == []
+        acme.jobs.upload("c", [("new", {"n": 2})]).wait(30)
+        assert len(acme.collection("c")) == 2
+
+
+def test_the_service_answers_behind_a_stopped_process_and_names_no_file(store, tmp_path):
+    store.tenant("acme").create_collection("c", [Column("n", "int")])
+    headers = {"Authorization": f"Bearer {store.create_access_key('acme')}"}
+    with (
+        serving(store.path, tmp_path / "log", "--workers", 1, "--timeout", 0.2) as address,
+        httpx.Client(base_url=address, headers=headers, trust_env=False, timeout=30) as client,
+    ):
+        assert client.put("/v1/collections/c/records/x", json={"n": 1}).is_success
+        with stopped_in(lambda: keyrange.open(store.path)._engine, STOPPED_IN["the write lock"][0]):
+            refused = client.put("/v1/collections/c/records/x", json={"n": 2})
+    assert refused.status_code == 503 and store.path not in refused.text
+    assert "waited 0.2 s for the write lock" in (tmp_path / "log").read_text()

@@ -213,6 +213,30 @@ def strike_each_line(folder, kind, strike, stride=1, handler=None):
     return lines
 
 
+def overtake_each_line_of_a_read(folder):
+    """At each line of a read that binds its handle, another thread reads through that handle, writes and flushes."""
+    skip_syncs()
+    with keyrange.open(folder, **SMALL) as store, ThreadPoolExecutor(1) as other:
+        table, lines = store.tenant("acme").table("t"), set()
+
+        def overtake():
+            table.get(b"k")
+            table.put(b"other", b"")
+            store.flush()
+
+        for read in lambda: table.get(b"k"), lambda: table.get_many([b"k"])[0], lambda: next(table.scan())[1]:
+            for number in itertools.count():
+                table.put(b"k", b"%d" % number)
+                store.compact()
+                with at_line(number, lambda: other.submit(overtake).result()) as struck:
+                    found = read()
+                assert found == b"%d" % number, f"a wrong read, overtaken at {struck}"
+                lines.update(struck)
+                if not struck:
+                    break
+        return lines
+
+
 class Client:
     """One thread's calls. It shares the handles with the others, but has keys of its own and a model of them."""
 

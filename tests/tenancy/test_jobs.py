@@ -1,9 +1,12 @@
+import errno
 import itertools
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 from children import Child, eventually, paused_in
+from hostile import Interruption, at_line, call_apart, interrupt
 from scale import rounds
 
 import keyrange
@@ -194,3 +197,44 @@ def test_an_idle_store_runs_no_python(idle, monkeypatch):
             idle.tenant("acme").table("t").put(b"%d" % number, b"")
             time.sleep(0.01)
         assert looks == []
+
+
+@pytest.mark.parametrize("kind", ["upload", "delete_where"])
+def test_an_interrupted_submission_leaves_no_job_that_does_not_start(idle, kind):
+    jobs = idle.tenant("acme").jobs
+    submit = partial(jobs.upload, "things", []) if kind == "upload" else partial(jobs.delete_where, "things", {})
+    with keyrange.open(idle.path, sync=False) as running:
+        for number in itertools.count(0, rounds(23, 1)):
+            with suppress(Interruption), at_line(number, interrupt) as struck:
+                call_apart(submit)
+            running._board.wake()
+            eventually(lambda: not idle._board.entries())
+            assert not {job.status for job in jobs} & {"queued", "running"}
+            if not struck:
+                break
+    assert number > 200
+
+
+def test_a_posting_waits_for_its_job(idle):
+    jobs = idle.tenant("acme").jobs
+    with keyrange.open(idle.path) as running, idle._board.posting(idle.tenant("acme")._scope.prefix):
+        running._board.wake()
+        time.sleep(0.2)
+        assert idle._board.entries()
+    assert list(jobs) == []
+
+
+def test_a_runner_that_is_held_up_leaves_the_job_to_another_process(idle):
+    def fail_each_step(pause):
+        def fail(*_):
+            held_up.append(True)
+            raise keyrange.StorageError(errno.EACCES, "Permission denied")
+
+        steps.advance, held_up = fail, []
+        with keyrange.open(idle.path):
+            eventually(lambda: held_up)
+            pause()
+
+    job = idle.tenant("acme").jobs.upload("things", numbered(3))
+    with paused_in(fail_each_step), keyrange.open(idle.path):
+        eventually(lambda: job.status == "done")

@@ -27,13 +27,14 @@ def serve(
     tile_url: Annotated[str | None, typer.Option(help="Map tiles for the console, with {z}, {x} and {y}.")] = None,
     tile_credit: Annotated[str, typer.Option(help="Whom the map credits for them.")] = "",
     access_log: Annotated[bool, typer.Option("--access-log", help="Log each request, without its key.")] = False,
+    timeout: Annotated[float, typer.Option(min=0, help="Seconds that a request may wait for a lock, then 503.")] = 30,
 ) -> None:
     """Serve a store over HTTP to holders of access keys, with a console at /."""
     require("uvicorn", "service")
-    open_store(store).close()
+    open_store(store, timeout=timeout).close()
     with TemporaryDirectory(prefix="keyrange-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-        os.environ[SETTINGS] = json.dumps([str(store.resolve()), tile_url, tile_credit])
+        os.environ[SETTINGS] = json.dumps([str(store.resolve()), tile_url, tile_credit, timeout])
         import uvicorn
 
         from keyrange.service.console import tile_source
@@ -51,8 +52,8 @@ def serve(
 def worker() -> "FastAPI":
     from keyrange.service import create_app
 
-    path, tile_url, tile_credit = json.loads(os.environ[SETTINGS])
-    store = open_store(Path(path), readonly=False, run_jobs=True)
+    path, tile_url, tile_credit, timeout = json.loads(os.environ[SETTINGS])
+    store = open_store(Path(path), readonly=False, run_jobs=True, timeout=timeout)
     app = create_app(store, tile_url=tile_url, tile_credit=tile_credit)
 
     @asynccontextmanager
