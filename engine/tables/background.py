@@ -1,12 +1,12 @@
 """Work that a store does by itself, on threads that exist only while there is some."""
 
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from keyrange.errors import ClosedError
 from keyrange.host.forks import Unforkable
-from keyrange.host.patience import Patience, Wait
+from keyrange.host.listing import list_as_starting, listed_as_running, unlist_as_starting, wait_until_idle
+from keyrange.host.patience import Patience
 from keyrange.host.threads import Task, give_way
 
 if TYPE_CHECKING:
@@ -29,26 +29,30 @@ class Worker(Task):
     def __init__(self, name: str, on_failure: Callable[[Exception], None]) -> None:
         self._name, self._on_failure = name, on_failure
 
+    def wake(self, work: Callable[[], None]) -> None:
+        list_as_starting(self, self._name)
+        try:
+            super().wake(work)
+        finally:
+            if self._stopped or not self.is_running_elsewhere:
+                unlist_as_starting(self)
+
     def wait(self, patience: Patience | None = None) -> None:
-        wait = Wait(patience or Patience(), f"the background {self._name}")
-        while self.is_running_elsewhere:
-            wait.pause()
+        wait_until_idle(self, self._name, patience or Patience())
 
     def cancel(self) -> None:
         """It starts nothing more, and its waits raise ClosedError."""
         self._stop()
+        unlist_as_starting(self)
 
     def _perform(self, work: Callable[[], None]) -> None:
-        # For log records and debuggers. Before Python 3.13, threading never forgets a thread that it did not start.
-        threading.current_thread().name = f"keyrange {self._name}"
-        try:
-            work()
-        except ClosedError:
-            pass
-        except Exception as error:
-            logger().error("background %s failed", self._name, exc_info=True)
-            error.add_note(f"This happened in a background {self._name}; the call that raises it did nothing.")
-            self._on_failure(error)
-        finally:
-            vars(threading)["_active"].pop(threading.get_ident(), None)
+        with listed_as_running(self, self._name):
+            try:
+                work()
+            except ClosedError:
+                pass
+            except Exception as error:
+                logger().error("background %s failed", self._name, exc_info=True)
+                error.add_note(f"This happened in a background {self._name}; the call that raises it did nothing.")
+                self._on_failure(error)
         give_way()

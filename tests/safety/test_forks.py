@@ -151,3 +151,22 @@ store.tenant("a").jobs.upload("c", ((str(number), {"n": number}) for number in r
 """
     done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_host_can_join_the_background_threads(folder):
+    def ours():
+        return [thread for thread in threading.enumerate() if thread.name.startswith("keyrange ")]
+
+    def check():
+        with keyrange.open(folder, sync=False, log_size=4096, auto_compact=False, run_jobs=False) as store:
+            with store._engine.publisher.locked():
+                for row in rows(2, bytes(3000)):
+                    store.tenant("a").table("t").put(*row)
+                flusher, *_ = ours()
+                flusher.join(0.01)
+                assert flusher.is_alive() and flusher.daemon and "keyrange flush" in repr(flusher)
+                assert in_child(ours) == []
+            flusher.join()
+            assert store.stats().segments == 1 and not flusher.is_alive() and ours() == []
+
+    in_child(check)
