@@ -8,6 +8,7 @@ import random
 import signal
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 from children import Child, in_child, paused_in
@@ -74,21 +75,19 @@ def test_a_sigterm_handler_writes_a_checkpoint_and_closes(folder, kind, leave):
             leave(0)
 
         signal.signal(signal.SIGTERM, shut_down)
-        os.write(writable, b".")
-        try:
+        # On a busy machine the signal arrives before the write to the pipe has returned.
+        with suppress(SystemExit, keyrange.ClosedError):
+            os.write(writable, b".")
             while True:
                 table.load(rows(100)) if turn % 2 else table.put(b"k", bytes(20_000))
-        except (SystemExit, keyrange.ClosedError):
-            os._exit(0)
+        os._exit(0)
 
     readable, writable = os.pipe()
     for turn in range(rounds(6, 300)):
         child = Child(serve, turn, seconds=30)
         os.read(readable, 1)
         time.sleep(random.random() / 30)
-        os.kill(child.pid, signal.SIGTERM)
-        assert os.waitpid(child.pid, 0)[1] == 0
-        assert os.fstat(child._result.fileno()).st_size == 0, "it ended with an error"
+        child.kill(signal.SIGTERM, status=0)
         with OPENERS[kind](folder, readonly=True) as store:
             assert store.tenant("a").table("t")[b"checkpoint"] == b"%d" % turn
             assert store.verify().problems == []
@@ -102,8 +101,8 @@ def test_ctrl_c_ends_a_wait_for_a_stopped_writer(store, table, call):
 
     def wait():
         signal.signal(signal.SIGALRM, lambda *_: interrupt())
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
         with pytest.raises(Interruption):
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
             {"put": lambda: table.put(b"k", b""), "flush": store.flush, "load": lambda: table.load(rows(1))}[call]()
 
     with paused_in(hold):

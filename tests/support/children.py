@@ -46,13 +46,15 @@ class Child:
         assert succeeded, value
         return value
 
-    def kill(self):
-        """The child must still have been running."""
-        os.kill(self.pid, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+    def kill(self, number=signal.SIGKILL, status=-signal.SIGKILL):
+        """The signal must be what ends the child, whose function must neither have returned nor raised."""
+        os.kill(self.pid, number)
+        ended_with = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         with self._result:
             self._result.seek(0)
-            assert status == -signal.SIGKILL, self._result.read()
+            left = self._result.read()
+        assert not left, pickle.loads(left)[1]
+        assert ended_with == status, f"the child ended with status {ended_with}"
 
 
 def in_child(function, *arguments, seconds=120):
