@@ -164,19 +164,21 @@ class Tenant(TenantReader):
     def transact(self, function: Callable[[Transaction], Result], attempts: int = 100) -> Result:
         """Runs `function(transaction)`, again after each conflict, and returns its result.
 
-        The function must do its work when it is called, so not be async, and start no other transaction of this tenant.
+        The function must do its work when it is called, so not be async, and not write in a second transaction
+        of this tenant.
         """
         if not isinstance(attempts, int):
             raise TypeError(f"attempts must be int, not {type(attempts).__name__}")
         if attempts < 1:
             raise InvalidInputError(f"attempts must be at least 1, not {attempts}")
         subject = self._scope.home.folder.identity, self._scope.prefix
-        refuse_nested(subject)
 
         def attempt(scope: TransactionScope) -> Result:
             result = call_as_transaction(subject, function, Transaction(scope))
             if result is not None:
                 refuse_deferred(result, scope)
+            if scope.has_writes:
+                refuse_nested(subject)
             return result
 
         return transact(self._scope.begin, attempt, attempts)

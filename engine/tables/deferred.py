@@ -1,6 +1,7 @@
 """Telling when the function of a transaction has returned its work instead of doing it."""
 
 import sys
+from collections.abc import Iterable
 from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any
 
@@ -10,28 +11,16 @@ from keyrange.tables.optimistic import TransactionScope
 def refuse_deferred(result: Any, scope: TransactionScope) -> None:
     """Raises if `result` would run only after the transaction has ended.
 
-    A function that has done its writes may still return a coroutine or a generator that has no part in them.
+    A function that has used its transaction may still return a coroutine or a generator that has no part in it.
     """
     kind = type(result)
-    if kind is CoroutineType:
-        if not scope.has_writes or _uses(result.cr_frame, scope):
-            result.close()  # Or Python would warn that it was never awaited.
+    if kind is CoroutineType or kind is AsyncGeneratorType:
+        if not scope.was_used or _uses(result, scope):
+            _call_off(result)
             raise _refusal("async")
-    elif kind is AsyncGeneratorType:
-        if not scope.has_writes or _uses(result.ag_frame, scope):
-            raise _refusal("async")
-    elif kind is GeneratorType:
-        if _uses(result.gi_frame, scope):
-            result.close()
-            raise _refusal("a generator")
-    elif _is_task(result) and _uses(getattr(result.get_coro(), "cr_frame", None), scope):
-        result.cancel()
-        raise _refusal("async")
-
-
-def _is_task(result: object) -> bool:
-    # Slow to import, and there is no task unless the host has imported it.
-    return isinstance(result, getattr(sys.modules.get("asyncio"), "Task", ()))
+    elif (kind is GeneratorType or _is_future(result)) and _uses(result, scope):
+        _call_off(result)
+        raise _refusal("a generator" if kind is GeneratorType else "async")
 
 
 def _refusal(kind: str) -> TypeError:
@@ -41,11 +30,60 @@ def _refusal(kind: str) -> TypeError:
     )
 
 
-def _uses(frame: FrameType | None, scope: TransactionScope) -> bool:
-    """Whether it was given the transaction or a handle from it: by name, in *arguments or as an attribute."""
-    given = [] if frame is None else list(frame.f_locals.values())
+def _is_future(value: object) -> bool:
+    # Slow to import, and there is no future unless the host has imported it.
+    return issubclass(type(value), getattr(sys.modules.get("asyncio"), "Future", ()))
+
+
+def _call_off(work: Any) -> None:
+    """Python warns of a coroutine that is neither awaited nor closed."""
+    if _is_future(work):
+        work.cancel()
+    elif type(work) is not AsyncGeneratorType:
+        work.close()
+
+
+def _uses(work: object, scope: TransactionScope) -> bool:
+    """Whether it holds the transaction or a handle from it, by itself or in work that it wraps, as `gather` does."""
+    seen, unseen = {id(work): work}, [work]
+    while unseen:
+        for value in _held_by(unseen.pop()):
+            # Asking a foreign object for an attribute could run its code, as a lazy proxy's.
+            if type(value).__module__.startswith("keyrange.") and getattr(value, "_scope", None) is scope:
+                return True
+            if id(value) not in seen:
+                seen[id(value)] = value
+                unseen.append(value)
+    return False
+
+
+def _held_by(work: Any) -> Iterable[object]:
+    kind = type(work)
+    if kind is CoroutineType:
+        return _given_to(work.cr_frame)
+    if kind is AsyncGeneratorType:
+        return _given_to(work.ag_frame)
+    if kind is GeneratorType:
+        return _given_to(work.gi_frame)
+    if _is_future(work):
+        return [work.get_coro()] if hasattr(work, "get_coro") else getattr(work, "_children", ())
+    return ()
+
+
+def _given_to(frame: FrameType | None) -> list[object]:
+    """By name, in *arguments or as an attribute of either."""
+    if frame is None:
+        return []
+    given = list(frame.f_locals.values())
     given += [each for value in given if type(value) is tuple for each in value]
-    given += [each for value in given for each in getattr(value, "__dict__", {}).values()]
-    # Asking a foreign object for an attribute could run its code, as a lazy proxy's.
-    ours = (value for value in given if type(value).__module__.startswith("keyrange."))
-    return any(getattr(value, "_scope", None) is scope for value in ours)
+    attributes = [pair for value in given for pair in _attributes_of(value).items()]
+    # A generator expression mostly shapes results that were read already, so only what it names counts.
+    is_expression = frame.f_code.co_name == "<genexpr>"
+    return given + [value for name, value in attributes if not is_expression or name in frame.f_code.co_names]
+
+
+def _attributes_of(value: object) -> dict[str, object]:
+    try:
+        return dict(object.__getattribute__(value, "__dict__"))
+    except AttributeError:
+        return {}

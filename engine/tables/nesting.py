@@ -1,8 +1,10 @@
 """Telling a transaction that `transact`'s function has started from one that has only interrupted that function."""
 
+import signal
 import sys
 import weakref
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import TypeVar
 
@@ -14,6 +16,8 @@ Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 # A tenant, through whichever handle or opening: the identity of the store's folder, and the tenant's prefix.
 Subject = tuple[tuple[int, int], bytes]
+# inspect.CO_GENERATOR; that module is slow to import.
+_GENERATOR_FLAG = 0x20
 
 
 def call_as_transaction(subject: Subject, function: Callable[[Argument], Result], argument: Argument) -> Result:
@@ -22,11 +26,13 @@ def call_as_transaction(subject: Subject, function: Callable[[Argument], Result]
 
 
 def refuse_nested(subject: Subject) -> None:
+    """For a transaction that is about to commit writes. One that only reads does no harm."""
     # The claim only spares all other calls the walk up the stack.
     if is_claimed(subject) and _is_called_from(subject):
         raise InvalidInputError(
-            f"a transaction of tenant {tenant_name(subject[1])!r} cannot run inside its transact(): it would commit by "
-            "itself, again for each retry of the outer one; use the Transaction that the outer function was given"
+            f"a transaction of tenant {tenant_name(subject[1])!r} cannot run inside its transact() and write: it "
+            "would commit by itself, again for each retry of the outer one; use the Transaction that the outer "
+            "function was given"
         )
 
 
@@ -41,9 +47,32 @@ def _is_called_from(subject: Subject) -> bool:
 
 
 def _is_intruder(frame: FrameType) -> bool:
+    """Python does not mark the frames that it starts by itself, so each kind is known by its signs."""
+    return _is_finalizer(frame) or _is_signal_handler(frame)
+
+
+def _given(frame: FrameType) -> list[object]:
+    given = list(frame.f_locals.values())
+    return given + [each for value in given if type(value) is tuple for each in value]
+
+
+def _is_finalizer(frame: FrameType) -> bool:
     if frame.f_code.co_name == "__del__" or frame.f_code is weakref.finalize.__call__.__code__:
         return True
-    # A signal handler is given the frame that it has interrupted.
-    given = list(frame.f_locals.values())
-    given += [each for value in given if type(value) is tuple for each in value]
-    return any(each is frame.f_back for each in given)
+    if frame.f_code.co_flags & _GENERATOR_FLAG and isinstance(sys.exception(), GeneratorExit):
+        return True
+    # A weak reference's callback is given the reference, which is dead by then.
+    return any(type(each) is weakref.ref and each() is None for each in _given(frame))
+
+
+def _is_signal_handler(frame: FrameType) -> bool:
+    # A handler is given the frame that it has interrupted. One that has deleted that argument is known by its code.
+    if any(each is frame.f_back for each in _given(frame)):
+        return True
+    return any(_code_of(signal.getsignal(number)) is frame.f_code for number in signal.valid_signals())
+
+
+def _code_of(handler: object) -> object:
+    while isinstance(handler, partial):
+        handler = handler.func
+    return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)

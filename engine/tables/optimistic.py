@@ -74,6 +74,10 @@ class TransactionScope(FrozenScope):
     def has_writes(self) -> bool:
         return self._frame.count > 0
 
+    @property
+    def was_used(self) -> bool:
+        return self.has_writes or any(self._reads.values())
+
     def identity(self, key: bytes) -> Identity | None:
         stored = self.view.identity(key, self.tag, self.offset)
         self._reads[DIRECTORY].append((key, key + b"\0"))

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import itertools
 import signal
 import weakref
@@ -193,13 +194,25 @@ def test_a_function_that_would_run_later_is_refused(store, table, function):
     assert not table
 
 
-def test_a_function_that_leaves_its_work_to_a_task_is_refused(store):
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        asyncio.create_task,
+        asyncio.gather,
+        lambda work: asyncio.wait_for(work, 5),
+        lambda work: asyncio.create_task(asyncio.wait_for(work, 5)),
+    ],
+)
+def test_a_function_that_leaves_its_work_to_asyncio_is_refused(store, table, wrap):
     async def handle_a_request():
         with pytest.raises(TypeError, match="only after the transaction had ended"):
-            store.tenant("acme").transact(lambda each: asyncio.create_task(write_later(each)))
+            store.tenant("acme").transact(lambda each: wrap(write_and_defer(each)))
         await store.tenant("acme").transact(lambda _: asyncio.create_task(asyncio.sleep(0)))
 
     asyncio.run(handle_a_request())
+    gc.collect()
+    assert not table
 
 
 def test_a_function_that_has_done_its_work_may_return_anything(store, table):
@@ -209,6 +222,29 @@ def test_a_function_that_has_done_its_work_may_return_anything(store, table):
     acme = store.tenant("acme")
     assert asyncio.run(acme.transact(lambda each: each.table("events").put(b"k", b"") or notify())) == "sent"
     assert list(acme.transact(lambda each: (key for key in list(each.table("events"))))) == [b"k"]
+    assert asyncio.run(acme.transact(lambda each: each.table("events")[b"k"] or notify())) == "sent"
+
+
+def test_a_generator_that_only_shapes_what_was_read_may_be_returned(store, table):
+    class Names:
+        encoding = "ascii"
+
+        def read(self, transaction):
+            self.transaction = transaction
+            return (key.decode(self.encoding) for key in list(transaction.table("events")))
+
+    class Proxy:
+        __slots__ = ()
+
+        def __getattr__(self, name):
+            return {"size": 1}[name]
+
+    def size_of(proxy):
+        yield proxy.size
+
+    table.put(b"k", b"")
+    assert list(store.tenant("acme").transact(Names().read)) == ["k"]
+    assert list(store.tenant("acme").transact(lambda _: size_of(Proxy()))) == [1]
 
 
 @pytest.mark.parametrize("inner", ["transact", "transaction", "another opening", "by way of another tenant"])
@@ -242,26 +278,48 @@ def test_a_transaction_inside_transact_may_read(store, table):
 
     table.put(b"k", b"v")
     assert store.tenant("acme").transact(read_apart) == b"v"
+    acme = store.tenant("acme")
+    assert acme.transact(lambda _: acme.transact(lambda inner: inner.table("events")[b"k"])) == b"v"
 
 
-@pytest.mark.parametrize("intruder", ["handler", "__del__", "weakref.finalize"])
+@pytest.mark.parametrize(
+    "intruder", ["handler", "handler that deletes", "__del__", "weakref.finalize", "weakref.ref", "generator"]
+)
 def test_a_handler_or_finalizer_that_interrupts_transact_may_transact(store, table, intruder):
     def write(*_):
         acme.transact(lambda inner: inner.table("events").put(b"intruder", b""))
 
     def outer(transaction):
         transaction.table("events").put(b"outer", b"")
-        if intruder == "handler":
+        if intruder.startswith("handler"):
             signal.raise_signal(signal.SIGUSR1)
         elif intruder == "__del__":
             type("Doomed", (), {"__del__": __del__})()
+        elif intruder == "generator":
+            next(write_in_the_end())
+        elif intruder == "weakref.ref":
+            doomed = set()
+            reference = weakref.ref(doomed, write)
+            del doomed
+            assert reference() is None
         else:
             weakref.finalize(set(), write)
+
+    def write_in_the_end():
+        try:
+            yield
+        finally:
+            write()
+
+    def delete_arguments(number, frame):
+        del number, frame
+        write()
 
     def __del__(_):
         write()
 
-    acme, before = store.tenant("acme"), signal.signal(signal.SIGUSR1, write)
+    handler = write if intruder == "handler" else partial(delete_arguments)
+    acme, before = store.tenant("acme"), signal.signal(signal.SIGUSR1, handler)
     try:
         acme.transact(outer)
     finally:
