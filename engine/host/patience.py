@@ -5,10 +5,13 @@ handlers run, lets other greenlets run under gevent, and lets a timeout or a clo
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from math import inf
 from time import monotonic
 
-from keyrange.errors import ClosedError, UnavailableError
+from keyrange.errors import ClosedError, Error, UnavailableError
 from keyrange.host.guards import Claim, holding, is_claimed, is_claimed_by_another
 from keyrange.host.interrupts import is_uninterrupted, run_postponed_handlers
 from keyrange.host.threads import in_background, is_stopped, rest
@@ -16,10 +19,12 @@ from keyrange.host.threads import in_background, is_stopped, rest
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.00005, 0.02
 # Signal handlers that were put off for a short lock run after all once its holder has waited this long.
 HANDLERS_WAIT_SECONDS = 0.5
-# What closing does under a lock can be left to the next opening, so it waits no longer than this for one.
+# What closing or tidying up does under a lock can be left for later, so it waits no longer than this for one.
 CLOSING_SECONDS = 2.0
 # A step is given up once it has failed this often and, unless there is a timeout, for this long.
 LEAST_RETRIES, RETRY_SECONDS = 16, 60.0
+
+_longest_wait: ContextVar[float] = ContextVar("longest wait")
 
 
 class Patience:
@@ -31,6 +36,20 @@ class Patience:
     def hurry(self) -> None:
         """For a store that is closing."""
         self.timeout = CLOSING_SECONDS if self.timeout is None else min(self.timeout, CLOSING_SECONDS)
+
+
+def with_short_waits(seconds: float, step: Callable[[], object]) -> None:
+    """Runs `step`, in which no wait lasts longer than `seconds`, whatever the opening's timeout."""
+    # The limit is set in a copy of the context, so that no signal handler's exception can leave it in force.
+    context = copy_context()
+    context.run(_longest_wait.set, seconds)
+    context.run(step)
+
+
+def tidy_up(step: Callable[[], object]) -> None:
+    """For a step that others will do if it fails. After Ctrl-C it must not wait behind the same stopped process."""
+    with suppress(Error):
+        with_short_waits(CLOSING_SECONDS, step)
 
 
 def _require_not_stopped() -> None:
@@ -59,8 +78,10 @@ class Wait:
 
     def pause(self) -> None:
         _require_not_stopped()
-        waited, timeout = monotonic() - self._started, self._patience.timeout
-        if timeout is not None and waited >= timeout and not in_background():
+        waited, timeout = monotonic() - self._started, _longest_wait.get(inf)
+        if self._patience.timeout is not None:
+            timeout = min(timeout, self._patience.timeout)
+        if waited >= timeout and not in_background():
             raise _contended(
                 f"waited {timeout:g} s for {self._what}; another thread or process holds it, and may have been stopped"
             )

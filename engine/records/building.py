@@ -4,7 +4,16 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
-from keyrange.errors import ClosedError, Error, InvalidInputError, NotFoundError, QuotaExceededError, UniqueError
+from keyrange.errors import (
+    ClosedError,
+    Error,
+    InvalidInputError,
+    NotFoundError,
+    QuotaExceededError,
+    UnavailableError,
+    UniqueError,
+)
+from keyrange.host.patience import tidy_up
 from keyrange.host.threads import give_way
 from keyrange.keyfile.fs import TEMPORARY
 from keyrange.keyfile.locks import passing_lock
@@ -20,6 +29,8 @@ from keyrange.tables.table import Result
 
 BATCH = 1000
 REFUSALS = InvalidInputError, UniqueError, QuotaExceededError
+# Followed by a change's name: an empty file that asks whoever finds the change pending to undo it, not to finish it.
+GIVEN_UP = "given-up-"
 
 
 class Builder:
@@ -32,9 +43,15 @@ class Builder:
             return
         self._scope.require_writable()
         self._scope.frozen().engine.require_writable()
-        with self._turn(wait=True):
-            self._finish_orphan()
-            self._begin(edit, rebuild)
+        try:
+            with self._turn(wait=True):
+                self._finish_orphan()
+                self._begin(edit, rebuild)
+        except (KeyboardInterrupt, UnavailableError):
+            # Until a change that was given up is undone, writes have to obey its limits.
+            with suppress(Error):
+                self._scope.frozen().engine.upkeep.in_background("index build", self._start, self.resume)
+            raise
 
     def resume(self) -> None:
         """In the background, unless the change still has its caller."""
@@ -54,13 +71,26 @@ class Builder:
         if change is not None:
             try:
                 self._finish(change)
-            except KeyboardInterrupt:
-                self._write(partial(changes.abandon, change=change))
+            except (KeyboardInterrupt, UnavailableError):
+                if isinstance(self._scope, LiveScope):
+                    # Undoing it takes the write lock, which a stopped process may hold. Leaving word takes none.
+                    with suppress(Error):
+                        self._scope.home.folder.create_if_missing(GIVEN_UP + change)
+                tidy_up(partial(self._undo, change))
                 raise
+
+    def _undo(self, change: str) -> None:
+        self._write(partial(changes.abandon, change=change))
+        if isinstance(self._scope, LiveScope):
+            self._scope.home.folder.discard(GIVEN_UP + change)
 
     def _finish_orphan(self) -> None:
         layout = Reading(self._scope.frozen(), self._start, self._identity).schema.layout
-        if layout.pending is not None and layout.change is not None and not layout.by_job:
+        if layout.pending is None or layout.change is None or layout.by_job:
+            return
+        if isinstance(self._scope, LiveScope) and self._scope.home.folder.has(GIVEN_UP + layout.change):
+            self._undo(layout.change)
+        else:
             try:
                 self._finish(layout.change)
             except REFUSALS as error:

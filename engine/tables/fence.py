@@ -4,12 +4,11 @@ A fence is a rule that names a lock file. If its holder dies, the first writer t
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 
-from keyrange.errors import Error, UnavailableError
+from keyrange.errors import UnavailableError
 from keyrange.host.guards import GuardStack, holding
-from keyrange.host.patience import Retries
+from keyrange.host.patience import Retries, tidy_up
 from keyrange.keyfile.fs import temporary_name
 from keyrange.keyfile.locks import passing_lock
 from keyrange.tables.engine import Engine
@@ -29,8 +28,7 @@ def fenced(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterato
 
     def take_down(prefix: bytes) -> None:
         # The work is done either way, and a fence without a holder stops nobody.
-        with suppress(Error):
-            take_down_fence(engine, prefix, name)
+        tidy_up(partial(take_down_fence, engine, prefix, name))
 
     with GuardStack() as held:
         if starts:

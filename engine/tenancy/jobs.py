@@ -6,10 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from itertools import chain
+from math import inf
 from typing import Any
 
 from keyrange.collections.directory import open_collection
-from keyrange.errors import Error, InvalidInputError, QuotaExceededError, UnavailableError
+from keyrange.errors import InvalidInputError, QuotaExceededError, UnavailableError
+from keyrange.host.patience import tidy_up, with_short_waits
 from keyrange.host.threads import rest
 from keyrange.keyfile.fs import TEMPORARY
 from keyrange.keyfile.locks import passing_lock
@@ -29,6 +31,10 @@ from keyrange.tenancy.warden import over_quota
 MAX_QUEUED, MAX_UPLOAD, MAX_ARGUMENTS = 16, 4 << 30, 1 << 20
 # A smaller upload goes through the log, so that many of them do not make as many segments.
 SMALL_UPLOAD = 1 << 20
+
+
+def _upload_lock(id: str) -> str:
+    return f"upload-{id}{TEMPORARY}"
 
 
 class Job:
@@ -58,15 +64,19 @@ class Job:
         """Returns once the job has ended, however it did. Raises UnavailableError after `timeout` seconds."""
         started = time.monotonic()
         if self.status in ledger.UNFINISHED and self._scope.can_create:
-            # A job that version 0.1.0 queued may have no posting, and a runner that failed waits for the next one.
-            with self._board.posting(self._scope.prefix):
-                pass
+            with suppress(UnavailableError):
+                with_short_waits(inf if timeout is None else timeout, self._post_again)
         while (state := self.state()).status in ledger.UNFINISHED:
             waited = time.monotonic() - started
             if timeout is not None and waited >= timeout:
                 raise UnavailableError(f"job {self.id} is still {state.status}")
             rest(min(0.05, 0.001 + waited / 10))
         return state
+
+    def _post_again(self) -> None:
+        """A job that version 0.1.0 queued may have no posting, and a runner that failed waits for the next one."""
+        with self._board.posting(self._scope.prefix):
+            pass
 
     def cancel(self) -> bool:
         """What it has applied stays. False if it had ended already."""
@@ -93,8 +103,7 @@ class Jobs:
                 with self._board.posting(self._scope.prefix):
                     self._scope.atomic(lambda scope: self._queue_received(scope, entry))
             except BaseException:
-                with suppress(Error):
-                    self._scope.atomic(lambda scope: self._forget_unless_queued(scope, id))
+                tidy_up(lambda: self._scope.atomic(lambda scope: self._forget_unless_queued(scope, id)))
                 raise
         return Job(self._scope, self._board, id)
 
@@ -119,7 +128,16 @@ class Jobs:
 
     def __iter__(self) -> Iterator[Job]:
         """The unfinished jobs and the last 50 others, oldest first."""
-        return (Job(self._scope, self._board, entry["id"]) for entry in ledger.entries(self._scope))
+        entries = ledger.entries(self._scope)
+        return (Job(self._scope, self._board, entry["id"]) for entry in entries if not self._was_given_up(entry))
+
+    def _was_given_up(self, entry: Entry) -> bool:
+        """An upload that failed and could not remove its entry then. The tenant's next job removes it."""
+        if entry["status"] != ledger.RECEIVING or self._board.engine.folder.has(_upload_lock(entry["id"])):
+            return False
+        # The lock's file also goes when the upload is queued, which it may have been since its entry was read.
+        now = (each for each in ledger.entries(self._scope) if each["id"] == entry["id"])
+        return all(each["status"] == ledger.RECEIVING for each in now)
 
     def _read(self, collection: str) -> Reading:
         self._scope.require_writable()
@@ -170,7 +188,7 @@ class Jobs:
         self._scope.atomic(enter)
 
     def _receiving(self, id: str, *, wait: bool) -> AbstractContextManager[bool]:
-        return passing_lock(self._board.engine.folder, f"upload-{id}{TEMPORARY}", wait=wait)
+        return passing_lock(self._board.engine.folder, _upload_lock(id), wait=wait)
 
     def _is_dead(self, entry: Entry) -> bool:
         with self._receiving(entry["id"], wait=False) as free:

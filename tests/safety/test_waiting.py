@@ -1,14 +1,15 @@
 """No call waits without limit if it was given one, none retries for ever, and greenlets wait for each other."""
 
 import math
+import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
-from children import in_child, paused_in
+from children import eventually, in_child, paused_in
 from stores import rows
 
 import keyrange
@@ -17,6 +18,7 @@ from keyrange.compaction.policy import STALL_FILES
 from keyrange.host import patience
 from keyrange.keyfile.locks import exclusive
 from keyrange.meta.names import tenant_prefix
+from keyrange.records import building
 from keyrange.tables.fence import fenced
 from keyrange.tools.servers import serving
 
@@ -236,6 +238,69 @@ def test_a_job_whose_submission_timed_out_never_runs(folder, stopped):
         assert list(acme.jobs) == []
         acme.jobs.upload("c", [("new", {"n": 2})]).wait(30)
         assert len(acme.collection("c")) == 2
+
+
+def behind_a_stopped_writer(folder):
+    return stopped_in(lambda: keyrange.open(folder, run_jobs=False)._engine, STOPPED_IN["the write lock"][0])
+
+
+def test_waiting_for_a_job_ends_at_its_own_timeout_behind_a_stopped_process(folder):
+    def wait():
+        with keyrange.open(folder, run_jobs=False) as store:
+            store.tenant("acme").create_collection("c", [Column("n", "int")])
+            job = store.tenant("acme").jobs.delete_where("c", {})
+            with behind_a_stopped_writer(folder), pytest.raises(keyrange.UnavailableError, match="still queued"):
+                job.wait(0.05)
+
+    in_child(wait, seconds=30)
+
+
+@pytest.mark.parametrize("ended_by", [keyrange.UnavailableError, KeyboardInterrupt])
+@pytest.mark.parametrize("call", ["alter_column", "upload", "fence"])
+def test_a_call_that_a_writer_stops_halfway_ends_and_is_never_applied(folder, call, ended_by, monkeypatch):
+    monkeypatch.setattr(patience, "CLOSING_SECONDS", 0.05)
+
+    def state(store):
+        acme = store.tenant("acme")
+        return acme.collection("c").columns, len(acme.collection("c")), list(acme.jobs)
+
+    def stop_a_writer():
+        stopped.enter_context(behind_a_stopped_writer(folder))
+        if ended_by is KeyboardInterrupt:
+            signal.raise_signal(signal.SIGINT)
+
+    def records():
+        yield "new", {"n": -1}
+        stop_a_writer()
+
+    def write_behind_a_fence(store):
+        """As a collection's load does while it builds the indexes."""
+        with fenced(store._engine, {ACME: (ACME,)}):
+            stop_a_writer()
+            store.flush()
+
+    def attempt():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        building.give_way = stop_a_writer
+        with keyrange.open(folder, timeout=None if ended_by is KeyboardInterrupt else 0.5) as store:
+            things = store.tenant("acme").collection("c")
+            calls = {
+                "alter_column": lambda: things.alter_column("n", unique=True),
+                "upload": lambda: store.tenant("acme").jobs.upload("c", records()),
+                "fence": lambda: write_behind_a_fence(store),
+            }
+            with stopped:
+                with pytest.raises(ended_by):
+                    calls[call]()
+                store.close()
+
+    with keyrange.open(folder) as store, ExitStack() as stopped:
+        store.tenant("acme").create_collection("c", [Column("n", "int")]).load((str(n), {"n": n}) for n in range(10))
+        before = state(store)
+        in_child(attempt, seconds=30)
+        things = store.tenant("acme").collection("c")
+        eventually(lambda: things._read().schema.layout.pending is None and not list(Path(folder).glob("given-up-*")))
+        assert state(store) == before and store.verify().problems == []
 
 
 def test_the_service_answers_behind_a_stopped_process_and_names_no_file(store, tmp_path):
