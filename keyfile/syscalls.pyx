@@ -1,7 +1,7 @@
 """The kernels' half of the file-system seam (fs.py is the other): write, sync and map."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
-from libc.errno cimport EINTR, EIO, errno
+from libc.errno cimport EINTR, EIO, ENOSPC, errno
 from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
 from posix.unistd cimport pwrite
 
@@ -14,6 +14,23 @@ from keyrange.errors import StorageError
 cdef extern from * nogil:
     """
     #include <fcntl.h>
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #include <sys/stat.h>
+    #include <sys/vfs.h>
+    /* On tmpfs, reading a hole through a mapping takes room, and raises SIGBUS if there is none. So the holes are
+       filled beforehand by MADV_POPULATE_READ, from Linux 5.14, which fails instead. */
+    static int holes_lack_room(int fd, void* address, size_t size) {
+        const long tmpfs = 0x01021994, populate_read = 22;
+        struct stat file;
+        struct statfs disk;
+        if (fstat(fd, &file) || file.st_blocks * 512 >= file.st_size) return 0;
+        if (fstatfs(fd, &disk) || disk.f_type != tmpfs) return 0;
+        return madvise(address, size < (size_t)file.st_size ? size : file.st_size, populate_read) && errno == EFAULT;
+    }
+    #else
+    #define holes_lack_room(fd, address, size) 0
+    #endif
     #ifdef F_FULLFSYNC  /* On macOS, fsync stops at the drive's cache. */
     #define sync_data(fd) fcntl(fd, F_FULLFSYNC)
     #else
@@ -25,6 +42,7 @@ cdef extern from * nogil:
     #define begin_writeback(fd, offset, size) 0
     #endif
     """
+    bint holes_lack_room(int fd, void* address, size_t size)
     int sync_data(int fd)
     int begin_writeback(int fd, u64 offset, u64 size)
 
@@ -126,6 +144,8 @@ cdef class Mapping:
             fail(errno, path)
         self.data = <u8*>address
         self.size = size
+        if holes_lack_room(fd, address, size):
+            fail(ENOSPC, path)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.data, self.size, 1, flags)

@@ -86,6 +86,33 @@ def test_a_really_full_disk_gives_errors_and_no_signal(tmp_path, kind):
         in_child(live_through, disk)
 
 
+def skip_unless_pages_can_be_asked():
+    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 14):
+        pytest.skip("before Linux 5.14, a page cannot be asked whether it has room")
+
+
+@pytest.mark.parametrize("write", ["put_many", "load"])
+@pytest.mark.parametrize("readonly", [False, True])
+def test_a_sparse_copy_on_a_full_tmpfs_gives_an_error_and_no_signal(tmp_path, write, readonly):
+    def read(path):
+        with keyrange.open(path, readonly=readonly) as copy:
+            return copy.tenant("a").table("t")[b"k"]
+
+    def live_through(disk):
+        subprocess.run(["cp", "-r", "--sparse=always", tmp_path / "store", disk], check=True)
+        fill(disk)
+        with pytest.raises(keyrange.StorageError, match="No space"):
+            read(disk / "store")
+        (disk / "filler0").unlink()
+        assert read(disk / "store") == bytes(30_000)
+
+    skip_unless_pages_can_be_asked()
+    with keyrange.open(tmp_path / "store") as store:
+        getattr(store.tenant("a").table("t"), write)([(b"k", bytes(30_000))])
+    with small_disk(tmp_path, "tmpfs") as disk:
+        in_child(live_through, disk)
+
+
 def test_a_copy_that_shares_the_control_pages_block_gives_no_signal_on_a_full_disk(tmp_path):
     def live_through(disk):
         with keyrange.open(disk / "store", sync=False) as store:
@@ -104,8 +131,7 @@ def test_a_copy_that_shares_the_control_pages_block_gives_no_signal_on_a_full_di
                     call()
             assert table[b"k"] == b"v"
 
-    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 14):
-        pytest.skip("before Linux 5.14, a page cannot be asked whether it has room")
+    skip_unless_pages_can_be_asked()
     with small_disk(tmp_path, "xfs") as disk:
         in_child(live_through, disk)
 
