@@ -6,6 +6,7 @@ Log records and debuggers then have its name, and a host that joins what `thread
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from sys import is_finalizing
 
 from keyrange.errors import UnavailableError
 from keyrange.host.guards import holding
@@ -15,7 +16,8 @@ from keyrange.host.threads import Task
 
 def wait_until_idle(task: Task, name: str, patience: Patience) -> None:
     wait = Wait(patience, f"the background {name}")
-    while task.is_running_elsewhere:
+    # Python has frozen all other threads by the time that it runs the last finalizers.
+    while task.is_running_elsewhere and not is_finalizing():
         wait.pause()
 
 

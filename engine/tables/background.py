@@ -30,7 +30,8 @@ class Worker(Task):
         self._name, self._on_failure = name, on_failure
 
     def wake(self, work: Callable[[], None]) -> None:
-        list_as_starting(self, self._name)
+        if not self.is_running_elsewhere:
+            list_as_starting(self, self._name)
         try:
             super().wake(work)
         finally:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager, nullcontext, suppress
+from sys import is_finalizing
 from typing import Protocol
 from weakref import WeakSet
 
@@ -169,8 +170,10 @@ class Engine:
             if not self.closed:
                 last.callback(self.upkeep.cancel)
                 self._sync_own_writes()
-                self._stop_upkeep()
-                self._settle_log()
+                # In the interpreter's last moments no other thread runs and nothing can be imported.
+                if not is_finalizing():
+                    self._stop_upkeep()
+                    self._settle_log()
                 self.upkeep.failures.raise_pending()
 
     def _sync_own_writes(self) -> None:

@@ -153,6 +153,29 @@ store.tenant("a").jobs.upload("c", ((str(number), {"n": number}) for number in r
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_a_finalizer_that_closes_the_store_at_exit_does_not_wait_for_frozen_threads(folder):
+    program = """
+import keyrange, os, sys, threading, time
+from keyrange.tables import engine
+engine.STOPPING_SECONDS = 600
+
+class Owner:
+    def __del__(self, write=os.write):
+        self.store.close()
+        write(1, b"closed")
+
+owner = Owner()
+owner.store = keyrange.open(sys.argv[1], sync=False)
+owner.store.tenant("a").table("t").put(b"k", bytes(1 << 20))
+owner.store._engine.upkeep.in_background("job", b"", threading.Event().wait)
+time.sleep(0.05)
+"""
+    done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "closed", "")
+    with keyrange.open(folder) as store:
+        assert store.tenant("a").table("t")[b"k"] == bytes(1 << 20)
+
+
 def test_the_host_can_join_the_background_threads(folder):
     def ours():
         return [thread for thread in threading.enumerate() if thread.name.startswith("keyrange ")]
@@ -162,7 +185,9 @@ def test_the_host_can_join_the_background_threads(folder):
             with store._engine.publisher.locked():
                 for row in rows(2, bytes(3000)):
                     store.tenant("a").table("t").put(*row)
-                flusher, *_ = ours()
+                eventually(lambda: ours()[0].ident)
+                store._engine.upkeep.resume()
+                [flusher] = ours()
                 flusher.join(0.01)
                 assert flusher.is_alive() and flusher.daemon and "keyrange flush" in repr(flusher)
                 assert in_child(ours) == []
