@@ -6,13 +6,14 @@ Python code takes, as they would through a concurrent Future: an outcome is hand
 
 import asyncio
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from keyrange.errors import ClosedError
+from keyrange.errors import ClosedError, UnavailableError
 from keyrange.host.interrupts import Uninterrupted
 from keyrange.host.patience import reentered
 from keyrange.host.threads import rest
@@ -36,9 +37,17 @@ class LoopThread:
         finally:
             self._loop.close()
 
-    def _is_caller(self) -> bool:
-        """A garbage collection can run the host's finalizers on this thread too."""
-        return threading.get_ident() == self._thread.ident
+    def _is_held_up_by_caller(self) -> bool:
+        """A garbage collection can run the host's finalizers on this thread too.
+
+        Under gevent the thread is a greenlet, which cannot run while a signal handler has the hub.
+        """
+        if threading.get_ident() == self._thread.ident:
+            return True
+        monkey = sys.modules.get("gevent.monkey")
+        if monkey is None or not monkey.is_module_patched("threading"):
+            return False
+        return isinstance(sys.modules["gevent"].getcurrent(), sys.modules["gevent.hub"].Hub)
 
     def _soon(self, callback: Callable[[], object]) -> None:
         try:
@@ -67,13 +76,18 @@ class LoopThread:
 
     def run(self, work: Callable[[], Work[Result]]) -> Result:
         """The work is cancelled if the wait for it is interrupted."""
-        if self._is_caller() and not self._stopping:
+        if self._is_held_up_by_caller() and not self._stopping:
             raise reentered("the connection to NATS")
         ended: queue.SimpleQueue[asyncio.Task[Result]] = queue.SimpleQueue()
         started: list[asyncio.Task[Result] | None] = []
         try:
             self._soon(lambda: started.append(self._start(work, ended.put)))
             while not (self._stopping and ended.empty()):
+                if self._loop.is_closed() and not self._stopping:
+                    raise UnavailableError(
+                        "the connection's event loop could not run; under gevent a process can have only one "
+                        "event loop, and so one connected store, at a time"
+                    )
                 with suppress(queue.Empty):
                     if (task := ended.get(timeout=CLOSED_CHECK_SECONDS)).cancelled():
                         break
@@ -101,7 +115,7 @@ class LoopThread:
 
         self._soon(begin)
         deadline = time.monotonic() + STOPPING_SECONDS
-        while not self._is_caller() and time.monotonic() < deadline:
+        while not self._is_held_up_by_caller() and time.monotonic() < deadline:
             if self._loop.is_closed():
                 # Joining takes a lock, which a handler that closed the store as well would wait for.
                 with Uninterrupted():

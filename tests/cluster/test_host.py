@@ -2,6 +2,8 @@
 
 import itertools
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -76,6 +78,42 @@ def test_a_call_from_the_connections_own_thread_is_refused_and_does_not_hang(con
         return table.get(b"k")
 
     assert in_child(in_finalizer, seconds=30) is None
+
+
+HANDLERS_UNDER_GEVENT = """
+from gevent import monkey
+monkey.patch_all()
+import gevent, gevent.event, keyrange, signal, sys
+from keyrange.cluster import loopthread
+loopthread.STOPPING_SECONDS = 600
+
+def shut_down(*_):
+    with store:
+        try:
+            table.put(b"k", b"v")
+            print("written")
+        except keyrange.UnavailableError:
+            print("refused")
+    closed.set()
+
+for install in gevent.signal_handler, signal.signal:
+    store, closed = keyrange.connect(sys.argv[1]), gevent.event.Event()
+    table = store.tenant("acme").table("t")
+    try:
+        keyrange.connect(sys.argv[1])
+    except keyrange.UnavailableError as error:
+        assert "gevent" in str(error)
+    install(signal.SIGALRM, shut_down)
+    signal.setitimer(signal.ITIMER_REAL, 0.5)
+    assert closed.wait(30)
+"""
+
+
+def test_under_gevent_a_handler_writes_or_is_refused_and_never_hangs(shared_cluster, connected):
+    pytest.importorskip("gevent")
+    command = [sys.executable, "-c", HANDLERS_UNDER_GEVENT, shared_cluster.address]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout.split()) == (0, ["written", "refused"]), done.stderr
 
 
 def test_a_child_forked_in_c_connects_anew(connected):
