@@ -2,10 +2,14 @@
 
 import sys
 from collections.abc import Iterable
-from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
+from itertools import islice
+from types import AsyncGeneratorType, BuiltinMethodType, CoroutineType, FrameType, GeneratorType, MethodType
 from typing import Any
 
 from keyrange.tables.optimistic import TransactionScope
+
+# A container may hold every row that the transaction has read.
+ITEMS_LOOKED_AT = 100
 
 
 def refuse_deferred(result: Any, scope: TransactionScope) -> None:
@@ -47,9 +51,9 @@ def _uses(work: object, scope: TransactionScope) -> bool:
     """Whether it holds the transaction or a handle from it, by itself or in work that it wraps, as `gather` does."""
     seen, unseen = {id(work): work}, [work]
     while unseen:
-        for value in _held_by(unseen.pop()):
+        for value in _held_by(unseen.pop(), scope):
             # Asking a foreign object for an attribute could run its code, as a lazy proxy's.
-            if type(value).__module__.startswith("keyrange.") and getattr(value, "_scope", None) is scope:
+            if str(type(value).__module__).startswith("keyrange.") and getattr(value, "_scope", None) is scope:
                 return True
             if id(value) not in seen:
                 seen[id(value)] = value
@@ -57,29 +61,37 @@ def _uses(work: object, scope: TransactionScope) -> bool:
     return False
 
 
-def _held_by(work: Any) -> Iterable[object]:
+def _held_by(work: Any, scope: TransactionScope) -> Iterable[object]:
     kind = type(work)
     if kind is CoroutineType:
-        return _given_to(work.cr_frame)
+        return _given_to(work.cr_frame, scope)
     if kind is AsyncGeneratorType:
-        return _given_to(work.ag_frame)
+        return _given_to(work.ag_frame, scope)
     if kind is GeneratorType:
-        return _given_to(work.gi_frame)
+        return _given_to(work.gi_frame, scope)
+    if kind is MethodType or kind is BuiltinMethodType:
+        return [work.__self__]
     if _is_future(work):
         return [work.get_coro()] if hasattr(work, "get_coro") else getattr(work, "_children", ())
     return ()
 
 
-def _given_to(frame: FrameType | None) -> list[object]:
-    """By name, in *arguments or as an attribute of either."""
-    if frame is None:
+def _given_to(frame: FrameType | None, scope: TransactionScope) -> list[object]:
+    """By name, among the first items of a plain container, or as an attribute of either."""
+    # Once the transaction has been used, a generator expression is taken to shape what was read.
+    if frame is None or (scope.was_used and frame.f_code.co_name == "<genexpr>"):
         return []
     given = list(frame.f_locals.values())
-    given += [each for value in given if type(value) is tuple for each in value]
+    given += [each for value in given for each in islice(_items_of(value), ITEMS_LOOKED_AT)]
     attributes = [pair for value in given for pair in _attributes_of(value).items()]
-    # A generator expression mostly shapes results that were read already, so only what it names counts.
-    is_expression = frame.f_code.co_name == "<genexpr>"
-    return given + [value for name, value in attributes if not is_expression or name in frame.f_code.co_names]
+    # An object may keep the transaction after its work is done, so then only what the code names counts.
+    return given + [value for name, value in attributes if not scope.was_used or name in frame.f_code.co_names]
+
+
+def _items_of(value: object) -> Iterable[object]:
+    if type(value) is dict:
+        return value.values()
+    return value if type(value) is tuple or type(value) is list else ()
 
 
 def _attributes_of(value: object) -> dict[str, object]:

@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from functools import partial
-from types import FrameType
+from types import CellType, FrameType
 from typing import TypeVar
 
 from keyrange.errors import InvalidInputError
@@ -69,10 +69,15 @@ def _is_signal_handler(frame: FrameType) -> bool:
     # A handler is given the frame that it has interrupted. One that has deleted that argument is known by its code.
     if any(each is frame.f_back for each in _given(frame)):
         return True
-    return any(_code_of(signal.getsignal(number)) is frame.f_code for number in signal.valid_signals())
+    return any(_runs(frame, signal.getsignal(number)) for number in signal.valid_signals())
 
 
-def _code_of(handler: object) -> object:
+def _runs(frame: FrameType, handler: object) -> bool:
     while isinstance(handler, partial):
         handler = handler.func
-    return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
+    function = handler if hasattr(handler, "__code__") else type(handler).__call__
+    if getattr(function, "__code__", None) is not frame.f_code:
+        return False
+    # All the functions that one decorator has wrapped share their code, and differ only in what they enclose.
+    enclosed = zip(frame.f_code.co_freevars, getattr(function, "__closure__", None) or (), strict=True)
+    return all(cell == CellType() or frame.f_locals.get(name) is cell.cell_contents for name, cell in enclosed)

@@ -49,7 +49,7 @@ class TransactionScope(FrozenScope):
         self._writes = LogIndex()
         self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY: []}
         self._counts: dict[tuple[bytes, int, bytes], tuple[int, int]] = {}
-        self._creates = self._committing = False
+        self._creates, self._committing = 0, False
         # Steps that have begun to write and have not finished. A signal handler's exception can leave one so.
         self._unfinished = 0
         self.own_fence: str | None = None
@@ -72,7 +72,8 @@ class TransactionScope(FrozenScope):
 
     @property
     def has_writes(self) -> bool:
-        return self._frame.count > 0
+        """Opening a table that is not there creates it, even to read it. That does not count."""
+        return self._frame.count > self._creates
 
     @property
     def was_used(self) -> bool:
@@ -97,7 +98,7 @@ class TransactionScope(FrozenScope):
 
     def create(self, key: bytes, identity: Identity) -> Table:
         self._add(directory_batch(self.tag, [(key, identity.encode())]))
-        self._creates = True
+        self._creates += 1
         return self._tables.setdefault(key, self.open(key, identity))
 
     def drop(self, keys: list[bytes]) -> None:

@@ -156,6 +156,11 @@ def generate_later(transaction):
     yield transaction.table("events").put(b"later", b"")
 
 
+async def write_to_all(tables):
+    for table in tables.values() if isinstance(tables, dict) else tables:
+        table.put(b"later", b"")
+
+
 class AsyncCallable:
     async def __call__(self, transaction):
         await write_later(transaction)
@@ -186,6 +191,10 @@ class Repository:
         lambda each: write_later(each),
         write_and_defer,
         lambda each: Repository(each).write_later(),
+        lambda each: asyncio.to_thread(each.table("events").put, b"later", b""),
+        lambda each: write_to_all([each.table("events")]),
+        lambda each: write_to_all({"events": each.table("events")}),
+        lambda each: (each.table(name).put(b"later", b"") for name in ["events"]),
     ],
 )
 def test_a_function_that_would_run_later_is_refused(store, table, function):
@@ -247,6 +256,47 @@ def test_a_generator_that_only_shapes_what_was_read_may_be_returned(store, table
     assert list(store.tenant("acme").transact(lambda _: size_of(Proxy()))) == [1]
 
 
+def test_an_object_that_keeps_its_transaction_may_return_work_that_does_not_use_it(store, table):
+    class Service:
+        def run(self, transaction, afterwards):
+            self.transaction = transaction
+            return afterwards(list(transaction.table("events")))
+
+        def shape(self, keys):
+            yield from keys
+
+        async def notify(self, keys):
+            return keys
+
+    class Proxy:
+        __module__ = property(lambda _: "elsewhere")
+
+    def labelled(transaction):
+        events = transaction.table("events")
+        return ((events.name, key) for key in list(events))
+
+    table.put(b"k", b"")
+    acme, service = store.tenant("acme"), Service()
+    assert list(acme.transact(partial(service.run, afterwards=service.shape))) == [b"k"]
+    assert asyncio.run(acme.transact(partial(service.run, afterwards=service.notify))) == [b"k"]
+    assert list(acme.transact(labelled)) == [("events", b"k")]
+    assert len(list(acme.transact(lambda _: service.shape([Proxy()])))) == 1
+
+
+def test_a_helper_that_shares_a_decorator_with_a_handler_is_not_taken_for_it(store, table):
+    def logged(function):
+        return lambda *given: function(*given)
+
+    acme, before = store.tenant("acme"), signal.signal(signal.SIGUSR1, logged(print))
+    helper = logged(lambda _: acme.transact(lambda inner: inner.table("events").put(b"inner", b"")))
+    try:
+        with pytest.raises(keyrange.InvalidInputError, match="cannot run inside"):
+            acme.transact(helper)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert not table
+
+
 @pytest.mark.parametrize("inner", ["transact", "transaction", "another opening", "by way of another tenant"])
 def test_a_transaction_inside_transact_is_refused(local, inner):
     def add(transaction):
@@ -280,6 +330,7 @@ def test_a_transaction_inside_transact_may_read(store, table):
     assert store.tenant("acme").transact(read_apart) == b"v"
     acme = store.tenant("acme")
     assert acme.transact(lambda _: acme.transact(lambda inner: inner.table("events")[b"k"])) == b"v"
+    assert acme.transact(lambda _: acme.transact(lambda inner: inner.table("new").get(b"k", b"none"))) == b"none"
 
 
 @pytest.mark.parametrize(
