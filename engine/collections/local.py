@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from keyrange.collections.front import Collection, Found, Where
-from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.errors import InvalidInputError, NotFoundError, UniqueError
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records import changes
@@ -21,6 +21,7 @@ from keyrange.search.query import Conditions
 from keyrange.search.selection import matching_ids, matching_rows, still_matching
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import Load
+from keyrange.tables.optimistic import TransactionScope
 from keyrange.tables.scope import Scope
 from keyrange.tables.table import Result
 
@@ -54,7 +55,28 @@ class LocalCollection(Collection):
         self._kept = None
 
     def _write(self, step: Callable[[Writing], Result]) -> Result:
-        return self._scope.atomic(lambda scope: step(Writing(scope, self._start, self._identity)))
+        was_changing = False
+
+        def attempt(scope: TransactionScope) -> Result:
+            nonlocal was_changing
+            writing = Writing(scope, self._start, self._identity)
+            was_changing = writing.schema.layout.pending is not None
+            return step(writing)
+
+        try:
+            return self._scope.atomic(attempt)
+        except (InvalidInputError, UniqueError):
+            # The refusal may have come from a change of columns that was given up.
+            if not was_changing or self._read_to_write().schema.layout.pending is not None:
+                raise
+        return self._write(step)
+
+    def _read_to_write(self) -> Reading:
+        reading = self._read()
+        if reading.schema.layout.pending is None:
+            return reading
+        self._builder.undo_if_given_up()
+        return self._read()
 
     def _schema(self) -> Schema:
         return self._read().schema
@@ -94,7 +116,7 @@ class LocalCollection(Collection):
         return self._write(store)
 
     def put_many(self, pairs: RecordPairs) -> None:
-        encoder = self._read().schema
+        encoder = self._read_to_write().schema
         batch = encode_batch(encoder, pairs)
 
         def store(writing: Writing) -> None:
@@ -108,7 +130,7 @@ class LocalCollection(Collection):
             self._add_to(load, pairs)
 
     def _add_to(self, load: Load, pairs: RecordPairs) -> None:
-        CollectionLoad(load, self._read()).add(pairs)
+        CollectionLoad(load, self._read_to_write()).add(pairs)
 
     def update(self, id: str, changes: Mapping[str, Any]) -> None:
         key = encode_id(id)
@@ -133,7 +155,7 @@ class LocalCollection(Collection):
         return self._write(lambda writing: writing.apply(batch))
 
     def update_where(self, where: Where, changes: Mapping[str, Any]) -> int:
-        self._read().schema.check_changes(changes)
+        self._read_to_write().schema.check_changes(changes)
         return self._rewrite(where, changes)
 
     def delete_where(self, where: Where) -> int:

@@ -161,6 +161,9 @@ class SpreadCollection(Collection):
             before = changes.by_name(placement.parts[0].columns)
             after = edit(dict(before))
             require_spreadable(after)
+            # A part cannot take a dropped column back, so first find any shard that is stuck, with an empty change.
+            for part in placement.parts:
+                part._change_columns(lambda columns: columns)
             try:
                 for part in reversed(placement.parts):
                     part._change_columns(lambda _: after, rebuild=rebuild)

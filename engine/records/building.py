@@ -4,15 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
-from keyrange.errors import (
-    ClosedError,
-    Error,
-    InvalidInputError,
-    NotFoundError,
-    QuotaExceededError,
-    UnavailableError,
-    UniqueError,
-)
+from keyrange.errors import ClosedError, Error, InvalidInputError, NotFoundError, QuotaExceededError, UniqueError
 from keyrange.host.patience import tidy_up
 from keyrange.host.threads import give_way
 from keyrange.keyfile.fs import TEMPORARY
@@ -23,6 +15,7 @@ from keyrange.records.reading import Reading
 from keyrange.records.writing import Writing
 from keyrange.tables.background import logger
 from keyrange.tables.live import LiveScope
+from keyrange.tables.optimistic import TransactionScope
 from keyrange.tables.scope import Scope
 from keyrange.tables.stride import Stride
 from keyrange.tables.table import Result
@@ -47,8 +40,10 @@ class Builder:
             with self._turn(wait=True):
                 self._finish_orphan()
                 self._begin(edit, rebuild)
-        except (KeyboardInterrupt, UnavailableError):
-            # Until a change that was given up is undone, writes have to obey its limits.
+        except REFUSALS:
+            raise
+        except BaseException:
+            # A change that could not be undone just now is undone as soon as the lock is free.
             with suppress(Error):
                 self._scope.frozen().engine.upkeep.in_background("index build", self._start, self.resume)
             raise
@@ -58,6 +53,14 @@ class Builder:
         with suppress(NotFoundError), self._turn(wait=False) as ours:
             if ours:
                 self._finish_orphan()
+
+    def undo_if_given_up(self) -> None:
+        """For a writer, which must not be held to the limits of a change that will never be in force."""
+        if not isinstance(self._scope, LiveScope | TransactionScope) or not self._scope.can_create:
+            return
+        layout = Reading(self._scope.frozen(), self._start, self._identity).schema.layout
+        if layout.pending and layout.change and self._scope.home.folder.has(GIVEN_UP + layout.change):
+            self._undo(layout.change)
 
     def _turn(self, *, wait: bool) -> AbstractContextManager[bool]:
         name = f"build-{self._identity.id >> MOVE_BITS:x}{TEMPORARY}"
@@ -71,7 +74,9 @@ class Builder:
         if change is not None:
             try:
                 self._finish(change)
-            except (KeyboardInterrupt, UnavailableError):
+            except (ClosedError, *REFUSALS):
+                raise
+            except BaseException:
                 if isinstance(self._scope, LiveScope):
                     # Undoing it takes the write lock, which a stopped process may hold. Leaving word takes none.
                     with suppress(Error):
@@ -85,10 +90,12 @@ class Builder:
             self._scope.home.folder.discard(GIVEN_UP + change)
 
     def _finish_orphan(self) -> None:
+        self.undo_if_given_up()
         layout = Reading(self._scope.frozen(), self._start, self._identity).schema.layout
         if layout.pending is None or layout.change is None or layout.by_job:
             return
-        if isinstance(self._scope, LiveScope) and self._scope.home.folder.has(GIVEN_UP + layout.change):
+        if layout.current.columns.keys() - layout.pending.columns.keys():
+            # Only its caller may drop a column. This could be a backup, which cannot tell that the call had failed.
             self._undo(layout.change)
         else:
             try:

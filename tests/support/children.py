@@ -9,6 +9,8 @@ import time
 import traceback
 from contextlib import contextmanager
 
+import keyrange
+
 
 def fork_in_c():
     """With the GIL held, and without Python's fork hooks."""
@@ -93,3 +95,11 @@ def paused_in(function, *arguments):
             child.kill()
     finally:
         os.close(readable)
+
+
+def behind_a_stopped_writer(folder):
+    def hold(pause):
+        with keyrange.open(folder, run_jobs=False)._engine.writer.locked():
+            pause()
+
+    return paused_in(hold)

@@ -1,0 +1,101 @@
+"""A change of columns whose call has failed takes no data with it, and holds no later write to its limits."""
+
+from pathlib import Path
+
+import pytest
+from children import behind_a_stopped_writer, in_child
+from hostile import Interruption
+
+import keyrange
+from keyrange import Column
+from keyrange.records import building
+
+COLUMNS = [Column("n", "int"), Column("title", "text", search=True), Column("note", "text", search=True)]
+RECORDS = {str(n): {"n": n, "title": "t", "note": "precious"} for n in range(10)}
+NEW = {"n": 0, "title": "a long title", "note": "new"}
+
+
+def things_in(store):
+    return store.tenant("acme").collection("c")
+
+
+@pytest.fixture
+def things(store):
+    collection = store.tenant("acme").create_collection("c", COLUMNS)
+    collection.load(RECORDS)
+    return collection
+
+
+def give_up(path, change, error=keyrange.UnavailableError):
+    """In a process that never gets to undo it, as behind a stopped writer."""
+
+    def fail():
+        raise error("halfway")
+
+    def attempt():
+        building.give_way, building.tidy_up = fail, lambda _: False
+        building.Builder.resume = lambda _: None
+        with keyrange.open(path) as store:
+            with pytest.raises(error):
+                change(things_in(store))
+            assert things_in(store)._schema().layout.pending is not None
+
+    in_child(attempt)
+
+
+def settled(collection):
+    """Every change first deals with the one that was left pending."""
+    collection.reindex()
+    return collection.columns, dict(collection.scan())
+
+
+@pytest.mark.parametrize("error", [keyrange.UnavailableError, KeyboardInterrupt, SystemExit, Interruption])
+def test_it_is_undone_whatever_ended_the_call(store, things, error):
+    give_up(store.path, lambda each: each.alter_column("n", unique=True), error)
+    assert settled(things) == (COLUMNS, RECORDS)
+    assert not list(Path(store.path).glob("given-up-*"))
+
+
+def test_no_copy_of_the_store_goes_on_to_drop_the_column(store, things, tmp_path):
+    give_up(store.path, lambda each: each.drop_columns("note"))
+    things.put("new", NEW)
+    store.backup(tmp_path / "backup")
+    store.export_tenant("acme", tmp_path / "export")
+    with keyrange.open(tmp_path / "backup") as backup, keyrange.open(tmp_path / "imported") as imported:
+        imported.import_tenant(tmp_path / "export")
+        for each in store, backup, imported:
+            assert settled(things_in(each)) == (COLUMNS, RECORDS | {"new": NEW})
+            assert things_in(each).count("precious") == len(RECORDS) and each.verify().problems == []
+
+
+WRITES = {
+    "put": lambda _, things: things.put("0", NEW | {"n": 1}),
+    "put_many": lambda _, things: things.put_many({"0": NEW | {"n": 1}}),
+    "load": lambda _, things: things.load({"0": NEW | {"n": 1}}),
+    "update": lambda _, things: things.update("0", NEW | {"n": 1}),
+    "update_where": lambda _, things: things.update_where({"n": 0}, NEW | {"n": 1}),
+    "transact": lambda store, _: store.tenant("acme").transact(lambda tx: tx.collection("c").put("0", NEW | {"n": 1})),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize(("column", "limit"), [("n", {"unique": True}), ("title", {"max_length": 1})])
+def test_a_handle_that_was_open_already_is_not_held_to_its_limits(store, things, column, limit, write):
+    give_up(store.path, lambda each: each.alter_column(column, **limit))
+    WRITES[write](store, things)
+    assert things.get("0") == NEW | {"n": 1}
+    assert things.columns == COLUMNS and store.verify().problems == []
+
+
+@pytest.mark.parametrize("stuck", range(3))
+def test_a_spread_collection_drops_a_column_nowhere_if_one_shard_is_stuck(folder, stuck):
+    with keyrange.open_sharded(folder, shards=3) as store:
+        store.tenant("acme").create_collection("c", COLUMNS, spread=True).put_many(RECORDS)
+        shard = sorted(Path(folder).glob("**/shard*/**/Table.meta"))[stuck].parent
+        with (
+            keyrange.open_sharded(folder, timeout=0.5) as impatient,
+            behind_a_stopped_writer(shard),
+            pytest.raises(keyrange.UnavailableError),
+        ):
+            things_in(impatient).drop_columns("note")
+        assert dict(things_in(store).scan()) == RECORDS
