@@ -6,9 +6,9 @@ handlers run, lets other greenlets run under gevent, and lets a timeout or a clo
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from math import inf
+from sys import is_finalizing
 from time import monotonic
 
 from keyrange.errors import ClosedError, Error, UnavailableError
@@ -46,10 +46,16 @@ def with_short_waits(seconds: float, step: Callable[[], object]) -> None:
     context.run(step)
 
 
-def tidy_up(step: Callable[[], object]) -> None:
-    """For a step that others will do if it fails. After Ctrl-C it must not wait behind the same stopped process."""
-    with suppress(Error):
+def tidy_up(step: Callable[[], object]) -> bool:
+    """For a step that others will do if it fails. After Ctrl-C it must not wait behind the same stopped process.
+
+    Returns whether it was done.
+    """
+    try:
         with_short_waits(CLOSING_SECONDS, step)
+    except Error:
+        return False
+    return True
 
 
 def _require_not_stopped() -> None:
@@ -78,7 +84,8 @@ class Wait:
 
     def pause(self) -> None:
         _require_not_stopped()
-        waited, timeout = monotonic() - self._started, _longest_wait.get(inf)
+        # The last finalizers run after Python has frozen the other threads, with any lock that they hold.
+        waited, timeout = monotonic() - self._started, CLOSING_SECONDS if is_finalizing() else _longest_wait.get(inf)
         if self._patience.timeout is not None:
             timeout = min(timeout, self._patience.timeout)
         if waited >= timeout and not in_background():

@@ -18,7 +18,7 @@ from keyrange.tables.optimistic import TransactionScope, take_down_fence, transa
 @holding
 def fenced(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterator[str]:
     """`starts` has, by tenant prefix, what the keys of the tables to fence start with. Yields its name."""
-    name = temporary_name()
+    name, stuck = temporary_name(), False
 
     def put_up(scope: TransactionScope) -> str | None:
         rules = scope.rules()
@@ -27,8 +27,9 @@ def fenced(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterato
         return rules.fence
 
     def take_down(prefix: bytes) -> None:
-        # The work is done either way, and a fence without a holder stops nobody.
-        tidy_up(partial(take_down_fence, engine, prefix, name))
+        nonlocal stuck
+        # The work is done either way, and a fence without a holder stops nobody. So one wait in vain is enough.
+        stuck = stuck or not tidy_up(partial(take_down_fence, engine, prefix, name))
 
     with GuardStack() as held:
         if starts:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from children import eventually, in_child, paused_in
+from children import behind_a_stopped_writer, eventually, in_child, paused_in
 from stores import rows
 
 import keyrange
@@ -19,6 +19,7 @@ from keyrange.host import patience
 from keyrange.keyfile.locks import exclusive
 from keyrange.meta.names import tenant_prefix
 from keyrange.records import building
+from keyrange.tables import fence
 from keyrange.tables.fence import fenced
 from keyrange.tools.servers import serving
 
@@ -240,10 +241,6 @@ def test_a_job_whose_submission_timed_out_never_runs(folder, stopped):
         assert len(acme.collection("c")) == 2
 
 
-def behind_a_stopped_writer(folder):
-    return stopped_in(lambda: keyrange.open(folder, run_jobs=False)._engine, STOPPED_IN["the write lock"][0])
-
-
 def test_waiting_for_a_job_ends_at_its_own_timeout_behind_a_stopped_process(folder):
     def wait():
         with keyrange.open(folder, run_jobs=False) as store:
@@ -301,6 +298,45 @@ def test_a_call_that_a_writer_stops_halfway_ends_and_is_never_applied(folder, ca
         things = store.tenant("acme").collection("c")
         eventually(lambda: things._read().schema.layout.pending is None and not list(Path(folder).glob("given-up-*")))
         assert state(store) == before and store.verify().problems == []
+
+
+def test_ctrl_c_waits_once_to_take_down_the_fences_of_many_tenants(folder, monkeypatch):
+    monkeypatch.setattr(patience, "CLOSING_SECONDS", 0.05)
+    tried, take_down = [], fence.take_down_fence
+    monkeypatch.setattr(fence, "take_down_fence", lambda *given: tried.append(given) or take_down(*given))
+    starts = {prefix: (prefix,) for prefix in map(tenant_prefix, "abc")}
+    with keyrange.open(folder) as store:
+        with ExitStack() as stopped, pytest.raises(KeyboardInterrupt), fenced(store._engine, starts):
+            stopped.enter_context(behind_a_stopped_writer(folder))
+            raise KeyboardInterrupt
+        assert len(tried) == 1
+        for name in "abc":
+            store.tenant(name).table("t").put(b"k", b"")
+        assert store.tenants() == list("abc")
+
+
+def test_a_finalizer_at_exit_does_not_wait_for_good_for_a_frozen_threads_lock(folder):
+    program = """
+import keyrange, os, sys, threading
+
+class Owner:
+    def __del__(self, write=os.write, unavailable=keyrange.UnavailableError):
+        try:
+            self.store.flush()
+        except unavailable:
+            write(1, b"gave up")
+
+holder = {"threading": threading, "held": threading.Event()}
+exec("def hold(publisher):\\n with publisher.locked(): held.set(); threading.Event().wait()", holder)
+owner = Owner()
+owner.store = keyrange.open(sys.argv[1], sync=False)
+owner.store.tenant("a").table("t").put(b"k", b"")
+threading.Thread(target=holder["hold"], args=[owner.store._engine.publisher], daemon=True).start()
+holder["held"].wait()
+"""
+    # The thread has globals of its own, or it would keep the owner alive.
+    done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "gave up", "")
 
 
 def test_the_service_answers_behind_a_stopped_process_and_names_no_file(store, tmp_path):
