@@ -22,6 +22,8 @@ from keyrange.tables.table import Result
 
 BATCH = 1000
 REFUSALS = InvalidInputError, UniqueError, QuotaExceededError
+# These leave a change as a crash would, for the next opening.
+SHUTDOWNS = ClosedError, SystemExit
 # Followed by a change's name: an empty file that asks whoever finds the change pending to undo it, not to finish it.
 GIVEN_UP = "given-up-"
 
@@ -40,7 +42,7 @@ class Builder:
             with self._turn(wait=True):
                 self._finish_orphan()
                 self._begin(edit, rebuild)
-        except REFUSALS:
+        except (*SHUTDOWNS, *REFUSALS):
             raise
         except BaseException:
             # A change that could not be undone just now is undone as soon as the lock is free.
@@ -74,7 +76,7 @@ class Builder:
         if change is not None:
             try:
                 self._finish(change)
-            except (ClosedError, *REFUSALS):
+            except (*SHUTDOWNS, *REFUSALS):
                 raise
             except BaseException:
                 if isinstance(self._scope, LiveScope):

@@ -49,15 +49,16 @@ def settled(collection):
     return collection.columns, dict(collection.scan())
 
 
-@pytest.mark.parametrize("error", [keyrange.UnavailableError, KeyboardInterrupt, SystemExit, Interruption])
+@pytest.mark.parametrize("error", [keyrange.UnavailableError, KeyboardInterrupt, Interruption])
 def test_it_is_undone_whatever_ended_the_call(store, things, error):
     give_up(store.path, lambda each: each.alter_column("n", unique=True), error)
     assert settled(things) == (COLUMNS, RECORDS)
     assert not list(Path(store.path).glob("given-up-*"))
 
 
-def test_no_copy_of_the_store_goes_on_to_drop_the_column(store, things, tmp_path):
-    give_up(store.path, lambda each: each.drop_columns("note"))
+@pytest.mark.parametrize("error", [keyrange.UnavailableError, SystemExit])
+def test_no_copy_of_the_store_goes_on_to_drop_the_column(store, things, tmp_path, error):
+    give_up(store.path, lambda each: each.drop_columns("note"), error)
     things.put("new", NEW)
     store.backup(tmp_path / "backup")
     store.export_tenant("acme", tmp_path / "export")
