@@ -73,9 +73,10 @@ class LocalCollection(Collection):
 
     def _read_to_write(self) -> Reading:
         reading = self._read()
-        if reading.schema.layout.pending is None:
+        layout = reading.schema.layout
+        if layout.pending is None or layout.change is None:
             return reading
-        self._builder.undo_if_given_up()
+        self._builder.undo_if_given_up(layout.change)
         return self._read()
 
     def _schema(self) -> Schema:

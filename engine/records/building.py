@@ -56,13 +56,13 @@ class Builder:
             if ours:
                 self._finish_orphan()
 
-    def undo_if_given_up(self) -> None:
+    def undo_if_given_up(self, change: str) -> None:
         """For a writer, which must not be held to the limits of a change that will never be in force."""
-        if not isinstance(self._scope, LiveScope | TransactionScope) or not self._scope.can_create:
-            return
-        layout = Reading(self._scope.frozen(), self._start, self._identity).schema.layout
-        if layout.pending and layout.change and self._scope.home.folder.has(GIVEN_UP + layout.change):
-            self._undo(layout.change)
+        if self._scope.can_create and self._was_given_up(change):
+            self._undo(change)
+
+    def _was_given_up(self, change: str) -> bool:
+        return isinstance(self._scope, LiveScope | TransactionScope) and self._scope.home.folder.has(GIVEN_UP + change)
 
     def _turn(self, *, wait: bool) -> AbstractContextManager[bool]:
         name = f"build-{self._identity.id >> MOVE_BITS:x}{TEMPORARY}"
@@ -92,12 +92,11 @@ class Builder:
             self._scope.home.folder.discard(GIVEN_UP + change)
 
     def _finish_orphan(self) -> None:
-        self.undo_if_given_up()
         layout = Reading(self._scope.frozen(), self._start, self._identity).schema.layout
         if layout.pending is None or layout.change is None or layout.by_job:
             return
-        if layout.current.columns.keys() - layout.pending.columns.keys():
-            # Only its caller may drop a column. This could be a backup, which cannot tell that the call had failed.
+        # Only its caller may drop a column. This could be a backup, which cannot tell that the call had failed.
+        if layout.current.columns.keys() - layout.pending.columns.keys() or self._was_given_up(layout.change):
             self._undo(layout.change)
         else:
             try:

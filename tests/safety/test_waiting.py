@@ -347,7 +347,7 @@ def test_the_service_answers_behind_a_stopped_process_and_names_no_file(store, t
         httpx.Client(base_url=address, headers=headers, trust_env=False, timeout=30) as client,
     ):
         assert client.put("/v1/collections/c/records/x", json={"n": 1}).is_success
-        with stopped_in(lambda: keyrange.open(store.path)._engine, STOPPED_IN["the write lock"][0]):
+        with behind_a_stopped_writer(store.path):
             refused = client.put("/v1/collections/c/records/x", json={"n": 2})
     assert refused.status_code == 503 and store.path not in refused.text
     assert "waited 0.2 s for the write lock" in (tmp_path / "log").read_text()
