@@ -82,16 +82,21 @@ def _given_to(frame: FrameType | None, scope: TransactionScope) -> list[object]:
     if frame is None or (scope.was_used and frame.f_code.co_name == "<genexpr>"):
         return []
     given = list(frame.f_locals.values())
-    given += [each for value in given for each in islice(_items_of(value), ITEMS_LOOKED_AT)]
+    given += [each for value in given for each in islice(_items_of(value, scope), ITEMS_LOOKED_AT)]
     attributes = [pair for value in given for pair in _attributes_of(value).items()]
     # An object may keep the transaction after its work is done, so then only what the code names counts.
     return given + [value for name, value in attributes if not scope.was_used or name in frame.f_code.co_names]
 
 
-def _items_of(value: object) -> Iterable[object]:
+def _items_of(value: object, scope: TransactionScope) -> Iterable[object]:
+    if type(value) is tuple:
+        return value
+    # A function that has done its work may hand on a list or dict of results that also holds the transaction.
+    if scope.used_rows:
+        return ()
     if type(value) is dict:
         return value.values()
-    return value if type(value) is tuple or type(value) is list else ()
+    return value if type(value) is list else ()
 
 
 def _attributes_of(value: object) -> dict[str, object]:

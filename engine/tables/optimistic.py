@@ -79,6 +79,11 @@ class TransactionScope(FrozenScope):
     def was_used(self) -> bool:
         return self.has_writes or any(self._reads.values())
 
+    @property
+    def used_rows(self) -> bool:
+        """More than opening tables."""
+        return self.has_writes or any(reads for table_id, reads in self._reads.items() if table_id != DIRECTORY)
+
     def identity(self, key: bytes) -> Identity | None:
         stored = self.view.identity(key, self.tag, self.offset)
         self._reads[DIRECTORY].append((key, key + b"\0"))

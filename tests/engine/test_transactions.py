@@ -271,6 +271,9 @@ def test_an_object_that_keeps_its_transaction_may_return_work_that_does_not_use_
     class Proxy:
         __module__ = property(lambda _: "elsewhere")
 
+    def render(context):
+        yield from context["keys"]
+
     def labelled(transaction):
         events = transaction.table("events")
         return ((events.name, key) for key in list(events))
@@ -280,6 +283,7 @@ def test_an_object_that_keeps_its_transaction_may_return_work_that_does_not_use_
     assert list(acme.transact(partial(service.run, afterwards=service.shape))) == [b"k"]
     assert asyncio.run(acme.transact(partial(service.run, afterwards=service.notify))) == [b"k"]
     assert list(acme.transact(labelled)) == [("events", b"k")]
+    assert list(acme.transact(lambda each: render({"transaction": each, "keys": list(each.table("events"))}))) == [b"k"]
     assert len(list(acme.transact(lambda _: service.shape([Proxy()])))) == 1
 
 
