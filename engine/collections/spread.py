@@ -161,9 +161,11 @@ class SpreadCollection(Collection):
             before = changes.by_name(placement.parts[0].columns)
             after = edit(dict(before))
             require_spreadable(after)
-            # A part cannot take a dropped column back, so first find any shard that is stuck, with an empty change.
+            # A part cannot take a dropped column back. So first find any that is stuck, or that an earlier change
+            # has left with records which do not fit the columns that stay as they are.
+            staying = {name: column for name, column in after.items() if before.get(name) == column}
             for part in placement.parts:
-                part._change_columns(lambda columns: columns)
+                part._change_columns(lambda columns: columns | staying)
             try:
                 for part in reversed(placement.parts):
                     part._change_columns(lambda _: after, rebuild=rebuild)

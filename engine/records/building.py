@@ -11,6 +11,7 @@ from keyrange.keyfile.fs import TEMPORARY
 from keyrange.keyfile.locks import passing_lock
 from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records import changes
+from keyrange.records.layout import Layout
 from keyrange.records.reading import Reading
 from keyrange.records.writing import Writing
 from keyrange.tables.background import logger
@@ -42,12 +43,13 @@ class Builder:
             with self._turn(wait=True):
                 self._finish_orphan()
                 self._begin(edit, rebuild)
-        except (*SHUTDOWNS, *REFUSALS):
+        except SHUTDOWNS:
             raise
         except BaseException:
             # A change that could not be undone just now is undone as soon as the lock is free.
             with suppress(Error):
-                self._scope.frozen().engine.upkeep.in_background("index build", self._start, self.resume)
+                if self._layout().pending is not None:
+                    self._scope.frozen().engine.upkeep.in_background("index build", self._start, self.resume)
             raise
 
     def resume(self) -> None:
@@ -65,8 +67,13 @@ class Builder:
         return isinstance(self._scope, LiveScope | TransactionScope) and self._scope.home.folder.has(GIVEN_UP + change)
 
     def _turn(self, *, wait: bool) -> AbstractContextManager[bool]:
+        """The lock's name and folder stay the same when the tenant moves to another shard."""
+        assert isinstance(self._scope, LiveScope)
         name = f"build-{self._identity.id >> MOVE_BITS:x}{TEMPORARY}"
-        return passing_lock(self._scope.frozen().engine.folder, name, wait=wait)
+        return passing_lock(self._scope.home.folder, name, wait=wait)
+
+    def _layout(self) -> Layout:
+        return Reading(self._scope.frozen(), self._start, self._identity).schema.layout
 
     def _write(self, step: Callable[[Writing], Result]) -> Result:
         return self._scope.atomic(lambda scope: step(Writing(scope, self._start, self._identity)))
@@ -76,7 +83,7 @@ class Builder:
         if change is not None:
             try:
                 self._finish(change)
-            except (*SHUTDOWNS, *REFUSALS):
+            except SHUTDOWNS:
                 raise
             except BaseException:
                 if isinstance(self._scope, LiveScope):
@@ -92,7 +99,7 @@ class Builder:
             self._scope.home.folder.discard(GIVEN_UP + change)
 
     def _finish_orphan(self) -> None:
-        layout = Reading(self._scope.frozen(), self._start, self._identity).schema.layout
+        layout = self._layout()
         if layout.pending is None or layout.change is None or layout.by_job:
             return
         # Only its caller may drop a column. This could be a backup, which cannot tell that the call had failed.
@@ -102,17 +109,14 @@ class Builder:
             try:
                 self._finish(layout.change)
             except REFUSALS as error:
+                with suppress(Error):
+                    self._undo(layout.change)
                 logger().warning("an interrupted change of columns was given up: %s", error)
 
     def _finish(self, change: str) -> None:
         stride = Stride()
-        try:
-            while self._write(lambda writing: changes.advance(writing, change, stride.attempt(BATCH))) is not None:
-                stride.committed()
-                give_way()
-                if self._scope.frozen().engine.upkeep.stopped:
-                    raise ClosedError("the store is closed")
-        except REFUSALS:
-            with suppress(Error):
-                self._write(partial(changes.abandon, change=change))
-            raise
+        while self._write(lambda writing: changes.advance(writing, change, stride.attempt(BATCH))) is not None:
+            stride.committed()
+            give_way()
+            if self._scope.frozen().engine.upkeep.stopped:
+                raise ClosedError("the store is closed")

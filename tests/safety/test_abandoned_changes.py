@@ -1,5 +1,6 @@
 """A change of columns whose call has failed takes no data with it, and holds no later write to its limits."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from hostile import Interruption
 
 import keyrange
 from keyrange import Column
+from keyrange.host import patience
 from keyrange.records import building
 
 COLUMNS = [Column("n", "int"), Column("title", "text", search=True), Column("note", "text", search=True)]
@@ -100,3 +102,49 @@ def test_a_spread_collection_drops_a_column_nowhere_if_one_shard_is_stuck(folder
         ):
             things_in(impatient).drop_columns("note")
         assert dict(things_in(store).scan()) == RECORDS
+
+
+def test_a_refused_change_that_could_not_be_undone_at_once_never_comes_into_force(store, things, monkeypatch):
+    def advance_behind_a_stopped_writer(*given):
+        stopped.enter_context(behind_a_stopped_writer(store.path))
+        return advance(*given)
+
+    things.put("twin", NEW)
+    advance = building.changes.advance
+    monkeypatch.setattr(patience, "CLOSING_SECONDS", 0.05)
+    with keyrange.open(store.path, timeout=0.5) as impatient, ExitStack() as stopped, monkeypatch.context() as patch:
+        patch.setattr(building.changes, "advance", advance_behind_a_stopped_writer)
+        with pytest.raises(keyrange.UniqueError):
+            things_in(impatient).alter_column("n", unique=True)
+    things.delete("twin")
+    assert settled(things) == (COLUMNS, RECORDS)
+
+
+def test_a_drop_goes_on_when_its_tenant_is_moved_and_opened_meanwhile(folder, tmp_path, monkeypatch):
+    def move_and_open(other):
+        other.reshard(2)
+        other.tenant(name).collection("c")._builder.resume()
+
+    with keyrange.open_sharded(tmp_path / "probe", shards=2) as probe:
+        name = next(each for each in "abcdefgh" if probe.shard_of(each) == 1)
+    with keyrange.open_sharded(folder, shards=1) as store, keyrange.open_sharded(folder) as other:
+        things, waiting = store.tenant(name).create_collection("c", COLUMNS), [other]
+        things.load(RECORDS)
+        monkeypatch.setattr(building, "give_way", lambda: waiting and move_and_open(waiting.pop()))
+        things.drop_columns("note")
+        assert store.shard_of(name) == 1 and things.columns == COLUMNS[:2]
+
+
+def test_a_spread_collection_drops_a_column_nowhere_if_one_shard_would_refuse(folder):
+    with keyrange.open_sharded(folder, shards=3) as store:
+        things = store.tenant("acme").create_collection("c", COLUMNS, spread=True)
+        things.alter_column("title", max_length=1)
+        things.put_many(RECORDS)
+        with things._held() as placement:
+            # As an alter_column that was cut off leaves it.
+            loosened = placement.parts[1]
+            loosened.alter_column("title", max_length=50)
+            loosened.update(next(loosened.scan())[0], {"title": "longer"})
+        with pytest.raises(keyrange.InvalidInputError, match="title"):
+            things.drop_columns("note")
+        assert [record["note"] for _, record in things.scan()] == ["precious"] * len(RECORDS)
