@@ -171,8 +171,8 @@ class TransactionScope(FrozenScope):
 
     def end(self) -> None:
         super().end()
-        self._reads.clear()
-        self._reads[DIRECTORY] = []
+        # A new dict, since a handler that closes the store may have interrupted a loop over the old one.
+        self._reads = {DIRECTORY: []}
 
     def _add(self, batch: Batch, table: Table | None = None) -> None:
         """`table` is a handle that must see the batch."""

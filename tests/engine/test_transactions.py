@@ -402,3 +402,25 @@ def test_a_transaction_that_carries_on_after_an_interruption_commits_no_half_of_
         if not struck:
             break
     assert number > 5 and store.verify().problems == []
+
+
+def test_closing_the_store_at_any_line_of_a_commit_ends_it_whole_or_with_closed_error(folder):
+    def commit(transaction):
+        with transaction:
+            pass
+
+    for number in itertools.count():
+        key, committed = b"%d" % number, False
+        with keyrange.open(folder, sync=False) as store:
+            transaction = store.tenant("acme").transaction()
+            for name in "ab":
+                transaction.table(name).put(key, b"")
+            with suppress(keyrange.ClosedError), at_line(number, store.close) as struck:
+                call_apart(partial(commit, transaction))
+                committed = True
+        with keyrange.open(folder, sync=False) as store:
+            found = {key in store.tenant("acme").table(name) for name in "ab"}
+        assert found == {True} or (found == {False} and not committed)
+        if not struck:
+            break
+    assert number > 5
