@@ -1,5 +1,6 @@
-"""Each archive here was written by the release that began its format, and is never written again.
+"""N.tar.gz was written by the commit that began format N, and release-VERSION.tar.gz by that release.
 
+Neither is ever written again. write_release.py adds one for a release.
 To add one for a new format: python tests/formats/test_formats.py tests/formats/N.tar.gz
 """
 
