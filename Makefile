@@ -8,8 +8,9 @@ KERNELS := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
 # The editable install is a tree of links, so it is made again when a file is added or removed.
 LISTING := $(VENV)/.files-$(shell find $(SOURCES) -type f ! -name '*.pyc' ! -name '*.so' | sort | cksum | cut -d' ' -f1)
 ASAN = PYTHONPATH=build/asan/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
+RELEASE := 1a11aa2f503a5632d83358f6f530d897f871aa9a
 
-.PHONY: setup test lint soak fuzz demo cluster bench
+.PHONY: setup test released lint soak fuzz demo cluster bench
 
 setup: $(LISTING)
 
@@ -21,6 +22,17 @@ $(LISTING): pyproject.toml setup.py $(KERNELS)
 
 test: setup
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# The release's own tests, unmodified, on today's code. Its pyproject.toml comes along for its pytest settings.
+released: setup
+	@git cat-file -e '$(RELEASE)^{commit}' 2>/dev/null || { \
+		echo "The released commit $(RELEASE) is not in this clone. If it is shallow, run: git fetch --unshallow" >&2; \
+		exit 1; }
+	rm -rf build/released
+	mkdir -p build/released
+	git archive $(RELEASE) tests docs README.md pyproject.toml | tar -x -C build/released
+	cd build/released && PYTHONPATH='$(CURDIR)/tests/released/rerun' \
+		'$(abspath $(BIN))/pytest' -p released_plugin -q -rfEs -n 2 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .
