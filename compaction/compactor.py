@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from keyrange.compaction.policy import first_to_merge
 from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.locks import exclusive, is_held_here
-from keyrange.keyfile.output import Output
-from keyrange.keyfile.rewrite import Copy, Job, Merge
+from keyrange.keyfile.writing.output import Output
+from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite
 from keyrange.meta.catalog import Generation
 from keyrange.meta.names import KEYFILE, MERGE_LOCK
 from keyrange.meta.publisher import Publisher
@@ -63,7 +63,7 @@ class Compactor:
                 total = sum(file.size for file in inputs)
                 writer.output.progress = lambda written: progress(min(written, total), total)
             try:
-                writer.write_tables(_jobs(generation, older, inputs, writer))
+                writer.write_tables(_rewrites(generation, older, inputs, writer))
                 writer.sync_ranges()
                 writer.output.progress = None
                 with self._publisher.locked():
@@ -78,9 +78,9 @@ class Compactor:
                 self._output = None
 
 
-def _jobs(
+def _rewrites(
     generation: Generation, older: Sequence[StoreFile], inputs: Sequence[StoreFile], writer: StoreFileWriter
-) -> Iterator[tuple[bytes, Identity, Job]]:
+) -> Iterator[tuple[bytes, Identity, Rewrite]]:
     for key in listed_keys(inputs):
         row, below = listed_row(inputs, key), listed_row(older, key)
         if row is None:

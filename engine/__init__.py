@@ -18,6 +18,7 @@ from keyrange.errors import (
     UniqueError,
 )
 from keyrange.host.forks import Unforkable as _Unforkable
+from keyrange.jobs.ledger import JobState, RowError
 from keyrange.keyfile import Extent
 from keyrange.maintenance.layout import TableLayout
 from keyrange.maintenance.stats import Stats
@@ -25,7 +26,6 @@ from keyrange.maintenance.verify import Problem, VerifyReport
 from keyrange.store import Store, open
 from keyrange.tables.table import Table
 from keyrange.tenancy.analytics import SearchReport
-from keyrange.tenancy.ledger import JobState, RowError
 from keyrange.tenant import Snapshot, Tenant, Transaction, Usage
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from keyrange.collections.front import Collection
     from keyrange.geo.box import Box
     from keyrange.geo.point import Point
+    from keyrange.jobs.front import Job, Jobs
     from keyrange.maintenance.repair import RepairReport, repair
     from keyrange.records.columns import Column
     from keyrange.search.hit import Hit
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     from keyrange.search.parsing import ParsedQuery, parse_query
     from keyrange.shards.store import ShardedStore, open_sharded
     from keyrange.tenancy.access import AccessKey
-    from keyrange.tenancy.jobs import Job, Jobs
     from keyrange.tenancy.quota import Quota
 
 # Imported on first use, so that a program with only tables starts sooner.
@@ -48,8 +48,8 @@ _LATER = {
     "RepairReport": "maintenance.repair",
     "repair": "maintenance.repair",
     "AccessKey": "tenancy.access",
-    "Job": "tenancy.jobs",
-    "Jobs": "tenancy.jobs",
+    "Job": "jobs.front",
+    "Jobs": "jobs.front",
     "Quota": "tenancy.quota",
     "ShardedStore": "shards.store",
     "open_sharded": "shards.store",

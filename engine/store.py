@@ -2,16 +2,16 @@
 
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError
+from keyrange.instance.engine import Engine, open_engine
+from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
+from keyrange.localstore import LocalStore, Path, folder_named
 from keyrange.maintenance.backup import backup
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats, tenant_prefixes
 from keyrange.maintenance.verify import VerifyReport, verify
 from keyrange.meta.names import is_sharded, tenant_name, tenant_prefix
-from keyrange.storebase import BaseStore, Path, folder_named
-from keyrange.tables.engine import Engine, open_engine
-from keyrange.tables.settings import LOG_SIZE, Settings
-from keyrange.tenancy.warden import QuotaWarden
+from keyrange.tenancy.enforcer import TenantEnforcer
 
 
 def open(
@@ -38,12 +38,12 @@ def open(
     return Store(open_engine(folder, settings, create=create), run_jobs)
 
 
-class Store(BaseStore):
+class Store(LocalStore):
     """All tenants of one folder. Threads may share it, and it keeps working after a fork."""
 
     def __init__(self, engine: Engine, run_jobs: bool) -> None:
-        engine.warden = warden = QuotaWarden(engine, engine)
-        super().__init__(engine, engine, warden, run_jobs)
+        engine.enforcer = enforcer = TenantEnforcer(engine, engine)
+        super().__init__(engine, engine, enforcer, run_jobs)
 
     @property
     def path(self) -> str:

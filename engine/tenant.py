@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from keyrange.errors import InvalidInputError
 from keyrange.host.forks import Unforkable
+from keyrange.jobs.queue import JobQueue
 from keyrange.meta.names import encode_name, tenant_name
 from keyrange.tables.deferred import refuse_deferred
-from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.live import LiveScope
 from keyrange.tables.nesting import call_as_transaction, refuse_nested
-from keyrange.tables.optimistic import TransactionScope, transact
 from keyrange.tables.scope import Scope
+from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Table
+from keyrange.tables.transaction import TransactionScope, transact
 from keyrange.tenancy import analytics
-from keyrange.tenancy.board import Board
 
 if TYPE_CHECKING:
     from keyrange.collections.front import Collection
+    from keyrange.jobs.front import Jobs
     from keyrange.records.columns import Column
-    from keyrange.tenancy.jobs import Jobs
     from keyrange.tenancy.quota import Quota
 
 Result = TypeVar("Result")
@@ -85,7 +85,7 @@ class TenantReader:
 
     def usage(self) -> Usage:
         """Exact. Costs a lookup for each row not yet compacted, the first time."""
-        return Usage(*self._scope.frozen().usage())
+        return Usage(*self._scope.snapshot().usage())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
@@ -94,9 +94,9 @@ class TenantReader:
 class Snapshot(TenantReader):
     """A tenant as it was at one moment. While it lasts, the files of that moment stay on the disk."""
 
-    _scope: FrozenScope
+    _scope: SnapshotScope
 
-    def __init__(self, scope: FrozenScope) -> None:
+    def __init__(self, scope: SnapshotScope) -> None:
         self._scope = scope
 
     def __enter__(self) -> Self:
@@ -126,23 +126,23 @@ class Tenant(TenantReader):
 
     _scope: LiveScope
 
-    def __init__(self, scope: LiveScope, board: Board, recorder: analytics.Recorder) -> None:
-        self._scope, self._board, self._recorder = scope, board, recorder
+    def __init__(self, scope: LiveScope, job_queue: JobQueue, recorder: analytics.Recorder) -> None:
+        self._scope, self._job_queue, self._recorder = scope, job_queue, recorder
 
     @property
     def jobs(self) -> "Jobs":
         """Background work on this tenant's collections."""
         with Unforkable():
-            from keyrange.tenancy.jobs import Jobs
+            from keyrange.jobs.front import Jobs
 
-        return Jobs(self._scope, self._board)
+        return Jobs(self._scope, self._job_queue)
 
     def quota(self) -> "Quota":
         """Only the store can change it."""
         with Unforkable():
             from keyrange.tenancy.quota import Quota
 
-        return Quota(**self._scope.frozen().rules().quota or {})
+        return Quota(**self._scope.snapshot().rules().quota or {})
 
     def search_report(self, top: int = 20) -> analytics.SearchReport:
         """Empty unless the store's `set_analytics` is on. Other processes' searches come in within seconds."""
@@ -151,7 +151,7 @@ class Tenant(TenantReader):
 
     def snapshot(self) -> Snapshot:
         """Use it in a `with` block. Nothing is copied."""
-        scope = self._scope.frozen()
+        scope = self._scope.snapshot()
         scope.engine.scopes.add(scope)
         return Snapshot(scope)
 

@@ -1,22 +1,22 @@
 from keyrange.keyfile.bytes cimport Slice
 from keyrange.keyfile.cursor cimport Cursor
 
-ctypedef struct Source:
+ctypedef struct Input:
     void* cursor
     size_t age
 
 
 cdef class MergeCursor(Cursor):
     cdef list sources
-    cdef Source* all
-    cdef Source* queue
+    cdef Input* all
+    cdef Input* queue
     cdef size_t count
     cdef size_t queued
     cdef bint any_masks
 
-    cdef int order(self, Source left, Source right) noexcept nogil
-    cdef int enqueue(self, Source source) except -1 nogil
-    cdef Source dequeue(self) noexcept nogil
+    cdef int order(self, Input left, Input right) noexcept nogil
+    cdef int enqueue(self, Input source) except -1 nogil
+    cdef Input dequeue(self) noexcept nogil
     cdef int settle(self) except -1 nogil
 
 

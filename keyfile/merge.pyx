@@ -15,10 +15,10 @@ cpdef Cursor merge(list sources, bint reverse=False):
         return <Cursor?>sources[0]
     merged = MergeCursor.__new__(MergeCursor)
     merged.sources, merged.reverse = sources, reverse
-    merged.all = <Source*>resized(NULL, 2 * len(sources) * sizeof(Source))
+    merged.all = <Input*>resized(NULL, 2 * len(sources) * sizeof(Input))
     merged.queue = merged.all + len(sources)
     for source in sources:
-        merged.all[merged.count] = Source(<void*>source, merged.count)
+        merged.all[merged.count] = Input(<void*>source, merged.count)
         merged.count += 1
         merged.any_masks |= source.masks is not None
     return merged
@@ -31,11 +31,11 @@ cdef class MergeCursor(Cursor):
     def __dealloc__(self):
         free(self.all)
 
-    cdef int order(self, Source left, Source right) noexcept nogil:
+    cdef int order(self, Input left, Input right) noexcept nogil:
         cdef int order = compare((<Cursor>left.cursor).key, (<Cursor>right.cursor).key)
         return -order if self.reverse else order
 
-    cdef int enqueue(self, Source source) except -1 nogil:
+    cdef int enqueue(self, Input source) except -1 nogil:
         cdef size_t low, high, middle
         cdef int order
         while (<Cursor>source.cursor).valid:
@@ -63,14 +63,14 @@ cdef class MergeCursor(Cursor):
             (<Cursor>source.cursor).step()
         return 0
 
-    cdef Source dequeue(self) noexcept nogil:
+    cdef Input dequeue(self) noexcept nogil:
         self.queued -= 1
         return self.queue[self.queued]
 
     cdef int settle(self) except -1 nogil:
         """Moves masked sources past their masks, without visiting the rows, and shows the next row."""
         cdef Interval* mask
-        cdef Source lead
+        cdef Input lead
         cdef size_t newer
         while self.queued:
             lead, mask = self.queue[self.queued - 1], NULL
@@ -97,7 +97,7 @@ cdef class MergeCursor(Cursor):
         return self.settle()
 
     cdef int step(self) except -1 nogil:
-        cdef Source lead = self.dequeue()
+        cdef Input lead = self.dequeue()
         self.valid = False
         (<Cursor>lead.cursor).step()
         self.enqueue(lead)

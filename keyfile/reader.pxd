@@ -1,6 +1,6 @@
 from keyrange.keyfile.bytes cimport Slice, load16, span, u8, u64
 from keyrange.keyfile.intervals cimport Intervals
-from keyrange.keyfile.layout cimport DELETED, Fence, RangeFooter, filter_bits, filter_word
+from keyrange.keyfile.rangeformat cimport DELETED, Fence, RangeFooter, filter_bits, filter_word
 from keyrange.keyfile.syscalls cimport Mapping
 
 # What one layer of a table knows about a key.

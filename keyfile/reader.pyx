@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from keyrange.keyfile.bytes cimport (MAX_KEY, after, bytes_of, compare, compare_prefix, copy, head_of, load32,
                                      out_of_memory, prefetch, round_up, slice_of, u32)
 from keyrange.keyfile.checksum cimport checksum
-from keyrange.keyfile.layout cimport BLOCK_HEADER, NO_STOP, RANGE_ALIGNMENT, ROW_OVERHEAD
+from keyrange.keyfile.rangeformat cimport BLOCK_HEADER, NO_STOP, RANGE_ALIGNMENT, ROW_OVERHEAD
 
 from keyrange.keyfile.envelope import damage
 

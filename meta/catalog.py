@@ -17,7 +17,7 @@ from keyrange.keyfile.reader import Range
 from keyrange.meta import environment
 from keyrange.meta.names import CATALOG, KEYFILE, SEGMENT, describe, file_number
 from keyrange.meta.pages import Pages
-from keyrange.meta.rows import Manifest, Row
+from keyrange.meta.rows import CatalogRow, Manifest
 from keyrange.meta.storefile import StoreFile, listed_keys, listed_row
 
 MANIFEST_KEY = b"\0"
@@ -69,7 +69,7 @@ class Generation:
     def range(self, key: bytes, extent: Extent) -> Range:
         return self.by_name[extent.file].range(key, extent)
 
-    def listed_row(self, key: bytes) -> Row | None:
+    def listed_row(self, key: bytes) -> CatalogRow | None:
         return listed_row(self.files, key)
 
     def table_keys(self, prefix: bytes = b"") -> set[bytes]:
@@ -79,7 +79,7 @@ class Generation:
                 (live.add if entry.detail else live.discard)(entry.name)
         return live
 
-    def is_current(self, key: bytes, row: Row) -> bool:
+    def is_current(self, key: bytes, row: CatalogRow) -> bool:
         """A row is outdated if it names a file that has gone, or if a newer file mentions its table."""
         if not row.extents or any(extent.file not in self.by_name for extent in row.extents):
             return False
@@ -131,7 +131,7 @@ class Catalog:
             raise damage(f"{name} was written under another name")
         return file
 
-    def row(self, generation: Generation, key: bytes) -> Row | None:
+    def row(self, generation: Generation, key: bytes) -> CatalogRow | None:
         manifest, sealed = self._pages.read(lambda tree: (tree.get_often(MANIFEST_KEY), tree.get(key)))
         if manifest != generation.sealed_manifest:
             return generation.listed_row(key)
@@ -139,7 +139,7 @@ class Catalog:
             if generation.listed_row(key) is not None:
                 raise damage(f"{CATALOG} has lost the row of {describe(key)}")
             return None
-        row = Row.decode(unseal(sealed, f"{CATALOG}: the row of {describe(key)}", key))
+        row = CatalogRow.decode(unseal(sealed, f"{CATALOG}: the row of {describe(key)}", key))
         if not generation.is_current(key, row):
             raise damage(f"{CATALOG} has an outdated row for {describe(key)}")
         return row
@@ -152,14 +152,14 @@ class Catalog:
         environment.commit(self.folder, CATALOG, [(MANIFEST_KEY, generation.sealed_manifest), *rows])
         self._latest = generation
 
-    def sound_rows(self) -> tuple[dict[bytes, Row], bool]:
+    def sound_rows(self) -> tuple[dict[bytes, CatalogRow], bool]:
         """The rows that pass their checksums, and whether those are all that LMDB has counted."""
         rows = {}
         stored, count = self._pages.read(lambda tree: (tree.everything(), tree.entries))
         for key, sealed in stored.items():
             if key != MANIFEST_KEY:
                 with suppress(CorruptionError):
-                    rows[key] = Row.decode(unseal(sealed, "a row", key))
+                    rows[key] = CatalogRow.decode(unseal(sealed, "a row", key))
         return rows, len(rows) + 1 == count
 
     def check_structure(self) -> None:

@@ -18,14 +18,14 @@ from keyrange.keyfile.envelope import damage
 from keyrange.keyfile.fs import Folder
 from keyrange.meta.names import CATALOG
 
-Changes = Iterable[tuple[bytes, bytes | None]]
+KeyChanges = Iterable[tuple[bytes, bytes | None]]
 
 SPARE_MAP = 16 << 20
 # The map is made four times as large each time that it turns out too small.
 MAP_ATTEMPTS = 12
 
 
-def commit(folder: Folder, name: str, changes: Changes) -> None:
+def commit(folder: Folder, name: str, changes: KeyChanges) -> None:
     """Applies `changes` (None deletes) in one durable transaction. An empty file becomes a new database."""
     listed = list(changes)
     with folder.path_to(name) as path:

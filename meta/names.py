@@ -19,9 +19,9 @@ MAX_NAME = 200
 HIDDEN = b"\xff"
 # Nor this one. It comes between a collection's name and each of its parts; the engine's own tables have no name
 # before it.
-PART = b"\xfe"
-SYSTEM = HIDDEN + PART
-RECORDS, STATE, VERSIONS = PART + b"records", PART + b"state", PART + b"versions"
+MEMBER = b"\xfe"
+SYSTEM = HIDDEN + MEMBER
+RECORDS, STATE, VERSIONS = MEMBER + b"records", MEMBER + b"state", MEMBER + b"versions"
 # The marker of a spread collection, before its name. Its parts belong to the tenant's name with HIDDEN after it.
 SPREAD = SYSTEM + b"spread "
 # The tenant without a name, which holds what belongs to the store as a whole.
@@ -83,7 +83,7 @@ def is_hidden(key: bytes) -> bool:
 
 
 def is_system(key: bytes) -> bool:
-    """Settings, jobs and the like."""
+    """Settings, rewrites and the like."""
     return key.startswith(SYSTEM, 1 + key[0])
 
 
@@ -98,13 +98,13 @@ def holds_records(key: bytes) -> bool:
 
 def collection_starts(table_keys: set[bytes]) -> list[bytes]:
     """For each collection among these tables, what the keys of its own start with."""
-    return sorted({key[: key.rindex(PART) + 1] for key in table_keys if is_hidden(key) and not is_system(key)})
+    return sorted({key[: key.rindex(MEMBER) + 1] for key in table_keys if is_hidden(key) and not is_system(key)})
 
 
 def split_key(key: bytes) -> tuple[str, str]:
     """(tenant, table). A hidden table's name is shown behind a `$`."""
     end = 1 + key[0]
-    table = key[end:].replace(HIDDEN, b"$").replace(PART, b"/")
+    table = key[end:].replace(HIDDEN, b"$").replace(MEMBER, b"/")
     return tenant_name(key[:end]), table.decode(errors="replace")
 
 

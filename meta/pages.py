@@ -41,7 +41,7 @@ def _unsound(what: str) -> CorruptionError:
     return damage(f"{CATALOG}: {what} is damaged or cut short")
 
 
-class Page:
+class TreePage:
     """A branch, whose nodes lead to pages, or a leaf, whose nodes hold values. Damage raises struct.error."""
 
     def __init__(self, data: bytes, number: int) -> None:
@@ -82,7 +82,7 @@ class Tree:
             commits.append((transaction, root, entries))
         _, self._root, self.entries = max(commits)
         self._branches: dict[int, tuple[list[bytes], list[int]]] = {}
-        self._leaves: dict[int, Page] = {}
+        self._leaves: dict[int, TreePage] = {}
         self._values: dict[bytes, bytes | None] = {}
 
     def get_often(self, key: bytes) -> bytes | None:
@@ -141,10 +141,10 @@ class Tree:
             raise struct.error
         return data
 
-    def _page(self, number: int) -> Page:
-        return Page(self._read(self._page_size, number * self._page_size), number)
+    def _page(self, number: int) -> TreePage:
+        return TreePage(self._read(self._page_size, number * self._page_size), number)
 
-    def _value(self, page: Page, node: int) -> bytes:
+    def _value(self, page: TreePage, node: int) -> bytes:
         size, flags, key_size = NODE.unpack_from(page.data, node)
         start = node + NODE.size + key_size
         if flags == BIG_VALUE:

@@ -46,7 +46,7 @@ class Identity(NamedTuple):
         return cls._make(IDENTITY.unpack(data))
 
 
-class Row(NamedTuple):
+class CatalogRow(NamedTuple):
     """One table. Its extents come newest first, and there is always at least one."""
 
     identity: Identity

@@ -7,18 +7,18 @@ from keyrange.errors import NotFoundError
 from keyrange.host.guards import Closing, holding
 from keyrange.host.patience import Retries
 from keyrange.keyfile import Extent, Keyfile
-from keyrange.keyfile.building import KeyfileBuilder
 from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.file import Entry
 from keyrange.keyfile.fs import Folder, map_whole, temporary_name
 from keyrange.keyfile.reader import Range
-from keyrange.keyfile.rewrite import Job, run_jobs
 from keyrange.keyfile.syscalls import Mapping
+from keyrange.keyfile.writing.building import KeyfileBuilder
+from keyrange.keyfile.writing.rewrite import Rewrite, write_ranges
 from keyrange.meta.names import describe
-from keyrange.meta.rows import Identity, Manifest, Row
+from keyrange.meta.rows import CatalogRow, Identity, Manifest
 
 OPEN_RANGES = 2048
-JOBS_AT_ONCE = 2048
+RANGES_AT_ONCE = 2048
 SORT_MEMORY = 32 << 20
 
 
@@ -61,7 +61,7 @@ class StoreFile(Keyfile):
         self._directory.verify()
 
 
-def listed_row(files: Sequence[StoreFile], key: bytes) -> Row | None:
+def listed_row(files: Sequence[StoreFile], key: bytes) -> CatalogRow | None:
     """A table's row as the trailers of `files` (oldest first) give it. Table.meta is built from this."""
     identity = b""
     extents = []
@@ -72,7 +72,7 @@ def listed_row(files: Sequence[StoreFile], key: bytes) -> Row | None:
                 break
             identity = entry.detail
             extents.append(Extent(file.name, entry.offset, entry.length))
-    return Row(Identity.decode(identity), tuple(extents)) if identity else None
+    return CatalogRow(Identity.decode(identity), tuple(extents)) if identity else None
 
 
 def listed_keys(files: Iterable[StoreFile]) -> list[bytes]:
@@ -88,12 +88,12 @@ class StoreFileWriter(KeyfileBuilder):
         self._folder, self._name = folder, name
         self._written: Mapping | None = None
 
-    def write_tables(self, jobs: Iterable[tuple[bytes, Identity, Job]]) -> None:
-        remaining = iter(jobs)
-        while batch := list(islice(remaining, JOBS_AT_ONCE)):
-            run_jobs(self.ranges, [job for _, _, job in batch])
-            for key, identity, job in batch:
-                self.list_table(key, identity, job.offset, job.length)
+    def write_tables(self, rewrites: Iterable[tuple[bytes, Identity, Rewrite]]) -> None:
+        remaining = iter(rewrites)
+        while batch := list(islice(remaining, RANGES_AT_ONCE)):
+            write_ranges(self.ranges, [rewrite for _, _, rewrite in batch])
+            for key, identity, rewrite in batch:
+                self.list_table(key, identity, rewrite.offset, rewrite.length)
 
     def list_table(self, key: bytes, identity: Identity, offset: int, length: int) -> None:
         self.list(Entry(key, offset, length, identity.encode()))

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import typer
 
 import keyrange
+from keyrange.localstore import LocalStore
 from keyrange.meta.names import is_sharded
 from keyrange.records.jsonform import from_json, spelled_types
-from keyrange.storebase import BaseStore
 
 
 class KeyType(StrEnum):
@@ -50,7 +50,7 @@ def open_store(
     auto_compact: bool = True,
     run_jobs: bool = False,
     timeout: float | None = None,
-) -> BaseStore:
+) -> LocalStore:
     """Plain or sharded, whichever is there."""
     opener = keyrange.open_sharded if is_sharded(str(path)) else keyrange.open
     return opener(path, create=create, readonly=readonly, auto_compact=auto_compact, run_jobs=run_jobs, timeout=timeout)

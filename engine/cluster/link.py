@@ -13,7 +13,7 @@ from keyrange.cluster.protocol import MAX_TIMEOUT, Names, require_name
 from keyrange.errors import ClosedError, InvalidInputError, UnavailableError
 from keyrange.host.forks import fork_depth
 from keyrange.host.patience import Patience, turn
-from keyrange.tables.background import logger
+from keyrange.instance.background import logger
 
 # Earlier servers cannot sync every write, and let several writers win one compare-and-set.
 OLDEST_SERVER = 2, 10

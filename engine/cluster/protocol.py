@@ -45,7 +45,7 @@ class Names(NamedTuple):
     cluster: str
 
     @property
-    def snapshots(self) -> str:
+    def checkpoints(self) -> str:
         return f"{self.cluster}-snapshots"
 
     def stream(self, shard: int) -> str:

@@ -1,4 +1,4 @@
-"""What a cluster keeps in NATS's key-value bucket: the shard map, and each shard's newest snapshot."""
+"""What a cluster keeps in NATS's key-value bucket: the shard map, and each shard's newest checkpoint."""
 
 import json
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from keyrange.cluster.link import Link
 from keyrange.errors import NotFoundError
 from keyrange.host.patience import Patience, Retries
 
-Entry = dict[str, Any]
+Document = dict[str, Any]
 
 
 class Registry:
@@ -23,10 +23,10 @@ class Registry:
 
         self._link, self._bucket = link, link.insist(find, "JetStream does not answer")
 
-    def get(self, key: str) -> tuple[Entry | None, int]:
+    def get(self, key: str) -> tuple[Document | None, int]:
         """The entry, and its revision."""
 
-        async def fetch(_: float) -> tuple[Entry | None, int]:
+        async def fetch(_: float) -> tuple[Document | None, int]:
             try:
                 entry = await self._bucket.get(key)
             except errors.KeyNotFoundError:
@@ -35,7 +35,7 @@ class Registry:
 
         return self._link.insist(fetch, "JetStream does not answer")
 
-    def change(self, key: str, edit: Callable[[Entry | None], Entry]) -> tuple[Entry, int]:
+    def change(self, key: str, edit: Callable[[Document | None], Document]) -> tuple[Document, int]:
         """By compare-and-set. `edit` may be given its own result, if the answer to a change was lost."""
         retries = Retries(Patience(), f"changing the cluster's {key}")
         while True:
@@ -46,7 +46,7 @@ class Registry:
             if (stored := self._replace(key, new, revision)) is not None:
                 return new, stored
 
-    def _replace(self, key: str, entry: Entry, revision: int) -> int | None:
+    def _replace(self, key: str, entry: Document, revision: int) -> int | None:
         async def store(_: float) -> int | None:
             try:
                 return int(await self._bucket.update(key, json.dumps(entry).encode(), last=revision))

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 from keyrange.cluster.link import Link
 from keyrange.cluster.protocol import COPIES, FORMAT, require_format
-from keyrange.cluster.registry import Entry, Registry, no_such_cluster
+from keyrange.cluster.registry import Document, Registry, no_such_cluster
 
 KEY = "map"
 
 
-class ShardMap(NamedTuple):
+class NodeMap(NamedTuple):
     """`id` tells this cluster from an earlier one of the same name. `holders` are by shard."""
 
     id: str
     nodes: list[str]
     holders: list[list[str]]
 
-    def on(self, nodes: Iterable[str]) -> "ShardMap":
+    def on(self, nodes: Iterable[str]) -> "NodeMap":
         """Evenly on these nodes, moving as few copies as that allows."""
         load = Counter(dict.fromkeys(sorted(set(nodes)), 0))
         holders = [[node for node in each if node in load] for each in self.holders]
@@ -31,23 +31,23 @@ class ShardMap(NamedTuple):
             each = next(each for each in holders if fullest in each and emptiest not in each)
             each[each.index(fullest)] = emptiest
             load.update({fullest: -1, emptiest: 1})
-        return ShardMap(self.id, list(load), holders)
+        return NodeMap(self.id, list(load), holders)
 
 
-def _decode(entry: Entry) -> ShardMap:
+def _decode(entry: Document) -> NodeMap:
     require_format(entry["format"])
-    return ShardMap(*(entry[field] for field in ShardMap._fields))
+    return NodeMap(*(entry[field] for field in NodeMap._fields))
 
 
-def read_map(link: Link, registry: Registry) -> tuple[ShardMap, int]:
+def read_map(link: Link, registry: Registry) -> tuple[NodeMap, int]:
     entry, revision = registry.get(KEY)
     if entry is None:
         raise no_such_cluster(link)
     return _decode(entry), revision
 
 
-def change_map(registry: Registry, edit: Callable[[ShardMap | None], ShardMap]) -> tuple[ShardMap, int]:
-    def edited(entry: Entry | None) -> Entry:
+def change_map(registry: Registry, edit: Callable[[NodeMap | None], NodeMap]) -> tuple[NodeMap, int]:
+    def edited(entry: Document | None) -> Document:
         return {"format": FORMAT} | edit(None if entry is None else _decode(entry))._asdict()
 
     entry, revision = registry.change(KEY, edited)

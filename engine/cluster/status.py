@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from keyrange.cluster.link import PASSING, Link
-from keyrange.cluster.shardmap import ShardMap
+from keyrange.cluster.shardmap import NodeMap
 
 ANSWER_SECONDS = 2
 DOWN, MISSING = "down", "not started"
@@ -41,7 +41,7 @@ def ask_nodes(link: Link, nodes: Iterable[str]) -> dict[str, dict[int, dict[str,
     return answers
 
 
-def replica_statuses(link: Link, shard_map: ShardMap, others: Iterable[str] = ()) -> list[ReplicaStatus]:
+def replica_statuses(link: Link, shard_map: NodeMap, others: Iterable[str] = ()) -> list[ReplicaStatus]:
     async def last_of(shard: int) -> int | None:
         try:
             jetstream = link.client.jetstream(timeout=ANSWER_SECONDS)

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from keyrange.collections.front import Collection
 from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
 from keyrange.extras import require
+from keyrange.localstore import no_such_tenant
 from keyrange.meta.names import STORE_PREFIX, tenant_prefix
-from keyrange.storebase import no_such_tenant
 from keyrange.tables.table import Pairs, Table
 from keyrange.tenancy.quota import RATES, Quota, limits_of
 from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
+    from keyrange.cluster.client.tenant import RemoteTenant
     from keyrange.cluster.link import Link
-    from keyrange.cluster.shardmap import ShardMap
+    from keyrange.cluster.shardmap import NodeMap
     from keyrange.cluster.status import ReplicaStatus
-    from keyrange.cluster.tenant import RemoteTenant
 
 DRAIN_POLL_SECONDS = 0.2
 
@@ -43,7 +43,7 @@ def connect(
 
 def _left_out(what: str) -> Callable[..., NoReturn]:
     def refuse(*_: object, **__: object) -> NoReturn:
-        from keyrange.cluster.remote import not_offered
+        from keyrange.cluster.client.remote import not_offered
 
         raise not_offered(what)
 
@@ -54,19 +54,19 @@ class ConnectedStore:
     """The tenants of a cluster. It reads its own writes. Threads may share it, and it keeps working after a fork."""
 
     def __init__(self, link: "Link") -> None:
-        from keyrange.cluster.remote import RemoteShard
+        from keyrange.cluster.client.remote import RemoteShard
 
         self._link = link
         self._shards = [RemoteShard(link, number) for number in range(len(self._map().holders))]
 
-    def _map(self) -> "ShardMap":
+    def _map(self) -> "NodeMap":
         from keyrange.cluster.registry import Registry
         from keyrange.cluster.shardmap import read_map
 
         return read_map(self._link, Registry(self._link))[0]
 
     def _tenant(self, name: str) -> "RemoteTenant":
-        from keyrange.cluster.tenant import RemoteTenant
+        from keyrange.cluster.client.tenant import RemoteTenant
 
         self._link.require_open()
         return RemoteTenant(self._shards, tenant_prefix(name))
@@ -85,7 +85,7 @@ class ConnectedStore:
         return tenant
 
     def tenants(self) -> list[str]:
-        from keyrange.cluster.remote import Address
+        from keyrange.cluster.client.remote import Address
 
         return sorted(name for shard in self._shards for name in Address(shard, STORE_PREFIX).iterate("tenants"))
 
@@ -121,15 +121,15 @@ class ConnectedStore:
 
     def drain(self, node: str, timeout: float | None = None) -> None:
         """Takes a node, running or dead, out of the cluster. Returns once others serve its shards."""
+        from keyrange.cluster.node.replica import SERVING
         from keyrange.cluster.registry import Registry
-        from keyrange.cluster.replica import SERVING
         from keyrange.cluster.shardmap import change_map
 
         before = self._map()
         if node not in before.nodes:
             raise NotFoundError(f"the cluster has no node {node!r}; it has {', '.join(before.nodes)}")
 
-        def without_it(now: "ShardMap | None") -> "ShardMap":
+        def without_it(now: "NodeMap | None") -> "NodeMap":
             if not (staying := set((now or before).nodes) - {node}):
                 raise InvalidInputError("the last node cannot be drained")
             return (now or before).on(staying)

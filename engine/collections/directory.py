@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from keyrange.collections.local import LocalCollection
 from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.indexing import changes
 from keyrange.meta.names import SPREAD, collection_starts, encode_name
 from keyrange.meta.rows import Identity
-from keyrange.records import changes
 from keyrange.records.columns import Column
 from keyrange.records.reading import Reading, collection_start, name_in
-from keyrange.tables.optimistic import TransactionScope
 from keyrange.tables.scope import Scope
+from keyrange.tables.transaction import TransactionScope
 
 
 def marker_key(prefix: bytes, name: str) -> bytes:
@@ -23,14 +23,14 @@ def spread_names(scope: Scope) -> list[str]:
 
 
 def _refuse_spread(scope: Scope, name: str) -> None:
-    if scope.frozen().identity(marker_key(scope.prefix, name)) is not None:
+    if scope.snapshot().identity(marker_key(scope.prefix, name)) is not None:
         raise InvalidInputError(f"collection {name!r} is spread, so snapshots, transactions and jobs cannot use it")
 
 
 def require_room_to_spread(scope: Scope, name: str) -> None:
     if name in collection_names(scope):
         raise InvalidInputError(f"there is a collection {name!r} already, which is not spread")
-    if scope.frozen().rules().quota is not None:
+    if scope.snapshot().rules().quota is not None:
         raise InvalidInputError("the tenant has a quota, which could not cover a spread collection")
 
 
@@ -58,7 +58,7 @@ def create_collection(
 
     try:
         # Looked for first, so that `exist_ok` works where nothing can be written.
-        changes.require_same(name, Reading(scope.frozen(), start).schema, named, exist_ok)
+        changes.require_same(name, Reading(scope.snapshot(), start).schema, named, exist_ok)
     except NotFoundError:
         scope.atomic(create)
     return LocalCollection(scope, start)

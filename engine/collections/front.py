@@ -6,8 +6,8 @@ from copy import deepcopy
 from typing import Any
 
 from keyrange.errors import InvalidInputError
-from keyrange.records import changes
-from keyrange.records.bulk import RecordPairs
+from keyrange.indexing import changes
+from keyrange.indexing.bulk import RecordPairs
 from keyrange.records.columns import Column
 from keyrange.records.schema import Record, Schema
 from keyrange.search.deadline import check_in

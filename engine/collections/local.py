@@ -6,44 +6,44 @@ from typing import Any
 
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.errors import InvalidInputError, NotFoundError, UniqueError
+from keyrange.indexing import changes
+from keyrange.indexing.building import Builder
+from keyrange.indexing.bulk import CollectionLoad, RecordPairs, encode_batch
+from keyrange.indexing.writing import Writing, require_version, version_of
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
-from keyrange.records import changes
-from keyrange.records.building import Builder
-from keyrange.records.bulk import CollectionLoad, RecordPairs, encode_batch
-from keyrange.records.layout import RECORDS
+from keyrange.records.definition import RECORDS
 from keyrange.records.reading import Reading, name_in
 from keyrange.records.schema import Record, Schema
 from keyrange.records.values import encode_id, encode_ids
-from keyrange.records.writing import Writing, require_version, version_of
 from keyrange.search.execution import Execution, Statistics, Weights
 from keyrange.search.query import Conditions
 from keyrange.search.selection import matching_ids, matching_rows, still_matching
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import Load
-from keyrange.tables.optimistic import TransactionScope
 from keyrange.tables.scope import Scope
 from keyrange.tables.table import Result
+from keyrange.tables.transaction import TransactionScope
 
 
 class LocalCollection(Collection):
     def __init__(self, scope: Scope, start: bytes, known: Identity | None = None) -> None:
-        reading = Reading(scope.frozen(), start, known)
+        reading = Reading(scope.snapshot(), start, known)
         self._scope, self._start, self._identity = scope, start, reading.identity
         self._subject = tenant_name(scope.prefix), name_in(start)
         self._kept: Reading | None = None
         self._builder = Builder(scope, start, self._identity)
-        if isinstance(scope, LiveScope) and reading.schema.layout.pending is not None and scope.can_create:
+        if isinstance(scope, LiveScope) and reading.schema.definition.pending is not None and scope.can_create:
             reading.scope.engine.upkeep.in_background("index build", start, self._builder.resume)
 
     def _read(self) -> Reading:
         reading = self._kept
         if reading is not None and reading.scope.is_current():
             return reading
-        reading = Reading(self._scope.frozen(), self._start, self._identity)
+        reading = Reading(self._scope.snapshot(), self._start, self._identity)
         if reading.scope is not self._scope:
             self._kept = reading
-            reading.scope.engine.follower.note_bound(self, reading.scope.view)
+            reading.scope.engine.follower.note_bound(self, reading.scope.fileset)
         return reading
 
     def _is_unchanged(self) -> bool:
@@ -60,23 +60,23 @@ class LocalCollection(Collection):
         def attempt(scope: TransactionScope) -> Result:
             nonlocal was_changing
             writing = Writing(scope, self._start, self._identity)
-            was_changing = writing.schema.layout.pending is not None
+            was_changing = writing.schema.definition.pending is not None
             return step(writing)
 
         try:
             return self._scope.atomic(attempt)
         except (InvalidInputError, UniqueError):
             # The refusal may have come from a change of columns that was given up.
-            if not was_changing or self._read_to_write().schema.layout.pending is not None:
+            if not was_changing or self._read_to_write().schema.definition.pending is not None:
                 raise
         return self._write(step)
 
     def _read_to_write(self) -> Reading:
         reading = self._read()
-        layout = reading.schema.layout
-        if layout.pending is None or layout.change is None:
+        definition = reading.schema.definition
+        if definition.pending is None or definition.change is None:
             return reading
-        self._builder.undo_if_given_up(layout.change)
+        self._builder.undo_if_given_up(definition.change)
         return self._read()
 
     def _schema(self) -> Schema:
@@ -180,8 +180,8 @@ class LocalCollection(Collection):
     def _searching(self, conditions: Conditions) -> tuple[Reading, Execution]:
         reading = self._read()
         execution = Execution(reading, conditions)
-        if reading.rules.quota is not None and (warden := reading.scope.engine.warden) is not None:
-            warden.admit_search(reading.scope.prefix, reading.rules.quota)
+        if reading.rules.quota is not None and (enforcer := reading.scope.engine.enforcer) is not None:
+            enforcer.admit_search(reading.scope.prefix, reading.rules.quota)
         return reading, execution
 
     def _statistics(self, conditions: Conditions, timeout: float | None) -> Statistics | None:
@@ -203,9 +203,9 @@ class LocalCollection(Collection):
         # One more than was asked for tells whether there is another page.
         sieve = execution.rank(weights, None if limit is None else limit + 1, after, timeout)
         hits = sieve.hits(decoder, limit)
-        if reading.rules.analytics and after is None and (warden := reading.scope.engine.warden) is not None:
+        if reading.rules.analytics and after is None and (enforcer := reading.scope.engine.enforcer) is not None:
             seconds = time.perf_counter() - started
-            warden.note_search(reading.scope.prefix, conditions.text, execution.query.origin, len(hits), seconds)
+            enforcer.note_search(reading.scope.prefix, conditions.text, execution.query.origin, len(hits), seconds)
         return hits, weights, sieve.full
 
     def _count(self, conditions: Conditions, timeout: float | None) -> int:

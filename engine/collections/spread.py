@@ -16,10 +16,10 @@ from typing import IO, Any, NamedTuple, TypeVar
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.errors import CorruptionError, InvalidInputError, StorageError, UnavailableError
 from keyrange.host.guards import Closing, GuardStack, holding
+from keyrange.indexing import changes
+from keyrange.indexing.building import REFUSALS
+from keyrange.indexing.bulk import RecordPairs, encode_batch, encoded
 from keyrange.keyfile.fs import Folder
-from keyrange.records import changes
-from keyrange.records.building import REFUSALS
-from keyrange.records.bulk import RecordPairs, encode_batch, encoded
 from keyrange.records.columns import Column
 from keyrange.records.schema import Record, Schema
 from keyrange.records.values import encode_id, encode_ids

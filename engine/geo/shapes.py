@@ -4,11 +4,11 @@ from array import array
 from collections.abc import Iterator
 from functools import lru_cache
 
+from keyrange.encoding.codec import unpack_value
 from keyrange.extras import require
 from keyrange.geo.edges import distance_to_line
 from keyrange.geo.geojson import Geometry, parts
 from keyrange.geo.point import Point
-from keyrange.tables.codec import unpack_value
 
 require("shapely", "shapes")
 

@@ -6,13 +6,13 @@ from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import Closing
+from keyrange.instance.engine import Engine
+from keyrange.instance.settings import Settings
 from keyrange.keyfile.fs import Folder, make_folder, storage_errors
+from keyrange.log.controlfile import create_for_copy
 from keyrange.maintenance.verify import problem, verify
 from keyrange.meta.catalog import write_catalog
 from keyrange.meta.names import CATALOG, CONTROL
-from keyrange.tables.controlfile import create_for_copy
-from keyrange.tables.engine import Engine
-from keyrange.tables.settings import Settings
 
 DRAFT = "unfinished-backup"
 
@@ -37,9 +37,9 @@ def backup(engine: Engine, destination: str, progress: Progress | None = None) -
         import shutil  # Slow to import.
 
     destination = require_room_for_backup(engine.folder, destination)
-    view, position = engine.follower.now()
-    contents = {file.name: file.data for file in view.generation.files}
-    for log, end in zip(view.logs, view.log_ends(position), strict=True):
+    fileset, position = engine.follower.now()
+    contents = {file.name: file.data for file in fileset.generation.files}
+    for log, end in zip(fileset.logs, fileset.log_ends(position), strict=True):
         contents[log.log.name] = memoryview(log.log.mapping)[:end]
 
     # An existing folder may be a mount point, so the copy is made inside it and moved up.
@@ -53,9 +53,9 @@ def backup(engine: Engine, destination: str, progress: Progress | None = None) -
                 done += len(data)
                 if progress is not None:
                     progress(done, total)
-            write_catalog(draft, view.generation.manifest, view.generation.files)
+            write_catalog(draft, fileset.generation.manifest, fileset.generation.files)
             _check(Folder(DRAFT, inside=folder), position)
-            create_for_copy(draft, view.generation.manifest.store_id, position)
+            create_for_copy(draft, fileset.generation.manifest.store_id, position)
             # Table.meta last, since it is what makes the folder a store.
             for name in (*contents, CONTROL, CATALOG):
                 folder.rename(os.path.join(DRAFT, name), name)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from keyrange.instance.engine import Engine
+from keyrange.instance.fileset import tenant_tag
 from keyrange.keyfile import Extent
+from keyrange.log.logfiles import split_position
 from keyrange.meta.names import STORE_PREFIX, prefix_of, split_key
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES
-from keyrange.tables.engine import Engine
-from keyrange.tables.logfiles import split_position
-from keyrange.tables.view import tenant_tag
 
 # What a range adds to its keys and values: a slot and a head for each row, a fence for each block, a footer.
 ROW_OVERHEAD, BLOCK_OVERHEAD, RANGE_OVERHEAD = 8, 56, 160
@@ -28,19 +28,19 @@ class TableLayout(NamedTuple):
 
 
 def layout(engine: Engine, prefix: bytes) -> list[TableLayout]:
-    view, position = engine.follower.now()
+    fileset, position = engine.follower.now()
     offset = split_position(position)[1]
     tables = []
-    for key in view.table_keys(prefix, offset):
+    for key in fileset.table_keys(prefix, offset):
         tag = tenant_tag(prefix_of(key))
-        identity = view.identity(key, tag, offset)
+        identity = fileset.identity(key, tag, offset)
         if identity is None or key.startswith(STORE_PREFIX):
             continue
-        rows, live = view.stack(key, tag, identity.id).top(offset).totals()
-        row = view.extents(key, identity.id)
+        rows, live = fileset.logged_table(key, tag, identity.id).at(offset).totals()
+        row = fileset.extents(key, identity.id)
         extents = list(row.extents) if row else []
-        stored = sum(view.generation.range(key, extent).live_bytes for extent in extents)
-        logged = sum(log.puts(tag, identity.id)[1] for log in view.logs)
+        stored = sum(fileset.generation.range(key, extent).live_bytes for extent in extents)
+        logged = sum(log.puts(tag, identity.id)[1] for log in fileset.logs)
         if len(extents) == 1 and not logged and stored == live:
             size = extents[0].length
         else:

@@ -3,11 +3,11 @@
 from keyrange.errors import CorruptionError
 from keyrange.keyfile.envelope import unseal
 from keyrange.keyfile.fs import Folder, map_whole
+from keyrange.layers.logindex import LogIndex
+from keyrange.log.logfiles import HEADER, HEADER_SIZE, log_numbers, split_position
+from keyrange.log.logreader import LogReader
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.names import LOG, describe, file_name
-from keyrange.tables.logfiles import HEADER, HEADER_SIZE, log_numbers, split_position
-from keyrange.tables.logindex import LogIndex
-from keyrange.tables.logreader import LogReader
 
 
 class LogRemains:

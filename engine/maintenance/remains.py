@@ -13,19 +13,19 @@ from keyrange.keyfile.syscalls import Mapping
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.names import CATALOG, KEYFILE, SEGMENT, describe, file_number
-from keyrange.meta.rows import Identity, Manifest, Row
+from keyrange.meta.rows import CatalogRow, Identity, Manifest
 from keyrange.meta.storefile import StoreFile
 
 
 class CatalogRemains(NamedTuple):
     manifest: Manifest | None
-    rows: dict[bytes, Row]
+    rows: dict[bytes, CatalogRow]
     whole: bool
 
 
 def read_catalog(folder: Folder) -> CatalogRemains:
     manifest, whole = None, False
-    rows: dict[bytes, Row] = {}
+    rows: dict[bytes, CatalogRow] = {}
     if folder.has(CATALOG):
         # A catalog ties its folder to this Table.meta, which a repair is going to replace.
         with Closing(Folder(".", inside=folder)) as own, suppress(CorruptionError):
@@ -64,7 +64,7 @@ class FileRemains:
             if catalog.manifest is None:
                 self._lose(name, f"{name} and {CATALOG} are both unreadable, so all of {name} is lost")
         rows = catalog.rows if catalog.manifest == self.manifest else {}
-        self.tables: dict[bytes, Row] = {}
+        self.tables: dict[bytes, CatalogRow] = {}
         for name in live:
             if name in entries:
                 self._apply_trailer(name, entries[name])
@@ -84,7 +84,7 @@ class FileRemains:
     def _add_extent(self, key: bytes, identity: Identity, extent: Extent) -> None:
         older = self.tables.get(key)
         kept = older.extents if older is not None and older.identity == identity else ()
-        self.tables[key] = Row(identity, (extent, *kept))
+        self.tables[key] = CatalogRow(identity, (extent, *kept))
 
     def _apply_trailer(self, name: str, entries: list[Entry]) -> None:
         for key, offset, length, detail in entries:
@@ -93,7 +93,7 @@ class FileRemains:
             else:
                 self.tables.pop(key, None)
 
-    def _apply_rows(self, name: str, rows: dict[bytes, Row], whole: bool) -> None:
+    def _apply_rows(self, name: str, rows: dict[bytes, CatalogRow], whole: bool) -> None:
         self._damaged.add(name)
         if not whole:
             self._lose(name, f"the trailer of {name} and {CATALOG} are both damaged, so tables in it may be lost")

@@ -9,15 +9,22 @@ from keyrange.errors import CorruptionError, InvalidInputError
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience
+from keyrange.instance.creation import open_folder
+from keyrange.instance.engine import open_engine
+from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.keyfile import Extent
 from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.keyfile.fs import Folder, storage_errors
-from keyrange.keyfile.rewrite import Merge
+from keyrange.keyfile.writing.rewrite import Merge
+from keyrange.layers.layer import Layer
+from keyrange.layers.loggedtable import LoggedTable
+from keyrange.log.controlfile import stored_page
+from keyrange.log.logfiles import EVERYTHING, HEADER, create_log, log_numbers
 from keyrange.maintenance.logremains import LogRemains
 from keyrange.maintenance.remains import FileRemains
-from keyrange.maintenance.salvage import RangeSource, Source, live_rows
+from keyrange.maintenance.salvage import DamagedRange, ReadableLayer, live_rows
 from keyrange.maintenance.verify import Problem, collections_in, inside, opening_problem, problem, verify
 from keyrange.meta.catalog import write_catalog
 from keyrange.meta.names import (
@@ -36,14 +43,7 @@ from keyrange.meta.names import (
 )
 from keyrange.meta.rows import Identity, Manifest
 from keyrange.meta.storefile import StoreFile, StoreFileWriter, new_store_file
-from keyrange.tables.controlfile import stored_page
-from keyrange.tables.creation import open_folder
-from keyrange.tables.engine import open_engine
-from keyrange.tables.layer import Layer
 from keyrange.tables.live import LiveScope
-from keyrange.tables.logfiles import EVERYTHING, HEADER, create_log, log_numbers
-from keyrange.tables.settings import LOG_SIZE, Settings
-from keyrange.tables.stack import Stack
 
 
 class RepairReport(NamedTuple):
@@ -87,7 +87,7 @@ def _mend_collections(path: str) -> list[Problem]:
     with Closing(open_engine(path, Settings(auto_compact=False), create=False)) as engine:
         for start in collections_in(engine):
             with Unforkable():
-                from keyrange.records.scrub import mend
+                from keyrange.indexing.scrub import mend
 
             if (loss := mend(LiveScope(engine, prefix_of(start)), start)) is not None:
                 lost.append(problem(f"{describe(start)}: {loss}", CATALOG, start))
@@ -172,7 +172,7 @@ class Rebuild:
         for key, identity in sorted(self._identities().items()):
             row = self._files.tables.get(key)
             extents = row.extents if row is not None and row.identity == identity else ()
-            logged = Stack(self._logs.writes, tags.get((key, identity.id), 0), identity.id, None).top(EVERYTHING)
+            logged = LoggedTable(self._logs.writes, tags.get((key, identity.id), 0), identity.id, None).at(EVERYTHING)
             try:
                 ranges = [self._files.open_range(key, extent) for extent in extents]
                 for each in ranges:
@@ -190,15 +190,15 @@ class Rebuild:
         logged: Layer,
         extents: tuple[Extent, ...],
     ) -> None:
-        sources: dict[Extent, RangeSource] = {}
+        sources: dict[Extent, DamagedRange] = {}
         for extent in extents:
             try:
-                sources[extent] = RangeSource(self._files.open_range(key, extent))
+                sources[extent] = DamagedRange(self._files.open_range(key, extent))
             except CorruptionError as error:
                 older = "" if extent is extents[-1] else "; rows that it overwrote or deleted may be back"
                 self._lose(f"{str(error).removesuffix(REPAIR_ADVICE)}, so all of it is lost{older}", extent, key)
         writer.sorter.begin(False)
-        writer.sorter.add_pairs(live_rows([Source(logged.rows().rows(None), logged.masks), *sources.values()]))
+        writer.sorter.add_pairs(live_rows([ReadableLayer(logged.rows().rows(None), logged.masks), *sources.values()]))
         writer.list_table(key, identity, *writer.sorter.finish())
         for extent, source in sources.items():
             place = f"{extent.file}, {describe(key)}"

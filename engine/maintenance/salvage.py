@@ -11,7 +11,7 @@ from keyrange.keyfile.intervals import Intervals
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.salvage import block_rows, blocks, filter_admits
 
-Version = tuple[bytes, bytes | None]
+RowVersion = tuple[bytes, bytes | None]
 
 
 class Hole(NamedTuple):
@@ -27,8 +27,8 @@ def _within(intervals: Sequence[tuple[bytes, bytes | None] | Hole], key: bytes) 
     return index > 0 and ((stop := intervals[index - 1][1]) is None or key < stop)
 
 
-class Source:
-    def __init__(self, rows: Iterable[Version], masks: Intervals | None) -> None:
+class ReadableLayer:
+    def __init__(self, rows: Iterable[RowVersion], masks: Intervals | None) -> None:
         self.rows = rows
         self._masks = masks.bounds() if masks else []
 
@@ -39,7 +39,7 @@ class Source:
         return False
 
 
-class RangeSource(Source):
+class DamagedRange(ReadableLayer):
     """`withheld` counts older rows left out because a hole may have overwritten or deleted them."""
 
     def __init__(self, source: Range) -> None:
@@ -61,7 +61,7 @@ class RangeSource(Source):
         return doubtful
 
 
-def live_rows(sources: Sequence[Source]) -> Iterator[tuple[bytes, bytes]]:
+def live_rows(sources: Sequence[ReadableLayer]) -> Iterator[tuple[bytes, bytes]]:
     """`sources` come newest first."""
 
     def aged(age: int) -> Iterator[tuple[bytes, int, bytes | None]]:

@@ -3,11 +3,12 @@
 import os
 from typing import NamedTuple
 
+from keyrange.instance.engine import Engine
+from keyrange.jobs import ledger
+from keyrange.log.logfiles import HEADER_SIZE, split_position
 from keyrange.meta.names import KEYFILE, SPREAD, collection_starts, is_hidden, is_tenant, prefix_of
-from keyrange.tables.engine import Engine
 from keyrange.tables.live import LiveScope
-from keyrange.tables.logfiles import HEADER_SIZE, split_position
-from keyrange.tenancy import analytics, ledger
+from keyrange.tenancy import analytics
 
 
 class Stats(NamedTuple):
@@ -32,8 +33,8 @@ class Stats(NamedTuple):
 
 
 def table_keys(engine: Engine) -> set[bytes]:
-    view, position = engine.follower.now()
-    return view.table_keys(b"", split_position(position)[1])
+    fileset, position = engine.follower.now()
+    return fileset.table_keys(b"", split_position(position)[1])
 
 
 def tenant_prefixes(engine: Engine) -> set[bytes]:
@@ -41,8 +42,8 @@ def tenant_prefixes(engine: Engine) -> set[bytes]:
 
 
 def stats(engine: Engine) -> Stats:
-    view, position = engine.follower.now()
-    keys = {key for key in view.table_keys(b"", split_position(position)[1]) if is_tenant(prefix_of(key))}
+    fileset, position = engine.follower.now()
+    keys = {key for key in fileset.table_keys(b"", split_position(position)[1]) if is_tenant(prefix_of(key))}
     hidden = set(filter(is_hidden, keys))
 
     def having(name: bytes) -> list[LiveScope]:
@@ -50,13 +51,13 @@ def stats(engine: Engine) -> Stats:
 
     jobs = (entry for scope in having(ledger.JOBS) for entry in ledger.entries(scope))
     return Stats(
-        generation=view.number,
+        generation=fileset.number,
         tenants=len(set(map(prefix_of, keys))),
         tables=len(keys) - len(hidden),
         collections=len(collection_starts(hidden)) + len(having(SPREAD)),
-        segments=sum(not file.name.endswith(KEYFILE) for file in view.generation.files),
-        files={os.path.join(engine.subfolder, file.name): file.size for file in view.generation.files},
-        log_bytes=sum(end - HEADER_SIZE for end in view.log_ends(position)),
+        segments=sum(not file.name.endswith(KEYFILE) for file in fileset.generation.files),
+        files={os.path.join(engine.subfolder, file.name): file.size for file in fileset.generation.files},
+        log_bytes=sum(end - HEADER_SIZE for end in fileset.log_ends(position)),
         unfinished_jobs=sum(entry["status"] in ledger.UNFINISHED for entry in jobs),
         searches=sum(analytics.report(scope, 0).searches for scope in having(analytics.ANALYTICS)),
     )

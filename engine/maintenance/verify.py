@@ -9,18 +9,18 @@ from typing import NamedTuple
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, NotFoundError
 from keyrange.host.forks import Unforkable
+from keyrange.instance.engine import Engine
+from keyrange.instance.fileset import FileSet, tenant_tag
 from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import HEADER_SIZE
 from keyrange.keyfile.locks import Span, exclusive
+from keyrange.layers.logindex import LogIndex
+from keyrange.log.logfiles import EVERYTHING, missing_log, open_log, require_length
 from keyrange.meta.catalog import MANIFEST_KEY, mismatches
 from keyrange.meta.names import CATALOG, PUBLISH_LOCK, collection_starts, describe, prefix_of, split_key
 from keyrange.meta.storefile import StoreFile
-from keyrange.tables.engine import Engine
-from keyrange.tables.frozen import FrozenScope
-from keyrange.tables.logfiles import EVERYTHING, missing_log, open_log, require_length
-from keyrange.tables.logindex import LogIndex
-from keyrange.tables.view import View, tenant_tag
+from keyrange.tables.snapshot import SnapshotScope
 
 
 class Problem(NamedTuple):
@@ -61,24 +61,24 @@ def opening_problem(error: CorruptionError) -> Problem:
 
 def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     try:
-        view, position = engine.follower.now()
+        fileset, position = engine.follower.now()
     except CorruptionError as error:
         return VerifyReport([opening_problem(error)], 0, 0, 0)
     problems: list[Problem] = []
     ranges = done = 0
-    total = sum(file.size for file in view.generation.files)
-    for file in view.generation.files:
+    total = sum(file.size for file in fileset.generation.files)
+    for file in fileset.generation.files:
         for found, size in _check_file(engine, file):
             problems += found
             ranges += size > 0
             done += size
             if progress is not None:
                 progress(done, total)
-    ends = view.log_ends(position)
-    problems += _check_logs(engine, view, ends)
+    ends = fileset.log_ends(position)
+    problems += _check_logs(engine, fileset, ends)
     problems += _check_catalog(engine)
     problems += _check_collections(engine, {each.tenant for each in problems})
-    return VerifyReport(problems, len(view.generation.files) + len(view.logs) + 1, ranges, total + sum(ends))
+    return VerifyReport(problems, len(fileset.generation.files) + len(fileset.logs) + 1, ranges, total + sum(ends))
 
 
 def _check_file(engine: Engine, mapped: StoreFile) -> Iterator[tuple[list[Problem], int]]:
@@ -107,10 +107,10 @@ def _check_file(engine: Engine, mapped: StoreFile) -> Iterator[tuple[list[Proble
             yield [problem(error, file.name, key)], length
 
 
-def _check_logs(engine: Engine, view: View, ends: list[int]) -> Iterator[Problem]:
-    for log, end in zip(view.logs, ends, strict=True):
+def _check_logs(engine: Engine, fileset: FileSet, ends: list[int]) -> Iterator[Problem]:
+    for log, end in zip(fileset.logs, ends, strict=True):
         try:
-            opened = open_log(engine.folder, view.generation.manifest.store_id, log.number)
+            opened = open_log(engine.folder, fileset.generation.manifest.store_id, log.number)
             if opened is not None:
                 require_length(opened, end)
             elif log.number >= engine.catalog.manifest().first_log:
@@ -149,17 +149,17 @@ def _check_catalog(engine: Engine) -> Iterator[Problem]:
 
 def collections_in(engine: Engine) -> list[bytes]:
     """The starts of their tables' keys."""
-    view, position = engine.follower.now()
-    return collection_starts(view.table_keys(b"", position & EVERYTHING))
+    fileset, position = engine.follower.now()
+    return collection_starts(fileset.table_keys(b"", position & EVERYTHING))
 
 
 def _check_collections(engine: Engine, damaged: set[str | None]) -> Iterator[Problem]:
     """Damage that is no one tenant's may hide any collection, so they wait until that is mended."""
     for start in () if None in damaged else collections_in(engine):
         with Unforkable():
-            from keyrange.records import scrub
+            from keyrange.indexing import scrub
 
         if split_key(start)[0] not in damaged:
-            now = FrozenScope(engine, prefix_of(start), tenant_tag(prefix_of(start)))
+            now = SnapshotScope(engine, prefix_of(start), tenant_tag(prefix_of(start)))
             for key, message in scrub.mismatches(now, start):
                 yield problem(f"{describe(key)}: {message}", CATALOG, key)

@@ -5,11 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
+from keyrange.encoding.codec import pack_value
 from keyrange.errors import InvalidInputError
 from keyrange.meta.names import encode_name
 from keyrange.records.decoder import Decoder
 from keyrange.records.values import STORERS
-from keyrange.tables.codec import pack_value
 
 TYPES = tuple(STORERS)
 ORDERED = "text", "int", "float", "bool", "timestamp", "bytes"

@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from keyrange.tables.layer import Layer
+from keyrange.layers.layer import Layer
 
 class Decoder:
     def __init__(self, columns: Iterable[tuple[int, str, int]], fills: bytes) -> None: ...

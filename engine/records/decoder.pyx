@@ -9,8 +9,8 @@ from keyrange.keyfile.bytes cimport bytes_of, extend, slice_of
 from keyrange.keyfile.reader cimport FOUND
 from keyrange.records.fields cimport (BOOL, BYTES, FLOAT, INT, POINT, TAGS, TEXT, TIMESTAMP, VECTOR, Field, field_at,
                                       point_of, real_of, take_field, take_scalar)
-from keyrange.tables.codec cimport unpack_value
-from keyrange.tables.layer cimport Layer, Probe, lookup
+from keyrange.encoding.codec cimport unpack_value
+from keyrange.layers.layer cimport Layer, Probe, lookup
 
 from datetime import UTC, datetime, timedelta
 

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from keyrange.keyfile.reader import Range
-from keyrange.keyfile.sorter import Sorter
+from keyrange.keyfile.writing.sorter import Sorter
 
 def ordered_value(number: int, type: int, fills: bytes, stored: bytes) -> bytes | None: ...
 def stored_bytes(number: int, fills: bytes, stored: bytes) -> bytes | None: ...

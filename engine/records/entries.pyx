@@ -6,9 +6,9 @@ from keyrange.geo.sphere cimport code_of
 from keyrange.keyfile.bytes cimport Buffer, bytes_of, contents, slice_of, span, store64, swap64, u8
 from keyrange.keyfile.cursor cimport Cursor, open_cursor
 from keyrange.keyfile.reader cimport Range
-from keyrange.keyfile.sorter cimport Sorter
+from keyrange.keyfile.writing.sorter cimport Sorter
 from keyrange.records.fields cimport INDEXED_SIZE, TAGS, Field, append_ordered, field_at, point_of, take_scalar
-from keyrange.records.tokens cimport MAX_LENGTH, POSTING_DETAILS, Tokenizer, class_of
+from keyrange.search.text.tokens cimport MAX_LENGTH, POSTING_DETAILS, Tokenizer, class_of
 
 
 cdef bytes ordered_form(int type, Field* field):

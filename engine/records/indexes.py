@@ -4,13 +4,13 @@ import struct
 from collections.abc import Callable
 from functools import partial
 
+from keyrange.encoding.codec import unpack_value
 from keyrange.geo.geojson import bounds_of
 from keyrange.geo.point import covering_cells
+from keyrange.layers.layer import Layer
 from keyrange.records.columns import TYPES, Column
+from keyrange.records.definition import IndexPlan
 from keyrange.records.entries import point_entries, stored_bytes, text_entries, text_length, value_entries
-from keyrange.records.layout import IndexPlan
-from keyrange.tables.codec import unpack_value
-from keyrange.tables.layer import Layer
 
 # A shape with more parts is covered as one.
 COVERED_PARTS = 64

@@ -3,35 +3,35 @@
 from collections.abc import Iterator
 
 from keyrange.errors import CorruptionError, NotFoundError
-from keyrange.meta.names import HIDDEN, PART, encode_name, prefix_of, tenant_name
+from keyrange.layers.loggedtable import MemtableLayer
+from keyrange.layers.scan import scan_rows
+from keyrange.meta.names import HIDDEN, MEMBER, encode_name, prefix_of, tenant_name
 from keyrange.meta.rows import MOVE_BITS, Identity
-from keyrange.records.layout import FIRST_INDEX, RECORDS, STATE
+from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE
 from keyrange.records.schema import schema_of
-from keyrange.tables.frozen import FrozenScope
-from keyrange.tables.scan import scan_rows
-from keyrange.tables.stack import MemtableLayer
+from keyrange.tables.snapshot import SnapshotScope
 
-PART_NAMES = b"state", b"records", b"versions"
+MEMBER_NAMES = b"state", b"records", b"versions"
 # Rows of the state table, beside the text indexes' counters.
-LAYOUT, PROGRESS = b"layout", b"progress"
+DEFINITION, PROGRESS = b"layout", b"progress"
 
 
 def collection_start(prefix: bytes, name: str) -> bytes:
     """What the keys of a collection's tables start with."""
-    return prefix + HIDDEN + encode_name(name, "collection") + PART
+    return prefix + HIDDEN + encode_name(name, "collection") + MEMBER
 
 
 def name_in(start: bytes) -> str:
     return start[len(prefix_of(start)) + 1 : -1].decode()
 
 
-def part_key(start: bytes, part: int) -> bytes:
-    return start + (PART_NAMES[part] if part < FIRST_INDEX else b"index %d" % part)
+def member_key(start: bytes, member: int) -> bytes:
+    return start + (MEMBER_NAMES[member] if member < FIRST_INDEX else b"index %d" % member)
 
 
-def part_id(state_id: int, part: int) -> int:
+def member_id(state_id: int, member: int) -> int:
     """Derived, so that reading a collection looks up one table in the directory and not each."""
-    return state_id ^ part << MOVE_BITS
+    return state_id ^ member << MOVE_BITS
 
 
 def no_such_collection(start: bytes) -> NotFoundError:
@@ -43,37 +43,37 @@ class Reading:
 
     __slots__ = "_layers", "_totals", "identity", "records", "rules", "schema", "scope", "start"
 
-    def __init__(self, scope: FrozenScope, start: bytes, known: Identity | None = None) -> None:
-        identity = scope.identity(start + PART_NAMES[STATE])
+    def __init__(self, scope: SnapshotScope, start: bytes, known: Identity | None = None) -> None:
+        identity = scope.identity(start + MEMBER_NAMES[STATE])
         if identity is None and known is None:
             raise no_such_collection(start)
         if identity is None or (known is not None and identity != known and not identity.same_table(known)):
             raise NotFoundError(f"collection {name_in(start)!r} has been dropped; this handle stays dead")
         self.scope, self.start, self.identity = scope, start, identity
         self._layers: dict[int, MemtableLayer] = {}
-        layout = self.get(STATE, LAYOUT)
-        if layout is None:
+        definition = self.get(STATE, DEFINITION)
+        if definition is None:
             raise CorruptionError(f"the columns of collection {name_in(start)!r} are lost; it can only be dropped")
-        self.schema = schema_of(layout)
+        self.schema = schema_of(definition)
         self.records = self.layer(RECORDS)
         self.rules = scope.standing_rules()
         self._totals: tuple[int, int] | None = None
 
-    def address(self, part: int) -> tuple[bytes, int]:
-        return part_key(self.start, part), part_id(self.identity.id, part)
+    def address(self, member: int) -> tuple[bytes, int]:
+        return member_key(self.start, member), member_id(self.identity.id, member)
 
-    def layer(self, part: int) -> MemtableLayer:
-        layer = self._layers.get(part)
+    def layer(self, member: int) -> MemtableLayer:
+        layer = self._layers.get(member)
         if layer is None:
-            layer = self._layers[part] = self.scope.layer(*self.address(part))
+            layer = self._layers[member] = self.scope.layer(*self.address(member))
         return layer
 
-    def note_read(self, part: int, start: bytes = b"", stop: bytes | None = None) -> None:
-        self.scope.note_read(part_id(self.identity.id, part), start, stop)
+    def note_read(self, member: int, start: bytes = b"", stop: bytes | None = None) -> None:
+        self.scope.note_read(member_id(self.identity.id, member), start, stop)
 
-    def get(self, part: int, key: bytes) -> bytes | None:
-        self.note_read(part, key, key + b"\0")
-        return self.layer(part).get(key)
+    def get(self, member: int, key: bytes) -> bytes | None:
+        self.note_read(member, key, key + b"\0")
+        return self.layer(member).get(key)
 
     def count(self) -> int:
         self.note_read(RECORDS)
@@ -85,6 +85,6 @@ class Reading:
             self._totals = self.scope.counted(*self.address(STATE), index.counter)
         return self._totals or (0, 0)
 
-    def scan(self, part: int, start: bytes = b"", stop: bytes | None = None) -> Iterator[tuple[bytes, bytes]]:
-        self.note_read(part, start, stop)
-        return scan_rows(self.layer(part), start, stop)
+    def scan(self, member: int, start: bytes = b"", stop: bytes | None = None) -> Iterator[tuple[bytes, bytes]]:
+        self.note_read(member, start, stop)
+        return scan_rows(self.layer(member), start, stop)

@@ -1,16 +1,16 @@
-"""A stored layout, made ready for encoding, decoding and indexing records."""
+"""A stored definition, made ready for encoding, decoding and indexing records."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
 
+from keyrange.encoding.codec import pack_value
 from keyrange.errors import InvalidInputError
 from keyrange.records.columns import GEO, TYPES, Column, storer
 from keyrange.records.decoder import Decoder
+from keyrange.records.definition import Definition, stored_default
 from keyrange.records.encoder import stored_values
 from keyrange.records.indexes import Index
-from keyrange.records.layout import Layout, stored_default
-from keyrange.tables.codec import pack_value
 
 Record = dict[str, Any]
 
@@ -27,9 +27,9 @@ def column_error(name: str, problem: object) -> InvalidInputError:
 class Schema:
     """Never changes, so threads share it."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout, self.fills = layout, pack_value(layout.fills)
-        current, pending = layout.current, layout.pending
+    def __init__(self, definition: Definition) -> None:
+        self.definition, self.fills = definition, pack_value(definition.fills)
+        current, pending = definition.current, definition.pending
         self.columns = {column.name: (number, column) for number, column in current.columns.items()}
         self.indexes = [Index(plan, current.columns, self.fills, True) for plan in current.indexes]
         self.text_index = next((index for index in self.indexes if index.kind == "text"), None)
@@ -45,7 +45,7 @@ class Schema:
             for name, (number, column) in self.columns.items()
         }
         self._required = [(number, name) for name, (number, column) in self.columns.items() if column.required]
-        self._blank: list[Any] = [None] * len(layout.fills)
+        self._blank: list[Any] = [None] * len(definition.fills)
         for number, column in ((pending.columns if pending else {}) | current.columns).items():
             self._blank[number] = stored_default(column)
         self._decoders: dict[tuple[str, ...], Decoder] = {}
@@ -89,7 +89,7 @@ class Schema:
         stored = pack_value(values)
         if len(stored) > MAX_RECORD:
             raise InvalidInputError("a record is limited to 64 MiB")
-        if self.layout.pending is not None:
+        if self.definition.pending is not None:
             self.check(stored)
         return stored
 
@@ -115,7 +115,7 @@ class Schema:
                 raise column_error(name, error) from None
 
     def check(self, stored: bytes) -> None:
-        """Holds a record that another layout encoded against this one, and against what is pending."""
+        """Holds a record that another definition encoded against this one, and against what is pending."""
         for column, decoder in self._constraints:
             value = decoder(stored)[""]
             if value is None and column.required:
@@ -126,4 +126,4 @@ class Schema:
 
 @lru_cache(maxsize=1024)
 def schema_of(encoded: bytes) -> Schema:
-    return Schema(Layout.decode(encoded))
+    return Schema(Definition.decode(encoded))

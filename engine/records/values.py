@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 from math import isfinite
 from typing import Any
 
+from keyrange.encoding.codec import pack_value
+from keyrange.encoding.tuples import in_utc
 from keyrange.errors import InvalidInputError
 from keyrange.geo.geojson import as_geometry, as_point
 from keyrange.records.fields import all_finite
-from keyrange.tables.codec import pack_value
-from keyrange.tables.tuples import in_utc
 
 MAX_ID = 512
 EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)

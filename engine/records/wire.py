@@ -11,7 +11,7 @@ from keyrange.errors import InvalidInputError
 from keyrange.geo.box import Box
 from keyrange.geo.point import Point
 from keyrange.records.columns import Column
-from keyrange.records.layout import decode_column, encode_column
+from keyrange.records.definition import decode_column, encode_column
 
 TUPLE, SET, DATETIME, IDENTIFIER, POINT, BOX, COLUMN, INTEGER = range(1, 9)
 # Only in an argument that will be refused; the refusal should come from where it always does.

@@ -6,14 +6,14 @@ from typing import Any
 
 from keyrange.errors import InvalidInputError
 from keyrange.geo.point import cell_name
-from keyrange.records.layout import RECORDS
+from keyrange.records.definition import RECORDS
 from keyrange.records.reading import Reading
 from keyrange.records.schema import column_error
 from keyrange.search.planner import describe, plan
 from keyrange.search.query import Conditions, Query, only_column
-from keyrange.search.screen import Screen
-from keyrange.search.sieve import Sieve
-from keyrange.search.words import Words
+from keyrange.search.ranking.bitmap import IdBitmap
+from keyrange.search.ranking.sieve import Sieve
+from keyrange.search.text.words import Words
 
 UNLIMITED = 1 << 62
 
@@ -62,7 +62,7 @@ class Execution:
 
     def count(self, seconds: float | None) -> int:
         query, counts = self.query, self._counts
-        if query.where is None and query.place is None and query.likeness is None:
+        if query.where is None and query.place is None and query.similarity is None:
             if counts is None:
                 return self._reading.count()
             if len(counts) == 1:
@@ -87,15 +87,15 @@ class Execution:
             )
         filter = None if query.where is None else query.where.filter
         records, order = self._reading.records.first(), query.order if wanted else ()
-        return Sieve(records, schema.fills, filter, query.place, words, query.likeness, order, wanted, after, seconds)
+        return Sieve(records, schema.fills, filter, query.place, words, query.similarity, order, wanted, after, seconds)
 
-    def _screen(self, counts: list[int]) -> Screen | None:
+    def _bitmap(self, counts: list[int]) -> IdBitmap | None:
         """Of the rarest term, if every match has it."""
         index, terms = self._reading.schema.text_index, self.query.terms
         if index is None or terms is None or not (self.query.match_all or len(terms) == 1):
             return None
         count, term = min(zip(counts, terms, strict=True))
-        return Screen(self._reading.layer(index.number).first(), term, count)
+        return IdBitmap(self._reading.layer(index.number).first(), term, count)
 
     def _run(self, sieve: Sieve, wanted: int | None, after: bytes | None) -> Sieve:
         # To a transaction, any change of a record may be one of the answer.
@@ -103,7 +103,7 @@ class Execution:
         for source, budget in plan(self._reading, self.query, self._counts, wanted, after):
             sieve.begin(budget, source.repeats)
             if self._counts:
-                sieve.screen = None if source.kind == "text" else self._screen(self._counts)
+                sieve.bitmap = None if source.kind == "text" else self._bitmap(self._counts)
             source.walk(sieve)
             if sieve.end() and (source.complete or sieve.full):
                 break

@@ -8,9 +8,9 @@ from keyrange.errors import InvalidInputError
 from keyrange.extras import require
 from keyrange.host.forks import Unforkable
 from keyrange.records.columns import Column
-from keyrange.records.folding import fold
 from keyrange.search.hit import Hit
 from keyrange.search.page import Page
+from keyrange.search.text.folding import fold
 
 MAX_QUERY, MAX_PLACE_WORDS, CANDIDATES = 200, 6, 200
 HAN = re.compile("([\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+)")

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from keyrange.records.reading import Reading
-from keyrange.search.intervals import ALL
 from keyrange.search.query import BEST_FIRST, NEAREST_FIRST, Query
 from keyrange.search.sources import Cells, Postings, Records, Source, Values, ValuesInOrder
+from keyrange.search.values.intervals import ALL
 
 # So few candidates are cheaper to test than to think about.
 FEW = 32
@@ -28,7 +28,9 @@ def plan(reading: Reading, query: Query, counts: Sequence[int] | None, wanted: i
     first = None if wanted is None or not query.order else query.order[0]
     sources: list[Source] = []
     if counts is not None and (text := reading.schema.text_index) is not None:
-        sources.append(Postings(reading, first == BEST_FIRST and query.likeness is None, text, counts, query.match_all))
+        sources.append(
+            Postings(reading, first == BEST_FIRST and query.similarity is None, text, counts, query.match_all)
+        )
     if query.place is not None and query.geo_index is not None:
         sources.append(Cells(reading, first == NEAREST_FIRST, query.geo_index, query.place))
     if query.where is not None:
@@ -68,7 +70,7 @@ def _in_order(reading: Reading, query: Query, number: int, descending: bool, aft
     index = reading.schema.index_of[number]
     ways = () if query.where is None else query.where.ways
     narrowed = next((scans[0][1] for scans in ways if len(scans) == 1 and scans[0][0] is index), None)
-    complete = narrowed is not None or reading.schema.layout.current.columns[number].required
+    complete = narrowed is not None or reading.schema.definition.current.columns[number].required
     return ValuesInOrder(reading, index, ALL if narrowed is None else narrowed, descending, complete, after)
 
 

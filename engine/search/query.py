@@ -12,11 +12,11 @@ from keyrange.host.forks import Unforkable
 from keyrange.records.columns import METRICS, ORDERED, TYPES, Column, storer
 from keyrange.records.indexes import Index
 from keyrange.records.schema import Schema, column_error
-from keyrange.records.tokens import query_terms
 from keyrange.records.values import misfit, store_text
-from keyrange.search.likeness import Likeness
-from keyrange.search.place import Place
-from keyrange.search.where import Where, compile_where
+from keyrange.search.geo.place import Place
+from keyrange.search.text.tokens import query_terms
+from keyrange.search.values.where import Where, compile_where
+from keyrange.search.vectors.similarity import Similarity
 
 MAX_TEXT, MAX_TERMS, MAX_BOXES, MAX_SORT_KEYS = 4096, 256, 8, 16
 
@@ -46,7 +46,7 @@ class Conditions(NamedTuple):
 class Query:
     """`terms` is None without text to match, and empty for text that has no word."""
 
-    __slots__ = "geo_index", "likeness", "match_all", "order", "origin", "place", "terms", "where"
+    __slots__ = "geo_index", "match_all", "order", "origin", "place", "similarity", "terms", "where"
 
     def __init__(self, schema: Schema, conditions: Conditions) -> None:
         text, match, near, radius_m, within, vector, where, order_by, geo_column, vector_column = conditions
@@ -60,7 +60,7 @@ class Query:
         if near is not None or within is not None or radius_m is not None:
             number, column = only_column(schema, schema.geo_columns, geo_column, "geo")
             self.place, self.geo_index = _place(number, column, self.origin, radius_m, within), schema.index_of[number]
-        self.likeness = None if vector is None else _likeness(schema, vector, vector_column)
+        self.similarity = None if vector is None else _similarity(schema, vector, vector_column)
         self.where: Where | None = None if where is None else compile_where(schema, where)
         self.order: Sequence[SortKey]
         if order_by is not None:
@@ -73,7 +73,7 @@ class Query:
     @property
     def is_only_a_box(self) -> bool:
         """Then a point's index entry tells whether it matches, and where it ranks."""
-        others = self.where or self.order or self.origin or self.likeness or self.terms is not None
+        others = self.where or self.order or self.origin or self.similarity or self.terms is not None
         return not others and self.place is not None and self.place.is_boxes
 
     def _sort_keys(self, schema: Schema, order_by: Any) -> list[SortKey]:
@@ -85,7 +85,7 @@ class Query:
             name, descending = signed.removeprefix("-"), signed.startswith("-")
             if name == "$distance" and self.origin is None:
                 raise InvalidInputError("ordering by $distance needs near")
-            if name == "$score" and self.terms is None and self.likeness is None:
+            if name == "$score" and self.terms is None and self.similarity is None:
                 raise InvalidInputError("ordering by $score needs text or a vector")
             if name in SPECIAL_KEYS:
                 keys.append((SPECIAL_KEYS[name], 0, descending))
@@ -125,10 +125,10 @@ def only_column(schema: Schema, candidates: list[str], named: str | None, kind: 
     return found
 
 
-def _likeness(schema: Schema, vector: Any, named: str | None) -> Likeness:
+def _similarity(schema: Schema, vector: Any, named: str | None) -> Similarity:
     number, column = only_column(schema, schema.vector_columns, named, "vector")
     try:
-        return Likeness(number, METRICS.index(column.metric or "cosine"), storer(column)(vector))
+        return Similarity(number, METRICS.index(column.metric or "cosine"), storer(column)(vector))
     except InvalidInputError as error:
         raise column_error(column.name, error) from None
 

@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from keyrange.records.layout import RECORDS
+from keyrange.records.definition import RECORDS
 from keyrange.records.reading import Reading
 from keyrange.search.execution import Execution
 from keyrange.search.query import Conditions
-from keyrange.search.where import compile_where
+from keyrange.search.values.where import compile_where
 
-Rows = Iterator[tuple[bytes, bytes]]
+StoredRecords = Iterator[tuple[bytes, bytes]]
 
 
 def matching_ids(reading: Reading, where: Mapping[str, Any]) -> list[bytes]:
     return Execution(reading, Conditions(where=where)).rank(None, None, None, None).ids()
 
 
-def matching_rows(reading: Reading, where: Mapping[str, Any] | None, start: bytes = b"") -> Rows:
+def matching_rows(reading: Reading, where: Mapping[str, Any] | None, start: bytes = b"") -> StoredRecords:
     if where is None:
         return reading.scan(RECORDS, start)
     if Execution(reading, Conditions(where=where)).explain(None)["driver"] != "scan":
@@ -26,7 +26,7 @@ def matching_rows(reading: Reading, where: Mapping[str, Any] | None, start: byte
     return (row for row in reading.scan(RECORDS, start) if accepts(row[1]))
 
 
-def still_matching(reading: Reading, where: Mapping[str, Any], ids: Iterable[bytes]) -> Rows:
+def still_matching(reading: Reading, where: Mapping[str, Any], ids: Iterable[bytes]) -> StoredRecords:
     accepts = compile_where(reading.schema, where).filter.accepts
     for id in ids:
         if (stored := reading.get(RECORDS, id)) is not None and accepts(stored):

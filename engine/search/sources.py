@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from keyrange.records.fields import indexed_value, successor
 from keyrange.records.indexes import Index
 from keyrange.records.reading import Reading
-from keyrange.search.cells import estimate_cells, walk_cells
-from keyrange.search.intervals import Bounds, in_index, intersection
-from keyrange.search.place import Place
-from keyrange.search.postings import walk_postings
-from keyrange.search.ranges import walk_records, walk_values
-from keyrange.search.sieve import Sieve
-from keyrange.search.where import Scans
+from keyrange.search.geo.cells import estimate_cells, walk_cells
+from keyrange.search.geo.place import Place
+from keyrange.search.ranking.sieve import Sieve
+from keyrange.search.text.postings import walk_postings
+from keyrange.search.values.intervals import ValueRanges, in_index, intersection
+from keyrange.search.values.walk import walk_records, walk_values
+from keyrange.search.values.where import Scans
 
 ESTIMATED_INTERVALS = 32
 
@@ -123,7 +123,7 @@ class ValuesInOrder(Values):
     __slots__ = "_after", "_descending", "complete"
 
     def __init__(
-        self, reading: Reading, index: Index, bounds: Bounds, descending: bool, complete: bool, after: bytes | None
+        self, reading: Reading, index: Index, bounds: ValueRanges, descending: bool, complete: bool, after: bytes | None
     ) -> None:
         super().__init__(reading, [(index, bounds)])
         self.ordered, self.complete, self._descending, self._after = True, complete, descending, after

@@ -10,12 +10,12 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from keyrange import Error
+from keyrange.localstore import LocalStore
 from keyrange.service import account, records, replies, schemas, searches
 from keyrange.service.console import console_routes
 from keyrange.service.gate import MAX_BODY, Gate
 from keyrange.service.metrics import Metrics
 from keyrange.service.sessions import Sessions
-from keyrange.storebase import BaseStore
 
 REFUSALS = {
     401: "The key is missing, unknown or revoked.",
@@ -30,7 +30,7 @@ REFUSALS = {
 
 
 def create_app(
-    store: BaseStore, *, tile_url: str | None = None, tile_credit: str = "", max_body: int = MAX_BODY
+    store: LocalStore, *, tile_url: str | None = None, tile_credit: str = "", max_body: int = MAX_BODY
 ) -> FastAPI:
     """An app to serve or to mount, on a plain or a sharded store. The store stays the caller's to close."""
     # The interactive pages are left out, because they load scripts from the network.

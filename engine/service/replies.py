@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 
 from keyrange import errors
 from keyrange.extras import MissingExtraError
+from keyrange.instance.background import logger
 from keyrange.records.jsonform import value_to_json
-from keyrange.tables.background import logger
 
 STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.NotFoundError: (404, "not_found"),

@@ -7,7 +7,7 @@ from fastapi import Depends, Path, Request
 
 from keyrange import Collection, NotFoundError, Tenant
 from keyrange.collections.local import LocalCollection
-from keyrange.storebase import BaseStore
+from keyrange.localstore import LocalStore
 
 CACHED_KEYS, CACHED_COLLECTIONS = 4096, 32
 # So that one tenant's slow calls cannot take all of a worker's threads.
@@ -23,7 +23,7 @@ class Session:
     def require_key(self) -> None:
         """Raises once the key is revoked. That is a write to the tenant, so without any there is no need to look."""
         if type(self._last) is not LocalCollection or not self._last._is_unchanged():
-            self.tenant._scope.frozen()
+            self.tenant._scope.snapshot()
 
     def known_collection(self, name: str) -> Collection | None:
         return self._collections.get(name)
@@ -41,7 +41,7 @@ class Session:
 class Sessions:
     """For the event loop's thread."""
 
-    def __init__(self, store: BaseStore) -> None:
+    def __init__(self, store: LocalStore) -> None:
         self._store = store
         self._open: dict[str, Session] = {}
         self._turns: dict[str, asyncio.Semaphore] = {}

@@ -11,17 +11,17 @@ from keyrange.collections.placement import shard_for
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError, UnavailableError
 from keyrange.host.guards import Closing, GuardStack
 from keyrange.host.patience import Patience, Retries
+from keyrange.instance.creation import ensure_store, foreign_names, no_store_at, open_folder
+from keyrange.instance.engine import Engine
+from keyrange.instance.settings import Settings
 from keyrange.keyfile.envelope import require_known_format
 from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import exclusive
 from keyrange.maintenance.stats import table_keys
 from keyrange.meta.names import CATALOG, CONTROL, ROUTER, SHARD, STORE_PREFIX, SYSTEM
 from keyrange.shards.gates import Gates, tenant_stripe
-from keyrange.tables.creation import ensure_store, foreign_names, no_store_at, open_folder
-from keyrange.tables.engine import Engine
 from keyrange.tables.live import LiveScope
-from keyrange.tables.settings import Settings
-from keyrange.tenancy.warden import QuotaWarden
+from keyrange.tenancy.enforcer import TenantEnforcer
 
 MAP, FORMAT = SYSTEM + b"map", 1
 # All that a tenant leaves on its old shard, until the reshard is over.
@@ -86,7 +86,7 @@ class Shards:
             self.folder.model = self.router.folder.model
             if not settings.readonly:
                 self.folder.anchor(os.path.join(ROUTER, CONTROL))
-            self.gates, self.warden = Gates(self.router.folder), QuotaWarden(self, self.router)
+            self.gates, self.enforcer = Gates(self.router.folder), TenantEnforcer(self, self.router)
             if not settings.readonly:
                 self.gates.make()
             self._open_map(shards if create else None)
@@ -140,7 +140,7 @@ class Shards:
                 opened = Engine(Folder(shard_name(shard), inside=self.folder), self.settings, create=False)
             except NotFoundError:
                 raise UnavailableError(f"shard {shard} is missing from {self.folder.path}") from None
-            opened.warden, opened.subfolder = self.warden, shard_name(shard)
+            opened.enforcer, opened.subfolder = self.enforcer, shard_name(shard)
             if (engine := self._engines.setdefault(shard, opened)) is not opened:
                 opened.close()
             if self.router.closed:
@@ -158,7 +158,7 @@ class Shards:
             new = old if now.target is None else _place(prefix[1:], now.target)
             if new == old or tenant_stripe(prefix) < now.stripes_done:
                 return new
-            moved = LiveScope(self.engine(old), prefix).frozen().identity(prefix + MOVED) is not None
+            moved = LiveScope(self.engine(old), prefix).snapshot().identity(prefix + MOVED) is not None
             # Otherwise the marker may have been cleared away already.
             if self.map() == now:
                 return new if moved else old

@@ -16,19 +16,19 @@ from keyrange.geo.geojson import as_point
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
 from keyrange.host.threads import rest
+from keyrange.indexing import changes
+from keyrange.indexing.writing import Writing
 from keyrange.meta.names import parts_prefix, tenant_name
-from keyrange.records import changes
 from keyrange.records.columns import Column
-from keyrange.records.layout import RECORDS, VERSIONS
+from keyrange.records.definition import RECORDS, VERSIONS
 from keyrange.records.reading import collection_start, no_such_collection
-from keyrange.records.writing import Writing
 from keyrange.search.execution import Weights
 from keyrange.search.query import Conditions
 from keyrange.shards.gates import spread_stripe
 from keyrange.shards.home import Shards
 from keyrange.tables.live import LiveScope
-from keyrange.tables.optimistic import TransactionScope
 from keyrange.tables.scope import new_identity
+from keyrange.tables.transaction import TransactionScope
 
 IDS_PER_ROUND = 2000
 PAST_IDS = b"\xff"
@@ -97,7 +97,7 @@ class LocalSpread(SpreadCollection):
         try:
             return Spreading(**self._marker[b""])
         except NotFoundError:
-            self._tenant.frozen()  # Raises if it is the access key that has gone.
+            self._tenant.snapshot()  # Raises if it is the access key that has gone.
             raise NotFoundError(f"collection {self.name!r} has been dropped; this handle stays dead") from None
 
     def _parts(self, now: Spreading) -> list[LocalCollection]:
@@ -141,10 +141,10 @@ class LocalSpread(SpreadCollection):
     ) -> Found:
         started = time.perf_counter()
         found = super()._find(conditions, columns, limit, after, weights, timeout)
-        if after is None and self._tenant.frozen().rules().analytics:
+        if after is None and self._tenant.snapshot().rules().analytics:
             near = None if conditions.near is None else as_point(conditions.near)
             seconds = time.perf_counter() - started
-            self._home.warden.note_search(self._tenant.prefix, conditions.text, near, len(found[0]), seconds)
+            self._home.enforcer.note_search(self._tenant.prefix, conditions.text, near, len(found[0]), seconds)
         return found
 
     def _drop(self) -> None:

@@ -1,6 +1,6 @@
 """Changing the number of shards while they are in use.
 
-A tenant moves in three steps: its writers are fenced, its ranges are copied, and one write to the old shard swaps its
+A tenant moves in three steps: its writers are barred, its ranges are copied, and one write to the old shard swaps its
 tables for a marker. Up to that write it is on the old shard and from then on the new, whenever the process dies.
 """
 
@@ -15,19 +15,19 @@ from keyrange.collections.directory import collection_names, spread_names
 from keyrange.collections.placement import shard_for
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import NotFoundError
+from keyrange.instance.engine import Engine
 from keyrange.maintenance.stats import table_keys, tenant_prefixes
 from keyrange.meta.names import HIDDEN, SPREAD, STORE_PREFIX, prefix_of, tenant_name, tenant_prefix
 from keyrange.meta.rows import MOVE_BITS, Identity
-from keyrange.records.layout import RECORDS
+from keyrange.records.definition import RECORDS
 from keyrange.shards.gates import TENANT_STRIPES, tenant_stripe
 from keyrange.shards.home import MOVED, ShardMap, Shards
 from keyrange.shards.parts import LocalSpread, drop_parts
-from keyrange.tables.engine import Engine
-from keyrange.tables.fence import fenced
+from keyrange.tables.barrier import barred
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import loading
-from keyrange.tables.optimistic import TransactionScope, take_down_fence, transact_in
 from keyrange.tables.scope import new_identity
+from keyrange.tables.transaction import TransactionScope, take_down_barrier, transact_in
 from keyrange.tenancy.transfer import table_copies
 
 # Small tenants share a segment, up to these limits.
@@ -96,7 +96,7 @@ def plan(home: Shards, target: int) -> ReshardPlan:
 
     for shard in range(count):
         for prefix in residents(home, shard):
-            note(shard, prefix[1:], 1, *LiveScope(home, prefix).frozen().usage())
+            note(shard, prefix[1:], 1, *LiveScope(home, prefix).snapshot().usage())
     for collection in spread_collections(home):
         for shard, part in enumerate(collection._parts(collection._spreading())):
             for id, stored in part._read().scan(RECORDS):
@@ -161,7 +161,7 @@ def _first_batch(source: Engine, prefixes: list[bytes]) -> list[bytes]:
     batch: list[bytes] = []
     total = 0
     for prefix in prefixes[:TENANTS_AT_ONCE]:
-        total += LiveScope(source, prefix).frozen().usage()[1]
+        total += LiveScope(source, prefix).snapshot().usage()[1]
         if batch and total > BYTES_AT_ONCE:
             break
         batch.append(prefix)
@@ -169,16 +169,18 @@ def _first_batch(source: Engine, prefixes: list[bytes]) -> list[bytes]:
 
 
 def _move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
-    with fenced(source, {prefix: (prefix,) for prefix in prefixes}) as fence:
+    with barred(source, {prefix: (prefix,) for prefix in prefixes}) as barrier:
         with loading(destination) as load:
             for prefix in prefixes:
-                now = LiveScope(source, prefix).frozen()
+                now = LiveScope(source, prefix).snapshot()
                 copies = table_copies(now, now.table_keys())
                 low = _unused_low_bits(destination, prefix, [identity for _, identity, _ in copies])
-                load.add_new_tables([(key, was._replace(id=was.id & ~LOW_BITS | low), job) for key, was, job in copies])
+                load.add_new_tables(
+                    [(key, was._replace(id=was.id & ~LOW_BITS | low), copy) for key, was, copy in copies]
+                )
         for prefix in prefixes:
-            take_down_fence(destination, prefix, fence)
-            transact_in(source, prefix, partial(_hand_over, fence))
+            take_down_barrier(destination, prefix, barrier)
+            transact_in(source, prefix, partial(_hand_over, barrier))
         source.sync()
     return len(prefixes)
 
@@ -192,7 +194,7 @@ def _unused_low_bits(destination: Engine, prefix: bytes, current: list[Identity]
     return next(low for step in range(len(used) + 1) if (low := (start + 2 * step) & LOW_BITS | 1) not in used)
 
 
-def _hand_over(fence: str, scope: TransactionScope) -> None:
-    scope.own_fence = fence
+def _hand_over(barrier: str, scope: TransactionScope) -> None:
+    scope.own_barrier = barrier
     scope.drop(sorted(scope.table_keys()))
     scope.create(scope.prefix + MOVED, new_identity(None, None))

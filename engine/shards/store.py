@@ -11,8 +11,11 @@ from keyrange.collections.placement import require_shard_count
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError, UnavailableError
 from keyrange.host.guards import Closing
+from keyrange.instance.engine import Engine
+from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.keyfile.fs import Folder
+from keyrange.localstore import LocalStore, Path, folder_named
 from keyrange.maintenance.backup import backup, require_room_for_backup
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats
@@ -23,10 +26,7 @@ from keyrange.shards.gates import Gates
 from keyrange.shards.home import Shards, shard_name
 from keyrange.shards.parts import LocalSpread
 from keyrange.shards.tenant import ShardedTenant
-from keyrange.storebase import BaseStore, Path, folder_named
-from keyrange.tables.engine import Engine
 from keyrange.tables.live import LiveScope
-from keyrange.tables.settings import LOG_SIZE, Settings
 from keyrange.tables.table import Pairs, Table
 from keyrange.tenant import Tenant
 
@@ -57,13 +57,13 @@ def _share(progress: Progress | None, index: int, count: int) -> Progress | None
     return None if progress is None else partial(report, progress)
 
 
-class ShardedStore(BaseStore):
+class ShardedStore(LocalStore):
     """Each tenant is whole on one shard, and shards are written side by side. Threads and forks may share it."""
 
     _home: Shards
 
     def __init__(self, home: Shards, run_jobs: bool) -> None:
-        super().__init__(home, home.router, home.warden, run_jobs)
+        super().__init__(home, home.router, home.enforcer, run_jobs)
 
     @property
     def path(self) -> str:
@@ -89,7 +89,7 @@ class ShardedStore(BaseStore):
         return reshard.reshard(self._home, shards, progress)
 
     def _handle(self, scope: LiveScope) -> Tenant:
-        return ShardedTenant(scope, self._board, self._home)
+        return ShardedTenant(scope, self._job_queue, self._home)
 
     def tenants(self) -> list[str]:
         # A tenant that moves meanwhile may be seen on neither shard the first time, but not twice.

@@ -4,23 +4,23 @@ from collections.abc import Iterable
 
 from keyrange.collections.directory import marker_key, spread_names
 from keyrange.collections.front import Collection
+from keyrange.indexing import changes
+from keyrange.jobs.queue import JobQueue
 from keyrange.meta.names import parts_prefix
-from keyrange.records import changes
 from keyrange.records.columns import Column
 from keyrange.shards.home import Shards
 from keyrange.shards.parts import LocalSpread, create_spread
 from keyrange.tables.live import LiveScope
-from keyrange.tenancy.board import Board
 from keyrange.tenant import Tenant, Usage
 
 
 class ShardedTenant(Tenant):
-    def __init__(self, scope: LiveScope, board: Board, home: Shards) -> None:
-        super().__init__(scope, board, home.warden.recorder)
+    def __init__(self, scope: LiveScope, job_queue: JobQueue, home: Shards) -> None:
+        super().__init__(scope, job_queue, home.enforcer.recorder)
         self._home = home
 
     def _is_spread(self, name: str) -> bool:
-        return self._scope.frozen().identity(marker_key(self._scope.prefix, name)) is not None
+        return self._scope.snapshot().identity(marker_key(self._scope.prefix, name)) is not None
 
     def collection(self, name: str) -> Collection:
         return LocalSpread(self._home, self._scope, name) if self._is_spread(name) else super().collection(name)
@@ -46,5 +46,5 @@ class ShardedTenant(Tenant):
         usages: list[tuple[int, int]] = [super().usage()]
         if spread_names(self._scope):
             prefix = parts_prefix(self._scope.prefix)
-            usages += [LiveScope(engine, prefix).frozen().usage() for engine in self._home.engines()]
+            usages += [LiveScope(engine, prefix).snapshot().usage() for engine in self._home.engines()]
         return Usage(*map(sum, zip(*usages, strict=True)))

@@ -4,8 +4,8 @@ import os
 import struct
 import threading
 
-from keyrange.tables.scan import scan_rows
-from keyrange.tables.stack import MemtableLayer
+from keyrange.layers.loggedtable import MemtableLayer
+from keyrange.layers.scan import scan_rows
 
 PAIR = struct.Struct("<qq")
 STRIPES = 13

@@ -6,7 +6,7 @@ from itertools import islice
 from types import AsyncGeneratorType, BuiltinMethodType, CoroutineType, FrameType, GeneratorType, MethodType
 from typing import Any
 
-from keyrange.tables.optimistic import TransactionScope
+from keyrange.tables.transaction import TransactionScope
 
 # A container may hold every row that the transaction has read.
 ITEMS_LOOKED_AT = 100

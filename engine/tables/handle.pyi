@@ -1,13 +1,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from keyrange.keyfile.sorter import Sorter
+from keyrange.keyfile.writing.sorter import Sorter
+from keyrange.layers.binding import Binding
+from keyrange.layers.logindex import LogIndex
+from keyrange.layers.scan import Scan
+from keyrange.log.control import Control
+from keyrange.log.journal import Journal
 from keyrange.meta.rows import Identity
-from keyrange.tables.binding import Binding
-from keyrange.tables.control import Control
-from keyrange.tables.journal import Journal
-from keyrange.tables.logindex import LogIndex
-from keyrange.tables.scan import Scan
 
 class Handle:
     _key: bytes

@@ -4,16 +4,16 @@ from cpython.ref cimport PyObject
 
 from keyrange.keyfile.bytes cimport Slice, bytes_of, prefetch, slice_of, span, store64, u64
 from keyrange.keyfile.reader cimport ABSENT, FOUND, Totals
-from keyrange.keyfile.sorter cimport Sorter
-from keyrange.tables.batch cimport Batch, new_batch
-from keyrange.tables.binding cimport Binding, is_current
-from keyrange.tables.codec cimport decode_key, decode_value, encode_bound, encode_key, encode_value, prefix_stop
-from keyrange.tables.control cimport Control, Words, shared_load
-from keyrange.tables.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
-from keyrange.tables.journal cimport DONE, Journal
-from keyrange.tables.layer cimport PROBES, ExtentLayer, Layer, Probe, lookup, lookup_many
-from keyrange.tables.logindex cimport LogIndex
-from keyrange.tables.scan cimport Scan, open_scan
+from keyrange.keyfile.writing.sorter cimport Sorter
+from keyrange.log.batch cimport Batch, new_batch
+from keyrange.layers.binding cimport Binding, is_current
+from keyrange.encoding.codec cimport decode_key, decode_value, encode_bound, encode_key, encode_value, prefix_stop
+from keyrange.log.control cimport Control, PageWords, shared_load
+from keyrange.log.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
+from keyrange.log.journal cimport DONE, Journal
+from keyrange.layers.layer cimport PROBES, ExtentLayer, Layer, Probe, lookup, lookup_many
+from keyrange.layers.logindex cimport LogIndex
+from keyrange.layers.scan cimport Scan, open_scan
 
 from keyrange.errors import InvalidInputError
 
@@ -33,8 +33,8 @@ cdef class Handle:
     cdef int value_kind
 
     # What a blind write needs. These change together, and are read together, with no Python code run in between.
-    cdef Words* words  # NULL until the first write.
-    cdef u64 vouched  # The position at which the table was found alive under the id `table`.
+    cdef PageWords* words  # NULL until the first write.
+    cdef u64 checked_at  # The position at which the table was found alive under the id `table`.
     cdef u64 table
     cdef Journal journal  # None if its writes must be checked, as under a quota.
     cdef Control control
@@ -62,7 +62,7 @@ cdef class Handle:
         """It holds until the next drop."""
         cdef object old_control = self.control, old_journal = self.journal
         self.control, self.words, self.journal = control, control.words, journal
-        self.vouched, self.table = position, table
+        self.checked_at, self.table = position, table
         # Freeing these can let other threads run, so that comes last.
         del old_control, old_journal
 
@@ -215,9 +215,9 @@ cdef class Handle:
             self.current()
         else:
             # A write is blind. It looks at the log only after a drop, which is also how a tenant's rules change.
-            if self.words == NULL or shared_load(&self.words.last_drop) > self.vouched:
-                self._scope.vouch(self)
-            journal, batch.vouched = self.journal, self.vouched
+            if self.words == NULL or shared_load(&self.words.last_drop) > self.checked_at:
+                self._scope.check_for_writing(self)
+            journal, batch.checked_at = self.journal, self.checked_at
             store64(batch.buffer.data + sizeof(Frame), self.table)
             if journal is not None and batch.count and journal.append(batch, None) == DONE:
                 return 0

@@ -6,22 +6,22 @@ from typing import TypeVar
 from keyrange.errors import NotFoundError, ReadOnlyError
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
+from keyrange.instance.engine import Engine, Home
+from keyrange.instance.fileset import tenant_tag
 from keyrange.keyfile import Extent
+from keyrange.layers.binding import Binding
+from keyrange.log.batch import Batch
 from keyrange.meta.rows import Identity
-from keyrange.tables.batch import Batch
-from keyrange.tables.binding import Binding
-from keyrange.tables.engine import Engine, Home
-from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.loading import Load, loading
-from keyrange.tables.optimistic import TransactionScope, transact
 from keyrange.tables.rules import NO_RULES
 from keyrange.tables.scope import Scope, dropped, new_identity
+from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Pairs, Result, Table
-from keyrange.tables.view import tenant_tag
+from keyrange.tables.transaction import TransactionScope, transact
 
 CACHED_HANDLES = 64
 
-Moment = TypeVar("Moment", bound=FrozenScope)
+Moment = TypeVar("Moment", bound=SnapshotScope)
 
 
 class LiveScope(Scope):
@@ -40,8 +40,8 @@ class LiveScope(Scope):
         if self._readonly:
             raise ReadOnlyError("this access key is read-only")
 
-    def frozen(self) -> FrozenScope:
-        return self._settled(lambda engine: FrozenScope(engine, self.prefix, self.tag))
+    def snapshot(self) -> SnapshotScope:
+        return self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag))
 
     def begin(self) -> TransactionScope:
         self.require_writable()
@@ -63,7 +63,7 @@ class LiveScope(Scope):
         return transact(self.begin, function)
 
     def find(self, key: bytes) -> Table | None:
-        now = self.frozen()
+        now = self.snapshot()
         identity = now.identity(key)
         if identity is None:
             return None
@@ -98,20 +98,22 @@ class LiveScope(Scope):
         return self.atomic(drop)
 
     def table_keys(self) -> set[bytes]:
-        return self.frozen().table_keys()
+        return self.snapshot().table_keys()
 
     def bind(self, table: Table) -> Binding:
         now, identity = self._now_with(table)
-        view = now.view
-        binding = Binding(view.stack(table._key, self.tag, identity.id), now.position, view.control, view.number)
+        fileset = now.fileset
+        binding = Binding(
+            fileset.logged_table(table._key, self.tag, identity.id), now.position, fileset.control, fileset.number
+        )
         table._bind(binding)
-        now.engine.follower.note_bound(table, view)
+        now.engine.follower.note_bound(table, fileset)
         return binding
 
-    def vouch(self, table: Table) -> None:
+    def check_for_writing(self, table: Table) -> None:
         now, identity = self._now_with(table)
         free = not (self._readonly or now.engine.settings.readonly) and now.rules() is NO_RULES
-        table._vouch(now.view.control, now.position, identity.id, now.engine.journal if free else None)
+        table._vouch(now.fileset.control, now.position, identity.id, now.engine.journal if free else None)
 
     def commit(self, table: Table, batch: Batch) -> None:
         def add(inside: Table) -> None:
@@ -146,11 +148,11 @@ class LiveScope(Scope):
 
     def extents(self, table: Table) -> list[Extent]:
         now, identity = self._now_with(table)
-        return now.engine.located(now.view.extents(table._key, identity.id))
+        return now.engine.located(now.fileset.extents(table._key, identity.id))
 
-    def _now_with(self, table: Table) -> tuple[FrozenScope, Identity]:
-        now = self.frozen()
-        now.view.row(table._key, known=True)
+    def _now_with(self, table: Table) -> tuple[SnapshotScope, Identity]:
+        now = self.snapshot()
+        now.fileset.row(table._key, known=True)
         identity = now.identity(table._key)
         if identity is None or not identity.same_table(table._identity):
             table._unbind()

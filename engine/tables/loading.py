@@ -8,26 +8,27 @@ from typing import Any, NamedTuple
 from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.host.guards import GuardStack, holding
 from keyrange.host.interrupts import Uninterrupted
-from keyrange.keyfile.building import SORT_MEMORY
+from keyrange.instance.enforcement import Sizes
+from keyrange.instance.engine import Engine
+from keyrange.instance.fileset import tenant_tag
+from keyrange.instance.flush import flush_logs_before
 from keyrange.keyfile.reader import Range
-from keyrange.keyfile.rewrite import Job
-from keyrange.keyfile.sorter import Sorter
+from keyrange.keyfile.writing.building import SORT_MEMORY
+from keyrange.keyfile.writing.rewrite import Rewrite
+from keyrange.keyfile.writing.sorter import Sorter
+from keyrange.layers.layer import ExtentLayer
+from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
+from keyrange.layers.logindex import LogIndex
+from keyrange.log.batch import load_marker
+from keyrange.log.logfiles import EVERYTHING
 from keyrange.meta.catalog import Generation
 from keyrange.meta.names import describe, prefix_of
 from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFileWriter
-from keyrange.tables.batch import load_marker
-from keyrange.tables.engine import Engine
-from keyrange.tables.fence import fence_whole_tenant, fenced
-from keyrange.tables.flush import flush_logs_before
-from keyrange.tables.frozen import FrozenScope
-from keyrange.tables.layer import ExtentLayer
-from keyrange.tables.logfiles import EVERYTHING
-from keyrange.tables.logindex import LogIndex
-from keyrange.tables.rules import Sizes, usage_of
+from keyrange.tables.barrier import bar_whole_tenant, barred
+from keyrange.tables.rules import usage_of
 from keyrange.tables.scope import dropped
-from keyrange.tables.stack import MemtableLayer, Stack
-from keyrange.tables.view import tenant_tag
+from keyrange.tables.snapshot import SnapshotScope
 
 
 class Loaded(NamedTuple):
@@ -53,7 +54,7 @@ class Load:
     def __init__(self, engine: Engine, writer: StoreFileWriter) -> None:
         self.engine, self._writer = engine, writer
         self._tenants: dict[bytes, dict[bytes, Loaded]] = defaultdict(dict)
-        self._fenced: dict[bytes, tuple[bytes, ...]] = {}
+        self._barred: dict[bytes, tuple[bytes, ...]] = {}
         self._steps: list[Callable[[], None]] = []
         self._changes = False
         # A caller waits for a load, so it may use a second core. Background merges may not.
@@ -71,51 +72,53 @@ class Load:
         self._tenants[prefix_of(key)][key] = Loaded(identity, offset, length, False)
         self._changes |= sorter.rows > 0
 
-    def add_new_tables(self, jobs: list[tuple[bytes, Identity, Job]]) -> None:
+    def add_new_tables(self, rewrites: list[tuple[bytes, Identity, Rewrite]]) -> None:
         """Tables that must not exist yet."""
-        self._writer.write_tables(jobs)
-        for key, identity, job in jobs:
-            self._tenants[prefix_of(key)][key] = Loaded(identity, job.offset, job.length, True)
+        self._writer.write_tables(rewrites)
+        for key, identity, rewrite in rewrites:
+            self._tenants[prefix_of(key)][key] = Loaded(identity, rewrite.offset, rewrite.length, True)
             self._changes = True
 
     def before_publishing(self, start: bytes, step: Callable[[], None]) -> None:
         """Runs `step` last, when nobody can write to the tables whose keys have this start any more."""
-        self._fenced[prefix_of(start)] = (*self._fenced.get(prefix_of(start), ()), start)
+        self._barred[prefix_of(start)] = (*self._barred.get(prefix_of(start), ()), start)
         self._steps.append(step)
 
     def added(self, key: bytes) -> Range:
         _, offset, length, _ = self._tenants[prefix_of(key)][key]
         return self._writer.written_range(offset, length)
 
-    def outcome(self, now: FrozenScope, key: bytes, table_id: int) -> MemtableLayer:
+    def outcome(self, now: SnapshotScope, key: bytes, table_id: int) -> MemtableLayer:
         """The table as it will be."""
         stored = now.layer(key, table_id)
         if key not in self._tenants[now.prefix]:
             return stored
-        return Stack(LogIndex(), now.tag, table_id, ExtentLayer(self.added(key), stored.first())).top(EVERYTHING)
+        return LoggedTable(LogIndex(), now.tag, table_id, ExtentLayer(self.added(key), stored.first())).at(EVERYTHING)
 
-    def now(self, prefix: bytes) -> FrozenScope:
-        return FrozenScope(self.engine, prefix, tenant_tag(prefix))
+    def now(self, prefix: bytes) -> SnapshotScope:
+        return SnapshotScope(self.engine, prefix, tenant_tag(prefix))
 
     def finish(self) -> None:
         if not self._changes:
             return
         self.engine.require_open()
         started = self.engine.control.committed
-        starts = dict.fromkeys(self._quotas(), ()) | self._fenced
-        with GuardStack() as ending, fenced(self.engine, starts) as fence, GuardStack() as refunds:
+        starts = dict.fromkeys(self._quotas(), ()) | self._barred
+        with GuardStack() as ending, barred(self.engine, starts) as barrier, GuardStack() as refunds:
             for step in self._steps:
                 step()
-            # Until the fence is down, since a signal handler that wrote could not wait for that.
+            # Until the barrier is down, since a signal handler that wrote could not wait for that.
             ending.enter(Uninterrupted())
             quotas = {prefix: quota for prefix, quota in self._quotas().items() if prefix in starts}
             # A quota is held against all of a tenant's tables, so all of them must stand still.
             for prefix in quotas:
-                fence_whole_tenant(self.engine, prefix, fence)
+                bar_whole_tenant(self.engine, prefix, barrier)
             for prefix, quota in quotas.items():
-                if self.engine.warden is not None:
+                if self.engine.enforcer is not None:
                     puts = {key: self.added(key).rows for key in self._tenants[prefix]}
-                    refunds.callback(self.engine.warden.admit_write(prefix, quota, puts, partial(self._sizes, prefix)))
+                    refunds.callback(
+                        self.engine.enforcer.admit_write(prefix, quota, puts, partial(self._sizes, prefix))
+                    )
             self._writer.sync_ranges()
             self.engine.require_open()
             self._publish(lambda: self.engine.control.last_drop <= started or self._quotas() == quotas)

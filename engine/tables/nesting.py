@@ -15,19 +15,19 @@ from keyrange.meta.names import tenant_name
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 # A tenant, through whichever handle or opening: the identity of the store's folder, and the tenant's prefix.
-Subject = tuple[tuple[int, int], bytes]
+TenantId = tuple[tuple[int, int], bytes]
 # inspect.CO_GENERATOR; that module is slow to import.
 _GENERATOR_FLAG = 0x20
 
 
-def call_as_transaction(subject: Subject, function: Callable[[Argument], Result], argument: Argument) -> Result:
+def call_as_transaction(subject: TenantId, function: Callable[[Argument], Result], argument: Argument) -> Result:
     with Claim(subject):
         return function(argument)
 
 
-def refuse_nested(subject: Subject) -> None:
+def refuse_nested(subject: TenantId) -> None:
     """For a transaction that is about to commit writes. One that only reads does no harm."""
-    # The claim only spares all other calls the walk up the stack.
+    # The claim only spares all other calls the walk up the logged.
     if is_claimed(subject) and _is_called_from(subject):
         raise InvalidInputError(
             f"a transaction of tenant {tenant_name(subject[1])!r} cannot run inside its transact() and write: it "
@@ -36,8 +36,8 @@ def refuse_nested(subject: Subject) -> None:
         )
 
 
-def _is_called_from(subject: Subject) -> bool:
-    """Another greenlet has a stack of its own. A signal handler or a finalizer is not run again by a retry."""
+def _is_called_from(subject: TenantId) -> bool:
+    """Another greenlet has a logged of its own. A signal handler or a finalizer is not run again by a retry."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not _is_intruder(frame):
         if frame.f_code is call_as_transaction.__code__ and frame.f_locals["subject"] == subject:

@@ -4,51 +4,44 @@ Rules are the one row of a hidden table that is dropped and made anew on every c
 every process look again before its next write.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import msgpack
 
-from keyrange.meta.names import SYSTEM, holds_records, is_data
-from keyrange.tables.layer import Layer
+from keyrange.errors import QuotaExceededError
+from keyrange.instance.enforcement import Sizes
+from keyrange.layers.layer import Layer
+from keyrange.meta.names import SYSTEM, holds_records, is_data, tenant_name
 
 RULES = SYSTEM + b"rules"
-
-Sizes = tuple[int, int]
 
 
 class Rules(NamedTuple):
     quota: Mapping[str, Any] | None = None
     analytics: bool = False
     # The name of a lock file, and the starts of the table keys whose writers wait for its holder.
-    fence: str | None = None
-    fenced: tuple[bytes, ...] = ()
+    barrier: str | None = None
+    barred: tuple[bytes, ...] = ()
 
     def encode(self) -> bytes:
-        return bytes(msgpack.packb(self._asdict()))
+        return bytes(msgpack.packb({STORED_NAMES[name]: value for name, value in self._asdict().items()}))
 
     @classmethod
     def decode(cls, stored: bytes) -> "Rules":
-        return cls(**msgpack.unpackb(stored, use_list=False))
+        return cls(**{FIELD_NAMES[name]: value for name, value in msgpack.unpackb(stored, use_list=False).items()})
 
 
 NO_RULES = Rules()
+STORED_NAMES = {name: name for name in Rules._fields} | {"barrier": "fence", "barred": "fenced"}
+FIELD_NAMES = {stored: name for name, stored in STORED_NAMES.items()}
 
 
-class Warden(Protocol):
-    """Holds tenants to their quotas."""
-
-    def admit_write(
-        self, prefix: bytes, quota: Mapping[str, Any], puts: dict[bytes, int], sizes: Callable[[], tuple[Sizes, Sizes]]
-    ) -> Callable[[], object]:
-        """Raises, or returns what to call if the write does not happen after all.
-
-        `puts` are by table key. `sizes` gives the tenant's (records, bytes) without the write and with it.
-        """
-
-    def admit_search(self, prefix: bytes, quota: Mapping[str, Any]) -> None: ...
-
-    def note_search(self, prefix: bytes, text: str | None, near: Any, hits: int, seconds: float) -> None: ...
+def over_quota(prefix: bytes, quota: str, limit: int, used: int, wanted: int) -> QuotaExceededError:
+    use = f"this batch has {wanted:,}" if quota == "max_batch_records" else f"it has {used:,} and would have {wanted:,}"
+    error = QuotaExceededError(f"tenant {tenant_name(prefix)!r} is limited to {quota}={limit:,}; {use}")
+    error.quota, error.limit, error.used = quota, limit, used
+    return error
 
 
 def usage_of(tables: Iterable[tuple[bytes, Layer]]) -> Sizes:

@@ -11,9 +11,9 @@ from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
 from keyrange.tables.table import Result, Table
 
 if TYPE_CHECKING:
-    from keyrange.tables.frozen import FrozenScope
     from keyrange.tables.live import LiveScope
-    from keyrange.tables.optimistic import TransactionScope
+    from keyrange.tables.snapshot import SnapshotScope
+    from keyrange.tables.transaction import TransactionScope
 
 
 def option_index(value: str | None, choices: tuple[str, ...], name: str) -> int | None:
@@ -73,7 +73,7 @@ class Scope(ABC):
         return sorted(split_key(key)[1] for key in self.table_keys() if not is_hidden(key))
 
     @abstractmethod
-    def frozen(self) -> "FrozenScope":
+    def snapshot(self) -> "SnapshotScope":
         """What a read that starts now sees."""
 
     @abstractmethod

@@ -4,10 +4,10 @@ from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Mu
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from keyrange.keyfile import Extent
+from keyrange.layers.binding import Binding
+from keyrange.log.batch import Batch
 from keyrange.meta.names import describe
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
-from keyrange.tables.batch import Batch
-from keyrange.tables.binding import Binding
 from keyrange.tables.handle import Handle
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from keyrange.errors import NotFoundError
+from keyrange.instance.engine import Home
 from keyrange.meta.names import SYSTEM, encode_name, tenant_prefix
-from keyrange.tables.engine import Home
 from keyrange.tables.live import LiveScope
-from keyrange.tables.optimistic import TransactionScope
+from keyrange.tables.transaction import TransactionScope
 
 KEY = SYSTEM + b"key "
 FORM = re.compile(r"kr1\.([\w-]{2,267})\.([0-9a-f]{16})(?:\.[\w-]{43})?", re.ASCII)
@@ -65,7 +65,7 @@ def create(scope: LiveScope, readonly: bool, label: str | None) -> str:
 
 
 def listed(scope: LiveScope) -> list[AccessKey]:
-    now = scope.frozen()
+    now = scope.snapshot()
     tables = (now.find(key) for key in now.table_keys() if key.startswith(scope.prefix + KEY))
     rows = (table[b""] for table in tables if table)
     return sorted(
@@ -75,7 +75,7 @@ def listed(scope: LiveScope) -> list[AccessKey]:
 
 def authenticate(home: Home, secret: str) -> LiveScope:
     prefix, name = _locate(secret)
-    table = LiveScope(home, prefix).frozen().find(prefix + name)
+    table = LiveScope(home, prefix).snapshot().find(prefix + name)
     row = None if table is None else table.get(b"")
     if row is None or not hmac.compare_digest(row["sha256"], _digest(secret)):
         raise _unknown()

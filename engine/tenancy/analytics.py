@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from keyrange.errors import Error
 from keyrange.host.forks import fork_depth
 from keyrange.host.threads import is_stopped, rest
+from keyrange.instance.background import Worker, logger
+from keyrange.instance.engine import Home
 from keyrange.meta.names import SYSTEM
 from keyrange.meta.rows import Identity
-from keyrange.tables.background import Worker, logger
-from keyrange.tables.engine import Home
 from keyrange.tables.live import LiveScope
-from keyrange.tables.optimistic import TransactionScope
 from keyrange.tables.scope import Scope
+from keyrange.tables.transaction import TransactionScope
 
 ANALYTICS = SYSTEM + b"analytics"
 FLUSH_SECONDS, HOUR = 2.0, 3600
@@ -82,7 +82,7 @@ class Tally:
 
 
 def report(scope: Scope, top: int) -> SearchReport:
-    table = scope.frozen().find(scope.prefix + ANALYTICS)
+    table = scope.snapshot().find(scope.prefix + ANALYTICS)
     return Tally(None if table is None else table.get(b"")).report(table is not None, top)
 
 
@@ -115,7 +115,7 @@ class Recorder:
         pending = self._own_pending()
         own = pending.pop(prefix, None)
         if own is None:
-            now = LiveScope(self._home, prefix).frozen()
+            now = LiveScope(self._home, prefix).snapshot()
             identity = now.identity(prefix + ANALYTICS)
             if identity is None or now.engine.settings.readonly:
                 return

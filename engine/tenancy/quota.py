@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from keyrange.errors import InvalidInputError
 from keyrange.meta.names import SPREAD, tenant_name
-from keyrange.tables.optimistic import TransactionScope
+from keyrange.tables.transaction import TransactionScope
 
 RATES = "writes_per_second", "searches_per_second"
 

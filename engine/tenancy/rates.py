@@ -16,8 +16,8 @@ from xxhash import xxh3_64_intdigest
 from keyrange.errors import StorageError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Retries, Wait
+from keyrange.instance.engine import Engine
 from keyrange.keyfile.descriptor import Descriptor
-from keyrange.tables.engine import Engine
 
 FILE = "rates"
 SLOT = struct.Struct("<Qdd")
@@ -28,7 +28,7 @@ BURST_SECONDS = 1.0
 
 Result = TypeVar("Result")
 # From what a part of the file holds: what it is to hold, and a result.
-Change = Callable[[bytes], tuple[bytes, Result]]
+BinChange = Callable[[bytes], tuple[bytes, Result]]
 
 
 class Rates:
@@ -51,7 +51,7 @@ class Rates:
         key = xxh3_64_intdigest(name)
         return self._change(key % BINS * BIN_SIZE, BIN_SIZE, partial(_take, key, seconds))
 
-    def _change(self, offset: int, size: int, change: Change[Result]) -> Result:
+    def _change(self, offset: int, size: int, change: BinChange[Result]) -> Result:
         if (file := self._open()) is None:
             self._private[offset], result = change(self._private.get(offset, b"").ljust(size, b"\0"))
             return result

@@ -8,37 +8,37 @@ import msgpack
 
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
 from keyrange.host.guards import Closing
+from keyrange.indexing import changes
+from keyrange.indexing.writing import Writing
 from keyrange.keyfile import Extent, Keyfile
-from keyrange.keyfile.building import KeyfileBuilder
 from keyrange.keyfile.envelope import REPAIR_ADVICE, require_known_format
 from keyrange.keyfile.file import Entry
 from keyrange.keyfile.fs import Folder, temporary_name
 from keyrange.keyfile.reader import Range
-from keyrange.keyfile.rewrite import Copy, Job, Merge, run_jobs
+from keyrange.keyfile.writing.building import KeyfileBuilder
+from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite, write_ranges
 from keyrange.meta.names import SPREAD, SYSTEM, collection_starts, is_system, tenant_name
 from keyrange.meta.rows import Identity
-from keyrange.records import changes
 from keyrange.records.reading import Reading
-from keyrange.records.writing import Writing
-from keyrange.tables.frozen import FrozenScope
 from keyrange.tables.live import LiveScope
-from keyrange.tables.optimistic import TransactionScope
+from keyrange.tables.snapshot import SnapshotScope
+from keyrange.tables.transaction import TransactionScope
 
 KIND, FORMAT = "keyrange tenant", 1
 
 
-def table_copies(now: FrozenScope, keys: Iterable[bytes]) -> list[tuple[bytes, Identity, Job]]:
+def table_copies(now: SnapshotScope, keys: Iterable[bytes]) -> list[tuple[bytes, Identity, Rewrite]]:
     """A compacted table is copied byte for byte, and any other is merged."""
-    copies: list[tuple[bytes, Identity, Job]] = []
+    copies: list[tuple[bytes, Identity, Rewrite]] = []
     for key in sorted(keys):
         if (identity := now.identity(key)) is not None:
-            sources = now.layer(key, identity.id).sources()
+            sources = now.layer(key, identity.id).merge_inputs()
             copies.append((key, identity, Copy(sources) if isinstance(sources, Range) else Merge(sources, True)))
     return copies
 
 
 def export_tenant(scope: LiveScope, path: str) -> None:
-    now, name = scope.frozen(), tenant_name(scope.prefix)
+    now, name = scope.snapshot(), tenant_name(scope.prefix)
     keys = now.table_keys()
     if not keys:
         raise NotFoundError(f"there is no tenant {name!r}")
@@ -54,9 +54,9 @@ def export_tenant(scope: LiveScope, path: str) -> None:
         Closing(KeyfileBuilder(folder, file)) as builder,
     ):
         builder.output.overlapped = True
-        run_jobs(builder.ranges, [job for _, _, job in copies])
-        for key, identity, job in copies:
-            builder.list(Entry(key.removeprefix(scope.prefix), job.offset, job.length, identity.encode()))
+        write_ranges(builder.ranges, [rewrite for _, _, rewrite in copies])
+        for key, identity, rewrite in copies:
+            builder.list(Entry(key.removeprefix(scope.prefix), rewrite.offset, rewrite.length, identity.encode()))
         builder.finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": name}))
         folder.rename(draft, target)
         folder.sync()
@@ -102,11 +102,11 @@ class Export:
                 [(prefix + name, was._replace(id=was.id ^ mask), Copy(rows)) for name, was, rows in self._tables]
             )
         for start in collection_starts(scope.table_keys()):
-            if Reading(scope.frozen(), start).schema.layout.by_job:
+            if Reading(scope.snapshot(), start).schema.definition.by_job:
                 scope.atomic(partial(_abandon_change, start))
 
 
 def _abandon_change(start: bytes, scope: TransactionScope) -> None:
-    """Its job has stayed behind."""
+    """Its rewrite has stayed behind."""
     writing = Writing(scope, start)
-    changes.abandon(writing, writing.schema.layout.change or "")
+    changes.abandon(writing, writing.schema.definition.change or "")

@@ -11,7 +11,7 @@ from children import Child, fork_in_c, in_child
 from hostile import Interruption, at_line, call_apart, descriptors, interrupt
 
 import keyrange
-from keyrange.cluster import remote
+from keyrange.cluster.client import remote
 from keyrange.cluster.protocol import BUSY, Reply
 
 

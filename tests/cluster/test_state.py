@@ -7,9 +7,9 @@ from stores import contents
 
 import keyrange
 from keyrange import Column
+from keyrange.cluster.node.state import ABANDONED_SECONDS, State
 from keyrange.cluster.protocol import END, FORMAT, MAGIC, OK, PIECE, REFUSED, Message
-from keyrange.cluster.shardmap import ShardMap
-from keyrange.cluster.state import ABANDONED_SECONDS, State
+from keyrange.cluster.shardmap import NodeMap
 from keyrange.meta.names import tenant_prefix
 from keyrange.records import wire
 
@@ -64,7 +64,7 @@ def test_an_abandoned_write_is_discarded_whole(state):
 
 @pytest.mark.parametrize("shards", [5, 16, 64, 256])
 def test_a_fifth_node_takes_a_fifth_of_the_copies(shards):
-    four = ShardMap("", [], [[] for _ in range(shards)])
+    four = NodeMap("", [], [[] for _ in range(shards)])
     for node in "abcd":
         four = four.on([*four.nodes, node])
     five = four.on("abcde")

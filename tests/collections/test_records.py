@@ -7,7 +7,7 @@ from children import in_child, in_children
 
 import keyrange
 from keyrange import Column, ConflictError, InvalidInputError, NotFoundError, Point, ReadOnlyError, UniqueError
-from keyrange.records.reading import part_key
+from keyrange.records.reading import member_key
 
 COLUMNS = [
     Column("name", "text", search=True, required=True, max_length=12),
@@ -180,7 +180,7 @@ def test_a_build_outlives_its_process(store, monkeypatch):
     acme.create_collection("notes", [Column("size", "int")]).load((str(n), {"size": n}) for n in range(3500))
 
     def die_halfway():
-        calls, advance = [], keyrange.records.changes.advance
+        calls, advance = [], keyrange.indexing.changes.advance
 
         def counted(*arguments, **named):
             calls.append(1)
@@ -188,7 +188,7 @@ def test_a_build_outlives_its_process(store, monkeypatch):
                 raise SystemExit
             return advance(*arguments, **named)
 
-        monkeypatch.setattr(keyrange.records.changes, "advance", counted)
+        monkeypatch.setattr(keyrange.indexing.changes, "advance", counted)
         with pytest.raises(SystemExit):
             acme.collection("notes").alter_column("size", index=True)
 
@@ -206,7 +206,7 @@ def test_verify_compares_records_and_indexes_both_ways(store, fault, message):
     acme = store.tenant("acme")
     notes = acme.create_collection("notes", [Column("size", "int", index=True)])
     notes.put_many({"a": {"size": 1}, "b": {"size": 2}})
-    index = acme._scope.find(part_key(notes._start, 3))
+    index = acme._scope.find(member_key(notes._start, 3))
     entry = next(iter(index))
     index.delete(entry) if fault == "missing" else index.put(entry + b"ghost", b"")
     (problem,) = store.verify().problems
@@ -217,7 +217,7 @@ def test_verify_compares_records_and_indexes_both_ways(store, fault, message):
 def test_a_build_gets_past_a_writer_that_spoils_every_large_step(store, monkeypatch):
     notes = store.tenant("acme").create_collection("notes", [Column("size", "int")])
     notes.load((f"{n:03}", {"size": n}) for n in range(300))
-    advance, sizes = keyrange.records.changes.advance, []
+    advance, sizes = keyrange.indexing.changes.advance, []
 
     def disturbed(writing, change, most):
         sizes.append(most)
@@ -226,6 +226,6 @@ def test_a_build_gets_past_a_writer_that_spoils_every_large_step(store, monkeypa
             notes.update_where({}, {"size": len(sizes)})
         return advance(writing, change, most)
 
-    monkeypatch.setattr(keyrange.records.changes, "advance", disturbed)
+    monkeypatch.setattr(keyrange.indexing.changes, "advance", disturbed)
     notes.alter_column("size", index=True)
     assert notes.explain(order_by="size")["driver"] == "index"

@@ -8,7 +8,7 @@ from places import World
 from scale import rounds
 
 from keyrange import Box, Column, InvalidInputError, Point, UnavailableError
-from keyrange.records.tokens import query_terms
+from keyrange.search.text.tokens import query_terms
 
 BERLIN = Point(lat=52.52, lon=13.41)
 NAMED = [Column("name", "text", search=True), Column("size", "int", index=True), Column("at", "point")]

@@ -7,7 +7,7 @@ from stores import files_of, only, overwrite, rows, settle
 
 import keyrange
 from keyrange.compaction.policy import MAX_SEGMENTS, STALL_FILES, first_to_merge
-from keyrange.tables.background import Worker
+from keyrange.instance.background import Worker
 
 MIB = 1 << 20
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from stores import rows
 
 import keyrange
-from keyrange.tables.tuples import pack_tuple, unpack_tuple
+from keyrange.encoding.tuples import pack_tuple, unpack_tuple
 from keyrange.testing import key_order, strategies
 
 

@@ -16,8 +16,8 @@ import pytest
 
 import keyrange
 from keyrange import Box, Column, Point, Quota
+from keyrange.cluster.node.state import State
 from keyrange.cluster.protocol import END, OK, PIECE, Message
-from keyrange.cluster.state import State
 from keyrange.meta.names import tenant_prefix
 from keyrange.records import wire
 

@@ -10,7 +10,7 @@ from hostile import Interruption
 import keyrange
 from keyrange import Column
 from keyrange.host import patience
-from keyrange.records import building
+from keyrange.indexing import building
 
 COLUMNS = [Column("n", "int"), Column("title", "text", search=True), Column("note", "text", search=True)]
 RECORDS = {str(n): {"n": n, "title": "t", "note": "precious"} for n in range(10)}
@@ -40,7 +40,7 @@ def give_up(path, change, error=keyrange.UnavailableError):
         with keyrange.open(path) as store:
             with pytest.raises(error):
                 change(things_in(store))
-            assert things_in(store)._schema().layout.pending is not None
+            assert things_in(store)._schema().definition.pending is not None
 
     in_child(attempt)
 

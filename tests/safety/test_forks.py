@@ -156,7 +156,7 @@ store.tenant("a").jobs.upload("c", ((str(number), {"n": number}) for number in r
 def test_a_finalizer_that_closes_the_store_at_exit_does_not_wait_for_frozen_threads(folder):
     program = """
 import keyrange, os, sys, threading, time
-from keyrange.tables import engine
+from keyrange.instance import engine
 engine.STOPPING_SECONDS = 600
 
 class Owner:

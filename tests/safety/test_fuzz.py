@@ -16,21 +16,21 @@ from stores import only, rows, skip_syncs
 from xxhash import xxh3_64_intdigest
 
 import keyrange
+from keyrange.encoding.tuples import pack_tuple, unpack_tuple
 from keyrange.keyfile import salvage
 from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.fs import Folder, map_whole
 from keyrange.keyfile.merge import merge
-from keyrange.keyfile.output import Output
 from keyrange.keyfile.reader import Range
-from keyrange.keyfile.rewrite import Merge, run_jobs
-from keyrange.keyfile.writer import RangeWriter
-from keyrange.tables.layer import ExtentLayer
-from keyrange.tables.logfiles import EVERYTHING
-from keyrange.tables.logindex import LogIndex
-from keyrange.tables.logreader import LogReader
-from keyrange.tables.readset import ReadSet
-from keyrange.tables.stack import Stack
-from keyrange.tables.tuples import pack_tuple, unpack_tuple
+from keyrange.keyfile.writing.output import Output
+from keyrange.keyfile.writing.rewrite import Merge, write_ranges
+from keyrange.keyfile.writing.writer import RangeWriter
+from keyrange.layers.layer import ExtentLayer
+from keyrange.layers.loggedtable import LoggedTable
+from keyrange.layers.logindex import LogIndex
+from keyrange.log.logfiles import EVERYTHING
+from keyrange.log.logreader import LogReader
+from keyrange.log.readset import ReadSet
 
 MARGIN = 1 << 17
 FOOTER_SIZE, FENCE_SIZE, FRAME_SIZE = 72, 32, 40
@@ -142,7 +142,7 @@ def uses_of_range(fuzzed, sound, key, folder):
 
     def rewrite():
         fuzzed_rows = list(islice(cursor_over(fuzzed).rows(None), 500))
-        run_jobs(
+        write_ranges(
             RangeWriter(Output(spool := Folder(folder)), spool, 128),
             [Merge([cursor_over(fuzzed), cursor_over(sound)], False)],
         )
@@ -186,7 +186,7 @@ def uses_of_log(log, end, tables):
         index.apply_all(end)
         index.directory_changes(None, end)
         for tag, table, _ in index.tables():
-            layer = Stack(index, tag, table, None).top(EVERYTHING)
+            layer = LoggedTable(index, tag, table, None).at(EVERYTHING)
             list(layer.rows().rows(None))
             layer.totals()
 

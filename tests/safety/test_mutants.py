@@ -66,6 +66,6 @@ def test_it_finds_a_lock_that_is_held_by_contextlib(mutant):
 
 
 def test_it_finds_a_handler_that_runs_inside_the_write_lock(mutant):
-    writer = mutant / "tables/logwriter.py"
+    writer = mutant / "log/logwriter.py"
     writer.write_text(mutated(writer, "Uninterrupted(collections=False), ", ""))
     assert "UnavailableError: the write lock" in failure(mutant, HANDLERS)

@@ -160,7 +160,7 @@ def reshard(store, turn):
 
 
 @pytest.mark.parametrize(("call", "stride"), [(load_rows, 101), (load_records, 211), (reshard, 1201)])
-def test_a_handler_may_write_while_its_own_thread_has_the_tenant_fenced(folder, call, stride):
+def test_a_handler_may_write_while_its_own_thread_has_the_tenant_barred(folder, call, stride):
     def suffer():
         skip_syncs()
         store, written = keyrange.open_sharded(folder, 2, sync=False, auto_compact=False), []

@@ -16,11 +16,11 @@ import keyrange
 from keyrange import Column
 from keyrange.compaction.policy import STALL_FILES
 from keyrange.host import patience
+from keyrange.indexing import building
 from keyrange.keyfile.locks import exclusive
 from keyrange.meta.names import tenant_prefix
-from keyrange.records import building
-from keyrange.tables import fence
-from keyrange.tables.fence import fenced
+from keyrange.tables import barrier
+from keyrange.tables.barrier import barred
 from keyrange.tools.servers import serving
 
 ACME = tenant_prefix("acme")
@@ -54,7 +54,7 @@ STOPPED_IN = {
     "publish.lock": (file_lock("publish.lock"), [load, keyrange.Store.verify, keep_putting, keyrange.Store.compact]),
     "merge.lock": (file_lock("merge.lock"), [keyrange.Store.compact, keep_loading]),
     "rates": (file_lock("rates"), [put]),
-    r"\.tmp": (lambda engine: fenced(engine, {ACME: (ACME,)}), [put, load]),
+    r"\.tmp": (lambda engine: barred(engine, {ACME: (ACME,)}), [put, load]),
     "control": (file_lock("control"), [lambda store: keyrange.open(store.path, timeout=0.05)]),
 }
 
@@ -253,7 +253,7 @@ def test_waiting_for_a_job_ends_at_its_own_timeout_behind_a_stopped_process(fold
 
 
 @pytest.mark.parametrize("ended_by", [keyrange.UnavailableError, KeyboardInterrupt])
-@pytest.mark.parametrize("call", ["alter_column", "upload", "fence"])
+@pytest.mark.parametrize("call", ["alter_column", "upload", "barrier"])
 def test_a_call_that_a_writer_stops_halfway_ends_and_is_never_applied(folder, call, ended_by, monkeypatch):
     monkeypatch.setattr(patience, "CLOSING_SECONDS", 0.05)
 
@@ -270,9 +270,9 @@ def test_a_call_that_a_writer_stops_halfway_ends_and_is_never_applied(folder, ca
         yield "new", {"n": -1}
         stop_a_writer()
 
-    def write_behind_a_fence(store):
+    def write_behind_a_barrier(store):
         """As a collection's load does while it builds the indexes."""
-        with fenced(store._engine, {ACME: (ACME,)}):
+        with barred(store._engine, {ACME: (ACME,)}):
             stop_a_writer()
             store.flush()
 
@@ -284,7 +284,7 @@ def test_a_call_that_a_writer_stops_halfway_ends_and_is_never_applied(folder, ca
             calls = {
                 "alter_column": lambda: things.alter_column("n", unique=True),
                 "upload": lambda: store.tenant("acme").jobs.upload("c", records()),
-                "fence": lambda: write_behind_a_fence(store),
+                "barrier": lambda: write_behind_a_barrier(store),
             }
             with stopped:
                 with pytest.raises(ended_by):
@@ -296,17 +296,19 @@ def test_a_call_that_a_writer_stops_halfway_ends_and_is_never_applied(folder, ca
         before = state(store)
         in_child(attempt, seconds=30)
         things = store.tenant("acme").collection("c")
-        eventually(lambda: things._read().schema.layout.pending is None and not list(Path(folder).glob("given-up-*")))
+        eventually(
+            lambda: things._read().schema.definition.pending is None and not list(Path(folder).glob("given-up-*"))
+        )
         assert state(store) == before and store.verify().problems == []
 
 
 def test_ctrl_c_waits_once_to_take_down_the_fences_of_many_tenants(folder, monkeypatch):
     monkeypatch.setattr(patience, "CLOSING_SECONDS", 0.05)
-    tried, take_down = [], fence.take_down_fence
-    monkeypatch.setattr(fence, "take_down_fence", lambda *given: tried.append(given) or take_down(*given))
+    tried, take_down = [], barrier.take_down_barrier
+    monkeypatch.setattr(barrier, "take_down_barrier", lambda *given: tried.append(given) or take_down(*given))
     starts = {prefix: (prefix,) for prefix in map(tenant_prefix, "abc")}
     with keyrange.open(folder) as store:
-        with ExitStack() as stopped, pytest.raises(KeyboardInterrupt), fenced(store._engine, starts):
+        with ExitStack() as stopped, pytest.raises(KeyboardInterrupt), barred(store._engine, starts):
             stopped.enter_context(behind_a_stopped_writer(folder))
             raise KeyboardInterrupt
         assert len(tried) == 1

@@ -81,7 +81,7 @@ def text_scores(records, text, match):
     return scores
 
 
-def likeness(metric, asked, stored):
+def similarity(metric, asked, stored):
     dot = sum(map(operator.mul, asked, stored))
     if metric == "cosine":
         norms = sqrt(sum(each * each for each in stored)) * sqrt(sum(each * each for each in asked))
@@ -101,7 +101,7 @@ def answer(records, metric, text=None, match="all", near=None, radius_m=None, wi
             continue
         distance = near and metres(near, at)
         if radius_m is None or distance <= radius_m:
-            score = likeness(metric, vector, record["vector"]) if vector else score
+            score = similarity(metric, vector, record["vector"]) if vector else score
             rows.append(record | {"$id": id, "$distance": distance, "$score": score})
     usual = ["-$score"] if vector or (text and not near) else ["$distance"] if near else []
 

@@ -2,7 +2,7 @@
 
 import random
 
-from keyrange.tables.background import Worker
+from keyrange.instance.background import Worker
 
 TINY = {"log_size": 1024, "block_size": 128}
 TABLES = [("a", "t"), ("a", "u"), ("b", "t")]

@@ -11,8 +11,8 @@ from scale import rounds
 
 import keyrange
 from keyrange import Column, InvalidInputError, NotFoundError, Point, QuotaExceededError
-from keyrange.tenancy import runner, steps
-from keyrange.tenancy.board import Board
+from keyrange.jobs import runner, steps
+from keyrange.jobs.queue import JobQueue
 
 COLUMNS = [Column("n", "int"), Column("code", "text", unique=True), Column("at", "point")]
 
@@ -150,7 +150,7 @@ def test_a_job_gets_past_a_writer_that_spoils_every_large_step(store, monkeypatc
     acme = store.tenant("acme")
     things = acme.create_collection("things", [Column("size", "int"), Column("turn", "int")])
     things.load((f"{n:03}", {"size": 0}) for n in range(200))
-    advance, turns = keyrange.tenancy.steps.advance, []
+    advance, turns = keyrange.jobs.steps.advance, []
 
     def disturbed(scope, id, most):
         turns.append(most)
@@ -158,7 +158,7 @@ def test_a_job_gets_past_a_writer_that_spoils_every_large_step(store, monkeypatc
             things.update_where({}, {"turn": len(turns)})
         return advance(scope, id, most)
 
-    monkeypatch.setattr(keyrange.tenancy.steps, "advance", disturbed)
+    monkeypatch.setattr(keyrange.jobs.steps, "advance", disturbed)
     assert acme.jobs.update_where("things", {}, {"size": 1}).wait(60).applied == things.count(where={"size": 1}) == 200
 
 
@@ -186,11 +186,11 @@ def test_an_idle_process_takes_over_from_a_runner_that_dies(idle):
 
 
 def test_an_idle_store_runs_no_python(idle, monkeypatch):
-    looks, wake = [], Board.wake
-    monkeypatch.setattr(Board, "wake", lambda board: (looks.append(board.engine), wake(board)))
+    looks, wake = [], JobQueue.wake
+    monkeypatch.setattr(JobQueue, "wake", lambda job_queue: (looks.append(job_queue.engine), wake(job_queue)))
     with keyrange.open(idle.path) as store:
         store.tenant("acme").jobs.upload("things", numbered(3)).wait(30)
-        watch = store._board._watch
+        watch = store._job_queue._watch
         eventually(lambda: watch.handled == watch.word)
         looks.clear()
         for number in range(60):
@@ -207,8 +207,8 @@ def test_an_interrupted_submission_leaves_no_job_that_does_not_start(idle, kind)
         for number in itertools.count(0, rounds(23, 1)):
             with suppress(Interruption), at_line(number, interrupt) as struck:
                 call_apart(submit)
-            running._board.wake()
-            eventually(lambda: not idle._board.entries())
+            running._job_queue.wake()
+            eventually(lambda: not idle._job_queue.entries())
             assert not {job.status for job in jobs} & {"queued", "running"}
             if not struck:
                 break
@@ -217,10 +217,10 @@ def test_an_interrupted_submission_leaves_no_job_that_does_not_start(idle, kind)
 
 def test_a_posting_waits_for_its_job(idle):
     jobs = idle.tenant("acme").jobs
-    with keyrange.open(idle.path) as running, idle._board.posting(idle.tenant("acme")._scope.prefix):
-        running._board.wake()
+    with keyrange.open(idle.path) as running, idle._job_queue.enqueuing(idle.tenant("acme")._scope.prefix):
+        running._job_queue.wake()
         time.sleep(0.2)
-        assert idle._board.entries()
+        assert idle._job_queue.entries()
     assert list(jobs) == []
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import keyrange
+from keyrange.instance.settings import LOG_SIZE
 from keyrange.keyfile import syscalls
-from keyrange.tables.settings import LOG_SIZE
 from keyrange.tools.bench.contender import Keyrange
 from keyrange.tools.bench.datasets import VALUE_SIZE, Dataset, fresh
 from keyrange.tools.bench.plan import Plan, say

@@ -29,7 +29,7 @@ def node(
     for module in "nats", "shapely":
         require(module, "cluster")
     from keyrange.cluster.link import Link
-    from keyrange.cluster.node import Node
+    from keyrange.cluster.node.process import Node
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     name = name or socket.gethostname().partition(".")[0]

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from keyrange import Collection, Column, Error, InvalidInputError, NotFoundError, Tenant
+from keyrange.localstore import LocalStore
 from keyrange.records.schema import column_error
-from keyrange.storebase import BaseStore
 from keyrange.tools.importing.conversion import Field, Position, record_from
 from keyrange.tools.importing.delimited import Delimited
 from keyrange.tools.importing.documents import features, json_lines
@@ -80,13 +80,13 @@ class Import:
     def notes(self) -> list[str]:
         return [*self._source.notes, *self._inference.notes]
 
-    def check(self, store: BaseStore | None) -> None:
+    def check(self, store: LocalStore | None) -> None:
         """Reads the store, if there is one yet, and changes nothing."""
         for tenant, rows in self._spool.by_tenant():
             self._plan(tenant, None if store is None else self._existing(store.tenant(tenant)))
             self.records += sum(1 for _ in self._records(tenant, rows, self.bad, self.repeated))
 
-    def load(self, store: BaseStore, report: Report) -> None:
+    def load(self, store: LocalStore, report: Report) -> None:
         created: list[Tenant] = []
         done = 0
 

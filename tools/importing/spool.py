@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keyrange import InvalidInputError
+from keyrange.indexing.changes import MAX_COLUMNS
 from keyrange.keyfile import Keyfile, KeyfileWriter
 from keyrange.meta.names import tenant_prefix
-from keyrange.records.changes import MAX_COLUMNS
 from keyrange.records.schema import column_error
 from keyrange.records.values import encode_id
 from keyrange.tools.importing.conversion import as_name

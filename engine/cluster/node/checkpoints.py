@@ -1,0 +1,116 @@
+"""A shard's store as an archive in the object store, so that its stream can be trimmed."""
+
+import os
+import shutil
+import tarfile
+from collections.abc import Callable
+from contextlib import suppress
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any
+
+from nats.js.object_store import ObjectStore
+
+from keyrange.cluster.link import Link, within
+from keyrange.cluster.loopthread import Work
+from keyrange.cluster.node.state import State
+from keyrange.cluster.registry import Document, Registry
+from keyrange.errors import CorruptionError, UnavailableError
+from keyrange.host.guards import Closing
+from keyrange.keyfile.fs import TEMPORARY, Folder
+from keyrange.store import open as open_store
+
+SLOWEST_BYTES_PER_SECOND = 1 << 20
+
+
+class Checkpoints:
+    """`scratch` is a folder on the disk of the shard's own."""
+
+    def __init__(self, link: Link, registry: Registry, shard: int, scratch: str) -> None:
+        self._link, self._registry, self._shard, self._scratch = link, registry, shard, scratch
+        self._key = f"snapshot.{shard}"
+
+    def newest(self) -> Document:
+        return self._registry.get(self._key)[0] or {"sequence": 0, "object": None, "bytes": 0}
+
+    def take(self, state: State) -> None:
+        """While messages are applied. The copy may have got further than `sequence`, and says so itself."""
+        sequence, name = state.applied, f"shard-{self._shard:03}-{os.urandom(8).hex()}"
+        with TemporaryDirectory(TEMPORARY, dir=self._scratch) as copy, TemporaryFile(dir=self._scratch) as archive:
+            state.store.backup(copy)
+            with tarfile.open(fileobj=archive, mode="w") as packing:
+                for file in sorted(os.listdir(copy)):
+                    packing.add(os.path.join(copy, file), file)
+            entry: Document = {"sequence": sequence, "object": name, "bytes": archive.tell()}
+            archive.seek(0)
+            try:
+                self._transfer(lambda objects: objects.put(name, archive), entry["bytes"])
+                with open(os.devnull, "wb") as nowhere:
+                    self._download(entry, nowhere)
+            except UnavailableError:
+                self._delete(name)
+                raise
+        self._announce(entry)
+
+    def _announce(self, entry: Document) -> None:
+        older: list[Document] = []
+
+        def if_newer(stored: Document | None) -> Document:
+            if stored is not None and stored["sequence"] >= entry["sequence"]:
+                return stored
+            older[:] = [stored] if stored else []
+            return entry
+
+        if self._registry.change(self._key, if_newer)[0] != entry:
+            self._delete(entry["object"])
+        elif older:
+            # Only up to the checkpoint before, so that a replica that is a little behind need not start over.
+            stream, keep_from = self._link.names.stream(self._shard), older[0]["sequence"] + 1
+            self._delete(older[0]["object"])
+            self._link.insist(lambda _: self._link.jetstream.purge_stream(stream, seq=keep_from), "cannot trim")
+
+    def restore(self, folder: str) -> None:
+        """Replaces the folder with the newest checkpoint, or with nothing while the stream is whole."""
+        entry = self.newest()
+        with TemporaryDirectory(TEMPORARY, dir=self._scratch) as work:
+            fresh = os.path.join(work, "fresh")
+            os.mkdir(fresh)
+            if entry["object"] is not None:
+                self._unpack(entry, fresh)
+            with suppress(FileNotFoundError):
+                os.rename(folder, os.path.join(work, "old"))
+            with Closing(Folder(self._scratch)) as scratch:
+                scratch.rename(os.path.relpath(fresh, self._scratch), os.path.relpath(folder, self._scratch))
+                scratch.sync()
+
+    def _unpack(self, entry: Document, folder: str) -> None:
+        with TemporaryFile(dir=self._scratch) as archive:
+            self._download(entry, archive)
+            archive.seek(0)
+            with tarfile.open(fileobj=archive) as packed:
+                for member in packed:
+                    if (source := packed.extractfile(member)) is not None:
+                        with open(os.path.join(folder, os.path.basename(member.name)), "xb") as file:
+                            shutil.copyfileobj(source, file)
+                            file.flush()
+                            os.fsync(file.fileno())
+        with Closing(Folder(folder)) as unpacked:
+            unpacked.sync()
+        with open_store(folder, readonly=True) as copy:
+            if problems := copy.verify().problems:
+                raise CorruptionError(f"snapshot {entry['object']} is damaged: {problems[0].message}")
+
+    def _download(self, entry: Document, file: IO[bytes]) -> None:
+        """The client checks the object's SHA-256."""
+        destination: Any = file
+        self._transfer(lambda objects: objects.get(entry["object"], writeinto=destination), entry["bytes"])
+
+    def _delete(self, name: str) -> None:
+        with suppress(UnavailableError):
+            self._transfer(lambda objects: objects.delete(name), 0)
+
+    def _transfer(self, step: Callable[[ObjectStore], Work[object]], size: int) -> None:
+        async def work() -> None:
+            objects = await self._link.jetstream.object_store(self._link.names.checkpoints)
+            await within(self._link.timeout + size / SLOWEST_BYTES_PER_SECOND, step(objects))
+
+        self._link.run(work, "the object store failed")

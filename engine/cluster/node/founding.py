@@ -1,0 +1,59 @@
+"""Creating a cluster's buckets and streams. Any number of nodes may try at once."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+
+from nats.js import api, errors
+
+from keyrange.cluster.link import Link
+from keyrange.cluster.loopthread import Work
+from keyrange.cluster.protocol import COPIES, REMEMBERED_SECONDS
+from keyrange.cluster.registry import Registry
+from keyrange.cluster.shardmap import NodeMap, change_map
+from keyrange.errors import InvalidInputError
+
+DEFAULT_SHARDS = 16
+# NATS servers that have only just started need this long to find each other.
+FOUNDING_SECONDS = 60
+
+
+def _ensure(link: Link, stream: str, create: Callable[[], Work[object]]) -> None:
+    async def attempt(_: float) -> None:
+        try:
+            await link.jetstream.stream_info(stream)
+        except errors.NotFoundError:
+            await create()
+
+    problem = f"cannot create {stream}, which needs {COPIES} NATS servers with JetStream"
+    link.insist(attempt, problem, FOUNDING_SECONDS)
+
+
+def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
+    """Or finds the cluster that there is. `shards` may be left out for that."""
+    names, jetstream = link.names, link.jetstream
+    _ensure(link, f"KV_{names.cluster}", partial(jetstream.create_key_value, bucket=names.cluster, replicas=COPIES))
+    registry = Registry(link)
+    fresh = NodeMap(os.urandom(8).hex(), [], [[] for _ in range(shards or DEFAULT_SHARDS)])
+    shard_map, _ = change_map(registry, lambda existing: existing or fresh)
+    if shards not in (None, len(shard_map.holders)):
+        raise InvalidInputError(f"cluster {names.cluster!r} has {len(shard_map.holders)} shards, not {shards}")
+    # Once a node has joined they all exist. One that has gone since must not come back empty.
+    if not shard_map.nodes:
+        _ensure(
+            link, f"OBJ_{names.checkpoints}", partial(jetstream.create_object_store, names.checkpoints, replicas=COPIES)
+        )
+        for shard in range(len(shard_map.holders)):
+            subject = names.subject("log", shard)
+            config = api.StreamConfig(
+                name=names.stream(shard),
+                subjects=[subject],
+                num_replicas=COPIES,
+                storage=api.StorageType.FILE,
+                discard=api.DiscardPolicy.NEW,
+                deny_delete=True,
+                duplicate_window=REMEMBERED_SECONDS,
+                republish=api.RePublish(src=subject, dest=names.subject("feed", shard)),
+            )
+            _ensure(link, names.stream(shard), partial(jetstream.add_stream, config))
+    return registry, shard_map

@@ -1,0 +1,113 @@
+"""A replica's store, which is what its stream's messages have made of it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from keyrange.cluster.node.reads import READS
+from keyrange.cluster.node.writes import IN_ONE_BATCH, REPEATABLE, IncomingWrite
+from keyrange.cluster.protocol import END, OK, PIECE, REFUSED, STAMP, Message, Reply, pack_error, packed_result
+from keyrange.errors import ClosedError, CorruptionError, InvalidInputError
+from keyrange.meta.names import STORE_PREFIX, SYSTEM
+from keyrange.records import wire
+from keyrange.store import open as open_store
+from keyrange.tables.live import LiveScope
+from keyrange.tables.scope import new_identity
+from keyrange.tables.transaction import TransactionScope
+
+# These say something about this machine and nothing about the message, which another replica may apply well.
+FAULTS = OSError, MemoryError, ImportError, CorruptionError, ClosedError
+APPLIED, PIECES = SYSTEM + b"applied", SYSTEM + b"pieces"
+ABANDONED_SECONDS = 24 * 3600
+REMOVING = "drop_table", "drop_collection", "unmark_spread", "set_quota"
+
+
+class State:
+    """One thread applies messages, and any may read.
+
+    A batch belongs to one tenant, so it holds the sequence in a table of that tenant. The store's own note of the
+    sequence is written before and after, and names the only message that a crash can have left in doubt.
+    """
+
+    def __init__(self, folder: str, salt: str) -> None:
+        # The stream is the durable copy. What power loss takes from here is applied again.
+        self.store, self._salt = open_store(folder, sync=False, run_jobs=False), salt
+        try:
+            own = self._scope(STORE_PREFIX)
+            self._progress = own.table(APPLIED, "bytes", "msgpack", True)
+            self._pieces = own.table(PIECES, "bytes", "bytes", True)
+            sequence, finished = self._progress.get(b"", [0, True])
+        except BaseException:
+            self.store.close()
+            raise
+        self.applied: int = sequence if finished else sequence - 1
+        self._begun = sequence
+
+    def _scope(self, prefix: bytes) -> LiveScope:
+        return LiveScope(self.store._engine, prefix)
+
+    def read(self, operation: str, prefix: bytes, arguments: list[Any]) -> Iterator[bytes]:
+        return packed_result(READS[operation](self._scope(prefix).snapshot(), *arguments))
+
+    def apply(self, stored: bytes) -> Reply | None:
+        """Applies the next message. Returns the outcome, unless it was begun before and may have had another."""
+        sequence = self.applied + 1
+        in_doubt, self._begun = sequence == self._begun, sequence
+        self._progress.put(b"", [sequence, False])
+        message = None
+        try:
+            message = Message.decode(stored)
+            outcome = Reply(OK, sequence, wire.pack(self._take(sequence, message)))
+        except FAULTS:
+            raise
+        except Exception as refusal:
+            outcome = Reply(REFUSED, sequence, pack_error(refusal))
+        if message is not None and message.kind != PIECE and message.pieces:
+            self._pieces.delete_range(prefix=message.write)
+        self._progress.put(b"", [sequence, True])
+        self.applied = sequence
+        return None if in_doubt else outcome
+
+    def _take(self, sequence: int, message: Message) -> Any:
+        if message.kind == PIECE:
+            if message.pieces == 0:
+                self._discard_abandoned(message.write)
+            self._pieces.put(message.write + message.pieces.to_bytes(4), message.data)
+        return self._write(sequence, self._assembled(message)) if message.kind == END else None
+
+    def _assembled(self, end: Message) -> Iterator[Any]:
+        if not end.pieces:
+            return wire.unpack_each([end.data])
+        if self._pieces.count(prefix=end.write) != end.pieces:
+            raise InvalidInputError("the start of this write was discarded, being a day old; nothing was changed")
+        return wire.unpack_each(chain((piece for _, piece in self._pieces.scan(prefix=end.write)), [end.data]))
+
+    def _discard_abandoned(self, write: bytes) -> None:
+        oldest = max(0, int.from_bytes(write[:STAMP]) - ABANDONED_SECONDS).to_bytes(STAMP)
+        if self._pieces.count(stop=oldest):
+            self._pieces.delete_range(stop=oldest)
+
+    def _write(self, sequence: int, values: Iterator[Any]) -> Any:
+        operation, prefix, *arguments = next(values)
+        scope, new_id = self._scope(prefix), xxh3_64_intdigest(f"{self._salt} {sequence}".encode()) | 1
+        if operation in REPEATABLE:
+            return REPEATABLE[operation](scope, IncomingWrite(new_id, values), *arguments)
+        change, write = IN_ONE_BATCH[operation], IncomingWrite(new_id, list(values))
+        return scope.atomic(partial(_once, sequence, operation, lambda inside: change(inside, write, *arguments)))
+
+
+def _once(sequence: int, operation: str, change: Callable[[TransactionScope], Any], scope: TransactionScope) -> Any:
+    key = scope.prefix + APPLIED
+    note = scope.find(key)
+    if note is not None and note[b""] >= sequence:
+        return None
+    result = change(scope)
+    if operation in REMOVING and scope.table_keys() <= {key}:
+        # Or the note alone would keep the tenant in being. Without it, the message only finds nothing to remove.
+        scope.drop([key])
+    else:
+        (scope.create(key, new_identity(0, 1)) if note is None else note).put(b"", sequence)
+    return result

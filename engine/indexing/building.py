@@ -1,0 +1,124 @@
+"""Seeing a change of columns through, for its caller or for one who died."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+
+from keyrange.errors import ClosedError, Error, InvalidInputError, NotFoundError, QuotaExceededError, UniqueError
+from keyrange.host.patience import tidy_up
+from keyrange.host.threads import give_way
+from keyrange.indexing import changes
+from keyrange.indexing.writing import Writing
+from keyrange.instance.background import logger
+from keyrange.keyfile.fs import TEMPORARY
+from keyrange.keyfile.locks import passing_lock
+from keyrange.meta.rows import MOVE_BITS, Identity
+from keyrange.records.definition import Definition
+from keyrange.records.reading import Reading
+from keyrange.tables.live import LiveScope
+from keyrange.tables.scope import Scope
+from keyrange.tables.stepsize import StepSize
+from keyrange.tables.table import Result
+from keyrange.tables.transaction import TransactionScope
+
+BATCH = 1000
+REFUSALS = InvalidInputError, UniqueError, QuotaExceededError
+# These leave a change as a crash would, for the next opening.
+SHUTDOWNS = ClosedError, SystemExit
+# Followed by a change's name: an empty file that asks whoever finds the change pending to undo it, not to finish it.
+GIVEN_UP = "given-up-"
+
+
+class Builder:
+    def __init__(self, scope: Scope, start: bytes, identity: Identity) -> None:
+        self._scope, self._start, self._identity = scope, start, identity
+
+    def change(self, edit: changes.Edit, *, rebuild: bool = False) -> None:
+        if not isinstance(self._scope, LiveScope):
+            self._begin(edit, rebuild)
+            return
+        self._scope.require_writable()
+        self._scope.snapshot().engine.require_writable()
+        try:
+            with self._turn(wait=True):
+                self._finish_orphan()
+                self._begin(edit, rebuild)
+        except SHUTDOWNS:
+            raise
+        except BaseException:
+            # A change that could not be undone just now is undone as soon as the lock is free.
+            with suppress(Error):
+                if self._definition().pending is not None:
+                    self._scope.snapshot().engine.upkeep.in_background("index build", self._start, self.resume)
+            raise
+
+    def resume(self) -> None:
+        """In the background, unless the change still has its caller."""
+        with suppress(NotFoundError), self._turn(wait=False) as ours:
+            if ours:
+                self._finish_orphan()
+
+    def undo_if_given_up(self, change: str) -> None:
+        """For a writer, which must not be held to the limits of a change that will never be in force."""
+        if self._scope.can_create and self._was_given_up(change):
+            self._undo(change)
+
+    def _was_given_up(self, change: str) -> bool:
+        return isinstance(self._scope, LiveScope | TransactionScope) and self._scope.home.folder.has(GIVEN_UP + change)
+
+    def _turn(self, *, wait: bool) -> AbstractContextManager[bool]:
+        """The lock's name and folder stay the same when the tenant moves to another shard."""
+        assert isinstance(self._scope, LiveScope)
+        name = f"build-{self._identity.id >> MOVE_BITS:x}{TEMPORARY}"
+        return passing_lock(self._scope.home.folder, name, wait=wait)
+
+    def _definition(self) -> Definition:
+        return Reading(self._scope.snapshot(), self._start, self._identity).schema.definition
+
+    def _write(self, step: Callable[[Writing], Result]) -> Result:
+        return self._scope.atomic(lambda scope: step(Writing(scope, self._start, self._identity)))
+
+    def _begin(self, edit: changes.Edit, rebuild: bool) -> None:
+        change = self._write(partial(changes.begin, edit=edit, rebuild=rebuild))
+        if change is not None:
+            try:
+                self._finish(change)
+            except SHUTDOWNS:
+                raise
+            except BaseException:
+                if isinstance(self._scope, LiveScope):
+                    # Undoing it takes the write lock, which a stopped process may hold. Leaving word takes none.
+                    with suppress(Error):
+                        self._scope.home.folder.create_if_missing(GIVEN_UP + change)
+                tidy_up(partial(self._undo, change))
+                raise
+
+    def _undo(self, change: str) -> None:
+        self._write(partial(changes.abandon, change=change))
+        if isinstance(self._scope, LiveScope):
+            self._scope.home.folder.discard(GIVEN_UP + change)
+
+    def _finish_orphan(self) -> None:
+        definition = self._definition()
+        if definition.pending is None or definition.change is None or definition.by_job:
+            return
+        # Only its caller may drop a column. This could be a backup, which cannot tell that the call had failed.
+        if definition.current.columns.keys() - definition.pending.columns.keys() or self._was_given_up(
+            definition.change
+        ):
+            self._undo(definition.change)
+        else:
+            try:
+                self._finish(definition.change)
+            except REFUSALS as error:
+                with suppress(Error):
+                    self._undo(definition.change)
+                logger().warning("an interrupted change of columns was given up: %s", error)
+
+    def _finish(self, change: str) -> None:
+        step_size = StepSize()
+        while self._write(lambda writing: changes.advance(writing, change, step_size.attempt(BATCH))) is not None:
+            step_size.committed()
+            give_way()
+            if self._scope.snapshot().engine.upkeep.stopped:
+                raise ClosedError("the store is closed")

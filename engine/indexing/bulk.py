@@ -1,0 +1,107 @@
+"""Loading a collection: first its records, and then, with its writers held, what they change in each index."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from keyrange.errors import InvalidInputError
+from keyrange.indexing import unique
+from keyrange.keyfile.cursor import cursor_over
+from keyrange.keyfile.writing.sorter import Sorter
+from keyrange.meta.rows import Identity
+from keyrange.records.definition import RECORDS, STATE
+from keyrange.records.entries import add_entries
+from keyrange.records.indexes import Index, IndexChange
+from keyrange.records.reading import Reading
+from keyrange.records.schema import Schema
+from keyrange.records.values import encode_id
+from keyrange.tables.counters import added, own_stripe
+from keyrange.tables.loading import Load
+
+MAX_BATCH = 256 << 20
+
+RecordPairs = Iterable[tuple[str, Mapping[str, Any]]] | Mapping[str, Mapping[str, Any]]
+
+
+def as_pairs(pairs: RecordPairs) -> Iterable[tuple[str, Mapping[str, Any]]]:
+    return pairs.items() if isinstance(pairs, Mapping) else pairs
+
+
+def encoded(schema: Schema, pairs: RecordPairs) -> Iterator[tuple[bytes, bytes]]:
+    encode = schema.encode
+    for id, record in as_pairs(pairs):
+        try:
+            row = encode_id(id), encode(record)
+        except InvalidInputError as error:
+            error.args = (f"record {id!r:.200}, {error}",)
+            raise
+        yield row
+
+
+def encode_batch(schema: Schema, pairs: RecordPairs) -> dict[bytes, bytes]:
+    batch, size = {}, 0
+    for id, stored in encoded(schema, pairs):
+        batch[id] = stored
+        if (size := size + len(id) + len(stored)) > MAX_BATCH:
+            raise InvalidInputError("one batch is limited to 256 MiB; split it, or use load()")
+    return batch
+
+
+class CollectionLoad:
+    def __init__(self, load: Load, reading: Reading) -> None:
+        self._load, self._start, self._identity = load, reading.start, reading.identity
+        self._prefix, self._encoder = reading.scope.prefix, reading.schema
+        self._key, self._id = reading.address(RECORDS)
+        self._covers = reading.records.first() is not None
+
+    def add(self, pairs: RecordPairs) -> None:
+        def feed(sorter: Sorter) -> None:
+            sorter.add_pairs(encoded(self._encoder, pairs))
+
+        self._load.add_sorted(self._key, self._table(self._id), feed, filtered=self._covers)
+        if self._load.added(self._key).rows:
+            self._load.before_publishing(self._start, self._index)
+
+    def _table(self, table_id: int) -> Identity:
+        return self._identity._replace(id=table_id)
+
+    def _records(self) -> Iterator[tuple[bytes, bytes]]:
+        return cursor_over(self._load.added(self._key)).rows(None)  # type: ignore[return-value]
+
+    def _index(self) -> None:
+        reading = Reading(self._load.now(self._prefix), self._start, self._identity)
+        for _, stored in self._records() if reading.schema is not self._encoder else ():
+            reading.schema.check(stored)
+        counters = []
+        for index in reading.schema.indexes:
+            key, table_id = reading.address(index.number)
+            stored_entries = reading.layer(index.number)
+            change = IndexChange(index, None if index.ready else stored_entries)
+            feed = partial(self._feed_index, reading, index, change)
+            self._load.add_sorted(key, self._table(table_id), feed, filtered=stored_entries.first() is not None)
+            if index.unique:
+                self._require_unique(reading, index)
+            if change.records or change.terms:
+                stripe = own_stripe(index.counter)
+                counters.append((stripe, added(reading.get(STATE, stripe), change.records, change.terms)))
+        if counters:
+            key, table_id = reading.address(STATE)
+            self._load.add_sorted(key, self._table(table_id), lambda sorter: sorter.add_pairs(counters), filtered=True)
+
+    def _feed_index(self, reading: Reading, index: Index, change: IndexChange, sorter: Sorter) -> None:
+        add, rows, older = sorter.add_row, change.rows, reading.records.first()
+        if older is None:
+            records, is_text = self._load.added(self._key), index.kind == "text"
+            change.records, change.terms = add_entries(sorter, records, index.entries, is_text, lambda: None)
+            return
+        for id, stored in self._records():
+            for entry, value in rows(id, older.get(id), stored):
+                add(entry, value)
+
+    def _require_unique(self, reading: Reading, index: Index) -> None:
+        entries, records = (
+            self._load.outcome(reading.scope, *reading.address(member)) for member in (index.number, RECORDS)
+        )
+        for id, stored in self._records():
+            if (value := unique.value_of(index, stored)) is not None:
+                unique.require_free(index, entries, records, id, value, ())

@@ -1,0 +1,209 @@
+"""Creating and dropping a collection, and changing its columns.
+
+A change that must go through the records is first stored as pending. From then on writes keep its indexes and obey its
+limits, while `advance` works through the older records. Queries see it only once that is done.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import count, islice
+from typing import Any
+
+from keyrange.errors import ConflictError, InvalidInputError
+from keyrange.indexing.writing import Writing
+from keyrange.layers.scan import scan_rows
+from keyrange.meta.rows import Identity
+from keyrange.records.columns import GEO, Column
+from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE, Arrangement, Definition, IndexPlan, stored_default
+from keyrange.records.indexes import counter_of
+from keyrange.records.reading import DEFINITION, PROGRESS, Reading, member_id, member_key, name_in, no_such_collection
+from keyrange.records.schema import Schema
+from keyrange.tables.counters import STRIPES
+from keyrange.tables.scope import new_identity
+from keyrange.tables.transaction import Rows, TransactionScope
+
+MAX_COLUMNS, MAX_COLUMN_NUMBERS = 1000, 60_000
+ALTERABLE = "search", "index", "unique", "required", "default", "max_length", "metric"
+BUILD_BYTES = 4 << 20
+
+# From the columns by name, what they should become.
+Edit = Callable[[dict[str, Column]], dict[str, Column]]
+
+
+def by_name(columns: Iterable[Column]) -> dict[str, Column]:
+    named: dict[str, Column] = {}
+    for column in islice(columns, MAX_COLUMNS + 1):
+        if not isinstance(column, Column):
+            raise TypeError(f"a column must be a Column, not {type(column).__name__}")
+        if column.name in named:
+            raise InvalidInputError(f"there is a column {column.name!r} already")
+        named[column.name] = column
+    if len(named) > MAX_COLUMNS:
+        raise InvalidInputError(f"a collection is limited to {MAX_COLUMNS} columns")
+    return named
+
+
+def _existing(columns: dict[str, Column], name: str) -> Column:
+    if not isinstance(name, str) or name not in columns:
+        raise InvalidInputError(f"there is no column {name!r:.200}")
+    return columns[name]
+
+
+def adding(column: Column) -> Edit:
+    return lambda columns: by_name([*columns.values(), column])
+
+
+def altering(name: str, options: Mapping[str, Any]) -> Edit:
+    if fixed := set(options) - set(ALTERABLE):
+        raise InvalidInputError(f"{min(fixed)} cannot be altered; these can: {', '.join(ALTERABLE)}")
+    return lambda columns: columns | {name: replace(_existing(columns, name), **options)}
+
+
+def dropping(names: Iterable[str]) -> Edit:
+    def edit(columns: dict[str, Column]) -> dict[str, Column]:
+        gone = {_existing(columns, name).name for name in names}
+        return {name: column for name, column in columns.items() if name not in gone}
+
+    return edit
+
+
+def _wanted_indexes(columns: dict[int, Column]) -> Iterator[IndexPlan]:
+    for number, column in columns.items():
+        if column.type in GEO or column.index or column.unique:
+            yield IndexPlan(0, column.type if column.type in GEO else "value", (number,), column.unique)
+    if searched := tuple(number for number, column in columns.items() if column.search):
+        yield IndexPlan(0, "text", searched, False)
+
+
+def _rearrange(
+    definition: Definition, columns: dict[str, Column], rebuild: bool
+) -> tuple[Definition, Arrangement, bool]:
+    """Gives out numbers. Also says whether the records must be gone through."""
+    old, fills = definition.current.columns, list(definition.fills)
+    numbers = {column.name: number for number, column in old.items()}
+    for name in (name for name in columns if name not in numbers):
+        numbers[name] = len(fills)
+        fills.append(stored_default(columns[name]))
+    if len(fills) > MAX_COLUMN_NUMBERS:
+        raise InvalidInputError(f"a collection is limited to {MAX_COLUMN_NUMBERS} columns over its life")
+    new = {numbers[name]: column for name, column in columns.items()}
+    must_scan = any(_is_stricter(column, old.get(number)) for number, column in new.items())
+    fresh, indexes = count(definition.next_index), []
+    for plan in _wanted_indexes(new):
+        # A new column without a default has nothing to index yet.
+        filled = tuple(number for number in plan.columns if number in old or fills[number] is not None)
+        same = (each for each in definition.current.indexes if (each.kind, each.columns) == (plan.kind, filled))
+        kept = next((each for each in same if each.unique >= plan.unique and not rebuild), None)
+        indexes.append(plan._replace(number=next(fresh) if kept is None else kept.number))
+        must_scan |= kept is None and bool(filled)
+    return definition._replace(fills=fills, next_index=next(fresh)), Arrangement(new, tuple(indexes)), must_scan
+
+
+def _is_stricter(column: Column, old: Column | None) -> bool:
+    if old is None:
+        return column.required and column.default is None
+    shorter = column.max_length is not None and (old.max_length is None or column.max_length < old.max_length)
+    return shorter or column.required > old.required
+
+
+def _index_numbers(definition: Definition) -> set[int]:
+    return {plan.number for each in (definition.current, definition.pending) if each for plan in each.indexes}
+
+
+def _store(scope: TransactionScope, start: bytes, state: Identity, old: set[int], definition: Definition) -> None:
+    new = _index_numbers(definition)
+    for number in sorted(new - old):
+        scope.create(member_key(start, number), state._replace(id=member_id(state.id, number)))
+    if old - new:
+        scope.drop([member_key(start, number) for number in sorted(old - new)])
+    rows: list[tuple[bytes, bytes | None]] = [(DEFINITION, definition.encode()), (PROGRESS, None)]
+    rows += [(counter_of(number) + bytes([stripe]), None) for number in old - new for stripe in range(STRIPES)]
+    scope.write([(member_key(start, STATE), state.id, rows)])
+
+
+def _replace_definition(writing: Writing, definition: Definition) -> None:
+    _store(writing.scope, writing.start, writing.identity, _index_numbers(writing.schema.definition), definition)
+
+
+def create(
+    scope: TransactionScope, start: bytes, columns: dict[str, Column], exist_ok: bool, state: Identity | None = None
+) -> None:
+    if scope.identity(member_key(start, STATE)) is not None:
+        require_same(name_in(start), Reading(scope, start).schema, columns, exist_ok)
+        return
+    state = state or new_identity(None, None)
+    for member in range(FIRST_INDEX):
+        scope.create(member_key(start, member), state._replace(id=member_id(state.id, member)))
+    definition, arrangement, _ = _rearrange(Definition(Arrangement({}, ()), [], FIRST_INDEX), columns, False)
+    _store(scope, start, state, set(), definition._replace(current=arrangement))
+
+
+def require_same(name: str, schema: Schema, columns: dict[str, Column], exist_ok: bool) -> None:
+    if not exist_ok:
+        raise InvalidInputError(f"there is a collection {name!r} already")
+    stored = {column.name: column for _, column in schema.columns.values()}
+    if differing := [each for each in stored | columns if stored.get(each) != columns.get(each)]:
+        raise InvalidInputError(f"collection {name!r} exists with other columns: {differing[0]!r} differs")
+
+
+def drop(scope: TransactionScope, start: bytes) -> None:
+    keys = sorted(key for key in scope.table_keys() if key.startswith(start))
+    if not keys:
+        raise no_such_collection(start)
+    scope.drop(keys)
+
+
+def begin(writing: Writing, edit: Edit, *, rebuild: bool = False, by_job: bool = False) -> str | None:
+    """Returns the name of the change, or None if it is done already."""
+    definition = writing.schema.definition
+    if definition.pending is not None:
+        raise ConflictError(f"the columns of {name_in(writing.start)!r} are being changed; wait for that to end")
+    columns = edit({column.name: column for column in definition.current.columns.values()})
+    definition, target, must_scan = _rearrange(definition, columns, rebuild)
+    if must_scan and next(scan_rows(writing.records), None) is None:
+        writing.note_read(RECORDS)
+        must_scan = False
+    if not must_scan:
+        _replace_definition(writing, definition._replace(current=target))
+        return None
+    for number, column in target.columns.items():
+        if number not in definition.current.columns and _is_stricter(column, None):
+            raise InvalidInputError(f"column {column.name!r} is required, so the records there are need a default")
+    change = os.urandom(8).hex()
+    _replace_definition(writing, definition._replace(pending=target, change=change, by_job=by_job))
+    return change
+
+
+def advance(writing: Writing, change: str, most: int) -> int | None:
+    """Takes up to `most` more records through the change. Returns how many, or None once it is in force."""
+    definition = writing.schema.definition
+    if definition.change != change:
+        raise InvalidInputError("another process has given this change of the columns up")
+    if definition.pending is None:
+        return None
+    start, size = writing.get(STATE, PROGRESS) or b"", 0
+    steps: list[tuple[bytes, bytes | None, bytes | None]] = []
+    for id, stored in islice(scan_rows(writing.records, start), most):
+        try:
+            writing.schema.check(stored)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"record {id.decode()!r}, {error}") from None
+        steps.append((id, stored, stored))
+        if (size := size + len(stored)) > BUILD_BYTES:
+            break
+    if not steps:
+        # Records that come later are written with the pending indexes anyway.
+        _replace_definition(writing, definition._replace(current=definition.pending, pending=None, by_job=False))
+        return None
+    reached = steps[-1][0] + b"\0"
+    writing.note_read(RECORDS, start, reached)
+    progress: Rows = [(PROGRESS, reached)]
+    writing.write_indexes((index for index in writing.schema.indexes if not index.ready), steps, [(STATE, progress)])
+    return len(steps)
+
+
+def abandon(writing: Writing, change: str) -> None:
+    definition = writing.schema.definition
+    if definition.change == change and definition.pending is not None:
+        _replace_definition(writing, definition._replace(pending=None, change=None, by_job=False))

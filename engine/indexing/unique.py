@@ -1,0 +1,50 @@
+"""Holding a unique column to its promise."""
+
+from collections.abc import Container, Iterable
+
+from keyrange.errors import UniqueError
+from keyrange.layers.layer import Layer
+from keyrange.layers.loggedtable import MemtableLayer
+from keyrange.layers.scan import scan_rows
+from keyrange.records.entries import ordered_value
+from keyrange.records.fields import successor
+from keyrange.records.indexes import INDEXED_SIZE, Index
+
+
+def value_of(index: Index, stored: bytes) -> bytes | None:
+    return ordered_value(index.columns[0], index.type, index.fills, stored)
+
+
+def bounds_of(value: bytes) -> tuple[bytes, bytes | None]:
+    return value[:INDEXED_SIZE], successor(value[:INDEXED_SIZE])
+
+
+def taken(index: Index, holder: bytes, claimant: bytes) -> UniqueError:
+    return UniqueError(
+        f"column {index.label!r} is unique, and records {holder.decode()!r} and {claimant.decode()!r} "
+        "would have the same value in it"
+    )
+
+
+def require_free(
+    index: Index, entries: MemtableLayer, records: Layer, id: bytes, value: bytes, leaving: Container[bytes]
+) -> None:
+    """No record has `value`, but for `id` and those that are `leaving` it."""
+    start, stop = bounds_of(value)
+    for entry, _ in scan_rows(entries, start, stop):
+        holder = entry[len(start) :]
+        if holder == id or holder in leaving:
+            continue
+        # The index has only the start of a long value.
+        if len(start) < INDEXED_SIZE or value_of(index, records.get(holder) or b"") == value:
+            raise taken(index, holder, id)
+
+
+def claims(index: Index, records: Iterable[tuple[bytes, bytes | None]]) -> dict[bytes, bytes]:
+    """Which of these records has each value."""
+    claimed: dict[bytes, bytes] = {}
+    for id, stored in records:
+        value = None if stored is None else value_of(index, stored)
+        if value is not None and claimed.setdefault(value, id) != id:
+            raise taken(index, claimed[value], id)
+    return claimed

@@ -1,0 +1,76 @@
+"""Telling a store from any other folder, and making a new one."""
+
+import os
+
+from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.host.patience import Patience
+from keyrange.keyfile.envelope import damage
+from keyrange.keyfile.fs import Folder, make_folder
+from keyrange.keyfile.locks import Span, exclusive
+from keyrange.log.logfiles import HEADER_SIZE, NEW_LOG, create_log
+from keyrange.meta.catalog import NEW_CATALOG, write_catalog
+from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, file_name, file_number
+from keyrange.meta.rows import Manifest
+
+FIRST_LOG = file_name(1, LOG)
+# What a creation that is under way, or was interrupted, has in the folder.
+BEGINNINGS = {CONTROL, NEW_LOG, FIRST_LOG, NEW_CATALOG}
+
+
+def holds_data(folder: Folder, names: list[str]) -> bool:
+    """Whether, Table.meta aside, these files look like a store that has been written to."""
+    numbered = [name for name in names if file_number(name, KEYFILE, SEGMENT, LOG) is not None]
+    if numbered == [FIRST_LOG]:
+        return (log := folder.status(FIRST_LOG)) is not None and log.st_size > HEADER_SIZE
+    return (bool(numbered) and CONTROL in names) or any(not name.endswith(LOG) for name in numbered)
+
+
+def no_store_at(path: str) -> NotFoundError:
+    return NotFoundError(f"there is no store at {path}")
+
+
+def open_folder(path: str, patience: Patience, *, create: bool) -> Folder:
+    """Of a store, or of one that is to be made."""
+    path = os.path.realpath(path)
+    try:
+        os.stat(os.path.join(path, ""))
+    except FileNotFoundError:
+        if not create:
+            raise no_store_at(path) from None
+        make_folder(path)
+    except NotADirectoryError:
+        raise InvalidInputError(f"{path} is a file; a store is a folder") from None
+    except OSError:
+        pass  # Opening it raises the same as a StorageError.
+    return Folder(path, patience)
+
+
+def foreign_names(names: set[str]) -> list[str]:
+    """Those that keep a folder from counting as empty."""
+    return sorted(name for name in names - {"lost+found"} if not name.startswith("."))
+
+
+def store_exists(folder: Folder) -> bool:
+    """False if one may be made there. Raises for anything else, and changes nothing."""
+    names = folder.names()
+    written = CATALOG not in names and holds_data(folder, names)
+    # Asked after the listing: another process may be creating the store this moment.
+    if folder.has(CATALOG):
+        return True
+    if written:
+        raise damage(f"{folder.path} has a store's files but no {CATALOG}")
+    if foreign := foreign_names(set(names) - BEGINNINGS):
+        raise InvalidInputError(f"{folder.path} is not a store, and not empty either: it holds {foreign[0]}")
+    return False
+
+
+def ensure_store(folder: Folder, *, create: bool, log_size: int) -> None:
+    if store_exists(folder):
+        return
+    if not create:
+        raise no_store_at(folder.path)
+    with exclusive(folder, CONTROL, span=Span.SHORT):
+        if not store_exists(folder):
+            manifest = Manifest(store_id=os.urandom(16), generation=0, first_log=1, garbage=0, files=())
+            create_log(folder, manifest.store_id, 1, log_size, HEADER_SIZE)
+            write_catalog(folder, manifest, [])

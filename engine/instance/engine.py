@@ -1,0 +1,211 @@
+"""One opening of a store: the parts of the table layer, put together."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext, suppress
+from sys import is_finalizing
+from typing import Protocol
+from weakref import WeakSet
+
+from keyrange.errors import ClosedError, ReadOnlyError, StorageError, UnavailableError
+from keyrange.host.guards import GuardStack, is_claimed
+from keyrange.host.patience import Patience, Retries, turn
+from keyrange.instance.background import logger
+from keyrange.instance.creation import ensure_store, open_folder
+from keyrange.instance.enforcement import RuleEnforcer
+from keyrange.instance.fileset import FileSet, tenant_tag
+from keyrange.instance.follower import Follower
+from keyrange.instance.membership import Membership, enter
+from keyrange.instance.settings import Settings
+from keyrange.instance.upkeep import Upkeep
+from keyrange.keyfile import Extent
+from keyrange.keyfile.fs import Folder
+from keyrange.log.batch import Batch
+from keyrange.log.control import Control
+from keyrange.log.journal import Journal, Outcome
+from keyrange.log.logfiles import HEADER_SIZE, position, split_position
+from keyrange.log.logwriter import LogWriter
+from keyrange.log.readset import ReadSet
+from keyrange.meta.catalog import Catalog
+from keyrange.meta.names import STORE_PREFIX
+from keyrange.meta.publisher import Publisher
+from keyrange.meta.rows import CatalogRow
+
+# A longer log is flushed on closing, so that opening does not depend on how much was written.
+LOG_LEFT_AT_CLOSE = 128 << 10
+STOPPING_SECONDS = 30.0
+
+
+class Endable(Protocol):
+    def end(self) -> None: ...
+
+
+class Home(Protocol):
+    """Where tenants are: one store, or the shards of one."""
+
+    folder: Folder
+
+    def engine_for(self, prefix: bytes) -> "Engine": ...
+    def stay(self, prefix: bytes) -> AbstractContextManager[object]:
+        """Keeps the tenant from moving meanwhile."""
+
+    def close(self) -> None: ...
+
+
+def open_engine(path: str, settings: Settings, *, create: bool) -> "Engine":
+    settings.check()
+    create = create and not settings.readonly
+    return Engine(open_folder(path, Patience(settings.timeout), create=create), settings, create=create)
+
+
+class Engine:
+    """It takes `folder` over, and closes it. One that is dropped without being closed lets go when it is freed."""
+
+    def __init__(self, folder: Folder, settings: Settings, *, create: bool) -> None:
+        self.folder, self.settings, self.closed = folder, settings, False
+        with GuardStack() as on_failure:
+            on_failure.callback(folder.close)
+            ensure_store(folder, create=create, log_size=settings.log_size)
+            enter(folder)
+            self.catalog = Catalog(folder)
+            store_id = self.catalog.load().manifest.store_id
+            self._membership = membership = Membership(self.catalog, store_id, readonly=settings.readonly)
+            self.journal = Journal(self.control, settings.sync, tenant_tag(STORE_PREFIX))
+            self.writer = LogWriter(self.catalog, store_id, membership, self.journal, settings.log_size)
+            if not settings.readonly:
+                self.writer.recover_from_failed_sync()
+            self.follower = Follower(self.catalog, membership)
+            self.follower.now()
+            self.publisher = Publisher(self.catalog, membership.announce, settings.block_size)
+            # Snapshots and transactions in users' hands, which closing ends.
+            self.scopes: WeakSet[Endable] = WeakSet()
+            self.enforcer: RuleEnforcer | None = None
+            # Of a shard: its folder inside the sharded store's.
+            self.subfolder = ""
+            self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings.auto_compact)
+            if not settings.readonly:
+                on_failure.callback(self._stop_upkeep)
+                # Tidying up needs a lock file, and a full disk must not keep the store from being read.
+                with suppress(StorageError):
+                    self.publisher.sweep_if_idle()
+                self.upkeep.resume()
+            on_failure.dismiss()
+
+    @property
+    def control(self) -> Control:
+        """A read-only opening gets another when a writer comes."""
+        return self._membership.control
+
+    def engine_for(self, prefix: bytes) -> "Engine":
+        """With `stay`, this makes a plain store the Home of all its tenants."""
+        return self
+
+    def stay(self, prefix: bytes) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise ClosedError("the store is closed")
+
+    def require_writable(self) -> None:
+        """Also hands over a failure of background work, once."""
+        self.require_open()
+        if self.settings.readonly:
+            raise ReadOnlyError("the store was opened read-only")
+        self.upkeep.failures.raise_pending()
+
+    def commit(self, batch: Batch, reads: ReadSet | None = None, fileset: FileSet | None = None) -> bool:
+        """Appends `batch`; or returns False if `reads`, which were made in `fileset`, have changed."""
+        retries = wait = None
+        while True:
+            outcome = self.journal.append(batch, reads)
+            if outcome in (Outcome.DONE, Outcome.CONFLICT):
+                return outcome == Outcome.DONE
+            self.require_writable()
+            if outcome == Outcome.BUSY:
+                wait = self.writer.pause(wait)
+                continue
+            retries = retries or Retries(self.folder.patience, "appending to the log")
+            retries.count()
+            if outcome == Outcome.FULL:
+                self.upkeep.make_room(batch.size)
+                continue
+            with self.writer.locked():
+                self.writer.make_ready()
+            if reads is not None and fileset is not None and not self.unchanged(reads, fileset):
+                return False
+
+    def sync(self) -> None:
+        """Makes every write so far survive power loss, whatever the settings."""
+        with self.writer.locked():
+            self.writer.sync()
+
+    def located(self, row: CatalogRow | None) -> list[Extent]:
+        """A table's extents as users see them."""
+        return (
+            [extent._replace(file=os.path.join(self.subfolder, extent.file)) for extent in row.extents] if row else []
+        )
+
+    def unchanged(self, reads: ReadSet, fileset: FileSet) -> bool:
+        """Checks `reads` against all that is visible. A log that has gone unread counts as a change."""
+        current, committed = self.follower.now()
+        logs = {log.number: log.log for log in (*fileset.logs, *current.logs)}
+        last, end = split_position(committed)
+        while (number := reads.since >> 32) < last:
+            if number not in logs or number + 1 not in logs:
+                return False
+            if reads.conflicts(logs[number], logs[number + 1].previous_end):
+                return False
+            reads.since = position(number + 1, HEADER_SIZE)
+        return last in logs and not reads.conflicts(logs[last], end)
+
+    def close(self) -> None:
+        """It may be called again, and from a signal handler or a finalizer that has interrupted any call."""
+        if is_claimed(id(self)):
+            # What was interrupted is a closing. A handler may exit next, so the promise that matters is kept here.
+            self._sync_own_writes()
+            return
+        with turn(self, "closing the store", Patience()), GuardStack() as last:
+            for step in self.folder.close, self.catalog.forget, self._end_reads, self._refuse_calls:
+                last.callback(step)
+            if not self.closed:
+                last.callback(self.upkeep.cancel)
+                self._sync_own_writes()
+                # In the interpreter's last moments no other thread runs and nothing can be imported.
+                if not is_finalizing():
+                    self._stop_upkeep()
+                    self._settle_log()
+                self.upkeep.failures.raise_pending()
+
+    def _sync_own_writes(self) -> None:
+        if self.journal.has_written and not self.control.failed:
+            self.journal.sync_tail()
+
+    def _stop_upkeep(self) -> None:
+        self.upkeep.cancel()
+        # Work that is cut off is safe; it is waited for only so that it leaves no temporary files.
+        with suppress(UnavailableError, ClosedError):
+            self.upkeep.wait(Patience(STOPPING_SECONDS))
+
+    def _settle_log(self) -> None:
+        """Syncs what background work has written since, and spares the next opening a long log."""
+        self._sync_own_writes()
+        if self.journal.has_written and not self.control.failed:
+            try:
+                with self.writer.locked():
+                    self.writer.sync()
+                    self.control.attest_synced()
+                if split_position(self.control.tail)[1] > LOG_LEFT_AT_CLOSE:
+                    self.upkeep.flush()
+                self.upkeep.flush_sealed()
+            except (StorageError, UnavailableError, ClosedError) as error:
+                logger().warning("the log is safe, but could not be flushed on closing: %s", error)
+
+    def _refuse_calls(self) -> None:
+        self.closed = self.journal.attention = True
+
+    def _end_reads(self) -> None:
+        self.follower.close()
+        self.journal.use_log(None)
+        with suppress(KeyError):
+            while True:
+                self.scopes.pop().end()

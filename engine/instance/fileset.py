@@ -1,0 +1,113 @@
+"""A generation with the logs that follow it: all that is needed to read the store at some position."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Protocol
+from weakref import ref
+
+from xxhash import xxh3_64_intdigest
+
+from keyrange.layers.layer import ExtentLayer, Layer
+from keyrange.layers.loggedtable import LoggedTable
+from keyrange.layers.logindex import LogIndex
+from keyrange.log.control import Control
+from keyrange.log.logfiles import EVERYTHING, split_position
+from keyrange.meta.catalog import Catalog, Generation
+from keyrange.meta.rows import CatalogRow, Identity
+
+CACHED_TABLES = 2048
+
+
+def tenant_tag(prefix: bytes) -> int:
+    """What marks a tenant's frames. Two tenants with one tag would only share the cost of replaying them."""
+    return xxh3_64_intdigest(prefix) | 1
+
+
+def apply_listing(identity: Identity | None, listed: bytes | None) -> Identity | None:
+    """`listed` is an answer of LogIndex.listed."""
+    return identity if listed is None else Identity.decode(listed) if listed else None
+
+
+class Bound(Protocol):
+    def _unbind(self) -> None: ...
+
+
+class FileSet:
+    """Offsets are in the newest log; the sealed ones before it count whole."""
+
+    def __init__(self, catalog: Catalog, control: Control, generation: Generation, logs: Sequence[LogIndex]) -> None:
+        self._catalog, self.control = catalog, control
+        self.generation = generation
+        self.number = generation.manifest.generation
+        self.logs = tuple(logs)
+        self.active = self.logs[-1]
+        self._rows: dict[bytes, CatalogRow | None] = {}
+        self._logged_tables: dict[tuple[bytes, int], LoggedTable] = {}
+        # By address. Python soon gives a dead handle's to another, which keeps this small.
+        self._bound: dict[int, ref[Bound]] = {}
+
+    def note_bound(self, handle: Bound) -> None:
+        self._bound[id(handle)] = ref(handle)
+
+    def unbind_all(self) -> None:
+        with suppress(KeyError):
+            while True:
+                if (handle := self._bound.popitem()[1]()) is not None:
+                    handle._unbind()
+
+    def log_ends(self, position: int) -> list[int]:
+        return [log.log.previous_end for log in self.logs[1:]] + [split_position(position)[1]]
+
+    def row(self, key: bytes, *, known: bool = False) -> CatalogRow | None:
+        """A table that is `known` from an earlier generation is followed through the trailers, which is faster."""
+        cached = self._rows.get(key, False)
+        if not isinstance(cached, bool):
+            return cached
+        row = self.generation.listed_row(key) if known else self._catalog.row(self.generation, key)
+        if len(self._rows) >= CACHED_TABLES:
+            self._rows.clear()
+        self._rows[key] = row
+        return row
+
+    def identity(self, key: bytes, tag: int, offset: int) -> Identity | None:
+        for log in reversed(self.logs):
+            listed = log.listed(tag, key, offset if log is self.active else EVERYTHING)
+            if listed is not None:
+                return apply_listing(None, listed)
+        row = self.row(key)
+        return None if row is None else row.identity
+
+    def table_keys(self, prefix: bytes, offset: int) -> set[bytes]:
+        """Those of the tenant with this prefix, or all for an empty one."""
+        keys = self.generation.table_keys(prefix)
+        tag = tenant_tag(prefix) if prefix else None
+        for log in self.logs:
+            apply_changes(keys, log.directory_changes(tag, offset if log is self.active else EVERYTHING), prefix)
+        return keys
+
+    def extents(self, key: bytes, table_id: int) -> CatalogRow | None:
+        row = self.row(key)
+        return row if row is not None and row.identity.id == table_id else None
+
+    def logged_table(self, key: bytes, tag: int, table_id: int) -> LoggedTable:
+        logged = self._logged_tables.get((key, table_id))
+        if logged is None:
+            row = self.extents(key, table_id)
+            extents = None
+            for extent in reversed(row.extents if row else ()):
+                found = self.generation.range(key, extent)
+                if found.rows or found.tombstones or found.masks:
+                    extents = ExtentLayer(found, extents)
+            below: Layer | None = extents
+            for log in self.logs[:-1]:
+                below = LoggedTable(log, tag, table_id, below).at(EVERYTHING).first()
+            if len(self._logged_tables) >= CACHED_TABLES:
+                self._logged_tables.clear()
+            logged = self._logged_tables[key, table_id] = LoggedTable(self.active, tag, table_id, below)
+        return logged
+
+
+def apply_changes(keys: set[bytes], changes: dict[bytes, bytes], prefix: bytes) -> None:
+    for key, identity in changes.items():
+        if key.startswith(prefix):
+            (keys.add if identity else keys.discard)(key)

@@ -1,0 +1,102 @@
+"""Keeping this process's fileset of the store up with the control page.
+
+It takes no lock, which a signal handler or a fork could find held. Threads that find the fileset outdated each load a new
+one, and whoever uses a fileset first holds it against the page.
+"""
+
+from keyrange.errors import ClosedError, CorruptionError
+from keyrange.host.patience import Retries
+from keyrange.instance.fileset import Bound, FileSet
+from keyrange.instance.membership import Membership
+from keyrange.layers.logindex import LogIndex
+from keyrange.log.control import Control
+from keyrange.log.logfiles import EVERYTHING, missing_log, open_log, require_length, split_position
+from keyrange.log.recovery import fallen_back
+from keyrange.meta.catalog import Catalog, Generation
+
+
+class Follower:
+    def __init__(self, catalog: Catalog, membership: Membership) -> None:
+        self._catalog, self._membership = catalog, membership
+        self._fileset: FileSet | None = None
+        self._closed = False
+
+    def now(self) -> tuple[FileSet, int]:
+        """The current fileset and position."""
+        retries = None
+        while True:
+            fileset = self._fileset
+            if fileset is not None and (
+                committed := fileset.control.position_in(fileset.number, fileset.active.number)
+            ):
+                fileset.active.follow(committed & EVERYTHING)
+                return fileset, committed
+            retries = retries or Retries(self._catalog.folder.patience, "catching up with the store")
+            retries.count()
+            self._renew(fileset)
+
+    def note_bound(self, handle: Bound, fileset: FileSet) -> None:
+        """Has the handle unbound when `fileset` is replaced, so that it does not keep deleted files on the disk."""
+        fileset.note_bound(handle)
+        if fileset is not self._fileset:
+            handle._unbind()
+
+    def close(self) -> None:
+        self._closed = True
+        self._membership.control.retire()
+        self._replace(None)
+
+    def _renew(self, outdated: FileSet | None) -> None:
+        if self._membership.control.moved and not self._closed:
+            self._membership.rejoin()
+        control = self._membership.control
+        if self._closed:
+            self.close()  # Again, in case that has raced with joining.
+            raise ClosedError("the store is closed")
+        try:
+            fileset = self._load(control, outdated)
+        except CorruptionError:
+            if not control.moved:
+                raise
+        else:
+            if outdated is self._fileset:
+                self._replace(fileset)
+
+    def _replace(self, fileset: FileSet | None) -> None:
+        outdated, self._fileset = self._fileset, fileset
+        if outdated is not None:
+            outdated.unbind_all()
+
+    def _load(self, control: Control, outdated: FileSet | None) -> FileSet:
+        # Under another page the logs are mapped anew: on overlayfs, its writer has moved them to the upper layer.
+        known = {log.number: log for log in outdated.logs} if outdated and outdated.control is control else {}
+        announced, generation = control.generation, self._catalog.load()
+        if generation.manifest.generation < announced:
+            raise fallen_back(generation.manifest.generation, announced)
+        retries = Retries(self._catalog.folder.patience, "mapping the store's logs")
+        while True:
+            logs = self._logs_after(control, generation, known)
+            if isinstance(logs, list):
+                return FileSet(self._catalog, control, generation, logs)
+            tried, generation = generation, self._catalog.load()
+            if generation.manifest == tried.manifest:
+                raise missing_log(logs)
+            retries.count()
+
+    def _logs_after(self, control: Control, generation: Generation, known: dict[int, LogIndex]) -> list[LogIndex] | int:
+        """The logs that are not yet in the generation's files; or, if one of them has gone, its number."""
+        manifest = generation.manifest
+        last, end = split_position(control.committed)
+        if last < manifest.first_log:
+            return last
+        logs: list[LogIndex] = []
+        for number in range(last, manifest.first_log - 1, -1):
+            opened = open_log(self._catalog.folder, manifest.store_id, number)
+            if opened is None:
+                return number
+            require_length(opened, end)
+            log = known.get(number) or LogIndex(opened.reader)
+            log.follow(end)
+            logs.insert(0, log)
+            end = opened.reader.previous_end
+        return logs

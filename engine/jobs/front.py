@@ -1,0 +1,244 @@
+"""Jobs and Job: submitting background work, and following it."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
+from datetime import UTC, datetime
+from itertools import chain
+from math import inf
+from typing import Any
+
+from keyrange.collections.directory import open_collection
+from keyrange.errors import InvalidInputError, QuotaExceededError, UnavailableError
+from keyrange.host.patience import tidy_up, with_short_waits
+from keyrange.host.threads import rest
+from keyrange.indexing.bulk import RecordPairs, as_pairs
+from keyrange.jobs import ledger, steps
+from keyrange.jobs.ledger import JobRow, JobState, RowError
+from keyrange.jobs.queue import JobQueue
+from keyrange.keyfile.fs import TEMPORARY
+from keyrange.keyfile.locks import passing_lock
+from keyrange.records import wire
+from keyrange.records.reading import Reading
+from keyrange.records.schema import Schema
+from keyrange.records.values import encode_id
+from keyrange.search.values.where import compile_where
+from keyrange.tables.live import LiveScope
+from keyrange.tables.rules import over_quota
+from keyrange.tables.transaction import TransactionScope
+
+MAX_QUEUED, MAX_UPLOAD, MAX_ARGUMENTS = 16, 4 << 30, 1 << 20
+# A smaller upload goes through the log, so that many of them do not make as many segments.
+SMALL_UPLOAD = 1 << 20
+
+
+def _upload_lock(id: str) -> str:
+    return f"upload-{id}{TEMPORARY}"
+
+
+class Job:
+    """A handle: each property reads what is stored now, and `state` reads all at one moment."""
+
+    def __init__(self, scope: LiveScope, job_queue: JobQueue, id: str) -> None:
+        self._scope, self._job_queue, self.id = scope, job_queue, id
+
+    def state(self) -> JobState:
+        return ledger.state_of(ledger.entry_of(self._scope, self.id))
+
+    @property
+    def status(self) -> str:
+        """At first "receiving", "queued" or "running"; in the end "done", "failed" or "cancelled"."""
+        return self.state().status
+
+    @property
+    def progress(self) -> float:
+        return self.state().progress
+
+    @property
+    def errors(self) -> list[RowError]:
+        """The first 100 records that were refused."""
+        return self.state().errors
+
+    def wait(self, timeout: float | None = None) -> JobState:
+        """Returns once the job has ended, however it did. Raises UnavailableError after `timeout` seconds."""
+        started = time.monotonic()
+        if self.status in ledger.UNFINISHED and self._scope.can_create:
+            with suppress(UnavailableError):
+                with_short_waits(inf if timeout is None else timeout, self._enqueue_again)
+        while (state := self.state()).status in ledger.UNFINISHED:
+            waited = time.monotonic() - started
+            if timeout is not None and waited >= timeout:
+                raise UnavailableError(f"job {self.id} is still {state.status}")
+            rest(min(0.05, 0.001 + waited / 10))
+        return state
+
+    def _enqueue_again(self) -> None:
+        """A job that version 0.1.0 queued may have no posting, and a runner that failed waits for the next one."""
+        with self._job_queue.enqueuing(self._scope.prefix):
+            pass
+
+    def cancel(self) -> bool:
+        """What it has applied stays. False if it had ended already."""
+        return self._scope.atomic(lambda scope: steps.stop(scope, self.id, ledger.CANCELLED))
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+
+class Jobs:
+    """One tenant's background work. A job is stored before it is returned, and outlives the process."""
+
+    def __init__(self, scope: LiveScope, job_queue: JobQueue) -> None:
+        self._scope, self._job_queue = scope, job_queue
+
+    def upload(self, collection: str, pairs: RecordPairs) -> Job:
+        """Takes any number of (id, record), in bounded memory. A record that does not fit is listed in `errors`."""
+        reading, id = self._read(collection), os.urandom(8).hex()
+        entry = self._entry(id, "upload", collection, reading, None) | {"total": 0}
+        with self._receiving(id, wait=True):
+            try:
+                self._enter(entry | {"status": ledger.RECEIVING})
+                self._receive(id, self._encoded(reading.schema, reading.rules.quota or {}, entry, pairs))
+                with self._job_queue.enqueuing(self._scope.prefix):
+                    self._scope.atomic(lambda scope: self._queue_received(scope, entry))
+            except BaseException:
+                tidy_up(lambda: self._scope.atomic(lambda scope: self._forget_unless_queued(scope, id)))
+                raise
+        return Job(self._scope, self._job_queue, id)
+
+    def delete_where(self, collection: str, where: Mapping[str, Any]) -> Job:
+        return self._rewrite("delete_where", collection, where, None)
+
+    def update_where(self, collection: str, where: Mapping[str, Any], changes: Mapping[str, Any]) -> Job:
+        self._read(collection).schema.check_changes(changes)
+        return self._rewrite("update_where", collection, where, changes)
+
+    def add_index(self, collection: str, column: str, kind: str = "index") -> Job:
+        """`kind` is the column's option to switch on: "index", "unique" or "search"."""
+        if kind not in ("index", "unique", "search"):
+            raise InvalidInputError(f"kind must be 'index', 'unique' or 'search', not {kind!r:.40}")
+        return self._change_columns("add_index", collection, [column, {kind: True}])
+
+    def drop_columns(self, collection: str, *names: str) -> Job:
+        return self._change_columns("drop_columns", collection, list(names))
+
+    def get(self, id: str) -> Job:
+        return Job(self._scope, self._job_queue, ledger.entry_of(self._scope, id)["id"])
+
+    def __iter__(self) -> Iterator[Job]:
+        """The unfinished jobs and the last 50 others, oldest first."""
+        entries = ledger.entries(self._scope)
+        return (Job(self._scope, self._job_queue, entry["id"]) for entry in entries if not self._was_given_up(entry))
+
+    def _was_given_up(self, entry: JobRow) -> bool:
+        """An upload that failed and could not remove its entry then. The tenant's next job removes it."""
+        if entry["status"] != ledger.RECEIVING or self._job_queue.engine.folder.has(_upload_lock(entry["id"])):
+            return False
+        # The lock's file also goes when the upload is queued, which it may have been since its entry was read.
+        now = (each for each in ledger.entries(self._scope) if each["id"] == entry["id"])
+        return all(each["status"] == ledger.RECEIVING for each in now)
+
+    def _read(self, collection: str) -> Reading:
+        self._scope.require_writable()
+        return open_collection(self._scope, collection)._read()
+
+    def _rewrite(self, kind: str, collection: str, where: Mapping[str, Any], changes: Mapping[str, Any] | None) -> Job:
+        if where is None:
+            raise InvalidInputError("where is needed; {} matches every record")
+        compile_where(self._read(collection).schema, where)
+        return self._submit(kind, collection, [where, changes])
+
+    def _change_columns(self, kind: str, collection: str, arguments: list[Any]) -> Job:
+        columns = self._read(collection).schema.columns
+        steps.edit_of(kind, arguments)({name: column for name, (_, column) in columns.items()})
+        return self._submit(kind, collection, arguments)
+
+    def _submit(self, kind: str, collection: str, arguments: Any) -> Job:
+        id, packed = os.urandom(8).hex(), wire.pack(arguments)
+        if len(packed) > MAX_ARGUMENTS:
+            raise InvalidInputError("a job's filter and changes are limited to 1 MiB")
+        entry = self._entry(id, kind, collection, self._read(collection), packed)
+        with self._job_queue.enqueuing(self._scope.prefix):
+            self._enter(entry)
+        return Job(self._scope, self._job_queue, id)
+
+    def _entry(self, id: str, kind: str, collection: str, reading: Reading, arguments: bytes | None) -> JobRow:
+        state = JobState(
+            id, kind, collection, ledger.QUEUED, 0, reading.count(), 0, 0, [], None, datetime.now(UTC), None
+        )
+        steering = {"identity": reading.identity.encode(), "arguments": arguments, "reached": b"", "change": None}
+        return state._asdict() | steering
+
+    def _enter(self, entry: JobRow) -> None:
+        def enter(scope: TransactionScope) -> None:
+            others = ledger.entries(scope)
+            finished = [each["id"] for each in others if each["status"] not in ledger.UNFINISHED]
+            abandoned = [each["id"] for each in others if each["status"] == ledger.RECEIVING and self._is_dead(each)]
+            if (queued := len(others) - len(finished) - len(abandoned)) >= MAX_QUEUED:
+                error = QuotaExceededError(f"a tenant is limited to {MAX_QUEUED} unfinished jobs; wait for one")
+                error.quota, error.limit, error.used = "unfinished_jobs", MAX_QUEUED, queued
+                raise error
+            for id in finished[: -ledger.FINISHED_KEPT] + abandoned:
+                self._forget(scope, id)
+            ledger.ledger(scope).put(entry["id"], entry | {"number": others[-1]["number"] + 1 if others else 0})
+            if entry["status"] == ledger.RECEIVING:
+                scope.table(ledger.UPLOAD + entry["id"].encode(), None, None, True)
+
+        self._scope.atomic(enter)
+
+    def _receiving(self, id: str, *, wait: bool) -> AbstractContextManager[bool]:
+        return passing_lock(self._job_queue.engine.folder, _upload_lock(id), wait=wait)
+
+    def _is_dead(self, entry: JobRow) -> bool:
+        with self._receiving(entry["id"], wait=False) as free:
+            return free
+
+    def _receive(self, id: str, rows: Iterator[tuple[bytes, bytes]]) -> None:
+        upload = self._scope.table(ledger.UPLOAD + id.encode(), None, None, False)
+        first, size = [], 0
+        for row in rows:
+            first.append(row)
+            if (size := size + len(row[0]) + len(row[1])) > SMALL_UPLOAD:
+                upload.load(chain(first, rows))
+                return
+        upload.put_many(first)
+
+    def _encoded(
+        self, schema: Schema, quota: Mapping[str, Any], entry: JobRow, pairs: RecordPairs
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """An upload that could not fit even into an empty tenant is refused before it is stored."""
+        records = size = 0
+        for number, (id, record) in enumerate(as_pairs(pairs)):
+            entry["total"] += 1
+            try:
+                key, stored = encode_id(id), schema.encode(record)
+            except (InvalidInputError, TypeError) as error:
+                ledger.reject(entry, number, id, error)
+                entry["processed"] += 1
+                continue
+            records, size = records + 1, size + len(key) + len(stored)
+            if records > quota.get("max_records", records):
+                raise over_quota(self._scope.prefix, "max_records", quota["max_records"], self._used(0), records)
+            if size > quota.get("max_bytes", size):
+                raise over_quota(self._scope.prefix, "max_bytes", quota["max_bytes"], self._used(1), size)
+            if size > MAX_UPLOAD:
+                raise InvalidInputError("one upload is limited to 4 GiB; split it")
+            yield number.to_bytes(8) + key, stored
+
+    def _used(self, which: int) -> int:
+        return self._scope.snapshot().usage()[which]
+
+    def _queue_received(self, scope: TransactionScope, entry: JobRow) -> None:
+        stored = ledger.entry_of(scope, entry["id"])
+        if stored["status"] == ledger.RECEIVING:
+            ledger.ledger(scope).put(entry["id"], stored | entry)
+
+    def _forget_unless_queued(self, scope: TransactionScope, id: str) -> None:
+        """Once it is queued, a runner may have applied a part of it."""
+        if ledger.entry_of(scope, id)["status"] == ledger.RECEIVING:
+            self._forget(scope, id)
+
+    def _forget(self, scope: TransactionScope, id: str) -> None:
+        ledger.finish(scope, ledger.entry_of(scope, id), ledger.CANCELLED)
+        ledger.ledger(scope).delete(id)

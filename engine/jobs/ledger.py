@@ -1,0 +1,91 @@
+"""How jobs are stored: a row each in one hidden table of the tenant, and a table for each upload's records."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from keyrange.errors import NotFoundError
+from keyrange.meta.names import SYSTEM
+from keyrange.tables.scope import Scope
+from keyrange.tables.table import Table
+from keyrange.tables.transaction import TransactionScope
+
+JOBS, UPLOAD = SYSTEM + b"jobs", SYSTEM + b"upload "
+RECEIVING, QUEUED, RUNNING = UNFINISHED = "receiving", "queued", "running"
+DONE, FAILED, CANCELLED = "done", "failed", "cancelled"
+ERRORS_KEPT, FINISHED_KEPT = 100, 50
+
+# The fields of JobState, and those that only its steps need.
+JobRow = dict[str, Any]
+
+
+class RowError(NamedTuple):
+    """`row` counts an upload's records from 0, and is None in other jobs."""
+
+    row: int | None
+    id: str
+    message: str
+
+
+class JobState(NamedTuple):
+    """`processed` of about `total` records have been looked at; `applied` were changed and `rejected` refused."""
+
+    id: str
+    kind: str
+    collection: str
+    status: str
+    processed: int
+    total: int
+    applied: int
+    rejected: int
+    errors: list[RowError]
+    error: str | None
+    created: datetime
+    finished: datetime | None
+
+    @property
+    def progress(self) -> float:
+        """From 0 to 1."""
+        return 1.0 if self.status == DONE else min(1.0, self.processed / max(self.total, 1))
+
+    def as_dict(self) -> dict[str, Any]:
+        return self._asdict() | {"progress": self.progress, "errors": [error._asdict() for error in self.errors]}
+
+
+def state_of(entry: JobRow) -> JobState:
+    state = JobState._make(entry[name] for name in JobState._fields)
+    return state._replace(errors=[RowError._make(error) for error in entry["errors"]])
+
+
+def ledger(scope: Scope) -> Table:
+    return scope.table(JOBS, "str", "msgpack", True)
+
+
+def entries(scope: Scope) -> list[JobRow]:
+    """Oldest first."""
+    table = scope.find(scope.prefix + JOBS)
+    return [] if table is None else sorted(table.values(), key=lambda entry: entry["number"])
+
+
+def entry_of(scope: Scope, id: str) -> JobRow:
+    if not isinstance(id, str):
+        raise TypeError(f"a job's id must be str, not {type(id).__name__}")
+    table = scope.find(scope.prefix + JOBS)
+    entry: JobRow | None = table.get(id) if table is not None and id.isascii() and len(id) < 100 else None
+    if entry is None:
+        raise NotFoundError(f"there is no job {id!r:.100}")
+    return entry
+
+
+def reject(entry: JobRow, row: int | None, id: object, error: Exception) -> None:
+    entry["rejected"] += 1
+    if len(entry["errors"]) < ERRORS_KEPT:
+        texts = (str(each)[:300].encode(errors="replace").decode() for each in (id, error))
+        entry["errors"].append([row, *texts])
+
+
+def finish(scope: TransactionScope, entry: JobRow, status: str, error: str | None = None) -> None:
+    entry.update(status=status, error=error, finished=datetime.now(UTC), arguments=None)
+    ledger(scope).put(entry["id"], entry)
+    upload = scope.prefix + UPLOAD + entry["id"].encode()
+    if scope.identity(upload) is not None:
+        scope.drop([upload])

@@ -1,0 +1,142 @@
+"""Running a store's jobs: one process at a time, a step for each tenant in turn, and slowly while others write."""
+
+import time
+from contextlib import suppress
+
+from keyrange.collections.directory import open_collection
+from keyrange.compaction.policy import MAX_SEGMENTS
+from keyrange.errors import (
+    ClosedError,
+    ConflictError,
+    CorruptionError,
+    Error,
+    NotFoundError,
+    RateLimitedError,
+    StorageError,
+    UnavailableError,
+)
+from keyrange.host.threads import rest
+from keyrange.instance.background import logger
+from keyrange.instance.engine import Engine
+from keyrange.jobs import ledger, steps
+from keyrange.jobs.queue import JobQueue
+from keyrange.keyfile.locks import exclusive
+from keyrange.tables.live import LiveScope
+from keyrange.tables.stepsize import StepSize
+from keyrange.tables.transaction import TransactionScope, transact
+
+LOCK = "jobs.lock"
+POLL_SECONDS, RETRY_SECONDS, BUSY_SECONDS = 0.05, 1.0, 0.5
+ATTEMPTS = 3
+
+
+class Pace:
+    """How many records a step takes, and how long the runner then rests for each second that it worked."""
+
+    quiet = 500, 0.05
+    busy = 100, 9.0
+
+    def __init__(self) -> None:
+        self._busy_until = 0.0
+        self._left_at: dict[Engine, int] = {}
+
+    @property
+    def now(self) -> tuple[int, float]:
+        return self.busy if time.monotonic() < self._busy_until else self.quiet
+
+    def before_commit(self, engine: Engine) -> None:
+        """If the log has grown since the runner's last step, someone else is writing."""
+        committed = engine.control.committed
+        behind = engine.settings.auto_compact and len(engine.follower.now()[0].generation.files) > MAX_SEGMENTS
+        if behind or committed != self._left_at.get(engine, committed):
+            self._busy_until = time.monotonic() + BUSY_SECONDS
+
+    def after_commit(self, engine: Engine) -> None:
+        self._left_at[engine] = engine.control.committed
+
+
+class Runner:
+    def __init__(self, job_queue: JobQueue) -> None:
+        self._job_queue, self._pace = job_queue, Pace()
+        self._not_before: dict[bytes, float] = {}
+        # The tenants whose last turn failed for a cause that is not the job's.
+        self._held_up: set[bytes] = set()
+        self._current: dict[bytes, tuple[str, StepSize]] = {}
+
+    def run(self) -> None:
+        """Until there is nothing to do. If another process is at it, the queue calls again in a moment."""
+        with exclusive(self._job_queue.engine.folder, LOCK, wait=False) as ours:
+            while ours and self._has_work():
+                self._round()
+        if self._held_up:
+            # Without the lock, since another process may have the rights or the memory that this one lacks.
+            rest(RETRY_SECONDS)
+
+    def _has_work(self) -> bool:
+        return not self._job_queue.engine.upkeep.stopped and bool(self._job_queue.entries().keys() - self._held_up)
+
+    def _round(self) -> None:
+        due = {
+            key: mark
+            for key, mark in self._job_queue.entries().items()
+            if self._not_before.get(key, 0) < time.monotonic()
+        }
+        for prefix, mark in due.items():
+            if self._job_queue.engine.upkeep.stopped:
+                return
+            started = time.monotonic()
+            try:
+                self._turn(LiveScope(self._job_queue.home, prefix), mark)
+                self._held_up.discard(prefix)
+            except (StorageError, CorruptionError, UnavailableError) as error:
+                self._held_up.add(prefix)
+                logger().warning("a job is held up: %s", error)
+                self._not_before[prefix] = time.monotonic() + RETRY_SECONDS
+            rest(min(RETRY_SECONDS, (time.monotonic() - started) * self._pace.now[1]))
+        if not due:
+            rest(POLL_SECONDS)
+
+    def _turn(self, scope: LiveScope, mark: bytes) -> None:
+        """A tenant's jobs run in the order of their submission."""
+        prefix = scope.prefix
+        if prefix not in self._current:
+            # Asked before the ledger: whoever starts posting after this changes the mark.
+            expected = self._job_queue.is_enqueuing()
+            ready = [each for each in ledger.entries(scope) if each["status"] in (ledger.QUEUED, ledger.RUNNING)]
+            if not ready:
+                if expected:
+                    self._not_before[prefix] = time.monotonic() + POLL_SECONDS
+                else:
+                    self._job_queue.remove(prefix, mark)
+                    self._not_before.pop(prefix, None)
+                return
+            self._current[prefix] = ready[0]["id"], StepSize()
+        id, step_size = self._current[prefix]
+        with suppress(NotFoundError):  # The tenant has been dropped.
+            self._step(scope, id, step_size)
+            if ledger.entry_of(scope, id)["status"] in ledger.UNFINISHED:
+                return
+        del self._current[prefix]
+
+    def _step(self, scope: LiveScope, id: str, step_size: StepSize) -> None:
+        def step(inside: TransactionScope) -> Engine:
+            steps.advance(inside, id, step_size.attempt(self._pace.now[0]))
+            self._pace.before_commit(inside.engine)
+            return inside.engine
+
+        try:
+            self._pace.after_commit(transact(scope.begin, step, ATTEMPTS))
+            step_size.committed()
+        except RateLimitedError as error:
+            self._not_before[scope.prefix] = time.monotonic() + error.retry_after
+        except steps.NotYet:
+            # Opening the collection takes up a change whose process has died.
+            open_collection(scope, ledger.entry_of(scope, id)["collection"])
+            self._not_before[scope.prefix] = time.monotonic() + POLL_SECONDS
+        except ConflictError:
+            pass
+        except (StorageError, ClosedError, UnavailableError):
+            raise
+        except (Error, TypeError) as error:
+            message = str(error)
+            scope.atomic(lambda inside: steps.stop(inside, id, ledger.FAILED, message))

@@ -1,0 +1,69 @@
+"""What a handle knows of its table, as one object whose layers never change.
+
+Any allocation can run a finalizer, and so let another thread rebind the handle. A call therefore takes the binding
+into a local variable and uses nothing else; the handle's own field is only a cache.
+"""
+
+cimport cython
+
+from keyrange.log.frame cimport DIRECTORY
+from keyrange.layers.loggedtable cimport LoggedTable
+
+cdef u64 EVERYTHING = <u64>-1
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Binding:
+    """All that a read needs: a table's layers in one generation. It keeps them mapped.
+
+    `position` is the latest at which they are known to be the table. It alone may change, and only to a later one.
+    """
+
+    def __init__(self, LoggedTable logged not None, u64 position, Control control=None, u64 generation=0):
+        self.control, self.position, self.generation = control, position, generation
+        self.index, self.tag = logged.index, logged.tag
+        self.index.memtable(self.tag, DIRECTORY, &self.directory)
+        self.directory_count = self.index.bound(self.directory, <u32>position)
+        self.top = logged.at(<u32>position)
+        self.first = self.top.first()
+
+    cdef Binding advanced(self):
+        """The table as it is now, or None if more has changed than the rows in the same log."""
+        cdef u64 position = self.control.position_in(self.generation, self.index.number)
+        if not position:
+            return None
+        if self.index.end < <u32>position:
+            self.index.walk(<u32>position)
+        cdef Memtable* directory = self.directory if self.directory else self.index.existing(self.tag, DIRECTORY)
+        if directory != NULL and directory.last_frame >= <u32>self.position:
+            self.index.apply_pending(directory)
+            if directory.count != self.directory_count:
+                return None
+            return derived(self, self.top.logged.at(<u32>position), position, directory)
+        # Only other tenants have written. A new binding each time would cost a mixed workload a sixth of its speed.
+        self.position = position
+        return self
+
+    cdef Binding under(self, LogIndex writes):
+        """With a transaction's own writes on top."""
+        cdef LoggedTable logged = self.top.logged
+        if logged.index is not writes:
+            logged = LoggedTable(writes, logged.tag, logged.table, self.first)
+        return derived(self, logged.at(EVERYTHING), self.position, self.directory)
+
+    cdef bint supersedes(self, Binding other) noexcept:
+        """Positions under different pages, as on two shards, cannot be compared."""
+        return self.control is not other.control or (
+            self.position >= other.position and self.generation >= other.generation
+        )
+
+
+cdef inline Binding derived(Binding base, MemtableLayer top, u64 position, Memtable* directory):
+    cdef Binding binding = Binding.__new__(Binding)
+    binding.control, binding.generation, binding.position = base.control, base.generation, position
+    binding.index, binding.tag = base.index, base.tag
+    binding.directory, binding.directory_count = directory, base.directory_count
+    binding.top, binding.first = top, top.first()
+    return binding

@@ -1,0 +1,64 @@
+from keyrange.keyfile.bytes cimport Slice, u64
+from keyrange.keyfile.cursor cimport Cursor
+from keyrange.keyfile.intervals cimport Intervals
+from keyrange.keyfile.reader cimport ABSENT, Range, Totals
+
+cdef enum:
+    # Lookups taken together, so that their cache misses overlap.
+    PROBES = 32
+    # A count that reconciles more rows than this is remembered, up to so many counts.
+    DEAR_COUNT = 48
+    KEPT_COUNTS = 4096
+
+ctypedef struct Probe:
+    Slice key
+    Slice value
+    u64 hash  # For filters; 0 until one has needed it.
+    int outcome
+
+
+cdef class Layer:
+    cdef readonly Layer below
+    cdef readonly Intervals masks
+
+    cdef int look(self, Probe* probe) except -1 nogil
+    cdef int look_many(self, Probe* probes, size_t count) except -1 nogil
+    cdef ssize_t foresee(self, Probe* probe) except -1 nogil
+    cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil
+    cdef Cursor cursor(self, bint reverse)
+    cdef Cursor merged(self, bint reverse)
+    cdef Cursor cursor_without_gil(self)
+    cdef ssize_t own_rows(self, Slice start, Slice stop) except -1
+    cdef ssize_t rows_between(self, Slice start, Slice stop) except -1
+    cdef int total(self, Totals* totals) except -1
+    cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1
+    cdef int measure_below(self, Slice start, Slice stop, Totals* totals) except -1
+    cdef int reconcile_own(self, Slice start, Slice stop, Totals* totals) except -1
+    cdef int reconcile(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1 nogil
+    cdef bint counts_without_gil(self) noexcept
+
+
+cdef class ExtentLayer(Layer):
+    cdef Range range
+    cdef const u64* filter
+    cdef u64 filter_words
+    cdef Totals counted
+    cdef bint counted_yet
+    cdef bint over_memtable
+
+    cdef inline bint admits(self, Probe* probe) noexcept nogil
+
+
+cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil
+cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil
+
+
+cdef inline int lookup(void* layer, Probe* probe) except -1 nogil:
+    """`layer` is a Layer or None, which the caller holds."""
+    cdef int outcome = ABSENT
+    if <Layer>layer is not None and (<Layer>layer).below is not None and (<Layer>layer).below.below is not None:
+        return lookup_deep(layer, probe)
+    while outcome == ABSENT and <Layer>layer is not None:
+        outcome = (<Layer>layer).look(probe)
+        layer = <void*>(<Layer>layer).below
+    return outcome

@@ -1,0 +1,271 @@
+"""A table at one moment is a list of layers, newest first, none of which ever changes.
+
+This file has what all layers share, and the layer that is one extent. logged.pyx has the memtable's.
+"""
+
+cimport cython
+
+from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, prefetch, slice_of, span
+from keyrange.keyfile.checksum cimport checksum
+from keyrange.keyfile.cursor cimport open_cursor
+from keyrange.keyfile.intervals cimport Interval
+from keyrange.keyfile.rangeformat cimport filter_word
+from keyrange.keyfile.merge cimport merge
+from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, may_hold
+
+cdef enum:
+    # Giving up the GIL can cost 5 ms, so only a count with more rows than this to reconcile does.
+    LONG_COUNT = 20000
+
+
+cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil:
+    """Asks for the memory that every layer will need before reading any, so that the cache misses overlap."""
+    cdef void* oldest = layer
+    cdef size_t foreseen = (<Layer>oldest).foresee(probe)
+    cdef int outcome = ABSENT
+    while (<Layer>oldest).below is not None:
+        oldest = <void*>(<Layer>oldest).below
+        foreseen = (<Layer>oldest).foresee(probe)
+    while outcome == ABSENT and layer != oldest:
+        outcome = (<Layer>layer).look(probe)
+        layer = <void*>(<Layer>layer).below
+    return (<Layer>oldest).look_foreseen(probe, foreseen) if outcome == ABSENT else outcome
+
+
+cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil:
+    while <Layer>layer is not None:
+        (<Layer>layer).look_many(probes, count)
+        layer = <void*>(<Layer>layer).below
+    return 0
+
+
+@cython.no_gc
+cdef class Layer:
+    def rows(self):
+        """A cursor over this layer alone."""
+        return self.cursor(False)
+
+    def get(self, bytes key not None):
+        cdef Probe probe
+        probe.key, probe.hash = slice_of(key), 0
+        return bytes_of(probe.value) if lookup(<void*>self, &probe) == FOUND else None
+
+    def count(self, bytes start not None, bytes stop):
+        """The live rows in [start, stop), exactly."""
+        cdef Totals totals = Totals(0, 0)
+        self.measure(slice_of(start), slice_of(stop), &totals)
+        return totals.rows
+
+    def estimate(self, bytes start not None, bytes stop):
+        """About how many rows a scan of [start, stop) would cross, from two searches in each layer."""
+        return self.rows_between(slice_of(start), slice_of(stop))
+
+    def merge_inputs(self):
+        """The table as one Range if that is all of it; else a cursor for each layer. Neither needs the GIL."""
+        cdef Layer layer = self
+        layers = []
+        while layer is not None:
+            if layer.own_rows(slice_of(b""), span(NULL, 0)) or layer.masks is not None or type(layer) is ExtentLayer:
+                layers.append(layer)
+            layer = layer.below
+        if len(layers) == 1 and type(layers[0]) is ExtentLayer:
+            if not (<ExtentLayer>layers[0]).range.footer.tombstones and layers[0].masks is None:
+                return (<ExtentLayer>layers[0]).range
+        return [layer.cursor_without_gil() for layer in layers]
+
+    def totals(self):
+        """The whole table's live (rows, bytes)."""
+        cdef Totals totals = Totals(0, 0)
+        self.total(&totals)
+        return totals.rows, totals.bytes
+
+    cdef int look(self, Probe* probe) except -1 nogil:
+        """What this layer alone knows of the key. GONE covers what it masks."""
+        return ABSENT
+
+    cdef int look_many(self, Probe* probes, size_t count) except -1 nogil:
+        cdef size_t index
+        for index in range(count):
+            if probes[index].outcome == ABSENT:
+                probes[index].outcome = self.look(probes + index)
+        return 0
+
+    cdef ssize_t foresee(self, Probe* probe) except -1 nogil:
+        """Prefetches what `look` will read first. The oldest layer gets its answer back in `look_foreseen`."""
+        return 0
+
+    cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil:
+        return self.look(probe)
+
+    cdef Cursor cursor(self, bint reverse):
+        return Cursor()
+
+    cdef Cursor merged(self, bint reverse):
+        """Over the whole table. It passes tombstones on."""
+        cdef Layer layer = self
+        if self.below is None:
+            return self.cursor(reverse)
+        cursors = []
+        while layer is not None:
+            cursors.append(layer.cursor(reverse))
+            layer = layer.below
+        return merge(cursors, reverse)
+
+    cdef Cursor cursor_without_gil(self):
+        """A forward cursor over this layer that may be moved without the GIL."""
+        return self.cursor(False)
+
+    cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
+        return 0
+
+    cdef ssize_t rows_between(self, Slice start, Slice stop) except -1:
+        return self.own_rows(start, stop) + (0 if self.below is None else self.below.rows_between(start, stop))
+
+    cdef bint counts_without_gil(self) noexcept:
+        """Only extents may: memtables rely on it."""
+        return False
+
+    cdef int total(self, Totals* totals) except -1:
+        """Adds the whole table's live rows and bytes. Subclasses remember them."""
+        return 0
+
+    cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
+        """Adds those in [start, stop): what shows from below, corrected by each row of this layer."""
+        self.measure_below(start, stop, totals)
+        return self.reconcile_own(start, stop, totals)
+
+    cdef int reconcile_own(self, Slice start, Slice stop, Totals* totals) except -1:
+        cdef Cursor own = self.cursor(False)
+        if self.counts_without_gil() and (stop.data == NULL or self.own_rows(start, stop) > LONG_COUNT):
+            with nogil:
+                self.reconcile(own, start, stop, totals)
+            return 0
+        return self.reconcile(own, start, stop, totals)
+
+    cdef int measure_below(self, Slice start, Slice stop, Totals* totals) except -1:
+        cdef Interval* mask
+        cdef size_t index
+        if self.below is None:
+            return 0
+        if self.masks is not None:
+            for index in range(self.masks.first_past(start), self.masks.count):
+                mask = self.masks.at(index)
+                if not before(mask.start, stop):
+                    break
+                if compare(start, mask.start) < 0:
+                    self.below.measure(start, mask.start, totals)
+                start = mask.stop
+                if start.data == NULL:
+                    return 0
+        if start.size == 0 and stop.data == NULL:
+            return self.below.total(totals)
+        return self.below.measure(start, stop, totals) if before(start, stop) else 0
+
+    cdef int reconcile(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1 nogil:
+        cdef Probe older
+        own.seek(start)
+        while own.valid and before(own.key, stop):
+            if not own.deleted:
+                totals.rows += 1
+                totals.bytes += own.key.size + own.value.size
+            older.key, older.hash = own.key, 0
+            if self.masks is None or self.masks.covering(own.key) == NULL:
+                if lookup(<void*>self.below, &older) == FOUND:
+                    totals.rows -= 1
+                    totals.bytes -= own.key.size + older.value.size
+            own.step()
+        return 0
+
+
+@cython.final
+@cython.no_gc
+cdef class ExtentLayer(Layer):
+    def __init__(self, Range range not None, Layer below):
+        self.range, self.below, self.masks = range, below, range.masks
+        if below is not None:
+            self.over_memtable = type(below) is not ExtentLayer or (<ExtentLayer>below).over_memtable
+            self.filter, self.filter_words = range.filter, range.footer.filter_words
+
+    cdef inline bint admits(self, Probe* probe) noexcept nogil:
+        if self.filter == NULL:
+            return self.range.footer.blocks != 0
+        if probe.hash == 0:
+            probe.hash = checksum(probe.key, 0)
+        return may_hold(self.filter, self.filter_words, probe.hash)
+
+    cdef int look(self, Probe* probe) except -1 nogil:
+        cdef int outcome = self.range.find(probe.key, &probe.value) if self.admits(probe) else ABSENT
+        if outcome == ABSENT and self.masks is not None and self.masks.covering(probe.key):
+            return GONE
+        return outcome
+
+    cdef int look_many(self, Probe* probes, size_t count) except -1 nogil:
+        cdef size_t[PROBES] blocks, wanted
+        cdef size_t index, found = 0
+        cdef Probe* probe
+        for index in range(count):
+            if probes[index].outcome == ABSENT and self.admits(probes + index):
+                wanted[found], blocks[found] = index, self.range.block_for(probes[index].key)
+                self.range.prefetch_block(blocks[found])
+                found += 1
+        for index in range(found):
+            self.range.prefetch_row(blocks[index], probes[wanted[index]].key)
+        for index in range(found):
+            probe = probes + wanted[index]
+            probe.outcome = self.range.find_in(blocks[index], probe.key, &probe.value)
+        for index in range(count if self.masks is not None else 0):
+            if probes[index].outcome == ABSENT and self.masks.covering(probes[index].key):
+                probes[index].outcome = GONE
+        return 0
+
+    cdef ssize_t foresee(self, Probe* probe) except -1 nogil:
+        cdef size_t block = 0
+        if self.filter != NULL:
+            if probe.hash == 0:
+                probe.hash = checksum(probe.key, 0)
+            prefetch(self.filter + filter_word(probe.hash, self.filter_words))
+        elif self.range.footer.blocks:
+            block = self.range.block_for(probe.key)
+            self.range.prefetch_block(block)
+        return block
+
+    cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil:
+        return self.range.find_in(foreseen, probe.key, &probe.value) if self.range.footer.blocks else ABSENT
+
+    cdef Cursor cursor(self, bint reverse):
+        return open_cursor(self.range, reverse)
+
+    cdef bint counts_without_gil(self) noexcept:
+        return self.range.footer.rows + self.range.footer.tombstones > LONG_COUNT and not self.over_memtable
+
+    cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
+        return max(0, self.range.rank(stop) - self.range.rank(start))
+
+    cdef int total(self, Totals* totals) except -1:
+        cdef Totals counted = Totals(0, 0)
+        if not self.counted_yet:
+            self.measure(slice_of(b""), span(NULL, 0), &counted)
+            self.counted, self.counted_yet = counted, True
+        totals.rows += self.counted.rows
+        totals.bytes += self.counted.bytes
+        return 0
+
+    cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
+        cdef Totals low, high
+        if self.below is None:
+            self.range.totals_before(start, &low)
+            self.range.totals_before(stop, &high)
+        else:
+            bounds, low, high = (bytes_of(start), bound_of(stop)), Totals(0, 0), Totals(0, 0)
+            if self.range.measured is not None and bounds in self.range.measured:
+                high.rows, high.bytes = self.range.measured[bounds]
+            else:
+                self.measure_below(start, stop, &high)
+                self.reconcile_own(start, stop, &high)
+                if self.range.footer.tombstones > DEAR_COUNT or self.own_rows(start, stop) > DEAR_COUNT:
+                    if self.range.measured is None or len(self.range.measured) >= KEPT_COUNTS:
+                        self.range.measured = {}
+                    self.range.measured[bounds] = high.rows, high.bytes
+        totals.rows += high.rows - low.rows
+        totals.bytes += high.bytes - low.bytes
+        return 0

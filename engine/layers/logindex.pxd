@@ -1,0 +1,22 @@
+from keyrange.keyfile.bytes cimport Slice, u32, u64
+from keyrange.log.logreader cimport LogReader
+from keyrange.layers.memtable cimport Memtable
+
+
+cdef class LogIndex:
+    cdef readonly LogReader log
+    cdef readonly u64 number
+    cdef readonly u64 end
+    cdef Memtable** slots
+    cdef size_t slot_mask
+    cdef size_t count
+    cdef list batches
+
+    cdef Memtable* existing(self, u64 tag, u64 table) noexcept nogil
+    cdef Memtable* obtain(self, u64 tag, u64 table) except NULL nogil
+    cdef int walk(self, u64 end) except -1 nogil
+    cdef int apply_payload(self, u64 tag, Slice payload) except -1 nogil
+    cdef int apply_pending(self, Memtable* directory) except -1 nogil
+    cdef int memtable(self, u64 tag, u64 table, Memtable** found) except -1 nogil
+    cdef u32 bound(self, Memtable* memtable, u64 offset) noexcept nogil
+    cdef int list_changes(self, Memtable* directory, u64 offset, dict changes) except -1

@@ -1,0 +1,233 @@
+"""The memtables of one log.
+
+Following the log only notes where each tenant's frames are. They are applied when that tenant is next
+read, so nobody pays for replaying a neighbour's writes.
+"""
+
+cimport cython
+from libc.stdlib cimport calloc, free
+
+from keyrange.keyfile.bytes cimport bytes_of, extend, load32, out_of_memory, prefetch, slice_of, store32, u8
+from keyrange.log.batch cimport Batch
+from keyrange.log.frame cimport (DIRECTORY, LOAD_TAG, LOG_HEADER, PUT, Frame, Section, frame_size, key_of,
+                                    kind_of, payload_checksum, payload_of, take_operation, take_section,
+                                    value_of)
+from keyrange.layers.memtable cimport NONE, apply, count_before, destroy, expect, find
+
+from keyrange.errors import CorruptionError
+
+
+cdef inline size_t place_of(u64 tag, u64 table) noexcept nogil:
+    return ((tag ^ table) * <u64>0x9E3779B97F4A7C15ULL) >> 32
+
+
+cdef ssize_t count_operations(Slice operations) noexcept nogil:
+    cdef ssize_t count = 0
+    while operations.size:
+        if take_operation(&operations) == NULL:
+            return -1
+        count += 1
+    return count
+
+
+cdef bint well_formed(Slice payload) noexcept nogil:
+    cdef Section section
+    while payload.size:
+        if not take_section(&payload, &section) or count_operations(section.operations) < 0:
+            return False
+    return True
+
+
+@cython.final
+cdef class LogIndex:
+    """Without a log, it holds a transaction's own writes. Shared ones rely on the GIL: no call gives it up."""
+
+    def __init__(self, LogReader log=None):
+        self.log, self.end, self.batches = log, LOG_HEADER, []
+        self.number = 0 if log is None else log.number
+
+    def __dealloc__(self):
+        cdef size_t index
+        for index in range(self.slot_mask + 1 if self.slots else 0):
+            if self.slots[index]:
+                destroy(self.slots[index])
+        free(self.slots)
+
+    def follow(self, u64 end):
+        self.walk(end)
+
+    def apply_all(self, u64 end):
+        """Replays the whole log without the GIL, so only for an index that is not shared."""
+        cdef size_t index, done = 0
+        cdef Memtable* memtable
+        with nogil:
+            self.walk(end)
+            # Applying can add memtables and move the slots, so go round until nothing has moved.
+            while self.slots and done != self.slot_mask:
+                done = self.slot_mask
+                for index in range(done + 1):
+                    memtable = self.slots[index]
+                    if memtable and memtable.pending.size:
+                        self.apply_pending(memtable)
+
+    def add(self, Batch batch not None):
+        """`batch` must not change afterwards: the memtables point into it."""
+        if not well_formed(batch.payload()):
+            raise CorruptionError("a batch is malformed")
+        self.batches.append(batch)
+        self.apply_payload(batch.tag, batch.payload())
+
+    def listed(self, u64 tag, bytes key not None, u64 offset):
+        """What this log has done to a table by `offset`: None, its encoded identity, or b"" for a drop."""
+        cdef Memtable* directory
+        self.memtable(tag, DIRECTORY, &directory)
+        cdef u32 entry = find(directory, slice_of(key), self.bound(directory, offset))
+        return None if entry == NONE else bytes_of(value_of(directory.entries[entry].operation))
+
+    def directory_changes(self, tag, u64 offset):
+        """As `listed`, for every table that one tenant (or any, for None) has created or dropped."""
+        cdef Memtable* directory
+        changes = {}
+        for each in [each for each, table, _ in self.tables() if table == DIRECTORY] if tag is None else [tag]:
+            self.memtable(each, DIRECTORY, &directory)
+            self.list_changes(directory, offset, changes)
+        return changes
+
+    def quiet_since(self, u64 tag, u64 offset):
+        """Whether the tenant has no frame from `offset` on, as far as the log has been followed."""
+        cdef Memtable* directory = self.existing(tag, DIRECTORY)
+        return directory == NULL or directory.last_frame < offset
+
+    def has_rows(self, u64 tag, u64 table):
+        cdef Memtable* memtable
+        self.memtable(tag, table, &memtable)
+        return memtable != NULL
+
+    def puts(self, u64 tag, u64 table):
+        """How many there are, and the bytes of their keys and values; overwritten ones included."""
+        cdef Memtable* memtable
+        cdef const u8* operation
+        cdef size_t count = 0, size = 0, entry
+        self.memtable(tag, table, &memtable)
+        for entry in range(memtable.count if memtable else 0):
+            operation = memtable.entries[entry].operation
+            if kind_of(operation) == PUT:
+                count += 1
+                size += key_of(operation).size + value_of(operation).size
+        return count, size
+
+    def tables(self):
+        """(tag, table id, table key) of each memtable so far."""
+        cdef size_t index = 0
+        # Flat at first: making a tuple can start a collection, whose finalizers let other threads run.
+        fields = []
+        while self.slots and index <= self.slot_mask:
+            if self.slots[index]:
+                fields.append(self.slots[index].tag)
+                fields.append(self.slots[index].table)
+                fields.append(bytes_of(self.slots[index].name) if self.slots[index].name.size else b"")
+            index += 1
+        return list(zip(fields[::3], fields[1::3], fields[2::3]))
+
+    cdef int list_changes(self, Memtable* directory, u64 offset, dict changes) except -1:
+        cdef const u8* operation
+        cdef u32 entry
+        for entry in range(self.bound(directory, offset)):
+            operation = directory.entries[entry].operation
+            changes[bytes_of(key_of(operation))] = bytes_of(value_of(operation)) if kind_of(operation) == PUT else b""
+        return 0
+
+    cdef Memtable* existing(self, u64 tag, u64 table) noexcept nogil:
+        if self.slots == NULL:
+            return NULL
+        cdef size_t index = place_of(tag, table) & self.slot_mask
+        while self.slots[index] and (self.slots[index].tag != tag or self.slots[index].table != table):
+            index = (index + 1) & self.slot_mask
+        return self.slots[index]
+
+    cdef Memtable* obtain(self, u64 tag, u64 table) except NULL nogil:
+        cdef Memtable* memtable = self.existing(tag, table)
+        cdef Memtable** slots
+        cdef size_t size, index
+        if memtable:
+            return memtable
+        if 2 * self.count >= self.slot_mask:
+            size = max(4 * (self.slot_mask + 1), 8)
+            slots = <Memtable**>calloc(size, sizeof(Memtable*))
+            if slots == NULL:
+                out_of_memory()
+            for index in range(self.slot_mask + 1 if self.slots else 0):
+                if self.slots[index]:
+                    place(slots, size - 1, self.slots[index])
+            free(self.slots)
+            self.slots, self.slot_mask = slots, size - 1
+        memtable = <Memtable*>calloc(1, sizeof(Memtable))
+        if memtable == NULL:
+            out_of_memory()
+        memtable.tag, memtable.table = tag, table
+        place(self.slots, self.slot_mask, memtable)
+        self.count += 1
+        return memtable
+
+    cdef int walk(self, u64 end) except -1 nogil:
+        cdef const Frame* frame
+        cdef Memtable* directory
+        while self.end < end:
+            frame = self.log.committed_at(self.end, end)
+            if frame.tag != LOAD_TAG:
+                directory = self.obtain(frame.tag, DIRECTORY)
+                store32(extend(&directory.pending, 4), self.end)
+                directory.last_frame = self.end
+            self.end += frame_size(frame)
+        return 0
+
+    cdef int apply_payload(self, u64 tag, Slice payload) except -1 nogil:
+        cdef Section section
+        cdef Memtable* memtable
+        while take_section(&payload, &section):
+            memtable = self.obtain(tag, section.table)
+            memtable.name = section.name
+            expect(memtable, count_operations(section.operations))
+            while section.operations.size:
+                apply(memtable, take_operation(&section.operations))
+        return 0
+
+    cdef int apply_pending(self, Memtable* directory) except -1 nogil:
+        cdef const Frame* frame
+        while directory.applied < directory.pending.size:
+            if directory.applied + 16 < directory.pending.size:
+                frame = <const Frame*>(self.log.data + load32(directory.pending.data + directory.applied + 16))
+                prefetch(frame)
+                prefetch(<const u8*>frame + 64)
+                prefetch(<const u8*>frame + 128)
+            frame = <const Frame*>(self.log.data + load32(directory.pending.data + directory.applied))
+            # Checked whole before any of it is applied, so that no reader sees half a batch.
+            if frame.payload_checksum != payload_checksum(frame) or not well_formed(payload_of(frame)):
+                self.log.damaged(frame)
+            self.apply_payload(frame.tag, payload_of(frame))
+            directory.applied += 4
+        directory.applied = directory.pending.size = 0
+        return 0
+
+    cdef int memtable(self, u64 tag, u64 table, Memtable** found) except -1 nogil:
+        """Finds a memtable, up to date with what has been followed; NULL if the log has none."""
+        cdef Memtable* directory = self.existing(tag, DIRECTORY)
+        if directory and directory.pending.size:
+            self.apply_pending(directory)
+        found[0] = directory if table == DIRECTORY else self.existing(tag, table)
+        return 0
+
+    cdef u32 bound(self, Memtable* memtable, u64 offset) noexcept nogil:
+        """How many of its entries were written before `offset`."""
+        if memtable == NULL:
+            return 0
+        if self.log is None or offset >= self.end:
+            return memtable.count
+        return count_before(memtable, self.log.data + offset)
+
+
+cdef void place(Memtable** slots, size_t mask, Memtable* memtable) noexcept nogil:
+    cdef size_t index = place_of(memtable.tag, memtable.table) & mask
+    while slots[index]:
+        index = (index + 1) & mask
+    slots[index] = memtable

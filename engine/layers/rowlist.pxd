@@ -1,0 +1,3 @@
+from keyrange.keyfile.cursor cimport Cursor
+
+cdef Cursor list_rows(Cursor source)

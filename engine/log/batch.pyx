@@ -1,0 +1,131 @@
+"""Building one frame of the log."""
+
+cimport cython
+from libc.stdlib cimport free
+
+from keyrange.keyfile.bytes cimport (append, copy, extend, reserve, slice_of, span, store16, store32, store64,
+                                     u8)
+from keyrange.log.frame cimport (DELETE, DELETE_FROM, DIRECTORY, LOAD_TAG, MAX_BATCH, OPERATION_HEADER, PUT,
+                                    SECTION_HEADER, payload_checksum)
+
+from keyrange.errors import InvalidInputError
+
+cdef enum:
+    PADDING = 8
+
+
+cdef Batch new_batch(u64 tag, size_t room):
+    cdef Batch batch = Batch.__new__(Batch)
+    batch.tag, batch.checked_at = tag, <u64>-1
+    reserve(&batch.buffer, sizeof(Frame) + room)
+    batch.buffer.size = sizeof(Frame)
+    return batch
+
+
+def empty_batch(u64 tag):
+    return new_batch(tag, 64)
+
+
+def directory_batch(u64 tag, changes):
+    """From (table key, its encoded identity, or None to drop it)."""
+    cdef Batch batch = new_batch(tag, 64)
+    batch.open(DIRECTORY, slice_of(b""))
+    for key, identity in changes:
+        batch.add(DELETE if identity is None else PUT, slice_of(key), slice_of(identity))
+        batch.drops |= identity is None
+    return batch
+
+
+def rows_batch(u64 tag, changes):
+    """From (table key, table id, rows), each row being (key, value or None to delete). Sizes are not checked."""
+    cdef Batch batch = new_batch(tag, 512)
+    for name, table, rows in changes:
+        if rows:
+            batch.open(table, slice_of(name))
+            for key, value in rows:
+                batch.add(DELETE if value is None else PUT, slice_of(key), slice_of(value))
+    return batch
+
+
+def load_marker(table_ids, created):
+    """Says that any key of these tables may have changed, and that those with the `created` keys are new."""
+    cdef Batch batch = new_batch(LOAD_TAG, 64)
+    batch.open(DIRECTORY, slice_of(b""))
+    for key in created:
+        batch.add(DELETE, slice_of(key), span(NULL, 0))
+    for table in table_ids:
+        batch.open(table, slice_of(b""))
+        batch.add(DELETE_FROM, slice_of(b""), span(NULL, 0))
+    return batch
+
+
+@cython.final
+@cython.freelist(8)
+cdef class Batch:
+    def __dealloc__(self):
+        free(self.buffer.data)
+
+    @property
+    def size(self):
+        return self.buffer.size + PADDING
+
+    def extend(self, Batch other not None):
+        self.add_sections(other.payload())
+        self.count += other.count
+        self.drops |= other.drops
+
+    def mark(self):
+        return self.buffer.size, self.count
+
+    def rewind(self, mark):
+        """Takes back whole sections added since `mark`."""
+        self.buffer.size, self.count = mark
+
+    def readdress(self, u64 table):
+        """For a batch of one table, which has moved since."""
+        store64(self.buffer.data + sizeof(Frame), table)
+
+    cdef int add_sections(self, Slice sections) except -1:
+        self.admit(sections.size)
+        append(&self.buffer, sections)
+        return reserve(&self.buffer, PADDING)
+
+    cdef int open(self, u64 table, Slice name) except -1:
+        """Starts the section that later operations go to."""
+        self.section = self.buffer.size
+        cdef u8* header = extend(&self.buffer, SECTION_HEADER + name.size)
+        store64(header, table)
+        store32(header + 8, 0)
+        store16(header + 12, name.size)
+        copy(header + SECTION_HEADER, name)
+        self.operations = self.buffer.size
+        return reserve(&self.buffer, PADDING)
+
+    cdef int admit(self, size_t size) except -1:
+        if self.buffer.size + size > MAX_BATCH:
+            raise InvalidInputError("one batch is limited to 256 MiB; split it, or use load()")
+        return 0
+
+    cdef int add(self, int kind, Slice key, Slice value) except -1:
+        cdef size_t size = OPERATION_HEADER + key.size + value.size
+        self.admit(size)
+        reserve(&self.buffer, size + PADDING)
+        cdef u8* operation = extend(&self.buffer, size)
+        store16(operation, key.size | kind << 14)
+        store32(operation + 2, value.size)
+        copy(operation + OPERATION_HEADER, key)
+        copy(operation + OPERATION_HEADER + key.size, value)
+        store32(self.buffer.data + self.section + 8, self.buffer.size - self.operations)
+        self.count += 1
+        return 0
+
+    cdef Slice payload(self) noexcept nogil:
+        return span(self.buffer.data + sizeof(Frame), self.buffer.size - sizeof(Frame))
+
+    cdef Frame* seal(self) noexcept nogil:
+        """Fills in the fields that do not depend on where the frame lands, so the lock is not held for it."""
+        cdef Frame* frame = <Frame*>self.buffer.data
+        store64(self.buffer.data + self.buffer.size, 0)
+        frame.tag, frame.payload_size = self.tag, self.payload().size
+        frame.payload_checksum = payload_checksum(frame)
+        return frame

@@ -1,0 +1,217 @@
+"""The one page that all processes of a store share. It is a cache: the first writer to open the store rebuilds it."""
+
+cimport cython
+from libc.errno cimport ENOSPC
+from libc.string cimport memcpy, memset
+from posix.unistd cimport pwrite
+
+from keyrange.host.watch cimport watch
+from keyrange.keyfile.bytes cimport bytes_of, span, u8
+from keyrange.keyfile.checksum cimport checksum
+from keyrange.keyfile.syscalls cimport check
+
+cdef extern from * nogil:
+    """
+    #include <sys/mman.h>
+    #include <sys/stat.h>
+    #ifdef __linux__
+    /* MADV_POPULATE_WRITE, from Linux 5.14, does what a store would, and fails where that would raise SIGBUS. */
+    #define would_fault(page) (madvise(page, 4096, 23) && errno == EFAULT)
+    #define changed_at(status) ((status).st_ctim.tv_sec * 1000000000ull + (status).st_ctim.tv_nsec)
+    #else
+    #define would_fault(page) 0
+    #define changed_at(status) 0
+    #endif
+    """
+    ctypedef struct Status "struct stat":
+        long st_size
+    int fstatat(int folder, const char* name, Status* status, int flags)
+    bint would_fault(void* page)
+    u64 changed_at(Status status)
+
+cdef enum:
+    PAGE = 4096
+
+PAGE_SIZE = PAGE
+# No page has this epoch: those of writers are odd, and any other is 0.
+cdef u64 NEVER = 2
+
+
+@cython.final
+@cython.no_gc
+cdef class Control:
+    """It starts as a page private to this process, with the `stored` bytes. controlfile.py places it."""
+
+    def __init__(self, u64 seed, bytes stored=b""):
+        self.seed, self.words, self.epoch = seed, &self.private, &self.private.epoch
+        memcpy(self.words, <const char*>stored, min(<size_t>len(stored), sizeof(PageWords)))
+        self.joined = self.private.epoch
+
+    def share(self, Mapping memory not None, Mapping file=None, Descriptor backing=None):
+        """Uses the live page. If that is in shared memory, what must last is saved through `backing`."""
+        self.memory, self.words, self.backing = memory, <PageWords*>memory.data, backing
+        self.watch_file(file or memory)
+
+    def share_file(self, Mapping file not None, bint writable):
+        self.share(file)
+        self.stores_into_file = writable
+
+    def watch_file(self, Mapping file not None):
+        self.file, self.epoch = file, &(<PageWords*>file.data).epoch
+        self.joined = shared_load(self.epoch)
+
+    def await_file(self, Descriptor folder not None):
+        """With no file to watch, each read asks the system whether one has been made."""
+        self.awaited_in, self.joined = folder, self.private.epoch + 1
+
+    def await_copy(self, Descriptor folder not None, Mapping file not None, u64 change_time):
+        """Watches a file whose mapping may be left behind by a writer, and so asks after it once in each tick."""
+        self.await_file(folder)
+        self.file, self.awaited_change = file, change_time
+        self.awaited_epoch = shared_load(&(<PageWords*>file.data).epoch)
+
+    def retire(self):
+        """From now on it has moved, so nothing that was read under it counts as current."""
+        self.joined = NEVER if self.epoch[0] != NEVER else 0
+        self.awaited_in, self.retired = None, True
+
+    def as_page(self, u64 epoch, u64 segment, u64 inode):
+        self.words.epoch, self.words.segment, self.words.inode = epoch, segment, inode
+        memset(self.words.barred, 0xFF, sizeof(self.words.barred))
+        return bytes_of(span(<u8*>self.words, sizeof(PageWords))).ljust(PAGE, b"\0")
+
+    def copy_into(self, Mapping memory not None):
+        memcpy(memory.data, self.words, sizeof(PageWords))
+
+    def watch_notices(self, callback):
+        return watch(&self.words.last_notice, self, callback)
+
+    @property
+    def moved(self):
+        """Whether a writer has put another page in the place of this one."""
+        return has_moved(self)
+
+    @property
+    def is_live(self):
+        return self.memory is not None
+
+    @property
+    def inode(self):
+        return self.words.inode
+
+    @property
+    def committed(self):
+        return shared_load(&self.words.committed)
+
+    @property
+    def generation(self):
+        return shared_load(&self.words.generation)
+
+    @property
+    def last_drop(self):
+        return shared_load(&self.words.last_drop)
+
+    @property
+    def tail(self):
+        return shared_load(&self.words.tail)
+
+    @property
+    def failed(self):
+        return shared_load(&self.words.failed)
+
+    @property
+    def dirty(self):
+        return shared_load(&self.words.dirty) != 0
+
+    @dirty.setter
+    def dirty(self, bint dirty):
+        shared_store(&self.words.dirty, dirty)
+
+    def witnessed(self):
+        """A position and a generation that the files must have reached; 0 where nothing is known."""
+        cdef Witness log = self.words.log_witness, generation = self.words.generation_witness
+        return (
+            log.value if log.checksum == self.seal(log.value) else 0,
+            generation.value if generation.checksum == self.seal(generation.value) else 0,
+        )
+
+    def announce(self, u64 generation):
+        """Called with the publish lock."""
+        check(lack_of_room(self), "control")
+        shared_raise(&self.words.generation, generation)
+        if self.words.generation_witness.value != generation:
+            self.attest(&self.words.generation_witness, generation)
+            self.save()
+
+    def forget(self):
+        """For the first opener: none of these can be trusted."""
+        self.words.committed = self.words.generation = self.words.last_drop = self.words.synced = 0
+        self.words.write_lock = 0
+        # Above 0, so that a watcher looks until it has found nothing to do.
+        self.words.last_notice = 1
+
+    def restart(self, u64 generation, u64 tail, u64 last_frame, u64 previous, u64 allocated, bint synced):
+        """Sets the state of the log, under the write lock, and makes all its frames visible."""
+        shared_raise(&self.words.generation, generation)
+        self.words.previous, self.words.last_frame, self.words.allocated = previous, last_frame, allocated
+        shared_store(&self.words.tail, tail)
+        if synced:
+            shared_raise(&self.words.synced, tail)
+            shared_store(&self.words.failed, 0)
+            self.attest(&self.words.log_witness, last_frame)
+        shared_raise(&self.words.committed, tail)
+        shared_store(&self.words.dirty, not synced)
+
+    def attest_synced(self):
+        """Under the write lock. The last frame is left out, so that it may still be taken for a torn one."""
+        self.attest(&self.words.log_witness, min(shared_load(&self.words.synced), self.words.last_frame))
+        self.save()
+
+    def attest_durable(self, u64 position):
+        self.attest(&self.words.log_witness, position)
+
+    def commit_tail(self):
+        shared_raise(&self.words.committed, self.words.tail)
+
+    cdef bint still_awaits_file(self) noexcept:
+        cdef Status status
+        if self.awaited_in is None or not self.awaited_in.is_open():
+            return False
+        if self.file is None:
+            return fstatat(self.awaited_in.fd, b"control", &status, 0) != 0 or status.st_size < PAGE
+        cdef u64 tick = coarse_tick()
+        if tick != self.looked_at:
+            if fstatat(self.awaited_in.fd, b"control", &status, 0) == 0 and changed_at(status) != self.awaited_change:
+                return False
+            self.looked_at = tick
+        return shared_load(&(<PageWords*>self.file.data).epoch) == self.awaited_epoch
+
+    cdef int ask_for_room(self) noexcept:
+        """Even XFS needs room for the page once the file shares its block with a copy, as after `cp`."""
+        cdef u64 tick = coarse_tick()
+        if would_fault(self.words):
+            return ENOSPC
+        self.had_room_at = tick
+        return 0
+
+    cpdef u64 position_in(self, u64 generation, u64 log) noexcept:
+        """The committed position, if files of that generation and logs up to that one are enough to read it; or 0."""
+        # In this order: a generation is announced before any frame that depends on it, and an epoch before either.
+        cdef u64 committed = shared_load(&self.words.committed)
+        if shared_load(&self.words.generation) > generation or committed >> 32 != log or has_moved(self):
+            return 0
+        return committed
+
+    cdef void save(self) noexcept:
+        """Copies the failure and the witnesses from shared memory to the file. Without them a store is still sound."""
+        cdef u8* page = <u8*>self.words
+        cdef size_t start = <u8*>&self.words.failed - page, stop = <u8*>self.words.reserved - page
+        if self.backing is not None and self.backing.is_open() and not has_moved(self):
+            pwrite(self.backing.fd, page + start, stop - start, start)
+
+    cdef u64 seal(self, u64 value) noexcept nogil:
+        return checksum(span(<const u8*>&value, 8), self.seed)
+
+    cdef void attest(self, Witness* witness, u64 value) noexcept nogil:
+        if witness.value != value:
+            witness[0] = Witness(value, self.seal(value))

@@ -1,0 +1,242 @@
+"""Appending to the log. Lock, validate, write and unlock are one call: beside a busy thread, every step that
+gave up the GIL would wait 5 ms to get it back, with all other writers waiting behind it.
+"""
+
+cimport cython
+from cpython.pythread cimport WAIT_LOCK, PyThread_acquire_lock, PyThread_release_lock
+
+from keyrange.host cimport forks
+from keyrange.keyfile.bytes cimport round_up, span, u8, u32
+from keyrange.keyfile.syscalls cimport check, observed, start_writeback, try_sync, try_write
+from keyrange.log.control cimport has_moved, lack_of_room, shared_load, shared_raise, shared_store
+from keyrange.log.frame cimport LOG_HEADER, frame_size, header_checksum
+from keyrange.log.mutex cimport mutex_give, mutex_try
+from keyrange.log.writelock cimport is_usable
+
+cdef enum:
+    # Up to this size a frame is written without giving up the GIL, and into space zeroed ahead.
+    SMALL_FRAME = 32 << 10
+    ZERO_STEP = 64 << 10
+    MAX_AHEAD = 512 << 10
+    WRITEBACK_STEP = 2 << 20
+    # Plus an errno, in the place of an Outcome. Raising runs Python code, so it waits until the lock is free.
+    WRITE_FAILED = 100
+
+cdef u8[ZERO_STEP] zeros
+
+
+cdef inline bint ends_a_step(Batch batch, u64 end) noexcept nogil:
+    return <u32>end // WRITEBACK_STEP != (<u32>end - batch.buffer.size - 8) // WRITEBACK_STEP
+
+
+@cython.final
+cdef class OpenLog:
+    """Whoever uses `fd` without the GIL borrows `file`, which keeps it open through a rotation or a closing."""
+
+    def __init__(self, LogReader reader not None, Descriptor file not None):
+        self.reader, self.file, self.fd = reader, file, file.fd
+
+
+@cython.final
+cdef class Journal:
+    """Frames with `notice_tag` are ones that idle processes want to hear of."""
+
+    def __init__(self, Control control not None, bint sync, u64 notice_tag):
+        self.control, self.words, self.sync, self.notice_tag = control, control.words, sync, notice_tag
+
+    @property
+    def has_written(self):
+        """In this process."""
+        return self.written_at == forks.depth + 1
+
+    def use_lock(self, WriteLock lock):
+        replaced, self.lock = self.lock, lock
+        del replaced
+
+    def use_log(self, OpenLog log):
+        # Freeing the old log gives up the GIL, so by then the field must have its new value.
+        cdef OpenLog replaced = self.log
+        self.log = log
+        if replaced is not None:
+            replaced.file.close()
+
+    def append_locked(self, Batch batch not None):
+        """For the holder of the lock. The frame is neither synced nor visible yet."""
+        cdef u64 end = 0
+        batch.seal()
+        cdef OpenLog log = self.log
+        cdef int outcome = self.place(log, batch, None, &end)
+        return outcome if outcome < WRITE_FAILED else check(outcome - WRITE_FAILED, log.reader.name)
+
+    def sync_tail(self):
+        """Needs no lock. If the tail is in another log than this journal's, rotating has synced all that it wrote."""
+        cdef WriteLock lock = self.lock
+        cdef OpenLog log = self.log
+        cdef u64 tail = shared_load(&self.words.tail)
+        if not is_usable(lock) or log is None or log.reader.number != tail >> 32:
+            return OTHER_LOG
+        if lack_of_room(self.control):
+            log.file.sync()
+            return DONE
+        log.file.borrow()
+        try:
+            with nogil:
+                self.sync_to(lock, log, tail)
+        finally:
+            log.file.give_back()
+        return DONE
+
+    cpdef int append(self, Batch batch, ReadSet reads) except -1:
+        """Commits `batch`, unless `reads` conflict. Any outcome but DONE has written nothing."""
+        cdef WriteLock lock = self.lock
+        cdef OpenLog log = self.log
+        cdef u64 end = 0
+        cdef int outcome
+        if self.attention or not is_usable(lock) or has_moved(self.control) or lack_of_room(self.control):
+            return UNWELL
+        if log is None:
+            return OTHER_LOG
+        if (
+            reads is not None or batch.buffer.size > SMALL_FRAME or observed()
+            or not mutex_try(lock.word, &lock.own, lock.token, lock.fd)
+        ):
+            lock.borrow()
+            log.file.borrow()
+            try:
+                return self.append_carefully(lock, log, batch, reads)
+            finally:
+                log.file.give_back()
+                lock.give_back()
+        # The GIL is kept and no Python code runs until the lock is free, so nothing can close the store or call it.
+        batch.seal()
+        outcome = self.place(log, batch, None, &end)
+        mutex_give(lock.word, &lock.own, lock.fd)
+        if not self.shown_at_once(outcome, batch, end):
+            log.file.borrow()
+            try:
+                with nogil:
+                    self.show(lock, log, outcome, batch, end)
+            finally:
+                log.file.give_back()
+        return outcome
+
+    cdef int append_carefully(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads) except -1:
+        cdef u64 end = 0
+        cdef int outcome = BUSY
+        if batch.buffer.size <= SMALL_FRAME and not observed() and lock.try_take():
+            batch.seal()
+            outcome = self.place_and_unlock(lock, log, batch, reads, &end)
+            if self.shown_at_once(outcome, batch, end):
+                return DONE
+        with nogil:
+            if outcome == BUSY:
+                batch.seal()
+                if lock.take_soon():
+                    outcome = self.place_and_unlock(lock, log, batch, reads, &end)
+            self.show(lock, log, outcome, batch, end)
+        return outcome
+
+    cdef bint shown_at_once(self, int outcome, Batch batch, u64 end) noexcept nogil:
+        """Makes the frame visible if that needs no system call."""
+        if outcome != DONE or self.sync or ends_a_step(batch, end):
+            return False
+        shared_raise(&self.words.committed, end)
+        return True
+
+    cdef int show(self, WriteLock lock, OpenLog log, int outcome, Batch batch, u64 end) except -1 nogil:
+        """What is left to do once the lock is free, which may wait for the disk."""
+        if outcome >= WRITE_FAILED:
+            return check(outcome - WRITE_FAILED, log.reader.name)
+        if outcome != DONE and outcome != CONFLICT:
+            return 0
+        # The frame that conflicts may be waiting for its sync. A retry must see it, so help.
+        if self.sync if outcome == DONE else shared_load(&self.words.committed) < end:
+            self.sync_to(lock, log, end)
+        shared_raise(&self.words.committed, end)
+        if outcome == DONE and not self.sync and ends_a_step(batch, end):
+            # Otherwise rotation would sync the whole log with the lock held.
+            start_writeback(log.fd, 0, <u32>end // WRITEBACK_STEP * WRITEBACK_STEP)
+        return 0
+
+    cdef int place_and_unlock(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:
+        try:
+            return self.place(log, batch, reads, end)
+        finally:
+            lock.give()
+
+    cdef int place(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:
+        cdef PageWords* words = self.words
+        cdef Frame* frame = <Frame*>batch.buffer.data
+        cdef u64 tail = words.tail, offset = <u32>tail, synced = shared_load(&words.synced)
+        end[0] = tail
+        if words.dirty or shared_load(&words.failed):
+            return UNWELL
+        if log is None or log.reader.number != tail >> 32:
+            return OTHER_LOG
+        if words.last_drop > batch.checked_at:
+            return CONFLICT
+        if reads is not None:
+            if reads.since >> 32 != tail >> 32:
+                return OTHER_LOG
+            if reads.changed_by(log.reader, offset):
+                return CONFLICT
+        if offset + frame_size(frame) > log.reader.capacity:
+            return FULL
+        frame.synced = <u32>synced if synced >> 32 == tail >> 32 else LOG_HEADER
+        frame.previous = words.previous
+        frame.checksum = header_checksum(frame, log.reader.salt, offset)
+
+        # If the write fails, or this process dies, whoever takes the lock next finds this and cleans up.
+        shared_store(&words.dirty, True)
+        cdef int error = self.write(log, frame, offset)
+        if error:
+            return WRITE_FAILED + error
+        end[0] = tail + frame_size(frame)
+        words.previous, words.last_frame = frame.checksum, tail
+        if batch.drops:
+            shared_store(&words.last_drop, end[0])
+        if batch.tag == self.notice_tag:
+            shared_store(&words.last_notice, end[0])
+        shared_store(&words.tail, end[0])
+        if words.log_witness.value != synced:
+            self.control.attest(&words.log_witness, synced)
+        shared_store(&words.dirty, False)
+        self.written_at = forks.depth + 1
+        return DONE
+
+    cdef int write(self, OpenLog log, Frame* frame, u64 offset) noexcept nogil:
+        cdef PageWords* words = self.words
+        cdef u64 size = frame_size(frame), end = offset + size, goal, piece
+        cdef int error
+        if end > words.allocated and size <= SMALL_FRAME:
+            # Writing into a file that does not grow is faster, and so is syncing it.
+            goal = min(round_up(end + min(end, <u64>MAX_AHEAD), 4096), log.reader.capacity)
+            while words.allocated < goal:
+                piece = min(goal - words.allocated, ZERO_STEP - words.allocated % ZERO_STEP)
+                error = try_write(log.fd, span(zeros, piece), words.allocated)
+                if error:
+                    return error
+                words.allocated += piece
+        error = try_write(log.fd, span(<const u8*>frame, size), offset)
+        words.allocated = max(words.allocated, end)
+        return error
+
+    cdef int sync_to(self, WriteLock lock, OpenLog log, u64 end) except -1 nogil:
+        """One thread syncs everything appended so far; those that waited for it find their work done."""
+        cdef int error = 0
+        cdef u64 tail
+        PyThread_acquire_lock(lock.syncing, WAIT_LOCK)
+        # Rotation raises `synced` past the old log, so if there is work left the tail is in this one.
+        tail = shared_load(&self.words.tail)
+        if shared_load(&self.words.synced) < end:
+            error = shared_load(&self.words.failed) or try_sync(log.fd)
+            if error:
+                shared_store(&self.words.failed, error)
+            else:
+                shared_raise(&self.words.synced, tail)
+        PyThread_release_lock(lock.syncing)
+        return self.fail(error, log) if error else 0
+
+    cdef int fail(self, int error, OpenLog log) except -1 with gil:
+        self.control.save()
+        return check(error, log.reader.name)

@@ -1,0 +1,76 @@
+"""A log's header, and making and mapping the file. frame.pxd has what follows the header."""
+
+import os
+import struct
+from typing import NamedTuple
+
+from keyrange.host.guards import Closing
+from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
+from keyrange.keyfile.fs import Folder
+from keyrange.log.logreader import LogReader
+from keyrange.meta.names import LOG, file_name, file_number
+
+MAGIC = b"KEYRALOG"
+# Magic, version, flags, store id, number, capacity, where the log before ends, salt.
+HEADER = struct.Struct("<8sII16sIII4xQ")
+HEADER_SIZE = HEADER.size + 8
+NEW_LOG = "log.new"
+# An offset beyond every log's end.
+EVERYTHING = 0xFFFFFFFF
+
+
+class MappedLog(NamedTuple):
+    """`size` is the file's, when it was mapped."""
+
+    reader: LogReader
+    size: int
+
+
+def position(number: int, offset: int) -> int:
+    return number << 32 | offset
+
+
+def split_position(position: int) -> tuple[int, int]:
+    return position >> 32, position & 0xFFFFFFFF
+
+
+def log_numbers(folder: Folder) -> list[int]:
+    return sorted(number for name in folder.names() if (number := file_number(name, LOG)) is not None)
+
+
+def create_log(folder: Folder, store_id: bytes, number: int, capacity: int, previous_end: int) -> None:
+    """Called with the write lock. The log appears with its header whole, or not at all."""
+    salt = int.from_bytes(os.urandom(8))
+    folder.remove(NEW_LOG)
+    folder.write_file(
+        NEW_LOG, seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0, store_id, number, capacity, previous_end, salt))
+    )
+    folder.rename(NEW_LOG, file_name(number, LOG))
+    folder.sync()
+
+
+def open_log(folder: Folder, store_id: bytes, number: int, *, writable: bool = False) -> MappedLog | None:
+    """None if there is no such file, as when it has just been flushed.
+
+    A log that will be written to must be mapped as `writable`: overlayfs then moves it to the upper layer first.
+    """
+    name = file_name(number, LOG)
+    if (file := folder.find(name, os.O_RDWR if writable else os.O_RDONLY)) is None:
+        return None
+    with Closing(file):
+        header = unseal(file.read(HEADER_SIZE, 0).ljust(HEADER_SIZE), f"{name}: the header")
+        magic, version, flags, owner, own_number, capacity, previous_end, salt = HEADER.unpack(header)
+        require_known_format(version, flags, name)
+        if (magic, owner, own_number) != (MAGIC, store_id, number) or capacity < HEADER_SIZE:
+            raise damage(f"{name} belongs to another store, or was written under another name")
+        return MappedLog(LogReader(file.map(capacity), name, number, salt, previous_end), file.status().st_size)
+
+
+def missing_log(number: int) -> Exception:
+    return damage(f"{file_name(number, LOG)} is missing")
+
+
+def require_length(log: MappedLog, end: int) -> None:
+    """Reading a mapping past the end of its file would kill the process."""
+    if not HEADER_SIZE <= end <= min(log.size, log.reader.capacity):
+        raise damage(f"{log.reader.name} is cut short")

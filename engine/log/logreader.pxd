@@ -1,0 +1,18 @@
+from keyrange.keyfile.bytes cimport u8, u64
+from keyrange.keyfile.syscalls cimport Mapping
+from keyrange.log.frame cimport Frame
+
+
+cdef class LogReader:
+    cdef const u8* data
+    cdef readonly Mapping mapping
+    cdef readonly u64 number
+    cdef readonly u64 salt
+    cdef readonly u64 capacity
+    cdef readonly u64 previous_end
+    cdef readonly str name
+
+    cdef const Frame* header_at(self, u64 offset, u64 end) noexcept nogil
+    cdef const Frame* whole_at(self, u64 offset, u64 end) noexcept nogil
+    cdef const Frame* committed_at(self, u64 offset, u64 end) except NULL nogil
+    cdef int damaged(self, const void* place) except -1 with gil

@@ -1,0 +1,98 @@
+"""Finding the frames of one mapped log. Callers say where it ends: the mapping is longer than the file."""
+
+cimport cython
+
+from keyrange.keyfile.bytes cimport Slice, bytes_of
+from keyrange.log.batch cimport Batch, new_batch
+from keyrange.log.frame cimport (LOAD_TAG, LOG_HEADER, Section, frame_size, header_checksum,
+                                    payload_checksum, payload_of, take_section)
+
+from keyrange.keyfile.envelope import damage
+
+
+@cython.final
+cdef class LogReader:
+    def __init__(self, Mapping mapping not None, str name, u64 number, u64 salt, u64 previous_end):
+        self.mapping, self.data, self.capacity = mapping, mapping.data, mapping.size
+        self.name, self.number, self.salt, self.previous_end = name, number, salt, previous_end
+
+    def sound_part(self, u64 size):
+        """Where the unbroken chain of frames ends, where its last frame starts, and that one's checksum."""
+        cdef u64 offset = LOG_HEADER, last = LOG_HEADER, previous = 0
+        cdef const Frame* frame
+        with nogil:
+            while True:
+                frame = self.whole_at(offset, size)
+                if frame == NULL or frame.previous != previous:
+                    break
+                last, previous = offset, frame.checksum
+                offset += frame_size(frame)
+        return offset, last, previous
+
+    def leftovers(self, u64 end, u64 size):
+        """Past `end`: where the non-zero bytes stop, and the most that a frame there says was synced."""
+        cdef u64 offset = end, synced = 0
+        cdef const Frame* frame
+        size = min(size, self.capacity)
+        cdef u64 used = size
+        with nogil:
+            while used > end and self.data[used - 1] == 0:
+                used -= 1
+            while offset < used:
+                frame = self.header_at(offset, size)
+                if frame != NULL:
+                    synced = max(synced, frame.synced)
+                offset += 8
+        return max(used, end), synced
+
+    def salvage(self, u64 size):
+        """Yields (start, end, batch) of each whole frame, skipping damage. A load's marker has no batch."""
+        cdef u64 offset = LOG_HEADER
+        cdef const Frame* frame
+        cdef Batch batch
+        while offset < min(size, self.capacity):
+            frame = self.whole_at(offset, size)
+            if frame == NULL:
+                offset += 8
+                continue
+            batch = None
+            if frame.tag != LOAD_TAG:
+                batch = new_batch(frame.tag, frame.payload_size)
+                batch.add_sections(payload_of(frame))
+            yield offset, offset + frame_size(frame), batch
+            offset += frame_size(frame)
+
+    def tables_at(self, u64 offset, u64 end):
+        """The tables that a frame with a sound header names. Its payload may be damaged, and these with it."""
+        cdef const Frame* frame = self.header_at(offset, end)
+        cdef Section section
+        cdef Slice rest
+        names = []
+        if frame != NULL and offset + frame_size(frame) <= min(end, self.capacity):
+            rest = payload_of(frame)
+            while take_section(&rest, &section):
+                if section.name.size:
+                    names.append(bytes_of(section.name))
+        return names
+
+    cdef const Frame* header_at(self, u64 offset, u64 end) noexcept nogil:
+        cdef const Frame* frame = <const Frame*>(self.data + offset)
+        if offset + sizeof(Frame) > min(end, self.capacity):
+            return NULL
+        return frame if frame.checksum == header_checksum(frame, self.salt, offset) else NULL
+
+    cdef const Frame* whole_at(self, u64 offset, u64 end) noexcept nogil:
+        cdef const Frame* frame = self.header_at(offset, end)
+        if frame == NULL or offset + frame_size(frame) > min(end, self.capacity):
+            return NULL
+        return frame if frame.payload_checksum == payload_checksum(frame) else NULL
+
+    cdef const Frame* committed_at(self, u64 offset, u64 end) except NULL nogil:
+        """The frame that must be there. Its payload is left for whoever reads it to check."""
+        cdef const Frame* frame = self.header_at(offset, end)
+        if frame == NULL or offset + frame_size(frame) > min(end, self.capacity):
+            self.damaged(self.data + offset)
+        return frame
+
+    cdef int damaged(self, const void* place) except -1 with gil:
+        raise damage(f"{self.name}: the frame at offset {<const u8*>place - self.data} is damaged")

@@ -1,0 +1,6 @@
+from keyrange.log.logreader import LogReader
+
+class ReadSet:
+    since: int
+    def __init__(self, tag: int, since: int, reads: dict[int, list[tuple[bytes, bytes | None]]]) -> None: ...
+    def conflicts(self, log: LogReader, end: int) -> bool: ...

@@ -1,0 +1,134 @@
+"""One process's means of taking the write lock, which mutex.pxd implements. A forked child makes its own."""
+
+cimport cython
+from cpython.pythread cimport PyThread_allocate_lock, PyThread_free_lock
+from libc.errno cimport EACCES, EAGAIN
+
+from keyrange.host cimport forks
+from keyrange.keyfile.syscalls cimport check
+from keyrange.log.control cimport lack_of_room
+from keyrange.log.mutex cimport HAS_WAITERS, byte_is_locked, claim_token, mutex_give, mutex_try, mutex_wait
+
+import os
+
+cdef extern from * nogil:
+    """
+    static __thread int write_locks_here;
+    """
+    int write_locks_here
+
+cdef enum:
+    TOKEN_ATTEMPTS = 16
+
+
+def holds_a_write_lock():
+    """Of this thread. Its holder never sleeps, so greenlets need not be told apart."""
+    return write_locks_here > 0
+
+
+def has_locked_byte(Descriptor file not None, long offset):
+    """Whether anyone has a record lock on that byte."""
+    with file.borrowed() as fd:
+        return byte_is_locked(fd, offset)
+
+
+@cython.final
+cdef class WriteLock:
+    """`file` is a private descriptor of the control file. `membership` is what tells others that the page is in use."""
+
+    def __init__(self, Control control not None, Descriptor file not None, Descriptor membership not None):
+        cdef int error = 0
+        self.control, self.word, self.file, self.membership = control, &control.words.write_lock, file, membership
+        self.fd, self.depth, self.syncing = file.fd, forks.depth, PyThread_allocate_lock()
+        if self.syncing == NULL:
+            raise MemoryError
+        for _ in range(TOKEN_ATTEMPTS):
+            self.token = int.from_bytes(os.urandom(4)) & ~HAS_WAITERS | 1
+            self.borrow()
+            # A dead holder's token would make it look alive.
+            error = EAGAIN if self.token == self.word[0] & ~HAS_WAITERS else claim_token(self.fd, self.token)
+            self.give_back()
+            if error != EAGAIN and error != EACCES:
+                break
+        check(error, file.path)
+
+    def __dealloc__(self):
+        # In a forked child it may be held by a thread that is not there.
+        if self.syncing != NULL and self.depth == forks.depth:
+            PyThread_free_lock(self.syncing)
+
+    @property
+    def usable(self):
+        return is_usable(self)
+
+    def attempt(self):
+        """A guard that gives whether it got the lock within a few milliseconds."""
+        return Attempt(self)
+
+    cdef int borrow(self) except -1:
+        """Keeps both descriptors open, so that closing the store cannot make a holder look dead or gone."""
+        self.file.borrow()
+        try:
+            self.membership.borrow()
+        except BaseException:
+            self.file.give_back()
+            raise
+        return 0
+
+    cdef void give_back(self) noexcept:
+        self.membership.give_back()
+        self.file.give_back()
+
+    cdef bint try_take(self) noexcept nogil:
+        global write_locks_here
+        cdef bint taken = mutex_try(self.word, &self.own, self.token, self.fd)
+        write_locks_here += taken
+        return taken
+
+    cdef bint take_soon(self) noexcept nogil:
+        global write_locks_here
+        if self.try_take():
+            return True
+        cdef bint taken = mutex_wait(self.word, &self.own, self.token, self.fd)
+        write_locks_here += taken
+        return taken
+
+    cdef void give(self) noexcept nogil:
+        global write_locks_here
+        write_locks_here -= 1
+        # A child that was forked inside the lock has only a copy of its parent's hold.
+        if self.depth == forks.depth:
+            mutex_give(self.word, &self.own, self.fd)
+
+
+@cython.final
+cdef class Attempt:
+    cdef WriteLock lock
+    cdef bint taken
+
+    def __init__(self, WriteLock lock not None):
+        lock.borrow()
+        self.lock = lock
+
+    def __enter__(self):
+        cdef WriteLock lock = self.lock
+        check(lack_of_room(lock.control), lock.file.path)
+        self.taken = lock.try_take()
+        if not self.taken:
+            with nogil:
+                self.taken = lock.take_soon()
+        return self.taken
+
+    def __exit__(self, *_):
+        self.leave()
+
+    def __del__(self):
+        self.leave()
+
+    cdef leave(self):
+        cdef WriteLock lock = self.lock
+        if lock is not None:
+            self.lock = None
+            if self.taken:
+                lock.give()
+            lock.give_back()

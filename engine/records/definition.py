@@ -1,0 +1,82 @@
+"""A collection's columns and indexes as they are stored. docs/format.md has the fields."""
+
+import errno
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from keyrange.encoding.codec import pack_value, unpack_value
+from keyrange.errors import StorageError
+from keyrange.records.columns import Column, read_back, storer
+
+FORMAT = 1
+# Names the rules by which search/text/ turns text into terms. An index is of no use under other rules.
+ANALYZER = 1
+# A collection's tables are numbered, and the indexes follow these.
+STATE, RECORDS, VERSIONS, FIRST_INDEX = range(4)
+
+
+class IndexPlan(NamedTuple):
+    """`kind` is "value", "point", "shape" or "text"; `columns` are numbers."""
+
+    number: int
+    kind: str
+    columns: tuple[int, ...]
+    unique: bool
+
+
+class Arrangement(NamedTuple):
+    columns: dict[int, Column]
+    indexes: tuple[IndexPlan, ...]
+
+    def encode(self) -> dict[str, Any]:
+        return {
+            "columns": [[number, encode_column(column)] for number, column in self.columns.items()],
+            "indexes": [[plan.number, plan.kind, list(plan.columns), plan.unique] for plan in self.indexes],
+        }
+
+    @classmethod
+    def decode(cls, stored: dict[str, Any]) -> "Arrangement":
+        return cls(
+            {number: decode_column(options) for number, options in stored["columns"]},
+            tuple(
+                IndexPlan(number, kind, tuple(columns), unique) for number, kind, columns, unique in stored["indexes"]
+            ),
+        )
+
+
+class Definition(NamedTuple):
+    """`pending` replaces `current` once the records have been gone through; `change` names that work.
+
+    `fills` has, for every column number ever given out, the value of records that are older than the column.
+    """
+
+    current: Arrangement
+    fills: list[Any]
+    next_index: int
+    pending: Arrangement | None = None
+    change: str | None = None
+    by_job: bool = False
+
+    def encode(self) -> bytes:
+        arrangements = {"current": self.current.encode(), "pending": self.pending and self.pending.encode()}
+        return pack_value({"format": FORMAT, "analyzer": ANALYZER} | self._asdict() | arrangements)
+
+    @classmethod
+    def decode(cls, encoded: bytes) -> "Definition":
+        stored = unpack_value(encoded)
+        if (stored.pop("format"), stored.pop("analyzer")) != (FORMAT, ANALYZER):
+            raise StorageError(errno.ENOTSUP, "this collection was written by a later release; upgrade keyrange")
+        current, pending = stored.pop("current"), stored.pop("pending")
+        return cls(Arrangement.decode(current), pending=pending and Arrangement.decode(pending), **stored)
+
+
+def stored_default(column: Column) -> Any:
+    return None if column.default is None else storer(column)(column.default)
+
+
+def encode_column(column: Column) -> dict[str, Any]:
+    return {field.name: getattr(column, field.name) for field in fields(column)} | {"default": stored_default(column)}
+
+
+def decode_column(options: dict[str, Any]) -> Column:
+    return Column(**options | {"default": read_back(options["type"], pack_value([options["default"]]))})

@@ -1,6 +1,0 @@
-from keyrange.search.place import Place
-from keyrange.search.sieve import Sieve
-from keyrange.tables.layer import Layer
-
-def estimate_cells(place: Place, entries: Layer | None) -> int: ...
-def walk_cells(sieve: Sieve, entries: Layer | None, by_distance: bool) -> None: ...

@@ -1,0 +1,72 @@
+"""Walking a point index through one box, in the index's own order. It leaps over the stretches that lie outside."""
+
+from keyrange.geo.sphere cimport Rectangle, interleave, rectangle_of
+from keyrange.keyfile.bytes cimport after, head_of, leading_zeros, span, store64, swap64, u8, u64
+from keyrange.keyfile.cursor cimport Cursor
+from keyrange.records.fields cimport malformed
+from keyrange.search.ranking.sieve cimport Sieve
+from keyrange.layers.layer cimport Layer
+
+cdef enum:
+    # A seek costs about as much as this many steps.
+    MISSES_BEFORE_LEAP = 6
+
+# The bits of a geohash that come from each coordinate. Masked geohashes order as that coordinate does.
+cdef u64 LON = 0xAAAAAAAAAAAAAAAAULL, LAT = 0x5555555555555555ULL
+
+
+cdef inline bint is_between(u64 code, u64 low, u64 high) noexcept:
+    return ((low & LON <= code & LON) & (code & LON <= high & LON)
+            & (low & LAT <= code & LAT) & (code & LAT <= high & LAT))
+
+
+cdef inline bint is_on_edge(u64 code, u64 low, u64 high) noexcept:
+    return not ((code ^ low) & LON and (code ^ low) & LAT and (code ^ high) & LON and (code ^ high) & LAT)
+
+
+cdef u64 next_inside(u64 code, u64 low, u64 high) noexcept:
+    """For a geohash that is outside the box, but between those of its corners. Halves the box until it is ahead."""
+    cdef u64 bit, finer, upper_low, ahead = high
+    while low < code < high:
+        bit = <u64>1 << (63 - leading_zeros(low ^ high))
+        finer = (bit - 1) & (LON if bit & LON else LAT)
+        upper_low = (low | bit) & ~finer
+        if code & bit:
+            low = upper_low
+        else:
+            high, ahead = (high & ~bit) | finer, upper_low
+    return low if code <= low else ahead
+
+
+cdef int seek(Cursor cursor, u64 code) except -1:
+    cdef u8[8] key
+    store64(key, swap64(code))
+    return cursor.seek(span(key, 8))
+
+
+cdef int walk_box(Sieve sieve, Layer entries) except -1:
+    cdef Rectangle area = rectangle_of(sieve.place.boxes[0])
+    cdef u64 low = interleave(area.left, area.bottom), high = interleave(area.right, area.top), code
+    cdef Cursor cursor = entries.merged(False)
+    cdef int misses = 0
+    seek(cursor, low)
+    while cursor.valid and not sieve.tick():
+        if cursor.key.size <= 8:
+            malformed()
+        code = head_of(cursor.key)
+        if code > high:
+            break
+        misses = 0 if is_between(code, low, high) else misses + 1
+        if misses > MISSES_BEFORE_LEAP:
+            misses = 0
+            seek(cursor, next_inside(code, low, high))
+            if cursor.valid and head_of(cursor.key) <= code:
+                malformed()
+            continue
+        if not (misses or cursor.deleted):
+            if sieve.place.exact is None and not is_on_edge(code, low, high):
+                sieve.accept(after(cursor.key, 8))
+            else:
+                sieve.offer(after(cursor.key, 8))
+        cursor.step()
+    return 0

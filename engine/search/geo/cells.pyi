@@ -1,0 +1,6 @@
+from keyrange.layers.layer import Layer
+from keyrange.search.geo.place import Place
+from keyrange.search.ranking.sieve import Sieve
+
+def estimate_cells(place: Place, entries: Layer | None) -> int: ...
+def walk_cells(sieve: Sieve, entries: Layer | None, by_distance: bool) -> None: ...

@@ -1,0 +1,20 @@
+from keyrange.keyfile.bytes cimport Slice, u8, u64
+from keyrange.keyfile.checksum cimport checksum
+from keyrange.layers.layer cimport Layer
+
+
+cdef class IdBitmap:
+    cdef Layer postings
+    cdef bytes start
+    cdef size_t count
+    cdef u8* bits
+    cdef u64 mask
+
+    cdef int build(self) except -1 with gil
+
+
+cdef inline bint rules_out(IdBitmap bitmap, Slice id) noexcept nogil:
+    if bitmap is None or bitmap.bits == NULL:
+        return False
+    cdef u64 bit = checksum(id, 0) & bitmap.mask
+    return not bitmap.bits[bit >> 3] >> (bit & 7) & 1

@@ -1,0 +1,68 @@
+from keyrange.keyfile.bytes cimport Buffer, Slice
+from keyrange.search.values.filters cimport Filter
+from keyrange.search.vectors.similarity cimport Similarity
+from keyrange.search.geo.place cimport Place
+from keyrange.search.ranking.heap cimport Ranking
+from keyrange.search.ranking.bitmap cimport IdBitmap
+from keyrange.search.text.words cimport Words
+from keyrange.layers.layer cimport PROBES, Layer, Probe
+
+# Sort keys other than columns, in the place of a column's number.
+cdef enum:
+    BY_DISTANCE = -1
+    BY_SCORE = -2
+    BY_ID = -3
+
+# In a match's key, before each column's value.
+cdef enum:
+    PRESENT = 1
+    MISSING = 2
+
+ctypedef struct SortKey:
+    int number
+    int type
+    bint descending
+
+
+cdef class Sieve:
+    cdef Layer records
+    cdef Slice fills
+    cdef tuple owned
+    cdef Filter filter
+    cdef Place place
+    cdef Words words
+    cdef Similarity similarity
+    cdef public IdBitmap bitmap
+    cdef Buffer order
+    cdef size_t order_count
+    cdef Ranking ranking
+    cdef Slice after
+    cdef bint counting
+    cdef readonly size_t matches
+    cdef readonly dict cells
+    cdef int cell_column
+    cdef int cell_bits
+    cdef set seen
+    # Ids whose records will be fetched together, and where each ends.
+    cdef Buffer waiting
+    cdef size_t[PROBES + 1] ends
+    cdef size_t waiting_count
+    cdef size_t fetched
+    cdef size_t ticks
+    cdef size_t budget
+    cdef double deadline
+    cdef bint without_gil
+
+    cdef bint tick(self) except -1 nogil
+    cdef int pause(self) except -1 with gil
+    cdef bint is_new(self, Slice id) except -1 with gil
+    cdef bint out_by_id(self, Slice id) noexcept nogil
+    cdef int offer(self, Slice id) except -1 nogil
+    cdef int accept(self, Slice id) except -1 nogil
+    cdef int judge_waiting(self) except -1 nogil
+    cdef int fetch(self, Probe* probes, size_t count) except -1 nogil
+    cdef int fetch_ranked(self, size_t count) except -1
+    cdef int judge(self, Slice id, Slice record) except -1 nogil
+    cdef bint is_in_place(self, Slice record, double* distance) except -1 nogil
+    cdef int count_cell(self, Slice record) except -1 with gil
+    cdef int rank(self, Slice id, Slice record, double distance, double score) except -1 nogil

@@ -1,0 +1,12 @@
+from keyrange.layers.layer import Layer
+from keyrange.search.ranking.sieve import Sieve
+
+def walk_records(sieve: Sieve, by_id: bool) -> None: ...
+def walk_values(
+    sieve: Sieve,
+    entries: Layer | None,
+    type: int,
+    bounds: list[tuple[bytes, bytes | None]],
+    leads: bool,
+    descending: bool,
+) -> None: ...

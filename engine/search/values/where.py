@@ -1,0 +1,159 @@
+"""`where`, as a filter of records and as the index scans that could find its matches."""
+
+from collections.abc import Mapping
+from math import ceil, floor, isfinite
+from typing import Any, NamedTuple
+
+from keyrange.encoding.codec import pack_value
+from keyrange.errors import InvalidInputError
+from keyrange.records.columns import ORDERED, TYPES, Column, read_back, storer
+from keyrange.records.fields import ordered, successor
+from keyrange.records.indexes import Index
+from keyrange.records.schema import Schema, column_error
+from keyrange.records.values import STORERS, misfit, store_text
+from keyrange.search.values.filters import Among, Asking, Combined, Filter, Not
+from keyrange.search.values.intervals import ALL, ValueRanges, intersection, onwards, starting_with
+
+MAX_DEPTH, MAX_CONDITIONS, MAX_VALUES = 16, 1000, 100_000
+RANGES = "lt", "lte", "gt", "gte"
+
+# Index scans that together find every match.
+Scans = list[tuple[Index, ValueRanges]]
+
+
+class Where(NamedTuple):
+    filter: Filter
+    ways: list[Scans]
+
+
+def compile_where(schema: Schema, where: Any) -> Where:
+    return Compiler(schema).all_of(where, 0)
+
+
+def _listed(operand: Any, operator: str) -> list[Any]:
+    if not isinstance(operand, list | tuple | set | frozenset):
+        raise misfit(operand, f"a list after {operator!r}")
+    if len(operand) > MAX_VALUES:
+        raise InvalidInputError(f"a list in where is limited to {MAX_VALUES:,} values")
+    return list(operand)
+
+
+def _unknown(operator: Any, known: str) -> InvalidInputError:
+    return InvalidInputError(f"{operator!r:.40} is not one of its operators, which are {known}")
+
+
+def _combined(filters: list[Filter], *, any: bool = False) -> Filter:
+    return filters[0] if len(filters) == 1 else Combined(filters, any)
+
+
+class Compiler:
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self._conditions = schema, 0
+
+    def all_of(self, where: Any, depth: int) -> Where:
+        if type(where) is not dict and not isinstance(where, Mapping):
+            raise InvalidInputError(f"where must be a dict of conditions, not {where!r:.60}")
+        self._conditions += len(where) or 1
+        if depth > MAX_DEPTH or self._conditions > MAX_CONDITIONS:
+            raise InvalidInputError(f"where is limited to {MAX_CONDITIONS} conditions, nested {MAX_DEPTH} deep")
+        filters: list[Filter] = []
+        ways: list[Scans] = []
+        for name, condition in where.items():
+            if name not in ("$or", "$and"):
+                self._add_column(name, condition, filters, ways)
+                continue
+            branches = [self.all_of(branch, depth + 1) for branch in _listed(condition, name)]
+            filters.append(_combined([branch.filter for branch in branches], any=name == "$or"))
+            if name == "$and":
+                ways += [way for branch in branches for way in branch.ways]
+            elif all(branch.ways for branch in branches):
+                ways.append([scan for branch in branches for scan in branch.ways[0]])
+        return Where(_combined(filters), ways)
+
+    def _add_column(self, name: Any, condition: Any, filters: list[Filter], ways: list[Scans]) -> None:
+        number, column = self._schema.column(name)
+        operations = condition if type(condition) is dict or isinstance(condition, Mapping) else {"eq": condition}
+        index = self._schema.index_of.get(number)
+        try:
+            if not operations:
+                raise InvalidInputError("its condition has no operator")
+            if column.type in ORDERED:
+                bounds, nulls = _scalar_bounds(column.type, operations)
+                filters.append(Among(number, TYPES.index(column.type), self._schema.fills, bounds, nulls))
+                if index is not None and not nulls:
+                    ways.append([(index, bounds)])
+                return
+            for operator, operand in operations.items():
+                if operand is None and operator in ("eq", "ne"):
+                    is_null = self._is_null(number)
+                    filters.append(is_null if operator == "eq" else Not(is_null))
+                elif column.type == "tags" and not (operator in ("eq", "ne") and not isinstance(operand, str)):
+                    self._add_tags(number, operator, operand, filters, ways)
+                else:
+                    filters.append(self._equality(column, operator, operand))
+        except InvalidInputError as error:
+            raise column_error(name, error) from None
+
+    def _is_null(self, number: int) -> Filter:
+        return Among(number, 0, self._schema.fills, [], True)
+
+    def _add_tags(self, number: int, operator: Any, operand: Any, filters: list[Filter], ways: list[Scans]) -> None:
+        type = TYPES.index("tags")
+        if operator in ("eq", "ne", "prefix"):
+            tag = ordered(type, store_text(operand))
+            needs = [starting_with([tag[:-2] if operator == "prefix" else tag])]
+        elif operator in ("any", "in", "all"):
+            tags = [ordered(type, store_text(tag)) for tag in _listed(operand, operator)]
+            needs = [starting_with([tag]) for tag in set(tags)] if operator == "all" else [starting_with(tags)]
+        else:
+            raise _unknown(operator, "eq, ne, any, all, in and prefix")
+        found: list[Filter] = [Among(number, type, self._schema.fills, bounds, False) for bounds in needs]
+        if operator == "ne":
+            filters.append(Not(found[0]))
+            return
+        filters += found or [Not(self._is_null(number))]
+        if (index := self._schema.index_of.get(number)) is not None:
+            ways += [[(index, bounds)] for bounds in needs[:8]]
+
+    def _equality(self, column: Column, operator: Any, operand: Any) -> Filter:
+        """For values that have no order, which are decoded and compared."""
+        if operator not in ("eq", "ne", "in"):
+            raise _unknown(operator, "eq, ne and in")
+        store, decoder = storer(column, limited=False), self._schema.decoder([column.name])
+        operands = _listed(operand, operator) if operator == "in" else [operand]
+        wanted = [None if each is None else read_back(column.type, pack_value([store(each)])) for each in operands]
+        if column.type == "tags":
+            wanted = [tags and sorted(tags) for tags in wanted]
+
+        def is_wanted(stored: bytes) -> bool:
+            value = decoder(stored)[column.name]
+            return (sorted(value) if value and column.type == "tags" else value) in wanted
+
+        return Not(Asking(is_wanted)) if operator == "ne" else Asking(is_wanted)
+
+
+def _scalar_bounds(type: str, operations: Mapping[Any, Any]) -> tuple[ValueRanges, bool]:
+    """The values that pass all the operations, and whether a null does."""
+    bounds, nulls, code, store = ALL, True, TYPES.index(type), STORERS[type]
+    for operator, operand in operations.items():
+        if operator in RANGES:
+            if type == "int" and isinstance(operand, float) and isfinite(operand):
+                operand = ceil(operand) if operator in ("lt", "gte") else floor(operand)
+            value = ordered(code, store(operand))
+            edge = value if operator in ("lt", "gte") else successor(value)
+            passing, nulls = [(b"", edge)] if operator[0] == "l" else onwards(edge), False
+        elif operator == "eq" or operator == "in":
+            operands = [operand] if operator == "eq" else _listed(operand, operator)
+            passing = starting_with([ordered(code, store(each)) for each in operands if each is not None])
+            nulls = nulls and any(each is None for each in operands)
+        elif operator == "ne" and operand is None:
+            passing, nulls = [(b"", None)], False
+        elif operator == "ne":
+            value = ordered(code, store(operand))
+            passing = [(b"", value), *onwards(successor(value))]
+        elif operator == "prefix" and type in ("text", "bytes"):
+            passing, nulls = starting_with([ordered(code, store(operand))[:-2]]), False
+        else:
+            raise _unknown(operator, f"eq, ne, lt, lte, gt, gte{', prefix' * (type in ('text', 'bytes'))} and in")
+        bounds = intersection(bounds, passing)
+    return bounds, nulls

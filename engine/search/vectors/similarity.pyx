@@ -1,0 +1,82 @@
+"""Scoring a stored vector against the query's, where it lies in the mapped file."""
+
+cimport cython
+from libc.math cimport fabs, isfinite, sqrt
+from libc.string cimport memcpy
+
+from keyrange.keyfile.bytes cimport slice_of, u8
+from keyrange.records.fields cimport malformed
+
+cdef extern from * nogil:
+    """
+    /* The lanes are fixed and nothing is fused, so every processor gives the same bits. */
+    typedef float lanes __attribute__((vector_size(32), aligned(1)));
+    static inline __attribute__((always_inline))
+    void sum_for(const lanes* q, const lanes* v, size_t pairs, int products, int squares, double* sums) {
+        lanes mixed[2] = {{0}, {0}}, own[2] = {{0}, {0}};
+        for (size_t at = 0; at < 2 * pairs; at += 2) {
+            /* The next record follows soon after this one. */
+            __builtin_prefetch(v + at + 128);
+            lanes first = products ? v[at] : v[at] - q[at], second = products ? v[at + 1] : v[at + 1] - q[at + 1];
+            if (products) mixed[0] += first * q[at], mixed[1] += second * q[at + 1];
+            if (squares) own[0] += first * first, own[1] += second * second;
+        }
+        lanes m = mixed[0] + mixed[1], o = own[0] + own[1];
+        sums[0] = ((m[0] + m[4]) + (m[2] + m[6])) + ((m[1] + m[5]) + (m[3] + m[7]));
+        sums[1] = ((o[0] + o[4]) + (o[2] + o[6])) + ((o[1] + o[5]) + (o[3] + o[7]));
+    }
+    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
+    __attribute__((target_clones("avx2", "default")))
+    #endif
+    static void sum_lanes(const void* query, const void* vector, size_t pairs, int metric, double* sums) {
+        if (metric == 0) sum_for(query, vector, pairs, 1, 1, sums);
+        else if (metric == 1) sum_for(query, vector, pairs, 1, 0, sums);
+        else sum_for(query, vector, pairs, 0, 1, sums);
+    }
+    """
+    void sum_lanes(const u8* query, const u8* vector, size_t pairs, int metric, double* sums)
+
+# Indexes into columns.METRICS.
+cdef enum:
+    COSINE = 0
+    DOT = 1
+    L2 = 2
+
+
+cdef void add_singly(Slice query, Slice vector, size_t start, bint l2, double* sums) noexcept nogil:
+    cdef float asked = 0, stored = 0
+    cdef double value
+    while start < query.size:
+        memcpy(&asked, query.data + start, 4)
+        memcpy(&stored, vector.data + start, 4)
+        value = <double>stored - asked if l2 else stored
+        sums[0] += value * asked
+        sums[1] += value * value
+        start += 4
+
+
+@cython.final
+cdef class Similarity:
+    def __init__(self, int number, int metric, bytes query not None):
+        cdef double[2] sums = [0, 0]
+        self.number, self.metric, self.owned, self.query = number, metric, query, slice_of(query)
+        add_singly(self.query, self.query, 0, False, sums)
+        self.norm = sqrt(sums[1])
+
+    cdef int score(self, Slice vector, double* score) except -1 nogil:
+        cdef double[2] sums
+        cdef bint l2 = self.metric == L2
+        if vector.size != self.query.size:
+            return malformed()
+        sum_lanes(self.query.data, vector.data, vector.size // 64, self.metric, sums)
+        if vector.size % 64:
+            add_singly(self.query, vector, vector.size // 64 * 64, l2, sums)
+        if not isfinite(sums[0] + sums[1]) or fabs(sums[self.metric != DOT]) < 1e-20 or self.norm < 1e-10:
+            # Beyond what 32-bit floats can multiply.
+            sums[0] = sums[1] = 0
+            add_singly(self.query, vector, 0, l2, sums)
+        if self.metric == COSINE:
+            score[0] = sums[0] / (sqrt(sums[1]) * self.norm) if sums[1] and self.norm else 0
+        else:
+            score[0] = 0 - sqrt(sums[1]) if l2 else sums[0]
+        return 0

@@ -1,3 +1,0 @@
-from keyrange.keyfile.cursor cimport Cursor
-
-cdef Cursor detach(Cursor source)

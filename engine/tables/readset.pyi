@@ -1,6 +1,0 @@
-from keyrange.tables.logreader import LogReader
-
-class ReadSet:
-    since: int
-    def __init__(self, tag: int, since: int, reads: dict[int, list[tuple[bytes, bytes | None]]]) -> None: ...
-    def conflicts(self, log: LogReader, end: int) -> bool: ...

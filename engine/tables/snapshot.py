@@ -1,0 +1,139 @@
+"""One tenant at one position. Taking it copies nothing: it holds on to a fileset."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from keyrange.errors import ClosedError, ReadOnlyError
+from keyrange.instance.engine import Engine
+from keyrange.instance.fileset import FileSet
+from keyrange.keyfile import Extent
+from keyrange.layers.binding import Binding
+from keyrange.layers.loggedtable import MemtableLayer
+from keyrange.log.batch import Batch
+from keyrange.log.logfiles import EVERYTHING
+from keyrange.meta.rows import Identity
+from keyrange.tables.counters import PAST_STRIPES, sum_stripes
+from keyrange.tables.rules import NO_RULES, RULES, Rules, usage_of
+from keyrange.tables.scope import Scope
+from keyrange.tables.table import Result, Table
+
+if TYPE_CHECKING:
+    from keyrange.tables.live import LiveScope
+    from keyrange.tables.transaction import TransactionScope
+
+
+class SnapshotScope(Scope):
+    kind = "snapshot"
+
+    def __init__(self, engine: Engine, prefix: bytes, tag: int) -> None:
+        self.engine, self.prefix, self.tag = engine, prefix, tag
+        fileset, self.position = engine.follower.now()
+        self._fileset: FileSet | None = fileset
+        self.offset = self.position & EVERYTHING
+        self._tables: dict[bytes, Table] = {}
+
+    @property
+    def fileset(self) -> FileSet:
+        if self._fileset is None or self.engine.closed:
+            self.engine.require_open()
+            raise ClosedError(f"the {self.kind} has ended")
+        return self._fileset
+
+    @property
+    def can_create(self) -> bool:
+        return False
+
+    def end(self) -> None:
+        self._fileset = None
+        tables, self._tables = self._tables, {}
+        while tables:
+            tables.popitem()[1]._unbind()
+
+    def identity(self, key: bytes) -> Identity | None:
+        return self.fileset.identity(key, self.tag, self.offset)
+
+    def snapshot(self) -> "SnapshotScope":
+        return self
+
+    def atomic(self, function: Callable[["TransactionScope"], Result]) -> Result:
+        raise self._read_only()
+
+    def layer(self, key: bytes, table_id: int) -> MemtableLayer:
+        """A table without a handle. Whoever reads it says so with `note_read`."""
+        return self.fileset.logged_table(key, self.tag, table_id).at(self.offset)
+
+    def note_read(self, table_id: int, start: bytes, stop: bytes | None) -> None:
+        """Only a transaction needs to know."""
+
+    def counted(self, key: bytes, table_id: int, name: bytes) -> tuple[int, int]:
+        """The value of a counter that `TransactionScope.count` adds to."""
+        self.note_read(table_id, name, name + PAST_STRIPES)
+        return sum_stripes(self.layer(key, table_id), name)
+
+    def rules(self) -> Rules:
+        return self._rules_in(self.identity(self.prefix + RULES))
+
+    def standing_rules(self) -> Rules:
+        """As `rules`, but no cause of a conflict."""
+        return self._rules_in(self.fileset.identity(self.prefix + RULES, self.tag, self.offset))
+
+    def _rules_in(self, identity: Identity | None) -> Rules:
+        stored = None if identity is None else self.layer(self.prefix + RULES, identity.id).get(b"")
+        return NO_RULES if stored is None else Rules.decode(stored)
+
+    def is_current(self) -> bool:
+        """Whether a read that started now would find the same of this tenant."""
+        fileset = self._fileset
+        if fileset is None or not (committed := fileset.control.position_in(fileset.number, fileset.active.number)):
+            return False
+        if committed == self.position:
+            return True
+        fileset.active.follow(committed & EVERYTHING)
+        return fileset.active.quiet_since(self.tag, self.offset)
+
+    def usage(self) -> tuple[int, int]:
+        tables = [(key, identity.id) for key in self.table_keys() if (identity := self.identity(key)) is not None]
+        for _, table_id in tables:
+            self.note_read(table_id, b"", None)
+        return usage_of((key, self.layer(key, table_id)) for key, table_id in tables)
+
+    def find(self, key: bytes) -> Table | None:
+        table = self._tables.get(key)
+        if table is None and (identity := self.identity(key)) is not None:
+            table = self._tables.setdefault(key, self.open(key, identity))
+        return table
+
+    def open_raw(self, key: bytes, identity: Identity) -> Table:
+        """With keys and values as they are stored."""
+        return self._tables.setdefault(key, self.open(key, Identity(identity.id, 0, 0)))
+
+    def open(self, key: bytes, identity: Identity) -> Table:
+        return Table(self, key, self.tag, identity)
+
+    def create(self, key: bytes, identity: Identity) -> Table:
+        raise self._read_only()
+
+    def table_keys(self) -> set[bytes]:
+        return self.fileset.table_keys(self.prefix, self.offset)
+
+    def bind(self, table: Table) -> Binding:
+        binding = Binding(self.fileset.logged_table(table._key, self.tag, table._identity.id), self.position)
+        table._bind(binding)
+        if self._fileset is None:
+            table._unbind()  # Another thread has ended it meanwhile.
+        return binding
+
+    def commit(self, table: Table, batch: Batch) -> None:
+        raise self._read_only()
+
+    def atomically(self, table: Table, function: Callable[[Table], Result]) -> Result:
+        return function(table)
+
+    def for_loading(self) -> "LiveScope":
+        raise self._read_only()
+
+    def extents(self, table: Table) -> list[Extent]:
+        return self.engine.located(self.fileset.extents(table._key, table._identity.id))
+
+    def _read_only(self) -> ReadOnlyError:
+        return ReadOnlyError("a snapshot is read-only; use a transaction to write")

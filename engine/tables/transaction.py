@@ -1,0 +1,304 @@
+"""Transactions: read from a frozen fileset, keep writes aside, and commit if nothing that was read has changed."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
+
+from keyrange.errors import ClosedError, ConflictError, Error, InvalidInputError
+from keyrange.host.patience import Retries, reentered
+from keyrange.host.threads import rest
+from keyrange.instance.enforcement import Sizes
+from keyrange.instance.engine import Engine, Home
+from keyrange.instance.fileset import apply_changes, apply_listing, tenant_tag
+from keyrange.keyfile.locks import is_held_here, wait_for_holder
+from keyrange.layers.binding import Binding
+from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
+from keyrange.layers.logindex import LogIndex
+from keyrange.layers.scan import Scan
+from keyrange.log.batch import Batch, directory_batch, empty_batch, rows_batch
+from keyrange.log.logfiles import EVERYTHING
+from keyrange.log.readset import ReadSet
+from keyrange.meta.names import tenant_name
+from keyrange.meta.rows import Identity
+from keyrange.tables.counters import added, own_stripe
+from keyrange.tables.rules import NO_RULES, RULES, Rules, usage_of
+from keyrange.tables.scope import dropped, new_identity
+from keyrange.tables.snapshot import SnapshotScope
+from keyrange.tables.table import Result, Table
+
+DIRECTORY = 0
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.0001, 0.05
+# A name may start with 0xFF once, but never twice.
+PAST_NAMES = b"\xff\xff"
+
+ReadBounds = dict[int, list[tuple[bytes, bytes | None]]]
+Rows = Sequence[tuple[bytes, bytes | None]]
+
+
+def _conflict() -> ConflictError:
+    return ConflictError("something this transaction read has changed, so none of it was applied")
+
+
+class TransactionScope(SnapshotScope):
+    kind = "transaction"
+
+    def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None:
+        engine.require_writable()
+        super().__init__(engine, prefix, tag)
+        self.home = home
+        self._frame = empty_batch(tag)
+        self._writes = LogIndex()
+        self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY: []}
+        self._counts: dict[tuple[bytes, int, bytes], tuple[int, int]] = {}
+        self._creates, self._committing = 0, False
+        # Steps that have begun to write and have not finished. A signal handler's exception can leave one so.
+        self._unfinished = 0
+        self.own_barrier: str | None = None
+
+    @property
+    def can_create(self) -> bool:
+        return True
+
+    def atomic(self, function: Callable[["TransactionScope"], Result]) -> Result:
+        before = self._frame.count
+        self._unfinished += 1
+        try:
+            result = function(self)
+        except BaseException as error:
+            if isinstance(error, Error) or self._frame.count == before:
+                self._unfinished -= 1
+            raise
+        self._unfinished -= 1
+        return result
+
+    @property
+    def has_writes(self) -> bool:
+        """Opening a table that is not there creates it, even to read it. That does not count."""
+        return self._frame.count > self._creates
+
+    @property
+    def was_used(self) -> bool:
+        return self.has_writes or any(self._reads.values())
+
+    @property
+    def used_rows(self) -> bool:
+        """More than opening tables."""
+        return self.has_writes or any(reads for table_id, reads in self._reads.items() if table_id != DIRECTORY)
+
+    def identity(self, key: bytes) -> Identity | None:
+        stored = self.fileset.identity(key, self.tag, self.offset)
+        self._reads[DIRECTORY].append((key, key + b"\0"))
+        return apply_listing(stored, self._writes.listed(self.tag, key, EVERYTHING))
+
+    def layer(self, key: bytes, table_id: int) -> MemtableLayer:
+        stored = self.fileset.logged_table(key, self.tag, table_id).at(self.offset)
+        return self._over(stored, table_id) if self._frame.count else stored
+
+    def note_read(self, table_id: int, start: bytes, stop: bytes | None) -> None:
+        self._reads.setdefault(table_id, []).append((start, stop))
+
+    def open(self, key: bytes, identity: Identity) -> Table:
+        table = super().open(key, identity)
+        table._track(self._reads.setdefault(identity.id, []))
+        return table
+
+    def create(self, key: bytes, identity: Identity) -> Table:
+        self._add(directory_batch(self.tag, [(key, identity.encode())]))
+        self._creates += 1
+        return self._tables.setdefault(key, self.open(key, identity))
+
+    def drop(self, keys: list[bytes]) -> None:
+        self._add(directory_batch(self.tag, [(key, None) for key in keys]))
+        for key in keys:
+            if (table := self._tables.pop(key, None)) is not None:
+                table._unbind()
+
+    def write(self, changes: Iterable[tuple[bytes, int, Rows]]) -> None:
+        """Encoded rows of tables that have no handles, by table key and id; all of them or none."""
+        self._add(rows_batch(self.tag, changes))
+
+    def count(self, key: bytes, table_id: int, name: bytes, first: int, second: int) -> None:
+        """Adds to a counter at the commit, without reading it, so that it is no cause of conflicts."""
+        before = self._counts.get((key, table_id, name), (0, 0))
+        self._counts[key, table_id, name] = before[0] + first, before[1] + second
+
+    def counted(self, key: bytes, table_id: int, name: bytes) -> tuple[int, int]:
+        stored, own = super().counted(key, table_id, name), self._counts.get((key, table_id, name), (0, 0))
+        return stored[0] + own[0], stored[1] + own[1]
+
+    def set_rules(self, rules: Rules) -> None:
+        self.drop([self.prefix + RULES])
+        if rules != NO_RULES:
+            self.create(self.prefix + RULES, new_identity(None, None)).put(b"", rules.encode())
+
+    def table_keys(self) -> set[bytes]:
+        keys = super().table_keys()
+        self._reads[DIRECTORY].append((self.prefix, self.prefix + PAST_NAMES))
+        apply_changes(keys, self._writes.directory_changes(self.tag, EVERYTHING), self.prefix)
+        return keys
+
+    def bind(self, table: Table) -> Binding:
+        if self._fileset is not None and self._tables.get(table._key) is not table:
+            raise dropped(table._key)
+        return super().bind(table)
+
+    def commit(self, table: Table, batch: Batch) -> None:
+        if batch.count:
+            self._add(batch, table)
+
+    def for_loading(self) -> NoReturn:
+        raise InvalidInputError("load() cannot be part of a transaction; use put_many()")
+
+    def finish(self) -> None:
+        """Commits, or raises ConflictError."""
+        if self._unfinished:
+            raise ClosedError("a write in this transaction was interrupted halfway, so none of it was applied")
+        self._committing = True
+        bounds = {
+            table: [read.covered() if isinstance(read, Scan) else read for read in reads]
+            for table, reads in self._reads.items()
+        }
+        if not self._frame.count:
+            if not self.engine.unchanged(ReadSet(self.tag, self.position, bounds), self.fileset):
+                raise _conflict()
+        elif self._creates:
+            # A tenant without tables has nothing that its move could conflict with.
+            with self.home.stay(self.prefix):
+                if self.home.engine_for(self.prefix) is not self.engine:
+                    raise _conflict()
+                self._commit(bounds)
+        else:
+            self._commit(bounds)
+
+    def end(self) -> None:
+        super().end()
+        # A new dict, since a handler that closes the store may have interrupted a loop over the old one.
+        self._reads = {DIRECTORY: []}
+
+    def _add(self, batch: Batch, table: Table | None = None) -> None:
+        """`table` is a handle that must see the batch."""
+        if self._committing:
+            # The frame is being read without the GIL, and growing it would move it.
+            raise ClosedError("the transaction has ended")
+        self._unfinished += 1
+        try:
+            self._frame.extend(batch)
+        except InvalidInputError:
+            self._unfinished -= 1
+            raise
+        self._writes.add(batch)
+        if table is not None:
+            table._overlay(self._writes)
+        self._unfinished -= 1
+
+    def _over(self, stored: MemtableLayer, table_id: int) -> MemtableLayer:
+        return LoggedTable(self._writes, self.tag, table_id, stored.first()).at(EVERYTHING)
+
+    def _commit(self, bounds: ReadBounds) -> None:
+        """Rules and counters are read as they are now. If they change before the append, only this is done again."""
+        fileset, mark = self.fileset, self._frame.mark()
+        earlier: ReadSet | None = None
+        retries = None
+        while True:
+            now = SnapshotScope(self.engine, self.prefix, self.tag)
+            if now.position != self.position:
+                # This also leaves only the newest frames to look at under the lock.
+                earlier = earlier or ReadSet(self.tag, self.position, bounds)
+                if not self.engine.unchanged(earlier, fileset):
+                    raise _conflict()
+                fileset = now.fileset
+            rules = now.rules()
+            barrier = None if rules.barrier == self.own_barrier else rules.barrier
+            if barrier is not None and any(key.startswith(rules.barred) for key in self._touched()):
+                wait_at_barrier(self.engine, self.prefix, barrier)
+            elif self._append(now, rules, bounds, mark):
+                return
+            retries = retries or Retries(self.engine.folder.patience, "committing")
+            retries.count()
+
+    def _append(self, now: SnapshotScope, rules: Rules, bounds: ReadBounds, mark: tuple[int, int]) -> bool:
+        late: ReadBounds = {DIRECTORY: [(self.prefix + RULES, self.prefix + RULES + b"\0")]}
+        self._frame.rewind(mark)
+        self._add_counts(now, late)
+        refund = self._admit(now, rules, late)
+        reads = bounds | {table: more + bounds.get(table, []) for table, more in late.items()}
+        if self.engine.commit(self._frame, ReadSet(self.tag, now.position, reads), now.fileset):
+            return True
+        refund()
+        return False
+
+    def _touched(self) -> list[bytes]:
+        written = [key for _, _, key in self._writes.tables() if key]
+        return written + list(self._writes.directory_changes(self.tag, EVERYTHING))
+
+    def _add_counts(self, now: SnapshotScope, late: ReadBounds) -> None:
+        for (key, table_id, name), (first, second) in self._counts.items():
+            stripe = own_stripe(name)
+            late.setdefault(table_id, []).append((stripe, stripe + b"\0"))
+            total = added(now.layer(key, table_id).get(stripe), first, second)
+            self._frame.extend(rows_batch(self.tag, [(key, table_id, [(stripe, total)])]))
+
+    def _admit(self, now: SnapshotScope, rules: Rules, late: ReadBounds) -> Callable[[], object]:
+        if rules.quota is None or self.engine.enforcer is None:
+            return lambda: None
+
+        def sizes() -> tuple[Sizes, Sizes]:
+            late[DIRECTORY].append((self.prefix, self.prefix + PAST_NAMES))
+            before, after = [], []
+            for key in now.table_keys() | set(self._writes.directory_changes(self.tag, EVERYTHING)):
+                if (old := now.identity(key)) is not None:
+                    late[old.id] = [(b"", None)]
+                    before.append((key, now.layer(key, old.id)))
+                if (new := apply_listing(old, self._writes.listed(self.tag, key, EVERYTHING))) is not None:
+                    after.append((key, self._over(now.layer(key, new.id), new.id)))
+            # In this order, since a table's count is found from that of the layers below.
+            return usage_of(before), usage_of(after)
+
+        puts = {key: self._writes.puts(tag, table)[0] for tag, table, key in self._writes.tables() if key}
+        return self.engine.enforcer.admit_write(self.prefix, rules.quota, puts, sizes)
+
+
+def transact(
+    begin: Callable[[], TransactionScope], function: Callable[[TransactionScope], Result], attempts: int | None = None
+) -> Result:
+    """Runs `function` until it commits, at most `attempts` times; or, with none, until the store's patience ends."""
+    attempt, retries = 0, None
+    while True:
+        attempt += 1
+        scope = begin()
+        try:
+            result = function(scope)
+            scope.finish()
+            return result
+        except ConflictError:
+            if attempt == attempts:
+                raise
+        finally:
+            scope.end()
+        if attempts is None:
+            retries = retries or Retries(scope.engine.folder.patience, "a write")
+            retries.count()
+        # From the kernel, because forked workers would draw the same pseudo-random waits.
+        jitter = os.urandom(1)[0] / 255
+        rest(jitter * min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** min(attempt, 20)))
+
+
+def transact_in(engine: Engine, prefix: bytes, function: Callable[[TransactionScope], Result]) -> Result:
+    """In this one store, wherever the tenant belongs."""
+    return transact(lambda: TransactionScope(engine, prefix, tenant_tag(prefix), engine), function)
+
+
+def take_down_barrier(engine: Engine, prefix: bytes, name: str) -> None:
+    def take_down(scope: TransactionScope) -> None:
+        scope.own_barrier = name
+        if (rules := scope.rules()).barrier == name:
+            scope.set_rules(rules._replace(barrier=None, barred=()))
+
+    transact_in(engine, prefix, take_down)
+
+
+def wait_at_barrier(engine: Engine, prefix: bytes, name: str) -> None:
+    if is_held_here(engine.folder, name):
+        raise reentered(f"the data of tenant {tenant_name(prefix)!r} that is being loaded or moved")
+    wait_for_holder(engine.folder, os.path.basename(name))
+    take_down_barrier(engine, prefix, name)

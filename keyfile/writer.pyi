@@ -1,7 +1,0 @@
-from keyrange.keyfile.fs import Folder
-from keyrange.keyfile.output import Output
-
-class RangeWriter:
-    output: Output
-    def __init__(self, output: Output, folder: Folder, block_size: int) -> None: ...
-    def close(self) -> None: ...

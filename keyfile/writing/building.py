@@ -1,0 +1,116 @@
+"""Writing a whole keyfile. file.py has its layout."""
+
+import os
+from collections.abc import Iterable
+from typing import Self
+
+from keyrange.errors import ClosedError, InvalidInputError
+from keyrange.host.guards import Closing, GuardStack
+from keyrange.host.patience import Patience, turn
+from keyrange.keyfile.descriptor import Descriptor
+from keyrange.keyfile.envelope import FORMAT_VERSION, seal
+from keyrange.keyfile.file import BLOCK_SIZE, FOOTER, HEADER, HEADER_SIZE, MAGIC, PLACE, Entry, Extent
+from keyrange.keyfile.fs import Folder
+from keyrange.keyfile.writing.output import Output
+from keyrange.keyfile.writing.sorter import Sorter
+from keyrange.keyfile.writing.writer import RangeWriter
+
+SORT_MEMORY = 96 << 20
+MAX_NAME = 4096
+
+
+class KeyfileBuilder:
+    """Fills an empty `file`, spooling into `folder` if it must. For one thread, which closes it."""
+
+    def __init__(
+        self, folder: Folder, file: Descriptor, block_size: int = BLOCK_SIZE, sort_memory: int = SORT_MEMORY
+    ) -> None:
+        self.file = file
+        self._entries: dict[bytes, bytes] = {}
+        self._directory: tuple[int, int] | None = None
+        self.sorter = Sorter(RangeWriter(Output(file), folder, block_size), sort_memory)
+        self.close = self.sorter.close
+        self.ranges = self.sorter.writer
+        self.output = self.ranges.output
+        self.output.write(seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0)))
+
+    def write_sorted(self, pairs: Iterable[tuple[bytes, bytes]]) -> tuple[int, int]:
+        self.sorter.begin(False)
+        self.sorter.add_pairs(pairs)
+        return self.sorter.finish()
+
+    def list(self, entry: Entry) -> None:
+        self._entries[entry.name] = PLACE.pack(entry.offset, entry.length) + entry.detail
+
+    def sync_ranges(self) -> None:
+        """Does the slow part of finishing, so that little is left for when locks are held."""
+        self._end_ranges()
+        self.output.flush()
+        self.file.sync()
+
+    def finish(self, note: bytes) -> None:
+        self.output.write(seal(note + FOOTER.pack(*self._end_ranges())))
+        self.output.flush()
+        # A sort may have streamed further than its range finally reached.
+        self.output.truncate(self.output.size)
+        self.file.sync()
+
+    def rewind(self, size: int) -> None:
+        """Takes back a range that failed, and frees the room that it and its sorting took."""
+        self.output.truncate(size)
+        self.sorter.drop_runs()
+
+    def _end_ranges(self) -> tuple[int, int]:
+        if self._directory is None:
+            self._directory = self.write_sorted(self._entries.items())
+        return self._directory
+
+
+class KeyfileWriter:
+    """Writes a new keyfile. Leaving the `with` block finishes and syncs it; an error there removes it.
+
+    Threads may share it, and take turns. An `add_range` that raises adds nothing, and the writer can go on.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, block_size: int = BLOCK_SIZE, sort_memory: int = SORT_MEMORY
+    ) -> None:
+        self.path = os.fspath(path)
+        parent, self._name = os.path.split(os.fsdecode(path))
+        with GuardStack() as on_failure:
+            self._folder = Folder(parent or ".")
+            on_failure.callback(self._folder.close)
+            file = self._folder.keep(self._folder.create(self._name))
+            on_failure.callback(lambda: self._folder.discard(self._name))
+            self._builder = self._folder.keep(KeyfileBuilder(self._folder, file, block_size, sort_memory))
+            on_failure.dismiss()
+        # Where the last whole range ends, or None once the block has ended.
+        self._end: int | None = HEADER_SIZE
+
+    def add_range(self, name: bytes, pairs: Iterable[tuple[bytes, bytes]]) -> Extent:
+        """Writes `pairs`, in any order, as one range. The last of equal keys wins."""
+        if not isinstance(name, bytes):
+            raise TypeError(f"a range's name must be bytes, not {type(name).__name__}")
+        if len(name) > MAX_NAME:
+            raise InvalidInputError(f"a range's name is limited to {MAX_NAME} bytes, and this one has {len(name)}")
+        with turn(self, f"the writer of {self.path}", Patience()):
+            if self._end is None:
+                raise ClosedError(f"the writer of {self.path} has ended")
+            self._builder.rewind(self._end)
+            offset, length = self._builder.write_sorted(pairs)
+            self._end = offset + length
+            self._builder.list(Entry(name, offset, length, b""))
+        return Extent(self._name, offset, length)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with turn(self, f"the writer of {self.path}", Patience()), Closing(self._folder), GuardStack() as on_failure:
+            end, self._end = self._end, None
+            if end is not None:
+                on_failure.callback(lambda: self._folder.discard(self._name))
+                if kind is None:
+                    self._builder.rewind(end)
+                    self._builder.finish(b"")
+                    on_failure.dismiss()
