@@ -4,7 +4,9 @@ BIN := $(VENV)/bin
 # cython-lint looks for pycodestyle there.
 export PATH := $(PATH):$(abspath $(BIN))
 SOURCES := engine keyfile meta compaction tools
-KERNELS := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
+CYTHON := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
+# Their numbers are compiled in.
+NUMBERS := $(shell find $(SOURCES) -name limits.py -o -name tuning.py)
 # The editable install is a tree of links, so it is made again when a file is added or removed.
 LISTING := $(VENV)/.files-$(shell find $(SOURCES) -type f ! -name '*.pyc' ! -name '*.so' | sort | cksum | cut -d' ' -f1)
 ASAN = PYTHONPATH=build/asan/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
@@ -14,7 +16,7 @@ RELEASE := 1a11aa2f503a5632d83358f6f530d897f871aa9a
 
 setup: $(LISTING)
 
-$(LISTING): pyproject.toml setup.py $(KERNELS)
+$(LISTING): pyproject.toml setup.py $(CYTHON) $(NUMBERS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]' --config-settings editable_mode=strict
 	rm -f $(VENV)/.files-*
@@ -38,10 +40,10 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p keyrange
-	$(BIN)/cython-lint $(KERNELS)
+	$(BIN)/cython-lint $(CYTHON)
 	$(BIN)/lint-imports
 
-# The kernels again, with AddressSanitizer, in a tree of their own.
+# The Cython modules again, with AddressSanitizer, in a tree of their own.
 fuzz: setup
 	CFLAGS='-fsanitize=address -fno-omit-frame-pointer -DCYTHON_USE_FREELISTS=0' \
 		$(BIN)/python setup.py --quiet build --build-base build/asan --build-lib build/asan/lib

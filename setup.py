@@ -1,6 +1,7 @@
-"""Compiles the kernels. Everything else about the package is in pyproject.toml."""
+"""Compiles the Cython modules. Everything else about the package is in pyproject.toml."""
 
 import os
+import runpy
 import shutil
 import sys
 import tomllib
@@ -11,6 +12,8 @@ from setuptools import Extension, setup
 
 FOLDERS: dict[str, str] = tomllib.loads(Path("pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
 DECLARATIONS = Path("build/pxd")
+# Python files of plain numbers that compiled code can cimport as constants.
+NUMBER_FILES = "limits.py", "tuning.py"
 FLAGS = [
     *([] if "-O" in os.environ.get("CFLAGS", "") else ["-O2"]),
     "-g0",
@@ -29,6 +32,17 @@ def packages() -> dict[str, Path]:
     }
 
 
+def declare_numbers(source: Path, declaration: Path) -> None:
+    """Writes a .pxd in which each number of `source` is a C literal, so that it can size an array or be folded in."""
+    numbers = {name: value for name, value in runpy.run_path(str(source)).items() if name.isupper()}
+    whole = [f"    {name} = {value}" for name, value in numbers.items() if type(value) is int]
+    real = [f'    const double {name} "({value!r})"' for name, value in numbers.items() if type(value) is float]
+    lines = (["cdef enum:", *whole] if whole else []) + (["cdef extern from * nogil:", *real] if real else [])
+    declaration.write_text("\n".join(lines) + "\n")
+    # Cython goes by this time to tell which modules need compiling again.
+    shutil.copystat(source, declaration)
+
+
 def mirror_declarations() -> None:
     """Cython resolves cimports by path and does not know about package-dir."""
     shutil.rmtree(DECLARATIONS, ignore_errors=True)
@@ -37,10 +51,12 @@ def mirror_declarations() -> None:
         mirror.mkdir(parents=True, exist_ok=True)
         for source in (folder / "__init__.py", *folder.glob("*.pxd")):
             shutil.copy2(source, mirror)
+        for source in filter(Path.exists, map(folder.joinpath, NUMBER_FILES)):
+            declare_numbers(source, mirror / f"{source.stem}.pxd")
 
 
 mirror_declarations()
-kernels = [
+extensions = [
     Extension(
         f"{name}.{source.stem}",
         [str(source)],
@@ -52,7 +68,7 @@ kernels = [
 setup(
     packages=list(packages()),
     ext_modules=cythonize(
-        kernels,
+        extensions,
         include_path=[str(DECLARATIONS)],
         build_dir="build/c",
         nthreads=os.cpu_count() if sys.platform == "linux" else 0,

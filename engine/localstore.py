@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from keyrange.caches import remember
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import Error, InvalidInputError, NotFoundError
 from keyrange.host.forks import Unforkable
@@ -71,9 +72,7 @@ class LocalStore(ABC):
         tenant = self._tenants.get(name) if type(name) is str else None
         if tenant is None:
             tenant = self._handle(LiveScope(self._home, tenant_prefix(name)))
-            if len(self._tenants) >= CACHED_TENANTS:
-                self._tenants.clear()
-            self._tenants[name] = tenant
+            remember(self._tenants, name, tenant, CACHED_TENANTS)
         if not create and not tenant._scope.table_keys():
             raise no_such_tenant(name)
         return tenant

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
+from keyrange.checks import encode_name
 from keyrange.errors import InvalidInputError
 from keyrange.host.forks import Unforkable
 from keyrange.jobs.queue import JobQueue
-from keyrange.meta.names import encode_name, tenant_name
+from keyrange.meta.names import tenant_name
 from keyrange.tables.deferred import refuse_deferred
 from keyrange.tables.live import LiveScope
 from keyrange.tables.nesting import call_as_transaction, refuse_nested

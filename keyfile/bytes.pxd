@@ -1,4 +1,4 @@
-"""Byte strings, unaligned little-endian words and a growing buffer: what every kernel works on."""
+"""Byte strings, unaligned little-endian words and a growing buffer: what all compiled code works on."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
@@ -19,10 +19,6 @@ cdef extern from * nogil:
     u64 swap64 "__builtin_bswap64"(u64)
     int leading_zeros "__builtin_clzll"(u64)
     void prefetch "__builtin_prefetch"(const void*)
-
-cdef enum:
-    MAX_KEY = 4096
-    MAX_VALUE = 64 << 20
 
 # As a bound, a null `data` means "no bound"; the empty key has a non-null one.
 ctypedef struct Slice:

@@ -3,12 +3,10 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport MAX_KEY, append, bytes_of, copy, prefetch, reserve, slice_of, span
+from keyrange.keyfile.bytes cimport append, bytes_of, copy, prefetch, reserve, slice_of, span
 from keyrange.keyfile.reader cimport Row, read_row
-
-cdef enum:
-    # How far ahead of the current row to prefetch: the hardware starts too late for short scans.
-    LOOKAHEAD = 1024
+from keyrange.keyfile.tuning cimport LOOKAHEAD
+from keyrange.limits cimport MAX_KEY
 
 
 cdef class Cursor:

@@ -45,21 +45,12 @@ class Entry(NamedTuple):
     detail: bytes
 
 
-class Keyfile:
-    """A finished keyfile, mapped. It holds no descriptor and needs no closing; threads may share it."""
+class MappedKeyfile:
+    """A finished keyfile with its trailer read. Stores and exports build on this; users get a Keyfile."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        try:
-            file = Descriptor(os.fspath(path), os.O_RDONLY)
-        except StorageError as error:
-            if error.errno != errno.ENOENT:
-                raise
-            raise NotFoundError(f"{os.fspath(path)} does not exist") from None
-        self._read_trailer(os.path.basename(path), map_whole(file))
-
-    def _read_trailer(self, name: str, mapping: Mapping) -> None:
-        self.name, self._mapping = name, mapping
-        data = memoryview(self._mapping)
+    def __init__(self, name: str, mapping: Mapping) -> None:
+        self.name, self.mapping = name, mapping
+        data = memoryview(self.mapping)
         self.size = len(data)
         if self.size < HEADER_SIZE + FOOTER_SIZE:
             raise damage(f"{self.name} is too short to be a keyfile")
@@ -68,38 +59,23 @@ class Keyfile:
             raise damage(f"{self.name} is not a keyfile")
         require_known_format(version, flags, self.name)
         offset, length = FOOTER.unpack_from(data, self.size - FOOTER_SIZE)
-        self._trailer_offset: int = offset
+        self.trailer_offset: int = offset
         if not HEADER_SIZE <= offset < offset + length <= self.size - FOOTER_SIZE:
             raise damage(f"{self.name} is cut short, or its footer is damaged")
-        self._note = unseal(bytes(data[offset + length :]), f"{self.name}: the footer")[: -FOOTER.size]
-        self._directory = Range(self._mapping, offset, length, f"{self.name}, trailer")
+        self.note = unseal(bytes(data[offset + length :]), f"{self.name}: the footer")[: -FOOTER.size]
+        self._directory = Range(self.mapping, offset, length, f"{self.name}, trailer")
 
-    def extents(self) -> dict[bytes, Extent]:
-        """Every range's extent, by name."""
-        return {entry.name: Extent(self.name, entry.offset, entry.length) for entry in self._entries()}
+    def open_range(self, extent: Extent) -> Range:
+        return Range(self.mapping, extent.offset, extent.length, f"{self.name}, offset {extent.offset}")
 
-    def get(self, extent: Extent, key: bytes) -> bytes | None:
-        """A binary search inside `extent`. Each call checks the range's index anew."""
-        return self._open(extent).get(key)
+    def verify_trailer(self) -> None:
+        self._directory.verify()
 
-    def scan(
-        self, extent: Extent, start: bytes | None = None, stop: bytes | None = None, *, reverse: bool = False
-    ) -> Iterator[tuple[bytes, bytes]]:
-        """The rows of `extent` with `start <= key < stop`."""
-        for key, value in cursor_over(self._open(extent), reverse).rows(stop if reverse else start):
-            if (start is not None and key < start) or (stop is not None and key >= stop):
-                return
-            if value is not None:
-                yield key, value
-
-    def _open(self, extent: Extent) -> Range:
-        return Range(self._mapping, extent.offset, extent.length, f"{self.name}, offset {extent.offset}")
-
-    def _entry(self, name: bytes) -> Entry | None:
+    def entry(self, name: bytes) -> Entry | None:
         listed = self._directory.get(name)
         return None if listed is None else self._parse(name, listed)
 
-    def _entries(self, prefix: bytes = b"") -> Iterator[Entry]:
+    def entries(self, prefix: bytes = b"") -> Iterator[Entry]:
         for name, listed in cursor_over(self._directory).rows(prefix):
             if not name.startswith(prefix):
                 return
@@ -110,3 +86,39 @@ class Keyfile:
             raise damage(f"{self.name}: an entry of the trailer is cut short")
         offset, length = PLACE.unpack_from(listed)
         return Entry(name, offset, length, listed[PLACE.size :])
+
+
+def map_keyfile(path: str | os.PathLike[str]) -> MappedKeyfile:
+    try:
+        file = Descriptor(os.fspath(path), os.O_RDONLY)
+    except StorageError as error:
+        if error.errno != errno.ENOENT:
+            raise
+        raise NotFoundError(f"{os.fspath(path)} does not exist") from None
+    return MappedKeyfile(os.path.basename(path), map_whole(file))
+
+
+class Keyfile:
+    """A finished keyfile, mapped. It holds no descriptor and needs no closing; threads may share it."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._file = map_keyfile(path)
+        self.name, self.size = self._file.name, self._file.size
+
+    def extents(self) -> dict[bytes, Extent]:
+        """Every range's extent, by name."""
+        return {entry.name: Extent(self.name, entry.offset, entry.length) for entry in self._file.entries()}
+
+    def get(self, extent: Extent, key: bytes) -> bytes | None:
+        """A binary search inside `extent`. Each call checks the range's index anew."""
+        return self._file.open_range(extent).get(key)
+
+    def scan(
+        self, extent: Extent, start: bytes | None = None, stop: bytes | None = None, *, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """The rows of `extent` with `start <= key < stop`."""
+        for key, value in cursor_over(self._file.open_range(extent), reverse).rows(stop if reverse else start):
+            if (start is not None and key < start) or (stop is not None and key >= stop):
+                return
+            if value is not None:
+                yield key, value

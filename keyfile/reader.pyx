@@ -4,15 +4,14 @@ cimport cython
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from keyrange.keyfile.bytes cimport (MAX_KEY, after, bytes_of, compare, compare_prefix, copy, head_of, load32,
-                                     out_of_memory, prefetch, round_up, slice_of, u32)
+from keyrange.keyfile.bytes cimport (after, bytes_of, compare, compare_prefix, copy, head_of, load32, out_of_memory,
+                                     prefetch, round_up, slice_of, u32)
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.rangeformat cimport BLOCK_HEADER, NO_STOP, RANGE_ALIGNMENT, ROW_OVERHEAD
+from keyrange.keyfile.tuning cimport NEAR_FENCES
+from keyrange.limits cimport MAX_KEY
 
 from keyrange.keyfile.envelope import damage
-
-cdef enum:
-    NEAR_FENCES = 16
 
 
 cdef inline size_t first_head(const Block* block, u32 head) noexcept nogil:

@@ -84,7 +84,7 @@ class Generation:
         if not row.extents or any(extent.file not in self.by_name for extent in row.extents):
             return False
         newest = self.manifest.files.index(row.extents[0].file)
-        return not any(file.mention(key) for file in self.files[newest + 1 :])
+        return not any(file.entry(key) for file in self.files[newest + 1 :])
 
 
 class Catalog:

@@ -2,7 +2,7 @@
 
 import os
 
-from keyrange.errors import InvalidInputError
+from keyrange.checks import encode_name
 
 CATALOG = "Table.meta"
 CONTROL = "control"
@@ -14,7 +14,7 @@ MERGE_LOCK = "merge.lock"
 ROUTER, SHARD = "router", "shard-"
 KEYFILE, SEGMENT, LOG = ".keyfile", ".segment", ".log"
 
-MAX_NAME = 200
+
 # No UTF-8 text holds this byte, so tables whose names start with it cannot be named by users.
 HIDDEN = b"\xff"
 # Nor this one. It comes between a collection's name and each of its parts; the engine's own tables have no name
@@ -42,18 +42,6 @@ def file_number(name: str, *suffixes: str) -> int | None:
     if dot + suffix in suffixes and stem.isascii() and stem.isdigit() and len(stem) >= 6:
         return int(stem)
     return None
-
-
-def encode_name(name: str, kind: str) -> bytes:
-    if not isinstance(name, str):
-        raise TypeError(f"a {kind} name must be str, not {type(name).__name__}")
-    try:
-        encoded = name.encode()
-    except UnicodeEncodeError:
-        raise InvalidInputError(f"a {kind} name must be valid Unicode, without lone surrogates") from None
-    if not 1 <= len(encoded) <= MAX_NAME:
-        raise InvalidInputError(f"a {kind} name must be 1 to {MAX_NAME} bytes of UTF-8, not {len(encoded)}")
-    return encoded
 
 
 def tenant_prefix(tenant: str) -> bytes:

@@ -12,6 +12,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from typing import TypeVar
 
+from keyrange.caches import remember
 from keyrange.errors import CorruptionError
 from keyrange.host.patience import Patience, Retries
 from keyrange.keyfile.descriptor import Descriptor
@@ -100,9 +101,7 @@ class Tree:
                 if number not in self._branches:
                     page = self._leaves.get(number) or self._page(number)
                     if page.kind == LEAF:
-                        if len(self._leaves) >= KEPT_LEAVES:
-                            self._leaves.clear()
-                        self._leaves[number] = page
+                        remember(self._leaves, number, page, KEPT_LEAVES)
                         found = page.nodes[bisect_left(page.nodes, key, key=page.key) :][:1]
                         return self._value(page, found[0]) if found and page.key(found[0]) == key else None
                     self._branches[number] = list(map(page.key, page.nodes)), list(map(page.child, page.nodes))

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from keyrange.caches import remember
 from keyrange.errors import NotFoundError
 from keyrange.host.guards import Closing, holding
 from keyrange.host.patience import Retries
-from keyrange.keyfile import Extent, Keyfile
+from keyrange.keyfile import Extent
 from keyrange.keyfile.descriptor import Descriptor
-from keyrange.keyfile.file import Entry
+from keyrange.keyfile.file import Entry, MappedKeyfile
 from keyrange.keyfile.fs import Folder, map_whole, temporary_name
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.syscalls import Mapping
@@ -19,46 +20,32 @@ from keyrange.meta.rows import CatalogRow, Identity, Manifest
 
 OPEN_RANGES = 2048
 RANGES_AT_ONCE = 2048
-SORT_MEMORY = 32 << 20
+BACKGROUND_SORT_MEMORY = 32 << 20
 
 
-class StoreFile(Keyfile):
+class StoreFile(MappedKeyfile):
+    """A keyfile or segment of a store. In its trailer, an entry without detail says that the table was dropped."""
+
     def __init__(self, folder: Folder, name: str) -> None:
         if (file := folder.find(name)) is None:
             raise NotFoundError(f"{folder.path_of(name)} does not exist")
-        self._read_trailer(name, map_whole(file))
-        self.manifest = Manifest.decode(self._note)
+        super().__init__(name, map_whole(file))
+        self.manifest = Manifest.decode(self.note)
         # A range remembers which blocks have passed their checksums, so it outlives generations.
         self._open_ranges: dict[int, Range] = {}
 
     @property
     def data(self) -> memoryview:
-        return memoryview(self._mapping)
-
-    @property
-    def trailer_offset(self) -> int:
-        return self._trailer_offset
-
-    def mention(self, key: bytes) -> Entry | None:
-        """What the trailer says of a table. An entry without detail says that it was dropped."""
-        return self._entry(key)
-
-    def entries(self, prefix: bytes = b"") -> Iterator[Entry]:
-        return self._entries(prefix)
+        return memoryview(self.mapping)
 
     def fresh_range(self, key: bytes, extent: Extent) -> Range:
-        return Range(self._mapping, extent.offset, extent.length, f"{self.name}, {describe(key)}")
+        return Range(self.mapping, extent.offset, extent.length, f"{self.name}, {describe(key)}")
 
     def range(self, key: bytes, extent: Extent) -> Range:
         found = self._open_ranges.get(extent.offset)
         if found is None:
-            if len(self._open_ranges) >= OPEN_RANGES:
-                self._open_ranges.clear()
-            found = self._open_ranges[extent.offset] = self.fresh_range(key, extent)
+            found = remember(self._open_ranges, extent.offset, self.fresh_range(key, extent), OPEN_RANGES)
         return found
-
-    def verify_trailer(self) -> None:
-        self._directory.verify()
 
 
 def listed_row(files: Sequence[StoreFile], key: bytes) -> CatalogRow | None:
@@ -66,7 +53,7 @@ def listed_row(files: Sequence[StoreFile], key: bytes) -> CatalogRow | None:
     identity = b""
     extents = []
     for file in reversed(files):
-        entry = file.mention(key)
+        entry = file.entry(key)
         if entry is not None:
             if not entry.detail or (identity and entry.detail != identity):
                 break
@@ -122,7 +109,9 @@ def new_store_file(folder: Folder, block_size: int, sort_memory: int | None = No
         with folder.draft(name) as file:
             # A sweep may take it in the moment before it is locked.
             if file.try_lock() and file.status().st_nlink:
-                with Closing(StoreFileWriter(folder, name, file, block_size, sort_memory or SORT_MEMORY)) as writer:
+                with Closing(
+                    StoreFileWriter(folder, name, file, block_size, sort_memory or BACKGROUND_SORT_MEMORY)
+                ) as writer:
                     yield writer
                 return
         retries.count()

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
+from keyrange.checks import encode_name
 from keyrange.collections.local import LocalCollection
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.indexing import changes
-from keyrange.meta.names import SPREAD, collection_starts, encode_name
+from keyrange.meta.names import SPREAD, collection_starts
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
 from keyrange.records.reading import Reading, collection_start, name_in

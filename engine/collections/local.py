@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from keyrange.checks import encode_id
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.errors import InvalidInputError, NotFoundError, UniqueError
 from keyrange.indexing import changes
@@ -15,7 +16,7 @@ from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS
 from keyrange.records.reading import Reading, name_in
 from keyrange.records.schema import Record, Schema
-from keyrange.records.values import encode_id, encode_ids
+from keyrange.records.values import encode_ids
 from keyrange.search.execution import Execution, Statistics, Weights
 from keyrange.search.query import Conditions
 from keyrange.search.selection import matching_ids, matching_rows, still_matching

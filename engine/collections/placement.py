@@ -3,8 +3,7 @@
 from xxhash import xxh3_64_intdigest
 
 from keyrange.errors import InvalidInputError
-
-MAX_SHARDS = 256
+from keyrange.limits import MAX_SHARDS
 
 
 def shard_for(name: bytes, shards: int) -> int:

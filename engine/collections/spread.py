@@ -13,6 +13,7 @@ from operator import attrgetter, itemgetter
 from tempfile import gettempdir
 from typing import IO, Any, NamedTuple, TypeVar
 
+from keyrange.checks import encode_id
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.errors import CorruptionError, InvalidInputError, StorageError, UnavailableError
 from keyrange.host.guards import Closing, GuardStack, holding
@@ -22,7 +23,7 @@ from keyrange.indexing.bulk import RecordPairs, encode_batch, encoded
 from keyrange.keyfile.fs import Folder
 from keyrange.records.columns import Column
 from keyrange.records.schema import Record, Schema
-from keyrange.records.values import encode_id, encode_ids
+from keyrange.records.values import encode_ids
 from keyrange.search.deadline import TimedOutError
 from keyrange.search.execution import Weights, weights_from
 from keyrange.search.query import Conditions

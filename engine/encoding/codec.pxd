@@ -1,6 +1,7 @@
 from cpython.bytes cimport PyBytes_CheckExact
 
-from keyrange.keyfile.bytes cimport MAX_KEY, MAX_VALUE, Slice, bytes_of, slice_of
+from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of
+from keyrange.limits cimport MAX_KEY, MAX_VALUE
 
 # Indexes into KEY_TYPES and VALUE_TYPES.
 cdef enum:
@@ -15,6 +16,7 @@ cpdef bytes pack_value(object value)
 cpdef object unpack_value(bytes packed)
 cdef bytes encode_bound(int kind, object bound)
 cdef bytes prefix_stop(int kind, bytes prefix)
+cpdef bytes successor(bytes prefix)
 
 
 cdef inline object encode_key(int kind, object key, Slice* encoded):

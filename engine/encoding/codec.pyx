@@ -2,18 +2,17 @@
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 
+from keyrange.encoding.tuning cimport REUSED_PACKER_SIZE
 from keyrange.encoding.tuples cimport in_utc, pack_tuple, unpack_tuple, utf8
+from keyrange.limits cimport MAX_NESTING
 
 from datetime import datetime
 
 from msgpack import Packer, unpackb
 
+from keyrange.checks import key_too_large, nested_too_deeply, not_unicode, value_too_large
 from keyrange.errors import InvalidInputError
 
-cdef enum:
-    MAX_NESTING = 100
-    # A packer keeps its buffer, so one that has grown beyond this is not reused.
-    SMALL_VALUE = 1 << 16
 
 cdef list idle_packers = []
 
@@ -37,7 +36,7 @@ cdef object convert_key(int kind, object key, Slice* encoded):
         key = pack_tuple(tuple(key)) if kind == TUPLE_KEYS else as_bytes(key, "key")
         encoded[0] = slice_of(key)
     if encoded.size > MAX_KEY:
-        raise InvalidInputError(f"a key is limited to {MAX_KEY} bytes, and this one has {encoded.size}")
+        raise key_too_large(f", and this one has {encoded.size}")
     return key
 
 
@@ -45,7 +44,7 @@ cdef object convert_value(int kind, object value, Slice* encoded):
     value = as_bytes(value, "value") if kind == RAW else pack_value(value)
     encoded[0] = slice_of(value)
     if encoded.size > MAX_VALUE:
-        raise InvalidInputError(f"a value is limited to 64 MiB, and this one has {encoded.size} bytes")
+        raise value_too_large(encoded.size)
     return value
 
 
@@ -66,8 +65,16 @@ cdef bytes prefix_stop(int kind, bytes prefix):
     if kind == TUPLE_KEYS:
         # After whole elements comes a tag; 0xFF would continue the last string instead.
         return prefix + b"\xff"
-    stem = prefix.rstrip(b"\xff")
-    return stem[:len(stem) - 1] + bytes([stem[len(stem) - 1] + 1]) if stem else None
+    return successor(prefix)
+
+
+cpdef bytes successor(bytes prefix):
+    """The first byte string after all those that start with `prefix`, or None if there is none."""
+    cdef bytearray stem = bytearray(prefix.rstrip(b"\xff"))
+    if not stem:
+        return None
+    stem[len(stem) - 1] += 1
+    return bytes(stem)
 
 
 cdef Py_ssize_t weigh(object value, int depth, Py_ssize_t weight) except -1:
@@ -78,7 +85,7 @@ cdef Py_ssize_t weigh(object value, int depth, Py_ssize_t weight) except -1:
         weight += len(value)
     elif kind is dict or kind is list:
         if depth >= MAX_NESTING:
-            raise InvalidInputError(f"a value may nest lists and dicts {MAX_NESTING} deep at most")
+            raise nested_too_deeply()
         for item in value:
             weight = weigh(item, depth + 1, weight)
         if kind is dict:
@@ -92,7 +99,7 @@ cdef Py_ssize_t weigh(object value, int depth, Py_ssize_t weight) except -1:
             f"{kind.__name__} would not read back as it was written"
         )
     if weight > MAX_VALUE:
-        raise InvalidInputError("a value is limited to 64 MiB")
+        raise value_too_large()
     return weight
 
 
@@ -104,8 +111,8 @@ cpdef bytes pack_value(object value):
     except OverflowError:
         raise InvalidInputError("an integer in a value must be from -2**63 to 2**64 - 1") from None
     except UnicodeEncodeError:
-        raise InvalidInputError("text must be valid Unicode, without lone surrogates") from None
-    if len(packed) < SMALL_VALUE:
+        raise not_unicode() from None
+    if len(packed) < REUSED_PACKER_SIZE:
         idle_packers.append(packer)
     return packed
 

@@ -4,12 +4,14 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdlib cimport free
 from libc.string cimport memchr, memcpy
 
-from keyrange.keyfile.bytes cimport (MAX_KEY, Buffer, after, append, bytes_of, contents, extend, leading_zeros,
-                                     load64, slice_of, span, store64, swap64, u8, u64)
+from keyrange.keyfile.bytes cimport (Buffer, after, append, bytes_of, contents, extend, leading_zeros, load64, slice_of,
+                                     span, store64, swap64, u8, u64)
+from keyrange.limits cimport MAX_KEY
 
 import sys
 from datetime import UTC, datetime, timedelta
 
+from keyrange.checks import key_too_large, not_unicode
 from keyrange.errors import CorruptionError, InvalidInputError
 from keyrange.host.forks import Unforkable
 
@@ -37,7 +39,7 @@ cdef int utf8(str text, Slice* encoded) except -1:
     try:
         encoded.data = <const u8*>PyUnicode_AsUTF8AndSize(text, &size)
     except UnicodeEncodeError:
-        raise InvalidInputError("text must be valid Unicode, without lone surrogates") from None
+        raise not_unicode() from None
     encoded.size = size
     return 0
 
@@ -58,7 +60,7 @@ cdef int put_string(Buffer* packed, u8 tag, Slice text) except -1:
     """Ends with a zero; a zero inside is followed by 0xFF, which is above every tag."""
     cdef const u8* zero
     if text.size > MAX_KEY:
-        raise InvalidInputError(f"a key is limited to {MAX_KEY} bytes; one element alone has {text.size}")
+        raise key_too_large(f"; one element alone has {text.size}")
     put_tag(packed, tag)
     while True:
         zero = <const u8*>memchr(text.data, 0, text.size)
@@ -139,7 +141,7 @@ cpdef bytes pack_tuple(tuple elements):
         for element in elements:
             put_element(&packed, element)
             if packed.size > MAX_KEY:
-                raise InvalidInputError(f"a key is limited to {MAX_KEY} bytes once encoded")
+                raise key_too_large(" once encoded")
         return bytes_of(contents(&packed))
     finally:
         free(packed.data)

@@ -4,9 +4,8 @@ from libc.math cimport fabs, hypot
 from libc.string cimport memcpy
 
 from keyrange.geo.sphere cimport EARTH_RADIUS, distance, radians
+from keyrange.geo.tuning cimport GOLDEN_STEPS
 
-cdef enum:
-    GOLDEN_STEPS = 48
 
 cdef double GOLDEN = 0.6180339887498949
 

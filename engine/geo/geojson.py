@@ -13,7 +13,7 @@ Line = list[list[float]]
 
 # Published outlines overshoot the antimeridian and the poles by rounding.
 ROUNDING = 1e-9
-MAX_NESTING = 8
+MAX_GEOMETRY_DEPTH = 8
 
 
 def as_point(value: Any) -> Point:
@@ -36,7 +36,7 @@ def as_geometry(value: Any, depth: int = 0) -> Geometry:
     if isinstance(value, str):
         value = Box.from_geohash(value)
     value = getattr(value, "__geo_interface__", value)
-    kind = value.get("type") if isinstance(value, Mapping) and depth < MAX_NESTING else None
+    kind = value.get("type") if isinstance(value, Mapping) and depth < MAX_GEOMETRY_DEPTH else None
     if kind == "Feature":
         return as_geometry(value.get("geometry"), depth + 1)
     if kind == "GeometryCollection":

@@ -7,6 +7,7 @@ A fork in C leaves the GIL as it was. If one of our threads held it or was waiti
 fork waits until all our threads are parked in native code.
 """
 
+from keyrange.host.tuning cimport MOST_DESCRIPTORS, MOST_NAPS, NAP_SECONDS
 cimport cython
 from posix.time cimport nanosleep, timespec
 from posix.unistd cimport close
@@ -32,12 +33,6 @@ cdef extern from * nogil:
     void* PyEval_SaveThread()
     void PyEval_RestoreThread(void* state)
 
-cdef enum:
-    MOST_DESCRIPTORS = 1 << 20
-    # A fork goes ahead after this many naps, since the host must not hang behind a slow disk.
-    MOST_NAPS = 20000
-
-cdef double NAP_SECONDS = 0.0002
 
 # By descriptor. An array needs no lock, and is never half changed at the moment of a fork.
 cdef char[MOST_DESCRIPTORS] closed_in_children

@@ -1,6 +1,5 @@
 from cpython.ref cimport PyObject
 
-
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_t:
         pass

@@ -7,6 +7,7 @@ when ours are clear of the GIL, which includes their first and last moments.
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from keyrange.host cimport forks
+from keyrange.host.tuning cimport NAP_SECONDS, STOP_CHECK_SECONDS
 
 import atexit
 import time
@@ -53,7 +54,6 @@ cdef extern from "Python.h" nogil:
     void PyErr_WriteUnraisable(PyObject* culprit)
     void Py_XDECREF(PyObject* result)
 
-cdef double STOP_CHECK_SECONDS = 0.01
 
 cdef PyInterpreterState* interpreter = PyInterpreterState_Get()
 # A thread that first touched the interpreter after it had gone would crash the process on its way out.
@@ -188,7 +188,7 @@ def _start_no_more():
     count_add(&exiting, 1)
     with nogil:
         while count_add(&starting, 0):
-            forks.nap(0.0002)
+            forks.nap(NAP_SECONDS)
 
 
 cdef void in_child() noexcept nogil:

@@ -10,6 +10,7 @@ from posix.time cimport CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime, timespec
 
 from keyrange.host cimport forks
 from keyrange.host.threads cimport call_on_new_thread, pthread_join, pthread_t, start_thread
+from keyrange.host.tuning cimport LOOKS_PER_SECOND
 
 import os
 from weakref import ref
@@ -35,7 +36,7 @@ cdef extern from * nogil:
     int pthread_cond_timedwait(pthread_cond_t* condition, pthread_mutex_t* mutex, const timespec* until)
     int pthread_atfork(void (*before)() noexcept nogil, void (*parent)() noexcept nogil, void (*child)() noexcept nogil)
 
-cdef long long SECOND = 1_000_000_000, INTERVAL = SECOND // 4
+cdef long long SECOND = 1_000_000_000, INTERVAL = SECOND // LOOKS_PER_SECOND
 
 cdef Watched* first = NULL
 cdef pthread_t thread

@@ -4,21 +4,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from keyrange.checks import batch_too_large, encode_id
 from keyrange.errors import InvalidInputError
 from keyrange.indexing import unique
 from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.writing.sorter import Sorter
+from keyrange.limits import MAX_BATCH
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE
 from keyrange.records.entries import add_entries
 from keyrange.records.indexes import Index, IndexChange
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
-from keyrange.records.values import encode_id
 from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.loading import Load
-
-MAX_BATCH = 256 << 20
 
 RecordPairs = Iterable[tuple[str, Mapping[str, Any]]] | Mapping[str, Mapping[str, Any]]
 
@@ -43,7 +42,7 @@ def encode_batch(schema: Schema, pairs: RecordPairs) -> dict[bytes, bytes]:
     for id, stored in encoded(schema, pairs):
         batch[id] = stored
         if (size := size + len(id) + len(stored)) > MAX_BATCH:
-            raise InvalidInputError("one batch is limited to 256 MiB; split it, or use load()")
+            raise batch_too_large()
     return batch
 
 

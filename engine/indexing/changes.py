@@ -13,6 +13,7 @@ from typing import Any
 from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.indexing.writing import Writing
 from keyrange.layers.scan import scan_rows
+from keyrange.limits import MAX_COLUMN_NUMBERS, MAX_COLUMNS
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import GEO, Column
 from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE, Arrangement, Definition, IndexPlan, stored_default
@@ -23,7 +24,6 @@ from keyrange.tables.counters import STRIPES
 from keyrange.tables.scope import new_identity
 from keyrange.tables.transaction import Rows, TransactionScope
 
-MAX_COLUMNS, MAX_COLUMN_NUMBERS = 1000, 60_000
 ALTERABLE = "search", "index", "unique", "required", "default", "max_length", "metric"
 BUILD_BYTES = 4 << 20
 

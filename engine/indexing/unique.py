@@ -2,13 +2,14 @@
 
 from collections.abc import Container, Iterable
 
+from keyrange.encoding.codec import successor
 from keyrange.errors import UniqueError
 from keyrange.layers.layer import Layer
 from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.layers.scan import scan_rows
 from keyrange.records.entries import ordered_value
-from keyrange.records.fields import successor
-from keyrange.records.indexes import INDEXED_SIZE, Index
+from keyrange.records.fields import INDEXED_BYTES
+from keyrange.records.indexes import Index
 
 
 def value_of(index: Index, stored: bytes) -> bytes | None:
@@ -16,7 +17,7 @@ def value_of(index: Index, stored: bytes) -> bytes | None:
 
 
 def bounds_of(value: bytes) -> tuple[bytes, bytes | None]:
-    return value[:INDEXED_SIZE], successor(value[:INDEXED_SIZE])
+    return value[:INDEXED_BYTES], successor(value[:INDEXED_BYTES])
 
 
 def taken(index: Index, holder: bytes, claimant: bytes) -> UniqueError:
@@ -36,7 +37,7 @@ def require_free(
         if holder == id or holder in leaving:
             continue
         # The index has only the start of a long value.
-        if len(start) < INDEXED_SIZE or value_of(index, records.get(holder) or b"") == value:
+        if len(start) < INDEXED_BYTES or value_of(index, records.get(holder) or b"") == value:
             raise taken(index, holder, id)
 
 

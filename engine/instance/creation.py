@@ -7,7 +7,8 @@ from keyrange.host.patience import Patience
 from keyrange.keyfile.envelope import damage
 from keyrange.keyfile.fs import Folder, make_folder
 from keyrange.keyfile.locks import Span, exclusive
-from keyrange.log.logfiles import HEADER_SIZE, NEW_LOG, create_log
+from keyrange.log.logfiles import NEW_LOG, create_log
+from keyrange.log.logreader import HEADER_SIZE
 from keyrange.meta.catalog import NEW_CATALOG, write_catalog
 from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, file_name, file_number
 from keyrange.meta.rows import Manifest

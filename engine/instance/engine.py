@@ -22,7 +22,8 @@ from keyrange.keyfile.fs import Folder
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.log.journal import Journal, Outcome
-from keyrange.log.logfiles import HEADER_SIZE, position, split_position
+from keyrange.log.logfiles import position, split_position
+from keyrange.log.logreader import HEADER_SIZE
 from keyrange.log.logwriter import LogWriter
 from keyrange.log.readset import ReadSet
 from keyrange.meta.catalog import Catalog

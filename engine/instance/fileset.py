@@ -7,11 +7,13 @@ from weakref import ref
 
 from xxhash import xxh3_64_intdigest
 
+from keyrange.caches import remember
 from keyrange.layers.layer import ExtentLayer, Layer
 from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.control import Control
-from keyrange.log.logfiles import EVERYTHING, split_position
+from keyrange.log.logfiles import split_position
+from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.catalog import Catalog, Generation
 from keyrange.meta.rows import CatalogRow, Identity
 
@@ -64,10 +66,7 @@ class FileSet:
         if not isinstance(cached, bool):
             return cached
         row = self.generation.listed_row(key) if known else self._catalog.row(self.generation, key)
-        if len(self._rows) >= CACHED_TABLES:
-            self._rows.clear()
-        self._rows[key] = row
-        return row
+        return remember(self._rows, key, row, CACHED_TABLES)
 
     def identity(self, key: bytes, tag: int, offset: int) -> Identity | None:
         for log in reversed(self.logs):
@@ -101,9 +100,8 @@ class FileSet:
             below: Layer | None = extents
             for log in self.logs[:-1]:
                 below = LoggedTable(log, tag, table_id, below).at(EVERYTHING).first()
-            if len(self._logged_tables) >= CACHED_TABLES:
-                self._logged_tables.clear()
-            logged = self._logged_tables[key, table_id] = LoggedTable(self.active, tag, table_id, below)
+            logged = LoggedTable(self.active, tag, table_id, below)
+            remember(self._logged_tables, (key, table_id), logged, CACHED_TABLES)
         return logged
 
 

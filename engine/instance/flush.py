@@ -8,7 +8,8 @@ from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.writing.rewrite import Merge
 from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
-from keyrange.log.logfiles import EVERYTHING, missing_log, open_log, require_length
+from keyrange.log.logfiles import missing_log, open_log, require_length
+from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.catalog import Generation
 from keyrange.meta.publisher import Publisher
 from keyrange.meta.rows import CatalogRow, Identity

@@ -1,7 +1,7 @@
-"""Keeping this process's fileset of the store up with the control page.
+"""Keeping this process's file set up with the control page.
 
-It takes no lock, which a signal handler or a fork could find held. Threads that find the fileset outdated each load a new
-one, and whoever uses a fileset first holds it against the page.
+It takes no lock, which a signal handler or a fork could find held. Threads that find the file set outdated each load a
+new one, and whoever uses one first checks it against the page.
 """
 
 from keyrange.errors import ClosedError, CorruptionError
@@ -10,7 +10,8 @@ from keyrange.instance.fileset import Bound, FileSet
 from keyrange.instance.membership import Membership
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.control import Control
-from keyrange.log.logfiles import EVERYTHING, missing_log, open_log, require_length, split_position
+from keyrange.log.logfiles import missing_log, open_log, require_length, split_position
+from keyrange.log.logreader import EVERYTHING
 from keyrange.log.recovery import fallen_back
 from keyrange.meta.catalog import Catalog, Generation
 

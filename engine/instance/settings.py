@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from keyrange.errors import InvalidInputError
 from keyrange.keyfile.file import BLOCK_SIZE
+from keyrange.limits import MAX_BLOCK_SIZE, MAX_LOG_SIZE, MIN_BLOCK_SIZE, MIN_LOG_SIZE
 
 LOG_SIZE = 32 << 20
 
@@ -17,7 +18,7 @@ class Settings(NamedTuple):
     timeout: float | None = None
 
     def check(self) -> None:
-        for name, low, high in ("log_size", 256, 1 << 30), ("block_size", 32, 32768):
+        for name, low, high in ("log_size", MIN_LOG_SIZE, MAX_LOG_SIZE), ("block_size", MIN_BLOCK_SIZE, MAX_BLOCK_SIZE):
             value = getattr(self, name)
             if not isinstance(value, int):
                 raise TypeError(f"{name} must be int, not {type(value).__name__}")

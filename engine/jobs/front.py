@@ -9,6 +9,7 @@ from itertools import chain
 from math import inf
 from typing import Any
 
+from keyrange.checks import encode_id
 from keyrange.collections.directory import open_collection
 from keyrange.errors import InvalidInputError, QuotaExceededError, UnavailableError
 from keyrange.host.patience import tidy_up, with_short_waits
@@ -22,7 +23,6 @@ from keyrange.keyfile.locks import passing_lock
 from keyrange.records import wire
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
-from keyrange.records.values import encode_id
 from keyrange.search.values.where import compile_where
 from keyrange.tables.live import LiveScope
 from keyrange.tables.rules import over_quota

@@ -1,9 +1,9 @@
 from keyrange.keyfile.bytes cimport u32, u64
-from keyrange.log.control cimport Control, has_moved, shared_load
 from keyrange.layers.layer cimport Layer
+from keyrange.layers.loggedtable cimport MemtableLayer
 from keyrange.layers.logindex cimport LogIndex
 from keyrange.layers.memtable cimport Memtable
-from keyrange.layers.loggedtable cimport MemtableLayer
+from keyrange.log.control cimport Control, has_moved, shared_load
 
 
 cdef class Binding:

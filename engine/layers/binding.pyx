@@ -6,10 +6,8 @@ into a local variable and uses nothing else; the handle's own field is only a ca
 
 cimport cython
 
-from keyrange.log.frame cimport DIRECTORY
 from keyrange.layers.loggedtable cimport LoggedTable
-
-cdef u64 EVERYTHING = <u64>-1
+from keyrange.log.frame cimport DIRECTORY, PAST_EVERY_LOG
 
 
 @cython.final
@@ -51,7 +49,7 @@ cdef class Binding:
         cdef LoggedTable logged = self.top.logged
         if logged.index is not writes:
             logged = LoggedTable(writes, logged.tag, logged.table, self.first)
-        return derived(self, logged.at(EVERYTHING), self.position, self.directory)
+        return derived(self, logged.at(PAST_EVERY_LOG), self.position, self.directory)
 
     cdef bint supersedes(self, Binding other) noexcept:
         """Positions under different pages, as on two shards, cannot be compared."""

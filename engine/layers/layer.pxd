@@ -3,13 +3,6 @@ from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.reader cimport ABSENT, Range, Totals
 
-cdef enum:
-    # Lookups taken together, so that their cache misses overlap.
-    PROBES = 32
-    # A count that reconciles more rows than this is remembered, up to so many counts.
-    DEAR_COUNT = 48
-    KEPT_COUNTS = 4096
-
 ctypedef struct Probe:
     Slice key
     Slice value

@@ -9,13 +9,12 @@ from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, prefetc
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.cursor cimport open_cursor
 from keyrange.keyfile.intervals cimport Interval
-from keyrange.keyfile.rangeformat cimport filter_word
 from keyrange.keyfile.merge cimport merge
+from keyrange.keyfile.rangeformat cimport filter_word
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, may_hold
+from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, LONG_COUNT, PROBES
 
-cdef enum:
-    # Giving up the GIL can cost 5 ms, so only a count with more rows than this to reconcile does.
-    LONG_COUNT = 20000
+from keyrange.caches import remember
 
 
 cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil:
@@ -263,9 +262,9 @@ cdef class ExtentLayer(Layer):
                 self.measure_below(start, stop, &high)
                 self.reconcile_own(start, stop, &high)
                 if self.range.footer.tombstones > DEAR_COUNT or self.own_rows(start, stop) > DEAR_COUNT:
-                    if self.range.measured is None or len(self.range.measured) >= KEPT_COUNTS:
+                    if self.range.measured is None:
                         self.range.measured = {}
-                    self.range.measured[bounds] = high.rows, high.bytes
+                    remember(self.range.measured, bounds, (high.rows, high.bytes), KEPT_COUNTS)
         totals.rows += high.rows - low.rows
         totals.bytes += high.bytes - low.bytes
         return 0

@@ -6,14 +6,14 @@ from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, load32,
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE
-from keyrange.layers.rowlist cimport list_rows
-from keyrange.log.frame cimport PUT, key_of, kind_of, stop_of, value_of
-from keyrange.layers.layer cimport DEAR_COUNT, KEPT_COUNTS, lookup
+from keyrange.layers.layer cimport lookup
 from keyrange.layers.memtable cimport NONE, find, prefetch_slot
 from keyrange.layers.order cimport MemtableCursor, keys_between
+from keyrange.layers.rowlist cimport list_rows
+from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, TALLIES_PER_LOOKUP
+from keyrange.log.frame cimport PUT, key_of, kind_of, stop_of, value_of
 
-cdef enum:
-    TALLIES_PER_LOOKUP = 16
+from keyrange.caches import remember
 
 
 cdef inline u32 range_delete(const Memtable* memtable, size_t index) noexcept:
@@ -112,7 +112,7 @@ cdef class MemtableLayer(Layer):
         if own <= DEAR_COUNT or self.masks is not None:
             return Layer.measure(self, start, stop, totals)
         bounds = bytes_of(start), bound_of(stop)
-        if logged.measured is None or len(logged.measured) >= KEPT_COUNTS:
+        if logged.measured is None:
             logged.measured = {}
         known, counted.rows, counted.bytes = logged.measured.get(bounds, (0, 0, 0))
         if 0 < known <= self.bound and self.bound - known < TALLIES_PER_LOOKUP * own:
@@ -121,7 +121,7 @@ cdef class MemtableLayer(Layer):
             counted = Totals(0, 0)
             Layer.measure(self, start, stop, &counted)
         if self.bound > known:
-            logged.measured[bounds] = self.bound, counted.rows, counted.bytes
+            remember(logged.measured, bounds, (self.bound, counted.rows, counted.bytes), KEPT_COUNTS)
         totals.rows += counted.rows
         totals.bytes += counted.bytes
         return 0

@@ -1,6 +1,6 @@
 from keyrange.keyfile.bytes cimport Slice, u32, u64
-from keyrange.log.logreader cimport LogReader
 from keyrange.layers.memtable cimport Memtable
+from keyrange.log.logreader cimport LogReader
 
 
 cdef class LogIndex:

@@ -8,11 +8,10 @@ cimport cython
 from libc.stdlib cimport calloc, free
 
 from keyrange.keyfile.bytes cimport bytes_of, extend, load32, out_of_memory, prefetch, slice_of, store32, u8
-from keyrange.log.batch cimport Batch
-from keyrange.log.frame cimport (DIRECTORY, LOAD_TAG, LOG_HEADER, PUT, Frame, Section, frame_size, key_of,
-                                    kind_of, payload_checksum, payload_of, take_operation, take_section,
-                                    value_of)
 from keyrange.layers.memtable cimport NONE, apply, count_before, destroy, expect, find
+from keyrange.log.batch cimport Batch
+from keyrange.log.frame cimport (DIRECTORY, LOAD_TAG, LOG_HEADER, PUT, Frame, Section, frame_size, key_of, kind_of,
+                                 payload_checksum, payload_of, take_operation, take_section, value_of)
 
 from keyrange.errors import CorruptionError
 

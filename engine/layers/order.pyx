@@ -10,13 +10,9 @@ from libc.string cimport memcpy, memmove
 from keyrange.keyfile.bytes cimport compare, extend, prefetch, reserve, resized, u8
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.writing.sort cimport Item, sort_items
-from keyrange.log.frame cimport DELETE_RANGE, PUT, key_of, kind_of, value_of
 from keyrange.layers.memtable cimport NONE, version
-
-cdef enum:
-    LEAF_SIZE = 127
-    LEAF_FILL = 96
-    PREFETCH_DISTANCE = 6
+from keyrange.layers.tuning cimport LEAF_FILL, LEAF_SIZE, PREFETCH_DISTANCE, RESORT_DIVISOR, RESORT_SLACK
+from keyrange.log.frame cimport DELETE_RANGE, PUT, key_of, kind_of, value_of
 
 ctypedef struct Leaf:
     u32 count
@@ -111,7 +107,8 @@ cdef int rebuild(Memtable* memtable) except -1 nogil:
 
 
 cdef int bring_up_to_date(Memtable* memtable) except -1 nogil:
-    if leaf_count(memtable) == 0 or memtable.count - memtable.ordered > memtable.ordered // 4 + 16:
+    cdef u32 unordered = memtable.count - memtable.ordered
+    if leaf_count(memtable) == 0 or unordered > memtable.ordered // RESORT_DIVISOR + RESORT_SLACK:
         return rebuild(memtable)
     while memtable.ordered < memtable.count:
         if is_new_key(memtable, memtable.ordered):

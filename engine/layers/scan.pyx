@@ -5,18 +5,17 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from cpython.version cimport PY_VERSION_HEX
 
-from keyrange.keyfile.bytes cimport before, bytes_of, compare, slice_of, u8, u32
 from keyrange.encoding.codec cimport RAW, decode_key, decode_value
-from keyrange.log.frame cimport PUT, key_of, kind_of
+from keyrange.keyfile.bytes cimport before, bytes_of, compare, slice_of, u8, u32
 from keyrange.layers.layer cimport Layer
+from keyrange.layers.tuning cimport LONG_SPAN, MAX_SPANS
+from keyrange.log.frame cimport PUT, key_of, kind_of
+
+from keyrange.caches import remember
 
 cdef extern from "Python.h":
     Py_ssize_t reference_count "Py_REFCNT"(PyObject*)
     void PyObject_GC_UnTrack(void*)
-
-cdef enum:
-    LONG_SPAN = 8
-    MAX_SPANS = 256
 
 
 cdef Scan open_scan(MemtableLayer top, bytes start, bytes stop, bint reverse, Py_ssize_t limit):
@@ -58,9 +57,9 @@ cdef bytes past_dead_span(MemtableLayer top, bytes origin, bint reverse):
 
 
 cdef int note_dead_span(MemtableLayer top, bytes origin, bint reverse, bytes edge) except -1:
-    if top.logged.dead_spans is None or len(top.logged.dead_spans) >= MAX_SPANS:
+    if top.logged.dead_spans is None:
         top.logged.dead_spans = {}
-    top.logged.dead_spans[origin, reverse] = edge, top.bound
+    remember(top.logged.dead_spans, (origin, reverse), (edge, top.bound), MAX_SPANS)
     return 0
 
 

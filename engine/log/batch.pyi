@@ -1,5 +1,7 @@
 from collections.abc import Iterable, Sequence
 
+DIRECTORY_ID: int
+
 class Batch:
     tag: int
     count: int

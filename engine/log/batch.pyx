@@ -3,15 +3,18 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport (append, copy, extend, reserve, slice_of, span, store16, store32, store64,
-                                     u8)
-from keyrange.log.frame cimport (DELETE, DELETE_FROM, DIRECTORY, LOAD_TAG, MAX_BATCH, OPERATION_HEADER, PUT,
-                                    SECTION_HEADER, payload_checksum)
+from keyrange.keyfile.bytes cimport append, copy, extend, reserve, slice_of, span, store16, store32, store64, u8
+from keyrange.limits cimport MAX_BATCH
+from keyrange.log.frame cimport (DELETE, DELETE_FROM, DIRECTORY, LOAD_TAG, OPERATION_HEADER, PUT, SECTION_HEADER,
+                                 payload_checksum)
 
-from keyrange.errors import InvalidInputError
+from keyrange.checks import batch_too_large
 
 cdef enum:
+    # Room for the zeros that bring a frame to a multiple of 8.
     PADDING = 8
+
+DIRECTORY_ID = DIRECTORY
 
 
 cdef Batch new_batch(u64 tag, size_t room):
@@ -103,7 +106,7 @@ cdef class Batch:
 
     cdef int admit(self, size_t size) except -1:
         if self.buffer.size + size > MAX_BATCH:
-            raise InvalidInputError("one batch is limited to 256 MiB; split it, or use load()")
+            raise batch_too_large()
         return 0
 
     cdef int add(self, int kind, Slice key, Slice value) except -1:

@@ -8,15 +8,14 @@
 A position is `log number << 32 | offset`. It is the store's sequence number.
 """
 
-from keyrange.keyfile.bytes cimport (MAX_KEY, MAX_VALUE, Slice, after, load16, load32, load64, round_up, span,
-                                     u8, u32, u64)
+from keyrange.keyfile.bytes cimport Slice, after, load16, load32, load64, round_up, span, u8, u32, u64
 from keyrange.keyfile.checksum cimport checksum
+from keyrange.limits cimport MAX_KEY, MAX_VALUE
 
 cdef enum:
     LOG_HEADER = 64
     SECTION_HEADER = 14
     OPERATION_HEADER = 6
-    MAX_BATCH = 256 << 20
 
     PUT = 0
     DELETE = 1
@@ -27,6 +26,10 @@ cdef enum:
     DIRECTORY = 0
     # Frames with this tag record a load. They are read only to find conflicts.
     LOAD_TAG = 0
+
+cdef extern from *:
+    # As an offset in a log, it takes in all of the frames.
+    const u32 PAST_EVERY_LOG "0xFFFFFFFFu"
 
 ctypedef packed struct Frame:
     u64 checksum

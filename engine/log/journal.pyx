@@ -11,14 +11,10 @@ from keyrange.keyfile.syscalls cimport check, observed, start_writeback, try_syn
 from keyrange.log.control cimport has_moved, lack_of_room, shared_load, shared_raise, shared_store
 from keyrange.log.frame cimport LOG_HEADER, frame_size, header_checksum
 from keyrange.log.mutex cimport mutex_give, mutex_try
+from keyrange.log.tuning cimport MAX_AHEAD, SMALL_FRAME, WRITEBACK_STEP, ZERO_STEP
 from keyrange.log.writelock cimport is_usable
 
 cdef enum:
-    # Up to this size a frame is written without giving up the GIL, and into space zeroed ahead.
-    SMALL_FRAME = 32 << 10
-    ZERO_STEP = 64 << 10
-    MAX_AHEAD = 512 << 10
-    WRITEBACK_STEP = 2 << 20
     # Plus an errno, in the place of an Outcome. Raising runs Python code, so it waits until the lock is free.
     WRITE_FAILED = 100
 

@@ -7,16 +7,14 @@ from typing import NamedTuple
 from keyrange.host.guards import Closing
 from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
 from keyrange.keyfile.fs import Folder
-from keyrange.log.logreader import LogReader
+from keyrange.log.logreader import HEADER_SIZE, LogReader
 from keyrange.meta.names import LOG, file_name, file_number
 
 MAGIC = b"KEYRALOG"
 # Magic, version, flags, store id, number, capacity, where the log before ends, salt.
 HEADER = struct.Struct("<8sII16sIII4xQ")
-HEADER_SIZE = HEADER.size + 8
+
 NEW_LOG = "log.new"
-# An offset beyond every log's end.
-EVERYTHING = 0xFFFFFFFF
 
 
 class MappedLog(NamedTuple):

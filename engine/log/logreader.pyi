@@ -3,6 +3,9 @@ from collections.abc import Iterator
 from keyrange.keyfile.syscalls import Mapping
 from keyrange.log.batch import Batch
 
+HEADER_SIZE: int
+EVERYTHING: int
+
 class LogReader:
     mapping: Mapping
     name: str

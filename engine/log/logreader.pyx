@@ -4,10 +4,13 @@ cimport cython
 
 from keyrange.keyfile.bytes cimport Slice, bytes_of
 from keyrange.log.batch cimport Batch, new_batch
-from keyrange.log.frame cimport (LOAD_TAG, LOG_HEADER, Section, frame_size, header_checksum,
-                                    payload_checksum, payload_of, take_section)
+from keyrange.log.frame cimport (LOAD_TAG, LOG_HEADER, PAST_EVERY_LOG, Section, frame_size, header_checksum,
+                                 payload_checksum, payload_of, take_section)
 
 from keyrange.keyfile.envelope import damage
+
+# What Python needs of frame.pxd.
+HEADER_SIZE, EVERYTHING = LOG_HEADER, PAST_EVERY_LOG
 
 
 @cython.final

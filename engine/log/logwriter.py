@@ -11,7 +11,8 @@ from keyrange.host.patience import Wait, reentered
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.log.journal import Journal, OpenLog, Outcome
-from keyrange.log.logfiles import HEADER_SIZE, create_log, missing_log, open_log, position, split_position
+from keyrange.log.logfiles import create_log, missing_log, open_log, position, split_position
+from keyrange.log.logreader import HEADER_SIZE
 from keyrange.log.recovery import recover
 from keyrange.log.writelock import WriteLock, holds_a_write_lock
 from keyrange.meta.catalog import Catalog

@@ -28,7 +28,6 @@ cdef extern from * nogil:
     #include <sys/syscall.h>
     #include <time.h>
     #define HAS_WAITERS 0x80000000u
-    #define LONGEST_WAIT_NS 2000000
     #define swap_if(word, seen, value) \\
         __atomic_compare_exchange_n(word, seen, value, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)
 
@@ -40,11 +39,11 @@ cdef extern from * nogil:
         uint32_t seen = 0;
         return swap_if(word, &seen, token);
     }
-    static int mutex_wait(uint32_t* word, uint32_t* own, uint32_t token, int fd) {
+    static int mutex_wait(uint32_t* word, uint32_t* own, uint32_t token, int fd, long nanoseconds) {
         struct timespec until;
         uint32_t seen, holder;
         clock_gettime(CLOCK_MONOTONIC, &until);
-        until.tv_nsec += LONGEST_WAIT_NS;
+        until.tv_nsec += nanoseconds;
         until.tv_sec += until.tv_nsec / 1000000000, until.tv_nsec %= 1000000000;
         for (;;) {
             seen = 0;
@@ -64,7 +63,7 @@ cdef extern from * nogil:
     }
     #else
     #define claim_token(fd, token) 0
-    #define mutex_wait mutex_try
+    #define mutex_wait(word, own, token, fd, nanoseconds) mutex_try(word, own, token, fd)
     static inline int mutex_try(uint32_t* word, uint32_t* own, uint32_t token, int fd) {
         if (__atomic_exchange_n(own, 1, __ATOMIC_ACQUIRE)) return 0;
         if (flock(fd, LOCK_EX | LOCK_NB) == 0) return 1;
@@ -82,6 +81,6 @@ cdef extern from * nogil:
     # 0 or an errno.
     int claim_token(int fd, u32 token)
     bint mutex_try(u32* word, u32* own, u32 token, int fd)
-    # Gives up after a few milliseconds. Whether to go on waiting is for Python to decide.
-    bint mutex_wait(u32* word, u32* own, u32 token, int fd)
+    # Gives up after `nanoseconds`. Whether to go on waiting is for Python to decide.
+    bint mutex_wait(u32* word, u32* own, u32 token, int fd, long nanoseconds)
     void mutex_give(u32* word, u32* own, int fd)

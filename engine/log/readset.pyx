@@ -5,8 +5,8 @@ from libc.stdlib cimport free
 
 from keyrange.keyfile.bytes cimport Slice, extend, u8, u32
 from keyrange.keyfile.intervals cimport Intervals, intervals_of
-from keyrange.log.frame cimport (DELETE_RANGE, LOAD_TAG, Frame, Section, frame_size, key_of, kind_of,
-                                    payload_of, position_of, stop_of, take_operation, take_section)
+from keyrange.log.frame cimport (DELETE_RANGE, LOAD_TAG, Frame, Section, frame_size, key_of, kind_of, payload_of,
+                                 position_of, stop_of, take_operation, take_section)
 
 ctypedef struct TableReads:
     u64 table

@@ -7,8 +7,8 @@ from keyrange.host.guards import Closing
 from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.envelope import damage
 from keyrange.log.control import Control
-from keyrange.log.logfiles import HEADER_SIZE, log_numbers, missing_log, open_log, position, split_position
-from keyrange.log.logreader import LogReader
+from keyrange.log.logfiles import log_numbers, missing_log, open_log, position, split_position
+from keyrange.log.logreader import HEADER_SIZE, LogReader
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.names import CATALOG
 

@@ -8,6 +8,7 @@ from keyrange.host cimport forks
 from keyrange.keyfile.syscalls cimport check
 from keyrange.log.control cimport lack_of_room
 from keyrange.log.mutex cimport HAS_WAITERS, byte_is_locked, claim_token, mutex_give, mutex_try, mutex_wait
+from keyrange.log.tuning cimport LONGEST_LOCK_WAIT, TOKEN_ATTEMPTS
 
 import os
 
@@ -16,9 +17,6 @@ cdef extern from * nogil:
     static __thread int write_locks_here;
     """
     int write_locks_here
-
-cdef enum:
-    TOKEN_ATTEMPTS = 16
 
 
 def holds_a_write_lock():
@@ -89,7 +87,7 @@ cdef class WriteLock:
         global write_locks_here
         if self.try_take():
             return True
-        cdef bint taken = mutex_wait(self.word, &self.own, self.token, self.fd)
+        cdef bint taken = mutex_wait(self.word, &self.own, self.token, self.fd, LONGEST_LOCK_WAIT)
         write_locks_here += taken
         return taken
 

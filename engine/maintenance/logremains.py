@@ -4,8 +4,8 @@ from keyrange.errors import CorruptionError
 from keyrange.keyfile.envelope import unseal
 from keyrange.keyfile.fs import Folder, map_whole
 from keyrange.layers.logindex import LogIndex
-from keyrange.log.logfiles import HEADER, HEADER_SIZE, log_numbers, split_position
-from keyrange.log.logreader import LogReader
+from keyrange.log.logfiles import HEADER, log_numbers, split_position
+from keyrange.log.logreader import HEADER_SIZE, LogReader
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.names import LOG, describe, file_name
 

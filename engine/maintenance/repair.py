@@ -21,7 +21,8 @@ from keyrange.keyfile.writing.rewrite import Merge
 from keyrange.layers.layer import Layer
 from keyrange.layers.loggedtable import LoggedTable
 from keyrange.log.controlfile import stored_page
-from keyrange.log.logfiles import EVERYTHING, HEADER, create_log, log_numbers
+from keyrange.log.logfiles import HEADER, create_log, log_numbers
+from keyrange.log.logreader import EVERYTHING
 from keyrange.maintenance.logremains import LogRemains
 from keyrange.maintenance.remains import FileRemains
 from keyrange.maintenance.salvage import DamagedRange, ReadableLayer, live_rows

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from keyrange.instance.engine import Engine
 from keyrange.jobs import ledger
-from keyrange.log.logfiles import HEADER_SIZE, split_position
+from keyrange.log.logfiles import split_position
+from keyrange.log.logreader import HEADER_SIZE
 from keyrange.meta.names import KEYFILE, SPREAD, collection_starts, is_hidden, is_tenant, prefix_of
 from keyrange.tables.live import LiveScope
 from keyrange.tenancy import analytics

@@ -16,7 +16,8 @@ from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import HEADER_SIZE
 from keyrange.keyfile.locks import Span, exclusive
 from keyrange.layers.logindex import LogIndex
-from keyrange.log.logfiles import EVERYTHING, missing_log, open_log, require_length
+from keyrange.log.logfiles import missing_log, open_log, require_length
+from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.catalog import MANIFEST_KEY, mismatches
 from keyrange.meta.names import CATALOG, PUBLISH_LOCK, collection_starts, describe, prefix_of, split_key
 from keyrange.meta.storefile import StoreFile

@@ -5,17 +5,19 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
+from keyrange.checks import encode_name
 from keyrange.encoding.codec import pack_value
 from keyrange.errors import InvalidInputError
-from keyrange.meta.names import encode_name
+from keyrange.limits import MAX_DIMS
 from keyrange.records.decoder import Decoder
+from keyrange.records.fields import TYPE_CODES
 from keyrange.records.values import STORERS
 
 TYPES = tuple(STORERS)
 ORDERED = "text", "int", "float", "bool", "timestamp", "bytes"
 GEO = "point", "shape"
 METRICS = "cosine", "dot", "l2"
-MAX_DIMS = 16384
+
 
 # The types that each option applies to.
 OPTIONS = {
@@ -78,7 +80,7 @@ class Column:
 
 def read_back(type: str, stored: bytes) -> Any:
     """The value in a stored record of one column."""
-    return Decoder([(0, "", TYPES.index(type))], stored)(stored)[""]
+    return Decoder([(0, "", TYPE_CODES[type])], stored)(stored)[""]
 
 
 def storer(column: Column, *, limited: bool = True) -> Callable[[Any], Any]:

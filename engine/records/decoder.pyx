@@ -4,13 +4,13 @@ cimport cython
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdlib cimport free
 
+from keyrange.encoding.codec cimport unpack_value
 from keyrange.geo.point cimport new_point
 from keyrange.keyfile.bytes cimport bytes_of, extend, slice_of
 from keyrange.keyfile.reader cimport FOUND
+from keyrange.layers.layer cimport Layer, Probe, lookup
 from keyrange.records.fields cimport (BOOL, BYTES, FLOAT, INT, POINT, TAGS, TEXT, TIMESTAMP, VECTOR, Field, field_at,
                                       point_of, real_of, take_field, take_scalar)
-from keyrange.encoding.codec cimport unpack_value
-from keyrange.layers.layer cimport Layer, Probe, lookup
 
 from datetime import UTC, datetime, timedelta
 

@@ -9,7 +9,6 @@ from keyrange.records.fields cimport FLOAT, INT, POINT, TEXT
 
 from keyrange.errors import InvalidInputError
 
-
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
 

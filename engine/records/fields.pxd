@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from keyrange.keyfile.bytes cimport Buffer, Slice, after, head_of, span, u8, u64
 
-# Indexes into columns.TYPES.
+# The types of columns. Python has them by name, as TYPE_CODES.
 cdef enum:
     TEXT = 0
     INT = 1
@@ -32,7 +32,6 @@ ctypedef struct Field:
 cdef int malformed() except -1 with gil
 cdef int append_ordered(Buffer* target, int type, Field* field) except -1 nogil
 cdef size_t ordered_size(int type, Slice key) noexcept nogil
-cpdef bytes successor(bytes prefix)
 
 
 cdef inline int take_number(Slice* rest, size_t size, int64_t* number) except -1 nogil:

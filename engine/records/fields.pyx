@@ -45,6 +45,14 @@ cdef size_t ordered_size(int type, Slice key) noexcept nogil:
     return min(most, size + 2)
 
 
+# What Python needs of fields.pxd.
+INDEXED_BYTES = INDEXED_SIZE
+TYPE_CODES = {
+    "text": TEXT, "int": INT, "float": FLOAT, "bool": BOOL, "timestamp": TIMESTAMP, "bytes": BYTES, "tags": TAGS,
+    "json": JSON, "point": POINT, "shape": SHAPE, "vector": VECTOR,
+}
+
+
 def indexed_value(int type, bytes key not None):
     return key[:ordered_size(type, slice_of(key))]
 
@@ -66,15 +74,6 @@ def ordered(int type, value):
         return bytes_of(contents(&target))
     finally:
         free(target.data)
-
-
-cpdef bytes successor(bytes prefix):
-    """The first string after all those that start with `prefix`, or None."""
-    cdef bytearray stem = bytearray(prefix.rstrip(b"\xff"))
-    if not stem:
-        return None
-    stem[len(stem) - 1] += 1
-    return bytes(stem)
 
 
 def all_finite(bytes floats not None):

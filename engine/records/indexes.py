@@ -8,13 +8,13 @@ from keyrange.encoding.codec import unpack_value
 from keyrange.geo.geojson import bounds_of
 from keyrange.geo.point import covering_cells
 from keyrange.layers.layer import Layer
-from keyrange.records.columns import TYPES, Column
+from keyrange.records.columns import Column
 from keyrange.records.definition import IndexPlan
 from keyrange.records.entries import point_entries, stored_bytes, text_entries, text_length, value_entries
+from keyrange.records.fields import TYPE_CODES
 
 # A shape with more parts is covered as one.
 COVERED_PARTS = 64
-INDEXED_SIZE = 256
 
 
 def counter_of(index: int) -> bytes:
@@ -37,11 +37,11 @@ class Index:
         self.number, self.kind, self.columns, self.unique = plan
         self.ready, self.fills = ready, fills
         self.label = ", ".join(columns[number].name for number in self.columns)
-        self.type = TYPES.index(columns[self.columns[0]].type)
+        self.type = TYPE_CODES[columns[self.columns[0]].type]
         self.many = columns[self.columns[0]].type == "tags"
         # A text index counts its records and their terms under this name.
         self.counter = counter_of(self.number)
-        self.searched = b"".join(struct.pack("<HH", each, TYPES.index(columns[each].type)) for each in self.columns)
+        self.searched = b"".join(struct.pack("<HH", each, TYPE_CODES[columns[each].type]) for each in self.columns)
         if self.kind == "text":
             self.entries = partial(text_entries, self.searched, fills)
         elif self.kind == "value":

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from keyrange.checks import column_error
 from keyrange.errors import InvalidInputError
 from keyrange.geo.point import Point
 from keyrange.records.columns import GEO, Column
-from keyrange.records.schema import Record, column_error
+from keyrange.records.schema import Record
 
 SPELLED = {"timestamp": "a time such as 2030-01-31T12:00:00Z", "bytes": "base64"}
 MAX_DEPTH = 64

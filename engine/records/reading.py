@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from keyrange.checks import encode_name
 from keyrange.errors import CorruptionError, NotFoundError
 from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.layers.scan import scan_rows
-from keyrange.meta.names import HIDDEN, MEMBER, encode_name, prefix_of, tenant_name
+from keyrange.meta.names import HIDDEN, MEMBER, prefix_of, tenant_name
 from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE
 from keyrange.records.schema import schema_of

@@ -4,24 +4,22 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
 
+from keyrange.caches import remember
+from keyrange.checks import column_error
 from keyrange.encoding.codec import pack_value
 from keyrange.errors import InvalidInputError
-from keyrange.records.columns import GEO, TYPES, Column, storer
+from keyrange.limits import MAX_VALUE
+from keyrange.records.columns import GEO, Column, storer
 from keyrange.records.decoder import Decoder
 from keyrange.records.definition import Definition, stored_default
 from keyrange.records.encoder import stored_values
+from keyrange.records.fields import TYPE_CODES
 from keyrange.records.indexes import Index
 
 Record = dict[str, Any]
 
-MAX_RECORD = 64 << 20
+
 CACHED_DECODERS = 64
-
-
-def column_error(name: str, problem: object) -> InvalidInputError:
-    error = InvalidInputError(f"column {name!r}: {problem}")
-    error.column = name
-    return error
 
 
 class Schema:
@@ -41,7 +39,7 @@ class Schema:
         self.geo_columns = [name for name, (_, column) in self.columns.items() if column.type in GEO]
         self.vector_columns = [name for name, (_, column) in self.columns.items() if column.type == "vector"]
         self._storers = {
-            name: (number, -1 if column.max_length else TYPES.index(column.type), storer(column))
+            name: (number, -1 if column.max_length else TYPE_CODES[column.type], storer(column))
             for name, (number, column) in self.columns.items()
         }
         self._required = [(number, name) for name, (number, column) in self.columns.items() if column.required]
@@ -52,7 +50,7 @@ class Schema:
         self.whole = self.decoder(self.columns)
         self.without_vectors = self.decoder(name for name in self.columns if name not in self.vector_columns)
         self._constraints = [
-            (column, Decoder([(number, "", TYPES.index(column.type))], self.fills))
+            (column, Decoder([(number, "", TYPE_CODES[column.type])], self.fills))
             for number, column in (*current.columns.items(), *(pending.columns.items() if pending else ()))
             if column.required or column.max_length is not None
         ]
@@ -71,10 +69,8 @@ class Schema:
         wanted = tuple(column.name for column in chosen.values())
         decoder = self._decoders.get(wanted)
         if decoder is None:
-            if len(self._decoders) >= CACHED_DECODERS:
-                self._decoders.clear()
-            listed = sorted((number, column.name, TYPES.index(column.type)) for number, column in chosen.items())
-            decoder = self._decoders[wanted] = Decoder(listed, self.fills)
+            listed = sorted((number, column.name, TYPE_CODES[column.type]) for number, column in chosen.items())
+            decoder = remember(self._decoders, wanted, Decoder(listed, self.fills), CACHED_DECODERS)
         return decoder
 
     def encode(self, record: Mapping[str, Any]) -> bytes:
@@ -87,8 +83,8 @@ class Schema:
             if values[number] is None:
                 raise column_error(name, "a value is required")
         stored = pack_value(values)
-        if len(stored) > MAX_RECORD:
-            raise InvalidInputError("a record is limited to 64 MiB")
+        if len(stored) > MAX_VALUE:
+            raise InvalidInputError(f"a record is limited to {MAX_VALUE >> 20} MiB")
         if self.definition.pending is not None:
             self.check(stored)
         return stored

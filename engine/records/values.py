@@ -8,39 +8,21 @@ from datetime import UTC, datetime, timedelta
 from math import isfinite
 from typing import Any
 
+from keyrange.checks import encode_id, misfit, not_unicode
 from keyrange.encoding.codec import pack_value
 from keyrange.encoding.tuples import in_utc
 from keyrange.errors import InvalidInputError
 from keyrange.geo.geojson import as_geometry, as_point
 from keyrange.records.fields import all_finite
 
-MAX_ID = 512
 EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 POINT = struct.Struct("<dd")
-NOT_UNICODE = "text must be valid Unicode, without lone surrogates"
-
-
-def encode_id(id: str) -> bytes:
-    if not isinstance(id, str):
-        raise TypeError(f"an id must be str, not {type(id).__name__}")
-    try:
-        encoded = id.encode()
-    except UnicodeEncodeError:
-        raise InvalidInputError(NOT_UNICODE) from None
-    if not 0 < len(encoded) <= MAX_ID:
-        raise InvalidInputError(f"an id must be 1 to {MAX_ID} bytes of UTF-8, not {len(encoded)}")
-    return encoded
 
 
 def encode_ids(ids: Iterable[str]) -> list[bytes]:
     if isinstance(ids, str):
         raise TypeError("this takes an iterable of ids, not one id")
     return [encode_id(id) for id in ids]
-
-
-def misfit(value: Any, expected: str) -> InvalidInputError:
-    shown = "an integer this large" if isinstance(value, int) and value.bit_length() > 200 else f"{value!r:.60}"
-    return InvalidInputError(f"expected {expected}, not {shown}")
 
 
 def store_text(value: Any) -> str:
@@ -50,7 +32,7 @@ def store_text(value: Any) -> str:
         try:
             value.encode()
         except UnicodeEncodeError:
-            raise InvalidInputError(NOT_UNICODE) from None
+            raise not_unicode() from None
     return value if type(value) is str else str.__str__(value)
 
 
@@ -154,7 +136,6 @@ def store_vector(value: Any, dims: int | None) -> bytes:
     return bytes(packed)
 
 
-# The order is part of the kernels: fields.pxd has the same.
 STORERS: dict[str, Callable[..., Any]] = {
     "text": store_text,
     "int": store_int,

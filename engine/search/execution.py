@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from math import log
 from typing import Any
 
+from keyrange.checks import column_error
 from keyrange.errors import InvalidInputError
 from keyrange.geo.point import cell_name
 from keyrange.records.definition import RECORDS
 from keyrange.records.reading import Reading
-from keyrange.records.schema import column_error
 from keyrange.search.planner import describe, plan
 from keyrange.search.query import Conditions, Query, only_column
 from keyrange.search.ranking.bitmap import IdBitmap

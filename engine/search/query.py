@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
+from keyrange.checks import column_error, misfit
 from keyrange.errors import InvalidInputError
 from keyrange.geo.box import Bounds, Box, halves
 from keyrange.geo.geojson import as_geometry, as_point, bounds_of
 from keyrange.geo.point import Point
 from keyrange.host.forks import Unforkable
-from keyrange.records.columns import METRICS, ORDERED, TYPES, Column, storer
+from keyrange.records.columns import METRICS, ORDERED, Column, storer
+from keyrange.records.fields import TYPE_CODES
 from keyrange.records.indexes import Index
-from keyrange.records.schema import Schema, column_error
-from keyrange.records.values import misfit, store_text
+from keyrange.records.schema import Schema
+from keyrange.records.values import store_text
 from keyrange.search.geo.place import Place
 from keyrange.search.text.tokens import query_terms
 from keyrange.search.values.where import Where, compile_where
@@ -93,7 +95,7 @@ class Query:
             number, column = schema.column(name)
             if column.type not in ORDERED:
                 raise column_error(name, f"values of type {column.type} have no order")
-            keys.append((number, TYPES.index(column.type), descending))
+            keys.append((number, TYPE_CODES[column.type], descending))
         # Ties go by id anyway.
         return keys[:-1] if keys[-1:] == [(BY_ID, 0, False)] else keys
 

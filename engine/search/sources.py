@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from keyrange.records.fields import indexed_value, successor
+from keyrange.encoding.codec import successor
+from keyrange.records.fields import indexed_value
 from keyrange.records.indexes import Index
 from keyrange.records.reading import Reading
 from keyrange.search.geo.cells import estimate_cells, walk_cells

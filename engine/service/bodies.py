@@ -5,16 +5,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
 from keyrange import Box, Column, InvalidInputError
+from keyrange.limits import MAX_COLUMNS, MAX_ID, MAX_NAME, MAX_TEXT
 from keyrange.records.columns import METRICS, TYPES
 from keyrange.records.jsonform import value_from_json
-from keyrange.search.query import MAX_TEXT
 from keyrange.service.replies import invalid
 
-MAX_PAGE, MAX_BATCH = 1000, 10_000
+MAX_PAGE, MAX_RECORDS_IN_BODY = 1000, 10_000
 
 Fields = dict[str, Any]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-Id = Annotated[str, Field(min_length=1, max_length=512, examples=["2950159"])]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID, examples=["2950159"])]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=180)]
 Metres = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -72,7 +72,7 @@ class NewCollection(BaseModel):
     )
 
     name: Annotated[Name, Field(pattern="^[^/]+$")]
-    columns: Annotated[list[NewColumn], Field(max_length=1000)]
+    columns: Annotated[list[NewColumn], Field(max_length=MAX_COLUMNS)]
     exist_ok: bool = False
 
 
@@ -86,13 +86,13 @@ class Entry(BaseModel):
 class Batch(BaseModel):
     model_config = _example(records=[{"id": "2950159", "record": BERLIN}])
 
-    records: Annotated[list[Entry], Field(max_length=MAX_BATCH)]
+    records: Annotated[list[Entry], Field(max_length=MAX_RECORDS_IN_BODY)]
 
 
 class Ids(BaseModel):
     model_config = _example(ids=["2950159"])
 
-    ids: Annotated[list[Id], Field(max_length=MAX_BATCH)]
+    ids: Annotated[list[Id], Field(max_length=MAX_RECORDS_IN_BODY)]
 
 
 class Position(BaseModel):

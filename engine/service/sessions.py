@@ -2,10 +2,12 @@
 
 import asyncio
 from typing import Annotated
+from weakref import WeakValueDictionary
 
 from fastapi import Depends, Path, Request
 
 from keyrange import Collection, NotFoundError, Tenant
+from keyrange.caches import remember
 from keyrange.collections.local import LocalCollection
 from keyrange.localstore import LocalStore
 
@@ -32,9 +34,7 @@ class Session:
         """Opened anew each time, since the name may have gone to another collection."""
         self._collections.pop(name, None)
         opened = self.tenant.collection(name)
-        if len(self._collections) >= CACHED_COLLECTIONS:
-            self._collections.clear()
-        self._collections[name] = self._last = opened
+        self._last = remember(self._collections, name, opened, CACHED_COLLECTIONS)
         return opened
 
 
@@ -44,7 +44,8 @@ class Sessions:
     def __init__(self, store: LocalStore) -> None:
         self._store = store
         self._open: dict[str, Session] = {}
-        self._turns: dict[str, asyncio.Semaphore] = {}
+        # By tenant, shared by all of its keys for as long as one of them has a session.
+        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     def find(self, secret: str) -> Session | None:
         try:
@@ -55,12 +56,8 @@ class Sessions:
         except NotFoundError:
             self._open.pop(secret, None)
             return None
-        if max(len(self._open), len(self._turns)) >= CACHED_KEYS:
-            self._open.clear()
-            self._turns.clear()
         turns = self._turns.setdefault(tenant.name, asyncio.Semaphore(CALLS_AT_ONCE))
-        self._open[secret] = session = Session(tenant, turns)
-        return session
+        return remember(self._open, secret, Session(tenant, turns), CACHED_KEYS)
 
 
 def session_of(request: Request) -> Session:

@@ -2,18 +2,19 @@
 
 from cpython.ref cimport PyObject
 
+from keyrange.encoding.codec cimport decode_key, decode_value, encode_bound, encode_key, encode_value, prefix_stop
 from keyrange.keyfile.bytes cimport Slice, bytes_of, prefetch, slice_of, span, store64, u64
 from keyrange.keyfile.reader cimport ABSENT, FOUND, Totals
 from keyrange.keyfile.writing.sorter cimport Sorter
-from keyrange.log.batch cimport Batch, new_batch
 from keyrange.layers.binding cimport Binding, is_current
-from keyrange.encoding.codec cimport decode_key, decode_value, encode_bound, encode_key, encode_value, prefix_stop
+from keyrange.layers.layer cimport ExtentLayer, Layer, Probe, lookup, lookup_many
+from keyrange.layers.logindex cimport LogIndex
+from keyrange.layers.scan cimport Scan, open_scan
+from keyrange.layers.tuning cimport PROBES
+from keyrange.log.batch cimport Batch, new_batch
 from keyrange.log.control cimport Control, PageWords, shared_load
 from keyrange.log.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
 from keyrange.log.journal cimport DONE, Journal
-from keyrange.layers.layer cimport PROBES, ExtentLayer, Layer, Probe, lookup, lookup_many
-from keyrange.layers.logindex cimport LogIndex
-from keyrange.layers.scan cimport Scan, open_scan
 
 from keyrange.errors import InvalidInputError
 

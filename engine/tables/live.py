@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from keyrange.caches import remember
 from keyrange.errors import NotFoundError, ReadOnlyError
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
@@ -70,9 +71,7 @@ class LiveScope(Scope):
         table = self._handles.get(key)
         if table is None or not table._identity.same_table(identity):
             table = Table(self, key, self.tag, identity, live=True)
-            if len(self._handles) >= CACHED_HANDLES:
-                self._handles.clear()
-            self._handles[key] = table
+            remember(self._handles, key, table, CACHED_HANDLES)
         return table
 
     def create(self, key: bytes, identity: Identity) -> Table:

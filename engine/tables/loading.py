@@ -20,7 +20,7 @@ from keyrange.layers.layer import ExtentLayer
 from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.batch import load_marker
-from keyrange.log.logfiles import EVERYTHING
+from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.catalog import Generation
 from keyrange.meta.names import describe, prefix_of
 from keyrange.meta.rows import Identity

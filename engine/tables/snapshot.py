@@ -10,7 +10,7 @@ from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
 from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.log.batch import Batch
-from keyrange.log.logfiles import EVERYTHING
+from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.rows import Identity
 from keyrange.tables.counters import PAST_STRIPES, sum_stripes
 from keyrange.tables.rules import NO_RULES, RULES, Rules, usage_of

@@ -15,8 +15,8 @@ from keyrange.layers.binding import Binding
 from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
 from keyrange.layers.logindex import LogIndex
 from keyrange.layers.scan import Scan
-from keyrange.log.batch import Batch, directory_batch, empty_batch, rows_batch
-from keyrange.log.logfiles import EVERYTHING
+from keyrange.log.batch import DIRECTORY_ID, Batch, directory_batch, empty_batch, rows_batch
+from keyrange.log.logreader import EVERYTHING
 from keyrange.log.readset import ReadSet
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
@@ -26,7 +26,6 @@ from keyrange.tables.scope import dropped, new_identity
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
 
-DIRECTORY = 0
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.0001, 0.05
 # A name may start with 0xFF once, but never twice.
 PAST_NAMES = b"\xff\xff"
@@ -48,7 +47,7 @@ class TransactionScope(SnapshotScope):
         self.home = home
         self._frame = empty_batch(tag)
         self._writes = LogIndex()
-        self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY: []}
+        self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY_ID: []}
         self._counts: dict[tuple[bytes, int, bytes], tuple[int, int]] = {}
         self._creates, self._committing = 0, False
         # Steps that have begun to write and have not finished. A signal handler's exception can leave one so.
@@ -83,11 +82,11 @@ class TransactionScope(SnapshotScope):
     @property
     def used_rows(self) -> bool:
         """More than opening tables."""
-        return self.has_writes or any(reads for table_id, reads in self._reads.items() if table_id != DIRECTORY)
+        return self.has_writes or any(reads for table_id, reads in self._reads.items() if table_id != DIRECTORY_ID)
 
     def identity(self, key: bytes) -> Identity | None:
         stored = self.fileset.identity(key, self.tag, self.offset)
-        self._reads[DIRECTORY].append((key, key + b"\0"))
+        self._reads[DIRECTORY_ID].append((key, key + b"\0"))
         return apply_listing(stored, self._writes.listed(self.tag, key, EVERYTHING))
 
     def layer(self, key: bytes, table_id: int) -> MemtableLayer:
@@ -133,7 +132,7 @@ class TransactionScope(SnapshotScope):
 
     def table_keys(self) -> set[bytes]:
         keys = super().table_keys()
-        self._reads[DIRECTORY].append((self.prefix, self.prefix + PAST_NAMES))
+        self._reads[DIRECTORY_ID].append((self.prefix, self.prefix + PAST_NAMES))
         apply_changes(keys, self._writes.directory_changes(self.tag, EVERYTHING), self.prefix)
         return keys
 
@@ -173,7 +172,7 @@ class TransactionScope(SnapshotScope):
     def end(self) -> None:
         super().end()
         # A new dict, since a handler that closes the store may have interrupted a loop over the old one.
-        self._reads = {DIRECTORY: []}
+        self._reads = {DIRECTORY_ID: []}
 
     def _add(self, batch: Batch, table: Table | None = None) -> None:
         """`table` is a handle that must see the batch."""
@@ -217,7 +216,7 @@ class TransactionScope(SnapshotScope):
             retries.count()
 
     def _append(self, now: SnapshotScope, rules: Rules, bounds: ReadBounds, mark: tuple[int, int]) -> bool:
-        late: ReadBounds = {DIRECTORY: [(self.prefix + RULES, self.prefix + RULES + b"\0")]}
+        late: ReadBounds = {DIRECTORY_ID: [(self.prefix + RULES, self.prefix + RULES + b"\0")]}
         self._frame.rewind(mark)
         self._add_counts(now, late)
         refund = self._admit(now, rules, late)
@@ -243,7 +242,7 @@ class TransactionScope(SnapshotScope):
             return lambda: None
 
         def sizes() -> tuple[Sizes, Sizes]:
-            late[DIRECTORY].append((self.prefix, self.prefix + PAST_NAMES))
+            late[DIRECTORY_ID].append((self.prefix, self.prefix + PAST_NAMES))
             before, after = [], []
             for key in now.table_keys() | set(self._writes.directory_changes(self.tag, EVERYTHING)):
                 if (old := now.identity(key)) is not None:

@@ -11,9 +11,10 @@ import secrets
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from keyrange.checks import encode_name
 from keyrange.errors import NotFoundError
 from keyrange.instance.engine import Home
-from keyrange.meta.names import SYSTEM, encode_name, tenant_prefix
+from keyrange.meta.names import SYSTEM, tenant_prefix
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
 

@@ -10,9 +10,9 @@ from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
 from keyrange.host.guards import Closing
 from keyrange.indexing import changes
 from keyrange.indexing.writing import Writing
-from keyrange.keyfile import Extent, Keyfile
+from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import REPAIR_ADVICE, require_known_format
-from keyrange.keyfile.file import Entry
+from keyrange.keyfile.file import Entry, MappedKeyfile, map_keyfile
 from keyrange.keyfile.fs import Folder, temporary_name
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.writing.building import KeyfileBuilder
@@ -67,12 +67,12 @@ class Export:
 
     def __init__(self, path: str) -> None:
         try:
-            file = Keyfile(path)
+            file = map_keyfile(path)
             self.tenant = self._read_note(file)
-            file._directory.verify()
+            file.verify_trailer()
             self._tables = [
-                (name, Identity.decode(detail), file._open(Extent(file.name, offset, length)))
-                for name, offset, length, detail in file._entries()
+                (name, Identity.decode(detail), file.open_range(Extent(file.name, offset, length)))
+                for name, offset, length, detail in file.entries()
             ]
             for _, _, rows in self._tables:
                 rows.verify()
@@ -81,9 +81,9 @@ class Export:
         if any(not name or name.startswith(SYSTEM) for name, _, _ in self._tables):
             raise InvalidInputError(f"{file.name} holds tables that no export has")
 
-    def _read_note(self, file: Keyfile) -> str:
+    def _read_note(self, file: MappedKeyfile) -> str:
         try:
-            note = msgpack.unpackb(file._note)
+            note = msgpack.unpackb(file.note)
         except ValueError:
             note = None
         if not isinstance(note, dict) or note.get("kind") != KIND:

@@ -14,9 +14,9 @@ from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.writing.output import Output
 from keyrange.keyfile.writing.sorter import Sorter
 from keyrange.keyfile.writing.writer import RangeWriter
+from keyrange.limits import MAX_KEY
 
 SORT_MEMORY = 96 << 20
-MAX_NAME = 4096
 
 
 class KeyfileBuilder:
@@ -91,8 +91,8 @@ class KeyfileWriter:
         """Writes `pairs`, in any order, as one range. The last of equal keys wins."""
         if not isinstance(name, bytes):
             raise TypeError(f"a range's name must be bytes, not {type(name).__name__}")
-        if len(name) > MAX_NAME:
-            raise InvalidInputError(f"a range's name is limited to {MAX_NAME} bytes, and this one has {len(name)}")
+        if len(name) > MAX_KEY:
+            raise InvalidInputError(f"a range's name is limited to {MAX_KEY} bytes, and this one has {len(name)}")
         with turn(self, f"the writer of {self.path}", Patience()):
             if self._end is None:
                 raise ClosedError(f"the writer of {self.path} has ended")

@@ -1,7 +1,7 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u8, u64
 from keyrange.keyfile.descriptor cimport Descriptor
-from keyrange.keyfile.writing.overlap cimport PendingWrite
 from keyrange.keyfile.syscalls cimport Mapping
+from keyrange.keyfile.writing.overlap cimport PendingWrite
 
 
 cdef class Output:

@@ -8,14 +8,11 @@ from posix.unistd cimport ftruncate
 
 from keyrange.host cimport forks
 from keyrange.keyfile.bytes cimport after, append, copy, extend, round_up, slice_of, span
-from keyrange.keyfile.writing.overlap cimport finish_write, start_write
 from keyrange.keyfile.syscalls cimport check, start_writeback, try_write
+from keyrange.keyfile.tuning cimport CHUNK
+from keyrange.keyfile.writing.overlap cimport finish_write, start_write
 
 from keyrange.errors import ClosedError
-
-cdef enum:
-    # Whole, aligned writes of this size let the kernel cache the file in huge pages.
-    CHUNK = 2 << 20
 
 
 cdef int stop() except -1 with gil:

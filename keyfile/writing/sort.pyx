@@ -4,9 +4,9 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from keyrange.keyfile.bytes cimport Slice, compare, head_of, leading_zeros, prefetch, resized, span
+from keyrange.keyfile.tuning cimport INSERTION_LIMIT
 
 cdef enum:
-    INSERTION_LIMIT = 24
     BUCKETS = 256
 
 

@@ -7,21 +7,18 @@ which are ranges of a nameless file, and merged at the end.
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport (MAX_KEY, MAX_VALUE, append, compare, contents, copy, extend, prefetch,
-                                     resized, slice_of, span, u64)
+from keyrange.keyfile.bytes cimport append, compare, contents, copy, extend, prefetch, resized, slice_of, span, u64
 from keyrange.keyfile.cursor cimport Cursor, open_cursor
 from keyrange.keyfile.merge cimport merge
-from keyrange.keyfile.writing.output cimport Output
 from keyrange.keyfile.reader cimport Range
+from keyrange.keyfile.tuning cimport RUN_BLOCK_SIZE, SORTED_ROWS_AHEAD, STREAM_CHUNK
+from keyrange.keyfile.writing.output cimport Output
 from keyrange.keyfile.writing.sort cimport Item, sort_items
+from keyrange.limits cimport MAX_KEY, MAX_VALUE
 
-from keyrange.errors import InvalidInputError
+from keyrange.checks import row_too_large
 
 cdef enum:
-    # Rows in order are passed on while they are still in the processor's cache.
-    STREAM_CHUNK = 256 << 10
-    RUN_BLOCK_SIZE = 16384
-    PREFETCH_DISTANCE = 12
     # In the place of a value's size.
     TOMBSTONE = 1 << 30
 
@@ -61,7 +58,7 @@ cdef class Sorter:
             if key is None or value is None:
                 raise TypeError("keys and values must be bytes, not None")
             if len(key) > MAX_KEY or len(value) > MAX_VALUE:
-                raise InvalidInputError("keys are limited to 4 KiB and values to 64 MiB")
+                raise row_too_large()
             self.add(slice_of(key), slice_of(value))
 
     def add_row(self, bytes key not None, bytes value):
@@ -136,10 +133,10 @@ cdef class Sorter:
         for index in range(count):
             key = span(items[index].key, items[index].key_size)
             if unordered and index + 1 < count:
-                if index + PREFETCH_DISTANCE < count:
-                    prefetch(items[index + PREFETCH_DISTANCE].key)
-                    prefetch(items[index + PREFETCH_DISTANCE].key + 64)
-                    prefetch(items[index + PREFETCH_DISTANCE].key + 128)
+                if index + SORTED_ROWS_AHEAD < count:
+                    prefetch(items[index + SORTED_ROWS_AHEAD].key)
+                    prefetch(items[index + SORTED_ROWS_AHEAD].key + 64)
+                    prefetch(items[index + SORTED_ROWS_AHEAD].key + 128)
                 if compare(key, span(items[index + 1].key, items[index + 1].key_size)) == 0:
                     continue
             size = items[index].payload

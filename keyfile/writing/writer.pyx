@@ -4,19 +4,15 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from keyrange.keyfile.bytes cimport (after, append, contents, copy, extend, head_of, load64, round_up,
-                                     shared_prefix, span, store16, store32, store64, u8, u32)
+from keyrange.keyfile.bytes cimport (after, append, contents, copy, extend, head_of, load64, round_up, shared_prefix,
+                                     span, store16, store32, store64, u8, u32)
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.rangeformat cimport (BLOCK_HEADER, DELETED, NO_STOP, RANGE_ALIGNMENT, ROW_OVERHEAD, Fence,
-                                      filter_bits, filter_word)
+                                           filter_bits, filter_word)
+from keyrange.keyfile.tuning cimport FILTER_BITS_PER_KEY, MAX_FILTER_WORDS
 
-from keyrange.errors import InvalidInputError
-
-cdef enum:
-    FILTER_BITS_PER_KEY = 12
-    # A filter is built in memory, so beyond 20 million keys it gets less exact instead of larger.
-    MAX_FILTER_WORDS = 4 << 20
+from keyrange.checks import require_block_size
 
 ctypedef struct StagedRow:
     u32 start
@@ -44,8 +40,7 @@ cdef class RangeWriter:
     """Writes one range after another. An index too large for memory is spooled in `folder`."""
 
     def __init__(self, Output output not None, folder, Py_ssize_t block_size):
-        if not 32 <= block_size <= 32768:
-            raise InvalidInputError(f"block_size must be from 32 to 32768 bytes, not {block_size}")
+        require_block_size(block_size)
         self.output, self.folder, self.block_size = output, folder, block_size
         self.blocks, self.hashes = Output(folder), Output(folder)
 

@@ -28,8 +28,7 @@ from keyrange.keyfile.writing.writer import RangeWriter
 from keyrange.layers.layer import ExtentLayer
 from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
-from keyrange.log.logfiles import EVERYTHING
-from keyrange.log.logreader import LogReader
+from keyrange.log.logreader import EVERYTHING, LogReader
 from keyrange.log.readset import ReadSet
 
 MARGIN = 1 << 17

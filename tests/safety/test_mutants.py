@@ -44,9 +44,8 @@ def test_it_finds_a_read_that_goes_back_to_the_handle_for_its_binding(mutant, tm
     from setuptools import Distribution, Extension
 
     cythonize = pytest.importorskip("Cython.Build").cythonize
-    for folder, package in ("engine", mutant), ("keyfile", mutant / "keyfile"):
-        for source in (ROOT / folder).rglob("*.pxd"):
-            shutil.copyfile(source, package / source.relative_to(ROOT / folder))
+    # The build has left every declaration there, the generated ones included.
+    shutil.copytree(ROOT / "build/pxd/keyrange", mutant, ignore=shutil.ignore_patterns("*.py"), dirs_exist_ok=True)
     source = mutant / "tables/handle.pyx"
     source.write_text(mutated(ROOT / "engine/tables/handle.pyx", "<void*>binding.first", "<void*>self.binding.first"))
     extension = Extension("keyrange.tables.handle", [str(source)], extra_compile_args=["-O0", "-g0", "-w"])

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import typer
 
 from keyrange import InvalidInputError, NotFoundError
+from keyrange.checks import encode_name
 from keyrange.localstore import LocalStore
-from keyrange.meta.names import encode_name
 from keyrange.tools.arguments import Encoding, Json, StorePath, open_store
 from keyrange.tools.importing.formats import Format, format_of
 from keyrange.tools.importing.importer import Import, Source, reading

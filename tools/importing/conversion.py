@@ -6,10 +6,9 @@ from datetime import tzinfo
 from typing import Any, NamedTuple
 
 from keyrange import Column, InvalidInputError, Point
+from keyrange.checks import column_error, misfit
 from keyrange.records.columns import GEO, storer
 from keyrange.records.jsonform import value_from_json
-from keyrange.records.schema import column_error
-from keyrange.records.values import misfit
 from keyrange.tools.importing import spellings
 
 EXPECTED = {"int": "an integer", "float": "a number", "bool": "true or false", "timestamp": "a date"}

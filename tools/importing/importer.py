@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from keyrange import Collection, Column, Error, InvalidInputError, NotFoundError, Tenant
+from keyrange.checks import column_error
 from keyrange.localstore import LocalStore
-from keyrange.records.schema import column_error
 from keyrange.tools.importing.conversion import Field, Position, record_from
 from keyrange.tools.importing.delimited import Delimited
 from keyrange.tools.importing.documents import features, json_lines

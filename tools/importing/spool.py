@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keyrange import InvalidInputError
-from keyrange.indexing.changes import MAX_COLUMNS
+from keyrange.checks import column_error, encode_id
 from keyrange.keyfile import Keyfile, KeyfileWriter
+from keyrange.limits import MAX_COLUMNS
 from keyrange.meta.names import tenant_prefix
-from keyrange.records.schema import column_error
-from keyrange.records.values import encode_id
 from keyrange.tools.importing.conversion import as_name
 from keyrange.tools.importing.evidence import Evidence
 from keyrange.tools.importing.formats import FEATURE_ID, Row

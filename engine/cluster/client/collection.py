@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
+from keyrange.checks import encode_id
 from keyrange.cluster.client.remote import Address
 from keyrange.collections.front import Collection, Found, Where
 from keyrange.collections.placement import shard_for
@@ -13,7 +14,7 @@ from keyrange.host.patience import Patience, Retries
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs, as_pairs
 from keyrange.records.schema import Record, Schema, schema_of
-from keyrange.records.values import encode_id, encode_ids
+from keyrange.records.values import encode_ids
 from keyrange.search.execution import Statistics, Weights
 from keyrange.search.hit import Hit
 from keyrange.search.page import Subject

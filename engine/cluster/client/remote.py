@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from keyrange.checks import batch_too_large
 from keyrange.cluster.link import Link, NotNow
 from keyrange.cluster.protocol import (
     BUSY,
@@ -27,7 +28,7 @@ from keyrange.cluster.protocol import (
     unpack_error,
 )
 from keyrange.errors import InvalidInputError, UnavailableError
-from keyrange.indexing.bulk import MAX_BATCH
+from keyrange.limits import MAX_BATCH
 from keyrange.records import wire
 from keyrange.search.deadline import TimedOutError
 
@@ -164,7 +165,7 @@ class Address(NamedTuple):
         packed, size = [], 0
         for item in map(wire.pack, items):
             if (size := size + len(item)) > MAX_BATCH:
-                raise InvalidInputError("one batch is limited to 256 MiB; split it, or use load()")
+                raise batch_too_large()
             packed.append(item)
         return self.shard.write(operation, self.prefix, (*self.leading, *arguments), packed)
 

@@ -7,11 +7,12 @@ from typing import Any
 from keyrange.cluster.client.remote import Address, not_offered
 from keyrange.errors import InvalidInputError
 from keyrange.keyfile import Extent
+from keyrange.limits import MAX_KEY
 from keyrange.meta.rows import Identity
 from keyrange.tables.handle import Handle
 from keyrange.tables.table import KEYS, MISSING, Pairs, Table
 
-MAX_KEY, UNLIMITED = 4096, 1 << 62
+UNLIMITED = 1 << 62
 
 
 class RemoteTable(Table):

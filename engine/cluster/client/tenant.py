@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
+from keyrange.checks import encode_name
 from keyrange.cluster.client.collection import RemoteCollection, RemoteSpread
 from keyrange.cluster.client.remote import Address, RemoteShard, not_offered
 from keyrange.cluster.client.table import RemoteTable
@@ -12,7 +13,7 @@ from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import require_spreadable
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.indexing import changes
-from keyrange.meta.names import HIDDEN, encode_name, tenant_name
+from keyrange.meta.names import HIDDEN, tenant_name
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
 from keyrange.records.columns import Column
 from keyrange.tables.scope import no_such_table, option_index, require_types

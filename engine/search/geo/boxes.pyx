@@ -3,9 +3,9 @@
 from keyrange.geo.sphere cimport Rectangle, interleave, rectangle_of
 from keyrange.keyfile.bytes cimport after, head_of, leading_zeros, span, store64, swap64, u8, u64
 from keyrange.keyfile.cursor cimport Cursor
+from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.layers.layer cimport Layer
 
 cdef enum:
     # A seek costs about as much as this many steps.

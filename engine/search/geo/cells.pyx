@@ -9,14 +9,14 @@ from keyrange.geo.sphere cimport (EARTH_RADIUS, FINEST, Degrees, Rectangle, cell
 from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, extend, head_of, leading_zeros, span, store64,
                                      swap64, u8, u32, u64)
 from keyrange.keyfile.cursor cimport Cursor
+from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
 from keyrange.search.geo.boxes cimport walk_box
-from keyrange.search.geo.place cimport MAX_BOXES, Place
-from keyrange.search.ranking.heap cimport worst
 from keyrange.search.geo.mindistance cimport Origin, at_most, least_beyond, least_to
+from keyrange.search.geo.place cimport MAX_BOXES, Place
 from keyrange.search.ranking.bitmap cimport rules_out
+from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.layers.layer cimport Layer
 
 cdef enum:
     CELL = 0

@@ -1,11 +1,12 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice
+from keyrange.layers.layer cimport Layer, Probe
+from keyrange.layers.tuning cimport PROBES
+from keyrange.search.geo.place cimport Place
+from keyrange.search.ranking.bitmap cimport IdBitmap
+from keyrange.search.ranking.heap cimport Ranking
+from keyrange.search.text.words cimport Words
 from keyrange.search.values.filters cimport Filter
 from keyrange.search.vectors.similarity cimport Similarity
-from keyrange.search.geo.place cimport Place
-from keyrange.search.ranking.heap cimport Ranking
-from keyrange.search.ranking.bitmap cimport IdBitmap
-from keyrange.search.text.words cimport Words
-from keyrange.layers.layer cimport PROBES, Layer, Probe
 
 # Sort keys other than columns, in the place of a column's number.
 cdef enum:

@@ -12,12 +12,12 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from keyrange.geo.sphere cimport code_of
 from keyrange.keyfile.bytes cimport append, bytes_of, compare, contents, extend, slice_of, span, store64, swap64
 from keyrange.keyfile.reader cimport ABSENT, FOUND
+from keyrange.layers.layer cimport lookup_many
 from keyrange.records.decoder cimport Decoder
 from keyrange.records.fields cimport TEXT, Field, append_ordered, field_at, ordered_real, point_of
 from keyrange.search.hit cimport Hit
-from keyrange.search.ranking.heap cimport Match, admit_next, clear, id_of, match_at, put_in_order, worst
 from keyrange.search.ranking.bitmap cimport rules_out
-from keyrange.layers.layer cimport lookup_many
+from keyrange.search.ranking.heap cimport Match, admit_next, clear, id_of, match_at, put_in_order, worst
 
 from keyrange.errors import CorruptionError
 from keyrange.search.deadline import check_in

@@ -7,12 +7,12 @@ from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, compare, comp
                                      u32, u64)
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.reader cimport FOUND
+from keyrange.layers.layer cimport Layer, Probe, lookup
 from keyrange.records.fields cimport malformed
-from keyrange.search.text.tokens cimport MAX_LENGTH, POSTING_DETAILS, highest_in
 from keyrange.search.ranking.heap cimport Match, id_of, worst
 from keyrange.search.ranking.sieve cimport Sieve
+from keyrange.search.text.tokens cimport MAX_LENGTH, POSTING_DETAILS, highest_in
 from keyrange.search.text.words cimport MAX_TERMS, Words
-from keyrange.layers.layer cimport Layer, Probe, lookup
 
 cdef enum:
     CLASSES = 32

@@ -4,10 +4,10 @@ from keyrange.keyfile.bytes cimport Slice, after, before, compare, contents, ext
 from keyrange.keyfile.cursor cimport Cursor, open_cursor
 from keyrange.keyfile.merge cimport merge
 from keyrange.keyfile.reader cimport Range
+from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport INDEXED_SIZE, ordered_size
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.sieve cimport PRESENT, Sieve
-from keyrange.layers.layer cimport Layer
 
 cdef enum:
     # Getting the GIL back can take 5 ms, so only a walk that may take about as long gives it up.

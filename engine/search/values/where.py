@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from math import ceil, floor, isfinite
 from typing import Any, NamedTuple
 
-from keyrange.encoding.codec import pack_value
+from keyrange.checks import column_error, misfit
+from keyrange.encoding.codec import pack_value, successor
 from keyrange.errors import InvalidInputError
-from keyrange.records.columns import ORDERED, TYPES, Column, read_back, storer
-from keyrange.records.fields import ordered, successor
+from keyrange.limits import MAX_CONDITIONS, MAX_LISTED_VALUES, MAX_WHERE_DEPTH
+from keyrange.records.columns import ORDERED, Column, read_back, storer
+from keyrange.records.fields import TYPE_CODES, ordered
 from keyrange.records.indexes import Index
-from keyrange.records.schema import Schema, column_error
-from keyrange.records.values import STORERS, misfit, store_text
+from keyrange.records.schema import Schema
+from keyrange.records.values import STORERS, store_text
 from keyrange.search.values.filters import Among, Asking, Combined, Filter, Not
 from keyrange.search.values.intervals import ALL, ValueRanges, intersection, onwards, starting_with
 
-MAX_DEPTH, MAX_CONDITIONS, MAX_VALUES = 16, 1000, 100_000
 RANGES = "lt", "lte", "gt", "gte"
 
 # Index scans that together find every match.
@@ -33,8 +34,8 @@ def compile_where(schema: Schema, where: Any) -> Where:
 def _listed(operand: Any, operator: str) -> list[Any]:
     if not isinstance(operand, list | tuple | set | frozenset):
         raise misfit(operand, f"a list after {operator!r}")
-    if len(operand) > MAX_VALUES:
-        raise InvalidInputError(f"a list in where is limited to {MAX_VALUES:,} values")
+    if len(operand) > MAX_LISTED_VALUES:
+        raise InvalidInputError(f"a list in where is limited to {MAX_LISTED_VALUES:,} values")
     return list(operand)
 
 
@@ -54,8 +55,8 @@ class Compiler:
         if type(where) is not dict and not isinstance(where, Mapping):
             raise InvalidInputError(f"where must be a dict of conditions, not {where!r:.60}")
         self._conditions += len(where) or 1
-        if depth > MAX_DEPTH or self._conditions > MAX_CONDITIONS:
-            raise InvalidInputError(f"where is limited to {MAX_CONDITIONS} conditions, nested {MAX_DEPTH} deep")
+        if depth > MAX_WHERE_DEPTH or self._conditions > MAX_CONDITIONS:
+            raise InvalidInputError(f"where is limited to {MAX_CONDITIONS} conditions, nested {MAX_WHERE_DEPTH} deep")
         filters: list[Filter] = []
         ways: list[Scans] = []
         for name, condition in where.items():
@@ -79,7 +80,7 @@ class Compiler:
                 raise InvalidInputError("its condition has no operator")
             if column.type in ORDERED:
                 bounds, nulls = _scalar_bounds(column.type, operations)
-                filters.append(Among(number, TYPES.index(column.type), self._schema.fills, bounds, nulls))
+                filters.append(Among(number, TYPE_CODES[column.type], self._schema.fills, bounds, nulls))
                 if index is not None and not nulls:
                     ways.append([(index, bounds)])
                 return
@@ -98,7 +99,7 @@ class Compiler:
         return Among(number, 0, self._schema.fills, [], True)
 
     def _add_tags(self, number: int, operator: Any, operand: Any, filters: list[Filter], ways: list[Scans]) -> None:
-        type = TYPES.index("tags")
+        type = TYPE_CODES["tags"]
         if operator in ("eq", "ne", "prefix"):
             tag = ordered(type, store_text(operand))
             needs = [starting_with([tag[:-2] if operator == "prefix" else tag])]
@@ -134,7 +135,7 @@ class Compiler:
 
 def _scalar_bounds(type: str, operations: Mapping[Any, Any]) -> tuple[ValueRanges, bool]:
     """The values that pass all the operations, and whether a null does."""
-    bounds, nulls, code, store = ALL, True, TYPES.index(type), STORERS[type]
+    bounds, nulls, code, store = ALL, True, TYPE_CODES[type], STORERS[type]
     for operator, operand in operations.items():
         if operator in RANGES:
             if type == "int" and isinstance(operand, float) and isfinite(operand):

@@ -1,0 +1,82 @@
+"""The rules for arguments that more than one part of the package takes, and the errors that refuse them."""
+
+from typing import Any
+
+from keyrange.errors import InvalidInputError
+from keyrange.limits import MAX_BATCH, MAX_BLOCK_SIZE, MAX_ID, MAX_KEY, MAX_NAME, MAX_NESTING, MAX_VALUE, MIN_BLOCK_SIZE
+
+
+def encode_name(name: str, kind: str) -> bytes:
+    """`kind` says what is named, for the message."""
+    if not isinstance(name, str):
+        raise TypeError(f"a {kind} name must be str, not {type(name).__name__}")
+    try:
+        encoded = name.encode()
+    except UnicodeEncodeError:
+        raise InvalidInputError(f"a {kind} name must be valid Unicode, without lone surrogates") from None
+    if not 1 <= len(encoded) <= MAX_NAME:
+        raise InvalidInputError(f"a {kind} name must be 1 to {MAX_NAME} bytes of UTF-8, not {len(encoded)}")
+    return encoded
+
+
+def encode_id(id: str) -> bytes:
+    if not isinstance(id, str):
+        raise TypeError(f"an id must be str, not {type(id).__name__}")
+    try:
+        encoded = id.encode()
+    except UnicodeEncodeError:
+        raise not_unicode() from None
+    if not 0 < len(encoded) <= MAX_ID:
+        raise InvalidInputError(f"an id must be 1 to {MAX_ID} bytes of UTF-8, not {len(encoded)}")
+    return encoded
+
+
+def require_block_size(block_size: int) -> None:
+    if not MIN_BLOCK_SIZE <= block_size <= MAX_BLOCK_SIZE:
+        raise InvalidInputError(f"block_size must be from {MIN_BLOCK_SIZE} to {MAX_BLOCK_SIZE} bytes, not {block_size}")
+
+
+def not_unicode() -> InvalidInputError:
+    return InvalidInputError("text must be valid Unicode, without lone surrogates")
+
+
+def key_too_large(detail: str) -> InvalidInputError:
+    return InvalidInputError(f"a key is limited to {MAX_KEY} bytes{detail}")
+
+
+def value_too_large(size: int | None = None) -> InvalidInputError:
+    """`size` is None if packing the value was given up early."""
+    detail = "" if size is None else f", and this one has {size} bytes"
+    return InvalidInputError(f"a value is limited to {MAX_VALUE >> 20} MiB{detail}")
+
+
+def row_too_large() -> InvalidInputError:
+    return InvalidInputError(f"keys are limited to {MAX_KEY >> 10} KiB and values to {MAX_VALUE >> 20} MiB")
+
+
+def nested_too_deeply() -> InvalidInputError:
+    return InvalidInputError(f"a value may nest lists and dicts {MAX_NESTING} deep at most")
+
+
+def batch_too_large() -> InvalidInputError:
+    return InvalidInputError(f"one batch is limited to {MAX_BATCH >> 20} MiB; split it, or use load()")
+
+
+def negative_limit(limit: int) -> InvalidInputError:
+    return InvalidInputError(f"limit must not be negative, and is {limit}")
+
+
+def one_key_for_many() -> TypeError:
+    """A string is an iterable too, and would be taken for as many keys as it has characters."""
+    return TypeError("get_many takes an iterable of keys, not one key")
+
+
+def misfit(value: Any, expected: str) -> InvalidInputError:
+    shown = "an integer this large" if isinstance(value, int) and value.bit_length() > 200 else f"{value!r:.60}"
+    return InvalidInputError(f"expected {expected}, not {shown}")
+
+
+def column_error(name: str, problem: object) -> InvalidInputError:
+    error = InvalidInputError(f"column {name!r}: {problem}")
+    error.column = name
+    return error

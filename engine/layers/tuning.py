@@ -1,0 +1,25 @@
+"""Thresholds of this folder's compiled code. setup.py turns them into C constants."""
+
+# How many lookups are made together, so that their cache misses overlap.
+PROBES = 32
+
+# A count is remembered if it had to look up more rows than this in older layers.
+DEAR_COUNT = 48
+# How many such counts are kept for one range or memtable.
+KEPT_COUNTS = 4096
+# Getting the GIL back can cost 5 ms, so only a count with more rows than this to look up gives it up.
+LONG_COUNT = 20000
+# Passing over this many new entries, to update a remembered count, costs about as much as one lookup to count anew.
+TALLIES_PER_LOOKUP = 16
+
+# A scan that had to cross this many tombstones before its first row notes where they end, for the next scan.
+LONG_SPAN = 8
+# How many such notes are kept for one table.
+MAX_SPANS = 256
+
+# The keys that a leaf of a memtable's order can hold, and that it is filled with, which leaves room for inserts.
+LEAF_SIZE, LEAF_FILL = 127, 96
+# The order is sorted anew, and not inserted into, once the new entries exceed a quarter of the old plus 16.
+RESORT_DIVISOR, RESORT_SLACK = 4, 16
+# How many rows ahead a scan of a memtable prefetches.
+PREFETCH_DISTANCE = 6

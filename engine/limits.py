@@ -1,0 +1,27 @@
+"""The limits that users can meet, each written once. Compiled code cimports the same numbers; setup.py says how.
+
+Sizes are in bytes. Several are bounded by the width of a stored field, so read docs/format.md before raising one.
+"""
+
+# Of tenants, tables, collections and columns.
+MAX_NAME = 200
+MAX_KEY = 4096
+# A stored record is a value too.
+MAX_VALUE = 64 << 20
+MAX_BATCH = 256 << 20
+# How deep a msgpack value may nest lists and dicts.
+MAX_NESTING = 100
+MIN_BLOCK_SIZE, MAX_BLOCK_SIZE = 32, 32768
+MIN_LOG_SIZE, MAX_LOG_SIZE = 256, 1 << 30
+
+MAX_ID = 512
+MAX_COLUMNS = 1000
+# A dropped column's number is never used again, so this bounds all the columns that a collection has ever had.
+MAX_COLUMN_NUMBERS = 60_000
+MAX_DIMS = 16384
+MAX_SHARDS = 256
+
+# Of one search: the characters and the different words of its text, and the names in its order_by.
+MAX_TEXT, MAX_TERMS, MAX_SORT_KEYS = 4096, 256, 16
+# Of one `where`: its nesting, its conditions, and the values in one of its lists.
+MAX_WHERE_DEPTH, MAX_CONDITIONS, MAX_LISTED_VALUES = 16, 1000, 100_000

@@ -1,0 +1,21 @@
+"""Thresholds of the compiled code that reads and writes ranges. setup.py turns them into C constants."""
+
+# A scan prefetches this many bytes ahead of its row, since the hardware starts too late for short scans.
+LOOKAHEAD = 1024
+# Once a binary search is down to this many fences, it prefetches what it will need of their blocks.
+NEAR_FENCES = 16
+
+# Whole, aligned writes of this size let the kernel cache the file in huge pages.
+CHUNK = 2 << 20
+FILTER_BITS_PER_KEY = 12
+# A filter is built in memory, so beyond 20 million keys it gets less exact instead of larger.
+MAX_FILTER_WORDS = 4 << 20
+
+# The radix sort leaves groups of up to this many keys to an insertion sort.
+INSERTION_LIMIT = 24
+# Rows that arrive in order are passed on in pieces of this size, while they are still in the processor's cache.
+STREAM_CHUNK = 256 << 10
+# A sorted run is only ever read from start to end, so its blocks can be large.
+RUN_BLOCK_SIZE = 16384
+# How many sorted rows ahead of the one being written are prefetched.
+SORTED_ROWS_AHEAD = 12
