@@ -1,8 +1,22 @@
-"""An embedded multi-tenant storage engine: each tenant's table is one sorted byte range of a keyfile."""
+"""An embedded multi-tenant storage engine: each tenant's table is one sorted byte range of a keyfile.
+
+This file exports the public names. docs/architecture.md is the map of the folders; the modules beside this one put them
+together:
+
+store                   `open` and Store: all the tenants of one folder.
+localstore              What a plain and a sharded store share.
+tenant                  Tenant: one tenant of either.
+scoped                  A tenant's tables and collections, and Snapshot and Transaction.
+abstract                The types that plain, sharded and connected stores and tenants all implement.
+jsonform                Records and filters as JSON, for the service and the command line.
+errors, limits, checks  What is raised, the limits that users can meet, and the checks that hold arguments to them.
+extras, caches          Optional dependencies, and bounding a cache. Any folder may use these last five.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from keyrange.abstract import AbstractStore, AbstractTenant
 from keyrange.errors import (
     ClosedError,
     ConflictError,
@@ -14,6 +28,7 @@ from keyrange.errors import (
     RateLimitedError,
     ReadOnlyError,
     StorageError,
+    TimedOutError,
     UnavailableError,
     UniqueError,
 )
@@ -23,12 +38,17 @@ from keyrange.keyfile import Extent
 from keyrange.maintenance.layout import TableLayout
 from keyrange.maintenance.stats import Stats
 from keyrange.maintenance.verify import Problem, VerifyReport
+from keyrange.meta.names import is_sharded
+from keyrange.scoped import Snapshot, Transaction, Usage
 from keyrange.store import Store, open
+from keyrange.tables.abstract import AbstractTable
 from keyrange.tables.table import Table
 from keyrange.tenancy.analytics import SearchReport
-from keyrange.tenant import Snapshot, Tenant, Transaction, Usage
+from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
+    from keyrange.cluster.replicastatus import ReplicaStatus
+    from keyrange.cluster.running import run_node
     from keyrange.cluster.store import ConnectedStore, connect
     from keyrange.collections.front import Collection
     from keyrange.geo.box import Box
@@ -42,6 +62,7 @@ if TYPE_CHECKING:
     from keyrange.shards.store import ShardedStore, open_sharded
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
+    from keyrange.tenancy.transfer import verify_export
 
 # Imported on first use, so that a program with only tables starts sooner.
 _LATER = {
@@ -55,6 +76,9 @@ _LATER = {
     "open_sharded": "shards.store",
     "ConnectedStore": "cluster.store",
     "connect": "cluster.store",
+    "ReplicaStatus": "cluster.replicastatus",
+    "run_node": "cluster.running",
+    "verify_export": "tenancy.transfer",
     "Box": "geo.box",
     "Collection": "collections.front",
     "Column": "records.columns",
@@ -79,6 +103,9 @@ if not TYPE_CHECKING:
 
 
 __all__ = [
+    "AbstractStore",
+    "AbstractTable",
+    "AbstractTenant",
     "AccessKey",
     "Box",
     "ClosedError",
@@ -104,6 +131,7 @@ __all__ = [
     "RateLimitedError",
     "ReadOnlyError",
     "RepairReport",
+    "ReplicaStatus",
     "RowError",
     "SearchReport",
     "ShardedStore",
@@ -114,14 +142,18 @@ __all__ = [
     "Table",
     "TableLayout",
     "Tenant",
+    "TimedOutError",
     "Transaction",
     "UnavailableError",
     "UniqueError",
     "Usage",
     "VerifyReport",
     "connect",
+    "is_sharded",
     "open",
     "open_sharded",
     "parse_query",
     "repair",
+    "run_node",
+    "verify_export",
 ]

@@ -1,8 +1,9 @@
 """The rules for arguments that more than one part of the package takes, and the errors that refuse them."""
 
+import errno
 from typing import Any
 
-from keyrange.errors import InvalidInputError
+from keyrange.errors import InvalidInputError, StorageError
 from keyrange.limits import MAX_BATCH, MAX_BLOCK_SIZE, MAX_ID, MAX_KEY, MAX_NAME, MAX_NESTING, MAX_VALUE, MIN_BLOCK_SIZE
 
 
@@ -80,3 +81,8 @@ def column_error(name: str, problem: object) -> InvalidInputError:
     error = InvalidInputError(f"column {name!r}: {problem}")
     error.column = name
     return error
+
+
+def from_later_release(what: str) -> StorageError:
+    """For something stored or sent that must not be guessed at. A cluster's node stops at this error."""
+    return StorageError(errno.ENOTSUP, f"{what} is from a later release; upgrade keyrange")

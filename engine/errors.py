@@ -61,3 +61,7 @@ class UnavailableError(Error):
 
     # Whether it was others on this machine who were in the way. The message may then name the store's files.
     contended = False
+
+
+class TimedOutError(UnavailableError):
+    """A search was stopped at its own `timeout`."""

@@ -1,26 +1,24 @@
 """What a plain and a sharded store share: tenants, and the controls that stand above them."""
 
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
+from keyrange.abstract import AbstractStore, Path, no_such_tenant
 from keyrange.caches import remember
-from keyrange.compaction.compactor import Progress
-from keyrange.errors import Error, InvalidInputError, NotFoundError
+from keyrange.errors import Error, InvalidInputError
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import GuardStack
 from keyrange.instance.engine import Engine, Home
 from keyrange.jobs.queue import JobQueue
-from keyrange.maintenance.layout import TableLayout
-from keyrange.maintenance.stats import Stats
-from keyrange.maintenance.verify import VerifyReport
+from keyrange.jobs.watching import WatchedJobQueue
 from keyrange.meta.names import tenant_prefix
+from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import Load, loading
-from keyrange.tables.scope import Scope
-from keyrange.tables.table import Pairs, Table
+from keyrange.tables.scope import add_to_load, scope_of
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tenancy import analytics
 from keyrange.tenancy.enforcer import TenantEnforcer
@@ -33,8 +31,6 @@ if TYPE_CHECKING:
 
 CACHED_TENANTS = 2048
 
-Path = str | os.PathLike[str]
-
 
 def folder_named(path: Path) -> str:
     folder = os.fsdecode(path)
@@ -43,18 +39,14 @@ def folder_named(path: Path) -> str:
     return folder
 
 
-def no_such_tenant(name: str) -> NotFoundError:
-    return NotFoundError(f"there is no tenant {name!r}")
-
-
-class LocalStore(ABC):
+class LocalStore(AbstractStore):
     """`engine` holds what belongs to no tenant. Modules that few programs need are imported on first use."""
 
     def __init__(self, home: Home, engine: Engine, enforcer: TenantEnforcer, run_jobs: bool) -> None:
         self._home, self._engine, self._enforcer = home, engine, enforcer
         self._tenants: dict[str, Tenant] = {}
         try:
-            self._job_queue = JobQueue(home, engine, run_jobs)
+            self._job_queue = (WatchedJobQueue if run_jobs and not engine.settings.readonly else JobQueue)(home, engine)
             self._job_queue.wake()
         except BaseException:
             # The caller gets no store to close, and a flush may be under way.
@@ -66,27 +58,29 @@ class LocalStore(ABC):
     @abstractmethod
     def path(self) -> str: ...
 
+    @property
+    def closed(self) -> bool:
+        return self._engine.closed
+
+    def _scope(self, tenant: str) -> LiveScope:
+        self._engine.require_open()
+        return LiveScope(self._home, tenant_prefix(tenant))
+
     def tenant(self, name: str, create: bool = True) -> Tenant:
-        """A handle that can reach this tenant only. The tenant exists once it has a table, collection or setting."""
         self._engine.require_open()
         tenant = self._tenants.get(name) if type(name) is str else None
         if tenant is None:
-            tenant = self._handle(LiveScope(self._home, tenant_prefix(name)))
+            tenant = self._handle(self._scope(name))
             remember(self._tenants, name, tenant, CACHED_TENANTS)
-        if not create and not tenant._scope.table_keys():
+        if not create and not self._scope(name).table_keys():
             raise no_such_tenant(name)
         return tenant
 
     def _handle(self, scope: LiveScope) -> Tenant:
         return Tenant(scope, self._job_queue, self._enforcer.recorder)
 
-    @abstractmethod
-    def tenants(self) -> list[str]:
-        """The names of the tenants, sorted."""
-
     def drop_tenant(self, name: str) -> None:
-        """One small write, whatever the tenant holds. Its quota, keys and jobs go too."""
-        scope = self.tenant(name)._scope
+        scope = self._scope(name)
         mark = self._job_queue.entries().get(scope.prefix)
         if not scope.drop_all():
             raise no_such_tenant(name)
@@ -94,14 +88,12 @@ class LocalStore(ABC):
         if mark is not None:
             self._job_queue.remove(scope.prefix, mark)
 
-    def load(self, loads: Iterable[tuple["Table | Collection", Pairs]]) -> None:
-        """`load` for many tables and collections of any tenants: all or nothing, on a sharded store for each shard."""
+    def load(self, loads: Iterable[tuple["AbstractTable | Collection", Pairs]]) -> None:
         with GuardStack() as held, GuardStack() as publishing:
             started: dict[Engine, Load] = {}
             for target, pairs in loads:
-                scope = getattr(target, "_scope", None)
-                if not isinstance(scope, Scope):
-                    raise TypeError(f"load takes (Table or Collection, pairs), not {type(target).__name__}")
+                if (scope := scope_of(target)) is None:
+                    raise TypeError(f"load takes (Table or Collection of this store, pairs), not {target!r:.80}")
                 if not isinstance(scope, LiveScope) or scope.home is not self._home:
                     raise InvalidInputError(f"{target!r} is from another store, a snapshot or a transaction")
                 scope.require_writable()
@@ -109,11 +101,10 @@ class LocalStore(ABC):
                 engine = self._home.engine_for(scope.prefix)
                 if engine not in started:
                     started[engine] = publishing.enter(loading(engine))
-                target._add_to(started[engine], pairs)
+                add_to_load(target, started[engine], pairs)
             self._engine.require_writable()
 
     def set_quota(self, tenant: str, quota: "Quota | None") -> None:
-        """Holds from the next write or search, in every process. None lifts every limit."""
         with Unforkable():
             from keyrange.tenancy.quota import RATES, impose, limits_of
 
@@ -124,34 +115,26 @@ class LocalStore(ABC):
             if limits.keys() & RATES:
                 self._enforcer.rates.prepare()
 
-        self.tenant(tenant)._scope.atomic(set_rules)
-
-    def get_quota(self, tenant: str) -> "Quota":
-        """Every field is None if there is none."""
-        return self.tenant(tenant).quota()
+        self._scope(tenant).atomic(set_rules)
 
     def set_analytics(self, tenant: str, enabled: bool) -> None:
-        """Starts recording the tenant's searches for its `search_report()`; or stops, and deletes the record."""
-        scope = self.tenant(tenant)._scope
+        scope = self._scope(tenant)
         self._enforcer.recorder.flush(scope.prefix)
         scope.atomic(lambda inside: analytics.switch(inside, bool(enabled)))
 
     def create_access_key(self, tenant: str, readonly: bool = False, *, label: str | None = None) -> str:
-        """Returns the secret, once: only its hash is stored."""
         with Unforkable():
             from keyrange.tenancy import access
 
-        return access.create(self.tenant(tenant)._scope, readonly, label)
+        return access.create(self._scope(tenant), readonly, label)
 
     def access_keys(self, tenant: str) -> list["AccessKey"]:
-        """Oldest first."""
         with Unforkable():
             from keyrange.tenancy import access
 
-        return access.listed(self.tenant(tenant)._scope)
+        return access.listed(self._scope(tenant))
 
     def authenticate(self, secret: str) -> Tenant:
-        """The key's tenant, or NotFoundError. The handle, and all that came from it, ends with the key."""
         with Unforkable():
             from keyrange.tenancy import access
 
@@ -159,53 +142,26 @@ class LocalStore(ABC):
         return self._handle(access.authenticate(self._home, secret))
 
     def revoke_access_key(self, key: str) -> None:
-        """Takes the secret or the key's id."""
         with Unforkable():
             from keyrange.tenancy import access
 
         access.revoke(self._home, key)
 
     def export_tenant(self, name: str, path: Path) -> None:
-        """Writes its tables and collections, as they are at this call, to one checksummed file."""
         with Unforkable():
             from keyrange.tenancy.transfer import export_tenant
 
-        export_tenant(self.tenant(name)._scope, folder_named(path))
+        export_tenant(self._scope(name), folder_named(path))
 
     def import_tenant(self, path: Path, name: str | None = None) -> Tenant:
-        """All or nothing, into a tenant that has no data; by default the one named in the file."""
         with Unforkable():
             from keyrange.tenancy.transfer import Export
 
         self._engine.require_writable()
         export = Export(folder_named(path))
-        tenant = self.tenant(export.tenant if name is None else name)
-        export.import_into(tenant._scope)
-        return tenant
-
-    @abstractmethod
-    def flush(self) -> None:
-        """Turns the log into a segment."""
-
-    @abstractmethod
-    def compact(self, *, progress: Progress | None = None) -> None:
-        """Rewrites everything into one keyfile, one range per table. Reads and writes go on meanwhile."""
-
-    @abstractmethod
-    def verify(self, *, progress: Progress | None = None) -> VerifyReport:
-        """Reads every byte. The report's `problems` is empty when the store is sound."""
-
-    @abstractmethod
-    def stats(self) -> Stats:
-        """Reads the list of tables, and none of their rows."""
-
-    @abstractmethod
-    def layout(self, tenant: str | None = None) -> list[TableLayout]:
-        """Each table's extents and its live and dead bytes, for one tenant or all."""
-
-    @abstractmethod
-    def backup(self, path: Path, *, progress: Progress | None = None) -> None:
-        """Copies the store, as it is at this call, into a new or empty folder, and verifies the copy."""
+        name = export.tenant if name is None else name
+        export.import_into(self._scope(name))
+        return self.tenant(name)
 
     def close(self) -> None:
         """Syncs the log, and leaves a merge or a job under way for later. Handles then raise ClosedError.
@@ -218,12 +174,6 @@ class LocalStore(ABC):
             self._tenants.clear()
             if not self._engine.closed:
                 self._enforcer.recorder.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path!r}>"

@@ -1,11 +1,12 @@
 """Store, and `open`."""
 
+from keyrange.abstract import Path
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError
 from keyrange.instance.engine import Engine, open_engine
 from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
-from keyrange.localstore import LocalStore, Path, folder_named
+from keyrange.localstore import LocalStore, folder_named
 from keyrange.maintenance.backup import backup
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats, tenant_prefixes

@@ -3,8 +3,7 @@
 Each is the flock of a descriptor that is opened for the purpose, which a forked child closes. They are guards: use them
 as `with exclusive(...):`, without giving them a name.
 
-They are taken in this order: a reshard's, its gates, a build's or an upload's, `enqueue.lock`, a fence,
-`merge.lock`, `publish.lock`, and last the write lock.
+Whoever waits for one while holding another must keep to the order in docs/architecture.md, under "Locks".
 """
 
 import os

@@ -28,8 +28,9 @@ SPREAD = SYSTEM + b"spread "
 STORE_PREFIX = b"\0"
 
 
-def is_sharded(folder: str) -> bool:
-    return os.path.exists(os.path.join(folder, ROUTER, CATALOG))
+def is_sharded(path: str | os.PathLike[str]) -> bool:
+    """Whether the folder holds a sharded store, and so is for `open_sharded` and not for `open`."""
+    return os.path.exists(os.path.join(path, ROUTER, CATALOG))
 
 
 def file_name(number: int, suffix: str) -> str:

@@ -29,7 +29,7 @@ BRANCH, LEAF = 1, 2
 BIG_VALUE = 1
 NO_ROOT = (1 << 64) - 1
 FREE_TREE_FLAGS = 0x4008
-MAX_DEPTH = 16
+MAX_TREE_DEPTH = 16
 # So that memory does not grow with the number of tenants.
 KEPT_LEAVES = 128
 # LMDB does not write free pages at the end of its file, so a sound file can be short of its last page.
@@ -95,7 +95,7 @@ class Tree:
     def get(self, key: bytes) -> bytes | None:
         number = self._root
         try:
-            for _ in range(MAX_DEPTH):
+            for _ in range(MAX_TREE_DEPTH):
                 if number == NO_ROOT:
                     return None
                 if number not in self._branches:

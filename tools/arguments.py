@@ -10,9 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import keyrange
-from keyrange.localstore import LocalStore
-from keyrange.meta.names import is_sharded
-from keyrange.records.jsonform import from_json, spelled_types
+from keyrange.jsonform import from_json, spelled_types
 
 
 class KeyType(StrEnum):
@@ -50,9 +48,9 @@ def open_store(
     auto_compact: bool = True,
     run_jobs: bool = False,
     timeout: float | None = None,
-) -> LocalStore:
+) -> "keyrange.Store | keyrange.ShardedStore":
     """Plain or sharded, whichever is there."""
-    opener = keyrange.open_sharded if is_sharded(str(path)) else keyrange.open
+    opener = keyrange.open_sharded if keyrange.is_sharded(path) else keyrange.open
     return opener(path, create=create, readonly=readonly, auto_compact=auto_compact, run_jobs=run_jobs, timeout=timeout)
 
 

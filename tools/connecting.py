@@ -5,14 +5,12 @@ from collections.abc import Iterable
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from keyrange import ReplicaStatus
 from keyrange.tools.terminal import print_table
-
-if TYPE_CHECKING:
-    from keyrange.cluster.status import ReplicaStatus
 
 Servers = Annotated[
     str, typer.Argument(metavar="SERVERS", envvar="NATS_URL", help="NATS addresses, with commas between them.")
@@ -34,8 +32,8 @@ def nats_options(credentials: Path | None, authority: Path | None, certificate: 
     return options
 
 
-def print_replicas(replicas: Iterable["ReplicaStatus"]) -> None:
-    def described(replica: "ReplicaStatus") -> str:
+def print_replicas(replicas: Iterable[ReplicaStatus]) -> None:
+    def described(replica: ReplicaStatus) -> str:
         lag = "" if replica.lag is None else f", lag {replica.lag:,}"
         return f"{replica.node} ({replica.status}{', leaving' * replica.leaving}{lag})"
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
+import keyrange
 from keyrange import TableLayout
 from keyrange.host.patience import Patience, Retries
-from keyrange.localstore import LocalStore
 from keyrange.tools.terminal import counted, print_table, printable, size
 
 FILES_LISTED = 20
@@ -20,7 +20,7 @@ def stored(table: TableLayout) -> int:
 class Inspection:
     """`tables` come largest tenant first."""
 
-    def __init__(self, store: LocalStore, tenant: str | None) -> None:
+    def __init__(self, store: "keyrange.Store | keyrange.ShardedStore", tenant: str | None) -> None:
         self.path, self.tenant = store.path, tenant
         retries = Retries(Patience(), "inspecting the store")
         while True:

@@ -1,5 +1,6 @@
 """A whole cluster on loopback, for the demo, the benchmark and the tests."""
 
+import asyncio
 import json
 import shutil
 import time
@@ -11,6 +12,10 @@ import keyrange
 from keyrange.tools.servers import ENGINE, LOOPBACK, START_SECONDS, Server, free_port
 
 SERVERS = 3
+
+
+async def _ignore(_: Exception) -> None:
+    """nats-py would log a traceback for each server that has been killed."""
 
 
 class LocalCluster:
@@ -83,11 +88,22 @@ class LocalCluster:
 
     def leader_of(self, shard: int) -> Server:
         """The NATS server that leads the shard's stream."""
-        with self.connect() as store:
-            link = store._link
-            stream = link.insist(lambda _: link.jetstream.stream_info(link.names.stream(shard)), "there is no leader")
-        assert stream.cluster is not None and stream.cluster.leader is not None
-        return self.servers[int(stream.cluster.leader.removeprefix("nats-"))]
+        deadline = time.monotonic() + START_SECONDS
+        while (leader := asyncio.run(self._ask_for_leader(shard))) is None:
+            if time.monotonic() > deadline:
+                raise keyrange.UnavailableError(f"the stream of shard {shard} has no leader")
+            time.sleep(0.1)
+        return self.servers[int(leader.removeprefix("nats-"))]
+
+    async def _ask_for_leader(self, shard: int) -> str | None:
+        import nats  # It needs an extra.
+
+        with suppress(nats.errors.Error, OSError):
+            async with await nats.connect(self.address.split(","), error_cb=_ignore, **self._nats_options) as client:
+                # docs/format.md gives the names of the streams.
+                stream = await client.jetstream().stream_info(f"keyrange-shard-{shard:03}")
+                return stream.cluster.leader if stream.cluster else None
+        return None
 
     def close(self) -> None:
         for process in (*self.nodes.values(), *self.servers):

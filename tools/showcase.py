@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from keyrange import Collection, Column, Point, parse_query
-from keyrange.tools.commands.search import print_hits
 from keyrange.tools.geonames import Place
+from keyrange.tools.hits import print_hits
 
 COLUMNS = [
     Column("name", "text", search=True),

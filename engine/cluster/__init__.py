@@ -1,1 +1,10 @@
-"""Shards on many machines, replicated through NATS JetStream. docs/cluster.md has the protocol."""
+"""Shards on many machines, replicated through NATS JetStream. docs/cluster.md has the protocol.
+
+client/ turns calls into messages and node/ applies them. Neither imports the other; they share the rest:
+
+store, running         `connect` and ConnectedStore; and `run_node`. These can be imported without NATS.
+protocol               What things are called on NATS, and the messages.
+link, loopthread       One connection, for callers that block.
+registry, shardmap     The key-value bucket, and in it which nodes hold which shards.
+status, replicastatus  Asking nodes and streams how far they are, and the answer.
+"""

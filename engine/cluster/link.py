@@ -115,19 +115,19 @@ class Link:
             raise InvalidInputError("servers must be one or more addresses, such as nats://127.0.0.1:4222")
         self.names, self.timeout = Names(require_name(cluster, "cluster")), timeout
         self._options = {**DEFAULTS, **options, "servers": [url if "://" in url else f"nats://{url}" for url in listed]}
-        self._connection, self._closed = _Connection(self._options, timeout), False
+        self._connection, self.closed = _Connection(self._options, timeout), False
         # A node fetches messages in base64, and headers need room too.
         self.piece_size = min(LARGEST_PIECE, self.client.max_payload // 2)
 
     def _current(self) -> _Connection:
-        if not (self._closed or self._connection.is_ours):
+        if not (self.closed or self._connection.is_ours):
             with turn(self, "connecting to NATS", Patience()):
                 if not self._connection.is_ours:
                     _inherited.add(self._connection)
                     self._connection = _Connection(self._options, self.timeout)
-            if self._closed:
+            if self.closed:
                 self.close()  # Again, since that has raced with connecting.
-        if self._closed:
+        if self.closed:
             raise ClosedError("the store is closed")
         return self._connection
 
@@ -167,7 +167,7 @@ class Link:
             self._connection.loop.spawn(work)
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         if self._connection.is_ours:
             self._connection.close()
         else:

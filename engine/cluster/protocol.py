@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import msgpack
 
 from keyrange import errors
+from keyrange.checks import from_later_release
+from keyrange.errors import TimedOutError
 from keyrange.records import wire
-from keyrange.search.deadline import TimedOutError
 
 MAGIC, FORMAT = b"\x89kr", 1
 # A write's id starts with the second in which it began.
@@ -70,9 +71,12 @@ class Message(NamedTuple):
     def decode(cls, stored: bytes) -> "Message":
         if stored.startswith(MAGIC):
             require_format(stored[len(MAGIC)])
-        message = cls(*msgpack.unpackb(stored.removeprefix(MAGIC + bytes([FORMAT]))))
+        fields = msgpack.unpackb(stored.removeprefix(MAGIC + bytes([FORMAT])))
+        message = cls(*fields[: len(cls._fields)])
         if list(map(type, message)) != [int, bytes, int, bytes] or len(message.write) != WRITE_ID:
             raise errors.InvalidInputError("this is no message of keyrange's")
+        if len(fields) > len(message):
+            raise from_later_release("the last field of a message")
         return message
 
 

@@ -1,26 +1,15 @@
-"""Asking nodes and streams how far they are."""
+"""Asking nodes and streams how far they are. Pickles made by version 0.1.0 look for ReplicaStatus here."""
 
 import asyncio
 import json
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from keyrange.cluster.link import PASSING, Link
+from keyrange.cluster.replicastatus import DOWN, MISSING, ReplicaStatus
 from keyrange.cluster.shardmap import NodeMap
 
 ANSWER_SECONDS = 2
-DOWN, MISSING = "down", "not started"
-
-
-class ReplicaStatus(NamedTuple):
-    """`lag` is in messages, and None if unknown. A replica that is `leaving` serves until its successors do."""
-
-    shard: int
-    node: str
-    status: str
-    applied: int | None
-    lag: int | None
-    leaving: bool
 
 
 def ask_nodes(link: Link, nodes: Iterable[str]) -> dict[str, dict[int, dict[str, Any]]]:

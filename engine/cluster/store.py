@@ -2,22 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
+from keyrange.abstract import AbstractStore, no_such_tenant
+from keyrange.cluster.replicastatus import SERVING, ReplicaStatus
 from keyrange.collections.front import Collection
 from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
 from keyrange.extras import require
-from keyrange.localstore import no_such_tenant
 from keyrange.meta.names import STORE_PREFIX, tenant_prefix
-from keyrange.tables.table import Pairs, Table
-from keyrange.tenancy.quota import RATES, Quota, limits_of
+from keyrange.tables.abstract import AbstractTable, Pairs
+from keyrange.tenancy.quota import RATES, SIZES, Quota, limits_of
 from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
-    from keyrange.cluster.client.tenant import RemoteTenant
+    from keyrange.cluster.client.remote import Address
     from keyrange.cluster.link import Link
     from keyrange.cluster.shardmap import NodeMap
-    from keyrange.cluster.status import ReplicaStatus
+
 
 DRAIN_POLL_SECONDS = 0.2
 
@@ -50,7 +51,7 @@ def _left_out(what: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class ConnectedStore:
+class ConnectedStore(AbstractStore):
     """The tenants of a cluster. It reads its own writes. Threads may share it, and it keeps working after a fork."""
 
     def __init__(self, link: "Link") -> None:
@@ -65,24 +66,31 @@ class ConnectedStore:
 
         return read_map(self._link, Registry(self._link))[0]
 
-    def _tenant(self, name: str) -> "RemoteTenant":
-        from keyrange.cluster.client.tenant import RemoteTenant
+    def _home(self, tenant: str) -> "Address":
+        from keyrange.cluster.client.tenant import home_of
 
         self._link.require_open()
-        return RemoteTenant(self._shards, tenant_prefix(name))
+        return home_of(self._shards, tenant_prefix(tenant))
+
+    @property
+    def closed(self) -> bool:
+        return self._link.closed
 
     @property
     def shards(self) -> int:
         return len(self._shards)
 
     def shard_of(self, tenant: str) -> int:
-        return self._tenant(tenant)._home.shard.number
+        return self._home(tenant).shard.number
 
     def tenant(self, name: str, create: bool = True) -> Tenant:
-        tenant = self._tenant(name)
-        if not create and not tenant._exists():
+        from keyrange.cluster.client.tenant import RemoteTenant
+
+        home = self._home(name)
+        if not (create or home.read("exists") or home.read_latest("exists")):
             raise no_such_tenant(name)
-        return tenant
+        # It is registered as a Tenant, and typed programs written for version 0.1.0 pass it on as one.
+        return cast(Tenant, RemoteTenant(self._shards, home))
 
     def tenants(self) -> list[str]:
         from keyrange.cluster.client.remote import Address
@@ -90,10 +98,12 @@ class ConnectedStore:
         return sorted(name for shard in self._shards for name in Address(shard, STORE_PREFIX).iterate("tenants"))
 
     def drop_tenant(self, name: str) -> None:
-        if not self._tenant(name)._drop():
+        from keyrange.cluster.client.tenant import drop_tenant
+
+        if not drop_tenant(self._shards, self._home(name)):
             raise no_such_tenant(name)
 
-    def load(self, loads: Iterable[tuple[Table | Collection, Pairs]]) -> None:
+    def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs]]) -> None:
         """Each table's or collection's `load` in turn."""
         for target, pairs in loads:
             target.load(pairs)
@@ -103,17 +113,17 @@ class ConnectedStore:
         limits = limits_of(quota)
         if limits.keys() & RATES:
             _left_out("quotas on rates")()
-        self._tenant(tenant)._home.write("set_quota", limits)
-
-    def get_quota(self, tenant: str) -> Quota:
-        return self._tenant(tenant).quota()
+        if unknown := limits.keys() - SIZES:
+            # As from a subclass of Quota. The nodes would stop at it.
+            _left_out(f"the limit {min(unknown)!r}")()
+        self._home(tenant).write("set_quota", limits)
 
     def catch_up(self) -> None:
         """Later reads see every write that any client has finished by now."""
         for shard in self._shards:
             shard.catch_up()
 
-    def status(self) -> list["ReplicaStatus"]:
+    def status(self) -> list[ReplicaStatus]:
         """Each copy of each shard."""
         from keyrange.cluster.status import replica_statuses
 
@@ -121,7 +131,7 @@ class ConnectedStore:
 
     def drain(self, node: str, timeout: float | None = None) -> None:
         """Takes a node, running or dead, out of the cluster. Returns once others serve its shards."""
-        from keyrange.cluster.node.replica import SERVING
+
         from keyrange.cluster.registry import Registry
         from keyrange.cluster.shardmap import change_map
 
@@ -149,12 +159,6 @@ class ConnectedStore:
 
     def close(self) -> None:
         self._link.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"<ConnectedStore {self._link.names.cluster!r}>"

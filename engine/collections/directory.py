@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from keyrange.checks import encode_name
-from keyrange.collections.local import LocalCollection
+from keyrange.collections.front import Collection
+from keyrange.collections.local import LocalBackend
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.indexing import changes
 from keyrange.meta.names import SPREAD, collection_starts
@@ -35,12 +36,16 @@ def require_room_to_spread(scope: Scope, name: str) -> None:
         raise InvalidInputError("the tenant has a quota, which could not cover a spread collection")
 
 
-def open_collection(scope: Scope, name: str) -> LocalCollection:
+def open_collection(scope: Scope, name: str) -> LocalBackend:
     try:
-        return LocalCollection(scope, collection_start(scope.prefix, name))
+        return LocalBackend(scope, collection_start(scope.prefix, name))
     except NotFoundError:
         _refuse_spread(scope, name)
         raise
+
+
+def collection_named(scope: Scope, name: str) -> Collection:
+    return Collection(open_collection(scope, name))
 
 
 def collection_names(scope: Scope) -> list[str]:
@@ -49,7 +54,7 @@ def collection_names(scope: Scope) -> list[str]:
 
 def create_collection(
     scope: Scope, name: str, columns: Iterable[Column], exist_ok: bool, identity: Identity | None = None
-) -> LocalCollection:
+) -> LocalBackend:
     start, named = collection_start(scope.prefix, name), changes.by_name(columns)
 
     def create(transaction: TransactionScope) -> None:
@@ -62,7 +67,7 @@ def create_collection(
         changes.require_same(name, Reading(scope.snapshot(), start).schema, named, exist_ok)
     except NotFoundError:
         scope.atomic(create)
-    return LocalCollection(scope, start)
+    return LocalBackend(scope, start)
 
 
 def drop_collection(scope: Scope, name: str) -> None:

@@ -14,8 +14,7 @@ cdef object convert_value(int kind, object value, Slice* encoded)
 cdef object restore_key(int kind, Slice encoded)
 cpdef bytes pack_value(object value)
 cpdef object unpack_value(bytes packed)
-cdef bytes encode_bound(int kind, object bound)
-cdef bytes prefix_stop(int kind, bytes prefix)
+cdef tuple key_bounds(int kind, object start, object stop, object prefix)
 cpdef bytes successor(bytes prefix)
 
 

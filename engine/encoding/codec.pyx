@@ -1,5 +1,6 @@
 """Users' keys and values to bytes and back, refusing what would not come back as it went in."""
 
+cimport cython
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 
 from keyrange.encoding.tuning cimport REUSED_PACKER_SIZE
@@ -68,6 +69,21 @@ cdef bytes prefix_stop(int kind, bytes prefix):
     return successor(prefix)
 
 
+cdef tuple key_bounds(int kind, object start, object stop, object prefix):
+    """The encoded interval of the keys that meet all three. Its stop is None if it has no end."""
+    cdef bytes low = b"" if start is None else encode_bound(kind, start)
+    cdef bytes high = None if stop is None else encode_bound(kind, stop)
+    cdef bytes first, last
+    if prefix is not None:
+        first = encode_bound(kind, prefix)
+        last = prefix_stop(kind, first)
+        if first > low:
+            low = first
+        if high is None or (last is not None and last < high):
+            high = last
+    return low, low if high is not None and high < low else high
+
+
 cpdef bytes successor(bytes prefix):
     """The first byte string after all those that start with `prefix`, or None if there is none."""
     cdef bytearray stem = bytearray(prefix.rstrip(b"\xff"))
@@ -119,3 +135,30 @@ cpdef bytes pack_value(object value):
 
 cpdef object unpack_value(bytes packed):
     return unpackb(packed, timestamp=3, strict_map_key=False)
+
+
+@cython.final
+cdef class Codec:
+    """The same conversions for Python code, as when a table's rows travel to or from another machine."""
+
+    cdef int key_kind, value_kind
+
+    def __init__(self, int key_kind, int value_kind):
+        self.key_kind, self.value_kind = key_kind, value_kind
+
+    def encode_key(self, key):
+        return encode_bound(self.key_kind, key)
+
+    def encode_value(self, value):
+        cdef Slice stored
+        value = encode_value(self.value_kind, value, &stored)
+        return bytes_of(stored)
+
+    def bounds(self, start, stop, prefix):
+        return key_bounds(self.key_kind, start, stop, prefix)
+
+    def decode_key(self, bytes key not None):
+        return decode_key(self.key_kind, slice_of(key))
+
+    def decode_value(self, bytes value not None):
+        return decode_value(self.value_kind, slice_of(value))

@@ -1,1 +1,9 @@
-"""Points, boxes and shapes on the Earth, and the geohash grid over it."""
+"""Points, boxes and shapes, and the geohash grid. The indexes that use them are in search/geo/.
+
+point, box     The public Point and Box.
+geojson        Reading what users give as a point or a shape.
+sphere         Great-circle distances, and the grid of 64-bit geohashes.
+shapes, edges  Exact tests of shapes through shapely, and the distance to a shape's edges.
+china          The offset coordinates of maps of China.
+tuning         Thresholds of the compiled code.
+"""

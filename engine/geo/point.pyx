@@ -1,4 +1,4 @@
-"""Point. It is a kernel type because every hit makes one."""
+"""Point. It is compiled because every hit makes one."""
 
 cimport cython
 

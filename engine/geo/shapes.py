@@ -32,21 +32,21 @@ class Shape:
 
     def __init__(self, geometry: Geometry) -> None:
         self._lines: list[bytes] = []
-        self._pieces: list[BaseGeometry] = []
+        self.pieces: list[BaseGeometry] = []
         for kind, part in parts(geometry):
             lines = [[(position[0], position[1]) for position in line] for line in part]
             self._lines += [array("d", (degrees for each in line for degrees in each)).tobytes() for line in lines]
             if len(set(lines[0])) == 1:
-                self._pieces.append(shapely.Point(lines[0][0]))
+                self.pieces.append(shapely.Point(lines[0][0]))
             else:
-                self._pieces += _pieces(
+                self.pieces += _pieces(
                     shapely.Polygon(lines[0], lines[1:]) if kind == "Polygon" else shapely.LineString(lines[0])
                 )
-        self._bounds = [(piece.bounds, piece) for piece in self._pieces]
+        self._bounds = [(piece.bounds, piece) for piece in self.pieces]
 
     def prepared(self) -> "Shape":
         """For the one query that owns this shape."""
-        shapely.prepare(self._pieces)
+        shapely.prepare(self.pieces)
         return self
 
     def covers(self, lat: float, lon: float) -> bool:
@@ -56,12 +56,12 @@ class Shape:
         )
 
     def intersects(self, other: "Shape") -> bool:
-        return any(shapely.intersects(piece, other._pieces).any() for piece in self._pieces)
+        return any(shapely.intersects(piece, other.pieces).any() for piece in self.pieces)
 
     def distance_m(self, point: Point) -> float:
         """To the nearest edge, and 0 inside."""
         # Not `covers`, whose predicate prepares the geometry as a side effect.
-        if shapely.intersects(self._pieces, shapely.Point(point.lon, point.lat)).any():
+        if shapely.intersects(self.pieces, shapely.Point(point.lon, point.lat)).any():
             return 0.0
         nearest = float("inf")
         for line in self._lines:

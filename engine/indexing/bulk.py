@@ -7,15 +7,17 @@ from typing import Any
 from keyrange.checks import batch_too_large, encode_id
 from keyrange.errors import InvalidInputError
 from keyrange.indexing import unique
+from keyrange.indexing.indexchange import IndexChange
+from keyrange.indexing.newentries import add_entries
 from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.writing.sorter import Sorter
 from keyrange.limits import MAX_BATCH
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE
-from keyrange.records.entries import add_entries
-from keyrange.records.indexes import Index, IndexChange
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
+from keyrange.search.contract import Index
+from keyrange.search.kinds import indexes_of
 from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.loading import Load
 
@@ -72,7 +74,7 @@ class CollectionLoad:
         for _, stored in self._records() if reading.schema is not self._encoder else ():
             reading.schema.check(stored)
         counters = []
-        for index in reading.schema.indexes:
+        for index in indexes_of(reading.schema).all:
             key, table_id = reading.address(index.number)
             stored_entries = reading.layer(index.number)
             change = IndexChange(index, None if index.ready else stored_entries)
@@ -80,9 +82,9 @@ class CollectionLoad:
             self._load.add_sorted(key, self._table(table_id), feed, filtered=stored_entries.first() is not None)
             if index.unique:
                 self._require_unique(reading, index)
-            if change.records or change.terms:
+            if change.records or change.size:
                 stripe = own_stripe(index.counter)
-                counters.append((stripe, added(reading.get(STATE, stripe), change.records, change.terms)))
+                counters.append((stripe, added(reading.get(STATE, stripe), change.records, change.size)))
         if counters:
             key, table_id = reading.address(STATE)
             self._load.add_sorted(key, self._table(table_id), lambda sorter: sorter.add_pairs(counters), filtered=True)
@@ -90,8 +92,8 @@ class CollectionLoad:
     def _feed_index(self, reading: Reading, index: Index, change: IndexChange, sorter: Sorter) -> None:
         add, rows, older = sorter.add_row, change.rows, reading.records.first()
         if older is None:
-            records, is_text = self._load.added(self._key), index.kind == "text"
-            change.records, change.terms = add_entries(sorter, records, index.entries, is_text, lambda: None)
+            records = self._load.added(self._key)
+            change.records, change.size = add_entries(sorter, records, index.entries, index.size_in, lambda: None)
             return
         for id, stored in self._records():
             for entry, value in rows(id, older.get(id), stored):

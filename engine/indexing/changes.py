@@ -5,7 +5,7 @@ limits, while `advance` works through the older records. Queries see it only onc
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import count, islice
 from typing import Any
@@ -15,13 +15,14 @@ from keyrange.indexing.writing import Writing
 from keyrange.layers.scan import scan_rows
 from keyrange.limits import MAX_COLUMN_NUMBERS, MAX_COLUMNS
 from keyrange.meta.rows import Identity
-from keyrange.records.columns import GEO, Column
-from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE, Arrangement, Definition, IndexPlan, stored_default
-from keyrange.records.indexes import counter_of
+from keyrange.records.columns import Column
+from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE, Arrangement, Definition, stored_default
 from keyrange.records.reading import DEFINITION, PROGRESS, Reading, member_id, member_key, name_in, no_such_collection
 from keyrange.records.schema import Schema
+from keyrange.search.contract import counter_of
+from keyrange.search.kinds import indexes_of, wanted_indexes
 from keyrange.tables.counters import STRIPES
-from keyrange.tables.scope import new_identity
+from keyrange.tables.directory import new_identity
 from keyrange.tables.transaction import Rows, TransactionScope
 
 ALTERABLE = "search", "index", "unique", "required", "default", "max_length", "metric"
@@ -68,14 +69,6 @@ def dropping(names: Iterable[str]) -> Edit:
     return edit
 
 
-def _wanted_indexes(columns: dict[int, Column]) -> Iterator[IndexPlan]:
-    for number, column in columns.items():
-        if column.type in GEO or column.index or column.unique:
-            yield IndexPlan(0, column.type if column.type in GEO else "value", (number,), column.unique)
-    if searched := tuple(number for number, column in columns.items() if column.search):
-        yield IndexPlan(0, "text", searched, False)
-
-
 def _rearrange(
     definition: Definition, columns: dict[str, Column], rebuild: bool
 ) -> tuple[Definition, Arrangement, bool]:
@@ -90,7 +83,7 @@ def _rearrange(
     new = {numbers[name]: column for name, column in columns.items()}
     must_scan = any(_is_stricter(column, old.get(number)) for number, column in new.items())
     fresh, indexes = count(definition.next_index), []
-    for plan in _wanted_indexes(new):
+    for plan in wanted_indexes(new):
         # A new column without a default has nothing to index yet.
         filled = tuple(number for number in plan.columns if number in old or fills[number] is not None)
         same = (each for each in definition.current.indexes if (each.kind, each.columns) == (plan.kind, filled))
@@ -142,7 +135,7 @@ def create(
 def require_same(name: str, schema: Schema, columns: dict[str, Column], exist_ok: bool) -> None:
     if not exist_ok:
         raise InvalidInputError(f"there is a collection {name!r} already")
-    stored = {column.name: column for _, column in schema.columns.values()}
+    stored = schema.by_name()
     if differing := [each for each in stored | columns if stored.get(each) != columns.get(each)]:
         raise InvalidInputError(f"collection {name!r} exists with other columns: {differing[0]!r} differs")
 
@@ -159,7 +152,7 @@ def begin(writing: Writing, edit: Edit, *, rebuild: bool = False, by_job: bool =
     definition = writing.schema.definition
     if definition.pending is not None:
         raise ConflictError(f"the columns of {name_in(writing.start)!r} are being changed; wait for that to end")
-    columns = edit({column.name: column for column in definition.current.columns.values()})
+    columns = edit(writing.schema.by_name())
     definition, target, must_scan = _rearrange(definition, columns, rebuild)
     if must_scan and next(scan_rows(writing.records), None) is None:
         writing.note_read(RECORDS)
@@ -199,7 +192,9 @@ def advance(writing: Writing, change: str, most: int) -> int | None:
     reached = steps[-1][0] + b"\0"
     writing.note_read(RECORDS, start, reached)
     progress: Rows = [(PROGRESS, reached)]
-    writing.write_indexes((index for index in writing.schema.indexes if not index.ready), steps, [(STATE, progress)])
+    writing.write_indexes(
+        (index for index in indexes_of(writing.schema).all if not index.ready), steps, [(STATE, progress)]
+    )
     return len(steps)
 
 

@@ -8,9 +8,9 @@ from keyrange.indexing import changes, unique
 from keyrange.indexing.building import Builder
 from keyrange.records.columns import Column
 from keyrange.records.definition import RECORDS, STATE
-from keyrange.records.entries import text_length
-from keyrange.records.indexes import Index
 from keyrange.records.reading import PROGRESS, Reading, member_key
+from keyrange.search.contract import Index
+from keyrange.search.kinds import indexes_of
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 
@@ -19,7 +19,7 @@ def mismatches(scope: SnapshotScope, start: bytes) -> Iterator[tuple[bytes, str]
     """(table key, what is wrong with it)."""
     try:
         reading = Reading(scope, start)
-        for index in reading.schema.indexes:
+        for index in indexes_of(reading.schema).all:
             for problem in _check(reading, index):
                 yield member_key(start, index.number), f"the index on {index.label} {problem}"
     except NotFoundError:
@@ -54,7 +54,7 @@ def _check(reading: Reading, index: Index) -> Iterator[str]:
     entries = reading.layer(index.number)
     # An index being built must have the records before this id, and may have any others.
     built = None if index.ready else reading.get(STATE, PROGRESS) or b""
-    found = records = terms = 0
+    found = records = size = 0
     missing: list[bytes] = []
     repeated = None
     for id, stored in reading.scan(RECORDS):
@@ -63,8 +63,8 @@ def _check(reading: Reading, index: Index) -> Iterator[str]:
         found += present
         if present < len(expected) and (present or built is None or id < built) and len(missing) < 3:
             missing.append(id)
-        if present and index.kind == "text":
-            records, terms = records + 1, terms + text_length(expected[0])
+        if present and index.size_in is not None:
+            records, size = records + 1, size + index.size_in(expected[0])
         if present and index.unique and (value := unique.value_of(index, stored)) is not None:
             try:
                 unique.require_free(index, entries, reading.records, id, value, ())
@@ -76,5 +76,5 @@ def _check(reading: Reading, index: Index) -> Iterator[str]:
         yield f"has {stray} entries that match no record"
     if repeated is not None:
         yield f"is unique, but another record has the value of {repeated.decode()!r}"
-    if index.kind == "text" and reading.scope.counted(*reading.address(STATE), index.counter) != (records, terms):
+    if index.size_in is not None and reading.counted(index.counter) != (records, size):
         yield "has wrong statistics"

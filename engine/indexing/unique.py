@@ -7,13 +7,13 @@ from keyrange.errors import UniqueError
 from keyrange.layers.layer import Layer
 from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.layers.scan import scan_rows
-from keyrange.records.entries import ordered_value
 from keyrange.records.fields import INDEXED_BYTES
-from keyrange.records.indexes import Index
+from keyrange.search.contract import Index
+from keyrange.search.values.entries import ordered_value
 
 
 def value_of(index: Index, stored: bytes) -> bytes | None:
-    return ordered_value(index.columns[0], index.type, index.fills, stored)
+    return ordered_value(index.columns[0], index.types[0], index.fills, stored)
 
 
 def bounds_of(value: bytes) -> tuple[bytes, bytes | None]:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 
 from keyrange.errors import InvalidInputError
 from keyrange.indexing import unique
+from keyrange.indexing.indexchange import IndexChange
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE, VERSIONS
-from keyrange.records.indexes import Index, IndexChange
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
+from keyrange.search.contract import Index
+from keyrange.search.kinds import indexes_of
 from keyrange.tables.transaction import Rows, TransactionScope
 
 VERSION = struct.Struct("<q")
@@ -56,7 +58,7 @@ class Writing(Reading):
         """All of them, or none if it raises. Returns how many of the ids had a record."""
         steps = [(id, self.get(RECORDS, id), new) for id, new in changes.items()]
         records = [(id, new) for id, old, new in steps if old is not None or new is not None]
-        self.write_indexes(self.schema.indexes, steps, [(RECORDS, records), (VERSIONS, versions)])
+        self.write_indexes(indexes_of(self.schema).all, steps, [(RECORDS, records), (VERSIONS, versions)])
         return sum(old is not None for _, old, _ in steps)
 
     def write_indexes(
@@ -75,11 +77,11 @@ class Writing(Reading):
             if not index.ready:
                 self._note_presence(index, steps)
             others.append((index.number, rows))
-            if change.records or change.terms:
-                counts.append((index.counter, change.records, change.terms))
+            if change.records or change.size:
+                counts.append((index.counter, change.records, change.size))
         self.scope.write([(*self.address(member), rows) for member, rows in others if rows])
-        for counter, records, terms in counts:
-            self.scope.count(*self.address(STATE), counter, records, terms)
+        for counter, records, size in counts:
+            self.scope.count(*self.address(STATE), counter, records, size)
 
     def _note_presence(self, index: Index, steps: list[tuple[bytes, bytes | None, bytes | None]]) -> None:
         """Whether the build has reached a record decides what is written for it."""

@@ -1,0 +1,12 @@
+"""One opening of one store's folder, and the work that it does in the background.
+
+engine              Puts the parts below together. Everything above reads through its follower and writes through its
+                    `commit`.
+settings, creation  The arguments of `open`, and telling or making a store's folder.
+membership          Joining the other processes that have the store open, and so finding the control page.
+follower, fileset   Keeping up with that page; and the files and logs that it led to, mapped.
+upkeep              When to rotate, flush and merge, and making writers wait that have run too far ahead.
+flush               Turning a sealed log into a segment.
+background          The threads that upkeep and jobs run on.
+enforcement         The hook through which tenancy/ is asked about quotas.
+"""

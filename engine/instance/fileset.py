@@ -1,8 +1,8 @@
 """A generation with the logs that follow it: all that is needed to read the store at some position."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, TypeVar
 from weakref import ref
 
 from xxhash import xxh3_64_intdigest
@@ -19,6 +19,8 @@ from keyrange.meta.rows import CatalogRow, Identity
 
 CACHED_TABLES = 2048
 
+Holder = TypeVar("Holder")
+
 
 def tenant_tag(prefix: bytes) -> int:
     """What marks a tenant's frames. Two tenants with one tag would only share the cost of replaying them."""
@@ -28,10 +30,6 @@ def tenant_tag(prefix: bytes) -> int:
 def apply_listing(identity: Identity | None, listed: bytes | None) -> Identity | None:
     """`listed` is an answer of LogIndex.listed."""
     return identity if listed is None else Identity.decode(listed) if listed else None
-
-
-class Bound(Protocol):
-    def _unbind(self) -> None: ...
 
 
 class FileSet:
@@ -46,16 +44,17 @@ class FileSet:
         self._rows: dict[bytes, CatalogRow | None] = {}
         self._logged_tables: dict[tuple[bytes, int], LoggedTable] = {}
         # By address. Python soon gives a dead handle's to another, which keeps this small.
-        self._bound: dict[int, ref[Bound]] = {}
+        self._bound: dict[int, tuple[ref[Any], Callable[[Any], None]]] = {}
 
-    def note_bound(self, handle: Bound) -> None:
-        self._bound[id(handle)] = ref(handle)
+    def note_bound(self, holder: Holder, unbind: Callable[[Holder], None]) -> None:
+        self._bound[id(holder)] = ref(holder), unbind
 
     def unbind_all(self) -> None:
         with suppress(KeyError):
             while True:
-                if (handle := self._bound.popitem()[1]()) is not None:
-                    handle._unbind()
+                reference, unbind = self._bound.popitem()[1]
+                if (holder := reference()) is not None:
+                    unbind(holder)
 
     def log_ends(self, position: int) -> list[int]:
         return [log.log.previous_end for log in self.logs[1:]] + [split_position(position)[1]]

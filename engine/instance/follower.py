@@ -4,9 +4,11 @@ It takes no lock, which a signal handler or a fork could find held. Threads that
 new one, and whoever uses one first checks it against the page.
 """
 
+from collections.abc import Callable
+
 from keyrange.errors import ClosedError, CorruptionError
 from keyrange.host.patience import Retries
-from keyrange.instance.fileset import Bound, FileSet
+from keyrange.instance.fileset import FileSet, Holder
 from keyrange.instance.membership import Membership
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.control import Control
@@ -36,11 +38,11 @@ class Follower:
             retries.count()
             self._renew(fileset)
 
-    def note_bound(self, handle: Bound, fileset: FileSet) -> None:
-        """Has the handle unbound when `fileset` is replaced, so that it does not keep deleted files on the disk."""
-        fileset.note_bound(handle)
+    def note_bound(self, fileset: FileSet, holder: Holder, unbind: Callable[[Holder], None]) -> None:
+        """Has `unbind(holder)` called when `fileset` is replaced, so that an idle handle keeps no deleted files."""
+        fileset.note_bound(holder, unbind)
         if fileset is not self._fileset:
-            handle._unbind()
+            unbind(holder)
 
     def close(self) -> None:
         self._closed = True

@@ -1,0 +1,8 @@
+"""Background jobs on a tenant's collections, which outlive the process that submitted them.
+
+front            The public Jobs and Job: submitting one, and following it.
+ledger           A tenant's jobs as they are stored, and JobState.
+queue, watching  The store's list of the tenants that have jobs, and noticing that it has changed.
+runner           Giving each of those tenants a step in turn, in one process at a time.
+steps            What one step of each kind of job does.
+"""

@@ -141,7 +141,7 @@ class Jobs:
 
     def _read(self, collection: str) -> Reading:
         self._scope.require_writable()
-        return open_collection(self._scope, collection)._read()
+        return open_collection(self._scope, collection).read()
 
     def _rewrite(self, kind: str, collection: str, where: Mapping[str, Any], changes: Mapping[str, Any] | None) -> Job:
         if where is None:
@@ -150,8 +150,7 @@ class Jobs:
         return self._submit(kind, collection, [where, changes])
 
     def _change_columns(self, kind: str, collection: str, arguments: list[Any]) -> Job:
-        columns = self._read(collection).schema.columns
-        steps.edit_of(kind, arguments)({name: column for name, (_, column) in columns.items()})
+        steps.edit_of(kind, arguments)(self._read(collection).schema.by_name())
         return self._submit(kind, collection, arguments)
 
     def _submit(self, kind: str, collection: str, arguments: Any) -> Job:

@@ -1,0 +1,13 @@
+"""Reading a table through its layers: a memtable for each log that is not flushed, and then its extents.
+
+Nothing here takes a lock or makes a system call. A read passes down this list:
+
+binding          What a handle knows of its table at one position. A read uses one binding from start to end.
+layer            Looking a key up, and counting, through a list of layers; and the layer that is an extent.
+scan             Iterating over the same.
+loggedtable      The layer that is a memtable, as of any position in its log.
+logindex         All the memtables of one log. It replays a tenant's frames only when that tenant is read.
+memtable, order  One table's operations in one log: hashed by key, and sorted once a scan needs it.
+rowlist          A copy of that order, for work that gives up the GIL.
+tuning           Their thresholds.
+"""

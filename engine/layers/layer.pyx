@@ -72,10 +72,13 @@ cdef class Layer:
                 return (<ExtentLayer>layers[0]).range
         return [layer.cursor_without_gil() for layer in layers]
 
-    def totals(self):
-        """The whole table's live (rows, bytes)."""
+    def totals(self, bytes start not None=b"", bytes stop=None):
+        """The live (rows, bytes) in [start, stop), exactly."""
         cdef Totals totals = Totals(0, 0)
-        self.total(&totals)
+        if not start and stop is None:
+            self.total(&totals)
+        elif start != stop:
+            self.measure(slice_of(start), slice_of(stop), &totals)
         return totals.rows, totals.bytes
 
     cdef int look(self, Probe* probe) except -1 nogil:

@@ -3,6 +3,9 @@ from typing import Any, Self
 
 from keyrange.layers.loggedtable import MemtableLayer
 
+ONLY_KEYS: int
+ONLY_VALUES: int
+
 class Scan:
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...

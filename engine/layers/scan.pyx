@@ -18,6 +18,10 @@ cdef extern from "Python.h":
     void PyObject_GC_UnTrack(void*)
 
 
+# What a scan yields, for Python.
+ONLY_KEYS, ONLY_VALUES = KEYS, VALUES
+
+
 cdef Scan open_scan(MemtableLayer top, bytes start, bytes stop, bint reverse, Py_ssize_t limit):
     """`start` is never None. A negative `limit` is none."""
     cdef Scan scan = Scan.__new__(Scan)

@@ -28,7 +28,7 @@ ctypedef struct PageWords:
     u64 generation
     u64 last_drop  # The end of the last frame that dropped a table.
     u64 epoch  # Random, and new each time that a first writer rebuilds the page.
-    u64 segment  # One more than the id of the shared memory that the live page is in; 0 if it is in the file.
+    u64 memory_id  # One more than the id of the shared memory that the live page is in; 0 if it is in the file.
     u64 last_notice  # The end of the last frame that idle processes should look at.
     u64 inode  # Of the file that was made live. A copy of it has another.
     u64 unused
@@ -45,7 +45,7 @@ ctypedef struct PageWords:
     Witness generation_witness
     u64 reserved[4]
     # Version 0.1.0 has its mutex here. All ones make that invalid, which keeps its writers out.
-    u64 barred[8]
+    u64 old_mutex[8]
 
 
 cdef class Control:

@@ -33,6 +33,8 @@ cdef enum:
     PAGE = 4096
 
 PAGE_SIZE = PAGE
+cdef PageWords sample
+EPOCH_OFFSET = <u8*>&sample.epoch - <u8*>&sample
 # No page has this epoch: those of writers are odd, and any other is 0.
 cdef u64 NEVER = 2
 
@@ -75,9 +77,9 @@ cdef class Control:
         self.joined = NEVER if self.epoch[0] != NEVER else 0
         self.awaited_in, self.retired = None, True
 
-    def as_page(self, u64 epoch, u64 segment, u64 inode):
-        self.words.epoch, self.words.segment, self.words.inode = epoch, segment, inode
-        memset(self.words.barred, 0xFF, sizeof(self.words.barred))
+    def as_page(self, u64 epoch, u64 memory_id, u64 inode):
+        self.words.epoch, self.words.memory_id, self.words.inode = epoch, memory_id, inode
+        memset(self.words.old_mutex, 0xFF, sizeof(self.words.old_mutex))
         return bytes_of(span(<u8*>self.words, sizeof(PageWords))).ljust(PAGE, b"\0")
 
     def copy_into(self, Mapping memory not None):

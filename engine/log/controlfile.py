@@ -16,11 +16,11 @@ from keyrange.host.threads import rest
 from keyrange.keyfile import filesystem, sharedmemory
 from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.fs import Folder
-from keyrange.log.control import PAGE_SIZE, Control
+from keyrange.log.control import EPOCH_OFFSET, PAGE_SIZE, Control
 from keyrange.meta.names import CONTROL
 
 # The page's epoch, and one more than the id of its shared memory, or 0. control.pxd has the whole page.
-PLACE, PLACE_OFFSET = struct.Struct("<QQ"), 24
+PLACE = struct.Struct("<QQ")
 EXT, XFS, TMPFS, OVERLAY, NOT_LINUX = 0xEF53, 0x58465342, 0x01021994, 0x794C7630, 0
 OVERWRITING_IN_PLACE = EXT, XFS, TMPFS, NOT_LINUX
 # Of the coarse clock, in seconds.
@@ -45,7 +45,7 @@ def _write_page(file: Descriptor, page: bytes) -> None:
         filesystem.ask_to_overwrite_in_place(file)
     # The epoch first, so that readers of the old page stop trusting it before any of it changes. Writing all of the
     # page also gives it a block of its own on the disk.
-    file.write(page[PLACE_OFFSET : PLACE_OFFSET + PLACE.size], PLACE_OFFSET)
+    file.write(page[EPOCH_OFFSET : EPOCH_OFFSET + PLACE.size], EPOCH_OFFSET)
     file.write(page, 0)
 
 
@@ -62,12 +62,12 @@ def go_live(folder: Folder, control: Control) -> None:
     """Makes a private page, just recovered, the one that everybody shares. For the first writer."""
     before = folder.status(CONTROL)
     with Closing(folder.open(CONTROL, os.O_RDWR)) as file:
-        status, segment, memory = file.status(), -1, None
+        status, memory_id, memory = file.status(), -1, None
         if filesystem.magic_number(file) not in OVERWRITING_IN_PLACE:
             # Some sandboxes have no shared memory. There the file must do.
             with suppress(StorageError):
-                segment, memory = sharedmemory.create(PAGE_SIZE, status)
-        _write_page(file, control.as_page(int.from_bytes(os.urandom(8)) | 1, segment + 1, status.st_ino))
+                memory_id, memory = sharedmemory.create(PAGE_SIZE, status)
+        _write_page(file, control.as_page(int.from_bytes(os.urandom(8)) | 1, memory_id + 1, status.st_ino))
         if memory is None:
             control.share_file(file.map(PAGE_SIZE, True), True)
         else:
@@ -86,7 +86,7 @@ def live_page(folder: Folder, store_id: bytes, *, writable: bool) -> Control | N
         if len(page) < PAGE_SIZE or Control(0, page).inode != file.status().st_ino:
             message = "the store's files were deleted or replaced while another process had it open; stop that first"
             raise StorageError(errno.ESTALE, message, folder.path)
-        place = PLACE.unpack_from(page, PLACE_OFFSET)
+        place = PLACE.unpack_from(page, EPOCH_OFFSET)
         if not place[1]:
             control.share_file(file.map(PAGE_SIZE, writable), writable)
             return control
@@ -97,7 +97,7 @@ def live_page(folder: Folder, store_id: bytes, *, writable: bool) -> Control | N
                 raise
             return None
         # In another container the same id may be some other program's.
-        if memory is None or PLACE.unpack_from(memory, PLACE_OFFSET) != place:
+        if memory is None or PLACE.unpack_from(memory, EPOCH_OFFSET) != place:
             return None
         control.share(memory, file.map(PAGE_SIZE), folder.keep(folder.open(CONTROL, os.O_RDWR)) if writable else None)
         return control

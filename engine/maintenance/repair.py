@@ -26,7 +26,7 @@ from keyrange.log.logreader import EVERYTHING
 from keyrange.maintenance.logremains import LogRemains
 from keyrange.maintenance.remains import FileRemains
 from keyrange.maintenance.salvage import DamagedRange, ReadableLayer, live_rows
-from keyrange.maintenance.verify import Problem, collections_in, inside, opening_problem, problem, verify
+from keyrange.maintenance.verify import Problem, collections_in, inside, problem, verify
 from keyrange.meta.catalog import write_catalog
 from keyrange.meta.names import (
     CATALOG,
@@ -100,7 +100,7 @@ def _problems(path: str) -> list[Problem]:
         with Closing(open_engine(path, Settings(readonly=True), create=False)) as engine:
             return verify(engine).problems
     except CorruptionError as error:
-        return [opening_problem(error)]
+        return [Problem.from_error(error)]
 
 
 class Rebuild:

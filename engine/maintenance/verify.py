@@ -32,6 +32,12 @@ class Problem(NamedTuple):
     tenant: str | None = None
     table: str | None = None
 
+    @classmethod
+    def from_error(cls, error: CorruptionError) -> "Problem":
+        """For damage that keeps a store from opening, whose message names the file."""
+        named = re.search(r"\b\d{6,}\.(keyfile|segment|log)\b", str(error))
+        return problem(error, named[0] if named else CATALOG)
+
     def __str__(self) -> str:
         return self.message
 
@@ -54,17 +60,11 @@ def inside(folder: str, problems: list[Problem]) -> list[Problem]:
     return [each._replace(message=f"{folder}: {each}", file=os.path.join(folder, each.file)) for each in problems]
 
 
-def opening_problem(error: CorruptionError) -> Problem:
-    """For damage that keeps a store from opening, whose message names the file."""
-    named = re.search(r"\b\d{6,}\.(keyfile|segment|log)\b", str(error))
-    return problem(error, named[0] if named else CATALOG)
-
-
 def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     try:
         fileset, position = engine.follower.now()
     except CorruptionError as error:
-        return VerifyReport([opening_problem(error)], 0, 0, 0)
+        return VerifyReport([Problem.from_error(error)], 0, 0, 0)
     problems: list[Problem] = []
     ranges = done = 0
     total = sum(file.size for file in fileset.generation.files)

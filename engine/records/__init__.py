@@ -1,1 +1,12 @@
-"""How a collection is stored: its schema, its records and their indexes."""
+"""How a collection is stored and read: a few hidden member tables, for its state, its records and each index.
+
+Nothing here knows the kinds of index, which are in search/. Writes are in indexing/.
+
+columns, values   The public Column, and checking a value against its type.
+definition        The columns and indexes as they are stored.
+schema            A definition made ready for use.
+encoder, decoder  A dict to a stored record, and back.
+fields            Reading one field of a stored record in place, and its order-preserving form.
+reading           One collection at one moment: its schema and the layers of its members.
+wire              Arguments and results as bytes, for jobs and the cluster.
+"""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from keyrange.checks import encode_name
 from keyrange.encoding.codec import pack_value
@@ -33,6 +33,10 @@ OPTIONS = {
 @dataclass(frozen=True)
 class Column:
     """One column of a collection. `default` is used when a record leaves the column out."""
+
+    TYPES: ClassVar[tuple[str, ...]] = TYPES
+    GEO_TYPES: ClassVar[tuple[str, ...]] = GEO
+    METRICS: ClassVar[tuple[str, ...]] = METRICS
 
     name: str
     type: str
@@ -73,6 +77,11 @@ class Column:
             except InvalidInputError as error:
                 raise self._invalid(f"the default does not fit: {error}") from None
             object.__setattr__(self, "default", read_back(self.type, stored))
+
+    def check(self, value: Any) -> None:
+        """Raises InvalidInputError if `value` does not fit this column's type and length. None is not judged."""
+        if value is not None:
+            storer(self)(value)
 
     def _invalid(self, problem: str) -> InvalidInputError:
         return InvalidInputError(f"column {self.name!r}: {problem}")

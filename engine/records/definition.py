@@ -4,9 +4,10 @@ import errno
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from keyrange.checks import from_later_release
 from keyrange.encoding.codec import pack_value, unpack_value
 from keyrange.errors import StorageError
-from keyrange.records.columns import Column, read_back, storer
+from keyrange.records.columns import METRICS, TYPES, Column, read_back, storer
 
 FORMAT = 1
 # Names the rules by which search/text/ turns text into terms. An index is of no use under other rules.
@@ -16,7 +17,7 @@ STATE, RECORDS, VERSIONS, FIRST_INDEX = range(4)
 
 
 class IndexPlan(NamedTuple):
-    """`kind` is "value", "point", "shape" or "text"; `columns` are numbers."""
+    """`kind` names an Index of search/kinds.py, and `columns` are numbers."""
 
     number: int
     kind: str
@@ -66,6 +67,8 @@ class Definition(NamedTuple):
         stored = unpack_value(encoded)
         if (stored.pop("format"), stored.pop("analyzer")) != (FORMAT, ANALYZER):
             raise StorageError(errno.ENOTSUP, "this collection was written by a later release; upgrade keyrange")
+        if unknown := stored.keys() - cls._fields:
+            raise from_later_release(f"the collection's setting {min(unknown)!r}")
         current, pending = stored.pop("current"), stored.pop("pending")
         return cls(Arrangement.decode(current), pending=pending and Arrangement.decode(pending), **stored)
 
@@ -75,8 +78,12 @@ def stored_default(column: Column) -> Any:
 
 
 def encode_column(column: Column) -> dict[str, Any]:
-    return {field.name: getattr(column, field.name) for field in fields(column)} | {"default": stored_default(column)}
+    return {field.name: getattr(column, field.name) for field in fields(Column)} | {"default": stored_default(column)}
 
 
 def decode_column(options: dict[str, Any]) -> Column:
+    if unknown := options.keys() - {field.name for field in fields(Column)}:
+        raise from_later_release(f"the column option {min(unknown)!r}")
+    if options["type"] not in TYPES or options["metric"] not in (None, *METRICS):
+        raise from_later_release(f"the type or the metric of column {options['name']!r}")
     return Column(**options | {"default": read_back(options["type"], pack_value([options["default"]]))})

@@ -42,7 +42,7 @@ def no_such_collection(start: bytes) -> NotFoundError:
 class Reading:
     """`known` is the identity that a handle was opened on, so that it does not follow the name to a new one."""
 
-    __slots__ = "_layers", "_totals", "identity", "records", "rules", "schema", "scope", "start"
+    __slots__ = "_counters", "_layers", "identity", "records", "rules", "schema", "scope", "start"
 
     def __init__(self, scope: SnapshotScope, start: bytes, known: Identity | None = None) -> None:
         identity = scope.identity(start + MEMBER_NAMES[STATE])
@@ -58,7 +58,7 @@ class Reading:
         self.schema = schema_of(definition)
         self.records = self.layer(RECORDS)
         self.rules = scope.standing_rules()
-        self._totals: tuple[int, int] | None = None
+        self._counters: dict[bytes, tuple[int, int]] = {}
 
     def address(self, member: int) -> tuple[bytes, int]:
         return member_key(self.start, member), member_id(self.identity.id, member)
@@ -80,11 +80,12 @@ class Reading:
         self.note_read(RECORDS)
         return self.records.totals()[0]
 
-    def text_totals(self) -> tuple[int, int]:
-        """How many records have text, and how many terms that comes to."""
-        if self._totals is None and (index := self.schema.text_index) is not None:
-            self._totals = self.scope.counted(*self.address(STATE), index.counter)
-        return self._totals or (0, 0)
+    def counted(self, counter: bytes) -> tuple[int, int]:
+        """An index's counter: how many records it has, and their total size."""
+        totals = self._counters.get(counter)
+        if totals is None:
+            totals = self._counters[counter] = self.scope.counted(*self.address(STATE), counter)
+        return totals
 
     def scan(self, member: int, start: bytes = b"", stop: bytes | None = None) -> Iterator[tuple[bytes, bytes]]:
         self.note_read(member, start, stop)

@@ -1,4 +1,4 @@
-"""A stored definition, made ready for encoding, decoding and indexing records."""
+"""A stored definition, made ready for encoding and decoding records."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -14,12 +14,11 @@ from keyrange.records.decoder import Decoder
 from keyrange.records.definition import Definition, stored_default
 from keyrange.records.encoder import stored_values
 from keyrange.records.fields import TYPE_CODES
-from keyrange.records.indexes import Index
 
 Record = dict[str, Any]
 
 
-CACHED_DECODERS = 64
+CACHED_SCHEMAS, CACHED_DECODERS = 1024, 64
 
 
 class Schema:
@@ -29,13 +28,6 @@ class Schema:
         self.definition, self.fills = definition, pack_value(definition.fills)
         current, pending = definition.current, definition.pending
         self.columns = {column.name: (number, column) for number, column in current.columns.items()}
-        self.indexes = [Index(plan, current.columns, self.fills, True) for plan in current.indexes]
-        self.text_index = next((index for index in self.indexes if index.kind == "text"), None)
-        self.index_of = {index.columns[0]: index for index in self.indexes if index.kind != "text"}
-        if pending is not None:
-            ready = {plan.number for plan in current.indexes}
-            building = (plan for plan in pending.indexes if plan.number not in ready)
-            self.indexes += [Index(plan, pending.columns, self.fills, False) for plan in building]
         self.geo_columns = [name for name, (_, column) in self.columns.items() if column.type in GEO]
         self.vector_columns = [name for name, (_, column) in self.columns.items() if column.type == "vector"]
         self._storers = {
@@ -54,6 +46,10 @@ class Schema:
             for number, column in (*current.columns.items(), *(pending.columns.items() if pending else ()))
             if column.required or column.max_length is not None
         ]
+
+    def by_name(self) -> dict[str, Column]:
+        """A new dict of the columns, in their order."""
+        return {name: column for name, (_, column) in self.columns.items()}
 
     def column(self, name: Any) -> tuple[int, Column]:
         found = self.columns.get(name) if isinstance(name, str) else None
@@ -120,6 +116,6 @@ class Schema:
                 raise column_error(column.name, f"its length is limited to {column.max_length}, not {len(value)}")
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=CACHED_SCHEMAS)
 def schema_of(encoded: bytes) -> Schema:
     return Schema(Definition.decode(encoded))

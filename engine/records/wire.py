@@ -16,7 +16,7 @@ from keyrange.records.definition import decode_column, encode_column
 TUPLE, SET, DATETIME, IDENTIFIER, POINT, BOX, COLUMN, INTEGER = range(1, 9)
 # Only in an argument that will be refused; the refusal should come from where it always does.
 TEXT_ERRORS = "surrogatepass"
-MAX_DEPTH = 16
+MAX_EXTENSION_DEPTH = 16
 PLAIN_TYPES: tuple[Any, ...] = int, float, bytes, list
 
 
@@ -70,7 +70,7 @@ def pack(value: Any) -> bytes:
 def _options(depth: int) -> dict[str, Any]:
     def restore(code: int, data: bytes) -> Any:
         # Each level takes much of the C stack.
-        if depth == MAX_DEPTH:
+        if depth == MAX_EXTENSION_DEPTH:
             raise InvalidInputError("a value is nested too deeply")
         return RESTORERS[code](unpack(data, depth + 1))
 

@@ -4,3 +4,10 @@ cdef class Hit:
     cdef readonly object distance_m
     cdef readonly object score
     cdef readonly bytes _key
+
+
+cdef inline Hit new_hit(bytes sort_key):
+    """The caller fills in the public fields."""
+    cdef Hit hit = Hit.__new__(Hit)
+    hit._key = sort_key
+    return hit

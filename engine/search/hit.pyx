@@ -1,4 +1,4 @@
-"""Hit. It is a kernel type because a search makes many."""
+"""Hit. It is compiled because a search makes many."""
 
 cimport cython
 
@@ -21,3 +21,8 @@ cdef class Hit:
 
     def __repr__(self):
         return f"Hit(id={self.id!r}, record={self.record!r}, distance_m={self.distance_m!r}, score={self.score!r})"
+
+
+def sort_key(Hit hit not None):
+    """Bytes that order the hits of one search, on any shard. The next page starts after those of the last hit."""
+    return hit._key

@@ -10,9 +10,8 @@ from xxhash import xxh3_64_digest
 
 from keyrange.errors import InvalidInputError
 from keyrange.geo.point import Point
-from keyrange.search.execution import Weights
-from keyrange.search.hit import Hit
-from keyrange.search.query import Conditions
+from keyrange.search.arguments import Conditions, Weights, listed
+from keyrange.search.hit import Hit, sort_key
 
 # The tenant and the collection, so that a cursor is of no use on another.
 Subject = tuple[str, str]
@@ -39,7 +38,7 @@ def _plain(value: Any) -> Any:
 
 
 def _seal(subject: Subject, conditions: Conditions, body: bytes) -> bytes:
-    asked = [None if each is None else _plain(each) for each in conditions]
+    asked = [None if each is None else _plain(each) for each in listed(conditions)]
     return xxh3_64_digest(ascii([subject, asked]).encode() + body) + body
 
 
@@ -78,3 +77,21 @@ class Page(list[Hit]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Page, (list(self),), (None, {"_next": self.cursor})
+
+
+def new_page(hits: list[Hit], more: bool, subject: Subject, conditions: Conditions, weights: Weights | None) -> Page:
+    """The cursor is made only if it is asked for, since most pages are never continued."""
+    following = None
+    if more and hits:
+        # The caller may have changed its dict by then.
+        sealed = conditions if conditions.where is None else conditions._replace(where=_copied(conditions.where))
+        following = subject, sealed, sort_key(hits[-1]), weights
+    page = Page(hits)
+    page._next = following  # noqa: SLF001 - A constructor in Python would cost each search as much again as the list.
+    return page
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if type(value) is list else value

@@ -5,21 +5,23 @@ from typing import Any
 
 from keyrange.records.definition import RECORDS
 from keyrange.records.reading import Reading
-from keyrange.search.execution import Execution
-from keyrange.search.query import Conditions
+from keyrange.search.arguments import Conditions
+from keyrange.search.execution import rank
+from keyrange.search.planner import FullScan, plan
+from keyrange.search.query import Query
 from keyrange.search.values.where import compile_where
 
 StoredRecords = Iterator[tuple[bytes, bytes]]
 
 
 def matching_ids(reading: Reading, where: Mapping[str, Any]) -> list[bytes]:
-    return Execution(reading, Conditions(where=where)).rank(None, None, None, None).ids()
+    return rank(Query(reading, Conditions(where=where)), None, None, None, None)[0].ids()
 
 
 def matching_rows(reading: Reading, where: Mapping[str, Any] | None, start: bytes = b"") -> StoredRecords:
     if where is None:
         return reading.scan(RECORDS, start)
-    if Execution(reading, Conditions(where=where)).explain(None)["driver"] != "scan":
+    if not isinstance(plan(Query(reading, Conditions(where=where)), None, None)[0][0], FullScan):
         records = reading.records
         return ((id, records.get(id) or b"") for id in matching_ids(reading, where) if id >= start)
     accepts = compile_where(reading.schema, where).filter.accepts

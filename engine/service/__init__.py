@@ -1,4 +1,14 @@
-"""An HTTP front on a store, for tenants that hold access keys. It needs the extra `service`."""
+"""An HTTP front on a store, for tenants that hold access keys. It needs the extra `service`.
+
+It uses the public interface only. A request passes down this list:
+
+app                                  Puts the rest together.
+gate, sessions                       The key and the size of the body; and the handles that a key has opened.
+bodies                               What requests hold.
+searches, records, schemas, account  The routes.
+replies                              Answers as JSON, and each error's status.
+console, metrics                     The page at /, and /metrics.
+"""
 
 from keyrange.extras import require
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Response
 
-from keyrange.records.jsonform import from_json, spelled_types
+from keyrange.jsonform import from_json, spelled_types
 from keyrange.service.bodies import AddIndex, DeleteWhere, NewJob, UpdateWhere, Upload
 from keyrange.service.replies import reply
 from keyrange.service.sessions import Caller, CollectionName

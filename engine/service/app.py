@@ -9,8 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from keyrange import Error
-from keyrange.localstore import LocalStore
+from keyrange import AbstractStore, ClosedError, Error
 from keyrange.service import account, records, replies, schemas, searches
 from keyrange.service.console import console_routes
 from keyrange.service.gate import MAX_BODY, Gate
@@ -30,7 +29,7 @@ REFUSALS = {
 
 
 def create_app(
-    store: LocalStore, *, tile_url: str | None = None, tile_credit: str = "", max_body: int = MAX_BODY
+    store: AbstractStore, *, tile_url: str | None = None, tile_credit: str = "", max_body: int = MAX_BODY
 ) -> FastAPI:
     """An app to serve or to mount, on a plain or a sharded store. The store stays the caller's to close."""
     # The interactive pages are left out, because they load scripts from the network.
@@ -39,7 +38,8 @@ def create_app(
 
     @app.get("/health", tags=["operation"])
     async def health() -> Response:
-        store._engine.require_open()
+        if store.closed:
+            raise ClosedError("the store is closed")
         return replies.reply({"status": "ok"})
 
     responses: dict[int | str, dict[str, Any]] = {

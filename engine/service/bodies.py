@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
 from keyrange import Box, Column, InvalidInputError
+from keyrange.jsonform import value_from_json
 from keyrange.limits import MAX_COLUMNS, MAX_ID, MAX_NAME, MAX_TEXT
-from keyrange.records.columns import METRICS, TYPES
-from keyrange.records.jsonform import value_from_json
 from keyrange.service.replies import invalid
 
 MAX_PAGE, MAX_RECORDS_IN_BODY = 1000, 10_000
@@ -39,7 +38,7 @@ class ColumnOptions(BaseModel):
     required: StrictBool = False
     default: Any = None
     max_length: StrictInt | None = None
-    metric: Annotated[str | None, Field(json_schema_extra={"enum": [*METRICS, None]})] = None
+    metric: Annotated[str | None, Field(json_schema_extra={"enum": [*Column.METRICS, None]})] = None
 
     def given(self, column_type: str) -> Fields:
         options = {name: getattr(self, name) for name in self.model_fields_set}
@@ -50,7 +49,7 @@ class NewColumn(ColumnOptions):
     model_config = _example(name="rating", type="float", index=True)
 
     name: Name
-    type: Annotated[str, Field(json_schema_extra={"enum": [*TYPES]})]
+    type: Annotated[str, Field(json_schema_extra={"enum": [*Column.TYPES]})]
     dims: StrictInt | None = None
 
     def column(self) -> Column:

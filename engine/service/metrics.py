@@ -9,8 +9,7 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest, mul
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from keyrange import Stats
-from keyrange.localstore import LocalStore
+from keyrange import AbstractStore, Stats
 
 BUCKETS = 0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10
 STATS_SECONDS = 10
@@ -24,7 +23,7 @@ GAUGES = {
 
 
 class StoreFigures(Collector):
-    def __init__(self, store: LocalStore) -> None:
+    def __init__(self, store: AbstractStore) -> None:
         self._store = store
         self._last: tuple[float, Stats] | None = None
 
@@ -36,7 +35,7 @@ class StoreFigures(Collector):
 
 
 class Metrics:
-    def __init__(self, store: LocalStore) -> None:
+    def __init__(self, store: AbstractStore) -> None:
         self._registry = CollectorRegistry()
         self._registry.register(StoreFigures(store))
         # With several workers, each writes to a file in this folder, and any of them adds the files up.

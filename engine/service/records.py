@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Path, Query, Response
 
 from keyrange import Collection, NotFoundError
-from keyrange.records.jsonform import from_json, spelled_types
+from keyrange.jsonform import from_json, spelled_types
 from keyrange.service.bodies import BERLIN, MAX_PAGE, Batch, Fields, Ids
 from keyrange.service.replies import reply
 from keyrange.service.searches import SECONDS
@@ -13,8 +13,10 @@ from keyrange.service.sessions import Caller, CollectionName
 
 router = APIRouter(prefix="/collections/{collection}", tags=["records"])
 RecordId = Annotated[str, Path(examples=["2950159"])]
-Record = Annotated[Fields, Body(examples=[BERLIN])]
-Version = Annotated[int | None, Query(ge=-(1 << 63), lt=1 << 63, description="Apply only if above the id's last.")]
+RecordBody = Annotated[Fields, Body(examples=[BERLIN])]
+SourceVersion = Annotated[
+    int | None, Query(ge=-(1 << 63), lt=1 << 63, description="Apply only if above the id's last.")
+]
 
 
 def typed(collection: Collection, fields: Fields | None) -> Any:
@@ -60,19 +62,21 @@ def get_record(caller: Caller, collection: CollectionName, id: RecordId) -> Resp
 
 @router.put("/records/{id:path}")
 def put_record(
-    caller: Caller, collection: CollectionName, id: RecordId, record: Record, source_version: Version = None
+    caller: Caller, collection: CollectionName, id: RecordId, record: RecordBody, source_version: SourceVersion = None
 ) -> Response:
     target = caller.collection(collection)
     return reply({"applied": target.put(id, typed(target, record), source_version)})
 
 
 @router.patch("/records/{id:path}", status_code=204)
-def update_record(caller: Caller, collection: CollectionName, id: RecordId, changes: Record) -> None:
+def update_record(caller: Caller, collection: CollectionName, id: RecordId, changes: RecordBody) -> None:
     """Sets the columns that are named."""
     target = caller.collection(collection)
     target.update(id, typed(target, changes))
 
 
 @router.delete("/records/{id:path}")
-def delete_record(caller: Caller, collection: CollectionName, id: RecordId, source_version: Version = None) -> Response:
+def delete_record(
+    caller: Caller, collection: CollectionName, id: RecordId, source_version: SourceVersion = None
+) -> Response:
     return reply({"applied": caller.collection(collection).delete(id, source_version)})

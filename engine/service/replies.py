@@ -1,6 +1,7 @@
 """Answers as JSON, and each error's status."""
 
 import json
+import logging
 from math import ceil
 from typing import Any
 
@@ -12,8 +13,7 @@ from starlette.exceptions import HTTPException
 
 from keyrange import errors
 from keyrange.extras import MissingExtraError
-from keyrange.instance.background import logger
-from keyrange.records.jsonform import value_to_json
+from keyrange.jsonform import value_to_json
 
 STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.NotFoundError: (404, "not_found"),
@@ -62,7 +62,7 @@ async def on_store_error(request: Request, error: Exception) -> Response:
         if isinstance(error, errors.UnavailableError) and error.__cause__ is None and not error.contended:
             return refusal(status, name, str(error))
         # Its message may name files, and other tenants.
-        logger().error("the store failed a request: %s", error)
+        logging.getLogger("keyrange").error("the store failed a request: %s", error)
         return refusal(status, name, "the store cannot serve this now; the operator's log says why")
     headers = {"Retry-After": str(ceil(error.retry_after))} if isinstance(error, errors.RateLimitedError) else None
     details = {key: getattr(error, key, None) for key in ("quota", "limit", "used")}

@@ -9,11 +9,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
-from keyrange import Box, Collection, Hit, InvalidInputError, NotFoundError, Page, Point, parse_query
-from keyrange.collections.local import LocalCollection
-from keyrange.geo.geojson import as_geometry
-from keyrange.records.jsonform import feature, first_geo_column, from_json, spelled_types
-from keyrange.search.deadline import TimedOutError
+from keyrange import Box, Collection, Column, Hit, InvalidInputError, NotFoundError, Page, Point, parse_query
+from keyrange.errors import TimedOutError
+from keyrange.jsonform import feature, first_geo_column, from_json, spelled_types
 from keyrange.service.bodies import Cells, Conditions, Nearby, Search
 from keyrange.service.replies import invalid, reply
 from keyrange.service.sessions import Caller, CollectionName, Session, session_of
@@ -24,6 +22,8 @@ SECONDS = 10.0
 # Handing a search to a thread costs more than most take, so a small one is first tried on the event loop.
 INLINE_SECONDS, INLINE_HITS = 0.001, 50
 MAX_CELLS = 5000
+# Checks `within` ahead of the search, so that a refusal can name that field.
+ANY_SHAPE = Column("within", "shape")
 
 
 def _named(field: str, read: Callable[[], Any]) -> Any:
@@ -43,7 +43,7 @@ def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[
     if body.box is not None and body.within is not None:
         raise invalid("box", "give either box or within")
     if body.within is not None:
-        _named("within", lambda: as_geometry(body.within))
+        _named("within", lambda: ANY_SHAPE.check(body.within))
     asked["within"] = body.within if body.box is None else body.box.box()
     if body.gazetteer is None or body.text is None:
         return asked, None
@@ -102,14 +102,6 @@ def _nearby(source: Collection, asked: Nearby, seconds: float) -> Response:
     return _page(page, source, asked.format)
 
 
-def _never_waits(source: Collection | None) -> bool:
-    """A rate is counted under a lock, as are a spread collection's parts; and a shape may be of any size."""
-    if type(source) is not LocalCollection:
-        return False
-    reading = source._read()
-    return reading.rules.quota is None and all(index.kind != "shape" for index in reading.schema.indexes)
-
-
 def nearby_parameters() -> list[dict[str, Any]]:
     schema = Nearby.model_json_schema()
     collection = {"name": "collection", "in": "path", "required": True, "schema": {"type": "string"}}
@@ -132,6 +124,6 @@ async def nearby(request: Request) -> Response:
     asked = Nearby.model_validate(dict(parse_qsl(request.scope["query_string"].decode(errors="replace"))))
     source = caller.known_collection(name)
     with suppress(TimedOutError, NotFoundError):
-        if source is not None and asked.limit <= INLINE_HITS and _never_waits(source):
+        if source is not None and asked.limit <= INLINE_HITS and not source.may_block:
             return _nearby(source, asked, INLINE_SECONDS)
     return await run_in_threadpool(lambda: _nearby(caller.collection(name), asked, SECONDS))

@@ -24,9 +24,9 @@ from keyrange.shards.gates import TENANT_STRIPES, tenant_stripe
 from keyrange.shards.home import MOVED, ShardMap, Shards
 from keyrange.shards.parts import LocalSpread, drop_parts
 from keyrange.tables.barrier import barred
+from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import loading
-from keyrange.tables.scope import new_identity
 from keyrange.tables.transaction import TransactionScope, take_down_barrier, transact_in
 from keyrange.tenancy.transfer import table_copies
 
@@ -98,8 +98,8 @@ def plan(home: Shards, target: int) -> ReshardPlan:
         for prefix in residents(home, shard):
             note(shard, prefix[1:], 1, *LiveScope(home, prefix).snapshot().usage())
     for collection in spread_collections(home):
-        for shard, part in enumerate(collection._parts(collection._spreading())):
-            for id, stored in part._read().scan(RECORDS):
+        for shard, part in enumerate(collection.parts(collection.spreading())):
+            for id, stored in part.read().scan(RECORDS):
                 note(shard, id, 0, 1, len(id) + len(stored))
     loads = ([ShardLoad(*load) for load in each] for each in (before, after))
     return ReshardPlan(next(loads), next(loads), Moves(*moving[:2]), moving[2])
@@ -116,7 +116,7 @@ def reshard(home: Shards, target: int, progress: Progress | None) -> Moves:
                 continue
             for collection in spread_collections(home):
                 with suppress(NotFoundError):  # Its tenant has just been dropped.
-                    records += collection._respread(now.target)
+                    records += collection.respread(now.target)
             for stripe in range(now.stripes_done, TENANT_STRIPES):
                 tenants += _move_stripe(home, stripe, now.target)
                 if progress is not None:

@@ -5,8 +5,9 @@ import shutil
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from keyrange.abstract import Path
 from keyrange.collections.directory import spread_names
-from keyrange.collections.front import Collection
+from keyrange.collections.front import Collection, backend_of
 from keyrange.collections.placement import require_shard_count
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError, UnavailableError
@@ -15,19 +16,19 @@ from keyrange.instance.engine import Engine
 from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.keyfile.fs import Folder
-from keyrange.localstore import LocalStore, Path, folder_named
+from keyrange.localstore import LocalStore, folder_named
 from keyrange.maintenance.backup import backup, require_room_for_backup
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats
-from keyrange.maintenance.verify import Problem, VerifyReport, inside, opening_problem, verify
+from keyrange.maintenance.verify import Problem, VerifyReport, inside, verify
 from keyrange.meta.names import ROUTER, parts_prefix, tenant_name, tenant_prefix
 from keyrange.shards import reshard
 from keyrange.shards.gates import Gates
 from keyrange.shards.home import Shards, shard_name
 from keyrange.shards.parts import LocalSpread
 from keyrange.shards.tenant import ShardedTenant
+from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.live import LiveScope
-from keyrange.tables.table import Pairs, Table
 from keyrange.tenant import Tenant
 
 
@@ -102,17 +103,18 @@ class ShardedStore(LocalStore):
         return sorted(map(tenant_name, found))
 
     def drop_tenant(self, name: str) -> None:
-        had_parts = spread_names(self.tenant(name)._scope)
+        had_parts = spread_names(self._scope(name))
         super().drop_tenant(name)
         if had_parts:
             with self._home.gates.without_reshard():
                 self._home.engine_for(tenant_prefix(name)).sync()
                 reshard.drop_unmarked_parts(self._home)
 
-    def load(self, loads: Iterable[tuple[Table | Collection, Pairs]]) -> None:
-        def whole_ones() -> Iterator[tuple[Table | Collection, Pairs]]:
+    def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs]]) -> None:
+        def whole_ones() -> Iterator[tuple[AbstractTable | Collection, Pairs]]:
             for target, pairs in loads:
-                if isinstance(target, LocalSpread) and target._home is self._home:
+                backend = backend_of(target) if isinstance(target, Collection) else None
+                if isinstance(backend, LocalSpread) and backend.home is self._home:
                     target.load(pairs)
                 else:
                     yield target, pairs
@@ -145,7 +147,7 @@ class ShardedStore(LocalStore):
             try:
                 report = verify(self._home.engine(shard), _share(progress, shard, count))
             except CorruptionError as error:
-                report = VerifyReport([opening_problem(error)], 0, 0, 0)
+                report = VerifyReport([Problem.from_error(error)], 0, 0, 0)
             except UnavailableError as error:
                 if error.contended:
                     raise

@@ -1,50 +1,98 @@
 """A tenant of a sharded store: the same as any, but for its spread collections."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from keyrange.collections.directory import marker_key, spread_names
+from keyrange.collections.directory import marker_key, require_room_to_spread, spread_names
 from keyrange.collections.front import Collection
-from keyrange.indexing import changes
+from keyrange.collections.lifecycle import SpreadCollections
+from keyrange.host.guards import holding
 from keyrange.jobs.queue import JobQueue
 from keyrange.meta.names import parts_prefix
 from keyrange.records.columns import Column
+from keyrange.scoped import Usage
 from keyrange.shards.home import Shards
-from keyrange.shards.parts import LocalSpread, create_spread
+from keyrange.shards.parts import LocalSpread, Spreading, drop_parts, make_parts
+from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
-from keyrange.tenant import Tenant, Usage
+from keyrange.tables.transaction import TransactionScope
+from keyrange.tenant import Tenant
+
+
+class LocalSpreadCollections(SpreadCollections[bytes]):
+    """The parts are found by the collection's name, so a marker is known by no more than its table's key."""
+
+    # `compact` and `drop_tenant` do.
+    sweeps_unmarked_parts = True
+
+    def __init__(self, home: Shards, scope: LiveScope) -> None:
+        self._home, self._scope = home, scope
+
+    def marker_of(self, name: str) -> bytes | None:
+        key = marker_key(self._scope.prefix, name)
+        return None if self._scope.snapshot().identity(key) is None else key
+
+    def backend(self, name: str, marker: bytes) -> LocalSpread:
+        return LocalSpread(self._home, self._scope, name)
+
+    def _part_usages(self) -> Iterable[tuple[int, int]]:
+        prefix, engines = parts_prefix(self._scope.prefix), self._home.engines() if spread_names(self._scope) else []
+        return [LiveScope(engine, prefix).snapshot().usage() for engine in engines]
+
+    @holding
+    def _exclusively(self) -> Iterator[None]:
+        self._scope.require_writable()
+        with self._home.gates.without_reshard():
+            yield
+
+    def _shard_count(self) -> int:
+        now = self._home.map()
+        return now.target or now.shards
+
+    def _make_parts(self, name: str, columns: list[Column]) -> bytes:
+        require_room_to_spread(self._scope, name)
+        make_parts(self._home, self._scope.prefix, name, columns, range(self._shard_count()))
+        return marker_key(self._scope.prefix, name)
+
+    def _mark(self, name: str, marker: bytes) -> bytes:
+        spreading = Spreading(self._shard_count())._asdict()
+
+        def mark(inside: TransactionScope) -> None:
+            require_room_to_spread(inside, name)
+            inside.create(marker, new_identity(0, 1)).put(b"", spreading)
+
+        self._scope.atomic(mark)
+        return marker
+
+    def _unmark(self, name: str, marker: bytes) -> None:
+        self._scope.drop_table(marker.removeprefix(self._scope.prefix))
+        # Otherwise a power cut could bring the marker back without the parts.
+        self._home.engine_for(self._scope.prefix).sync()
+
+    def _drop_parts(self, name: str, marker: bytes) -> None:
+        drop_parts(self._home, self._scope.prefix, name)
 
 
 class ShardedTenant(Tenant):
     def __init__(self, scope: LiveScope, job_queue: JobQueue, home: Shards) -> None:
         super().__init__(scope, job_queue, home.enforcer.recorder)
-        self._home = home
-
-    def _is_spread(self, name: str) -> bool:
-        return self._scope.snapshot().identity(marker_key(self._scope.prefix, name)) is not None
+        self._spread = LocalSpreadCollections(home, scope)
 
     def collection(self, name: str) -> Collection:
-        return LocalSpread(self._home, self._scope, name) if self._is_spread(name) else super().collection(name)
+        marker = self._spread.marker_of(name)
+        return super().collection(name) if marker is None else Collection(self._spread.backend(name, marker))
 
     def create_collection(
         self, name: str, columns: Iterable[Column], exist_ok: bool = False, *, spread: bool = False
     ) -> Collection:
-        if not spread:
-            return super().create_collection(name, columns, exist_ok)
-        named = changes.by_name(columns)
-        created = not self._is_spread(name) and create_spread(self._home, self._scope, name, list(named.values()))
-        collection = LocalSpread(self._home, self._scope, name)
-        changes.require_same(name, collection._schema(), named, exist_ok or created)
-        return collection
+        if spread:
+            return self._spread.create(name, columns, exist_ok)
+        return super().create_collection(name, columns, exist_ok)
 
     def drop_collection(self, name: str) -> None:
-        if self._is_spread(name):
-            LocalSpread(self._home, self._scope, name)._drop()
-        else:
+        if (marker := self._spread.marker_of(name)) is None:
             super().drop_collection(name)
+        else:
+            self._spread.drop(name, marker)
 
     def usage(self) -> Usage:
-        usages: list[tuple[int, int]] = [super().usage()]
-        if spread_names(self._scope):
-            prefix = parts_prefix(self._scope.prefix)
-            usages += [LiveScope(engine, prefix).snapshot().usage() for engine in self._home.engines()]
-        return Usage(*map(sum, zip(*usages, strict=True)))
+        return Usage(*self._spread.usage_with(super().usage()))

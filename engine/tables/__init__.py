@@ -1,1 +1,15 @@
-"""The table layer: the log, memtables, snapshots, transactions and Table."""
+"""Table, and the scopes that a handle can belong to: a tenant as it is now, a snapshot or a transaction.
+
+A handle does the usual get or put by itself, and asks its scope for anything else.
+
+abstract, atomic             Every method of a table, for all kinds of store; and how one that reads and writes is
+                             described.
+table, handle                The local Table, and its compiled fast methods.
+scope, directory             What the three scopes have in common.
+live, snapshot, transaction  The scopes themselves.
+loading                      Bulk loads, which go past the log.
+rules, barrier               What a tenant's writes must get past; and making them wait, during a load or a move.
+counters, stepsize           For long or shared work above: counters that cause no conflicts, and steps that shrink
+                             after one.
+nesting, deferred            Two mistakes with `transact` that it refuses.
+"""

@@ -6,23 +6,24 @@ from itertools import islice
 from types import AsyncGeneratorType, BuiltinMethodType, CoroutineType, FrameType, GeneratorType, MethodType
 from typing import Any
 
+from keyrange.tables.scope import scope_of
 from keyrange.tables.transaction import TransactionScope
 
 # A container may hold every row that the transaction has read.
 ITEMS_LOOKED_AT = 100
 
 
-def refuse_deferred(result: Any, scope: TransactionScope) -> None:
-    """Raises if `result` would run only after the transaction has ended.
+def refuse_deferred(result: Any, transaction: object, scope: TransactionScope) -> None:
+    """Raises if `result` would run only after `transaction`, whose scope that is, has ended.
 
     A function that has used its transaction may still return a coroutine or a generator that has no part in it.
     """
     kind = type(result)
     if kind is CoroutineType or kind is AsyncGeneratorType:
-        if not scope.was_used or _uses(result, scope):
+        if not scope.was_used or _uses(result, transaction, scope):
             _call_off(result)
             raise _refusal("async")
-    elif (kind is GeneratorType or _is_future(result)) and _uses(result, scope):
+    elif (kind is GeneratorType or _is_future(result)) and _uses(result, transaction, scope):
         _call_off(result)
         raise _refusal("a generator" if kind is GeneratorType else "async")
 
@@ -47,13 +48,14 @@ def _call_off(work: Any) -> None:
         work.close()
 
 
-def _uses(work: object, scope: TransactionScope) -> bool:
+def _uses(work: object, transaction: object, scope: TransactionScope) -> bool:
     """Whether it holds the transaction or a handle from it, by itself or in work that it wraps, as `gather` does."""
     seen, unseen = {id(work): work}, [work]
     while unseen:
         for value in _held_by(unseen.pop(), scope):
             # Asking a foreign object for an attribute could run its code, as a lazy proxy's.
-            if str(type(value).__module__).startswith("keyrange.") and getattr(value, "_scope", None) is scope:
+            is_ours = str(type(value).__module__).startswith("keyrange.")
+            if value is transaction or (is_ours and scope_of(value) is scope):
                 return True
             if id(value) not in seen:
                 seen[id(value)] = value

@@ -1,10 +1,13 @@
-"""The methods of Table that are too short to afford a Python frame. Anything slow goes to its scope."""
+"""The methods of Table that are too short to afford a Python frame. Anything slow goes to the handle's scope.
+
+Users hold these objects, so what a scope needs of one is not among its methods. It is in the functions at the end.
+"""
 
 from cpython.ref cimport PyObject
 
-from keyrange.encoding.codec cimport decode_key, decode_value, encode_bound, encode_key, encode_value, prefix_stop
+from keyrange.encoding.codec cimport decode_value, encode_key, encode_value, key_bounds
 from keyrange.keyfile.bytes cimport Slice, bytes_of, prefetch, slice_of, span, store64, u64
-from keyrange.keyfile.reader cimport ABSENT, FOUND, Totals
+from keyrange.keyfile.reader cimport ABSENT, FOUND
 from keyrange.keyfile.writing.sorter cimport Sorter
 from keyrange.layers.binding cimport Binding, is_current
 from keyrange.layers.layer cimport ExtentLayer, Layer, Probe, lookup, lookup_many
@@ -16,7 +19,7 @@ from keyrange.log.control cimport Control, PageWords, shared_load
 from keyrange.log.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
 from keyrange.log.journal cimport DONE, Journal
 
-from keyrange.errors import InvalidInputError
+from keyrange.checks import negative_limit, one_key_for_many
 
 cdef extern from "Python.h":
     Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* overflow) except? -1
@@ -43,36 +46,18 @@ cdef class Handle:
     cdef bint live
     cdef u64 tag
     cdef readonly bytes _key
+    cdef readonly object _identity
     cdef readonly object _scope
     cdef object __weakref__
 
-    def __init__(self, scope, bytes key not None, u64 tag, identity, bint live=False):
-        """A `live` one follows the store; any other belongs to a snapshot or a transaction."""
-        self._scope, self._key, self.tag, self.live = scope, key, tag, live
+    def __init__(self, scope, bytes key not None, u64 tag, identity, bint live=False, list reads=None):
+        """A `live` one follows the store; any other belongs to a snapshot or a transaction.
+
+        With `reads`, each read adds its (start, stop), or its Scan, to that list.
+        """
+        self._scope, self._key, self._identity = scope, key, identity
+        self.tag, self.live, self.reads = tag, live, reads
         self.table, self.key_kind, self.value_kind = identity
-
-    def _track(self, list reads not None):
-        """Each read then adds its (start, stop), or its Scan, to `reads`."""
-        self.reads = reads
-
-    def _bind(self, Binding binding not None):
-        if self.binding is None or binding.supersedes(self.binding):
-            self.keep(binding)
-
-    def _vouch(self, Control control not None, u64 position, u64 table, Journal journal):
-        """It holds until the next drop."""
-        cdef object old_control = self.control, old_journal = self.journal
-        self.control, self.words, self.journal = control, control.words, journal
-        self.checked_at, self.table = position, table
-        # Freeing these can let other threads run, so that comes last.
-        del old_control, old_journal
-
-    def _overlay(self, LogIndex writes not None):
-        """Puts a transaction's own writes on top."""
-        self.keep(self.current().under(writes))
-
-    def _unbind(self):
-        self.keep(None)
 
     cdef inline int keep(self, Binding binding) except -1:
         # Freeing the old one can unmap a file and let other threads run, so by then the field must have its new value.
@@ -137,7 +122,7 @@ cdef class Handle:
         """The values in the order asked, all from one moment. Faster than `get` for each key."""
         cdef Probe[PROBES] probes
         if isinstance(keys, (str, bytes)):
-            raise TypeError("get_many takes an iterable of keys, not one key")
+            raise one_key_for_many()
         cdef list wanted = list(keys)
         cdef Py_ssize_t done = 0, count, index
         cdef Binding binding = self.current()
@@ -159,26 +144,13 @@ cdef class Handle:
             done += count
         return wanted
 
-    cdef tuple bounds(self, start, stop, prefix):
-        cdef bytes low = b"" if start is None else encode_bound(self.key_kind, start)
-        cdef bytes high = None if stop is None else encode_bound(self.key_kind, stop)
-        cdef bytes first, last
-        if prefix is not None:
-            first = encode_bound(self.key_kind, prefix)
-            last = prefix_stop(self.key_kind, first)
-            if first > low:
-                low = first
-            if high is None or (last is not None and last < high):
-                high = last
-        return low, low if high is not None and high < low else high
-
     def scan(self, start=None, stop=None, *, prefix=None, bint reverse=False, limit=None):
         """Iterates over (key, value) for `start <= key < stop`, as the table is at this call."""
         cdef bytes low, high
-        low, high = self.bounds(start, stop, prefix)
+        low, high = key_bounds(self.key_kind, start, stop, prefix)
         cdef Py_ssize_t most = -1 if limit is None else PyNumber_AsSsize_t(limit, NULL)
         if limit is not None and most < 0:
-            raise InvalidInputError(f"limit must not be negative, and is {limit}")
+            raise negative_limit(limit)
         cdef Binding binding = self.current()
         cdef Scan scan = open_scan(binding.top, low, high, reverse, most)
         scan.key_kind, scan.value_kind = self.key_kind, self.value_kind
@@ -191,19 +163,13 @@ cdef class Handle:
         scan.parts = parts
         return scan
 
-    def _measure(self, start, stop, prefix):
-        """(rows, bytes) of the live rows within the bounds."""
-        cdef Totals totals = Totals(0, 0)
+    def _count(self, start, stop, prefix):
         cdef bytes low, high
-        low, high = self.bounds(start, stop, prefix)
+        low, high = key_bounds(self.key_kind, start, stop, prefix)
         cdef Binding binding = self.current()
         if self.reads is not None:
             self.reads.append((low, high))
-        if not low and high is None:
-            binding.top.total(&totals)
-        elif low != high:
-            binding.top.measure(slice_of(low), slice_of(high), &totals)
-        return totals.rows, totals.bytes
+        return binding.top.totals(low, high)[0]
 
     cdef inline Batch batch(self, size_t room):
         cdef Batch batch = new_batch(self.tag, room + len(self._key) + 32)
@@ -235,7 +201,7 @@ cdef class Handle:
         self.submit(batch)
 
     def put_many(self, pairs):
-        """Stores (key, value) pairs, or a mapping's items, as one atomic batch of at most 256 MiB."""
+        """Stores (key, value) pairs, or a mapping's items, as one atomic batch."""
         cdef Slice stored_key, stored_value
         cdef Batch batch = self.batch(4096)
         for key, value in as_pairs(pairs):
@@ -252,45 +218,13 @@ cdef class Handle:
         batch.add(DELETE, stored_key, span(NULL, 0))
         self.submit(batch)
 
-    def delete_range(self, start=None, stop=None, *, prefix=None):
-        """Removes every key within the bounds, of which there must be one. The rows are not visited."""
-        if start is None and stop is None and prefix is None:
-            raise InvalidInputError("delete_range needs start, stop or prefix; clear() empties the table")
-        self._delete_range(start, stop, prefix)
-
     def _delete_range(self, start, stop, prefix):
         cdef bytes low, high
-        low, high = self.bounds(start, stop, prefix)
+        low, high = key_bounds(self.key_kind, start, stop, prefix)
         cdef Batch batch = self.batch(64)
         if low != high:
             batch.add(DELETE_FROM if high is None else DELETE_RANGE, slice_of(low), slice_of(high))
         self.submit(batch)
-
-    def _feed(self, Sorter sorter not None, pairs):
-        cdef Slice stored_key, stored_value
-        for key, value in as_pairs(pairs):
-            key = encode_key(self.key_kind, key, &stored_key)
-            value = encode_value(self.value_kind, value, &stored_value)
-            sorter.add(stored_key, stored_value)
-
-    # For a table whose rows are on another machine, which takes them as they are stored.
-
-    def _encoded_key(self, key):
-        return encode_bound(self.key_kind, key)
-
-    def _encoded_value(self, value):
-        cdef Slice stored
-        value = encode_value(self.value_kind, value, &stored)
-        return bytes_of(stored)
-
-    def _encoded_bounds(self, start, stop, prefix):
-        return self.bounds(start, stop, prefix)
-
-    def _decoded_key(self, bytes key not None):
-        return decode_key(self.key_kind, slice_of(key))
-
-    def _decoded_value(self, bytes value not None):
-        return decode_value(self.value_kind, slice_of(value))
 
 
 cdef inline const char* oldest_range(Layer layer) noexcept:
@@ -301,3 +235,53 @@ cdef inline const char* oldest_range(Layer layer) noexcept:
 
 cdef inline object as_pairs(pairs):
     return pairs if type(pairs) is list or not hasattr(pairs, "keys") else pairs.items()
+
+
+def table_key(Handle handle not None):
+    return handle._key
+
+
+def table_identity(Handle handle not None):
+    """As it was when the handle was made. The table's id changes if its tenant moves to another shard."""
+    return handle._identity
+
+
+def table_scope(Handle handle not None):
+    return handle._scope
+
+
+def offer_binding(Handle handle not None, Binding binding not None):
+    """The handle keeps it for later reads, unless another thread has given it a newer one."""
+    if handle.binding is None or binding.supersedes(handle.binding):
+        handle.keep(binding)
+
+
+def unbind(Handle handle not None):
+    """The handle lets go of its files, and asks its scope for a binding at its next read."""
+    handle.keep(None)
+
+
+def show_writes(Handle handle not None, LogIndex writes not None):
+    """Puts a transaction's own writes on top of what the handle reads."""
+    handle.keep(handle.current().under(writes))
+
+
+def allow_writes(Handle handle not None, Control control not None, u64 position, u64 table, Journal journal):
+    """Tells a live handle that its table had the id `table` at `position`. That holds until the next drop.
+
+    With a `journal` the handle appends by itself until then. Without, each of its writes goes to its scope.
+    """
+    cdef object old_control = handle.control, old_journal = handle.journal
+    handle.control, handle.words, handle.journal = control, control.words, journal
+    handle.checked_at, handle.table = position, table
+    # Freeing these can let other threads run, so that comes last.
+    del old_control, old_journal
+
+
+def feed_sorter(Handle handle not None, pairs, Sorter sorter not None):
+    """Encodes `pairs` as rows of the handle's table, for a load."""
+    cdef Slice stored_key, stored_value
+    for key, value in as_pairs(pairs):
+        key = encode_key(handle.key_kind, key, &stored_key)
+        value = encode_value(handle.value_kind, value, &stored_value)
+        sorter.add(stored_key, stored_value)

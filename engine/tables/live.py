@@ -1,6 +1,7 @@
 """One tenant as it is now."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from keyrange.caches import remember
@@ -12,12 +13,23 @@ from keyrange.instance.fileset import tenant_tag
 from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
 from keyrange.log.batch import Batch
+from keyrange.log.control import Control
 from keyrange.meta.rows import Identity
+from keyrange.tables.abstract import Pairs
+from keyrange.tables.directory import TableDirectory, dropped, new_identity
+from keyrange.tables.handle import (
+    allow_writes,
+    feed_sorter,
+    offer_binding,
+    table_identity,
+    table_key,
+    table_scope,
+    unbind,
+)
 from keyrange.tables.loading import Load, loading
 from keyrange.tables.rules import NO_RULES
-from keyrange.tables.scope import Scope, dropped, new_identity
 from keyrange.tables.snapshot import SnapshotScope
-from keyrange.tables.table import Pairs, Result, Table
+from keyrange.tables.table import Result, Table
 from keyrange.tables.transaction import TransactionScope, transact
 
 CACHED_HANDLES = 64
@@ -25,13 +37,15 @@ CACHED_HANDLES = 64
 Moment = TypeVar("Moment", bound=SnapshotScope)
 
 
-class LiveScope(Scope):
+class LiveScope(TableDirectory):
     """With a `permit`, which is the key of a hidden table, it works only while that table exists."""
 
     def __init__(self, home: Home, prefix: bytes, *, permit: bytes | None = None, readonly: bool = False) -> None:
         self.home, self.prefix, self.tag = home, prefix, tenant_tag(prefix)
         self._permit, self._readonly = permit, readonly
         self._handles: dict[bytes, Table] = {}
+        # The control page under which `check_access` last passed, and the position at which it did.
+        self._access_checked: tuple[Control, int] | None = None
 
     @property
     def can_create(self) -> bool:
@@ -40,6 +54,14 @@ class LiveScope(Scope):
     def require_writable(self) -> None:
         if self._readonly:
             raise ReadOnlyError("this access key is read-only")
+
+    def check_access(self) -> None:
+        """Raises as any read would once the permit has gone, or the store is closed."""
+        checked = self._access_checked
+        # Revoking a key drops a table, and so does moving to another shard. Without a drop nothing can have changed.
+        if checked is None or checked[0].last_drop > checked[1] or checked[0].moved:
+            now = self.snapshot()
+            self._access_checked = now.fileset.control, now.position
 
     def snapshot(self) -> SnapshotScope:
         return self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag))
@@ -69,7 +91,7 @@ class LiveScope(Scope):
         if identity is None:
             return None
         table = self._handles.get(key)
-        if table is None or not table._identity.same_table(identity):
+        if table is None or not table_identity(table).same_table(identity):
             table = Table(self, key, self.tag, identity, live=True)
             remember(self._handles, key, table, CACHED_HANDLES)
         return table
@@ -85,6 +107,9 @@ class LiveScope(Scope):
             retries.count()
             self.atomic(create_if_missing)
         return table
+
+    def drop_table(self, name: bytes) -> None:
+        self.atomic(lambda scope: scope.drop_table(name))
 
     def drop_all(self) -> bool:
         """Whether there was anything to drop."""
@@ -103,57 +128,58 @@ class LiveScope(Scope):
         now, identity = self._now_with(table)
         fileset = now.fileset
         binding = Binding(
-            fileset.logged_table(table._key, self.tag, identity.id), now.position, fileset.control, fileset.number
+            fileset.logged_table(table_key(table), self.tag, identity.id), now.position, fileset.control, fileset.number
         )
-        table._bind(binding)
-        now.engine.follower.note_bound(table, fileset)
+        offer_binding(table, binding)
+        now.engine.follower.note_bound(fileset, table, unbind)
         return binding
 
     def check_for_writing(self, table: Table) -> None:
         now, identity = self._now_with(table)
         free = not (self._readonly or now.engine.settings.readonly) and now.rules() is NO_RULES
-        table._vouch(now.fileset.control, now.position, identity.id, now.engine.journal if free else None)
+        allow_writes(table, now.fileset.control, now.position, identity.id, now.engine.journal if free else None)
 
     def commit(self, table: Table, batch: Batch) -> None:
         def add(inside: Table) -> None:
-            batch.readdress(inside._identity.id)
-            inside._scope.commit(inside, batch)
+            batch.readdress(table_identity(inside).id)
+            table_scope(inside).commit(inside, batch)
 
         self.atomically(table, add)
 
     def atomically(self, table: Table, function: Callable[[Table], Result]) -> Result:
         def run(scope: TransactionScope) -> Result:
-            inside = scope.find(table._key)
-            if inside is None or not inside._identity.same_table(table._identity):
-                raise dropped(table._key)
+            inside = scope.find(table_key(table))
+            if inside is None or not table_identity(inside).same_table(table_identity(table)):
+                raise dropped(table_key(table))
             return function(inside)
 
         return self.atomic(run)
 
-    def for_loading(self) -> "LiveScope":
-        self.require_writable()
-        return self
-
     @holding
     def loading(self) -> Iterator[Load]:
+        self.require_writable()
         with self.home.stay(self.prefix), loading(self.home.engine_for(self.prefix)) as load:
             yield load
 
+    def load(self, table: Table, pairs: Pairs) -> None:
+        with self.loading() as load:
+            self.add_to(load, table, pairs)
+
     def add_to(self, load: Load, table: Table, pairs: Pairs) -> None:
         now, identity = self._now_with(table)
-        covers = now.layer(table._key, identity.id).first() is not None
+        covers = now.layer(table_key(table), identity.id).first() is not None
         del now  # It would keep replaced files on the disk for as long as the load takes.
-        load.add_sorted(table._key, identity, lambda sorter: table._feed(sorter, pairs), filtered=covers)
+        load.add_sorted(table_key(table), identity, partial(feed_sorter, table, pairs), filtered=covers)
 
     def extents(self, table: Table) -> list[Extent]:
         now, identity = self._now_with(table)
-        return now.engine.located(now.fileset.extents(table._key, identity.id))
+        return now.engine.located(now.fileset.extents(table_key(table), identity.id))
 
     def _now_with(self, table: Table) -> tuple[SnapshotScope, Identity]:
         now = self.snapshot()
-        now.fileset.row(table._key, known=True)
-        identity = now.identity(table._key)
-        if identity is None or not identity.same_table(table._identity):
-            table._unbind()
-            raise dropped(table._key)
+        now.fileset.row(table_key(table), known=True)
+        identity = now.identity(table_key(table))
+        if identity is None or not identity.same_table(table_identity(table)):
+            unbind(table)
+            raise dropped(table_key(table))
         return now, identity

@@ -26,8 +26,8 @@ from keyrange.meta.names import describe, prefix_of
 from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFileWriter
 from keyrange.tables.barrier import bar_whole_tenant, barred
+from keyrange.tables.directory import dropped
 from keyrange.tables.rules import usage_of
-from keyrange.tables.scope import dropped
 from keyrange.tables.snapshot import SnapshotScope
 
 

@@ -38,7 +38,7 @@ def refuse_nested(subject: TenantId) -> None:
 
 def _is_called_from(subject: TenantId) -> bool:
     """Another greenlet has a logged of its own. A signal handler or a finalizer is not run again by a retry."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(1)  # noqa: SLF001 - It is documented, despite its name.
     while frame is not None and not _is_intruder(frame):
         if frame.f_code is call_as_transaction.__code__ and frame.f_locals["subject"] == subject:
             return True

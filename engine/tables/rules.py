@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
+from keyrange.checks import from_later_release
 from keyrange.errors import QuotaExceededError
 from keyrange.instance.enforcement import Sizes
 from keyrange.layers.layer import Layer
@@ -29,7 +30,10 @@ class Rules(NamedTuple):
 
     @classmethod
     def decode(cls, stored: bytes) -> "Rules":
-        return cls(**{FIELD_NAMES[name]: value for name, value in msgpack.unpackb(stored, use_list=False).items()})
+        rules = msgpack.unpackb(stored, use_list=False)
+        if unknown := rules.keys() - FIELD_NAMES.keys():
+            raise from_later_release(f"the tenant's rule {min(unknown)!r}")
+        return cls(**{FIELD_NAMES[name]: value for name, value in rules.items()})
 
 
 NO_RULES = Rules()

@@ -1,7 +1,7 @@
 """One tenant at one position. Taking it copies nothing: it holds on to a fileset."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any, NoReturn
 
 from keyrange.errors import ClosedError, ReadOnlyError
 from keyrange.instance.engine import Engine
@@ -12,17 +12,20 @@ from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.log.batch import Batch
 from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.rows import Identity
+from keyrange.tables.abstract import Pairs
 from keyrange.tables.counters import PAST_STRIPES, sum_stripes
+from keyrange.tables.directory import TableDirectory
+from keyrange.tables.handle import (
+    offer_binding,
+    table_identity,
+    table_key,
+    unbind,
+)
 from keyrange.tables.rules import NO_RULES, RULES, Rules, usage_of
-from keyrange.tables.scope import Scope
 from keyrange.tables.table import Result, Table
 
-if TYPE_CHECKING:
-    from keyrange.tables.live import LiveScope
-    from keyrange.tables.transaction import TransactionScope
 
-
-class SnapshotScope(Scope):
+class SnapshotScope(TableDirectory):
     kind = "snapshot"
 
     def __init__(self, engine: Engine, prefix: bytes, tag: int) -> None:
@@ -47,7 +50,7 @@ class SnapshotScope(Scope):
         self._fileset = None
         tables, self._tables = self._tables, {}
         while tables:
-            tables.popitem()[1]._unbind()
+            unbind(tables.popitem()[1])
 
     def identity(self, key: bytes) -> Identity | None:
         return self.fileset.identity(key, self.tag, self.offset)
@@ -55,7 +58,10 @@ class SnapshotScope(Scope):
     def snapshot(self) -> "SnapshotScope":
         return self
 
-    def atomic(self, function: Callable[["TransactionScope"], Result]) -> Result:
+    def atomic(self, function: Callable[[Any], Result]) -> Result:
+        raise self._read_only()
+
+    def drop_table(self, name: bytes) -> None:
         raise self._read_only()
 
     def layer(self, key: bytes, table_id: int) -> MemtableLayer:
@@ -117,10 +123,12 @@ class SnapshotScope(Scope):
         return self.fileset.table_keys(self.prefix, self.offset)
 
     def bind(self, table: Table) -> Binding:
-        binding = Binding(self.fileset.logged_table(table._key, self.tag, table._identity.id), self.position)
-        table._bind(binding)
+        binding = Binding(
+            self.fileset.logged_table(table_key(table), self.tag, table_identity(table).id), self.position
+        )
+        offer_binding(table, binding)
         if self._fileset is None:
-            table._unbind()  # Another thread has ended it meanwhile.
+            unbind(table)  # Another thread has ended it meanwhile.
         return binding
 
     def commit(self, table: Table, batch: Batch) -> None:
@@ -129,11 +137,14 @@ class SnapshotScope(Scope):
     def atomically(self, table: Table, function: Callable[[Table], Result]) -> Result:
         return function(table)
 
-    def for_loading(self) -> "LiveScope":
+    def loading(self) -> NoReturn:
         raise self._read_only()
 
+    def load(self, table: Table, pairs: Pairs) -> None:
+        self.loading()
+
     def extents(self, table: Table) -> list[Extent]:
-        return self.engine.located(self.fileset.extents(table._key, table._identity.id))
+        return self.engine.located(self.fileset.extents(table_key(table), table_identity(table).id))
 
     def _read_only(self) -> ReadOnlyError:
         return ReadOnlyError("a snapshot is read-only; use a transaction to write")

@@ -1,4 +1,4 @@
-"""Transactions: read from a frozen fileset, keep writes aside, and commit if nothing that was read has changed."""
+"""Transactions: read from a snapshot, keep writes aside, and commit if nothing that was read has changed."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -21,8 +21,13 @@ from keyrange.log.readset import ReadSet
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.tables.counters import added, own_stripe
+from keyrange.tables.directory import dropped, new_identity, no_such_table
+from keyrange.tables.handle import (
+    show_writes,
+    table_key,
+    unbind,
+)
 from keyrange.tables.rules import NO_RULES, RULES, Rules, usage_of
-from keyrange.tables.scope import dropped, new_identity
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
 
@@ -97,20 +102,26 @@ class TransactionScope(SnapshotScope):
         self._reads.setdefault(table_id, []).append((start, stop))
 
     def open(self, key: bytes, identity: Identity) -> Table:
-        table = super().open(key, identity)
-        table._track(self._reads.setdefault(identity.id, []))
-        return table
+        return Table(self, key, self.tag, identity, reads=self._reads.setdefault(identity.id, []))
 
     def create(self, key: bytes, identity: Identity) -> Table:
         self._add(directory_batch(self.tag, [(key, identity.encode())]))
         self._creates += 1
         return self._tables.setdefault(key, self.open(key, identity))
 
+    def drop_table(self, name: bytes) -> None:
+        def drop(_: TransactionScope) -> None:
+            if self.identity(self.prefix + name) is None:
+                raise no_such_table(self.prefix + name)
+            self.drop([self.prefix + name])
+
+        self.atomic(drop)
+
     def drop(self, keys: list[bytes]) -> None:
         self._add(directory_batch(self.tag, [(key, None) for key in keys]))
         for key in keys:
             if (table := self._tables.pop(key, None)) is not None:
-                table._unbind()
+                unbind(table)
 
     def write(self, changes: Iterable[tuple[bytes, int, Rows]]) -> None:
         """Encoded rows of tables that have no handles, by table key and id; all of them or none."""
@@ -137,15 +148,15 @@ class TransactionScope(SnapshotScope):
         return keys
 
     def bind(self, table: Table) -> Binding:
-        if self._fileset is not None and self._tables.get(table._key) is not table:
-            raise dropped(table._key)
+        if self._fileset is not None and self._tables.get(table_key(table)) is not table:
+            raise dropped(table_key(table))
         return super().bind(table)
 
     def commit(self, table: Table, batch: Batch) -> None:
         if batch.count:
             self._add(batch, table)
 
-    def for_loading(self) -> NoReturn:
+    def loading(self) -> NoReturn:
         raise InvalidInputError("load() cannot be part of a transaction; use put_many()")
 
     def finish(self) -> None:
@@ -187,7 +198,7 @@ class TransactionScope(SnapshotScope):
             raise
         self._writes.add(batch)
         if table is not None:
-            table._overlay(self._writes)
+            show_writes(table, self._writes)
         self._unfinished -= 1
 
     def _over(self, stored: MemtableLayer, table_id: int) -> MemtableLayer:

@@ -1,1 +1,9 @@
-"""Quotas, jobs, access keys, analytics and exports. Their state is in hidden tables of the tenant."""
+"""What the store's owner controls about a tenant. Its state is in hidden tables of that tenant.
+
+quota            The public Quota, which is stored among the tenant's rules.
+enforcer, rates  Holding writes and searches to it, and the buckets of its rates, which all processes share.
+analytics        Tallying a tenant's searches.
+access           Access keys.
+transfer         Exporting and importing a tenant.
+ledger           Only an old address of two classes, for pickles.
+"""

@@ -13,6 +13,9 @@ from keyrange.instance.background import Worker, logger
 from keyrange.instance.engine import Home
 from keyrange.meta.names import SYSTEM
 from keyrange.meta.rows import Identity
+from keyrange.tables.handle import (
+    table_identity,
+)
 from keyrange.tables.live import LiveScope
 from keyrange.tables.scope import Scope
 from keyrange.tables.transaction import TransactionScope
@@ -144,7 +147,7 @@ class Recorder:
 
         def add(scope: TransactionScope) -> None:
             table = scope.find(prefix + ANALYTICS)
-            if pending is not None and table is not None and table._identity.same_table(pending[0]):
+            if pending is not None and table is not None and table_identity(table).same_table(pending[0]):
                 total = Tally(table.get(b""))
                 total.add(pending[1])
                 table.put(b"", {name: dict(counts) for name, counts in total.counts.items()})

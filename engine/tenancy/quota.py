@@ -6,6 +6,7 @@ from keyrange.errors import InvalidInputError
 from keyrange.meta.names import SPREAD, tenant_name
 from keyrange.tables.transaction import TransactionScope
 
+SIZES = "max_bytes", "max_records", "max_batch_records"
 RATES = "writes_per_second", "searches_per_second"
 
 

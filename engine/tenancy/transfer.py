@@ -106,6 +106,11 @@ class Export:
                 scope.atomic(partial(_abandon_change, start))
 
 
+def verify_export(path: str | os.PathLike[str]) -> str:
+    """Checks every byte of a file that `export_tenant` wrote, and returns the name of the tenant in it."""
+    return Export(os.fspath(path)).tenant
+
+
 def _abandon_change(start: bytes, scope: TransactionScope) -> None:
     """Its rewrite has stayed behind."""
     writing = Writing(scope, start)

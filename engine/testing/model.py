@@ -119,7 +119,7 @@ class ModelTenant:
         return sorted(self._tables)
 
     def drop_table(self, name: str) -> None:
-        self.table(name, create=False)._rows = None
+        self.table(name, create=False)._rows = None  # noqa: SLF001
         del self._tables[name]
 
     def snapshot(self) -> "ModelTenant":

@@ -7,6 +7,7 @@ from children import in_child, in_children
 
 import keyrange
 from keyrange import Column, ConflictError, InvalidInputError, NotFoundError, Point, ReadOnlyError, UniqueError
+from keyrange.collections.front import backend_of
 from keyrange.records.reading import member_key
 
 COLUMNS = [
@@ -206,7 +207,7 @@ def test_verify_compares_records_and_indexes_both_ways(store, fault, message):
     acme = store.tenant("acme")
     notes = acme.create_collection("notes", [Column("size", "int", index=True)])
     notes.put_many({"a": {"size": 1}, "b": {"size": 2}})
-    index = acme._scope.find(member_key(notes._start, 3))
+    index = acme._scope.find(member_key(backend_of(notes).start, 3))
     entry = next(iter(index))
     index.delete(entry) if fault == "missing" else index.put(entry + b"ghost", b"")
     (problem,) = store.verify().problems

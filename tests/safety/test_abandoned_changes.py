@@ -9,6 +9,7 @@ from hostile import Interruption
 
 import keyrange
 from keyrange import Column
+from keyrange.collections.front import backend_of
 from keyrange.host import patience
 from keyrange.indexing import building
 
@@ -40,7 +41,7 @@ def give_up(path, change, error=keyrange.UnavailableError):
         with keyrange.open(path) as store:
             with pytest.raises(error):
                 change(things_in(store))
-            assert things_in(store)._schema().definition.pending is not None
+            assert backend_of(things_in(store)).schema().definition.pending is not None
 
     in_child(attempt)
 
@@ -140,7 +141,7 @@ def test_a_spread_collection_drops_a_column_nowhere_if_one_shard_would_refuse(fo
         things = store.tenant("acme").create_collection("c", COLUMNS, spread=True)
         things.alter_column("title", max_length=1)
         things.put_many(RECORDS)
-        with things._held() as placement:
+        with backend_of(things)._held() as placement:
             # As an alter_column that was cut off leaves it.
             loosened = placement.parts[1]
             loosened.alter_column("title", max_length=50)

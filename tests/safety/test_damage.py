@@ -201,7 +201,7 @@ def test_damage_before_the_last_frame_raises_even_without_the_control_page(folde
         keyrange.open(folder)
 
 
-@pytest.mark.parametrize("failing", ["instance.upkeep.Upkeep._wake_merger", "jobs.queue.JobQueue.wake"])
+@pytest.mark.parametrize("failing", ["instance.upkeep.Upkeep._wake_merger", "jobs.watching.WatchedJobQueue.wake"])
 def test_an_opening_that_fails_leaves_no_thread_at_work(folder, monkeypatch, failing):
     ended = []
 

@@ -14,6 +14,7 @@ from stores import rows
 
 import keyrange
 from keyrange import Column
+from keyrange.collections.front import backend_of
 from keyrange.compaction.policy import STALL_FILES
 from keyrange.host import patience
 from keyrange.indexing import building
@@ -109,7 +110,7 @@ def test_a_sharded_store_times_out_at_a_reshards_locks(sharded, folder):
         things = store.tenant("acme").create_collection("things", [Column("n", "int")], spread=True)
         for hold, call in (
             (lambda gates: gates.without_reshard(), lambda: store.reshard(4)),
-            (lambda gates: gates.alone(things._stripe), lambda: things.get("x")),
+            (lambda gates: gates.alone(backend_of(things)._stripe), lambda: things.get("x")),
         ):
             with stopped_in(lambda: sharded._home.gates, hold), pytest.raises(keyrange.UnavailableError):
                 call()
@@ -297,7 +298,10 @@ def test_a_call_that_a_writer_stops_halfway_ends_and_is_never_applied(folder, ca
         in_child(attempt, seconds=30)
         things = store.tenant("acme").collection("c")
         eventually(
-            lambda: things._read().schema.definition.pending is None and not list(Path(folder).glob("given-up-*"))
+            lambda: (
+                backend_of(things).read().schema.definition.pending is None
+                and not list(Path(folder).glob("given-up-*"))
+            )
         )
         assert state(store) == before and store.verify().problems == []
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from keyrange import CorruptionError, Quota
-from keyrange.collections.local import LocalCollection
-from keyrange.search.deadline import TimedOutError
+from keyrange.collections.local import LocalBackend
+from keyrange.errors import TimedOutError
 
 PLACES = "/collections/places"
 SQUARE = {"type": "Polygon", "coordinates": [[[11, 48], [12, 48], [12, 49], [11, 49], [11, 48]]]}
@@ -126,7 +126,7 @@ def test_damage_is_not_described_to_a_tenant(client, monkeypatch):
     def fail(*_):
         raise CorruptionError("tenant 'other' is damaged")
 
-    monkeypatch.setattr(LocalCollection, "get", fail)
+    monkeypatch.setattr(LocalBackend, "get", fail)
     response = client.get(f"{PLACES}/records/1")
     assert response.status_code == 503 and "other" not in response.text
 
@@ -134,15 +134,15 @@ def test_damage_is_not_described_to_a_tenant(client, monkeypatch):
 def test_a_slow_search_leaves_the_event_loop(client, monkeypatch):
     entered, release = threading.Event(), threading.Event()
 
-    def slow(self, *arguments):
-        if arguments[-1] < 0.01:
+    def slow(self, conditions, request):
+        if request.timeout < 0.01:
             raise TimedOutError
         entered.set()
         assert release.wait(30)
         return [], None, False
 
     client.get(f"{PLACES}/nearby?lat=0&lon=0")
-    monkeypatch.setattr(LocalCollection, "_find", slow)
+    monkeypatch.setattr(LocalBackend, "find", slow)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(client.get, f"{PLACES}/nearby?lat=0&lon=0")
         assert entered.wait(30) and client.get(f"{PLACES}/records/1").status_code == 200

@@ -12,7 +12,7 @@ from scale import rounds
 import keyrange
 from keyrange import Column, InvalidInputError, NotFoundError, Point, QuotaExceededError
 from keyrange.jobs import runner, steps
-from keyrange.jobs.queue import JobQueue
+from keyrange.jobs.watching import WatchedJobQueue
 
 COLUMNS = [Column("n", "int"), Column("code", "text", unique=True), Column("at", "point")]
 
@@ -186,8 +186,8 @@ def test_an_idle_process_takes_over_from_a_runner_that_dies(idle):
 
 
 def test_an_idle_store_runs_no_python(idle, monkeypatch):
-    looks, wake = [], JobQueue.wake
-    monkeypatch.setattr(JobQueue, "wake", lambda job_queue: (looks.append(job_queue.engine), wake(job_queue)))
+    looks, wake = [], WatchedJobQueue.wake
+    monkeypatch.setattr(WatchedJobQueue, "wake", lambda job_queue: (looks.append(job_queue.engine), wake(job_queue)))
     with keyrange.open(idle.path) as store:
         store.tenant("acme").jobs.upload("things", numbered(3)).wait(30)
         watch = store._job_queue._watch
@@ -215,7 +215,7 @@ def test_an_interrupted_submission_leaves_no_job_that_does_not_start(idle, kind)
     assert number > 200
 
 
-def test_a_posting_waits_for_its_job(idle):
+def test_an_enqueued_tenant_waits_for_its_job(idle):
     jobs = idle.tenant("acme").jobs
     with keyrange.open(idle.path) as running, idle._job_queue.enqueuing(idle.tenant("acme")._scope.prefix):
         running._job_queue.wake()

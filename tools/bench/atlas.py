@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keyrange.encoding.codec import pack_value
-from keyrange.records.entries import text_entries
+from keyrange.search.text.entries import text_entries
 from keyrange.tools.geonames import places_by_country
 
 EARTH_RADIUS = 6_371_008.8

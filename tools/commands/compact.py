@@ -1,6 +1,6 @@
 import time
 
-from keyrange.localstore import LocalStore
+from keyrange import AbstractStore
 from keyrange.tools.arguments import Json, StorePath, open_store
 from keyrange.tools.terminal import counted, print_json, progress_bar, size
 
@@ -11,7 +11,7 @@ def compact(store: StorePath, as_json: Json = False) -> None:
         compact_and_report(opened, as_json)
 
 
-def compact_and_report(store: LocalStore, as_json: bool = False) -> None:
+def compact_and_report(store: AbstractStore, as_json: bool = False) -> None:
     before, started = store.stats(), time.perf_counter()
     with progress_bar("Compacting") as report:
         store.compact(progress=report)

@@ -7,9 +7,8 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from keyrange import InvalidInputError, NotFoundError
+from keyrange import AbstractStore, InvalidInputError, NotFoundError
 from keyrange.checks import encode_name
-from keyrange.localstore import LocalStore
 from keyrange.tools.arguments import Encoding, Json, StorePath, open_store
 from keyrange.tools.importing.formats import Format, format_of
 from keyrange.tools.importing.importer import Import, Source, reading
@@ -89,7 +88,7 @@ def import_(
     _report(work, source.unit, as_json)
 
 
-def _if_there(path: Path) -> LocalStore | nullcontext[None]:
+def _if_there(path: Path) -> AbstractStore | nullcontext[None]:
     with suppress(NotFoundError):
         return open_store(path)
     return nullcontext()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from keyrange import Collection, InvalidInputError, Job, Jobs, JobState, UnavailableError
-from keyrange.records.jsonform import from_json, spelled_types, value_to_json
+from keyrange.jsonform import from_json, spelled_types, value_to_json
 from keyrange.tools.arguments import CollectionName, Json, StorePath, TenantName, open_store, parse_json, parse_where
 from keyrange.tools.importing.conversion import as_name
 from keyrange.tools.importing.formats import Format

@@ -1,12 +1,10 @@
-import json
 import re
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 
-from keyrange import Box, Hit, Point
-from keyrange.records.jsonform import record_to_json, value_to_json
+from keyrange import Box, Point
+from keyrange.jsonform import record_to_json
 from keyrange.tools.arguments import (
     CollectionName,
     Json,
@@ -17,10 +15,11 @@ from keyrange.tools.arguments import (
     parse_json,
     parse_where,
 )
-from keyrange.tools.terminal import print_json, print_table
+from keyrange.tools.hits import print_hits
+from keyrange.tools.terminal import print_json
 
 METRES = {"": 1, "m": 1, "km": 1000, "mi": 1609.344, "ft": 0.3048}
-SHOWN_COLUMNS, SHOWN_CHARACTERS = 6, 36
+SHOWN_COLUMNS = 6
 
 
 def search(
@@ -89,25 +88,3 @@ def _metres(text: str) -> float:
     if found is None or found[2] not in METRES:
         raise typer.BadParameter(f"--radius takes a distance such as 500m, 2.5km or 3mi, not {text!r}")
     return float(found[1]) * METRES[found[2]]
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, Point):
-        return f"{value.lat:.5f}, {value.lon:.5f}"
-    plain = value_to_json(value)
-    text = "" if plain is None else plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
-    return text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 1] + "…"
-
-
-def print_hits(hits: Sequence[Hit], names: list[str]) -> None:
-    if not hits:
-        print("Nothing matches.")
-        return
-    measures = [name for name in ("distance_m", "score") if getattr(hits[0], name) is not None]
-    rows = (
-        [hit.id]
-        + [_shown(hit.record[name]) for name in names]
-        + [format(getattr(hit, name), ",.0f" if name == "distance_m" else ".3f") for name in measures]
-        for hit in hits
-    )
-    print_table(["id", *names, *measures], rows, "<" * (1 + len(names)) + ">" * len(measures))

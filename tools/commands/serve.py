@@ -31,15 +31,16 @@ def serve(
 ) -> None:
     """Serve a store over HTTP to holders of access keys, with a console at /."""
     require("uvicorn", "service")
-    open_store(store, timeout=timeout).close()
     with TemporaryDirectory(prefix="keyrange-metrics-") as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
         os.environ[SETTINGS] = json.dumps([str(store.resolve()), tile_url, tile_credit, timeout])
         import uvicorn
 
-        from keyrange.service.console import tile_source
+        from keyrange.service import create_app
 
-        tile_source(tile_url)
+        # Once here, so that a bad option is one message and not a traceback from every worker.
+        with open_store(store, timeout=timeout) as opened:
+            create_app(opened, tile_url=tile_url)
         print(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/", file=sys.stderr)
         try:
             uvicorn.run(

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+import keyrange
 from keyrange import Quota
 from keyrange.tools.arguments import Json, StorePath, TenantName, open_store
 from keyrange.tools.terminal import counted, print_json, print_table, printable, size
@@ -177,10 +178,8 @@ def import_(
     store: StorePath, file: File, name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None
 ) -> None:
     """Import such a file: all of it, or nothing."""
-    from keyrange.tenancy.transfer import Export
-
     if not store.exists():
-        Export(str(file))  # So that a bad file leaves no empty store.
+        keyrange.verify_export(file)  # So that a bad file leaves no empty store.
     with open_store(store, create=True, readonly=False) as opened:
         tenant = opened.import_tenant(file, name)
         print(f"Imported {counted(tenant.usage().records, 'record')} as tenant {printable(tenant.name)}.")

@@ -1,7 +1,6 @@
 import typer
 
 import keyrange
-from keyrange.maintenance.verify import opening_problem
 from keyrange.tools.arguments import Json, StorePath, open_store
 from keyrange.tools.terminal import counted, print_json, printable, progress_bar, size
 
@@ -12,7 +11,7 @@ def verify(store: StorePath, as_json: Json = False) -> None:
         with open_store(store) as opened, progress_bar("Verifying") as progress:
             report = opened.verify(progress=progress)
     except keyrange.CorruptionError as error:
-        report = keyrange.VerifyReport([opening_problem(error)], 0, 0, 0)
+        report = keyrange.VerifyReport([keyrange.Problem.from_error(error)], 0, 0, 0)
     if as_json:
         print_json({**report._asdict(), "problems": [problem._asdict() for problem in report.problems]})
     elif report.problems:

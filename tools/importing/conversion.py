@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from keyrange import Column, InvalidInputError, Point
 from keyrange.checks import column_error, misfit
-from keyrange.records.columns import GEO, storer
-from keyrange.records.jsonform import value_from_json
+from keyrange.jsonform import value_from_json
 from keyrange.tools.importing import spellings
 
 EXPECTED = {"int": "an integer", "float": "a number", "bool": "true or false", "timestamp": "a date"}
@@ -47,8 +46,7 @@ class Field(NamedTuple):
                 value = int(value)
             elif self.column.type == "text" and isinstance(value, int | float):
                 value = json.dumps(value)
-            if value is not None:
-                storer(self.column)(value)
+            self.column.check(value)
         except InvalidInputError as error:
             raise column_error(self.source.lstrip("$"), error) from None
         return value
@@ -61,7 +59,7 @@ class Field(NamedTuple):
             return value_from_json(kind, text)
         if _is_nothing(text):
             return None
-        if kind in GEO:
+        if kind in Column.GEO_TYPES:
             return _json(text) if text.startswith("{") else spellings.geometry(text) or text
         if kind == "tags" and not text.startswith("["):
             return [tag for part in re.split("[,;|]", text) if (tag := part.strip())]

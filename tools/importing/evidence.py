@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from keyrange.geo.geojson import READERS
 from keyrange.tools.importing import spellings
+
+# Those that GeoJSON gives coordinates.
+GEOMETRY_TYPES = "Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon"
 
 DECIMALS, ORDERS = ("point", "comma"), ("dmy", "mdy")
 LARGEST_EXACT = 1 << 53
@@ -70,7 +72,7 @@ class Evidence:
         shape = value.get("type")
         if value.keys() == {"lat", "lon"} or (shape == "Point" and "coordinates" in value):
             return "point"
-        is_shape = isinstance(shape, str) and shape in READERS and "coordinates" in value
+        is_shape = shape in GEOMETRY_TYPES and "coordinates" in value
         return "shape" if is_shape or shape == "GeometryCollection" else "json"
 
     def _kind_of_cell(self, seen: Sighting) -> str:

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from keyrange import Column, Point
 from keyrange.extras import require
-from keyrange.records.jsonform import feature, first_geo_column, record_to_json, value_to_json
+from keyrange.jsonform import feature, first_geo_column, record_to_json, value_to_json
 from keyrange.tools.importing.formats import Format, guard
 
 Records = Iterable[tuple[str, dict[str, Any]]]

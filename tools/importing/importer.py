@@ -8,9 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from keyrange import Collection, Column, Error, InvalidInputError, NotFoundError, Tenant
+from keyrange import AbstractStore, AbstractTenant, Collection, Column, Error, InvalidInputError, NotFoundError
 from keyrange.checks import column_error
-from keyrange.localstore import LocalStore
 from keyrange.tools.importing.conversion import Field, Position, record_from
 from keyrange.tools.importing.delimited import Delimited
 from keyrange.tools.importing.documents import features, json_lines
@@ -80,14 +79,14 @@ class Import:
     def notes(self) -> list[str]:
         return [*self._source.notes, *self._inference.notes]
 
-    def check(self, store: LocalStore | None) -> None:
+    def check(self, store: AbstractStore | None) -> None:
         """Reads the store, if there is one yet, and changes nothing."""
         for tenant, rows in self._spool.by_tenant():
             self._plan(tenant, None if store is None else self._existing(store.tenant(tenant)))
             self.records += sum(1 for _ in self._records(tenant, rows, self.bad, self.repeated))
 
-    def load(self, store: LocalStore, report: Report) -> None:
-        created: list[Tenant] = []
+    def load(self, store: AbstractStore, report: Report) -> None:
+        created: list[AbstractTenant] = []
         done = 0
 
         def counted(records: Iterator[tuple[str, dict[str, Any]]]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -115,7 +114,7 @@ class Import:
                         tenant.drop_collection(self._collection)
             raise
 
-    def _existing(self, tenant: Tenant) -> Collection | None:
+    def _existing(self, tenant: AbstractTenant) -> Collection | None:
         try:
             return tenant.collection(self._collection)
         except NotFoundError:

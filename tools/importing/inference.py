@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from keyrange import Column, InvalidInputError
-from keyrange.records.columns import GEO
 from keyrange.tools.importing.conversion import Field, Position
 from keyrange.tools.importing.evidence import DECIMALS, ORDERS, Evidence
 from keyrange.tools.importing.formats import FEATURE_GEOMETRY
@@ -36,7 +35,7 @@ class Inference:
         index = {require_name(name, names, "--index") for name in options.index}
         asked = {*types, *search, *index}
         known = {column.name: column for column in existing or ()}
-        places = [column for column in known.values() if column.type in GEO]
+        places = [column for column in known.values() if column.type in Column.GEO_TYPES]
         fields: list[Field | Position] = []
         for name in names:
             column = known.get(match_name(name, known) or "")

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keyrange import InvalidInputError
-from keyrange.checks import column_error, encode_id
+from keyrange.checks import column_error, encode_id, encode_name
 from keyrange.keyfile import Keyfile, KeyfileWriter
 from keyrange.limits import MAX_COLUMNS
-from keyrange.meta.names import tenant_prefix
 from keyrange.tools.importing.conversion import as_name
 from keyrange.tools.importing.evidence import Evidence
 from keyrange.tools.importing.formats import FEATURE_ID, Row
@@ -67,8 +66,8 @@ class Spool:
             try:
                 tenant = self._tenant or self._name(cells, self.tenant_column)
                 id = str(self.rows) if self.id_column is None else self._name(cells, self.id_column)
-                encoded = encode_id(id)
-                key = tenant_prefix(tenant) + len(encoded).to_bytes(2) + encoded + number.to_bytes(8)
+                encoded, owner = encode_id(id), encode_name(tenant, "tenant")
+                key = len(owner).to_bytes(1) + owner + len(encoded).to_bytes(2) + encoded + number.to_bytes(8)
                 packed = marshal.dumps((tenant, id, number, cells))
             except ValueError as error:
                 self.bad.add(number, f", {error}")

@@ -27,10 +27,9 @@ from keyrange.cluster.protocol import (
     in_pieces,
     unpack_error,
 )
-from keyrange.errors import InvalidInputError, UnavailableError
+from keyrange.errors import InvalidInputError, TimedOutError, UnavailableError
 from keyrange.limits import MAX_BATCH
 from keyrange.records import wire
-from keyrange.search.deadline import TimedOutError
 
 UNKNOWN = "the write may or may not take effect"
 SECONDS_TO_DISCARD = 1
@@ -53,6 +52,9 @@ class RemoteShard:
     def saw(self, sequence: int) -> None:
         self._seen.add(sequence)
         self._seen.difference_update(sorted(self._seen.copy())[:-1])
+
+    def require_open(self) -> None:
+        self._link.require_open()
 
     def catch_up(self) -> None:
         stream = self._link.names.stream(self.number)
@@ -114,7 +116,7 @@ class RemoteShard:
         async def attempt(left: float) -> Reply:
             reply = Reply.decode((await self._link.client.request(subject, request, left)).data)
             if reply.status not in accepted:
-                raise NotNow("none has caught up")
+                raise NotNow(reply.data.decode(errors="replace") or "none has caught up")
             return reply
 
         reply = self._link.insist(attempt, problem, seconds, growth=1.5)
@@ -155,6 +157,11 @@ class Address(NamedTuple):
 
     def read(self, operation: str, *arguments: Any, timeout: float | None = None) -> Any:
         return next(self.shard.read(operation, self.prefix, (*self.leading, *arguments), timeout))
+
+    def read_latest(self, operation: str, *arguments: Any) -> Any:
+        """From a replica that has every write that any client has finished."""
+        self.shard.catch_up()
+        return self.read(operation, *arguments)
 
     def iterate(self, operation: str, *arguments: Any) -> Iterator[Any]:
         values = self.shard.read(operation, self.prefix, (*self.leading, *arguments), None)

@@ -4,53 +4,44 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from keyrange.checks import negative_limit, one_key_for_many
 from keyrange.cluster.client.remote import Address, not_offered
-from keyrange.errors import InvalidInputError
+from keyrange.encoding.codec import Codec, successor
 from keyrange.keyfile import Extent
+from keyrange.layers.scan import ONLY_KEYS
 from keyrange.limits import MAX_KEY
 from keyrange.meta.rows import Identity
-from keyrange.tables.handle import Handle
-from keyrange.tables.table import KEYS, MISSING, Pairs, Table
+from keyrange.tables.abstract import AbstractTable, Pairs
+from keyrange.tables.atomic import MISSING, AtomicCall, Role
+from keyrange.tables.table import Table
 
 UNLIMITED = 1 << 62
 
 
-class RemoteTable(Table):
+# It has all the public methods of a Table, and programs written for version 0.1.0 may ask whether it is one.
+@Table.register
+class RemoteTable(AbstractTable):
     def __init__(self, tenant: Address, name: bytes, identity: Identity) -> None:
-        Handle.__init__(self, None, tenant.prefix + name, 0, identity)
-        self._identity, self._address = identity, tenant.of(name, identity.id)
-
-    def _value_or(self, stored: bytes | None, default: Any) -> Any:
-        return default if stored is None else self._decoded_value(stored)
+        self._key, self._identity = tenant.prefix + name, identity
+        self._address, self._codec = tenant.of(name, identity.id), Codec(identity.keys, identity.values)
 
     def _rows(self, pairs: Pairs) -> Iterator[list[bytes]]:
         items: Any = pairs.items() if hasattr(pairs, "items") else pairs
-        return ([self._encoded_key(key), self._encoded_value(value)] for key, value in items)
+        return ([self._codec.encode_key(key), self._codec.encode_value(value)] for key, value in items)
 
     def _range(self, start: Any, stop: Any, prefix: Any) -> tuple[bytes, bytes | None]:
-        low, high = self._encoded_bounds(start, stop, prefix)
-        if high is not None and len(high) > MAX_KEY:
-            # Only the tuple of the largest size itself is below this bound and starts as it does.
-            stem = high[:MAX_KEY].rstrip(b"\xff")
-            high = stem[:-1] + bytes([stem[-1] + 1])
-        return low, high
-
-    def get(self, key: Any, default: Any = None) -> Any:
-        return self.get_many([key], default)[0]
-
-    def __getitem__(self, key: Any) -> Any:
-        if (value := self.get(key, MISSING)) is MISSING:
-            raise KeyError(key)
-        return value
+        low, high = self._codec.bounds(start, stop, prefix)
+        # The end of a tuple prefix can be a byte longer than any key, and a node takes only bounds that could be keys.
+        return low, successor(high[:MAX_KEY]) if high is not None and len(high) > MAX_KEY else high
 
     def __contains__(self, key: object) -> bool:
-        return bool(self._address.read("has_row", self._encoded_key(key)))
+        return bool(self._address.read("has_row", self._codec.encode_key(key)))
 
     def get_many(self, keys: Iterable[Any], default: Any = None) -> list[Any]:
         if isinstance(keys, str | bytes):
-            raise TypeError("get_many takes an iterable of keys, not one key")
-        found = self._address.read("get_rows", list(map(self._encoded_key, keys)))
-        return [self._value_or(stored, default) for stored in found]
+            raise one_key_for_many()
+        found = self._address.read("get_rows", list(map(self._codec.encode_key, keys)))
+        return [default if stored is None else self._codec.decode_value(stored) for stored in found]
 
     def scan(
         self,
@@ -63,24 +54,20 @@ class RemoteTable(Table):
     ) -> Iterator[tuple[Any, Any]]:
         bounds, most = self._range(start, stop, prefix), UNLIMITED if limit is None else operator.index(limit)
         if most < 0:
-            raise InvalidInputError(f"limit must not be negative, and is {limit}")
+            raise negative_limit(most)
         rows = self._address.iterate("scan_rows", *bounds, bool(reverse), min(most, UNLIMITED), True)
-        return ((self._decoded_key(key), self._decoded_value(value)) for key, value in rows)
+        return (Role.PAIR.decode(self._codec, row) for row in rows)
 
     def _scan_parts(self, parts: int, reverse: bool) -> Iterator[Any]:
-        if parts == KEYS:
-            return map(self._decoded_key, self._address.iterate("scan_rows", b"", None, reverse, None, False))
+        if parts == ONLY_KEYS:
+            return map(self._codec.decode_key, self._address.iterate("scan_rows", b"", None, reverse, None, False))
         return (value for _, value in self.scan(reverse=reverse))
 
     def __bool__(self) -> bool:
         return bool(list(self._address.iterate("scan_rows", b"", None, False, 1, False)))
 
-    def _measure(self, start: Any, stop: Any, prefix: Any) -> tuple[int, int]:
-        rows, size = self._address.read("measure_rows", *self._range(start, stop, prefix))
-        return rows, size
-
-    def put(self, key: Any, value: Any) -> None:
-        self.put_many([(key, value)])
+    def _count(self, start: Any, stop: Any, prefix: Any) -> int:
+        return int(self._address.read("measure_rows", *self._range(start, stop, prefix))[0])
 
     def put_many(self, pairs: Pairs) -> None:
         self._address.write("put_rows", items=self._rows(pairs))
@@ -89,27 +76,19 @@ class RemoteTable(Table):
         self._address.load("load_rows", self._rows(pairs))
 
     def delete(self, key: Any) -> None:
-        self._address.write("delete_row", self._encoded_key(key))
+        self._address.write("delete_row", self._codec.encode_key(key))
 
     def _delete_range(self, start: Any, stop: Any, prefix: Any) -> None:
         self._address.write("delete_rows", *self._range(start, stop, prefix))
 
-    def pop(self, key: Any, default: Any = MISSING) -> Any:
-        if (value := self._value_or(self._address.write("pop_row", self._encoded_key(key)), default)) is MISSING:
-            raise KeyError(key)
-        return value
-
-    def popitem(self) -> tuple[Any, Any]:
-        if (row := self._address.write("pop_last")) is None:
-            raise KeyError("popitem(): the table is empty")
-        return self._decoded_key(row[0]), self._decoded_value(row[1])
+    def _atomically(self, call: AtomicCall, *arguments: Any) -> Any:
+        sent = (role.encode(self._codec, each) for role, each in zip(call.takes, arguments, strict=True))
+        return call.gives.decode(self._codec, self._address.write(call.name, *sent))
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
-        # A default that could not be stored is no error while the key has a value.
-        if (value := self.get(key, MISSING)) is not MISSING:
-            return value
-        stored = self._address.write("fill_row", self._encoded_key(key), self._encoded_value(default))
-        return self._value_or(stored, default)
+        # A default that could not be stored, and so not be sent, is no error while the key has a value.
+        value = self.get(key, MISSING)
+        return super().setdefault(key, default) if value is MISSING else value
 
     def extents(self) -> list[Extent]:
         raise not_offered("extents")

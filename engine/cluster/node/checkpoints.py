@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from nats.js.object_store import ObjectStore
 
+from keyrange.checks import from_later_release
 from keyrange.cluster.link import Link, within
 from keyrange.cluster.loopthread import Work
 from keyrange.cluster.node.state import State
@@ -20,6 +21,7 @@ from keyrange.keyfile.fs import TEMPORARY, Folder
 from keyrange.store import open as open_store
 
 SLOWEST_BYTES_PER_SECOND = 1 << 20
+NO_CHECKPOINT: Document = {"sequence": 0, "object": None, "bytes": 0}
 
 
 class Checkpoints:
@@ -30,7 +32,10 @@ class Checkpoints:
         self._key = f"snapshot.{shard}"
 
     def newest(self) -> Document:
-        return self._registry.get(self._key)[0] or {"sequence": 0, "object": None, "bytes": 0}
+        entry = self._registry.get(self._key)[0] or NO_CHECKPOINT
+        if unknown := entry.keys() - NO_CHECKPOINT.keys():
+            raise from_later_release(f"the field {min(unknown)!r} of the shard's checkpoint")
+        return entry
 
     def take(self, state: State) -> None:
         """While messages are applied. The copy may have got further than `sequence`, and says so itself."""
@@ -88,16 +93,18 @@ class Checkpoints:
             archive.seek(0)
             with tarfile.open(fileobj=archive) as packed:
                 for member in packed:
-                    if (source := packed.extractfile(member)) is not None:
-                        with open(os.path.join(folder, os.path.basename(member.name)), "xb") as file:
-                            shutil.copyfileobj(source, file)
-                            file.flush()
-                            os.fsync(file.fileno())
+                    source = packed.extractfile(member) if member.isfile() else None
+                    if source is None or member.name != os.path.basename(member.name):
+                        raise from_later_release(f"{member.name!r} in the shard's checkpoint")
+                    with open(os.path.join(folder, member.name), "xb") as file:
+                        shutil.copyfileobj(source, file)
+                        file.flush()
+                        os.fsync(file.fileno())
         with Closing(Folder(folder)) as unpacked:
             unpacked.sync()
         with open_store(folder, readonly=True) as copy:
             if problems := copy.verify().problems:
-                raise CorruptionError(f"snapshot {entry['object']} is damaged: {problems[0].message}")
+                raise CorruptionError(f"checkpoint {entry['object']} is damaged: {problems[0].message}")
 
     def _download(self, entry: Document, file: IO[bytes]) -> None:
         """The client checks the object's SHA-256."""

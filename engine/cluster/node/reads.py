@@ -3,14 +3,20 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from keyrange.checks import from_later_release
+from keyrange.cluster.node.operation import Operation, parameters_of
 from keyrange.collections import directory
-from keyrange.collections.local import LocalCollection
+from keyrange.collections.backend import RecordCall, SearchCall
+from keyrange.collections.calls import RECORD_CALLS, SEARCH_CALLS
+from keyrange.collections.local import LocalBackend
 from keyrange.maintenance.stats import tenant_prefixes
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.reading import collection_start
-from keyrange.search.query import Conditions
-from keyrange.tables.scope import Scope, dropped
+from keyrange.search.arguments import BY_POSITION, Conditions, PageRequest, from_listed
+from keyrange.search.hit import sort_key
+from keyrange.tables.directory import dropped
+from keyrange.tables.scope import Scope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Table
 
@@ -18,8 +24,15 @@ from keyrange.tables.table import Table
 Target = list[Any]
 
 
+def _name_and_id(target: Target) -> tuple[Any, int]:
+    name, id, *more = target
+    if more:
+        raise from_later_release("this way of naming a table or a collection")
+    return name, id
+
+
 def identity_of(scope: SnapshotScope, table: Target) -> Identity:
-    name, id = table
+    name, id = _name_and_id(table)
     identity = scope.identity(scope.prefix + name)
     if identity is None or identity.id != id:
         raise dropped(scope.prefix + name)
@@ -30,9 +43,9 @@ def raw_table(scope: SnapshotScope, table: Target) -> Table:
     return scope.open_raw(scope.prefix + table[0], identity_of(scope, table))
 
 
-def local(scope: Scope, collection: Target) -> LocalCollection:
-    name, id = collection
-    return LocalCollection(scope, collection_start(scope.prefix, name), Identity(id, 0, 0))
+def local(scope: Scope, collection: Target) -> LocalBackend:
+    name, id = _name_and_id(collection)
+    return LocalBackend(scope, collection_start(scope.prefix, name), Identity(id, 0, 0))
 
 
 def spread_marker(scope: SnapshotScope, name: str) -> dict[str, Any] | None:
@@ -59,16 +72,32 @@ def _scan_rows(
     return map(list, pairs) if values else (key for key, _ in pairs)
 
 
-def _search(scope: SnapshotScope, collection: Target, conditions: list[Any], *options: Any) -> list[Any]:
-    hits, weights, more = local(scope, collection)._find(Conditions(*conditions), *options)
-    return [[[hit.id, hit.record, hit.distance_m, hit.score, hit._key] for hit in hits], weights, more]
+def _measure_rows(scope: SnapshotScope, table: Target, start: bytes, stop: bytes | None) -> tuple[int, int]:
+    return scope.layer(scope.prefix + table[0], identity_of(scope, table).id).totals(start, stop)
 
 
-def _on_conditions(method: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda scope, collection, conditions, *rest: method(local(scope, collection), Conditions(*conditions), *rest)
+def _search(scope: SnapshotScope, collection: Target, conditions: list[Any], *request: Any) -> list[Any]:
+    asked = from_listed(Conditions, conditions), from_listed(PageRequest, request)
+    hits, weights, more = local(scope, collection).find(*asked)
+    return [[[hit.id, hit.record, hit.distance_m, hit.score, sort_key(hit)] for hit in hits], weights, more]
 
 
-READS: dict[str, Callable[..., Any]] = {
+def _record_read(call: RecordCall[..., Any]) -> Operation:
+    def run(scope: SnapshotScope, collection: Target, *arguments: Any) -> Any:
+        return call.function(local(scope, collection), *arguments)
+
+    return Operation(run, parameters_of(call.function))
+
+
+def _search_read(call: SearchCall[Any]) -> Operation:
+    def run(scope: SnapshotScope, collection: Target, conditions: list[Any], *arguments: Any) -> Any:
+        return call.function(local(scope, collection), from_listed(Conditions, conditions), *arguments)
+
+    return Operation(run, parameters_of(call.function))
+
+
+# Each takes a snapshot of the tenant, and then the client's arguments.
+_OWN_READS: dict[str, Callable[..., Any]] = {
     "tenants": lambda scope: map(tenant_name, tenant_prefixes(scope.engine)),
     "exists": lambda scope: bool(scope.table_keys()),
     "usage": lambda scope: scope.usage(),
@@ -80,18 +109,17 @@ READS: dict[str, Callable[..., Any]] = {
     "get_rows": lambda scope, table, keys: raw_table(scope, table).get_many(keys),
     "has_row": lambda scope, table, key: key in raw_table(scope, table),
     "scan_rows": _scan_rows,
-    "measure_rows": lambda scope, table, start, stop: raw_table(scope, table)._measure(start, stop, None),
+    "measure_rows": _measure_rows,
     "find_collection": lambda scope, name: (
-        spread_marker(scope, name) or directory.open_collection(scope, name)._identity.id
+        spread_marker(scope, name) or directory.open_collection(scope, name).identity.id
     ),
-    "layout": lambda scope, collection: local(scope, collection)._schema().definition.encode(),
-    "get_records": lambda scope, collection, ids: local(scope, collection).get_many(ids),
-    "source_version": lambda scope, collection, id: local(scope, collection).source_version(id),
+    "layout": lambda scope, collection: local(scope, collection).schema().definition.encode(),
     "scan_records": lambda scope, collection, where: map(list, local(scope, collection).scan(where)),
-    "length": lambda scope, collection: len(local(scope, collection)),
-    "search": _search,
-    "statistics": _on_conditions(LocalCollection._statistics),
-    "count": _on_conditions(LocalCollection._count),
-    "count_cells": _on_conditions(LocalCollection._count_cells),
-    "explain": _on_conditions(LocalCollection._explain),
+}
+READS = {
+    **{name: Operation(run, parameters_of(run) - 1) for name, run in _OWN_READS.items()},
+    **{call.name: _record_read(call) for call in RECORD_CALLS if not call.writes},
+    **{call.name: _search_read(call) for call in SEARCH_CALLS},
+    # The collection and the conditions, and then a PageRequest as `listed` gives it.
+    "search": Operation(_search, 2 + len(BY_POSITION[PageRequest]) + 1),
 }

@@ -1,5 +1,6 @@
 """One copy of one shard: it follows the stream, and once it has caught up it answers clients."""
 
+import errno
 import threading
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +16,11 @@ from keyrange.cluster.node.checkpoints import Checkpoints
 from keyrange.cluster.node.feed import Feed, TrimmedError
 from keyrange.cluster.node.state import FAULTS, State
 from keyrange.cluster.protocol import BUSY, FORMAT, OK, OUTCOME, REFUSED, UNABLE, Reply, pack_error
+from keyrange.cluster.replicastatus import CATCHING_UP, SERVING, STARTING
 from keyrange.errors import CorruptionError, Error, StorageError
 from keyrange.instance.background import logger
 from keyrange.records import wire
 
-STARTING, CATCHING_UP, SERVING = "starting", "catching up", "serving"
 THREADS = 8
 # A stream that never rests is always a few messages ahead.
 NEARLY = 8
@@ -132,7 +133,9 @@ class Replica:
             return self._answers.start(outcome.status, sequence, iter([outcome.data]))
         except FAULTS as fault:
             self.report(fault)
-            return Reply(UNABLE)
+            # Another replica may be newer. If none is, the client should learn that an upgrade is what it needs.
+            is_too_old = isinstance(fault, StorageError) and fault.errno == errno.ENOTSUP
+            return Reply(UNABLE, data=str(fault).encode() if is_too_old else b"")
         except Exception as refusal:
             return Reply(REFUSED, data=pack_error(refusal))
 

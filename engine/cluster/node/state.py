@@ -7,15 +7,19 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
+from keyrange.checks import from_later_release
+from keyrange.cluster.node.operation import known, known_items, require_known_limits
 from keyrange.cluster.node.reads import READS
-from keyrange.cluster.node.writes import IN_ONE_BATCH, REPEATABLE, IncomingWrite
-from keyrange.cluster.protocol import END, OK, PIECE, REFUSED, STAMP, Message, Reply, pack_error, packed_result
+from keyrange.cluster.node.writes import REPEATABLE, WRITES, IncomingWrite
+from keyrange.cluster.protocol import DISCARD, END, OK, PIECE, REFUSED, STAMP, Message, Reply, pack_error, packed_result
 from keyrange.errors import ClosedError, CorruptionError, InvalidInputError
+from keyrange.instance.engine import open_engine
+from keyrange.instance.settings import Settings
 from keyrange.meta.names import STORE_PREFIX, SYSTEM
 from keyrange.records import wire
-from keyrange.store import open as open_store
+from keyrange.store import Store
+from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
-from keyrange.tables.scope import new_identity
 from keyrange.tables.transaction import TransactionScope
 
 # These say something about this machine and nothing about the message, which another replica may apply well.
@@ -34,7 +38,8 @@ class State:
 
     def __init__(self, folder: str, salt: str) -> None:
         # The stream is the durable copy. What power loss takes from here is applied again.
-        self.store, self._salt = open_store(folder, sync=False, run_jobs=False), salt
+        self._engine, self._salt = open_engine(folder, Settings(sync=False), create=True), salt
+        self.store = Store(self._engine, run_jobs=False)
         try:
             own = self._scope(STORE_PREFIX)
             self._progress = own.table(APPLIED, "bytes", "msgpack", True)
@@ -47,10 +52,10 @@ class State:
         self._begun = sequence
 
     def _scope(self, prefix: bytes) -> LiveScope:
-        return LiveScope(self.store._engine, prefix)
+        return LiveScope(self._engine, prefix)
 
     def read(self, operation: str, prefix: bytes, arguments: list[Any]) -> Iterator[bytes]:
-        return packed_result(READS[operation](self._scope(prefix).snapshot(), *arguments))
+        return packed_result(known(READS, operation, arguments).run(self._scope(prefix).snapshot(), *arguments))
 
     def apply(self, stored: bytes) -> Reply | None:
         """Applies the next message. Returns the outcome, unless it was begun before and may have had another."""
@@ -72,6 +77,8 @@ class State:
         return None if in_doubt else outcome
 
     def _take(self, sequence: int, message: Message) -> Any:
+        if message.kind not in (END, PIECE, DISCARD):
+            raise from_later_release(f"the kind of message {message.kind}")
         if message.kind == PIECE:
             if message.pieces == 0:
                 self._discard_abandoned(message.write)
@@ -91,12 +98,18 @@ class State:
             self._pieces.delete_range(stop=oldest)
 
     def _write(self, sequence: int, values: Iterator[Any]) -> Any:
-        operation, prefix, *arguments = next(values)
+        name, prefix, *arguments = next(values)
+        operation = known(WRITES, name, arguments)
         scope, new_id = self._scope(prefix), xxh3_64_intdigest(f"{self._salt} {sequence}".encode()) | 1
-        if operation in REPEATABLE:
-            return REPEATABLE[operation](scope, IncomingWrite(new_id, values), *arguments)
-        change, write = IN_ONE_BATCH[operation], IncomingWrite(new_id, list(values))
-        return scope.atomic(partial(_once, sequence, operation, lambda inside: change(inside, write, *arguments)))
+        # A checkpoint from a newer node may have brought a limit that this one would not enforce.
+        require_known_limits(scope.snapshot().rules().quota)
+        items = known_items(operation, name, values)
+        if name in REPEATABLE:
+            return operation.run(
+                scope, IncomingWrite(new_id, items if operation.takes_items else list(items)), *arguments
+            )
+        write = IncomingWrite(new_id, list(items))
+        return scope.atomic(partial(_once, sequence, name, lambda inside: operation.run(inside, write, *arguments)))
 
 
 def _once(sequence: int, operation: str, change: Callable[[TransactionScope], Any], scope: TransactionScope) -> Any:

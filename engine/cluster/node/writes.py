@@ -3,12 +3,17 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from keyrange.cluster.node.operation import Operation, parameters_of, require_known_limits, require_known_types
 from keyrange.cluster.node.reads import Target, identity_of, local, raw_table, spread_marker
 from keyrange.collections import directory
-from keyrange.collections.local import LocalCollection
+from keyrange.collections.backend import RecordCall
+from keyrange.collections.calls import RECORD_CALLS
+from keyrange.encoding.codec import Codec
 from keyrange.indexing.changes import by_name
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
+from keyrange.tables.abstract import ATOMIC_CALLS
+from keyrange.tables.atomic import AtomicCall
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tenancy.quota import impose
@@ -22,29 +27,17 @@ class IncomingWrite(NamedTuple):
 
 
 def _create_table(scope: TransactionScope, write: IncomingWrite, name: bytes, keys: int, values: int) -> list[int]:
+    require_known_types(keys, values)
     identity = scope.identity(scope.prefix + name)
     if identity is None:
         scope.create(scope.prefix + name, identity := Identity(write.new_id, keys, values))
     return list(identity)
 
 
-def _pop_last(scope: TransactionScope, _: IncomingWrite, table: Target) -> list[bytes] | None:
-    rows = raw_table(scope, table)
-    return list(rows.popitem()) if rows else None
-
-
-def _fill_row(scope: TransactionScope, _: IncomingWrite, table: Target, key: bytes, value: bytes) -> bytes | None:
-    rows = raw_table(scope, table)
-    old: bytes | None = rows.get(key)
-    if old is None:
-        rows.put(key, value)
-    return old
-
-
 def _create_collection(
     scope: TransactionScope, write: IncomingWrite, name: str, columns: list[Column], exist_ok: bool
 ) -> int:
-    return directory.create_collection(scope, name, columns, exist_ok, Identity(write.new_id, 0, 0))._identity.id
+    return directory.create_collection(scope, name, columns, exist_ok, Identity(write.new_id, 0, 0)).identity.id
 
 
 def _mark_spread(scope: TransactionScope, write: IncomingWrite, name: str, marker: dict[str, Any]) -> dict[str, Any]:
@@ -61,32 +54,48 @@ def _unmark_spread(scope: TransactionScope, _: IncomingWrite, name: str, marker:
         scope.drop([directory.marker_key(scope.prefix, name)])
 
 
-def _on_collection(method: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda scope, _, collection, *arguments: method(local(scope, collection), *arguments)
+def _set_quota(scope: TransactionScope, _: IncomingWrite, limits: dict[str, float]) -> None:
+    require_known_limits(limits)
+    impose(scope, limits)
+
+
+def _table_write(call: AtomicCall) -> Operation:
+    def run(scope: TransactionScope, _: IncomingWrite, table: Target, *sent: Any) -> Any:
+        identity = identity_of(scope, table)
+        codec = Codec(identity.keys, identity.values)
+        arguments = (role.decode(codec, each) for role, each in zip(call.takes, sent, strict=True))
+        return call.gives.encode(codec, call.function(scope.find(scope.prefix + table[0]), *arguments))
+
+    return Operation(run, 1 + len(call.takes))
+
+
+def _record_write(call: RecordCall[..., Any]) -> Operation:
+    def run(scope: TransactionScope, _: IncomingWrite, collection: Target, *arguments: Any) -> Any:
+        return call.function(local(scope, collection), *arguments)
+
+    return Operation(run, parameters_of(call.function))
+
+
+def _write(run: Callable[..., Any], *, takes_items: bool = False) -> Operation:
+    """`run` takes the tenant's scope, the IncomingWrite, and then the client's arguments."""
+    return Operation(run, parameters_of(run) - 2, takes_items)
 
 
 # Each in one transaction, with the sequence of its message.
-IN_ONE_BATCH: dict[str, Callable[..., Any]] = {
-    "create_table": _create_table,
-    "drop_table": lambda scope, _, name: scope.drop_table(name),
-    "put_rows": lambda scope, write, table: raw_table(scope, table).put_many(write.items),
-    "delete_row": lambda scope, _, table, key: raw_table(scope, table).delete(key),
-    "delete_rows": lambda scope, _, table, start, stop: raw_table(scope, table)._delete_range(start, stop, None),
-    "pop_row": lambda scope, _, table, key: raw_table(scope, table).pop(key, None),
-    "pop_last": _pop_last,
-    "fill_row": _fill_row,
-    "create_collection": _create_collection,
-    "drop_collection": lambda scope, _, name: directory.drop_collection(scope, name),
-    "mark_spread": _mark_spread,
-    "unmark_spread": _unmark_spread,
-    "put_record": _on_collection(LocalCollection.put),
-    "put_records": lambda scope, write, collection: local(scope, collection).put_many(write.items),
-    "update_record": _on_collection(LocalCollection.update),
-    "delete_record": _on_collection(LocalCollection.delete),
-    "delete_records": _on_collection(LocalCollection.delete_many),
-    "update_where": _on_collection(LocalCollection.update_where),
-    "delete_where": _on_collection(LocalCollection.delete_where),
-    "set_quota": lambda scope, _, limits: impose(scope, limits),
+IN_ONE_BATCH = {
+    "create_table": _write(_create_table),
+    "drop_table": _write(lambda scope, _, name: scope.drop_table(name)),
+    "put_rows": _write(lambda scope, write, table: raw_table(scope, table).put_many(write.items), takes_items=True),
+    "delete_row": _write(lambda scope, _, table, key: raw_table(scope, table).delete(key)),
+    "delete_rows": _write(lambda scope, _, table, start, stop: raw_table(scope, table).delete_range(start, stop)),
+    **{call.name: _table_write(call) for call in ATOMIC_CALLS},
+    "create_collection": _write(_create_collection),
+    "drop_collection": _write(lambda scope, _, name: directory.drop_collection(scope, name)),
+    "mark_spread": _write(_mark_spread),
+    "unmark_spread": _write(_unmark_spread),
+    "put_records": _write(lambda scope, write, target: local(scope, target).put_many(write.items), takes_items=True),
+    **{call.name: _record_write(call) for call in RECORD_CALLS if call.writes},
+    "set_quota": _write(_set_quota),
 }
 
 
@@ -103,17 +112,18 @@ def _change_columns(
     """False if someone else has changed the columns first."""
     records = local(scope, collection)
     # This finishes a change that a crash cut off.
-    records._change_columns(lambda columns: columns)
-    if records.columns != before:
+    records.change_columns(lambda columns: columns)
+    if list(records.schema().by_name().values()) != before:
         return False
-    records._change_columns(lambda _: by_name(after), rebuild=rebuild)
+    records.change_columns(lambda _: by_name(after), rebuild=rebuild)
     return True
 
 
 # Too large for a transaction. Doing one of these a second time changes nothing.
-REPEATABLE: dict[str, Callable[..., Any]] = {
-    "load_rows": _load_rows,
-    "load_records": lambda scope, write, collection: local(scope, collection).load(write.items),
-    "change_columns": _change_columns,
-    "drop_tenant": lambda scope, _: scope.drop_all(),
+REPEATABLE = {
+    "load_rows": _write(_load_rows, takes_items=True),
+    "load_records": _write(lambda scope, write, target: local(scope, target).load(write.items), takes_items=True),
+    "change_columns": _write(_change_columns),
+    "drop_tenant": _write(lambda scope, _: scope.drop_all()),
 }
+WRITES = IN_ONE_BATCH | REPEATABLE

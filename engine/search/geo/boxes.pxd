@@ -1,5 +1,6 @@
 from keyrange.layers.layer cimport Layer
+from keyrange.search.geo.place cimport Place
 from keyrange.search.ranking.sieve cimport Sieve
 
 
-cdef int walk_box(Sieve sieve, Layer entries) except -1
+cdef int walk_box(Sieve sieve, Place place, Layer entries) except -1

@@ -5,11 +5,10 @@ from keyrange.keyfile.bytes cimport after, head_of, leading_zeros, span, store64
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
+from keyrange.search.geo.place cimport Place
 from keyrange.search.ranking.sieve cimport Sieve
+from keyrange.search.tuning cimport MISSES_BEFORE_LEAP
 
-cdef enum:
-    # A seek costs about as much as this many steps.
-    MISSES_BEFORE_LEAP = 6
 
 # The bits of a geohash that come from each coordinate. Masked geohashes order as that coordinate does.
 cdef u64 LON = 0xAAAAAAAAAAAAAAAAULL, LAT = 0x5555555555555555ULL
@@ -44,8 +43,8 @@ cdef int seek(Cursor cursor, u64 code) except -1:
     return cursor.seek(span(key, 8))
 
 
-cdef int walk_box(Sieve sieve, Layer entries) except -1:
-    cdef Rectangle area = rectangle_of(sieve.place.boxes[0])
+cdef int walk_box(Sieve sieve, Place place, Layer entries) except -1:
+    cdef Rectangle area = rectangle_of(place.boxes[0])
     cdef u64 low = interleave(area.left, area.bottom), high = interleave(area.right, area.top), code
     cdef Cursor cursor = entries.merged(False)
     cdef int misses = 0
@@ -64,7 +63,7 @@ cdef int walk_box(Sieve sieve, Layer entries) except -1:
                 malformed()
             continue
         if not (misses or cursor.deleted):
-            if sieve.place.exact is None and not is_on_edge(code, low, high):
+            if place.exact is None and not is_on_edge(code, low, high):
                 sieve.accept(after(cursor.key, 8))
             else:
                 sieve.offer(after(cursor.key, 8))

@@ -13,23 +13,17 @@ from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
 from keyrange.search.geo.boxes cimport walk_box
 from keyrange.search.geo.mindistance cimport Origin, at_most, least_beyond, least_to
-from keyrange.search.geo.place cimport MAX_BOXES, Place
+from keyrange.search.geo.place cimport Place
 from keyrange.search.ranking.bitmap cimport rules_out
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.sieve cimport Sieve
+from keyrange.search.tuning cimport CROWD, CROWD_WITH_BITMAP, MAX_BOXES, NEAREST_CROWD, NEIGHBOURS, PEEK
 
 cdef enum:
     CELL = 0
     BEYOND = 1  # Everything outside a cell around the origin.
     ENTRY = 2
-    # A cell with more entries is split, if that might save reading some.
-    NEAREST_CROWD = 48
-    CROWD = 160
-    CROWD_WITH_BITMAP = 400
-    # After so many entries it is cheaper to ask how many more a cell has than to find out by reading.
-    PEEK = 16
-    # The first cell is about the smallest with this many entries.
-    NEIGHBOURS = 10
+
 
 ctypedef struct Step:
     double least
@@ -58,8 +52,8 @@ cdef inline bint overlap(Rectangle one, Rectangle other) noexcept:
 
 cdef int boxes_around(Place place, Degrees* boxes) noexcept:
     """Around the circle, for an estimate."""
-    cdef double angle = min(place.radius / EARTH_RADIUS, M_PI), reach = angle * 180 / M_PI, width = 180
-    cdef double south = max(-90.0, place.lat - reach), north = min(90.0, place.lat + reach)
+    cdef double angle = min(place.radius / EARTH_RADIUS, M_PI), height = angle * 180 / M_PI, width = 180
+    cdef double south = max(-90.0, place.lat - height), north = min(90.0, place.lat + height)
     if -90 < south and north < 90:
         width = asin(min(1.0, sin(angle) / cos(radians(place.lat)))) * 180 / M_PI
     boxes[0] = Degrees(south, max(-180.0, place.lon - width), north, min(180.0, place.lon + width))
@@ -102,13 +96,13 @@ def estimate_cells(Place place not None, Layer entries):
     return min(total, entries_around(entries, place.boxes, place.box_count)) if place.box_count else total
 
 
-def walk_cells(Sieve sieve not None, Layer entries, bint by_distance):
+def walk_cells(Sieve sieve not None, Place place not None, Layer entries, bint by_distance):
     cdef Walk walk
-    if entries is not None and sieve.place.box_count == 1 and not (sieve.place.has_origin or sieve.place.shapes):
-        walk_box(sieve, entries)
+    if entries is not None and place.box_count == 1 and not (place.has_origin or place.shapes):
+        walk_box(sieve, place, entries)
     elif entries is not None:
         walk = Walk.__new__(Walk)
-        walk.sieve, walk.place, walk.by_distance, walk.cursor = sieve, sieve.place, by_distance, entries.merged(False)
+        walk.sieve, walk.place, walk.by_distance, walk.cursor = sieve, place, by_distance, entries.merged(False)
         walk.entries = entries
         walk.run()
 

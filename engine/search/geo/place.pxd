@@ -1,12 +1,14 @@
 from keyrange.geo.sphere cimport Degrees
+from keyrange.keyfile.bytes cimport Slice
 from keyrange.records.fields cimport Field
+from keyrange.search.ranking.criterion cimport Criterion
+from keyrange.search.tuning cimport MAX_BOXES
 
-cdef enum:
-    MAX_BOXES = 8
 
-
-cdef class Place:
+cdef class Place(Criterion):
     cdef int number
+    cdef bytes owned_fills
+    cdef Slice fills
     cdef bint shapes
     cdef readonly bint has_origin
     cdef double lat, lon, radius
@@ -14,5 +16,4 @@ cdef class Place:
     cdef int box_count
     cdef object exact
 
-    cdef bint holds(self, Field* field, double* metres) except -1 nogil
     cdef bint ask(self, Field* field, double lat, double lon, double* metres) except -1 with gil

@@ -3,20 +3,24 @@
 cimport cython
 
 from keyrange.geo.point cimport Point
-from keyrange.geo.sphere cimport distance
-from keyrange.keyfile.bytes cimport bytes_of
-from keyrange.records.fields cimport point_of
+from keyrange.geo.sphere cimport code_of, distance
+from keyrange.keyfile.bytes cimport bytes_of, slice_of
+from keyrange.records.fields cimport field_at, point_of
+from keyrange.search.ranking.criterion cimport Measures
+from keyrange.search.tuning cimport COUNTER_RANK, PLACE_RANK, SHAPE_RANK
 
 
 @cython.final
-cdef class Place:
+cdef class Place(Criterion):
     """A match touches one of the `boxes`, if there are any.
 
     For points, `exact(lat, lon)` may have the last word. For shapes, `exact(stored)` gives the distance, or None.
     """
 
-    def __init__(self, int number, bint shapes, Point origin, double radius, boxes, exact):
+    def __init__(self, int number, bytes fills not None, bint shapes, Point origin, double radius, boxes, exact):
         self.number, self.shapes, self.radius, self.exact = number, shapes, radius, exact
+        self.owned_fills, self.fills, self.gives_distance = fills, slice_of(fills), origin is not None
+        self.rank, self.is_slow = PLACE_RANK if exact is None else SHAPE_RANK, exact is not None
         if origin is not None:
             self.has_origin, self.lat, self.lon = True, origin.lat, origin.lon
         for south, west, north, east in boxes:
@@ -37,19 +41,45 @@ cdef class Place:
             metres[0] = answer
         return answer is not None and metres[0] <= self.radius
 
-    cdef bint holds(self, Field* field, double* metres) except -1 nogil:
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
+        cdef double* metres = &measures.distance
+        cdef Field field
         cdef double lat = 0, lon = 0
         cdef bint boxed = self.box_count == 0
         cdef int index
+        field_at(record, self.fills, self.number, &field)
         if field.null:
             return False
         if self.shapes:
-            return self.ask(field, 0, 0, metres)
-        point_of(field, &lat, &lon)
+            return self.ask(&field, 0, 0, metres)
+        point_of(&field, &lat, &lon)
         for index in range(self.box_count):
             if self.boxes[index].south <= lat <= self.boxes[index].north:
                 boxed |= self.boxes[index].west <= lon <= self.boxes[index].east
         if boxed and self.has_origin:
             metres[0] = distance(self.lat, self.lon, lat, lon)
             boxed = metres[0] <= self.radius
-        return boxed and (self.exact is None or self.ask(field, lat, lon, metres))
+        return boxed and (self.exact is None or self.ask(&field, lat, lon, metres))
+
+
+@cython.final
+cdef class CellCounter(Criterion):
+    """Passes every record that comes as far as it, and counts it under the geohash of its point."""
+
+    cdef int number, bits
+    cdef bytes fills
+    cdef readonly dict counts
+
+    def __init__(self, int number, bytes fills not None, int precision):
+        self.number, self.fills, self.bits, self.counts, self.rank = number, fills, 5 * precision, {}, COUNTER_RANK
+
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
+        cdef double lat = 0, lon = 0
+        cdef Field field
+        with gil:
+            field_at(record, slice_of(self.fills), self.number, &field)
+            if not field.null:
+                point_of(&field, &lat, &lon)
+                cell = code_of(lat, lon) >> (64 - self.bits)
+                self.counts[cell] = self.counts.get(cell, 0) + 1
+        return True

@@ -1,0 +1,7 @@
+"""Where every plan ends, whatever its index. Nothing here knows the kinds of index.
+
+sieve      Takes the ids that a walk offers, fetches their records, tests them and keeps the best.
+criterion  The base of those tests.
+heap       The best so far.
+bitmap     Ruling ids out before their records are fetched.
+"""

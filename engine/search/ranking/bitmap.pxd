@@ -4,9 +4,9 @@ from keyrange.layers.layer cimport Layer
 
 
 cdef class IdBitmap:
-    cdef Layer postings
+    cdef Layer entries
     cdef bytes start
-    cdef size_t count
+    cdef size_t id_offset, count
     cdef u8* bits
     cdef u64 mask
 

@@ -1,36 +1,38 @@
-"""A bitmap of the hashed ids in one term's postings, which spares another index's walk most of its fetches."""
+"""The hashed ids of some entries of one index. A walk of another index need not fetch records that are not in it."""
 
 cimport cython
 from libc.stdlib cimport calloc, free
 
 from keyrange.keyfile.bytes cimport after, compare_prefix, leading_zeros, out_of_memory, slice_of
 from keyrange.keyfile.cursor cimport Cursor
-from keyrange.search.text.tokens cimport POSTING_DETAILS
+from keyrange.search.tuning cimport BITS_PER_ID
 
 
 @cython.final
 cdef class IdBitmap:
-    """It lets every id pass until it is built. `count` is the number of the term's postings."""
+    """Of the `count` entries that begin with `start`, whose ids follow their first `id_offset` bytes.
 
-    def __init__(self, Layer postings, bytes term not None, size_t count):
-        self.postings, self.start, self.count = postings, term + b"\0", count
+    It lets every id pass until it is built, which the sieve does only once that has become worth it.
+    """
+
+    def __init__(self, Layer entries, bytes start not None, size_t id_offset, size_t count):
+        self.entries, self.start, self.id_offset, self.count = entries, start, id_offset, count
 
     def __dealloc__(self):
         free(self.bits)
 
     cdef int build(self) except -1 with gil:
         cdef Slice start = slice_of(self.start)
-        cdef size_t header = start.size - 1 + POSTING_DETAILS
+
         cdef u64 bit
-        cdef Cursor cursor = Cursor() if self.postings is None else self.postings.merged(False)
-        # 32 to 64 bits for each, so that few other ids pass.
-        self.mask = <u64>-1 >> leading_zeros(32 * self.count | 63)
+        cdef Cursor cursor = Cursor() if self.entries is None else self.entries.merged(False)
+        self.mask = <u64>-1 >> leading_zeros(BITS_PER_ID * self.count | 63)
         self.bits = <u8*>calloc(self.mask // 8 + 1, 1)
         if self.bits == NULL:
             return out_of_memory()
         cursor.seek(start)
-        while cursor.valid and cursor.key.size >= header and not compare_prefix(cursor.key, start):
-            bit = checksum(after(cursor.key, header), 0) & self.mask
+        while cursor.valid and cursor.key.size >= self.id_offset and not compare_prefix(cursor.key, start):
+            bit = checksum(after(cursor.key, self.id_offset), 0) & self.mask
             self.bits[bit >> 3] |= 1 << (bit & 7)
             cursor.step()
         return 0

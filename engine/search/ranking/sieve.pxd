@@ -1,12 +1,10 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice
 from keyrange.layers.layer cimport Layer, Probe
 from keyrange.layers.tuning cimport PROBES
-from keyrange.search.geo.place cimport Place
 from keyrange.search.ranking.bitmap cimport IdBitmap
+from keyrange.search.ranking.criterion cimport Criterion
 from keyrange.search.ranking.heap cimport Ranking
-from keyrange.search.text.words cimport Words
-from keyrange.search.values.filters cimport Filter
-from keyrange.search.vectors.similarity cimport Similarity
+from keyrange.search.tuning cimport MAX_CRITERIA
 
 # Sort keys other than columns, in the place of a column's number.
 cdef enum:
@@ -19,7 +17,7 @@ cdef enum:
     PRESENT = 1
     MISSING = 2
 
-ctypedef struct SortKey:
+ctypedef struct SortField:
     int number
     int type
     bint descending
@@ -29,10 +27,10 @@ cdef class Sieve:
     cdef Layer records
     cdef Slice fills
     cdef tuple owned
-    cdef Filter filter
-    cdef Place place
-    cdef Words words
-    cdef Similarity similarity
+    # Each is a Criterion that `owned` keeps alive, in the order of their ranks.
+    cdef (void*)[MAX_CRITERIA] criteria
+    cdef size_t criterion_count
+    cdef bint gives_distance, gives_score
     cdef public IdBitmap bitmap
     cdef Buffer order
     cdef size_t order_count
@@ -40,9 +38,6 @@ cdef class Sieve:
     cdef Slice after
     cdef bint counting
     cdef readonly size_t matches
-    cdef readonly dict cells
-    cdef int cell_column
-    cdef int cell_bits
     cdef set seen
     # Ids whose records will be fetched together, and where each ends.
     cdef Buffer waiting
@@ -54,6 +49,7 @@ cdef class Sieve:
     cdef double deadline
     cdef bint without_gil
 
+    cdef int add_criterion(self, Criterion criterion) except -1
     cdef bint tick(self) except -1 nogil
     cdef int pause(self) except -1 with gil
     cdef bint is_new(self, Slice id) except -1 with gil
@@ -64,6 +60,4 @@ cdef class Sieve:
     cdef int fetch(self, Probe* probes, size_t count) except -1 nogil
     cdef int fetch_ranked(self, size_t count) except -1
     cdef int judge(self, Slice id, Slice record) except -1 nogil
-    cdef bint is_in_place(self, Slice record, double* distance) except -1 nogil
-    cdef int count_cell(self, Slice record) except -1 with gil
     cdef int rank(self, Slice id, Slice record, double distance, double score) except -1 nogil

@@ -9,23 +9,24 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport free
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from keyrange.geo.sphere cimport code_of
 from keyrange.keyfile.bytes cimport append, bytes_of, compare, contents, extend, slice_of, span, store64, swap64
-from keyrange.keyfile.reader cimport ABSENT, FOUND
+from keyrange.keyfile.cursor cimport Cursor, open_cursor
+from keyrange.keyfile.merge cimport merge
+from keyrange.keyfile.reader cimport ABSENT, FOUND, Range
 from keyrange.layers.layer cimport lookup_many
 from keyrange.records.decoder cimport Decoder
-from keyrange.records.fields cimport TEXT, Field, append_ordered, field_at, ordered_real, point_of
-from keyrange.search.hit cimport Hit
+from keyrange.records.fields cimport TEXT, Field, append_ordered, field_at, ordered_real
+from keyrange.search.hit cimport Hit, new_hit
 from keyrange.search.ranking.bitmap cimport rules_out
+from keyrange.search.ranking.criterion cimport Measures
 from keyrange.search.ranking.heap cimport Match, admit_next, clear, id_of, match_at, put_in_order, worst
+from keyrange.search.tuning cimport CHECK_EVERY, ENTRIES_PER_FETCH, FETCHED_PER_WAITING
 
 from keyrange.errors import CorruptionError
 from keyrange.search.deadline import check_in
 
-cdef enum:
-    CHECK_EVERY = 512
-    # A bitmap is built once the fetches so far have cost about as much as it will.
-    POSTINGS_PER_FETCH = 20
+# What Python needs of sieve.pxd.
+DISTANCE_KEY, SCORE_KEY, ID_KEY, HAS_VALUE = BY_DISTANCE, BY_SCORE, BY_ID, bytes([PRESENT])
 
 
 cdef double seconds_now() noexcept nogil:
@@ -38,20 +39,32 @@ cdef int orphan(Slice id) except -1 with gil:
     raise CorruptionError(f"an index has the record {bytes_of(id)!r}, which does not exist; reindex() rebuilds it")
 
 
+cdef int sift(Sieve sieve, Cursor cursor, Slice start, bint by_id) except -1 nogil:
+    cursor.seek(start)
+    while cursor.valid and not sieve.tick():
+        if not cursor.deleted:
+            sieve.judge(cursor.key, cursor.value)
+            if by_id and worst(&sieve.ranking) != NULL:
+                break
+        cursor.step()
+    return 0
+
+
 @cython.final
 cdef class Sieve:
     """`order` has (column number or BY_..., type, descending). With `wanted` 0 it only counts."""
 
     def __init__(
-        self, Layer records, bytes fills not None, Filter filter, Place place, Words words, Similarity similarity,
-        order, size_t wanted, bytes after, seconds,
+        self, Layer records, bytes fills not None, list criteria not None, order, size_t wanted, bytes after, seconds
     ):
-        self.records, self.fills, self.after, self.owned = records, slice_of(fills), slice_of(after), (fills, after)
-        self.filter, self.place, self.words, self.similarity = filter, place, words, similarity
+        self.records, self.fills, self.after = records, slice_of(fills), slice_of(after)
+        self.owned = fills, after, tuple(criteria)
+        for criterion in criteria:
+            self.add_criterion(criterion)
         self.ranking.wanted, self.counting = wanted, wanted == 0
         self.deadline = INFINITY if seconds is None else seconds_now() + <double>seconds
         for number, type, descending in order:
-            (<SortKey*>extend(&self.order, sizeof(SortKey)))[0] = SortKey(number, type, descending)
+            (<SortField*>extend(&self.order, sizeof(SortField)))[0] = SortField(number, type, descending)
             self.order_count += 1
 
     def __dealloc__(self):
@@ -61,15 +74,27 @@ cdef class Sieve:
         free(self.order.data)
         free(self.waiting.data)
 
-    def count_by_cell(self, int number, int precision):
-        self.cell_column, self.cell_bits, self.cells = number, 5 * precision, {}
-
     def begin(self, budget, bint repeats):
         """Forgets what an earlier walk found. With `repeats`, an id may be offered more than once."""
         clear(&self.ranking)
         self.matches = self.ticks = self.fetched = self.waiting_count = self.waiting.size = 0
         self.budget = <size_t>-1 if budget is None else budget
-        self.seen = set() if repeats else None
+        self.seen, self.bitmap = set() if repeats else None, None
+
+    def scan(self, bint by_id, bint without_gil):
+        """Tests every record in turn. With `by_id`, that is the order asked for, so it stops at a full page."""
+        cdef Cursor cursor
+        if self.records is None:
+            return
+        if not without_gil:
+            sift(self, self.records.merged(False), self.after if by_id else span(NULL, 0), by_id)
+            return
+        inputs = self.records.merge_inputs()
+        cursor = open_cursor(inputs, False) if type(inputs) is Range else merge(inputs, False)
+        self.without_gil = True
+        with nogil:
+            sift(self, cursor, self.after if by_id else span(NULL, 0), by_id)
+        self.without_gil = False
 
     def end(self):
         """After a walk. False if it ran out of its budget."""
@@ -92,14 +117,14 @@ cdef class Sieve:
         put_in_order(&self.ranking)
         self.fetch_ranked(count)
         for index in range(count):
-            match, hit = match_at(&self.ranking, index), Hit.__new__(Hit)
-            hit._key = bytes_of(contents(&match.key))
+            match = match_at(&self.ranking, index)
+            hit = new_hit(bytes_of(contents(&match.key)))
             hits.append(hit)
             hit.id = PyUnicode_DecodeUTF8(<const char*>id_of(match).data, match.id_size, NULL)
             hit.record = decoder.decode(match.record)
-            if self.place is not None and self.place.has_origin:
+            if self.gives_distance:
                 hit.distance_m = match.distance
-            if self.words is not None or self.similarity is not None:
+            if self.gives_score:
                 hit.score = match.score
         return hits
 
@@ -107,6 +132,19 @@ cdef class Sieve:
         cdef size_t index
         put_in_order(&self.ranking)
         return [bytes_of(id_of(match_at(&self.ranking, index))) for index in range(self.ranking.count)]
+
+    cdef int add_criterion(self, Criterion criterion) except -1:
+        cdef size_t place = self.criterion_count
+        if criterion is None or place == MAX_CRITERIA:
+            raise ValueError(f"a sieve takes up to {MAX_CRITERIA} criteria, and none may be None")
+        while place and (<Criterion>self.criteria[place - 1]).rank > criterion.rank:
+            self.criteria[place] = self.criteria[place - 1]
+            place -= 1
+        self.criteria[place] = <void*>criterion
+        self.criterion_count += 1
+        self.gives_distance |= criterion.gives_distance
+        self.gives_score |= criterion.gives_score
+        return 0
 
     cdef bint tick(self) except -1 nogil:
         """For each step of a walk. True once the budget is spent."""
@@ -141,7 +179,8 @@ cdef class Sieve:
         append(&self.waiting, id)
         self.waiting_count += 1
         self.ends[self.waiting_count] = self.waiting.size
-        if self.waiting_count < min(<size_t>PROBES, max(self.ranking.wanted - self.ranking.count, self.fetched // 4)):
+        cdef size_t enough = max(self.ranking.wanted - self.ranking.count, self.fetched // FETCHED_PER_WAITING)
+        if self.waiting_count < min(<size_t>PROBES, enough):
             return 0
         return self.judge_waiting()
 
@@ -156,14 +195,14 @@ cdef class Sieve:
         self.fetched += count
         self.waiting_count = self.waiting.size = 0
         if self.bitmap is not None and self.bitmap.bits == NULL and self.ranking.count < max(self.ranking.wanted, 1):
-            if self.fetched * POSTINGS_PER_FETCH >= self.bitmap.count:
+            # It is built once the fetches so far have cost about as much as building it will.
+            if self.fetched * ENTRIES_PER_FETCH >= self.bitmap.count:
                 self.bitmap.build()
         return 0
 
     cdef int accept(self, Slice id) except -1 nogil:
-        """For an id that is known to be in the place asked for: its record may not be needed."""
-        if (self.filter is not None or self.words is not None or self.similarity is not None or self.order_count
-                or self.cells is not None):
+        """For an id that its index knows to meet that index's own criterion: its record may not be needed."""
+        if self.criterion_count > 1 or self.order_count:
             return self.offer(id)
         if self.counting:
             self.matches += 1
@@ -199,49 +238,21 @@ cdef class Sieve:
         return 0
 
     cdef int judge(self, Slice id, Slice record) except -1 nogil:
-        cdef double distance = 0, score = 0
-        cdef Field field
-        if self.filter is not None and not self.filter.passes(record):
-            return 0
-        # The cheaper test comes first.
-        if self.place is not None and self.place.exact is None and not self.is_in_place(record, &distance):
-            return 0
-        if self.words is not None and not self.words.matches(record, self.fills, &score):
-            return 0
-        if self.place is not None and self.place.exact is not None:
-            if seconds_now() > self.deadline:
+        cdef Measures measures = Measures(0, 0, not self.counting)
+        cdef size_t index
+        for index in range(self.criterion_count):
+            if (<Criterion>self.criteria[index]).is_slow and seconds_now() > self.deadline:
                 self.pause()
-            if not self.is_in_place(record, &distance):
+            if not (<Criterion>self.criteria[index]).passes(record, &measures):
                 return 0
-        if self.similarity is not None:
-            field_at(record, self.fills, self.similarity.number, &field)
-            if field.null:
-                return 0
-            if not self.counting:
-                self.similarity.score(field.data, &score)
         if not self.counting:
-            return self.rank(id, record, distance, score)
+            return self.rank(id, record, measures.distance, measures.score)
         self.matches += 1
-        return 0 if self.cells is None else self.count_cell(record)
-
-    cdef bint is_in_place(self, Slice record, double* distance) except -1 nogil:
-        cdef Field field
-        field_at(record, self.fills, self.place.number, &field)
-        return self.place.holds(&field, distance)
-
-    cdef int count_cell(self, Slice record) except -1 with gil:
-        cdef double lat = 0, lon = 0
-        cdef Field field
-        field_at(record, self.fills, self.cell_column, &field)
-        if not field.null:
-            point_of(&field, &lat, &lon)
-            cell = code_of(lat, lon) >> (64 - self.cell_bits)
-            self.cells[cell] = self.cells.get(cell, 0) + 1
         return 0
 
     cdef int rank(self, Slice id, Slice record, double distance, double score) except -1 nogil:
         cdef Buffer* key = &self.ranking.next.key
-        cdef SortKey* by = <SortKey*>self.order.data
+        cdef SortField* by = <SortField*>self.order.data
         cdef size_t index, start
         cdef Field field
         if self.order_count and by.number == BY_SCORE and by.descending and worst(&self.ranking) != NULL:

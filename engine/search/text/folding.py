@@ -29,6 +29,17 @@ SYMBOL_BLOCKS = (0x2000, 0x2BFF), (0x2E00, 0x2E7F), (0xFE10, 0xFE6F), (0x1F000, 
 FULL_BLOCKS = (0x0000, 0x02FF), (0x0400, 0x052F), (0x1E00, 0x1EFF)
 # Letters whose stroke or ligature is no accent to Unicode, but is to someone typing them without it.
 PLAIN = {"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ħ": "h", "ı": "i", "ə": "e"}
+# Scripts that are written without spaces: Thai and Lao, Myanmar, jamo, Khmer, kana and Han, Hangul, and more Han. All
+# characters from U+20000 to U+3FFFF, which are Han too, count as well.
+UNSPACED_BLOCKS = (
+    (0x0E00, 0x0EFF),
+    (0x1000, 0x109F),
+    (0x1100, 0x11FF),
+    (0x1780, 0x17FF),
+    (0x2E80, 0x9FFF),
+    (0xAC00, 0xD7FF),
+    (0xF900, 0xFAFF),
+)
 APOSTROPHES = "'`´‘’ʻʼʾʿ"
 # Folded text never has this character, since control characters become spaces.
 UNSEEN = "\0"

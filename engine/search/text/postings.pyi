@@ -1,4 +1,7 @@
 from keyrange.layers.layer import Layer
 from keyrange.search.ranking.sieve import Sieve
+from keyrange.search.text.words import Words
 
-def walk_postings(sieve: Sieve, entries: Layer | None, rarest_first: list[int], by_score: bool) -> None: ...
+def walk_postings(
+    sieve: Sieve, words: Words, entries: Layer | None, rarest_first: list[int], by_score: bool
+) -> None: ...

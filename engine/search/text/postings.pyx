@@ -8,30 +8,31 @@ from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, compare, comp
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.reader cimport FOUND
 from keyrange.layers.layer cimport Layer, Probe, lookup
+from keyrange.limits cimport MAX_TERMS
 from keyrange.records.fields cimport malformed
 from keyrange.search.ranking.heap cimport Match, id_of, worst
 from keyrange.search.ranking.sieve cimport Sieve
 from keyrange.search.text.tokens cimport MAX_LENGTH, POSTING_DETAILS, highest_in
-from keyrange.search.text.words cimport MAX_TERMS, Words
+from keyrange.search.text.words cimport Words
 
 cdef enum:
     CLASSES = 32
 
 
-def walk_postings(Sieve sieve not None, Layer entries, list rarest_first not None, bint by_score):
+def walk_postings(Sieve sieve not None, Words words not None, Layer entries, list rarest_first not None, bint by_score):
     """`rarest_first` has the positions of the query's terms."""
     cdef Postings postings = Postings.__new__(Postings)
     cdef size_t turn
     if entries is None or not rarest_first:
         return
-    postings.sieve, postings.words, postings.entries, postings.by_score = sieve, sieve.words, entries, by_score
+    postings.sieve, postings.words, postings.entries, postings.by_score = sieve, words, entries, by_score
     postings.cursor = entries.merged(False)
-    for turn in range(sieve.words.count):
+    for turn in range(words.count):
         postings.turns[turn] = rarest_first[turn]
-    for turn in range(sieve.words.count if sieve.words.count > 1 else 0):
+    for turn in range(words.count if words.count > 1 else 0):
         postings.find_classes(turn)
     # A match of all the words has the rarest.
-    for turn in range(1 if sieve.words.match_all else sieve.words.count):
+    for turn in range(1 if words.match_all else words.count):
         if postings.walk(turn):
             return
 

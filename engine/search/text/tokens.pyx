@@ -12,7 +12,7 @@ from keyrange.keyfile.bytes cimport append, bytes_of, copy, extend, load16, rese
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.records.fields cimport TAGS, Field, field_at, take_scalar
 
-from keyrange.search.text.folding import fold
+from keyrange.search.text.folding import UNSPACED_BLOCKS, fold
 
 cdef extern from * nogil:
     """
@@ -39,8 +39,21 @@ ctypedef struct Folded:
     u8[14] text
 
 # A long search reads this without the GIL while other threads fill it in. So `known` is set and tested atomically:
-# otherwise the compiler or the processor could let it be seen before the size and the text that it vouches for.
+# otherwise the compiler or the processor could let it be seen before the size and the text that it stands for.
 cdef Folded[FIRST_MARK] LATIN
+
+# A bit for each character below U+10000, which is set if its script is written without spaces.
+cdef u8[0x2000] unspaced
+
+
+cdef mark_unspaced(u32 first, u32 last):
+    cdef u32 code
+    for code in range(first, last + 1):
+        unspaced[code >> 3] |= 1 << (code & 7)
+
+
+for block in UNSPACED_BLOCKS:
+    mark_unspaced(block[0], block[1])
 
 
 cdef int learn(u32 code) except -1 with gil:
@@ -83,11 +96,7 @@ cdef inline int kind_at(const u8* text, size_t left, size_t* size) noexcept nogi
     if size[0] < 3:
         return LETTER
     code = (lead & 15) << 12 | (text[1] & 63) << 6 | text[2] & 63
-    # Thai and Lao; Myanmar and jamo; Khmer; kana and Han; Hangul; more Han.
-    if (0x0E00 <= code <= 0x0EFF or 0x1000 <= code <= 0x109F or 0x1100 <= code <= 0x11FF or 0x1780 <= code <= 0x17FF
-            or 0x2E80 <= code <= 0x9FFF or 0xAC00 <= code <= 0xD7FF or 0xF900 <= code <= 0xFAFF):
-        return UNSPACED
-    return LETTER
+    return UNSPACED if unspaced[code >> 3] >> (code & 7) & 1 else LETTER
 
 
 def query_terms(bytes text not None):

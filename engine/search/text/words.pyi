@@ -1,4 +1,8 @@
 from collections.abc import Sequence
 
-class Words:
-    def __init__(self, terms: list[bytes], match_all: bool, columns: bytes, weights: Sequence[float]) -> None: ...
+from keyrange.search.ranking.criterion import Criterion
+
+class Words(Criterion):
+    def __init__(
+        self, terms: list[bytes], match_all: bool, columns: bytes, fills: bytes, weights: Sequence[float]
+    ) -> None: ...

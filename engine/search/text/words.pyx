@@ -4,20 +4,22 @@ cimport cython
 from libc.stdlib cimport free
 
 from keyrange.keyfile.bytes cimport compare, resized, slice_of
+from keyrange.limits cimport MAX_TERMS
+from keyrange.search.ranking.criterion cimport Measures
 from keyrange.search.text.tokens cimport MAX_LENGTH, token_at
-
-cdef double K1 = 1.2, B = 0.75
+from keyrange.search.tuning cimport BM25_B, BM25_K1, WORDS_RANK
 
 
 @cython.final
-cdef class Words:
+cdef class Words(Criterion):
     """`weights` are the average length of a text, and then the rarity of each term."""
 
-    def __init__(self, list terms not None, bint match_all, bytes columns not None, weights):
+    def __init__(self, list terms not None, bint match_all, bytes columns not None, bytes fills not None, weights):
         cdef size_t index
         if len(terms) > MAX_TERMS or len(weights) != len(terms) + 1:
             raise ValueError("the weights do not fit the terms")
         self.owned, self.match_all, self.columns, self.searched = terms, match_all, columns, slice_of(columns)
+        self.owned_fills, self.fills, self.rank, self.gives_score = fills, slice_of(fills), WORDS_RANK, True
         self.terms = <Term*>resized(NULL, len(terms) * sizeof(Term))
         self.count, self.average, self.tokenizer = len(terms), weights[0], Tokenizer.__new__(Tokenizer)
         for index in range(self.count):
@@ -28,17 +30,17 @@ cdef class Words:
 
     cdef double score(self, size_t length) noexcept nogil:
         """From the terms' `frequency`. Bounds come from here too, so that a tight one equals the score exactly."""
-        cdef double total = 0, damping = K1 * (1 - B + B * length / self.average)
+        cdef double total = 0, damping = BM25_K1 * (1 - BM25_B + BM25_B * length / self.average)
         cdef size_t index
         for index in range(self.count):
             if self.terms[index].frequency:
-                total += self.terms[index].weight * (K1 + 1) / (1 + damping / self.terms[index].frequency)
+                total += self.terms[index].weight * (BM25_K1 + 1) / (1 + damping / self.terms[index].frequency)
         return total
 
-    cdef bint matches(self, Slice record, Slice fills, double* score) except -1 nogil:
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
         cdef size_t token, index, present = 0
         cdef Slice text
-        self.tokenizer.read_record(record, fills, self.searched)
+        self.tokenizer.read_record(record, self.fills, self.searched)
         for index in range(self.count):
             self.terms[index].frequency = 0
         for token in range(self.tokenizer.count):
@@ -49,5 +51,5 @@ cdef class Words:
                     self.terms[index].frequency += 1
         if present == 0 or (self.match_all and present < self.count):
             return False
-        score[0] = self.score(min(self.tokenizer.count, <size_t>MAX_LENGTH))
+        measures.score = self.score(min(self.tokenizer.count, <size_t>MAX_LENGTH))
         return True

@@ -1,7 +1,8 @@
 from collections.abc import Callable, Iterable
 
-class Filter:
-    def accepts(self, stored: bytes) -> bool: ...
+from keyrange.search.ranking.criterion import Criterion
+
+class Filter(Criterion): ...
 
 class Among(Filter):
     def __init__(

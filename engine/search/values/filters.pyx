@@ -3,17 +3,16 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport Buffer, bytes_of, contents, extend, slice_of
+from keyrange.keyfile.bytes cimport Buffer, Slice, bytes_of, contents, extend, slice_of
 from keyrange.keyfile.intervals cimport Intervals, intervals_of
 from keyrange.records.fields cimport TAGS, Field, append_ordered, field_at, take_scalar
+from keyrange.search.ranking.criterion cimport Criterion, Measures
+from keyrange.search.tuning cimport FILTER_RANK
 
 
-cdef class Filter:
-    def accepts(self, bytes stored not None):
-        return self.passes(slice_of(stored))
-
-    cdef bint passes(self, Slice record) except -1 nogil:
-        return True
+cdef class Filter(Criterion):
+    def __cinit__(self):
+        self.rank = FILTER_RANK
 
 
 @cython.final
@@ -39,7 +38,7 @@ cdef class Among(Filter):
         append_ordered(&self.value, self.type, field)
         return self.intervals.covering(contents(&self.value)) != NULL
 
-    cdef bint passes(self, Slice record) except -1 nogil:
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
         cdef Field field, tag
         field_at(record, self.filled, self.number, &field)
         if field.null or self.intervals.count == 0:
@@ -60,8 +59,8 @@ cdef class Not(Filter):
     def __init__(self, Filter inner not None):
         self.inner = inner
 
-    cdef bint passes(self, Slice record) except -1 nogil:
-        return not self.inner.passes(record)
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
+        return not self.inner.passes(record, measures)
 
 
 @cython.final
@@ -80,10 +79,10 @@ cdef class Combined(Filter):
     def __dealloc__(self):
         free(self.pointers.data)
 
-    cdef bint passes(self, Slice record) except -1 nogil:
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
         cdef size_t index
         for index in range(self.pointers.size // sizeof(void*)):
-            if (<Filter>(<void**>self.pointers.data)[index]).passes(record) == self.any:
+            if (<Filter>(<void**>self.pointers.data)[index]).passes(record, measures) == self.any:
                 return self.any
         return not self.any
 
@@ -97,6 +96,6 @@ cdef class Asking(Filter):
     def __init__(self, question):
         self.question = question
 
-    cdef bint passes(self, Slice record) except -1 nogil:
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
         with gil:
             return bool(self.question(bytes_of(record)))

@@ -1,7 +1,6 @@
 from keyrange.layers.layer import Layer
 from keyrange.search.ranking.sieve import Sieve
 
-def walk_records(sieve: Sieve, by_id: bool) -> None: ...
 def walk_values(
     sieve: Sieve,
     entries: Layer | None,

@@ -1,45 +1,11 @@
-"""Walking the records themselves, and the indexes of values."""
+"""Walking an index of values."""
 
 from keyrange.keyfile.bytes cimport Slice, after, before, compare, contents, extend, slice_of, span, u8
-from keyrange.keyfile.cursor cimport Cursor, open_cursor
-from keyrange.keyfile.merge cimport merge
-from keyrange.keyfile.reader cimport Range
+from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport INDEXED_SIZE, ordered_size
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.sieve cimport PRESENT, Sieve
-
-cdef enum:
-    # Getting the GIL back can take 5 ms, so only a walk that may take about as long gives it up.
-    LONG_WALK = 10000
-
-
-cdef int sift(Sieve sieve, Cursor cursor, Slice start, bint by_id) except -1 nogil:
-    cursor.seek(start)
-    while cursor.valid and not sieve.tick():
-        if not cursor.deleted:
-            sieve.judge(cursor.key, cursor.value)
-            if by_id and worst(&sieve.ranking) != NULL:
-                break
-        cursor.step()
-    return 0
-
-
-def walk_records(Sieve sieve not None, bint by_id):
-    """With `by_id`, that is the order asked for, and the first matches are the answer."""
-    cdef Cursor cursor
-    cdef Layer records = sieve.records
-    if records is None:
-        return
-    if by_id or sieve.similarity is None or records.rows_between(slice_of(b""), span(NULL, 0)) < LONG_WALK:
-        sift(sieve, records.merged(False), sieve.after if by_id else span(NULL, 0), by_id)
-        return
-    sources = records.merge_inputs()
-    cursor = open_cursor(sources, False) if type(sources) is Range else merge(sources, False)
-    sieve.without_gil = True
-    with nogil:
-        sift(sieve, cursor, span(NULL, 0), False)
-    sieve.without_gil = False
 
 
 cdef bint is_beaten(Sieve sieve, Slice value, Slice id, bint descending) except -1:

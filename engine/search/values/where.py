@@ -10,9 +10,10 @@ from keyrange.errors import InvalidInputError
 from keyrange.limits import MAX_CONDITIONS, MAX_LISTED_VALUES, MAX_WHERE_DEPTH
 from keyrange.records.columns import ORDERED, Column, read_back, storer
 from keyrange.records.fields import TYPE_CODES, ordered
-from keyrange.records.indexes import Index
 from keyrange.records.schema import Schema
 from keyrange.records.values import STORERS, store_text
+from keyrange.search.contract import Index
+from keyrange.search.tuning import PLANNED_TAGS
 from keyrange.search.values.filters import Among, Asking, Combined, Filter, Not
 from keyrange.search.values.intervals import ALL, ValueRanges, intersection, onwards, starting_with
 
@@ -22,13 +23,16 @@ RANGES = "lt", "lte", "gt", "gte"
 Scans = list[tuple[Index, ValueRanges]]
 
 
-class Where(NamedTuple):
+class CompiledWhere(NamedTuple):
+    """Any one of the `ways` finds all the records that pass `filter`."""
+
     filter: Filter
     ways: list[Scans]
 
 
-def compile_where(schema: Schema, where: Any) -> Where:
-    return Compiler(schema).all_of(where, 0)
+def compile_where(schema: Schema, where: Any, indexes: Mapping[int, Index] | None = None) -> CompiledWhere:
+    """`indexes` are the value indexes by column number. A caller that needs only the filter leaves them out."""
+    return Compiler(schema, indexes or {}).all_of(where, 0)
 
 
 def _listed(operand: Any, operator: str) -> list[Any]:
@@ -48,10 +52,10 @@ def _combined(filters: list[Filter], *, any: bool = False) -> Filter:
 
 
 class Compiler:
-    def __init__(self, schema: Schema) -> None:
-        self._schema, self._conditions = schema, 0
+    def __init__(self, schema: Schema, indexes: Mapping[int, Index]) -> None:
+        self._schema, self._indexes, self._conditions = schema, indexes, 0
 
-    def all_of(self, where: Any, depth: int) -> Where:
+    def all_of(self, where: Any, depth: int) -> CompiledWhere:
         if type(where) is not dict and not isinstance(where, Mapping):
             raise InvalidInputError(f"where must be a dict of conditions, not {where!r:.60}")
         self._conditions += len(where) or 1
@@ -69,12 +73,12 @@ class Compiler:
                 ways += [way for branch in branches for way in branch.ways]
             elif all(branch.ways for branch in branches):
                 ways.append([scan for branch in branches for scan in branch.ways[0]])
-        return Where(_combined(filters), ways)
+        return CompiledWhere(_combined(filters), ways)
 
     def _add_column(self, name: Any, condition: Any, filters: list[Filter], ways: list[Scans]) -> None:
         number, column = self._schema.column(name)
         operations = condition if type(condition) is dict or isinstance(condition, Mapping) else {"eq": condition}
-        index = self._schema.index_of.get(number)
+        index = self._indexes.get(number)
         try:
             if not operations:
                 raise InvalidInputError("its condition has no operator")
@@ -113,8 +117,8 @@ class Compiler:
             filters.append(Not(found[0]))
             return
         filters += found or [Not(self._is_null(number))]
-        if (index := self._schema.index_of.get(number)) is not None:
-            ways += [[(index, bounds)] for bounds in needs[:8]]
+        if (index := self._indexes.get(number)) is not None:
+            ways += [[(index, bounds)] for bounds in needs[:PLANNED_TAGS]]
 
     def _equality(self, column: Column, operator: Any, operand: Any) -> Filter:
         """For values that have no order, which are decoded and compared."""

@@ -1,2 +1,4 @@
-class Similarity:
-    def __init__(self, number: int, metric: int, query: bytes) -> None: ...
+from keyrange.search.ranking.criterion import Criterion
+
+class Similarity(Criterion):
+    def __init__(self, number: int, fills: bytes, metric: str, query: bytes) -> None: ...

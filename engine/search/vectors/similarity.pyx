@@ -4,8 +4,10 @@ cimport cython
 from libc.math cimport fabs, isfinite, sqrt
 from libc.string cimport memcpy
 
-from keyrange.keyfile.bytes cimport slice_of, u8
-from keyrange.records.fields cimport malformed
+from keyrange.keyfile.bytes cimport Slice, slice_of, u8
+from keyrange.records.fields cimport Field, field_at, malformed
+from keyrange.search.ranking.criterion cimport Criterion, Measures
+from keyrange.search.tuning cimport SIMILARITY_RANK
 
 cdef extern from * nogil:
     """
@@ -36,11 +38,13 @@ cdef extern from * nogil:
     """
     void sum_lanes(const u8* query, const u8* vector, size_t pairs, int metric, double* sums)
 
-# Indexes into columns.METRICS.
+# As sum_lanes takes them.
 cdef enum:
     COSINE = 0
     DOT = 1
     L2 = 2
+
+METRIC_CODES = {"cosine": COSINE, "dot": DOT, "l2": L2}
 
 
 cdef void add_singly(Slice query, Slice vector, size_t start, bint l2, double* sums) noexcept nogil:
@@ -56,12 +60,27 @@ cdef void add_singly(Slice query, Slice vector, size_t start, bint l2, double* s
 
 
 @cython.final
-cdef class Similarity:
-    def __init__(self, int number, int metric, bytes query not None):
+cdef class Similarity(Criterion):
+    """Passes the records that have a vector in the column."""
+
+    cdef int number, metric
+    cdef tuple owned
+    cdef Slice fills, query
+    cdef double norm
+
+    def __init__(self, int number, bytes fills not None, str metric, bytes query not None):
         cdef double[2] sums = [0, 0]
-        self.number, self.metric, self.owned, self.query = number, metric, query, slice_of(query)
+        self.number, self.metric, self.rank, self.gives_score = number, METRIC_CODES[metric], SIMILARITY_RANK, True
+        self.owned, self.fills, self.query = (fills, query), slice_of(fills), slice_of(query)
         add_singly(self.query, self.query, 0, False, sums)
         self.norm = sqrt(sums[1])
+
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
+        cdef Field field
+        field_at(record, self.fills, self.number, &field)
+        if measures.ranked and not field.null:
+            self.score(field.data, &measures.score)
+        return not field.null
 
     cdef int score(self, Slice vector, double* score) except -1 nogil:
         cdef double[2] sums

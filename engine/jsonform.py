@@ -1,18 +1,18 @@
-"""Records and filters as JSON, which has no timestamps, bytes or points: RFC 3339, base64 and {"lat", "lon"}."""
+"""Records and filters as JSON, which has no timestamps, bytes or points: RFC 3339, base64 and {"lat", "lon"}.
+
+The service and the command line share it, and like them it uses the public interface only.
+"""
 
 import base64
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from keyrange import Column, InvalidInputError, Point
 from keyrange.checks import column_error
-from keyrange.errors import InvalidInputError
-from keyrange.geo.point import Point
-from keyrange.records.columns import GEO, Column
-from keyrange.records.schema import Record
 
 SPELLED = {"timestamp": "a time such as 2030-01-31T12:00:00Z", "bytes": "base64"}
-MAX_DEPTH = 64
+MAX_JSON_DEPTH = 64
 
 
 def value_to_json(value: Any) -> Any:
@@ -24,7 +24,7 @@ def value_to_json(value: Any) -> Any:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else value
 
 
-def record_to_json(record: Record) -> Record:
+def record_to_json(record: dict[str, Any]) -> dict[str, Any]:
     return {name: value_to_json(value) for name, value in record.items()}
 
 
@@ -43,7 +43,7 @@ def spelled_types(columns: list[Column]) -> dict[str, str]:
 
 def from_json(types: Mapping[str, str], fields: Any, depth: int = 0) -> Any:
     """A record or a `where`. Whatever is malformed is left as it is, for the collection to refuse."""
-    if not types or not isinstance(fields, dict) or depth > MAX_DEPTH:
+    if not types or not isinstance(fields, dict) or depth > MAX_JSON_DEPTH:
         return fields
     read = dict(fields)
     for name, value in fields.items():
@@ -67,10 +67,10 @@ def _operand(column_type: str, value: Any) -> Any:
 
 
 def first_geo_column(columns: list[Column]) -> str | None:
-    return next((column.name for column in columns if column.type in GEO), None)
+    return next((column.name for column in columns if column.type in Column.GEO_TYPES), None)
 
 
-def feature(id: str, record: Record, geo_column: str | None) -> dict[str, Any]:
+def feature(id: str, record: dict[str, Any], geo_column: str | None) -> dict[str, Any]:
     geometry = None if geo_column is None else record.get(geo_column)
     return {
         "type": "Feature",

@@ -1,0 +1,168 @@
+"""What every kind of store and tenant offers: plain, sharded or connected. tables/abstract.py has the same for tables.
+
+A kind that leaves a method out raises InvalidInputError from it; docs/shards.md lists those.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Self
+
+from keyrange.compaction.compactor import Progress
+from keyrange.errors import NotFoundError
+from keyrange.maintenance.layout import TableLayout
+from keyrange.maintenance.stats import Stats
+from keyrange.maintenance.verify import VerifyReport
+from keyrange.scoped import Snapshot, TenantData, Transaction
+from keyrange.tables.abstract import AbstractTable, Pairs
+from keyrange.tables.table import Result
+from keyrange.tenancy.analytics import SearchReport
+
+if TYPE_CHECKING:
+    from keyrange.collections.front import Collection
+    from keyrange.jobs.front import Jobs
+    from keyrange.tenancy.access import AccessKey
+    from keyrange.tenancy.quota import Quota
+
+Path = str | os.PathLike[str]
+
+
+def no_such_tenant(name: str) -> NotFoundError:
+    return NotFoundError(f"there is no tenant {name!r}")
+
+
+class AbstractTenant(TenantData):
+    """A handle on one tenant of any kind of store. Threads may share it, and it keeps working after a fork."""
+
+    @property
+    @abstractmethod
+    def jobs(self) -> "Jobs":
+        """Background work on this tenant's collections."""
+
+    @abstractmethod
+    def check_access(self) -> None:
+        """Raises ClosedError once the store is closed, and NotFoundError once the handle's access key is revoked.
+
+        Every other call checks the same. This one is for a handle that is kept between requests, and costs the least.
+        """
+
+    @abstractmethod
+    def quota(self) -> "Quota":
+        """Only the store can change it."""
+
+    @abstractmethod
+    def search_report(self, top: int = 20) -> SearchReport:
+        """Empty unless the store's `set_analytics` is on. Other processes' searches come in within seconds."""
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot:
+        """Use it in a `with` block. Nothing is copied."""
+
+    @abstractmethod
+    def transaction(self) -> Transaction:
+        """Use it in a `with` block, whose end raises ConflictError if something it read has changed."""
+
+    @abstractmethod
+    def transact(self, function: Callable[[Transaction], Result], attempts: int = 100) -> Result:
+        """Runs `function(transaction)`, again after each conflict, and returns its result.
+
+        The function must do its work when it is called, so not be async, and not write in a second transaction
+        of this tenant.
+        """
+
+
+class AbstractStore(ABC):
+    """The tenants of a folder or of a cluster. Threads may share it, and it keeps working after a fork."""
+
+    @property
+    @abstractmethod
+    def closed(self) -> bool: ...
+
+    @abstractmethod
+    def tenant(self, name: str, create: bool = True) -> AbstractTenant:
+        """A handle that can reach this tenant only. The tenant exists once it has a table, collection or setting."""
+
+    @abstractmethod
+    def tenants(self) -> list[str]:
+        """The names of the tenants, sorted."""
+
+    @abstractmethod
+    def drop_tenant(self, name: str) -> None:
+        """One small write, whatever the tenant holds. Its quota, keys and jobs go too."""
+
+    @abstractmethod
+    def load(self, loads: Iterable[tuple["AbstractTable | Collection", Pairs]]) -> None:
+        """`load` for many tables and collections of any tenants.
+
+        It is all or nothing: on a sharded store for each shard, and on a connected one for each table.
+        """
+
+    @abstractmethod
+    def set_quota(self, tenant: str, quota: "Quota | None") -> None:
+        """Holds from the next write or search, in every process. None lifts every limit."""
+
+    def get_quota(self, tenant: str) -> "Quota":
+        """Every field is None if there is none."""
+        return self.tenant(tenant).quota()
+
+    @abstractmethod
+    def set_analytics(self, tenant: str, enabled: bool) -> None:
+        """Starts recording the tenant's searches for its `search_report()`; or stops, and deletes the record."""
+
+    @abstractmethod
+    def create_access_key(self, tenant: str, readonly: bool = False, *, label: str | None = None) -> str:
+        """Returns the secret, once: only its hash is stored."""
+
+    @abstractmethod
+    def access_keys(self, tenant: str) -> list["AccessKey"]:
+        """Oldest first."""
+
+    @abstractmethod
+    def authenticate(self, secret: str) -> AbstractTenant:
+        """The key's tenant, or NotFoundError. The handle, and all that came from it, ends with the key."""
+
+    @abstractmethod
+    def revoke_access_key(self, key: str) -> None:
+        """Takes the secret or the key's id."""
+
+    @abstractmethod
+    def export_tenant(self, name: str, path: Path) -> None:
+        """Writes its tables and collections, as they are at this call, to one checksummed file."""
+
+    @abstractmethod
+    def import_tenant(self, path: Path, name: str | None = None) -> AbstractTenant:
+        """All or nothing, into a tenant that has no data; by default the one named in the file."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Turns the log into a segment."""
+
+    @abstractmethod
+    def compact(self, *, progress: Progress | None = None) -> None:
+        """Rewrites everything into one keyfile, one range per table. Reads and writes go on meanwhile."""
+
+    @abstractmethod
+    def verify(self, *, progress: Progress | None = None) -> VerifyReport:
+        """Reads every byte. The report's `problems` is empty when the store is sound."""
+
+    @abstractmethod
+    def stats(self) -> Stats:
+        """Reads the list of tables, and none of their rows."""
+
+    @abstractmethod
+    def layout(self, tenant: str | None = None) -> list[TableLayout]:
+        """Each table's extents and its live and dead bytes, for one tenant or all."""
+
+    @abstractmethod
+    def backup(self, path: Path, *, progress: Progress | None = None) -> None:
+        """Copies the store, as it is at this call, into a new or empty folder, and verifies the copy."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Handles then raise ClosedError. It may be called from a signal handler, whatever that has interrupted."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,64 @@
+"""The steps of a spread collection's life, in a cluster."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from keyrange.cluster.client.collection import RemoteBackend, RemoteSpread
+from keyrange.cluster.client.remote import Address, RemoteShard
+from keyrange.collections.lifecycle import SpreadCollections
+from keyrange.meta.names import HIDDEN, tenant_name
+from keyrange.records.columns import Column
+
+# The prefix that a spread collection's parts are under, and by shard their ids and the sequences that made them.
+RemoteMarker = dict[str, Any]
+
+
+class RemoteSpreadCollections(SpreadCollections[RemoteMarker]):
+    sweeps_unmarked_parts = False
+
+    def __init__(self, shards: Sequence[RemoteShard], home: Address) -> None:
+        self._shards, self._home = shards, home
+
+    def markers(self) -> dict[str, RemoteMarker]:
+        return dict(self._home.read_latest("spread_markers"))
+
+    def marker_of(self, name: str) -> RemoteMarker | None:
+        return self.markers().get(name)
+
+    def backend(self, name: str, marker: RemoteMarker) -> RemoteSpread:
+        subject = tenant_name(self._home.prefix), name
+        # So that no read goes to a replica that does not have its part yet.
+        for shard, sequence in zip(self._shards, marker["made"], strict=True):
+            shard.saw(sequence)
+        parts = zip(self._parts(marker), marker["ids"], strict=True)
+        return RemoteSpread(subject, [RemoteBackend(subject, part, id) for part, id in parts])
+
+    def _parts(self, marker: RemoteMarker) -> list[Address]:
+        return [Address(shard, marker["prefix"]) for shard in self._shards]
+
+    def _part_usages(self) -> Iterable[tuple[int, int]]:
+        markers = self._home.read("spread_markers").values()
+        return [part.read("usage") for marker in markers for part in self._parts(marker)]
+
+    def _exclusively(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def _make_parts(self, name: str, columns: list[Column]) -> RemoteMarker:
+        """Under a random prefix, so that clients that race share none."""
+        owner = self._home.prefix[1:] + b"~" + os.urandom(8).hex().encode() + HIDDEN
+        marker: RemoteMarker = {"prefix": bytes([len(owner)]) + owner}
+        marker["ids"] = [part.write("create_collection", name, columns, False) for part in self._parts(marker)]
+        marker["made"] = [shard.seen for shard in self._shards]
+        return marker
+
+    def _mark(self, name: str, marker: RemoteMarker) -> RemoteMarker:
+        return dict(self._home.write("mark_spread", name, marker))
+
+    def _unmark(self, name: str, marker: RemoteMarker) -> None:
+        self._home.write("unmark_spread", name, marker)
+
+    def _drop_parts(self, name: str, marker: RemoteMarker) -> None:
+        for part in self._parts(marker):
+            part.write("drop_tenant")

@@ -1,0 +1,95 @@
+"""What stands behind a Collection: the records in one store, on a cluster's shard, or spread over many of either."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from keyrange.indexing.bulk import RecordPairs
+from keyrange.indexing.changes import Edit
+from keyrange.records.schema import Record, Schema
+from keyrange.search.arguments import Conditions, PageRequest, Weights
+from keyrange.search.hit import Hit
+from keyrange.search.page import Subject
+
+Parameters = ParamSpec("Parameters")
+Answer = TypeVar("Answer")
+Where = Mapping[str, Any]
+# Up to `limit` hits, the weights that scored them, and whether there are more.
+Found = tuple[list[Hit], Weights | None, bool]
+
+
+class Routing(Enum):
+    """Which parts of a spread collection a call goes to, and how their answers become one."""
+
+    # The first argument is an id, and that id's part answers.
+    ONE_ID = auto()
+    # The only argument is ids. Each part gets its own, and answers with a list, or with a number to add up.
+    IDS_IN_ORDER = auto()
+    IDS_SUMMED = auto()
+    # Every part answers with a number to add up.
+    SUMMED = auto()
+
+
+@dataclass(frozen=True)
+class RecordCall(Generic[Parameters, Answer]):
+    """`function` does it on a LocalBackend. `name` is what a cluster's streams store, so it can never change."""
+
+    name: str
+    function: Callable[Concatenate[Any, Parameters], Answer]
+    routing: Routing
+    writes: bool
+
+
+@dataclass(frozen=True)
+class SearchCall(Generic[Answer]):
+    """A question about the matches of some conditions. `combine` makes one answer of those of all the parts.
+
+    `function` takes a LocalBackend, the conditions, the call's own arguments and, if it is `timed`, a timeout.
+    """
+
+    name: str
+    function: Callable[..., Answer]
+    combine: Callable[[Sequence[Answer]], Answer]
+    timed: bool
+
+
+class Backend(ABC):
+    """Most operations are described in calls.py, and come through `run` or `ask`. The rest differ by kind."""
+
+    subject: Subject
+
+    @abstractmethod
+    def run(self, call: RecordCall[Parameters, Answer], *arguments: Parameters.args, **_: Parameters.kwargs) -> Answer:
+        """The arguments must be given by position, which is how they travel."""
+
+    @abstractmethod
+    def ask(
+        self, call: SearchCall[Answer], conditions: Conditions, *arguments: Any, timeout: float | None
+    ) -> Answer: ...
+
+    @abstractmethod
+    def schema(self) -> Schema: ...
+
+    @abstractmethod
+    def get(self, id: str) -> Record | None: ...
+
+    @abstractmethod
+    def scan(self, where: Where | None) -> Iterator[tuple[str, Record]]: ...
+
+    @abstractmethod
+    def put_many(self, pairs: RecordPairs) -> None: ...
+
+    @abstractmethod
+    def load(self, pairs: RecordPairs) -> None: ...
+
+    @abstractmethod
+    def change_columns(self, edit: Edit, *, rebuild: bool = False) -> None: ...
+
+    @abstractmethod
+    def find(self, conditions: Conditions, request: PageRequest) -> Found: ...
+
+    def may_block(self) -> bool:
+        """Whether a search can outlast a short timeout: by waiting for a lock or the network, or in one long test."""
+        return True

@@ -1,0 +1,170 @@
+"""The operations of a collection, each described once: what it does in one store, and how a spread one routes it.
+
+A new method of Collection is a function here and a method in front.py. Spread collections, a cluster's clients and
+its nodes all work from these descriptions.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Concatenate
+
+from keyrange.checks import encode_id
+from keyrange.collections.backend import Answer, Parameters, RecordCall, Routing, SearchCall, Where
+from keyrange.collections.local import LocalBackend
+from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.geo.point import cell_name
+from keyrange.indexing.writing import Writing, require_version, version_of
+from keyrange.records.definition import RECORDS
+from keyrange.records.schema import Record
+from keyrange.records.values import encode_ids
+from keyrange.search import execution
+from keyrange.search.arguments import Conditions, Statistics
+from keyrange.search.geo.kind import cell_counter
+from keyrange.search.planner import describe, plan
+from keyrange.search.query import Query
+from keyrange.search.selection import matching_ids, still_matching
+
+RECORD_CALLS: list[RecordCall[..., Any]] = []
+SEARCH_CALLS: list[SearchCall[Any]] = []
+
+
+def record_call(
+    name: str, routing: Routing, *, writes: bool
+) -> Callable[[Callable[Concatenate[LocalBackend, Parameters], Answer]], RecordCall[Parameters, Answer]]:
+    def listed(function: Callable[Concatenate[LocalBackend, Parameters], Answer]) -> RecordCall[Parameters, Answer]:
+        RECORD_CALLS.append(call := RecordCall(name, function, routing, writes))
+        return call
+
+    return listed
+
+
+def search_call(
+    name: str, combine: Callable[[Sequence[Answer]], Answer], *, timed: bool = True
+) -> Callable[[Callable[..., Answer]], SearchCall[Answer]]:
+    def listed(function: Callable[..., Answer]) -> SearchCall[Answer]:
+        SEARCH_CALLS.append(call := SearchCall(name, function, combine, timed))
+        return call
+
+    return listed
+
+
+@record_call("get_records", Routing.IDS_IN_ORDER, writes=False)
+def get_many(local: LocalBackend, ids: Iterable[str]) -> list[Record | None]:
+    keys, reading = encode_ids(ids), local.read()
+    return [None if (stored := reading.get(RECORDS, key)) is None else reading.schema.whole(stored) for key in keys]
+
+
+@record_call("source_version", Routing.ONE_ID, writes=False)
+def source_version(local: LocalBackend, id: str) -> int | None:
+    return version_of(local.read(), encode_id(id))
+
+
+@record_call("length", Routing.SUMMED, writes=False)
+def length(local: LocalBackend) -> int:
+    return local.read().count()
+
+
+@record_call("put_record", Routing.ONE_ID, writes=True)
+def put(local: LocalBackend, id: str, record: Mapping[str, Any], version: int | None) -> bool:
+    key = encode_id(id)
+    require_version(version)
+
+    def store(writing: Writing) -> bool:
+        stored = writing.schema.encode(record)
+        if version is not None:
+            return writing.apply_if_newer(key, stored, version)
+        writing.apply({key: stored})
+        return True
+
+    return local.write(store)
+
+
+@record_call("update_record", Routing.ONE_ID, writes=True)
+def update(local: LocalBackend, id: str, changes: Mapping[str, Any]) -> None:
+    key = encode_id(id)
+
+    def change(writing: Writing) -> None:
+        writing.schema.check_changes(changes)
+        if (stored := writing.get(RECORDS, key)) is None:
+            raise NotFoundError(f"collection {local.subject[1]!r} has no record {id!r}")
+        writing.apply({key: writing.schema.changed(stored, changes)})
+
+    local.write(change)
+
+
+@record_call("delete_record", Routing.ONE_ID, writes=True)
+def delete(local: LocalBackend, id: str, version: int | None) -> bool:
+    key = encode_id(id)
+    require_version(version)
+    if version is None:
+        return bool(local.write(lambda writing: writing.apply({key: None})))
+    return local.write(lambda writing: writing.apply_if_newer(key, None, version))
+
+
+@record_call("delete_records", Routing.IDS_SUMMED, writes=True)
+def delete_many(local: LocalBackend, ids: Iterable[str]) -> int:
+    batch = dict.fromkeys(encode_ids(ids))
+    return local.write(lambda writing: writing.apply(batch))
+
+
+@record_call("update_where", Routing.SUMMED, writes=True)
+def update_where(local: LocalBackend, where: Where, changes: Mapping[str, Any]) -> int:
+    local.read_to_write().schema.check_changes(changes)
+    return _rewrite(local, where, changes)
+
+
+@record_call("delete_where", Routing.SUMMED, writes=True)
+def delete_where(local: LocalBackend, where: Where) -> int:
+    return _rewrite(local, where, None)
+
+
+def _rewrite(local: LocalBackend, where: Where, changes: Mapping[str, Any] | None) -> int:
+    """The search is outside the transaction, or any write to the collection would make it start over."""
+    if where is None:
+        raise InvalidInputError("where is needed; {} matches every record")
+    ids = matching_ids(local.read(), where)
+
+    def rewrite(writing: Writing) -> int:
+        rows, changed = still_matching(writing, where, ids), writing.schema.changed
+        return writing.apply({id: None if changes is None else changed(stored, changes) for id, stored in rows})
+
+    return local.write(rewrite)
+
+
+def _summed_statistics(answers: Sequence[Statistics | None]) -> Statistics | None:
+    return None if answers[0] is None else [sum(column) for column in zip(*filter(None, answers), strict=True)]
+
+
+@search_call("statistics", _summed_statistics)
+def statistics(local: LocalBackend, conditions: Conditions, timeout: float | None) -> Statistics | None:
+    return execution.statistics_of(Query(local.read(), conditions))
+
+
+def _summed_counts(answers: Sequence[int]) -> int:
+    return sum(answers)
+
+
+@search_call("count", _summed_counts)
+def count(local: LocalBackend, conditions: Conditions, timeout: float | None) -> int:
+    return execution.count(local.admitted(conditions), timeout)
+
+
+def _summed_cells(answers: Sequence[dict[str, int]]) -> dict[str, int]:
+    return dict(sorted(sum(map(Counter, answers), Counter[str]()).items()))
+
+
+@search_call("count_cells", _summed_cells)
+def count_cells(local: LocalBackend, conditions: Conditions, precision: int, timeout: float | None) -> dict[str, int]:
+    query = local.admitted(conditions)
+    counter = cell_counter(query.reading.schema, conditions.geo_column, precision)
+    execution.count_by_testing(query, [counter], timeout)
+    return {cell_name(cell, precision): found for cell, found in sorted(counter.counts.items())}
+
+
+def _all_plans(answers: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return answers[0] | {"shards": answers}
+
+
+@search_call("explain", _all_plans, timed=False)
+def explain(local: LocalBackend, conditions: Conditions, limit: int | None) -> dict[str, Any]:
+    return describe(plan(Query(local.read(), conditions), None if limit is None else limit + 1, None))

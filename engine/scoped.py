@@ -1,0 +1,151 @@
+"""A tenant's tables and collections, and the snapshots and transactions on them. None can name another tenant."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from keyrange.checks import encode_name
+from keyrange.host.forks import Unforkable
+from keyrange.meta.names import tenant_name
+from keyrange.tables.abstract import AbstractTable
+from keyrange.tables.nesting import refuse_nested
+from keyrange.tables.scope import Scope
+from keyrange.tables.snapshot import SnapshotScope
+from keyrange.tables.table import Table
+from keyrange.tables.transaction import TransactionScope
+
+if TYPE_CHECKING:
+    from keyrange.collections.front import Collection
+    from keyrange.records.columns import Column
+
+
+class Usage(NamedTuple):
+    """A tenant's live rows and records, and the bytes of their encoded keys and values, indexes included."""
+
+    records: int
+    bytes: int
+
+
+class TenantData(ABC):
+    """The methods that a tenant of any kind of store, its snapshots and its transactions all have."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def table(
+        self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True
+    ) -> AbstractTable:
+        """Opens a table, or creates it with these types: "bytes", "str" or "tuple"; "bytes" or "msgpack"."""
+
+    @abstractmethod
+    def tables(self) -> list[str]:
+        """The names of the tables, sorted."""
+
+    @abstractmethod
+    def drop_table(self, name: str) -> None:
+        """One small write, whatever the table holds. Compaction gives the space back."""
+
+    @abstractmethod
+    def collection(self, name: str) -> "Collection": ...
+
+    @abstractmethod
+    def collections(self) -> list[str]:
+        """The names of the collections, sorted."""
+
+    @abstractmethod
+    def create_collection(
+        self, name: str, columns: Iterable["Column"], exist_ok: bool = False, *, spread: bool = False
+    ) -> "Collection":
+        """Atomic. With `exist_ok`, an existing one must have the same columns. `spread` is for stores with shards."""
+
+    @abstractmethod
+    def drop_collection(self, name: str) -> None:
+        """One small write, whatever the collection holds."""
+
+    @abstractmethod
+    def usage(self) -> Usage:
+        """Exact. Costs a lookup for each row not yet compacted, the first time."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+
+class ScopedData(TenantData):
+    """On a local store. Collections are imported on first use, so that a program with only tables starts sooner."""
+
+    _scope: Scope
+
+    @property
+    def name(self) -> str:
+        return tenant_name(self._scope.prefix)
+
+    def table(self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True) -> Table:
+        return self._scope.table(encode_name(name, "table"), keys, values, create)
+
+    def tables(self) -> list[str]:
+        return self._scope.table_names()
+
+    def drop_table(self, name: str) -> None:
+        self._scope.drop_table(encode_name(name, "table"))
+
+    def collection(self, name: str) -> "Collection":
+        with Unforkable():
+            from keyrange.collections.directory import collection_named
+
+        return collection_named(self._scope, name)
+
+    def collections(self) -> list[str]:
+        with Unforkable():
+            from keyrange.collections.directory import collection_names
+
+        return collection_names(self._scope)
+
+    def create_collection(
+        self, name: str, columns: Iterable["Column"], exist_ok: bool = False, *, spread: bool = False
+    ) -> "Collection":
+        with Unforkable():
+            from keyrange.collections.directory import create_collection
+            from keyrange.collections.front import Collection
+
+        return Collection(create_collection(self._scope, name, columns, exist_ok))
+
+    def drop_collection(self, name: str) -> None:
+        with Unforkable():
+            from keyrange.collections.directory import drop_collection
+
+        drop_collection(self._scope, name)
+
+    def usage(self) -> Usage:
+        return Usage(*self._scope.snapshot().usage())
+
+
+class Snapshot(ScopedData):
+    """A tenant as it was at one moment. While it lasts, the files of that moment stay on the disk."""
+
+    _scope: SnapshotScope
+
+    def __init__(self, scope: SnapshotScope) -> None:
+        self._scope = scope
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._scope.end()
+
+
+class Transaction(Snapshot):
+    """Sees its own writes, and commits them when its `with` block ends without an error. For one thread."""
+
+    _scope: TransactionScope
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                if self._scope.has_writes:
+                    refuse_nested((self._scope.home.folder.identity, self._scope.prefix))
+                self._scope.finish()
+        finally:
+            self._scope.end()

@@ -1,0 +1,79 @@
+"""The arguments of a search as they were given, and how they are written into cursors and messages.
+
+To add one, give it a field and a default here and a parameter in Collection.search. Cursors and nodes need no edit.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from keyrange.checks import from_later_release
+
+# What scores are worked out from. Summing those of a spread collection's parts gives the whole collection's.
+Statistics = Sequence[int]
+# What they come to. A cursor carries these, since hits could otherwise move between pages.
+Weights = Sequence[float]
+
+
+class Conditions(NamedTuple):
+    """What decides which records match and in what order, and so must stay the same from page to page."""
+
+    text: str | None = None
+    match: str = "all"
+    near: Any = None
+    radius_m: float | None = None
+    within: Any = None
+    vector: Any = None
+    where: Mapping[str, Any] | None = None
+    order_by: str | Sequence[str] | None = None
+    geo_column: str | None = None
+    vector_column: str | None = None
+
+
+class PageRequest(NamedTuple):
+    """What may differ from page to page. `after` is the sort key of the last hit before the page."""
+
+    columns: Iterable[str] | None = None
+    limit: int | None = None
+    after: bytes | None = None
+    weights: Weights | None = None
+    timeout: float | None = None
+
+    def repeatable(self) -> "PageRequest":
+        """With `columns` as a list, to be sent or used more than once. A string is left for the schema to refuse."""
+        columns = self.columns
+        return self if columns is None or isinstance(columns, str) else self._replace(columns=list(columns))
+
+
+Arguments = TypeVar("Arguments", Conditions, PageRequest)
+
+# Version 0.1.0 wrote these fields by position, and its cursors and nodes must still be understood. Never change them.
+BY_POSITION: dict[type, list[str]] = {
+    Conditions: "text match near radius_m within vector where order_by geo_column vector_column".split(),  # noqa: SIM905
+    PageRequest: ["columns", "limit", "after", "weights", "timeout"],
+}
+
+
+def listed(arguments: Arguments) -> list[Any]:
+    """The oldest fields by position, and then a dict of the later ones that are not at their defaults, if any.
+
+    So a search that uses no new argument has the same cursor as ever, and any node can answer it.
+    """
+    named, defaults = arguments._asdict(), arguments._field_defaults
+    oldest: list[Any] = [named.pop(name) for name in BY_POSITION[type(arguments)]]
+    later = {
+        name: value
+        for name, value in named.items()
+        if type(value) is not type(defaults[name]) or value != defaults[name]
+    }
+    return [*oldest, later] if later else oldest
+
+
+def from_listed(kind: type[Arguments], values: Sequence[Any]) -> Arguments:
+    """Raises StorageError for an argument that this release does not know: to ignore it would change the answer."""
+    placed = BY_POSITION[kind]
+    named = dict(zip(placed, values, strict=False))
+    for later in values[len(placed) :]:
+        named |= later
+    if unknown := named.keys() - kind._fields:
+        raise from_later_release(f"the search argument {min(unknown)!r}")
+    return kind(**named)

@@ -1,0 +1,47 @@
+"""The list of the kinds of index, and a schema's indexes as made from it."""
+
+from functools import lru_cache
+
+from keyrange.checks import from_later_release
+from keyrange.records.columns import Column
+from keyrange.records.definition import IndexPlan
+from keyrange.records.schema import CACHED_SCHEMAS, Schema
+from keyrange.search.contract import Index, IndexKind
+from keyrange.search.geo.kind import GeoKind
+from keyrange.search.text.kind import TextKind
+from keyrange.search.values.kind import ValueKind
+from keyrange.search.vectors.kind import VectorKind
+
+# If several clauses of a search have an order of their own, that of the latest in this list counts.
+KINDS: list[type[IndexKind]] = [TextKind, GeoKind, VectorKind, ValueKind]
+INDEX_TYPES = {index.kind: index for kind in KINDS for index in kind.index_types}
+
+
+def wanted_indexes(columns: dict[int, Column]) -> list[IndexPlan]:
+    """Those that the columns ask for, in the order of the columns. They have no numbers yet."""
+    plans = [IndexPlan(0, kind, *wanted) for kind, index in INDEX_TYPES.items() for wanted in index.wanted(columns)]
+    places = {number: place for place, number in enumerate(columns)}
+    return sorted(plans, key=lambda plan: (INDEX_TYPES[plan.kind].spans_columns, places[plan.columns[0]]))
+
+
+class Indexes:
+    """`all` is for the writer, and has those being built too. `kinds` is for the planner. It never changes."""
+
+    def __init__(self, schema: Schema) -> None:
+        current, pending = schema.definition.current, schema.definition.pending
+        ready = [_index(plan, current.columns, schema.fills, True) for plan in current.indexes]
+        self.kinds = [kind(schema, [each for each in ready if type(each) in kind.index_types]) for kind in KINDS]
+        self.all = list(ready)
+        if pending is not None:
+            building = (plan for plan in pending.indexes if all(plan.number != each.number for each in ready))
+            self.all += [_index(plan, pending.columns, schema.fills, False) for plan in building]
+        self.any_is_slow = any(index.is_slow for index in self.all)
+
+
+def _index(plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: bool) -> Index:
+    if plan.kind not in INDEX_TYPES:
+        raise from_later_release(f"the kind of index {plan.kind!r}")
+    return INDEX_TYPES[plan.kind](plan, columns, fills, ready)
+
+
+indexes_of = lru_cache(maxsize=CACHED_SCHEMAS)(Indexes)

@@ -1,0 +1,16 @@
+from keyrange.keyfile.bytes cimport Slice
+
+# What testing a record finds out on the way. `ranked` is false in a count, which needs neither number.
+ctypedef struct Measures:
+    double distance
+    double score
+    bint ranked
+
+cdef class Criterion:
+    # One of the ranks in tuning.py.
+    cdef int rank
+    cdef bint gives_distance, gives_score
+    # Whether one test can take so long that the clock must be looked at before each.
+    cdef bint is_slow
+
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil

@@ -1,0 +1,13 @@
+"""One condition of one search, as a test of a stored record. Each kind of index has its own subclasses."""
+
+from keyrange.keyfile.bytes cimport slice_of
+
+
+cdef class Criterion:
+    def accepts(self, bytes stored not None):
+        cdef Measures measures = Measures(0, 0, False)
+        return self.passes(slice_of(stored), &measures)
+
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
+        """It may be called without the GIL."""
+        return True

@@ -1,0 +1,26 @@
+"""The entries that a record has in the text index: one posting for each of its different terms."""
+
+from keyrange.keyfile.bytes cimport bytes_of, slice_of, span, u8
+from keyrange.search.text.tokens cimport MAX_LENGTH, POSTING_DETAILS, Tokenizer, class_of
+
+# The bytes of a posting between its term and its id.
+DETAILS_SIZE = POSTING_DETAILS
+
+
+def text_entries(bytes columns not None, bytes fills not None, bytes id not None, bytes stored not None):
+    """The term, its frequency's class, the text's length and the id: so a term's best matches come first."""
+    cdef Tokenizer tokenizer = Tokenizer.__new__(Tokenizer)
+    cdef u8[POSTING_DETAILS] details
+    tokenizer.read_record(slice_of(stored), slice_of(fills), slice_of(columns))
+    cdef size_t length = min(tokenizer.count, <size_t>MAX_LENGTH)
+    details[0], details[2], details[3] = 0, length >> 8, length & 255
+    entries = []
+    for term, frequency in tokenizer.frequencies().items():
+        details[1] = class_of(frequency)
+        entries.append(term + bytes_of(span(details, POSTING_DETAILS)) + id)
+    return entries
+
+
+def text_length(bytes entry not None):
+    cdef Py_ssize_t at = entry.index(0)
+    return entry[at + 2] << 8 | entry[at + 3]

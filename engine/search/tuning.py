@@ -1,0 +1,46 @@
+"""Thresholds of searching, for its Python and its compiled code. setup.py turns them into C constants."""
+
+# The planner counts in steps of an index's walk. These are the costs of testing the next record of a scan, and of
+# fetching a record by its id to test it.
+SCAN_COST, FETCH_COST = 3, 15
+# So few candidates are cheaper to test than to plan for.
+FEW = 32
+# Getting the GIL back can take 5 ms, so only a scan of at least this many records gives it up.
+LONG_WALK = 10000
+
+# A walk looks at the clock, and lets other threads run, once in this many steps.
+CHECK_EVERY = 512
+# The criteria that one search can have: one of each kind, and a counter of cells, with room to spare.
+MAX_CRITERIA = 8
+# Once the page is full, one id may wait to be fetched with others for every so many that have been fetched.
+FETCHED_PER_WAITING = 4
+# Fetching one record costs about as much as putting this many index entries into a bitmap.
+ENTRIES_PER_FETCH = 20
+# A bitmap has this many bits for each id, or up to twice as many, so that few other ids pass.
+BITS_PER_ID = 32
+
+# Criteria are tested in the order of these numbers, so that the cheap ones spare the dear ones their work. Where two
+# give a score, the later one's counts.
+FILTER_RANK, PLACE_RANK, WORDS_RANK, SHAPE_RANK, SIMILARITY_RANK, COUNTER_RANK = range(6)
+
+# BM25's parameters: how soon repeats of a term stop counting, and how much a text's length counts against it.
+BM25_K1, BM25_B = 1.2, 0.75
+
+# The shape of a search is covered by at most this many boxes, and a stored shape by cells around this many parts.
+MAX_BOXES, COVERED_PARTS = 8, 64
+# The cells around a box hold about this many times as many entries as a walk of the box reads.
+BOX_OVERESTIMATE = 4
+# A walk of a box seeks ahead after this many entries outside it, which is about what a seek costs.
+MISSES_BEFORE_LEAP = 6
+# A cell with more entries than this is split: when ranking by distance, otherwise, and once a bitmap makes entries
+# cheap to pass over.
+NEAREST_CROWD, CROWD, CROWD_WITH_BITMAP = 48, 160, 400
+# After so many entries it is cheaper to ask how many more a cell has than to find out by reading them.
+PEEK = 16
+# A walk starts in about the smallest cell around its origin that has this many entries.
+NEIGHBOURS = 10
+
+# The size of a list of values is estimated from a sample of this many.
+ESTIMATED_INTERVALS = 32
+# Of the tags that must all be present, this many are considered for driving the search.
+PLANNED_TAGS = 8

@@ -1,0 +1,114 @@
+"""Values as a kind of index: one for each column with index=True or unique=True, and a search's `where`."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from keyrange.encoding.codec import successor
+from keyrange.records.columns import GEO, Column
+from keyrange.records.definition import IndexPlan
+from keyrange.records.fields import INDEXED_BYTES, TYPE_CODES, indexed_value
+from keyrange.records.reading import Reading
+from keyrange.search.arguments import Conditions, Weights
+from keyrange.search.contract import AccessPath, Clause, Index, IndexKind, SortKey
+from keyrange.search.ranking.criterion import Criterion
+from keyrange.search.ranking.sieve import HAS_VALUE, Sieve
+from keyrange.search.tuning import ESTIMATED_INTERVALS
+from keyrange.search.values.entries import value_entries
+from keyrange.search.values.intervals import ALL, ValueRanges, in_index, intersection
+from keyrange.search.values.walk import walk_values
+from keyrange.search.values.where import CompiledWhere, Scans, compile_where
+
+TAGS = TYPE_CODES["tags"]
+
+
+class ValueIndex(Index):
+    kind = "value"
+
+    def __init__(self, plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: bool) -> None:
+        super().__init__(plan, columns, fills, ready)
+        self.entries = partial(value_entries, self.columns[0], self.types[0], fills)
+
+    @classmethod
+    def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:
+        for number, column in columns.items():
+            if (column.index or column.unique) and column.type not in GEO:
+                yield (number,), column.unique
+
+
+class ValueScans(AccessPath):
+    driver = "index"
+
+    def __init__(self, reading: Reading, scans: Scans) -> None:
+        self._reading, self._scans = reading, scans
+        # A record is filed under each of its tags.
+        self.repeats = len(scans) > 1 or any(index.types[0] == TAGS for index, _ in scans)
+
+    @property
+    def columns(self) -> str:
+        return ", ".join(dict.fromkeys(index.label for index, _ in self._scans))
+
+    def estimate(self) -> int:
+        total = 0
+        for index, bounds in self._scans:
+            entries, sample = self._reading.layer(index.number), bounds[:: len(bounds) // ESTIMATED_INTERVALS + 1]
+            found = sum([entries.estimate(start, stop) for start, stop in in_index(sample)])
+            total += found * len(bounds) // (len(sample) or 1)
+        return total
+
+    def walk(self, sieve: Sieve) -> None:
+        for index, bounds in self._scans:
+            entries = self._reading.layer(index.number).first()
+            walk_values(sieve, entries, index.types[0], in_index(bounds), False, False)
+
+
+class ValuesInOrder(ValueScans):
+    """The index of the first sort key. Nulls come last and are in no index, so it may not fill the page."""
+
+    ordered = True
+
+    def __init__(
+        self, reading: Reading, index: Index, bounds: ValueRanges, descending: bool, complete: bool, after: bytes | None
+    ) -> None:
+        super().__init__(reading, [(index, bounds)])
+        self.complete, self._descending, self._after = complete, descending, after
+
+    def walk(self, sieve: Sieve) -> None:
+        ((index, bounds),) = self._scans
+        bounds = in_index(bounds)
+        if self._after is not None:
+            if not self._after.startswith(HAS_VALUE):
+                return  # The last page ended among the nulls.
+            key = self._after[1 : 1 + INDEXED_BYTES]
+            value = indexed_value(index.types[0], bytes(255 - byte for byte in key) if self._descending else key)
+            bounds = intersection(bounds, [(b"", successor(value)) if self._descending else (value, None)])
+        walk_values(sieve, self._reading.layer(index.number).first(), index.types[0], bounds, True, self._descending)
+
+
+class WhereClause(Clause):
+    def __init__(self, reading: Reading, where: CompiledWhere) -> None:
+        self._reading, (self._filter, self.ways) = reading, where
+
+    def criterion(self, weights: Weights | None) -> Criterion:
+        return self._filter
+
+    def paths(self, ranks: bool) -> Sequence[AccessPath]:
+        return [ValueScans(self._reading, scans) for scans in self.ways]
+
+
+class ValueKind(IndexKind):
+    index_types = (ValueIndex,)
+
+    def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
+        if conditions.where is None:
+            return None
+        return WhereClause(reading, compile_where(self.schema, conditions.where, self.indexes))
+
+    def in_order(self, reading: Reading, clauses: list[Clause], key: SortKey, after: bytes | None) -> AccessPath | None:
+        number, _, descending = key
+        if (index := self.indexes.get(number)) is None:
+            return None
+        ways = (scans for clause in clauses if isinstance(clause, WhereClause) for scans in clause.ways)
+        narrowed = next((scans[0][1] for scans in ways if len(scans) == 1 and scans[0][0] is index), None)
+        # A condition that the index can answer leaves the nulls out, as does a column that has none.
+        complete = narrowed is not None or self.schema.definition.current.columns[number].required
+        return ValuesInOrder(reading, index, ALL if narrowed is None else narrowed, descending, complete, after)

@@ -1,0 +1,213 @@
+"""AbstractTable: every method of a table, written once over the few that each kind of store must supply.
+
+A new method is added here. One that must read and write atomically also gets a function at the end of this file, which
+local stores and the nodes of a cluster then both know.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
+from typing import Any
+
+from keyrange.errors import InvalidInputError
+from keyrange.keyfile import Extent
+from keyrange.layers.scan import ONLY_KEYS, ONLY_VALUES
+from keyrange.meta.names import describe
+from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
+from keyrange.tables.atomic import MISSING, AtomicCall, Role, atomic_call
+
+Pairs = Iterable[tuple[Any, Any]] | Mapping[Any, Any]
+
+
+class AbstractTable(MutableMapping[Any, Any]):
+    """One tenant's table, in key order, on any kind of store. Threads may share it, and it works after a fork."""
+
+    __slots__ = ()
+    _key: bytes
+    _identity: Identity
+
+    @abstractmethod
+    def get_many(self, keys: Iterable[Any], default: Any = None) -> list[Any]:
+        """The values in the order asked, all from one moment. Faster than `get` for each key."""
+
+    @abstractmethod
+    def scan(
+        self,
+        start: Any = None,
+        stop: Any = None,
+        *,
+        prefix: Any = None,
+        reverse: bool = False,
+        limit: int | None = None,
+    ) -> Iterator[tuple[Any, Any]]:
+        """Iterates over (key, value) for `start <= key < stop`, as the table is at this call."""
+
+    @abstractmethod
+    def put_many(self, pairs: Pairs) -> None:
+        """Stores (key, value) pairs, or a mapping's items, as one atomic batch."""
+
+    @abstractmethod
+    def delete(self, key: Any) -> None:
+        """Removes `key`. It is no error if it is missing."""
+
+    @abstractmethod
+    def load(self, pairs: Pairs) -> None:
+        """Writes any number of pairs straight to a segment: any order, last wins, all or nothing."""
+
+    @abstractmethod
+    def extents(self) -> list[Extent]:
+        """Where Table.meta says this table is, newest first. Writes still in the log are in none."""
+
+    @abstractmethod
+    def _count(self, start: Any, stop: Any, prefix: Any) -> int: ...
+
+    @abstractmethod
+    def _delete_range(self, start: Any, stop: Any, prefix: Any) -> None:
+        """Without any bound, it empties the table."""
+
+    @abstractmethod
+    def _scan_parts(self, parts: int, reverse: bool) -> Iterator[Any]:
+        """Over the whole table, for ONLY_KEYS or ONLY_VALUES."""
+
+    @abstractmethod
+    def _atomically(self, call: AtomicCall, *arguments: Any) -> Any: ...
+
+    @property
+    def name(self) -> str:
+        return self._key[1 + self._key[0] :].decode(errors="replace")
+
+    @property
+    def key_type(self) -> str:
+        return KEY_TYPES[self._identity.keys]
+
+    @property
+    def value_type(self) -> str:
+        return VALUE_TYPES[self._identity.values]
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        """The value of `key`, or `default`."""
+        return self.get_many([key], default)[0]
+
+    def put(self, key: Any, value: Any) -> None:
+        """Stores `value` under `key`. The old value is not looked up."""
+        self.put_many([(key, value)])
+
+    def count(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> int:
+        """The exact number of keys within the bounds. Costs a lookup for each not yet compacted."""
+        return self._count(start, stop, prefix)
+
+    def delete_range(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> None:
+        """Removes every key within the bounds, of which there must be one. The rows are not visited."""
+        if start is None and stop is None and prefix is None:
+            raise InvalidInputError("delete_range needs start, stop or prefix; clear() empties the table")
+        self._delete_range(start, stop, prefix)
+
+    def pop(self, key: Any, default: Any = MISSING) -> Any:
+        """Removes `key` and returns its value, atomically."""
+        value = self._atomically(_pop_row, key)
+        if value is MISSING and default is MISSING:
+            raise KeyError(key)
+        return default if value is MISSING else value
+
+    def popitem(self) -> tuple[Any, Any]:
+        """Removes and returns the last pair, atomically."""
+        pair: tuple[Any, Any] = self._atomically(_pop_last)
+        if pair is MISSING:
+            raise KeyError("popitem(): the table is empty")
+        return pair
+
+    def setdefault(self, key: Any, default: Any = None) -> Any:
+        """The value of `key`, after storing `default` if it had none; atomically."""
+        value = self._atomically(_fill_row, key, default)
+        return default if value is MISSING else value
+
+    def update(self, other: Any = (), /, **named: Any) -> None:
+        """As a dict's, in one atomic batch."""
+        self.put_many(dict(other, **named) if named else other)
+
+    def clear(self) -> None:
+        self._delete_range(None, None, None)
+
+    def items(self) -> "Items":
+        return Items(self)
+
+    def values(self) -> "Values":
+        return Values(self, self._scan_parts)
+
+    def __getitem__(self, key: Any) -> Any:
+        if (value := self.get(key, MISSING)) is MISSING:
+            raise KeyError(key)
+        return value
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.put(key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        self.pop(key)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._scan_parts(ONLY_KEYS, False)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return self._scan_parts(ONLY_KEYS, True)
+
+    def __len__(self) -> int:
+        return self._count(None, None, None)
+
+    def __bool__(self) -> bool:
+        return next(iter(self), MISSING) is not MISSING
+
+    def __repr__(self) -> str:
+        return f"<Table: {describe(self._key)}>"
+
+
+class Items(ItemsView[Any, Any]):
+    _mapping: AbstractTable
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return self._mapping.scan()
+
+    def __reversed__(self) -> Iterator[tuple[Any, Any]]:
+        return self._mapping.scan(reverse=True)
+
+
+class Values(ValuesView[Any]):
+    def __init__(self, table: AbstractTable, scan_parts: Callable[[int, bool], Iterator[Any]]) -> None:
+        super().__init__(table)
+        self._scan_parts = scan_parts
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._scan_parts(ONLY_VALUES, False)
+
+    def __reversed__(self) -> Iterator[Any]:
+        return self._scan_parts(ONLY_VALUES, True)
+
+    def __contains__(self, value: object) -> bool:
+        return value in iter(self)
+
+
+ATOMIC_CALLS: list[AtomicCall] = []
+
+
+@atomic_call(ATOMIC_CALLS, "pop_row", Role.KEY, gives=Role.VALUE)
+def _pop_row(table: AbstractTable, key: Any) -> Any:
+    value = table.get(key, MISSING)
+    if value is not MISSING:
+        table.delete(key)
+    return value
+
+
+@atomic_call(ATOMIC_CALLS, "pop_last", gives=Role.PAIR)
+def _pop_last(table: AbstractTable) -> Any:
+    pair = next(table.scan(reverse=True, limit=1), MISSING)
+    if pair is not MISSING:
+        table.delete(pair[0])
+    return pair
+
+
+@atomic_call(ATOMIC_CALLS, "fill_row", Role.KEY, Role.VALUE, gives=Role.VALUE)
+def _fill_row(table: AbstractTable, key: Any, default: Any) -> Any:
+    """Returns the value that the key had before."""
+    value = table.get(key, MISSING)
+    if value is MISSING:
+        table.put(key, default)
+    return value

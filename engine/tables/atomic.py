@@ -1,0 +1,59 @@
+"""Describing a table's read-and-write step once, so that it can run in a local transaction or on a cluster's nodes."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from keyrange.encoding.codec import Codec
+
+# Stands for "no row", since None can be a row's value.
+MISSING: Any = object()
+
+
+class Role(Enum):
+    """What an argument or a result is to its table. That decides how it travels: rows go as they are stored."""
+
+    KEY = auto()
+    VALUE = auto()
+    PAIR = auto()
+    PLAIN = auto()
+
+    def encode(self, codec: Codec, value: Any) -> Any:
+        if self is Role.PLAIN:
+            return value
+        if value is MISSING:
+            return None
+        if self is Role.PAIR:
+            return [codec.encode_key(value[0]), codec.encode_value(value[1])]
+        return codec.encode_key(value) if self is Role.KEY else codec.encode_value(value)
+
+    def decode(self, codec: Codec, sent: Any) -> Any:
+        if self is Role.PLAIN:
+            return sent
+        if sent is None:
+            return MISSING
+        if self is Role.PAIR:
+            return codec.decode_key(sent[0]), codec.decode_value(sent[1])
+        return codec.decode_key(sent) if self is Role.KEY else codec.decode_value(sent)
+
+
+class AtomicCall(NamedTuple):
+    """`function(table, *arguments)` runs in a transaction, again after each conflict.
+
+    `name` is what a cluster's streams store, so it can never change.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    takes: tuple[Role, ...]
+    gives: Role
+
+
+def atomic_call(
+    listed_in: list[AtomicCall], name: str, *takes: Role, gives: Role
+) -> Callable[[Callable[..., Any]], AtomicCall]:
+    def describe(function: Callable[..., Any]) -> AtomicCall:
+        listed_in.append(AtomicCall(name, function, takes, gives))
+        return listed_in[-1]
+
+    return describe
