@@ -34,7 +34,10 @@ class Routing(Enum):
 
 @dataclass(frozen=True)
 class RecordCall(Generic[Parameters, Answer]):
-    """`function` does it on a LocalBackend. `name` is what a cluster's streams store, so it can never change."""
+    """An operation on records, which `function` does on a LocalBackend.
+
+    `name` is what a cluster's streams store, so it can never change.
+    """
 
     name: str
     function: Callable[Concatenate[Any, Parameters], Answer]
@@ -62,7 +65,7 @@ class Backend(ABC):
 
     @abstractmethod
     def run(self, call: RecordCall[Parameters, Answer], *arguments: Parameters.args, **_: Parameters.kwargs) -> Answer:
-        """The arguments must be given by position, which is how they travel."""
+        """Runs an operation. Its arguments must be given by position, since that is how they are sent to a node."""
 
     @abstractmethod
     def ask(

@@ -119,7 +119,10 @@ def delete_where(local: LocalBackend, where: Where) -> int:
 
 
 def _rewrite(local: LocalBackend, where: Where, changes: Mapping[str, Any] | None) -> int:
-    """The search is outside the transaction, or any write to the collection would make it start over."""
+    """Updates the matches, or deletes them if `changes` is None.
+
+    The search is outside the transaction, or any write to the collection would make it start over.
+    """
     if where is None:
         raise InvalidInputError("where is needed; {} matches every record")
     ids = matching_ids(local.read(), where)

@@ -1,4 +1,4 @@
-"""Collection, the same class on every kind of store. It checks what it can by itself, and then asks its backend."""
+"""The public Collection, the same class on every kind of store. It checks arguments, and then calls its backend."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -54,22 +54,28 @@ class Collection:
         return deepcopy([column for _, column in self._backend.schema().columns.values()])
 
     def get(self, id: str) -> Record | None:
-        """Every column, with None where the record has no value."""
+        """The record, or None. It has every column, with None where it has no value."""
         return self._backend.get(id)
 
     def get_many(self, ids: Iterable[str]) -> list[Record | None]:
         return self._backend.run(calls.get_many, ids)
 
     def put(self, id: str, record: Mapping[str, Any], source_version: int | None = None) -> bool:
-        """Stores or replaces a record. With a `source_version`, only if that is above the id's last."""
+        """Stores or replaces a record.
+
+        With a `source_version`, only if that is above the last one given for the id. Returns whether it was stored.
+        """
         return self._backend.run(calls.put, id, record, source_version)
 
     def put_many(self, pairs: RecordPairs) -> None:
-        """One atomic batch of (id, record)."""
+        """Stores (id, record) pairs, or a mapping's items, as one atomic batch."""
         self._backend.put_many(pairs)
 
     def load(self, pairs: RecordPairs) -> None:
-        """Any number of (id, record), in bounded memory, all or nothing. Other writers wait while it indexes them."""
+        """Stores any number of (id, record), in bounded memory, all or nothing.
+
+        Other writers wait while it indexes them.
+        """
         self._backend.load(pairs)
 
     def update(self, id: str, changes: Mapping[str, Any]) -> None:
@@ -77,14 +83,19 @@ class Collection:
         self._backend.run(calls.update, id, changes)
 
     def delete(self, id: str, source_version: int | None = None) -> bool:
-        """Returns whether there was such a record; with a `source_version`, whether that was above the id's last."""
+        """Deletes a record, and returns whether there was one.
+
+        With a `source_version`, it does so only if that is above the last one given for the id, and returns whether it
+        was.
+        """
         return self._backend.run(calls.delete, id, source_version)
 
     def delete_many(self, ids: Iterable[str]) -> int:
-        """One atomic batch. Returns how many records there were."""
+        """Deletes the records in one atomic batch. Returns how many of them existed."""
         return self._backend.run(calls.delete_many, ids)
 
     def source_version(self, id: str) -> int | None:
+        """The highest `source_version` that a put or a delete has given for this id, or None."""
         return self._backend.run(calls.source_version, id)
 
     def scan(self, where: Where | None = None) -> Iterator[tuple[str, Record]]:
@@ -92,19 +103,22 @@ class Collection:
         return self._backend.scan(where)
 
     def update_where(self, where: Where, changes: Mapping[str, Any]) -> int:
-        """One atomic batch. Returns how many records matched."""
+        """Sets some columns of every matching record, in one atomic batch. Returns how many matched."""
         return self._backend.run(calls.update_where, where, changes)
 
     def delete_where(self, where: Where) -> int:
-        """One atomic batch. Returns how many records matched."""
+        """Deletes every matching record, in one atomic batch. Returns how many matched."""
         return self._backend.run(calls.delete_where, where)
 
     def add_column(self, column: Column) -> None:
-        """Older records get its default. Returns once any index is built; reads and writes go on meanwhile."""
+        """Adds a column, in which older records get its default.
+
+        Returns once any index is built; reads and writes go on meanwhile.
+        """
         self._backend.change_columns(changes.adding(column))
 
     def alter_column(self, name: str, **options: Any) -> None:
-        """Changes nothing if a record would not fit."""
+        """Changes a column's options. If an existing record would break them, it raises and changes nothing."""
         self._backend.change_columns(changes.altering(name, options))
 
     def drop_columns(self, *names: str) -> None:
@@ -155,7 +169,7 @@ class Collection:
     def count_cells(
         self, precision: int, text: str | None = None, *, timeout: float | None = None, **conditions: Any
     ) -> dict[str, int]:
-        """The same by geohash of `precision` characters, for a heat map."""
+        """As `count`, but for each geohash cell of `precision` characters: for a heat map."""
         if type(precision) is not int or not 1 <= precision <= 12:
             raise InvalidInputError(f"precision must be from 1 to 12 characters, not {precision!r:.40}")
         if timeout is not None:
@@ -180,7 +194,7 @@ class Collection:
 
 
 def backend_of(collection: Collection) -> Backend:
-    """For the rest of the package. It is no method, since users hold collections."""
+    """The collection's backend, for the rest of the package. It is not a method, so that users do not see it."""
     return collection._backend  # noqa: SLF001
 
 

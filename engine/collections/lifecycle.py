@@ -20,7 +20,7 @@ Marker = TypeVar("Marker")
 
 
 class SpreadCollections(ABC, Generic[Marker]):
-    """Those of one tenant. A kind of store supplies the steps, and the order of the steps is here."""
+    """One tenant's spread collections. A kind of store supplies the steps, and the order of the steps is here."""
 
     # Whether something later removes parts that have no marker. That decides which is dropped first.
     sweeps_unmarked_parts: bool
@@ -37,14 +37,14 @@ class SpreadCollections(ABC, Generic[Marker]):
 
     @abstractmethod
     def _exclusively(self) -> AbstractContextManager[object]:
-        """Around creating or dropping. Where it keeps nobody out, `_make_parts` must make parts that nobody shares."""
+        """Held while creating or dropping. If it is no real lock, `_make_parts` must give each caller its own parts."""
 
     @abstractmethod
     def _make_parts(self, name: str, columns: list[Column]) -> Marker: ...
 
     @abstractmethod
     def _mark(self, name: str, marker: Marker) -> Marker:
-        """Returns the marker that is there afterwards, which is another's if that was first."""
+        """Stores `marker`, unless another caller has stored one first. Returns the marker that is there afterwards."""
 
     @abstractmethod
     def _unmark(self, name: str, marker: Marker) -> None: ...
@@ -65,7 +65,10 @@ class SpreadCollections(ABC, Generic[Marker]):
         return Collection(backend)
 
     def _create(self, name: str, columns: list[Column]) -> tuple[Marker, bool]:
-        """The marker comes last, so a collection that exists has all its parts. Also returns whether it is ours."""
+        """Returns the marker, and whether this call made it.
+
+        It comes last, so a marked collection has all its parts.
+        """
         if (marker := self.marker_of(name)) is not None:
             return marker, False
         own = self._make_parts(name, columns)

@@ -49,7 +49,7 @@ class LocalBackend(Backend):
             reading.scope.engine.upkeep.in_background("index build", start, self._builder.resume)
 
     def read(self) -> Reading:
-        """The collection as it is now. That is kept for the next call, for as long as the tenant is not written to."""
+        """The collection as it is now. The Reading is reused by later calls until the tenant is written to."""
         reading = self._kept
         if reading is not None and reading.scope.is_current():
             return reading
@@ -107,7 +107,7 @@ class LocalBackend(Backend):
         return self.read().schema
 
     def get(self, id: str) -> Record | None:
-        # The first lines of `read` again, since a call of it would be a tenth of the time of a get.
+        # The start of `read`, inlined: the call would take a tenth of the time of a get.
         reading = self._kept
         if reading is None or not reading.scope.is_current():
             reading = self.read()
@@ -155,5 +155,5 @@ class LocalBackend(Backend):
 
     def may_block(self) -> bool:
         reading = self.read()
-        # A rate is counted under a lock.
+        # Under a quota, a search may wait for the lock on the file of rates.
         return reading.rules.quota is not None or indexes_of(reading.schema).any_is_slow

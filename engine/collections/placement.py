@@ -1,4 +1,4 @@
-"""Which shard a tenant or a spread record belongs to. Stored data depends on it, so it never changes."""
+"""Which shard a tenant or a spread record belongs to. Stored data depends on this, so it can never change."""
 
 from xxhash import xxh3_64_intdigest
 

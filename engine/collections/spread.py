@@ -1,4 +1,4 @@
-"""The router: one collection over parts on many shards. A part is itself a Backend, local or remote."""
+"""The backend of a spread collection, which routes each call to its parts. A part is a Backend, local or remote."""
 
 import heapq
 import os
@@ -57,10 +57,10 @@ def require_spreadable(columns: Mapping[str, Column]) -> None:
 
 @holding
 def _spool() -> Iterator[IO[bytes]]:
-    """Unlike tempfile's, it cannot be leaked by a signal handler that raises."""
+    """A temporary file. Unlike one from tempfile, it cannot be leaked by a signal handler that raises."""
     with (
         Closing(Folder(gettempdir())) as folder,
-        # The stream has only the number, which a forked child must not give to another file.
+        # The stream knows only the descriptor's number, which a forked child must not give to another file.
         Closing(folder.scratch(private=False)) as file,
         file.borrowed() as fd,
         Closing(open(fd, "w+b", closefd=False)) as stream,
@@ -83,11 +83,11 @@ class SpreadBackend(Backend):
 
     @abstractmethod
     def _held(self, *, to_write: bool = False) -> AbstractContextManager[Placement]:
-        """No record moves between the parts meanwhile."""
+        """Yields the parts, and keeps records from moving between them until the `with` block ends."""
 
     @abstractmethod
     def _changing(self) -> AbstractContextManager[Placement]:
-        """The same for a change of columns, which may take long."""
+        """As `_held`, for a change of columns, which may take long."""
 
     def run(self, call: RecordCall[Parameters, Answer], *arguments: Parameters.args, **_: Parameters.kwargs) -> Answer:
         answer: Answer = self._routed(call, arguments)
@@ -155,13 +155,16 @@ class SpreadBackend(Backend):
                 placement.parts[shard].load(_unpickled(spool, schema))
 
     def change_columns(self, edit: changes.Edit, *, rebuild: bool = False) -> None:
-        """The first part comes last and says what the columns are, so a call that was cut off can be made again."""
+        """Changes each part.
+
+        Part 0, whose columns count as the collection's, goes last, so a cut-off call can be redone.
+        """
         with self._changing() as placement:
             before = placement.parts[0].schema().by_name()
             after = edit(dict(before))
             require_spreadable(after)
-            # A part cannot take a dropped column back. So first find any that is stuck, or that an earlier change
-            # has left with records which do not fit the columns that stay as they are.
+            # Dropping a column cannot be undone. So first make every part agree on the columns that stay as they are,
+            # which fails on a part that is stuck, or that an earlier change has left with records that do not fit.
             staying = {name: column for name, column in after.items() if before.get(name) == column}
             for part in placement.parts:
                 part.change_columns(lambda columns: columns | staying)

@@ -56,6 +56,7 @@ class Box:
 
 
 def halves(box: Box) -> list[Bounds]:
+    """The box as one Bounds, or as two if it crosses the antimeridian."""
     if box.west <= box.east:
         return [(box.south, box.west, box.north, box.east)]
     return [(box.south, box.west, box.north, 180.0), (box.south, -180.0, box.north, box.east)]

@@ -1,4 +1,7 @@
-"""The shifted coordinates of Chinese maps. Only the shifts are known, so they are undone by iteration."""
+"""Undoing the shifted coordinates of Chinese maps, GCJ-02 and BD-09.
+
+Only the formulas that apply the shifts are known, so they are inverted by iteration.
+"""
 
 from collections.abc import Callable
 from math import atan2, cos, hypot, pi, radians, sin, sqrt
@@ -38,7 +41,7 @@ def _to_bd09(lat: float, lon: float) -> LatLon:
 
 
 def _undo(shift: Callable[[float, float], LatLon], lat: float, lon: float) -> LatLon:
-    """Maps shift nothing outside China."""
+    """The position that `shift` moves to (lat, lon). Outside China maps shift nothing, so it is the same one."""
     guess = lat, lon
     for _ in range(6 if _in_china(lat, lon) else 0):
         shifted = shift(*guess)

@@ -17,13 +17,18 @@ ctypedef struct Edge:
 
 
 cdef inline double along(double lat, double lon, Edge* edge, double share) noexcept nogil:
+    """Metres from (lat, lon) to the point that is `share`, from 0 to 1, of the way along the edge."""
     return distance(
         lat, lon, edge.lat + share * (edge.end_lat - edge.lat), edge.lon + share * (edge.end_lon - edge.lon)
     )
 
 
 cdef double nearest_on(double lat, double lon, Edge* edge, double low, double high, double best) noexcept nogil:
-    """Halves the stretch until it is about a degree, on which the distance has one valley at most."""
+    """The least distance to the edge between the shares `low` and `high`, or `best` if that is less.
+
+    The stretch is halved down to about a degree, on which the distance has at most one minimum for a golden-section
+    search to find.
+    """
     cdef double degrees = hypot(edge.end_lat - edge.lat, edge.end_lon - edge.lon) * (high - low)
     cdef double middle = (low + high) / 2, there = along(lat, lon, edge, middle), first, second
     cdef int _
@@ -42,7 +47,7 @@ cdef double nearest_on(double lat, double lon, Edge* edge, double low, double hi
 
 
 def distance_to_line(double lat, double lon, bytes line not None, double best):
-    """`line` is longitudes and latitudes in turn, as doubles. Returns `best` if it is nowhere nearer."""
+    """Metres to the line, or `best` if that is less. `line` is longitudes and latitudes in turn, as doubles."""
     cdef const char* data = line
     cdef Py_ssize_t index, count = len(line) // 16
     cdef Edge edge

@@ -11,7 +11,7 @@ from keyrange.geo.point import Point, coordinate
 Geometry = dict[str, Any]
 Line = list[list[float]]
 
-# Published outlines overshoot the antimeridian and the poles by rounding.
+# Degrees by which a position may pass the antimeridian or a pole, as published outlines do through rounding.
 ROUNDING = 1e-9
 MAX_GEOMETRY_DEPTH = 8
 
@@ -98,7 +98,7 @@ def parts(geometry: Geometry) -> Iterator[tuple[str, list[Line]]]:
 
 
 def bounds_of(geometry: Geometry, most: int) -> list[Bounds]:
-    """Around each part, or around all if there are more than `most`."""
+    """A bounding box for each point, line or polygon of the geometry; or one for all, if it has more than `most`."""
     groups = [[position for line in part for position in line] for _, part in parts(geometry)]
     if len(groups) > most:
         groups = [[position for group in groups for position in group]]

@@ -1,3 +1,5 @@
+"""The declarations of point.pyx, for compiled code that makes or reads points."""
+
 cdef class Point:
     cdef readonly double lat
     cdef readonly double lon

@@ -1,4 +1,4 @@
-"""Point. It is compiled because every hit makes one."""
+"""The public Point, and geohash cells for Python code. Point is compiled because every hit makes one."""
 
 cimport cython
 
@@ -35,7 +35,7 @@ def cell_name(u64 cell, int precision):
 
 
 def covering_cells(double south, double west, double north, double east):
-    """One to four (geohash of the first corner, level)."""
+    """The one to four cells that cover the box, each as (the 64-bit geohash of its south-west corner, level)."""
     cdef Rectangle[4] cells
     cdef int level = 0, count = cover(rectangle_of(Degrees(south, west, north, east)), cells, &level)
     return [(interleave(cells[index].left, cells[index].bottom), level) for index in range(count)]
@@ -67,7 +67,7 @@ cdef class Point:
         return cell_name(code_of(self.lat, self.lon) >> (64 - 5 * precision), precision)
 
     def distance_m(self, Point other not None):
-        """Along a great circle."""
+        """Metres to `other` along a great circle."""
         return distance(self.lat, self.lon, other.lat, other.lon)
 
     @property

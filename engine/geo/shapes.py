@@ -17,7 +17,7 @@ from shapely.geometry.base import BaseGeometry  # noqa: E402
 
 
 def _pieces(geometry: BaseGeometry) -> Iterator[BaseGeometry]:
-    """Valid geometries that are no collections, which not every predicate accepts."""
+    """Repairs the geometry and splits up GeometryCollections, which not every shapely predicate accepts."""
     if not geometry.is_valid:
         geometry = shapely.make_valid(geometry)
     if isinstance(geometry, shapely.GeometryCollection):
@@ -28,7 +28,7 @@ def _pieces(geometry: BaseGeometry) -> Iterator[BaseGeometry]:
 
 
 class Shape:
-    """Not prepared: shapely's prepared geometries must not be shared by threads."""
+    """A geometry for exact tests. It starts unprepared, since threads must not share a prepared one of shapely's."""
 
     def __init__(self, geometry: Geometry) -> None:
         self._lines: list[bytes] = []
@@ -45,7 +45,7 @@ class Shape:
         self._bounds = [(piece.bounds, piece) for piece in self.pieces]
 
     def prepared(self) -> "Shape":
-        """For the one query that owns this shape."""
+        """Speeds up repeated tests. Only for a shape that one query owns, never for one from `stored_shape`."""
         shapely.prepare(self.pieces)
         return self
 
@@ -59,7 +59,7 @@ class Shape:
         return any(shapely.intersects(piece, other.pieces).any() for piece in self.pieces)
 
     def distance_m(self, point: Point) -> float:
-        """To the nearest edge, and 0 inside."""
+        """Metres from `point` to the nearest edge, or 0 if it is inside."""
         # Not `covers`, whose predicate prepares the geometry as a side effect.
         if shapely.intersects(self.pieces, shapely.Point(point.lon, point.lat)).any():
             return 0.0
@@ -74,6 +74,7 @@ def _unpacked(stored: bytes) -> Shape:
 
 
 _remembered = lru_cache(maxsize=256)(_unpacked)
+# A stored shape of more bytes than this is not cached.
 REMEMBERED_SIZE = 256 << 10
 
 

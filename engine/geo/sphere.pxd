@@ -20,7 +20,7 @@ ctypedef struct Degrees:
     double north
     double east
 
-# Both edges are inside.
+# An area in grid coordinates, its edges included.
 ctypedef struct Rectangle:
     u32 left
     u32 right
@@ -39,7 +39,7 @@ cdef inline double distance(double lat, double lon, double other_lat, double oth
 
 
 cdef inline u32 on_grid(double degrees, double limit) noexcept nogil:
-    """The upper limit falls into the last cell."""
+    """The grid coordinate of `degrees`, from -`limit` to `limit`. The upper limit falls into the last cell."""
     cdef double step = floor(degrees / limit * 2147483648.0) + 2147483648.0
     return 0 if not step > 0 else 0xFFFFFFFFU if step > 4294967295.0 else <u32>step
 
@@ -84,7 +84,10 @@ cdef inline Rectangle cell_at(u32 x, u32 y, int level) noexcept nogil:
 
 
 cdef inline int cover(Rectangle area, Rectangle* cells, int* level) noexcept nogil:
-    """The one to four cells of the finest level at which so few cover `area`. Returns how many."""
+    """Fills `cells` with one to four cells that cover `area`, and sets their `level`.
+
+    Returns how many. The level is the finest whose cells are wider than the area.
+    """
     cdef u64 size = max(area.right - area.left, area.top - area.bottom)
     cdef int count = 0, corner
     level[0] = leading_zeros(size) - 32 if size else FINEST

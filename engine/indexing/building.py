@@ -1,4 +1,4 @@
-"""Seeing a change of columns through, for its caller or for one who died."""
+"""Running a change of columns to its end, step by step, or taking up one whose process has died."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -21,9 +21,11 @@ from keyrange.tables.stepsize import StepSize
 from keyrange.tables.table import Result
 from keyrange.tables.transaction import TransactionScope
 
+# The most records that one step takes.
 BATCH = 1000
+# These mean that the records do not allow the change, so it is undone.
 REFUSALS = InvalidInputError, UniqueError, QuotaExceededError
-# These leave a change as a crash would, for the next opening.
+# These leave a change pending, as a crash would, for the next opening to take up.
 SHUTDOWNS = ClosedError, SystemExit
 # Followed by a change's name: an empty file that asks whoever finds the change pending to undo it, not to finish it.
 GIVEN_UP = "given-up-"
@@ -53,13 +55,13 @@ class Builder:
             raise
 
     def resume(self) -> None:
-        """In the background, unless the change still has its caller."""
+        """Finishes or undoes a pending change, in the background. Does nothing while its caller holds the lock."""
         with suppress(NotFoundError), self._turn(wait=False) as ours:
             if ours:
                 self._finish_orphan()
 
     def undo_if_given_up(self, change: str) -> None:
-        """For a writer, which must not be held to the limits of a change that will never be in force."""
+        """Undoes `change` if its caller gave it up, so that writers are not held to limits that will never apply."""
         if self._scope.can_create and self._was_given_up(change):
             self._undo(change)
 
@@ -67,7 +69,7 @@ class Builder:
         return isinstance(self._scope, LiveScope | TransactionScope) and self._scope.home.folder.has(GIVEN_UP + change)
 
     def _turn(self, *, wait: bool) -> AbstractContextManager[bool]:
-        """The lock's name and folder stay the same when the tenant moves to another shard."""
+        """The lock on changing this collection. Its name and folder stay the same when the tenant changes shards."""
         assert isinstance(self._scope, LiveScope)
         name = f"build-{self._identity.id >> MOVE_BITS:x}{TEMPORARY}"
         return passing_lock(self._scope.home.folder, name, wait=wait)
@@ -87,7 +89,7 @@ class Builder:
                 raise
             except BaseException:
                 if isinstance(self._scope, LiveScope):
-                    # Undoing it takes the write lock, which a stopped process may hold. Leaving word takes none.
+                    # Undoing needs the write lock, which a stopped process may hold. Creating this file does not.
                     with suppress(Error):
                         self._scope.home.folder.create_if_missing(GIVEN_UP + change)
                 tidy_up(partial(self._undo, change))
@@ -99,10 +101,12 @@ class Builder:
             self._scope.home.folder.discard(GIVEN_UP + change)
 
     def _finish_orphan(self) -> None:
+        """Finishes or undoes a pending change that nobody works on. The caller holds the lock of `_turn`."""
         definition = self._definition()
         if definition.pending is None or definition.change is None or definition.by_job:
             return
-        # Only its caller may drop a column. This could be a backup, which cannot tell that the call had failed.
+        # A change that drops a column is undone, never finished. This store could be a backup made during a call that
+        # then failed, and the column's data would be lost.
         if definition.current.columns.keys() - definition.pending.columns.keys() or self._was_given_up(
             definition.change
         ):

@@ -1,4 +1,4 @@
-"""Loading a collection: first its records, and then, with its writers held, what they change in each index."""
+"""Loading a collection: first its records, and then, under a write barrier, what they change in each index."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -70,7 +70,9 @@ class CollectionLoad:
         return cursor_over(self._load.added(self._key)).rows(None)  # type: ignore[return-value]
 
     def _index(self) -> None:
+        """Adds the indexes' entries and counters to the load. It runs under the write barrier."""
         reading = Reading(self._load.now(self._prefix), self._start, self._identity)
+        # If the columns have changed since the records were encoded, they must meet the new limits.
         for _, stored in self._records() if reading.schema is not self._encoder else ():
             reading.schema.check(stored)
         counters = []

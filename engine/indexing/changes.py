@@ -26,6 +26,7 @@ from keyrange.tables.directory import new_identity
 from keyrange.tables.transaction import Rows, TransactionScope
 
 ALTERABLE = "search", "index", "unique", "required", "default", "max_length", "metric"
+# A step of `advance` ends once it has read this many bytes of records.
 BUILD_BYTES = 4 << 20
 
 # From the columns by name, what they should become.
@@ -72,7 +73,11 @@ def dropping(names: Iterable[str]) -> Edit:
 def _rearrange(
     definition: Definition, columns: dict[str, Column], rebuild: bool
 ) -> tuple[Definition, Arrangement, bool]:
-    """Gives out numbers. Also says whether the records must be gone through."""
+    """Gives new columns and indexes their numbers, keeping the indexes that can stay.
+
+    Returns the definition with those numbers used up, the new arrangement, and whether the existing records must be
+    checked or indexed before that can be in force.
+    """
     old, fills = definition.current.columns, list(definition.fills)
     numbers = {column.name: number for number, column in old.items()}
     for name in (name for name in columns if name not in numbers):
@@ -105,6 +110,7 @@ def _index_numbers(definition: Definition) -> set[int]:
 
 
 def _store(scope: TransactionScope, start: bytes, state: Identity, old: set[int], definition: Definition) -> None:
+    """Stores the definition, and creates and drops index members to match. `old` are the index numbers before."""
     new = _index_numbers(definition)
     for number in sorted(new - old):
         scope.create(member_key(start, number), state._replace(id=member_id(state.id, number)))
@@ -148,7 +154,7 @@ def drop(scope: TransactionScope, start: bytes) -> None:
 
 
 def begin(writing: Writing, edit: Edit, *, rebuild: bool = False, by_job: bool = False) -> str | None:
-    """Returns the name of the change, or None if it is done already."""
+    """Starts a change of columns. Returns its name for `advance`, or None if it is in force at once."""
     definition = writing.schema.definition
     if definition.pending is not None:
         raise ConflictError(f"the columns of {name_in(writing.start)!r} are being changed; wait for that to end")

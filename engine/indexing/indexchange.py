@@ -1,4 +1,4 @@
-"""What changing records does to one index."""
+"""Working out the entries that a write adds to one index and removes from it."""
 
 from keyrange.layers.layer import Layer
 from keyrange.search.contract import Index
@@ -8,7 +8,7 @@ class IndexChange:
     """Turns changes of records into rows of the index. `records` and `size` are what they add to its counter."""
 
     def __init__(self, index: Index, stored: Layer | None) -> None:
-        """`stored` is needed for an index being built, which may not have a record yet."""
+        """`stored` is the index's layers if it is still being built, when an old record may have no entries yet."""
         self._index, self._stored, self._size_in = index, stored, index.size_in
         self.records = self.size = 0
 

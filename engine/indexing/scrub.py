@@ -29,7 +29,7 @@ def mismatches(scope: SnapshotScope, start: bytes) -> Iterator[tuple[bytes, str]
 
 
 def mend(scope: LiveScope, start: bytes) -> str | None:
-    """Returns what could not be saved."""
+    """Rebuilds the collection's indexes if they do not match its records. Returns what was lost, in words, or None."""
     if next(mismatches(scope.snapshot(), start), None) is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Holding a unique column to its promise."""
+"""Checking that no two records have the same value in a unique column."""
 
 from collections.abc import Container, Iterable
 
@@ -30,7 +30,7 @@ def taken(index: Index, holder: bytes, claimant: bytes) -> UniqueError:
 def require_free(
     index: Index, entries: MemtableLayer, records: Layer, id: bytes, value: bytes, leaving: Container[bytes]
 ) -> None:
-    """No record has `value`, but for `id` and those that are `leaving` it."""
+    """Raises UniqueError if a record has `value`, other than `id` and those in `leaving`, which are being rewritten."""
     start, stop = bounds_of(value)
     for entry, _ in scan_rows(entries, start, stop):
         holder = entry[len(start) :]
@@ -42,7 +42,7 @@ def require_free(
 
 
 def claims(index: Index, records: Iterable[tuple[bytes, bytes | None]]) -> dict[bytes, bytes]:
-    """Which of these records has each value."""
+    """The id of each value among these records. Raises UniqueError if two of them have the same."""
     claimed: dict[bytes, bytes] = {}
     for id, stored in records:
         value = None if stored is None else value_of(index, stored)

@@ -33,7 +33,7 @@ def version_of(reading: Reading, id: bytes) -> int | None:
 
 
 class Writing(Reading):
-    """For one write: it does not see what it has written."""
+    """A Reading in a transaction, which can also write. Make a new one for each write: it may not see its own."""
 
     __slots__ = ()
     scope: TransactionScope
@@ -55,7 +55,7 @@ class Writing(Reading):
         return True
 
     def apply(self, changes: Changes, versions: Rows = ()) -> int:
-        """All of them, or none if it raises. Returns how many of the ids had a record."""
+        """Applies all the changes, or none if it raises. Returns how many of the ids had a record."""
         steps = [(id, self.get(RECORDS, id), new) for id, new in changes.items()]
         records = [(id, new) for id, old, new in steps if old is not None or new is not None]
         self.write_indexes(indexes_of(self.schema).all, steps, [(RECORDS, records), (VERSIONS, versions)])
@@ -67,7 +67,7 @@ class Writing(Reading):
         steps: list[tuple[bytes, bytes | None, bytes | None]],
         others: list[tuple[int, Rows]],
     ) -> None:
-        """`steps` are (id, old, new). `others` are rows of other members, for the same batch."""
+        """Writes what `steps`, each (id, old, new), change in the indexes, in one batch with the rows of `others`."""
         counts = []
         for index in indexes:
             if index.unique:
@@ -84,7 +84,7 @@ class Writing(Reading):
             self.scope.count(*self.address(STATE), counter, records, size)
 
     def _note_presence(self, index: Index, steps: list[tuple[bytes, bytes | None, bytes | None]]) -> None:
-        """Whether the build has reached a record decides what is written for it."""
+        """Notes a read of each record's first entry, so that this conflicts if the build indexes it meanwhile."""
         for id, old, _ in steps:
             for entry in index.entries(id, old)[:1] if old is not None else ():
                 self.note_read(index.number, entry, entry + b"\0")

@@ -1,4 +1,4 @@
-"""Column."""
+"""The public Column, and which options go with which types."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -14,6 +14,7 @@ from keyrange.records.fields import TYPE_CODES
 from keyrange.records.values import STORERS
 
 TYPES = tuple(STORERS)
+# The types whose values have an order, and so can be sorted by and compared in ranges.
 ORDERED = "text", "int", "float", "bool", "timestamp", "bytes"
 GEO = "point", "shape"
 METRICS = "cosine", "dot", "l2"
@@ -71,7 +72,7 @@ class Column:
                 raise self._invalid(f"the metric must be one of {', '.join(METRICS)}")
             object.__setattr__(self, "metric", self.metric or "cosine")
         if self.default is not None:
-            # As it would read back, so that columns compare equal however the default was spelled.
+            # Kept as it would read back, so that columns compare equal however the default was spelled.
             try:
                 stored = pack_value([storer(self)(self.default)])
             except InvalidInputError as error:
@@ -79,7 +80,7 @@ class Column:
             object.__setattr__(self, "default", read_back(self.type, stored))
 
     def check(self, value: Any) -> None:
-        """Raises InvalidInputError if `value` does not fit this column's type and length. None is not judged."""
+        """Raises InvalidInputError if `value` does not fit this column's type and length. None always passes."""
         if value is not None:
             storer(self)(value)
 
@@ -88,12 +89,12 @@ class Column:
 
 
 def read_back(type: str, stored: bytes) -> Any:
-    """The value in a stored record of one column."""
+    """The value of a stored record that has a single column of this type."""
     return Decoder([(0, "", TYPE_CODES[type])], stored)(stored)[""]
 
 
 def storer(column: Column, *, limited: bool = True) -> Callable[[Any], Any]:
-    """Turns a value other than None into what is stored."""
+    """A function that checks a value other than None and gives its stored form. `limited` applies `max_length`."""
     store, most = STORERS[column.type], column.max_length
     if column.type == "vector":
         return partial(store, dims=column.dims)

@@ -1,9 +1,11 @@
+"""The declarations of decoder.pyx."""
+
 from keyrange.keyfile.bytes cimport Buffer, Slice
 
 
 cdef class Decoder:
-    cdef Buffer columns
+    cdef Buffer columns  # A Wanted for each of `names`.
     cdef list names
-    cdef bytes fills
+    cdef bytes fills  # A stored record with the values of columns that an older record lacks.
 
     cdef dict decode(self, Slice record)

@@ -57,7 +57,7 @@ cdef object value_of(int type, Field* field):
 
 @cython.final
 cdef class Decoder:
-    """`columns` are (number, name, type) in the order of their numbers."""
+    """Decodes the chosen `columns` of records. They are (number, name, type), in the order of their numbers."""
 
     def __init__(self, columns, bytes fills not None):
         self.names, self.fills = [], fills

@@ -12,12 +12,13 @@ from keyrange.records.columns import METRICS, TYPES, Column, read_back, storer
 FORMAT = 1
 # Names the rules by which search/text/ turns text into terms. An index is of no use under other rules.
 ANALYZER = 1
-# A collection's tables are numbered, and the indexes follow these.
+# The numbers of a collection's members. STATE holds its definition and counters, RECORDS the records by id, and
+# VERSIONS each id's last source_version. Indexes are numbered from FIRST_INDEX on.
 STATE, RECORDS, VERSIONS, FIRST_INDEX = range(4)
 
 
 class IndexPlan(NamedTuple):
-    """`kind` names an Index of search/kinds.py, and `columns` are numbers."""
+    """One index: its member's number, the `kind` of an Index in search/kinds.py, and its columns' numbers."""
 
     number: int
     kind: str
@@ -26,6 +27,8 @@ class IndexPlan(NamedTuple):
 
 
 class Arrangement(NamedTuple):
+    """A set of columns by number, and the indexes that they ask for."""
+
     columns: dict[int, Column]
     indexes: tuple[IndexPlan, ...]
 
@@ -46,9 +49,11 @@ class Arrangement(NamedTuple):
 
 
 class Definition(NamedTuple):
-    """`pending` replaces `current` once the records have been gone through; `change` names that work.
+    """All that is stored about a collection's columns and indexes.
 
-    `fills` has, for every column number ever given out, the value of records that are older than the column.
+    `pending` replaces `current` once every record has been checked and indexed for it. `change` is a random name for
+    that work, and `by_job` says that a job is doing it. `fills` has, for every column number ever given out, the value
+    of records that are older than the column.
     """
 
     current: Arrangement

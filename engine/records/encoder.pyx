@@ -30,7 +30,10 @@ cdef object stored_form(int kind, object store, object value):
 
 
 def stored_values(dict record not None, dict storers not None, list blank not None, refuse):
-    """`storers` has (number, type or -1 if the storer must be asked, storer) by name. `refuse(name, error)` raises."""
+    """The record's values in their stored forms, by column number, on a copy of the defaults in `blank`.
+
+    `storers` has (number, type or -1 if the storer must be asked, storer) by name. `refuse(name, error)` raises.
+    """
     cdef list values = blank.copy()
     for name, value in record.items():
         found = storers.get(name)

@@ -20,7 +20,7 @@ cdef enum:
     VECTOR = 10
 
 cdef enum:
-    # An index keeps this much of a value's ordered form.
+    # An index entry keeps at most this many bytes of a value's ordered form.
     INDEXED_SIZE = 256
 
 ctypedef struct Field:
@@ -43,7 +43,7 @@ cdef inline int take_number(Slice* rest, size_t size, int64_t* number) except -1
 
 
 cdef inline int take_scalar(Slice* rest, Field* field) except -1 nogil:
-    """Of a list, only its header is taken; 1 is returned for that."""
+    """Reads one msgpack value off the front of `rest`. Of a list it takes only the header, and returns 1."""
     cdef int64_t size = 0
     if rest.size == 0:
         return malformed()
@@ -94,7 +94,7 @@ cdef inline int take_field(Slice* rest, Field* field) except -1 nogil:
 
 
 cdef inline int field_at(Slice record, Slice fills, int number, Field* field) except -1 nogil:
-    """A record written before the column was added takes its value from `fills`, which has every number."""
+    """Reads the field of column `number`. A record older than the column takes the value from `fills`."""
     cdef int _
     take_scalar(&record, field)
     if number >= field.integer:
@@ -120,6 +120,7 @@ cdef inline int point_of(Field* field, double* lat, double* lon) except -1 nogil
 
 
 cdef inline u64 ordered_real(double real) noexcept nogil:
+    """Bits that order as unsigned integers in the way that the floats do."""
     cdef u64 bits = 0
     if real != 0:  # -0.0 equals 0.0.
         memcpy(&bits, &real, 8)

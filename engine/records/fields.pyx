@@ -1,4 +1,4 @@
-"""Values as bytes that order as they do. No such string is the start of another, so an id may follow it."""
+"""Ordered forms: values as bytes that sort as the values do. None is a prefix of another, so an id may follow."""
 
 from libc.math cimport isfinite
 from libc.stdlib cimport free
@@ -23,7 +23,7 @@ cdef int append_ordered(Buffer* target, int type, Field* field) except -1 nogil:
     elif type == INT or type == TIMESTAMP:
         store64(extend(target, 8), swap64(<u64>field.integer ^ <u64>1 << 63))
     else:
-        # Two zeros end it; a zero inside is followed by 0xFF.
+        # Text and bytes end with two zeros, so a zero inside is escaped by a 0xFF after it.
         zero = <const u8*>memchr(text.data, 0, text.size)
         while zero:
             append(target, span(text.data, zero + 1 - text.data))
@@ -36,7 +36,7 @@ cdef int append_ordered(Buffer* target, int type, Field* field) except -1 nogil:
 
 
 cdef size_t ordered_size(int type, Slice key) noexcept nogil:
-    """How much of an index's key is the value."""
+    """How many bytes of an index entry are the value. The record's id follows them."""
     cdef size_t size = 0, most = min(key.size, <size_t>INDEXED_SIZE)
     if type == BOOL or type == FLOAT or type == INT or type == TIMESTAMP:
         return min(most, 1 if type == BOOL else 8)
@@ -58,7 +58,7 @@ def indexed_value(int type, bytes key not None):
 
 
 def ordered(int type, value):
-    """Of a value as it would be stored; of one tag for tags."""
+    """The ordered form of a value, given as its storer returns it. For a tags column, of a single tag."""
     cdef Buffer target = Buffer(NULL, 0, 0)
     cdef Field field
     cdef double real

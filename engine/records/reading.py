@@ -1,4 +1,4 @@
-"""One collection at one moment."""
+"""Reading: one collection at one position, with its schema and the layers of its members."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,8 @@ from keyrange.records.schema import schema_of
 from keyrange.tables.snapshot import SnapshotScope
 
 MEMBER_NAMES = b"state", b"records", b"versions"
-# Rows of the state table, beside the text indexes' counters.
+# Keys in the state member, beside the text indexes' counters: of the stored Definition, and of the id at which a
+# pending change of columns goes on.
 DEFINITION, PROGRESS = b"layout", b"progress"
 
 
@@ -31,7 +32,7 @@ def member_key(start: bytes, member: int) -> bytes:
 
 
 def member_id(state_id: int, member: int) -> int:
-    """Derived, so that reading a collection looks up one table in the directory and not each."""
+    """A member's table id. It is derived from the state member's, so that only that one has to be looked up."""
     return state_id ^ member << MOVE_BITS
 
 
@@ -40,7 +41,10 @@ def no_such_collection(start: bytes) -> NotFoundError:
 
 
 class Reading:
-    """`known` is the identity that a handle was opened on, so that it does not follow the name to a new one."""
+    """A collection as `scope` sees it. `start` is what the keys of its members start with.
+
+    `known` is the identity that a handle was opened on. If the name has since gone to a new collection, this raises.
+    """
 
     __slots__ = "_counters", "_layers", "identity", "records", "rules", "schema", "scope", "start"
 

@@ -22,7 +22,7 @@ CACHED_SCHEMAS, CACHED_DECODERS = 1024, 64
 
 
 class Schema:
-    """Never changes, so threads share it."""
+    """Encodes, checks and decodes records for one Definition. It never changes, so threads share it."""
 
     def __init__(self, definition: Definition) -> None:
         self.definition, self.fills = definition, pack_value(definition.fills)
@@ -35,6 +35,7 @@ class Schema:
             for name, (number, column) in self.columns.items()
         }
         self._required = [(number, name) for name, (number, column) in self.columns.items() if column.required]
+        # The defaults by column number, from which each encoded record starts.
         self._blank: list[Any] = [None] * len(definition.fills)
         for number, column in ((pending.columns if pending else {}) | current.columns).items():
             self._blank[number] = stored_default(column)
@@ -93,7 +94,7 @@ class Schema:
         return self.encode({**self.whole(stored), **changes})
 
     def check_changes(self, changes: Mapping[str, Any]) -> None:
-        """So that an update is refused even if no record matches."""
+        """Checks an update's values by themselves, so that a bad update is refused even if no record matches."""
         if not isinstance(changes, Mapping):
             raise TypeError(f"changes must be a dict, not {type(changes).__name__}")
         for name, value in changes.items():
@@ -107,7 +108,7 @@ class Schema:
                 raise column_error(name, error) from None
 
     def check(self, stored: bytes) -> None:
-        """Holds a record that another definition encoded against this one, and against what is pending."""
+        """Checks a stored record against `required` and `max_length`, of both the current and the pending columns."""
         for column, decoder in self._constraints:
             value = decoder(stored)[""]
             if value is None and column.required:

@@ -13,8 +13,9 @@ from keyrange.geo.point import Point
 from keyrange.records.columns import Column
 from keyrange.records.definition import decode_column, encode_column
 
+# The msgpack extension codes. Jobs and streams store them, so they can never change.
 TUPLE, SET, DATETIME, IDENTIFIER, POINT, BOX, COLUMN, INTEGER = range(1, 9)
-# Only in an argument that will be refused; the refusal should come from where it always does.
+# Lets lone surrogates through, so that the code which takes the argument refuses it with its usual error.
 TEXT_ERRORS = "surrogatepass"
 MAX_EXTENSION_DEPTH = 16
 PLAIN_TYPES: tuple[Any, ...] = int, float, bytes, list
@@ -82,7 +83,7 @@ def unpack(packed: bytes, depth: int = 0) -> Any:
 
 
 def unpack_each(pieces: Iterable[bytes]) -> Iterator[Any]:
-    """Values that were packed one after the other, and then cut anywhere."""
+    """Yields values that were packed one after another, from pieces that may be cut at any byte."""
     unpacker = msgpack.Unpacker(read_size=4096, max_buffer_size=0, **_options(0))
     for piece in pieces:
         unpacker.feed(piece)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from keyrange.checks import from_later_release
 
-# What scores are worked out from. Summing those of a spread collection's parts gives the whole collection's.
+# The counts that text scores are worked out from. Those of a spread collection's parts add up to the whole's.
 Statistics = Sequence[int]
-# What they come to. A cursor carries these, since hits could otherwise move between pages.
+# The scoring factors made from Statistics. A cursor carries them, or writes could move hits between pages.
 Weights = Sequence[float]
 
 
@@ -54,9 +54,10 @@ BY_POSITION: dict[type, list[str]] = {
 
 
 def listed(arguments: Arguments) -> list[Any]:
-    """The oldest fields by position, and then a dict of the later ones that are not at their defaults, if any.
+    """The arguments as a list for a cursor or a message.
 
-    So a search that uses no new argument has the same cursor as ever, and any node can answer it.
+    First come the fields of BY_POSITION, and then a dict of any others that are not at their defaults. So a search that
+    uses no later argument keeps its cursor from release to release, and any node can answer it.
     """
     named, defaults = arguments._asdict(), arguments._field_defaults
     oldest: list[Any] = [named.pop(name) for name in BY_POSITION[type(arguments)]]
@@ -69,7 +70,7 @@ def listed(arguments: Arguments) -> list[Any]:
 
 
 def from_listed(kind: type[Arguments], values: Sequence[Any]) -> Arguments:
-    """Raises StorageError for an argument that this release does not know: to ignore it would change the answer."""
+    """The reverse of `listed`. An unknown argument raises StorageError, since ignoring it would change the answer."""
     placed = BY_POSITION[kind]
     named = dict(zip(placed, values, strict=False))
     for later in values[len(placed) :]:

@@ -35,7 +35,7 @@ def counter_of(index_number: int) -> bytes:
 class Index(ABC):
     """One index of a collection, as the writer sees it: a table whose keys are its entries, and that has no values."""
 
-    # What the collection's definition stores for it, so it can never change.
+    # The name under which a collection's definition stores this kind, so it can never change.
     kind: ClassVar[str]
     # Whether one index of this kind covers all the columns that ask for it. Those are numbered after the others.
     spans_columns: ClassVar[bool] = False
@@ -48,7 +48,7 @@ class Index(ABC):
     size_in: Callable[[bytes], int] | None = None
 
     def __init__(self, plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: bool) -> None:
-        """One that is not `ready` is still being built. It takes writes, but no searches."""
+        """An index that is not `ready` is still being built. It takes writes, but no searches."""
         self.number, _, self.columns, self.unique = plan
         self.ready, self.fills, self.counter = ready, fills, counter_of(plan.number)
         self.label = ", ".join(columns[number].name for number in self.columns)
@@ -67,12 +67,12 @@ class AccessPath(ABC):
     driver: ClassVar[str]
     # Whether it goes in the order asked for, and so can stop once the page is certain.
     ordered = False
-    # Whether it may offer an id twice, and whether it has every match and not only those that come first.
+    # `repeats`: it may offer an id twice. `complete`: it offers every match, and not only those that sort first.
     repeats, complete = False, True
 
     @property
     def columns(self) -> str | None:
-        """Those of its index, for `explain`."""
+        """The names of its index's columns, for `explain`."""
         return None
 
     @abstractmethod
@@ -80,7 +80,7 @@ class AccessPath(ABC):
         """About how many candidates it has."""
 
     def cost(self, estimate: int, alone: bool) -> int:
-        """Of a whole walk, in steps. `alone` says that the search has no other clause and no order."""
+        """The cost of a whole walk, in index steps. `alone` says that the search has no other clause and no order."""
         return estimate * FETCH_COST
 
     @abstractmethod
@@ -88,7 +88,7 @@ class AccessPath(ABC):
 
 
 class Clause(ABC):
-    """The part of one search that one kind of index understands, such as its words or its place."""
+    """Those conditions of one search that one kind of index understands, such as its words or its place."""
 
     # The order that it gives the hits when none is asked for.
     order: SortKey | None = None
@@ -100,14 +100,14 @@ class Clause(ABC):
 
     @abstractmethod
     def paths(self, ranks: bool) -> Sequence[AccessPath]:
-        """Each of these finds all of its matches. `ranks` says that the hits are wanted in this clause's `order`."""
+        """Access paths that each find all the clause's matches. `ranks` says that hits are wanted in its `order`."""
 
     def statistics(self) -> Statistics | None:
-        """For a clause whose scores depend on the whole collection."""
+        """The collection-wide counts that the clause's scores depend on, or None if they depend on none."""
         return None
 
     def weights(self, given: Weights | None) -> Weights | None:
-        """What its criterion needs of those. They are `given` if they come from a cursor, or from all shards."""
+        """The weights for its criterion: those `given` by a cursor or for all shards, or else from `statistics`."""
         return None
 
     def count(self) -> int | None:
@@ -115,7 +115,7 @@ class Clause(ABC):
         return None
 
     def bitmap(self, path: AccessPath) -> IdBitmap | None:
-        """Of ids among which all its matches are, to spare `path` some fetches."""
+        """A bitmap that has the ids of all the clause's matches, so that a walk of `path` need not fetch others."""
         return None
 
 
@@ -132,12 +132,12 @@ class IndexKind(ABC):
         """Checks the arguments that are this kind's. None if the search uses none of them."""
 
     def in_order(self, reading: Reading, clauses: list[Clause], key: SortKey, after: bytes | None) -> AccessPath | None:
-        """A path in the order of the column of `key`, from the hit with the sort key `after` on; if it has one."""
+        """An access path in the order of the column of `key`, from the sort key `after` on; or None without one."""
         return None
 
 
 def only_column(schema: Schema, candidates: list[str], named: str | None, kind: str) -> tuple[int, Column]:
-    """The column that a search has `named`, which it need not do if there is only one candidate."""
+    """The number and column that a search means: the one `named`, or the only candidate if it names none."""
     if named is None and len(candidates) == 1:
         return schema.columns[candidates[0]]
     if named is None:

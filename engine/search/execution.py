@@ -17,7 +17,10 @@ def statistics_of(query: Query) -> Statistics | None:
 def rank(
     query: Query, weights: Weights | None, wanted: int | None, after: bytes | None, seconds: float | None
 ) -> tuple[Sieve, Weights | None]:
-    """The best `wanted` matches, or all for None, and the weights that scored them. Given `weights` are kept."""
+    """A sieve with the best `wanted` matches, or all for None, and the weights that scored them.
+
+    If `weights` are given, those are used.
+    """
     reading, criteria, used = query.reading, [], None
     for clause in query.clauses:
         own = clause.weights(weights)
@@ -40,7 +43,7 @@ def count(query: Query, seconds: float | None) -> int:
 
 
 def count_by_testing(query: Query, observers: list[Criterion], seconds: float | None) -> int:
-    """`observers` are criteria that pass every record. They see each match once."""
+    """Counts matches by walking a plan. `observers` are criteria that pass every record, and see each match once."""
     reading, criteria = query.reading, [clause.criterion(None) for clause in query.clauses]
     sieve = Sieve(reading.records.first(), reading.schema.fills, criteria + observers, (), 0, None, seconds)
     _run(query, sieve, None, None)
@@ -48,7 +51,7 @@ def count_by_testing(query: Query, observers: list[Criterion], seconds: float | 
 
 
 def _run(query: Query, sieve: Sieve, wanted: int | None, after: bytes | None) -> None:
-    # To a transaction, any change of a record may be one of the answer.
+    # A change of any record could change the answer, so a transaction counts them all as read.
     query.reading.note_read(RECORDS)
     for path, budget in plan(query, wanted, after):
         sieve.begin(budget, path.repeats)

@@ -1,4 +1,4 @@
-"""Hit. It is compiled because a search makes many."""
+"""The public Hit. It is compiled because a search makes many."""
 
 cimport cython
 

@@ -18,14 +18,14 @@ INDEX_TYPES = {index.kind: index for kind in KINDS for index in kind.index_types
 
 
 def wanted_indexes(columns: dict[int, Column]) -> list[IndexPlan]:
-    """Those that the columns ask for, in the order of the columns. They have no numbers yet."""
+    """The indexes that the columns ask for, in the order of the columns. They have no numbers yet."""
     plans = [IndexPlan(0, kind, *wanted) for kind, index in INDEX_TYPES.items() for wanted in index.wanted(columns)]
     places = {number: place for place, number in enumerate(columns)}
     return sorted(plans, key=lambda plan: (INDEX_TYPES[plan.kind].spans_columns, places[plan.columns[0]]))
 
 
 class Indexes:
-    """`all` is for the writer, and has those being built too. `kinds` is for the planner. It never changes."""
+    """A schema's indexes. `all` is for the writer, and has those being built too; `kinds` is for the planner."""
 
     def __init__(self, schema: Schema) -> None:
         current, pending = schema.definition.current, schema.definition.pending

@@ -19,7 +19,7 @@ SPELLED_ONE_WAY = str, bytes, bool
 
 
 def _plain(value: Any) -> Any:
-    """Equal for equal conditions, however they are spelled."""
+    """A form of `value` for hashing, which is the same for equal conditions however they are spelled."""
     if value is None or isinstance(value, SPELLED_ONE_WAY):
         return value
     if type(value) is Point:
@@ -38,12 +38,13 @@ def _plain(value: Any) -> Any:
 
 
 def _seal(subject: Subject, conditions: Conditions, body: bytes) -> bytes:
+    """`body` behind a checksum that also covers the collection and the conditions, so no other search accepts it."""
     asked = [None if each is None else _plain(each) for each in listed(conditions)]
     return xxh3_64_digest(ascii([subject, asked]).encode() + body) + body
 
 
 def read_cursor(subject: Subject, conditions: Conditions, cursor: str) -> tuple[bytes, Weights | None]:
-    """The last hit's place, and the weights of the first page: with new ones, hits could move between pages."""
+    """The last hit's sort key, and the weights of the first page: with new ones, hits could move between pages."""
     if not isinstance(cursor, str):
         raise TypeError(f"after must be a page's cursor, not {type(cursor).__name__}")
     try:
@@ -62,12 +63,13 @@ class Page(list[Hit]):
 
     __slots__ = ("_next",)
 
+    # The cursor; or what it will be made from when it is first asked for; or None on the last page.
     _next: tuple[Subject, Conditions, bytes, Weights | None] | str | None
 
     @property
     def cursor(self) -> str | None:
-        """For `after`, in the same search. None on the last page."""
-        # It is read only once, because another thread may replace the tuple with the cursor at any moment.
+        """What to pass as `after` to the same search for the next page. None on the last page."""
+        # `_next` is read only once, because another thread may replace the tuple with the cursor at any moment.
         following = self._next
         if isinstance(following, tuple):
             subject, conditions, key, weights = following
@@ -83,7 +85,7 @@ def new_page(hits: list[Hit], more: bool, subject: Subject, conditions: Conditio
     """The cursor is made only if it is asked for, since most pages are never continued."""
     following = None
     if more and hits:
-        # The caller may have changed its dict by then.
+        # Copied, since the caller may change its `where` before it asks for the cursor.
         sealed = conditions if conditions.where is None else conditions._replace(where=_copied(conditions.where))
         following = subject, sealed, sort_key(hits[-1]), weights
     page = Page(hits)

@@ -17,7 +17,7 @@ HAN = re.compile("([\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+)")
 # Words that tie a place to the rest, and belong to neither.
 BEFORE_PLACE = {"in", "near", "at", "around", "在"}
 AFTER_PLACE = {"的", "附近", "周边", "周邊"}
-# A Chinese place is as often named without its rank as with it.
+# Suffixes such as "province" and "city". A Chinese place is as often named without one as with it.
 RANKS = "省市区區县縣镇鎮"
 
 
@@ -59,7 +59,10 @@ def _cuts(text: str) -> tuple[list[Word], list[Word]]:
 
 
 def _spans(text: str, coarse: list[Word], fine: list[Word]) -> list[Word]:
-    """Likeliest first: after "in", then whole words, then longer, then later."""
+    """The stretches of text that could name a place, likeliest first.
+
+    Those after a word such as "in" lead, then those of whole words, then longer ones, then later ones.
+    """
     spans = {
         Word(word.start, last.end): (index > 0 and text[slice(*coarse[index - 1])].lower() in BEFORE_PLACE, True)
         for index, word in enumerate(coarse)
@@ -81,7 +84,7 @@ def _names(hit: Hit, columns: list[str]) -> Iterator[str]:
 
 
 def _place_named(name: str, gazetteer: Gazetteer, columns: list[str]) -> Hit | None:
-    """Of several places with the name, the most populous, if the gazetteer says."""
+    """The gazetteer's place of this name. Of several, the most populous, if there is a `population` column."""
     bare = name[:-1] if len(name) > 2 and name[-1] in RANKS else name
     wanted, hits = _spelling(name), gazetteer.search(bare, limit=CANDIDATES)
     others = {_spelling(bare), *(wanted + rank for rank in RANKS if len(name) > 1 and HAN.match(name))}

@@ -32,7 +32,7 @@ class FullScan(AccessPath):
 
 
 def plan(query: Query, wanted: int | None, after: bytes | None) -> Plan:
-    """`wanted` is None if every match is needed."""
+    """The access paths to try for the best `wanted` matches, or for all of them if that is None."""
     ranker = None if wanted is None else query.ranker
     paths: list[AccessPath] = []
     for clause in query.clauses:

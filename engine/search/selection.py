@@ -29,6 +29,7 @@ def matching_rows(reading: Reading, where: Mapping[str, Any] | None, start: byte
 
 
 def still_matching(reading: Reading, where: Mapping[str, Any], ids: Iterable[bytes]) -> StoredRecords:
+    """Those of `ids` that pass `where` in `reading`, with their records. Only these ids are noted as read."""
     accepts = compile_where(reading.schema, where).filter.accepts
     for id in ids:
         if (stored := reading.get(RECORDS, id)) is not None and accepts(stored):

@@ -26,7 +26,8 @@ FILTER_RANK, PLACE_RANK, WORDS_RANK, SHAPE_RANK, SIMILARITY_RANK, COUNTER_RANK =
 # BM25's parameters: how soon repeats of a term stop counting, and how much a text's length counts against it.
 BM25_K1, BM25_B = 1.2, 0.75
 
-# The shape of a search is covered by at most this many boxes, and a stored shape by cells around this many parts.
+# A search's shape gets a box for each polygon, line or point if it has at most MAX_BOXES, and a stored shape gets cells
+# for each if it has at most COVERED_PARTS. With more, one box goes around them all.
 MAX_BOXES, COVERED_PARTS = 8, 64
 # The cells around a box hold about this many times as many entries as a walk of the box reads.
 BOX_OVERESTIMATE = 4

@@ -1,3 +1,5 @@
+"""The declarations of boxes.pyx."""
+
 from keyrange.layers.layer cimport Layer
 from keyrange.search.geo.place cimport Place
 from keyrange.search.ranking.sieve cimport Sieve

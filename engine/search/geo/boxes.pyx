@@ -20,11 +20,15 @@ cdef inline bint is_between(u64 code, u64 low, u64 high) noexcept:
 
 
 cdef inline bint is_on_edge(u64 code, u64 low, u64 high) noexcept:
+    """Whether `code` is in an outermost row or column of the box's grid, where its point may be just outside."""
     return not ((code ^ low) & LON and (code ^ low) & LAT and (code ^ high) & LON and (code ^ high) & LAT)
 
 
 cdef u64 next_inside(u64 code, u64 low, u64 high) noexcept:
-    """For a geohash that is outside the box, but between those of its corners. Halves the box until it is ahead."""
+    """The least geohash in the box after `code`, which is outside it but between its corners `low` and `high`.
+
+    It splits the box at the highest bit in which the corners differ, again and again, keeping the half with `code`.
+    """
     cdef u64 bit, finer, upper_low, ahead = high
     while low < code < high:
         bit = <u64>1 << (63 - leading_zeros(low ^ high))

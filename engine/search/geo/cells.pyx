@@ -20,17 +20,19 @@ from keyrange.search.ranking.sieve cimport Sieve
 from keyrange.search.tuning cimport CROWD, CROWD_WITH_BITMAP, MAX_BOXES, NEAREST_CROWD, NEIGHBOURS, PEEK
 
 cdef enum:
-    CELL = 0
+    CELL = 0  # A cell that has not been read yet.
     BEYOND = 1  # Everything outside a cell around the origin.
-    ENTRY = 2
+    ENTRY = 2  # One entry, whose id waits in `Walk.ids` for its turn.
 
 
+# An item of the walk's heap. `code` and `level` name a cell, by its first geohash.
 ctypedef struct Step:
-    double least
-    u64 code  # For an entry, where its id is.
+    double least  # A lower bound on the distance, as a haversine. The heap has the least on top.
+    u64 code  # For an entry, the offset of its id in `Walk.ids`.
     u32 level  # For an entry, the size of its id.
     u32 kind
 
+# An index entry that `Walk.open` has read. Its id is in `Walk.ids`.
 ctypedef struct CellEntry:
     u64 code
     u32 level
@@ -51,7 +53,7 @@ cdef inline bint overlap(Rectangle one, Rectangle other) noexcept:
 
 
 cdef int boxes_around(Place place, Degrees* boxes) noexcept:
-    """Around the circle, for an estimate."""
+    """Fills in one box around the place's circle, or two at the antimeridian, for an estimate. Returns how many."""
     cdef double angle = min(place.radius / EARTH_RADIUS, M_PI), height = angle * 180 / M_PI, width = 180
     cdef double south = max(-90.0, place.lat - height), north = min(90.0, place.lat + height)
     if -90 < south and north < 90:
@@ -109,17 +111,19 @@ def walk_cells(Sieve sieve not None, Place place not None, Layer entries, bint b
 
 @cython.final
 cdef class Walk:
+    """A best-first search of the grid: it takes the nearest Step off a heap until none left can make the page."""
+
     cdef Sieve sieve
     cdef Place place
     cdef Layer entries
     cdef Cursor cursor
     cdef bint by_distance
     cdef Origin origin
-    cdef Rectangle[MAX_BOXES] areas
+    cdef Rectangle[MAX_BOXES] areas  # The place's boxes on the grid.
     # Nothing farther than `limit`, which is `limit_metres` as a haversine, can make the page.
     cdef double limit, limit_metres
-    cdef Buffer heap, ids, crowd
-    cdef size_t steps
+    cdef Buffer heap, ids, crowd  # Steps; the bytes of ids; and the CellEntries of the cell being read.
+    cdef size_t steps  # How many the heap holds.
 
     def __dealloc__(self):
         free(self.heap.data)
@@ -161,6 +165,7 @@ cdef class Walk:
             for index in range(cover(self.areas[0], cells, &level)):
                 self.push_cell(interleave(cells[index].left, cells[index].bottom), level)
             return 0
+        # With only an origin, start in the smallest cell that it shares with the next few entries, and widen.
         cdef u64 code = interleave(on_grid(self.place.lon, 180), on_grid(self.place.lat, 90)), differing = <u64>-1
         self.seek(code, 0)
         for _ in range(NEIGHBOURS):
@@ -200,7 +205,7 @@ cdef class Walk:
         return first
 
     cdef double least(self, Rectangle cell) noexcept:
-        """Negative if nothing in the cell can match."""
+        """A lower bound on the distance to the cell, as a haversine; negative if nothing in the cell can match."""
         cdef bint touches = self.place.box_count == 0
         cdef int index
         for index in range(self.place.box_count):
@@ -211,7 +216,7 @@ cdef class Walk:
         return least if least <= self.limit else -1
 
     cdef bint is_inside(self, Rectangle cell) noexcept:
-        """Well inside a box, with no circle to be in too."""
+        """Whether every point of the cell is sure to be in the place: it is clear of a box's edges, with no origin."""
         cdef Rectangle* area
         cdef int index
         for index in range(0 if self.place.has_origin or self.place.shapes else self.place.box_count):
@@ -228,6 +233,7 @@ cdef class Walk:
         return self.push(Step(least_beyond(&self.origin, cell_of(code, level)), code, level, BEYOND)) if level else 0
 
     cdef int widen(self, u64 code, int level) except -1:
+        """Expands a BEYOND step into the cell's three siblings, and everything beyond their parent."""
         cdef u64 parent = code & ~last_in(0, level - 1), quarter, start
         for quarter in range(4):
             start = parent | quarter << 2 * (FINEST - level)
@@ -236,13 +242,17 @@ cdef class Walk:
         return self.push_beyond(parent, level - 1)
 
     cdef int seek(self, u64 code, int level) except -1:
-        """A shape's key has its cell's level next, and larger cells with the same first corner come before."""
+        """Seeks to a cell's first entry. In a shape index the level follows the geohash, which skips larger cells."""
         cdef u8[9] key
         store64(key, swap64(code))
         key[8] = level
         return self.cursor.seek(span(key, 8 + self.place.shapes))
 
     cdef int open(self, u64 code, int level) except -1:
+        """Reads a cell and takes its entries; or, if it has more than `crowd`, pushes its four quarters instead.
+
+        `own` counts the shapes filed under this very cell.
+        """
         cdef size_t crowd = NEAREST_CROWD if self.by_distance else CROWD, count = 0, own = 0, ids_before = self.ids.size
         cdef size_t header = 8 + self.place.shapes, index
         cdef bint whole = level == FINEST or self.is_inside(cell_of(code, level))
@@ -285,6 +295,7 @@ cdef class Walk:
         return 0
 
     cdef int take(self, CellEntry* entry, Slice id, bint later) except -1:
+        """Gives an entry that could match to the sieve; or with `later` to the heap, to wait for nearer ones."""
         if rules_out(self.sieve.bitmap, id):
             return 0
         cdef Rectangle cell = cell_of(entry.code, entry.level)

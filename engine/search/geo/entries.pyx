@@ -12,7 +12,7 @@ def stored_bytes(int number, bytes fills not None, bytes stored not None):
 
 
 def point_entries(int number, bytes fills not None, bytes id not None, bytes stored not None):
-    """The geohash, then the id."""
+    """The record's entry in a point index, if it has a point: the 64-bit geohash, big-endian, and then the id."""
     cdef Field field
     cdef double lat = 0, lon = 0
     cdef u8[8] code

@@ -27,7 +27,10 @@ from keyrange.search.tuning import BOX_OVERESTIMATE, COVERED_PARTS, MAX_BOXES
 
 
 def _shape_entries(number: int, fills: bytes, id: bytes, stored: bytes) -> list[bytes]:
-    """For a few cells around each part: the cell's first geohash, its level, and the id."""
+    """A shape's entries, for the few cells around each of its polygons, lines or points.
+
+    Each is the cell's first geohash, its level, and the id.
+    """
     shape = stored_bytes(number, fills, stored)
     boxes = [] if shape is None else bounds_of(unpack_value(shape), COVERED_PARTS)
     return list({struct.pack(">QB", *cell) + id for box in boxes for cell in covering_cells(*box)})
@@ -43,7 +46,7 @@ class PointIndex(Index):
 
     @classmethod
     def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:
-        """A column of the type that the kind is named for always has one."""
+        """Every point or shape column has an index, whether or not it asks for one."""
         return (((number,), False) for number, column in columns.items() if column.type == cls.kind)
 
 

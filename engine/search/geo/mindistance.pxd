@@ -14,7 +14,7 @@ ctypedef struct Origin:
 
 
 cdef inline double sine_at_least(double angle) noexcept nogil:
-    """For 0 to a right angle, within 1e-7. A Taylor series that ends on a negative term stays below."""
+    """A lower bound on the sine of 0 to a right angle, within 1e-7: a Taylor series cut after a negative term."""
     cdef double square = angle * angle
     return angle * (1 - square * (1 / 6.0) * (1 - square * (1 / 20.0) * (
         1 - square * (1 / 42.0) * (1 - square * (1 / 72.0) * (1 - square * (1 / 110.0))))))
@@ -49,7 +49,7 @@ cdef inline double least_to(Origin* origin, Rectangle cell) noexcept nogil:
 
 
 cdef inline double least_beyond(Origin* origin, Rectangle cell) noexcept nogil:
-    """To anything outside the cell that the origin is in."""
+    """A lower bound on the distance from the origin to anything outside `cell`, which contains it."""
     cdef double across = min(origin.lon - lon_at(cell.left), lon_at(cell.right + 1.0) - origin.lon)
     # The sine of the angle to a meridian, which is less than the angle.
     cdef double angle = origin.cos_lat * sine_at_least(max(0.0, min(across, M_PI / 2)))
@@ -57,7 +57,7 @@ cdef inline double least_beyond(Origin* origin, Rectangle cell) noexcept nogil:
 
 
 cdef inline double at_most(double metres) noexcept nogil:
-    """With room for rounding."""
+    """The haversine of `metres`, made slightly larger so that rounding cannot cut off a match."""
     if metres >= M_PI * EARTH_RADIUS:
         return INFINITY
     cdef double sine = sin(metres / (2 * EARTH_RADIUS))

@@ -1,3 +1,5 @@
+"""The fields of Place, which the walks of cells.pyx and boxes.pyx read."""
+
 from keyrange.geo.sphere cimport Degrees
 from keyrange.keyfile.bytes cimport Slice
 from keyrange.records.fields cimport Field
@@ -6,14 +8,14 @@ from keyrange.search.tuning cimport MAX_BOXES
 
 
 cdef class Place(Criterion):
-    cdef int number
-    cdef bytes owned_fills
+    cdef int number  # The column's number.
+    cdef bytes owned_fills  # Keeps the bytes of `fills` alive.
     cdef Slice fills
-    cdef bint shapes
+    cdef bint shapes  # Whether the column holds shapes, not points.
     cdef readonly bint has_origin
-    cdef double lat, lon, radius
+    cdef double lat, lon, radius  # The origin in degrees, and metres from it; the radius is infinite if none was given.
     cdef Degrees boxes[MAX_BOXES]
     cdef int box_count
-    cdef object exact
+    cdef object exact  # The Python function for a test that involves a shape, or None.
 
     cdef bint ask(self, Field* field, double lat, double lon, double* metres) except -1 with gil

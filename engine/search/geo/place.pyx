@@ -12,9 +12,10 @@ from keyrange.search.tuning cimport COUNTER_RANK, PLACE_RANK, SHAPE_RANK
 
 @cython.final
 cdef class Place(Criterion):
-    """A match touches one of the `boxes`, if there are any.
+    """The criterion for `near`, `radius_m` and `within`. A match touches one of the `boxes`, if there are any.
 
-    For points, `exact(lat, lon)` may have the last word. For shapes, `exact(stored)` gives the distance, or None.
+    A point must also pass `exact(lat, lon)`, if that is given. For a shape, `exact(stored)` gives the distance, or None
+    if it does not match.
     """
 
     def __init__(self, int number, bytes fills not None, bint shapes, Point origin, double radius, boxes, exact):
@@ -64,7 +65,7 @@ cdef class Place(Criterion):
 
 @cython.final
 cdef class CellCounter(Criterion):
-    """Passes every record that comes as far as it, and counts it under the geohash of its point."""
+    """Counts matches by the geohash of their point. It is tested last, so it sees only matches, and passes all."""
 
     cdef int number, bits
     cdef bytes fills

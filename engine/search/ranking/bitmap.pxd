@@ -1,3 +1,5 @@
+"""The fields of IdBitmap, and the test of an id, which is inlined into the walks."""
+
 from keyrange.keyfile.bytes cimport Slice, u8, u64
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.layers.layer cimport Layer
@@ -7,8 +9,8 @@ cdef class IdBitmap:
     cdef Layer entries
     cdef bytes start
     cdef size_t id_offset, count
-    cdef u8* bits
-    cdef u64 mask
+    cdef u8* bits  # NULL until it is built.
+    cdef u64 mask  # The number of bits, a power of two, less one.
 
     cdef int build(self) except -1 with gil
 

@@ -1,4 +1,4 @@
-"""The hashed ids of some entries of one index. A walk of another index need not fetch records that are not in it."""
+"""A one-hash Bloom filter of the ids in some entries of an index. A walk of another index skips all other ids."""
 
 cimport cython
 from libc.stdlib cimport calloc, free
@@ -10,7 +10,7 @@ from keyrange.search.tuning cimport BITS_PER_ID
 
 @cython.final
 cdef class IdBitmap:
-    """Of the `count` entries that begin with `start`, whose ids follow their first `id_offset` bytes.
+    """The ids of the `count` entries that begin with `start`. Each id follows an entry's first `id_offset` bytes.
 
     It lets every id pass until it is built, which the sieve does only once that has become worth it.
     """

@@ -9,5 +9,5 @@ cdef class Criterion:
         return self.passes(slice_of(stored), &measures)
 
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
-        """It may be called without the GIL."""
+        """Whether the stored record meets the condition. It may fill in `measures`, and may run without the GIL."""
         return True

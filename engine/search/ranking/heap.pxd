@@ -1,4 +1,4 @@
-"""The best few of many matches: a heap with the worst on top. A match's place is its key, which ends with its id."""
+"""The best few of many matches: a heap with the worst on top. Matches order by a key that ends with their id."""
 
 from libc.stdlib cimport free
 from libc.string cimport memset
@@ -13,10 +13,10 @@ ctypedef struct Match:
     double score
 
 ctypedef struct Ranking:
-    Buffer matches
+    Buffer matches  # The heap: `count` of Match.
     size_t count
     size_t wanted
-    Match next
+    Match next  # The candidate being built, which `admit_next` then keeps or not.
 
 
 cdef inline Match* match_at(Ranking* ranking, size_t index) noexcept nogil:
@@ -28,7 +28,7 @@ cdef inline Slice id_of(Match* match) noexcept nogil:
 
 
 cdef inline Match* worst(Ranking* ranking) noexcept nogil:
-    """What a newcomer must beat; NULL while there is room."""
+    """The match that a new one must beat to get in; NULL while there is room."""
     return match_at(ranking, 0) if ranking.count == ranking.wanted else NULL
 
 
@@ -66,7 +66,7 @@ cdef inline int admit_next(Ranking* ranking) except -1 nogil:
 
 
 cdef inline void put_in_order(Ranking* ranking) noexcept nogil:
-    """It is no heap afterwards."""
+    """Sorts the matches, best first. They are no longer a heap, so nothing more may be admitted."""
     cdef Match* heap = match_at(ranking, 0)
     cdef size_t left = ranking.count
     while left > 1:

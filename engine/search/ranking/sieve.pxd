@@ -1,3 +1,5 @@
+"""The fields of Sieve, and the methods that compiled walks call."""
+
 from keyrange.keyfile.bytes cimport Buffer, Slice
 from keyrange.layers.layer cimport Layer, Probe
 from keyrange.layers.tuning cimport PROBES
@@ -12,7 +14,7 @@ cdef enum:
     BY_SCORE = -2
     BY_ID = -3
 
-# In a match's key, before each column's value.
+# The byte before each column's value in a match's key. It is never inverted, so nulls sort last either way.
 cdef enum:
     PRESENT = 1
     MISSING = 2
@@ -26,27 +28,27 @@ ctypedef struct SortField:
 cdef class Sieve:
     cdef Layer records
     cdef Slice fills
-    cdef tuple owned
+    cdef tuple owned  # Keeps alive the objects behind `fills`, `after` and `criteria`.
     # Each is a Criterion that `owned` keeps alive, in the order of their ranks.
     cdef (void*)[MAX_CRITERIA] criteria
     cdef size_t criterion_count
     cdef bint gives_distance, gives_score
     cdef public IdBitmap bitmap
-    cdef Buffer order
+    cdef Buffer order  # `order_count` of SortField.
     cdef size_t order_count
     cdef Ranking ranking
-    cdef Slice after
+    cdef Slice after  # The sort key of the last hit of the page before; null on the first page.
     cdef bint counting
-    cdef readonly size_t matches
-    cdef set seen
+    cdef readonly size_t matches  # How many passed, when `counting`.
+    cdef set seen  # The ids offered so far, if the access path may repeat one; otherwise None.
     # Ids whose records will be fetched together, and where each ends.
     cdef Buffer waiting
     cdef size_t[PROBES + 1] ends
     cdef size_t waiting_count
-    cdef size_t fetched
-    cdef size_t ticks
+    cdef size_t fetched  # Records fetched in this walk.
+    cdef size_t ticks  # Steps of this walk, which is given up once they exceed `budget`.
     cdef size_t budget
-    cdef double deadline
+    cdef double deadline  # In seconds of the monotonic clock.
     cdef bint without_gil
 
     cdef int add_criterion(self, Criterion criterion) except -1

@@ -40,6 +40,7 @@ cdef int orphan(Slice id) except -1 with gil:
 
 
 cdef int sift(Sieve sieve, Cursor cursor, Slice start, bint by_id) except -1 nogil:
+    """Judges each record from `start` on. With `by_id` it stops once the page is full."""
     cursor.seek(start)
     while cursor.valid and not sieve.tick():
         if not cursor.deleted:
@@ -52,7 +53,10 @@ cdef int sift(Sieve sieve, Cursor cursor, Slice start, bint by_id) except -1 nog
 
 @cython.final
 cdef class Sieve:
-    """`order` has (column number or BY_..., type, descending). With `wanted` 0 it only counts."""
+    """Keeps the best `wanted` records that pass all the criteria, or only counts them if `wanted` is 0.
+
+    `order` has (column number or BY_..., type, descending) for each sort key.
+    """
 
     def __init__(
         self, Layer records, bytes fills not None, list criteria not None, order, size_t wanted, bytes after, seconds
@@ -97,7 +101,7 @@ cdef class Sieve:
         self.without_gil = False
 
     def end(self):
-        """After a walk. False if it ran out of its budget."""
+        """Ends a walk by judging the ids that still wait. Returns False, without that, if it ran out of its budget."""
         if self.ticks > self.budget:
             return False
         self.bitmap = None
@@ -109,7 +113,7 @@ cdef class Sieve:
         return self.ranking.count == self.ranking.wanted
 
     def hits(self, Decoder decoder not None, limit):
-        """In order."""
+        """The best `limit` matches as Hits, in order."""
         cdef Match* match
         cdef Hit hit
         cdef size_t index, count = self.ranking.count if limit is None else min(self.ranking.count, <size_t>limit)
@@ -147,7 +151,7 @@ cdef class Sieve:
         return 0
 
     cdef bint tick(self) except -1 nogil:
-        """For each step of a walk. True once the budget is spent."""
+        """A walk calls this at each step. It enforces the timeout, and returns True once the budget is spent."""
         self.ticks += 1
         if self.ticks % CHECK_EVERY == 0 and (not self.without_gil or seconds_now() > self.deadline):
             self.pause()
@@ -163,6 +167,7 @@ cdef class Sieve:
         return len(self.seen) > before
 
     cdef bint out_by_id(self, Slice id) noexcept nogil:
+        """Whether hits are ordered by id alone, and this id is on an earlier page or too late for this one."""
         if self.order_count or self.counting:
             return False
         if self.after.data != NULL and compare(id, self.after) <= 0:
@@ -170,9 +175,10 @@ cdef class Sieve:
         return worst(&self.ranking) != NULL and compare(id, id_of(worst(&self.ranking))) > 0
 
     cdef int offer(self, Slice id) except -1 nogil:
-        """Ids wait until they could fill the page, or in a long walk until there are many: their cache misses overlap.
+        """Takes a candidate, whose record will be fetched and judged.
 
-        Meanwhile a walk sees an older ranking, which can only make it offer more.
+        Ids wait until they could fill the page, or in a long walk until there are many, so that the cache misses of
+        their fetches overlap. Meanwhile a walk sees an older ranking, which can only make it offer more.
         """
         if self.out_by_id(id) or rules_out(self.bitmap, id) or (self.seen is not None and not self.is_new(id)):
             return 0
@@ -195,13 +201,16 @@ cdef class Sieve:
         self.fetched += count
         self.waiting_count = self.waiting.size = 0
         if self.bitmap is not None and self.bitmap.bits == NULL and self.ranking.count < max(self.ranking.wanted, 1):
-            # It is built once the fetches so far have cost about as much as building it will.
+            # The bitmap is built once the fetches so far have cost about as much as building it will.
             if self.fetched * ENTRIES_PER_FETCH >= self.bitmap.count:
                 self.bitmap.build()
         return 0
 
     cdef int accept(self, Slice id) except -1 nogil:
-        """For an id that its index knows to meet that index's own criterion: its record may not be needed."""
+        """As `offer`, for an id known to meet its own index's criterion.
+
+        If nothing else is asked, it is not fetched.
+        """
         if self.criterion_count > 1 or self.order_count:
             return self.offer(id)
         if self.counting:
@@ -221,7 +230,7 @@ cdef class Sieve:
         return 0
 
     cdef int fetch_ranked(self, size_t count) except -1:
-        """The records of those among the first `count` matches that were accepted without."""
+        """Fetches the records that are missing from the first `count` matches, because `accept` ranked them."""
         cdef Probe[PROBES] probes
         cdef (Match*)[PROBES] lacking
         cdef size_t index = 0, found
@@ -251,6 +260,7 @@ cdef class Sieve:
         return 0
 
     cdef int rank(self, Slice id, Slice record, double distance, double score) except -1 nogil:
+        """Builds a match's sort key, with descending values inverted and the id last, and gives it to the ranking."""
         cdef Buffer* key = &self.ranking.next.key
         cdef SortField* by = <SortField*>self.order.data
         cdef size_t index, start

@@ -8,7 +8,10 @@ DETAILS_SIZE = POSTING_DETAILS
 
 
 def text_entries(bytes columns not None, bytes fills not None, bytes id not None, bytes stored not None):
-    """The term, its frequency's class, the text's length and the id: so a term's best matches come first."""
+    """A posting is the term, a zero, its frequency's class, the text's length and the id.
+
+    So a term's best matches come first.
+    """
     cdef Tokenizer tokenizer = Tokenizer.__new__(Tokenizer)
     cdef u8[POSTING_DETAILS] details
     tokenizer.read_record(slice_of(stored), slice_of(fills), slice_of(columns))

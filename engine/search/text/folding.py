@@ -7,7 +7,8 @@ ANALYZER number in records/definition.py.
 
 from unicodedata import normalize, ucd_3_2_0
 
-# Accents, Hebrew points, Arabic vowel signs and variation selectors. Other marks are part of their script's spelling.
+# The marks that folding drops: accents, Hebrew points, Arabic vowel signs and variation selectors. Other marks are part
+# of their script's spelling.
 DROPPED = (
     (0x0300, 0x036F),
     (0x0591, 0x05BD),

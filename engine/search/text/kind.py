@@ -23,9 +23,9 @@ from keyrange.search.text.words import Words
 
 
 def weights_from(statistics: Statistics) -> Weights:
-    """From the records that have text, their terms, and how many records have each term of the query.
+    """BM25's weights: the average length of a text, and then the rarity (IDF) of each term of the query.
 
-    Returns the average length of a text, and then each term's rarity.
+    `statistics` are the number of records with text, their total number of terms, and how many records have each term.
     """
     records, terms, *counts = statistics
     weights = [max(terms, 1) / max(records, 1)]
@@ -83,7 +83,7 @@ class TextClause(Clause, AccessPath):
         return self._counts[0] if len(self._counts) == 1 else None
 
     def bitmap(self, path: AccessPath) -> IdBitmap | None:
-        """Of the rarest term, if every match has it."""
+        """The ids with the rarest term, if every match must have that term and `path` walks another index."""
         if path is self or not self._terms or not (self._match_all or len(self._terms) == 1):
             return None
         count, term = min(zip(self._counts, self._terms, strict=True))

@@ -16,11 +16,12 @@ from keyrange.search.text.tokens cimport MAX_LENGTH, POSTING_DETAILS, highest_in
 from keyrange.search.text.words cimport Words
 
 cdef enum:
+    # A frequency's rank, which is 255 less its class, is below this, so the ranks fit the bits of a u32.
     CLASSES = 32
 
 
 def walk_postings(Sieve sieve not None, Words words not None, Layer entries, list rarest_first not None, bint by_score):
-    """`rarest_first` has the positions of the query's terms."""
+    """Offers the candidates for the words. `rarest_first` has the terms' positions in `words`, in walking order."""
     cdef Postings postings = Postings.__new__(Postings)
     cdef size_t turn
     if entries is None or not rarest_first:
@@ -31,7 +32,7 @@ def walk_postings(Sieve sieve not None, Words words not None, Layer entries, lis
         postings.turns[turn] = rarest_first[turn]
     for turn in range(words.count if words.count > 1 else 0):
         postings.find_classes(turn)
-    # A match of all the words has the rarest.
+    # If all the words must match, every match is among the postings of the rarest.
     for turn in range(1 if words.match_all else words.count):
         if postings.walk(turn):
             return
@@ -39,13 +40,15 @@ def walk_postings(Sieve sieve not None, Words words not None, Layer entries, lis
 
 @cython.final
 cdef class Postings:
+    """One walk of the text index. The terms take turns, rarest first, and `turn` stands for the term that has it."""
+
     cdef Sieve sieve
     cdef Words words
     cdef Layer entries
     cdef Cursor cursor
     cdef bint by_score
-    cdef Buffer key
-    cdef u8[MAX_TERMS] turns
+    cdef Buffer key  # Room for `key_for`, whose result lasts until its next call.
+    cdef u8[MAX_TERMS] turns  # For each turn, the term's position in `words.terms`.
     # For each turn, bit n is set if the term has postings of class 255 - n.
     cdef u32[MAX_TERMS] classes
 
@@ -61,7 +64,7 @@ cdef class Postings:
         return contents(&self.key)
 
     cdef const u8* details(self, size_t turn) except? NULL:
-        """Of the posting at the cursor; NULL if that is past the term's."""
+        """The POSTING_DETAILS bytes of the posting at the cursor; NULL if the cursor is past the term's postings."""
         cdef Slice term = self.words.terms[self.turns[turn]].text
         if not self.cursor.valid or compare_prefix(self.cursor.key, term) or self.cursor.key.size <= term.size:
             return NULL
@@ -82,7 +85,7 @@ cdef class Postings:
         return 0
 
     cdef ssize_t probe(self, size_t turn, size_t length, Slice id) except -1:
-        """At most how often the record has this term."""
+        """An upper bound on how often the record has this term, or 0 if it lacks it. Looks up each class in use."""
         cdef Probe probe
         cdef int rank = 1
         while <u64>self.classes[turn] >> rank:
@@ -94,7 +97,7 @@ cdef class Postings:
         return 0
 
     cdef double best_possible(self, size_t turn, u8 frequency_class, size_t length) noexcept:
-        """For a record that has none of the terms of earlier turns."""
+        """An upper bound on the score of a record with this posting and none of the terms of earlier turns."""
         cdef size_t other
         cdef int rank
         for other in range(self.words.count):
@@ -105,23 +108,25 @@ cdef class Postings:
         return self.words.score(length)
 
     cdef bint outranks(self, double score, Slice id) noexcept:
+        """Whether the page is full of matches that all come before a record with this score and id."""
         cdef Match* last = worst(&self.sieve.ranking)
         if not self.by_score or last == NULL or score > last.score:
             return False
         return score < last.score or (self.sieve.order_count == 1 and compare(id, id_of(last)) > 0)
 
     cdef bint is_worth_fetching(self, size_t turn, u8 frequency_class, size_t length, Slice id) except -1:
+        """Looks the record's other terms up in the index, to see whether it can match and make the page."""
         cdef size_t other, frequency
         for other in range(self.words.count):
             frequency = highest_in(frequency_class) if other == turn else self.probe(other, length, id)
-            # With one of the earlier terms, it has had its turn.
+            # A record with a term of an earlier turn was considered in that turn.
             if frequency and other < turn or frequency == 0 and self.words.match_all:
                 return False
             self.words.terms[self.turns[other]].frequency = frequency
         return not self.outranks(self.words.score(length), id)
 
     cdef bint walk(self, size_t turn) except -1:
-        """True if the budget ran out."""
+        """Walks one term's postings, skipping those that cannot make the page. Returns True if the budget ran out."""
         cdef Slice id, nothing = span(NULL, 0)
         cdef size_t length, size = self.words.terms[self.turns[turn]].text.size
         cdef u8 frequency_class
@@ -140,8 +145,10 @@ cdef class Postings:
                         self.sieve.offer(id)
                 self.cursor.step()
             elif best == worst(&self.sieve.ranking).score and length < MAX_LENGTH:
+                # The posting lost a tie by its id, as all the rest of this length would.
                 self.cursor.seek(self.key_for(turn, frequency_class, length + 1, nothing))
             else:
+                # Longer texts of this class score no higher.
                 self.cursor.seek(self.key_for(turn, frequency_class + 1, 0, nothing))
             details = self.details(turn)
         return False

@@ -1,3 +1,5 @@
+"""The fields of Tokenizer, and the classes that postings put a term's frequency in."""
+
 from keyrange.keyfile.bytes cimport Buffer, Slice, span, u8, u32
 
 cdef enum:
@@ -6,14 +8,15 @@ cdef enum:
     # Between the term and the id of a posting: a zero, the frequency's class, and the text's length.
     POSTING_DETAILS = 4
 
+# Where a term is in `Tokenizer.text`.
 ctypedef struct Token:
     u32 start
     u32 size
 
 
 cdef class Tokenizer:
-    cdef Buffer text
-    cdef Buffer tokens
+    cdef Buffer text  # The folded text, and terms that were joined or cut.
+    cdef Buffer tokens  # `count` of Token.
     cdef size_t count
     cdef bint for_query
 
@@ -31,7 +34,7 @@ cdef inline Slice token_at(Tokenizer tokenizer, size_t index) noexcept nogil:
 
 
 cdef inline u8 class_of(size_t frequency) noexcept nogil:
-    """1 to 4 have a class each, and then each doubling has. Higher frequencies sort first."""
+    """A posting's byte for a frequency. 1 to 4 have a class each, then each doubling has; higher ones sort first."""
     cdef int rank = 1
     while highest_in(255 - rank) < frequency:
         rank += 1

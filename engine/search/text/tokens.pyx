@@ -33,6 +33,7 @@ cdef enum:
     # Characters below this are Latin and never combine, so each folds alone.
     FIRST_MARK = 0x300
 
+# What one character folds to, once it is `known`.
 ctypedef struct Folded:
     u8 known
     u8 size
@@ -65,7 +66,7 @@ cdef int learn(u32 code) except -1 with gil:
 
 
 cdef bint append_latin(Buffer* target, Slice text) except -1 nogil:
-    """What `fold` gives, without Python. False, with nothing appended, if the text has another script."""
+    """Appends what `fold` would give, without Python. False, with nothing appended, if the text has another script."""
     cdef size_t at = 0, start = target.size
     cdef u32 code
     while at < text.size:
@@ -100,7 +101,7 @@ cdef inline int kind_at(const u8* text, size_t left, size_t* size) noexcept nogi
 
 
 def query_terms(bytes text not None):
-    """Distinct, in sorted order, so that scores are summed in one order however the query was worded."""
+    """The query's distinct terms, sorted, so that scores are summed in one order however it was worded."""
     cdef Tokenizer tokenizer = Tokenizer.__new__(Tokenizer)
     tokenizer.for_query = True
     tokenizer.read(slice_of(text))
@@ -116,7 +117,7 @@ cdef class Tokenizer:
         free(self.tokens.data)
 
     cdef int read_record(self, Slice record, Slice fills, Slice columns) except -1 nogil:
-        """`columns` has a u16 number and a u16 type for each."""
+        """Replaces the tokens with those of a record. `columns` has a u16 number and a u16 type for each column."""
         cdef Field field, tag
         cdef size_t index
         self.text.size = self.tokens.size = self.count = 0
@@ -135,6 +136,8 @@ cdef class Tokenizer:
         return append(&self.text, slice_of(folded))
 
     cdef int read(self, Slice text) except -1 nogil:
+        # `part` is where the current letters began, and `word` where the first of the `parts` between apostrophes did.
+        # `last` is where the previous unspaced character began, and `run` counts those in a row.
         cdef size_t at = self.text.size, index, size = 0, part = 0, word = 0, parts = 0, last = 0, run = 0
         cdef u8* lowered = extend(&self.text, text.size)
         cdef u8 seen = 0, byte

@@ -29,7 +29,10 @@ cdef class Words(Criterion):
         free(self.terms)
 
     cdef double score(self, size_t length) noexcept nogil:
-        """From the terms' `frequency`. Bounds come from here too, so that a tight one equals the score exactly."""
+        """BM25 for a text of `length` terms, from each term's `frequency`.
+
+        The walk's upper bounds come from here too, so that a tight one equals the score exactly.
+        """
         cdef double total = 0, damping = BM25_K1 * (1 - BM25_B + BM25_B * length / self.average)
         cdef size_t index
         for index in range(self.count):

@@ -16,14 +16,14 @@ cdef bytes ordered_form(int type, Field* field):
 
 
 def ordered_value(int number, int type, bytes fills not None, bytes stored not None):
-    """Whole, where an index has only its start. None for a null."""
+    """The whole ordered form of the column's value, of which an index has only the start. None for a null."""
     cdef Field field
     field_at(slice_of(stored), slice_of(fills), number, &field)
     return None if field.null else ordered_form(type, &field)
 
 
 def value_entries(int number, int type, bytes fills not None, bytes id not None, bytes stored not None):
-    """The start of the ordered value, or of each tag; then the id."""
+    """An entry for the value, or for each tag: up to INDEXED_SIZE bytes of its ordered form, and then the id."""
     cdef Field field, tag
     field_at(slice_of(stored), slice_of(fills), number, &field)
     if field.null:

@@ -17,7 +17,7 @@ cdef class Filter(Criterion):
 
 @cython.final
 cdef class Among(Filter):
-    """The ordered form of a column's value, or of any of its tags, is within `bounds`. `nulls` is for a null."""
+    """Passes if the ordered form of the column's value, or of any tag, is within `bounds`. A null passes if `nulls`."""
 
     cdef int number, type
     cdef bytes fills
@@ -65,7 +65,7 @@ cdef class Not(Filter):
 
 @cython.final
 cdef class Combined(Filter):
-    """All of the filters, or any."""
+    """Passes if all of the filters do, or with `any` if one does."""
 
     cdef list filters
     cdef Buffer pointers
@@ -89,7 +89,7 @@ cdef class Combined(Filter):
 
 @cython.final
 cdef class Asking(Filter):
-    """`question` is given the stored record."""
+    """Passes if the Python function `question`, given the stored record, returns true."""
 
     cdef object question
 

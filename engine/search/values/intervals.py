@@ -17,7 +17,7 @@ def onwards(start: bytes | None) -> ValueRanges:
 
 
 def intersection(first: ValueRanges, second: ValueRanges) -> ValueRanges:
-    """Linear as long as one of them is short, which all but `in` are."""
+    """Compares every pair of intervals. That is cheap, since only the operator `in` gives a long list."""
     if first is ALL:
         return second
     both: ValueRanges = []
@@ -31,7 +31,7 @@ def intersection(first: ValueRanges, second: ValueRanges) -> ValueRanges:
 
 
 def in_index(bounds: ValueRanges) -> ValueRanges:
-    """An index has only the start of a long value, so its intervals may be wider, and meet."""
+    """The bounds as an index needs them. It has only the start of a long value, so they may widen and merge."""
     widened: ValueRanges = []
     for start, stop in bounds:
         if stop is not None and len(stop) > INDEXED_BYTES:

@@ -62,7 +62,7 @@ class ValueScans(AccessPath):
 
 
 class ValuesInOrder(ValueScans):
-    """The index of the first sort key. Nulls come last and are in no index, so it may not fill the page."""
+    """Walks the index of the first sort key. Nulls sort last and are in no index, so it may not fill the page."""
 
     ordered = True
 

@@ -105,6 +105,7 @@ class Compiler:
     def _add_tags(self, number: int, operator: Any, operand: Any, filters: list[Filter], ways: list[Scans]) -> None:
         type = TYPE_CODES["tags"]
         if operator in ("eq", "ne", "prefix"):
+            # An ordered text ends with two zeros, which a prefix must not have.
             tag = ordered(type, store_text(operand))
             needs = [starting_with([tag[:-2] if operator == "prefix" else tag])]
         elif operator in ("any", "in", "all"):
@@ -121,7 +122,7 @@ class Compiler:
             ways += [[(index, bounds)] for bounds in needs[:PLANNED_TAGS]]
 
     def _equality(self, column: Column, operator: Any, operand: Any) -> Filter:
-        """For values that have no order, which are decoded and compared."""
+        """A filter for a column whose values have no order. It decodes each record's value and compares that."""
         if operator not in ("eq", "ne", "in"):
             raise _unknown(operator, "eq, ne and in")
         store, decoder = storer(column, limited=False), self._schema.decoder([column.name])

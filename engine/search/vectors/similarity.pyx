@@ -38,7 +38,7 @@ cdef extern from * nogil:
     """
     void sum_lanes(const u8* query, const u8* vector, size_t pairs, int metric, double* sums)
 
-# As sum_lanes takes them.
+# The values of `metric` in sum_lanes.
 cdef enum:
     COSINE = 0
     DOT = 1
@@ -48,6 +48,10 @@ METRIC_CODES = {"cosine": COSINE, "dot": DOT, "l2": L2}
 
 
 cdef void add_singly(Slice query, Slice vector, size_t start, bint l2, double* sums) noexcept nogil:
+    """What sum_lanes does, in doubles and one number at a time, from byte `start` on.
+
+    It adds the products to sums[0], and the squares of the vector, or for `l2` of the difference, to sums[1].
+    """
     cdef float asked = 0, stored = 0
     cdef double value
     while start < query.size:
@@ -61,7 +65,7 @@ cdef void add_singly(Slice query, Slice vector, size_t start, bint l2, double* s
 
 @cython.final
 cdef class Similarity(Criterion):
-    """Passes the records that have a vector in the column."""
+    """Passes the records that have a vector in the column, and scores them. Higher is nearer, so l2 is negated."""
 
     cdef int number, metric
     cdef tuple owned
@@ -91,7 +95,7 @@ cdef class Similarity(Criterion):
         if vector.size % 64:
             add_singly(self.query, vector, vector.size // 64 * 64, l2, sums)
         if not isfinite(sums[0] + sums[1]) or fabs(sums[self.metric != DOT]) < 1e-20 or self.norm < 1e-10:
-            # Beyond what 32-bit floats can multiply.
+            # The 32-bit sums may have overflowed or underflowed, so they are redone in doubles.
             sums[0] = sums[1] = 0
             add_singly(self.query, vector, 0, l2, sums)
         if self.metric == COSINE:
