@@ -48,19 +48,25 @@ class AbstractTenant(TenantData):
 
     @abstractmethod
     def quota(self) -> "Quota":
-        """Only the store can change it."""
+        """The tenant's limits. They are set through the store's `set_quota`, so a tenant cannot raise its own."""
 
     @abstractmethod
     def search_report(self, top: int = 20) -> SearchReport:
-        """Empty unless the store's `set_analytics` is on. Other processes' searches come in within seconds."""
+        """What the tenant has searched for, with the `top` commonest of each list.
+
+        Empty unless the store's `set_analytics` is on. Other processes' searches come in within seconds.
+        """
 
     @abstractmethod
     def snapshot(self) -> Snapshot:
-        """Use it in a `with` block. Nothing is copied."""
+        """The tenant as it is at this call, for use in a `with` block. Nothing is copied."""
 
     @abstractmethod
     def transaction(self) -> Transaction:
-        """Use it in a `with` block, whose end raises ConflictError if something it read has changed."""
+        """Starts a transaction, for a `with` block whose end commits it.
+
+        That raises ConflictError if something that the transaction read has changed.
+        """
 
     @abstractmethod
     def transact(self, function: Callable[[Transaction], Result], attempts: int = 100) -> Result:
@@ -80,7 +86,7 @@ class AbstractStore(ABC):
 
     @abstractmethod
     def tenant(self, name: str, create: bool = True) -> AbstractTenant:
-        """A handle that can reach this tenant only. The tenant exists once it has a table, collection or setting."""
+        """A handle confined to this tenant. The tenant exists once it has a table, collection or setting."""
 
     @abstractmethod
     def tenants(self) -> list[str]:
@@ -88,7 +94,7 @@ class AbstractStore(ABC):
 
     @abstractmethod
     def drop_tenant(self, name: str) -> None:
-        """One small write, whatever the tenant holds. Its quota, keys and jobs go too."""
+        """Drops the tenant with its quota, access keys and jobs, in one small write whatever it holds."""
 
     @abstractmethod
     def load(self, loads: Iterable[tuple["AbstractTable | Collection", Pairs]]) -> None:
@@ -99,10 +105,10 @@ class AbstractStore(ABC):
 
     @abstractmethod
     def set_quota(self, tenant: str, quota: "Quota | None") -> None:
-        """Holds from the next write or search, in every process. None lifts every limit."""
+        """Sets the tenant's limits, from the next write or search on, in every process. None lifts every limit."""
 
     def get_quota(self, tenant: str) -> "Quota":
-        """Every field is None if there is none."""
+        """The tenant's limits. Every field is None if it has no quota."""
         return self.tenant(tenant).quota()
 
     @abstractmethod
@@ -111,15 +117,18 @@ class AbstractStore(ABC):
 
     @abstractmethod
     def create_access_key(self, tenant: str, readonly: bool = False, *, label: str | None = None) -> str:
-        """Returns the secret, once: only its hash is stored."""
+        """Makes an access key for the tenant and returns its secret. Only a hash is stored, so keep the secret."""
 
     @abstractmethod
     def access_keys(self, tenant: str) -> list["AccessKey"]:
-        """Oldest first."""
+        """The tenant's access keys, oldest first."""
 
     @abstractmethod
     def authenticate(self, secret: str) -> AbstractTenant:
-        """The key's tenant, or NotFoundError. The handle, and all that came from it, ends with the key."""
+        """A handle on the access key's tenant, or NotFoundError.
+
+        Revoking the key disables the handle and every handle that was opened through it.
+        """
 
     @abstractmethod
     def revoke_access_key(self, key: str) -> None:
@@ -127,11 +136,11 @@ class AbstractStore(ABC):
 
     @abstractmethod
     def export_tenant(self, name: str, path: Path) -> None:
-        """Writes its tables and collections, as they are at this call, to one checksummed file."""
+        """Writes the tenant's tables and collections, as they are at this call, to one checksummed file."""
 
     @abstractmethod
     def import_tenant(self, path: Path, name: str | None = None) -> AbstractTenant:
-        """All or nothing, into a tenant that has no data; by default the one named in the file."""
+        """Imports an export, all or nothing, into a tenant without data: by default the one named in the file."""
 
     @abstractmethod
     def flush(self) -> None:
@@ -159,7 +168,10 @@ class AbstractStore(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Handles then raise ClosedError. It may be called from a signal handler, whatever that has interrupted."""
+        """Closes the store, after which its handles raise ClosedError.
+
+        It may be called from a signal handler, whatever that has interrupted.
+        """
 
     def __enter__(self) -> Self:
         return self

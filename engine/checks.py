@@ -1,4 +1,4 @@
-"""The rules for arguments that more than one part of the package takes, and the errors that refuse them."""
+"""The rules for arguments that more than one folder of the package takes, and the errors that refuse them."""
 
 import errno
 from typing import Any
@@ -68,7 +68,7 @@ def negative_limit(limit: int) -> InvalidInputError:
 
 
 def one_key_for_many() -> TypeError:
-    """A string is an iterable too, and would be taken for as many keys as it has characters."""
+    """For `get_many("abc")`: a string is an iterable too, and would be taken for one key per character."""
     return TypeError("get_many takes an iterable of keys, not one key")
 
 
@@ -84,5 +84,5 @@ def column_error(name: str, problem: object) -> InvalidInputError:
 
 
 def from_later_release(what: str) -> StorageError:
-    """For something stored or sent that must not be guessed at. A cluster's node stops at this error."""
+    """The error for stored or sent data that this release does not know. A cluster's replica stops at it."""
     return StorageError(errno.ENOTSUP, f"{what} is from a later release; upgrade keyrange")

@@ -59,7 +59,8 @@ class StorageError(Error, OSError):
 class UnavailableError(Error):
     """No answer came in time: from a shard, or before a search's timeout."""
 
-    # Whether it was others on this machine who were in the way. The message may then name the store's files.
+    # True if the call gave up waiting for another thread or process on this machine. The message may then name the
+    # store's files, so the service does not pass it on.
     contended = False
 
 

@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""Checking that an optional dependency is installed, and naming the extra to install if it is not."""
 
 from importlib.util import find_spec
 

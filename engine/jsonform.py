@@ -11,12 +11,13 @@ from typing import Any
 from keyrange import Column, InvalidInputError, Point
 from keyrange.checks import column_error
 
+# The column types that JSON holds as strings, each with what an error message says it should look like.
 SPELLED = {"timestamp": "a time such as 2030-01-31T12:00:00Z", "bytes": "base64"}
 MAX_JSON_DEPTH = 64
 
 
 def value_to_json(value: Any) -> Any:
-    """Fits the `default` of `json.dumps`, too."""
+    """A column's value in a form that JSON can hold. It also serves as the `default` of `json.dumps`."""
     if type(value) is Point:
         return {"lat": value.lat, "lon": value.lon}
     if isinstance(value, datetime):
@@ -38,11 +39,15 @@ def value_from_json(column_type: str, value: Any) -> Any:
 
 
 def spelled_types(columns: list[Column]) -> dict[str, str]:
+    """By name, the types of the columns whose values `from_json` must parse from strings."""
     return {column.name: column.type for column in columns if column.type in SPELLED}
 
 
 def from_json(types: Mapping[str, str], fields: Any, depth: int = 0) -> Any:
-    """A record or a `where`. Whatever is malformed is left as it is, for the collection to refuse."""
+    """Parses the timestamps and bytes in a record or a `where`. `types` comes from `spelled_types`.
+
+    A malformed structure is left as it is, for the collection to refuse.
+    """
     if not types or not isinstance(fields, dict) or depth > MAX_JSON_DEPTH:
         return fields
     read = dict(fields)

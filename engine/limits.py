@@ -3,10 +3,10 @@
 Sizes are in bytes. Several are bounded by the width of a stored field, so read docs/format.md before raising one.
 """
 
-# Of tenants, tables, collections and columns.
+# The length of a tenant's, table's, collection's or column's name.
 MAX_NAME = 200
 MAX_KEY = 4096
-# A stored record is a value too.
+# It also bounds a stored record, which is a table's value.
 MAX_VALUE = 64 << 20
 MAX_BATCH = 256 << 20
 # How deep a msgpack value may nest lists and dicts.

@@ -40,7 +40,11 @@ def folder_named(path: Path) -> str:
 
 
 class LocalStore(AbstractStore):
-    """`engine` holds what belongs to no tenant. Modules that few programs need are imported on first use."""
+    """The base of Store and ShardedStore.
+
+    `home` finds each tenant's engine. `engine` holds what belongs to no tenant, such as the job queue; in a sharded
+    store it is the router. Modules that few programs need are imported on first use.
+    """
 
     def __init__(self, home: Home, engine: Engine, enforcer: TenantEnforcer, run_jobs: bool) -> None:
         self._home, self._engine, self._enforcer = home, engine, enforcer
@@ -81,6 +85,7 @@ class LocalStore(AbstractStore):
 
     def drop_tenant(self, name: str) -> None:
         scope = self._scope(name)
+        # Read before the drop, so that a job submitted after it keeps the tenant in the job queue.
         mark = self._job_queue.entries().get(scope.prefix)
         if not scope.drop_all():
             raise no_such_tenant(name)

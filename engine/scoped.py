@@ -73,7 +73,10 @@ class TenantData(ABC):
 
 
 class ScopedData(TenantData):
-    """On a local store. Collections are imported on first use, so that a program with only tables starts sooner."""
+    """TenantData for a local store, where every call goes to a scope.
+
+    Collections are imported on first use, so that a program with only tables starts sooner.
+    """
 
     _scope: Scope
 
@@ -137,7 +140,10 @@ class Snapshot(ScopedData):
 
 
 class Transaction(Snapshot):
-    """Sees its own writes, and commits them when its `with` block ends without an error. For one thread."""
+    """Reads see the transaction's own writes, which commit when its `with` block ends without an error.
+
+    It is for one thread only.
+    """
 
     _scope: TransactionScope
 

@@ -1,4 +1,4 @@
-"""Store, and `open`."""
+"""`open` and Store: a plain store, whose tenants all share one folder's files."""
 
 from keyrange.abstract import Path
 from keyrange.compaction.compactor import Progress

@@ -53,6 +53,7 @@ class Tenant(ScopedData, AbstractTenant):
 
     def snapshot(self) -> Snapshot:
         scope = self._scope.snapshot()
+        # So that closing the store ends the scope, which lets go of its files.
         scope.engine.scopes.add(scope)
         return Snapshot(scope)
 

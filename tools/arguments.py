@@ -49,7 +49,7 @@ def open_store(
     run_jobs: bool = False,
     timeout: float | None = None,
 ) -> "keyrange.Store | keyrange.ShardedStore":
-    """Plain or sharded, whichever is there."""
+    """Opens the store at `path`, be it plain or sharded."""
     opener = keyrange.open_sharded if keyrange.is_sharded(path) else keyrange.open
     return opener(path, create=create, readonly=readonly, auto_compact=auto_compact, run_jobs=run_jobs, timeout=timeout)
 
@@ -78,7 +78,7 @@ def existing_table(path: Path, tenant: str, table: str, *, readonly: bool = True
 def table_to_fill(
     path: Path, tenant: str, table: str, keys: KeyType | None, values: ValueType | None
 ) -> Iterator[keyrange.Table]:
-    """Creates the table if need be, and takes it back if the command fails."""
+    """Opens or creates the table. A new one that is still empty is dropped again on bad input or Ctrl-C."""
     with open_store(path, create=True, readonly=False) as store:
         owner = store.tenant(tenant)
         existed = table in owner.tables()

@@ -92,6 +92,6 @@ def _fail(message: str, status: int) -> int:
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Whatever the locale: an escape for a letter that it lacks would not read back as that letter.
+        # UTF-8 whatever the locale: a letter that the locale lacks would print as an escape that does not read back.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

@@ -18,7 +18,7 @@ def stored(table: TableLayout) -> int:
 
 
 class Inspection:
-    """`tables` come largest tenant first."""
+    """A store's stats and layout, taken so that they agree. `tables` come largest tenant first."""
 
     def __init__(self, store: "keyrange.Store | keyrange.ShardedStore", tenant: str | None) -> None:
         self.path, self.tenant = store.path, tenant
@@ -26,7 +26,7 @@ class Inspection:
         while True:
             retries.count()
             self.stats, tables = store.stats(), store.layout(tenant)
-            # Otherwise a compaction came between the two, and the extents are in other files.
+            # An extent in a file that `stats` lacks means that the files changed between the two calls, so ask again.
             if all(extent.file in self.stats.files for table in tables for extent in table.extents):
                 break
         self.tenant_sizes: Counter[str] = Counter()

@@ -18,6 +18,8 @@ THINNEST = 1 / 500
 
 
 class Band(NamedTuple):
+    """One block in the drawing of a file: a table's range, or several thin neighbours together."""
+
     offset: int
     length: int
     tables: list[TableLayout]

@@ -19,7 +19,10 @@ async def _ignore(_: Exception) -> None:
 
 
 class LocalCluster:
-    """`settings` are added to each NATS server's, and `node_options` to each node's command."""
+    """Three NATS servers and some nodes, as child processes.
+
+    `settings` are added to each server's configuration, and `node_options` to each node's command.
+    """
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ from keyrange.tools.notation import Notation
 
 Report = Callable[[int, int | None], None]
 REPORT_EVERY = 16384
+# The size of the value under which LMDB's main database lists a named database.
 DATABASE_RECORD_SIZE = 48
 # The longest key and value, every byte escaped.
 MAX_LINE = 4 * (4096 + (64 << 20)) + 16
@@ -107,7 +108,7 @@ class LmdbRows:
 
 
 def _named_database(env: lmdb.Environment) -> bytes | None:
-    """The name of one, if there is any. Such names are keys of the main database."""
+    """The name of any one named database, or None. LMDB keeps those names as keys of the main database."""
     with env.begin(buffers=True) as transaction:
         for key, value in transaction.cursor():
             if len(value) == DATABASE_RECORD_SIZE and 0 not in key:

@@ -21,7 +21,7 @@ def free_port() -> int:
 
 
 class Server:
-    """Its output goes to `log`. It can be started again after it was ended."""
+    """A child process whose output goes to `log`. It can be started again after it was ended."""
 
     def __init__(self, command: list[object], log: Path, port: int | None = None) -> None:
         self._command, self.log, self.port = [str(part) for part in command], log, port
@@ -56,7 +56,7 @@ class Server:
 
 @contextmanager
 def serving(store: Path, log: Path, *options: object) -> Iterator[str]:
-    """`engine serve`. Yields its address."""
+    """Runs `engine serve` for the length of a `with` block, and yields its address."""
     port = free_port()
     server = Server([*ENGINE, "serve", store, "--port", port, *options], log, port)
     try:

@@ -18,6 +18,7 @@ from keyrange.instance.background import logger
 # Earlier servers cannot sync every write, and let several writers win one compare-and-set.
 OLDEST_SERVER = 2, 10
 LARGEST_PIECE = 512 << 10
+# Seconds: how long `_insist` gives an attempt before it starts another, and its pauses after one has failed.
 FIRST_PATIENCE, FIRST_PAUSE, LONGEST_PAUSE = 0.5, 0.002, 0.2
 DEFAULTS = {"max_reconnect_attempts": -1, "reconnect_time_wait": 0.2, "ping_interval": 2, "name": "keyrange"}
 
@@ -26,11 +27,12 @@ class NotNow(Exception):
     """Another attempt may succeed."""
 
 
+# The errors that may go away by themselves, so that another attempt is worth making.
 PASSING = nats.errors.Error, TimeoutError, ConnectionError, NotNow
 
 
 async def _insist(attempt: Callable[[float], Work[Result]], seconds: float, growth: float) -> Result:
-    """A slow attempt may yet succeed, so it goes on beside the next."""
+    """Repeats `attempt` for up to `seconds`. A slow attempt may yet succeed, so it goes on beside the next."""
     clock = asyncio.get_running_loop().time
     deadline, patience, pause = clock() + seconds, FIRST_PATIENCE, FIRST_PAUSE
     running: set[asyncio.Task[Result]] = set()
@@ -57,7 +59,7 @@ async def _insist(attempt: Callable[[float], Work[Result]], seconds: float, grow
 
 
 async def within(seconds: float, work: Work[object]) -> None:
-    """Unlike `wait_for`, it does not wait for the cancellation, which nats-py sometimes swallows."""
+    """Runs `work` with a timeout. Unlike `wait_for`, it does not await the cancellation, which nats-py may swallow."""
     task = asyncio.create_task(work)
     await asyncio.wait([task], timeout=seconds)
     if task.cancel():
@@ -84,7 +86,7 @@ class _Connection:
         try:
             await within(seconds, self.client.connect(**{"error_cb": self._note, **options}))
         except (*PASSING, OSError) as error:
-            # A refusal comes first. What follows it only says that the connection is gone.
+            # The first error has the cause, such as a refusal. Later ones only say that the connection is gone.
             cause = self._first_error or str(error) or "no answer"
             raise UnavailableError(f"cannot connect to NATS: {cause}") from None
         version = self.client.connected_server_version
@@ -116,7 +118,7 @@ class Link:
         self.names, self.timeout = Names(require_name(cluster, "cluster")), timeout
         self._options = {**DEFAULTS, **options, "servers": [url if "://" in url else f"nats://{url}" for url in listed]}
         self._connection, self.closed = _Connection(self._options, timeout), False
-        # A node fetches messages in base64, and headers need room too.
+        # Half of the limit, since a node fetches messages in base64, and headers need room too.
         self.piece_size = min(LARGEST_PIECE, self.client.max_payload // 2)
 
     def _current(self) -> _Connection:
@@ -126,7 +128,7 @@ class Link:
                     _inherited.add(self._connection)
                     self._connection = _Connection(self._options, self.timeout)
             if self.closed:
-                self.close()  # Again, since that has raced with connecting.
+                self.close()  # Another thread closed the link meanwhile, and may have missed the new connection.
         if self.closed:
             raise ClosedError("the store is closed")
         return self._connection
@@ -143,9 +145,10 @@ class Link:
         return self.client.jetstream(timeout=self.timeout)
 
     def run(self, work: Callable[[], Work[Result]], problem: str) -> Result:
-        """`problem` is what the caller is told if NATS fails."""
+        """Runs `work` on the loop and waits. If NATS fails, raises UnavailableError with `problem` as its message."""
 
-        # On the loop's thread, so that a TimeoutError from the caller's signal handler is not taken for one of NATS.
+        # Errors are caught on the loop's thread, so that a TimeoutError from the caller's signal handler is not taken
+        # for one from NATS.
         async def explained() -> Result:
             try:
                 return await work()
@@ -162,7 +165,7 @@ class Link:
         return self.run(lambda: _insist(attempt, self.timeout if seconds is None else seconds, growth), problem)
 
     def spawn(self, work: Callable[[], Work[object]]) -> None:
-        """Does not wait, and does not mind failure. The garbage collector may call it, so it takes no lock."""
+        """Starts `work` and ignores its outcome. The garbage collector may call this, so it takes no lock."""
         if self._connection.is_ours:
             self._connection.loop.spawn(work)
 

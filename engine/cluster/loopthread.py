@@ -38,9 +38,10 @@ class LoopThread:
             self._loop.close()
 
     def _is_held_up_by_caller(self) -> bool:
-        """A garbage collection can run the host's finalizers on this thread too.
+        """Whether the loop cannot run until the caller returns, so that waiting for it would deadlock.
 
-        Under gevent the thread is a greenlet, which cannot run while a signal handler has the hub.
+        A garbage collection can run the application's finalizers on the loop's own thread. And under gevent that thread
+        is a greenlet, which cannot run while a signal handler has the hub.
         """
         if threading.get_ident() == self._thread.ident:
             return True
@@ -57,7 +58,7 @@ class LoopThread:
                 raise
 
     def spawn(self, work: Callable[[], Work[object]]) -> None:
-        """Does not wait, and does not mind failure."""
+        """Starts `work` without waiting for it, and ignores its outcome."""
         self._soon(lambda: self._start(work, lambda _: None))
 
     def _start(
@@ -75,7 +76,7 @@ class LoopThread:
         return task
 
     def run(self, work: Callable[[], Work[Result]]) -> Result:
-        """The work is cancelled if the wait for it is interrupted."""
+        """Runs `work` on the loop and returns its result. The work is cancelled if the wait for it is interrupted."""
         if self._is_held_up_by_caller() and not self._stopping:
             raise reentered("the connection to NATS")
         ended: queue.SimpleQueue[asyncio.Task[Result]] = queue.SimpleQueue()

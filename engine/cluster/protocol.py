@@ -12,18 +12,20 @@ from keyrange.errors import TimedOutError
 from keyrange.records import wire
 
 MAGIC, FORMAT = b"\x89kr", 1
-# A write's id starts with the second in which it began.
+# The bytes of a write's id, and how many of them, at its start, hold the second in which it began.
 WRITE_ID, STAMP = 16, 5
 COPIES = 3
-# How long a stream knows a message's id. A client stops retrying well before.
+# How long a stream remembers a message's id, to drop duplicates; and a client's longest timeout, well below that.
 REMEMBERED_SECONDS, MAX_TIMEOUT = 300, 120
 
-# A write that is too large for one message comes as pieces, and then its end.
+# The kinds of Message. A large write comes as PIECEs and then an END; DISCARD gives its pieces up.
 END, PIECE, DISCARD = range(3)
 # A replica's answers. It is BUSY on the way to the sequence that was asked for, and UNABLE if another should be asked.
 OK, REFUSED, BUSY, UNABLE = range(4)
+# The request for the outcome of the write that has a given sequence.
 OUTCOME = "outcome"
 
+# The errors that a client raises under the type that the replica saw. The first that fits counts.
 PASSED_ON: tuple[type[Exception], ...] = (
     errors.InvalidInputError,
     errors.NotFoundError,
@@ -57,7 +59,7 @@ class Names(NamedTuple):
 
 
 class Message(NamedTuple):
-    """In a stream. `pieces` of the same `write` have come before."""
+    """A message in a shard's stream. `write` is its write's id, and `pieces` how many of that write came before."""
 
     kind: int
     write: bytes
@@ -115,7 +117,7 @@ def unpack_error(packed: bytes) -> Exception:
 
 
 def in_pieces(packed: Iterable[bytes], largest: int, first: int | None = None) -> Iterator[tuple[bytes, bool]]:
-    """(piece, whether more follow). From the size `first`, each is four times the one before."""
+    """Cuts bytes into (piece, whether more follow). Sizes start at `first` and grow fourfold, up to `largest`."""
     buffer, size = bytearray(), min(first or largest, largest)
     for each in packed:
         buffer += each

@@ -36,7 +36,10 @@ class Registry:
         return self._link.insist(fetch, "JetStream does not answer")
 
     def change(self, key: str, edit: Callable[[Document | None], Document]) -> tuple[Document, int]:
-        """By compare-and-set. `edit` may be given its own result, if the answer to a change was lost."""
+        """Replaces the entry with `edit(entry)` by compare-and-set, and returns it with its revision.
+
+        `edit` may be given its own result, if the answer to a change was lost.
+        """
         retries = Retries(Patience(), f"changing the cluster's {key}")
         while True:
             retries.count()

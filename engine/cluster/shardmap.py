@@ -19,7 +19,7 @@ class NodeMap(NamedTuple):
     holders: list[list[str]]
 
     def on(self, nodes: Iterable[str]) -> "NodeMap":
-        """Evenly on these nodes, moving as few copies as that allows."""
+        """The map with the shards spread evenly over these nodes, moving as few copies as that allows."""
         load = Counter(dict.fromkeys(sorted(set(nodes)), 0))
         holders = [[node for node in each if node in load] for each in self.holders]
         load.update(node for each in holders for node in each)

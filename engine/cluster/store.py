@@ -1,4 +1,4 @@
-"""ConnectedStore, and `connect`."""
+"""`connect` and ConnectedStore: a client of a cluster."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -109,12 +109,12 @@ class ConnectedStore(AbstractStore):
             target.load(pairs)
 
     def set_quota(self, tenant: str, quota: Quota | None) -> None:
-        """Sizes only: a rate depends on a clock, and replicas would disagree."""
+        """Only limits on sizes are offered: a rate depends on a clock, and replicas would disagree."""
         limits = limits_of(quota)
         if limits.keys() & RATES:
             _left_out("quotas on rates")()
         if unknown := limits.keys() - SIZES:
-            # As from a subclass of Quota. The nodes would stop at it.
+            # A subclass of Quota could add one. Replicas would take it for a later release's, and stop.
             _left_out(f"the limit {min(unknown)!r}")()
         self._home(tenant).write("set_quota", limits)
 
@@ -124,7 +124,7 @@ class ConnectedStore(AbstractStore):
             shard.catch_up()
 
     def status(self) -> list[ReplicaStatus]:
-        """Each copy of each shard."""
+        """The status of each copy of each shard."""
         from keyrange.cluster.status import replica_statuses
 
         return replica_statuses(self._link, self._map())

@@ -28,6 +28,7 @@ from keyrange.tables.live import LiveScope
 from keyrange.tables.rules import over_quota
 from keyrange.tables.transaction import TransactionScope
 
+# Unfinished jobs of one tenant; bytes of one upload; and bytes of one job's packed arguments.
 MAX_QUEUED, MAX_UPLOAD, MAX_ARGUMENTS = 16, 4 << 30, 1 << 20
 # A smaller upload goes through the log, so that many of them do not make as many segments.
 SMALL_UPLOAD = 1 << 20
@@ -38,7 +39,7 @@ def _upload_lock(id: str) -> str:
 
 
 class Job:
-    """A handle: each property reads what is stored now, and `state` reads all at one moment."""
+    """A handle on a job. Each property reads what is stored now, and `state` reads all of them at one moment."""
 
     def __init__(self, scope: LiveScope, job_queue: JobQueue, id: str) -> None:
         self._scope, self._job_queue, self.id = scope, job_queue, id
@@ -74,12 +75,16 @@ class Job:
         return state
 
     def _enqueue_again(self) -> None:
-        """A job that version 0.1.0 queued may have no posting, and a runner that failed waits for the next one."""
+        """Puts the tenant in the job queue again, which wakes the runners.
+
+        Version 0.1.0 may have stored a job without enqueuing its tenant, and a runner that has failed waits for the
+        queue to change.
+        """
         with self._job_queue.enqueuing(self._scope.prefix):
             pass
 
     def cancel(self) -> bool:
-        """What it has applied stays. False if it had ended already."""
+        """Stops the job, keeping what it has applied. Returns False if it had ended already."""
         return self._scope.atomic(lambda scope: steps.stop(scope, self.id, ledger.CANCELLED))
 
     def __repr__(self) -> str:
@@ -132,7 +137,7 @@ class Jobs:
         return (Job(self._scope, self._job_queue, entry["id"]) for entry in entries if not self._was_given_up(entry))
 
     def _was_given_up(self, entry: JobRow) -> bool:
-        """An upload that failed and could not remove its entry then. The tenant's next job removes it."""
+        """Whether this is an upload that failed without removing its entry. The tenant's next job removes that."""
         if entry["status"] != ledger.RECEIVING or self._job_queue.engine.folder.has(_upload_lock(entry["id"])):
             return False
         # The lock's file also goes when the upload is queued, which it may have been since its entry was read.
@@ -166,10 +171,14 @@ class Jobs:
         state = JobState(
             id, kind, collection, ledger.QUEUED, 0, reading.count(), 0, 0, [], None, datetime.now(UTC), None
         )
+        # What only the steps need: the collection's identity, the packed arguments, the key at which the next step
+        # starts, and the name of the change of columns once that has begun.
         steering = {"identity": reading.identity.encode(), "arguments": arguments, "reached": b"", "change": None}
         return state._asdict() | steering
 
     def _enter(self, entry: JobRow) -> None:
+        """Stores a new job, and clears away abandoned uploads and the oldest finished jobs."""
+
         def enter(scope: TransactionScope) -> None:
             others = ledger.entries(scope)
             finished = [each["id"] for each in others if each["status"] not in ledger.UNFINISHED]
@@ -187,6 +196,7 @@ class Jobs:
         self._scope.atomic(enter)
 
     def _receiving(self, id: str, *, wait: bool) -> AbstractContextManager[bool]:
+        """The lock that an upload holds while it is received. If it is free, the uploader has ended or died."""
         return passing_lock(self._job_queue.engine.folder, _upload_lock(id), wait=wait)
 
     def _is_dead(self, entry: JobRow) -> bool:
@@ -206,7 +216,11 @@ class Jobs:
     def _encoded(
         self, schema: Schema, quota: Mapping[str, Any], entry: JobRow, pairs: RecordPairs
     ) -> Iterator[tuple[bytes, bytes]]:
-        """An upload that could not fit even into an empty tenant is refused before it is stored."""
+        """The upload's rows, keyed by their number and id.
+
+        Records that do not fit the columns are noted in `entry`. An upload that could not fit even into an empty tenant
+        is refused before it is stored.
+        """
         records = size = 0
         for number, (id, record) in enumerate(as_pairs(pairs)):
             entry["total"] += 1
@@ -234,7 +248,7 @@ class Jobs:
             ledger.ledger(scope).put(entry["id"], stored | entry)
 
     def _forget_unless_queued(self, scope: TransactionScope, id: str) -> None:
-        """Once it is queued, a runner may have applied a part of it."""
+        """Removes a failed upload, unless it was queued: a runner may then have applied some of it."""
         if ledger.entry_of(scope, id)["status"] == ledger.RECEIVING:
             self._forget(scope, id)
 

@@ -1,4 +1,4 @@
-"""The store's list of tenants that have jobs to run."""
+"""The job queue: the store's list of the tenants that have jobs to run."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from keyrange.meta.names import STORE_PREFIX, SYSTEM
 from keyrange.tables.live import LiveScope
 from keyrange.tables.table import Table
 
-# The name of the table is stored.
+# Stores hold the queue's table under this name, so it can never change.
 QUEUE, ENQUEUE_LOCK = SYSTEM + b"board", "enqueue.lock"
 
 
@@ -26,9 +26,9 @@ class JobQueue:
 
     @holding
     def enqueuing(self, prefix: bytes) -> Iterator[None]:
-        """Around the write that stores a job. The tenant is enqueued first, so no failure can leave a job unnoticed.
+        """Wraps the write that stores a job. The tenant is enqueued first, so no failure can leave a job unnoticed.
 
-        A runner that finds no job for an enqueued tenant leaves it in the queue while anyone is in here.
+        A runner that finds no job for an enqueued tenant leaves it in the queue while any process is inside this block.
         """
         with shared(self.engine.folder, ENQUEUE_LOCK, os.O_RDONLY | os.O_CREAT):
             self._scope.table(QUEUE, None, None, True).put(prefix, os.urandom(8))
@@ -40,7 +40,7 @@ class JobQueue:
             return free is None
 
     def remove(self, prefix: bytes, mark: bytes | None = None) -> None:
-        """With a `mark`, only if the tenant has not been enqueued since."""
+        """Takes the tenant out of the queue. With a `mark` from `entries`, only if it has not been enqueued since."""
 
         def remove(job_queue: Table) -> None:
             if mark in (None, job_queue.get(prefix)):
@@ -51,4 +51,4 @@ class JobQueue:
             self._scope.atomically(table, remove)
 
     def wake(self) -> None:
-        """Starts on the queued jobs, in an opening that runs jobs. This one only submits them."""
+        """Does nothing in an opening that only submits jobs. WatchedJobQueue starts the runner here."""

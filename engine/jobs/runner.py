@@ -47,6 +47,7 @@ class Pace:
     def before_commit(self, engine: Engine) -> None:
         """If the log has grown since the runner's last step, someone else is writing."""
         committed = engine.control.committed
+        # Too many files mean that merging has fallen behind, which also calls for the slow pace.
         behind = engine.settings.auto_compact and len(engine.follower.now()[0].generation.files) > MAX_SEGMENTS
         if behind or committed != self._left_at.get(engine, committed):
             self._busy_until = time.monotonic() + BUSY_SECONDS
@@ -61,15 +62,16 @@ class Runner:
         self._not_before: dict[bytes, float] = {}
         # The tenants whose last turn failed for a cause that is not the job's.
         self._held_up: set[bytes] = set()
+        # By tenant prefix, the id of the job under way and its step size.
         self._current: dict[bytes, tuple[str, StepSize]] = {}
 
     def run(self) -> None:
-        """Until there is nothing to do. If another process is at it, the queue calls again in a moment."""
+        """Runs jobs until none is left. Returns at once if another process is running them; the watcher calls again."""
         with exclusive(self._job_queue.engine.folder, LOCK, wait=False) as ours:
             while ours and self._has_work():
                 self._round()
         if self._held_up:
-            # Without the lock, since another process may have the rights or the memory that this one lacks.
+            # Rests without the lock, so that a process with the rights or the memory that this one lacks can take over.
             rest(RETRY_SECONDS)
 
     def _has_work(self) -> bool:
@@ -97,10 +99,10 @@ class Runner:
             rest(POLL_SECONDS)
 
     def _turn(self, scope: LiveScope, mark: bytes) -> None:
-        """A tenant's jobs run in the order of their submission."""
+        """One step of the tenant's oldest ready job. A tenant without one is taken out of the job queue."""
         prefix = scope.prefix
         if prefix not in self._current:
-            # Asked before the ledger: whoever starts posting after this changes the mark.
+            # Asked before the ledger is read. Whoever starts enqueuing later changes the mark, so `remove` spares it.
             expected = self._job_queue.is_enqueuing()
             ready = [each for each in ledger.entries(scope) if each["status"] in (ledger.QUEUED, ledger.RUNNING)]
             if not ready:

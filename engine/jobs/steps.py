@@ -35,6 +35,8 @@ def _writing(scope: TransactionScope, entry: JobRow) -> Writing:
 
 
 def _apply(scope: TransactionScope, entry: JobRow, rows: list[RecordChange]) -> None:
+    """Applies the rows as one batch; or, if that is refused, one by one, noting in `entry` those that fail."""
+
     def apply(some: Iterable[RecordChange]) -> None:
         writing, batch = _writing(scope, entry), {id: stored for _, id, stored in some}
         for stored in filter(None, batch.values()):
@@ -129,7 +131,7 @@ def advance(scope: TransactionScope, id: str, most: int) -> None:
 
 
 def stop(scope: TransactionScope, id: str, status: str, error: str | None = None) -> bool:
-    """What was applied stays, but a half-built index goes. False if the job had ended."""
+    """Ends a job with `status`. What it applied stays, but a half-built index goes. False if it had ended already."""
     entry = ledger.entry_of(scope, id)
     if entry["status"] not in ledger.UNFINISHED:
         return False

@@ -16,14 +16,15 @@ from keyrange.meta.names import STORE_PREFIX
 class WatchedJobQueue(JobQueue):
     def __init__(self, home: Home, engine: Engine) -> None:
         super().__init__(home, engine)
-        # The watcher may call back before it has been returned.
+        # Set first, since the watcher may call `wake` before `watch_notices` has returned.
         self._watch: Watch | None = None
         self._watch = engine.folder.keep(engine.control.watch_notices(self._on_notice))
 
     def wake(self) -> None:
         if self._watch is None:
             return
-        # Taken before looking. A notice whose frame is not visible yet stays unhandled.
+        # Read before the queue is, and capped at what is committed: a notice whose write cannot be seen yet must not
+        # count as handled.
         seen = min(self._watch.word, self.engine.control.committed)
         if self._scope.find(STORE_PREFIX + QUEUE):
             self.engine.upkeep.in_background("job", QUEUE, self._run)
@@ -50,6 +51,6 @@ class WatchedJobQueue(JobQueue):
             raise
 
     def _wait_for_next_notice(self) -> None:
-        """After a failure, which would otherwise be repeated and reported several times a second."""
+        """Marks the current notice as handled after a failure, which would otherwise recur several times a second."""
         if self._watch is not None:
             self._watch.handled = self._watch.word

@@ -19,8 +19,9 @@ DRAFT = "unfinished-backup"
 
 @storage_errors()
 def require_room_for_backup(folder: Folder, destination: str) -> str:
+    """The destination's real path. Raises unless that is a new or empty folder outside the store's own."""
     destination = above = os.path.realpath(destination)
-    # Not by its path, since the store's folder may have been renamed.
+    # The store's folder is recognised by its inode, since it may have been renamed.
     own = folder.directory.status()
     while above != os.path.dirname(above):
         if os.path.exists(above) and os.path.samestat(os.stat(above), own):

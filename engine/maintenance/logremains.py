@@ -11,7 +11,11 @@ from keyrange.meta.names import LOG, describe, file_name
 
 
 class LogRemains:
-    """`writes` holds every whole frame from `first_log` on. `witnessed` is a position known to be synced."""
+    """`writes` holds every whole frame from `first_log` on.
+
+    `witnessed` is a position known to be synced. What is missing is added to the caller's `losses`, and the names of
+    its files to `damaged`.
+    """
 
     def __init__(
         self, folder: Folder, first_log: int, witnessed: int, losses: list[Problem], damaged: set[str]
@@ -54,7 +58,7 @@ class LogRemains:
         for start, end, batch in log.salvage(log.capacity):
             if start > reached:
                 if reached >= known_end:
-                    return  # A torn tail: these frames were never promised.
+                    return  # A torn tail: these frames are not known to have been synced, so they are no loss.
                 self._lose_frames(log, reached, start)
             if batch is not None:
                 self.writes.add(batch)

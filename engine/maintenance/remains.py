@@ -18,6 +18,8 @@ from keyrange.meta.storefile import StoreFile
 
 
 class CatalogRemains(NamedTuple):
+    """What can be read of Table.meta. `whole` says that no row is missing from `rows`."""
+
     manifest: Manifest | None
     rows: dict[bytes, CatalogRow]
     whole: bool
@@ -27,7 +29,7 @@ def read_catalog(folder: Folder) -> CatalogRemains:
     manifest, whole = None, False
     rows: dict[bytes, CatalogRow] = {}
     if folder.has(CATALOG):
-        # A catalog ties its folder to this Table.meta, which a repair is going to replace.
+        # A Folder of its own, since a Catalog ties its folder to this Table.meta, which a repair will replace.
         with Closing(Folder(".", inside=folder)) as own, suppress(CorruptionError):
             catalog = Catalog(own)
             with suppress(CorruptionError):
@@ -37,7 +39,7 @@ def read_catalog(folder: Folder) -> CatalogRemains:
 
 
 class FileRemains:
-    """The keyfiles and segments. `tables` has each table that a sound trailer or a sound row vouches for."""
+    """What is left of the keyfiles and segments. `tables` has each table that a sound trailer or row lists."""
 
     def __init__(self, folder: Folder, losses: list[Problem], damaged: set[str]) -> None:
         self._folder, self._losses, self._damaged = folder, losses, damaged
@@ -94,6 +96,7 @@ class FileRemains:
                 self.tables.pop(key, None)
 
     def _apply_rows(self, name: str, rows: dict[bytes, CatalogRow], whole: bool) -> None:
+        # This file's trailer is unreadable, so its ranges are taken from the rows of Table.meta.
         self._damaged.add(name)
         if not whole:
             self._lose(name, f"the trailer of {name} and {CATALOG} are both damaged, so tables in it may be lost")

@@ -83,7 +83,7 @@ def _repair(path: str) -> RepairReport:
 
 
 def _mend_collections(path: str) -> list[Problem]:
-    """Indexes are built anew from whatever records are left."""
+    """Rebuilds indexes that do not match the records that are left. Returns what could not be saved."""
     lost = []
     with Closing(open_engine(path, Settings(auto_compact=False), create=False)) as engine:
         for start in collections_in(engine):
@@ -129,6 +129,7 @@ class Rebuild:
         return os.urandom(16)
 
     def run(self, reported: set[str]) -> str:
+        """Writes the new keyfile and Table.meta, and removes the old files. Returns the folder of damaged originals."""
         old = [name for name in self._folder.names() if file_number(name, KEYFILE, SEGMENT, LOG) is not None]
         name = file_name(self._generation, KEYFILE)
         manifest = Manifest(self._store_id, self._generation, self._logs.last_number + 1, 0, (name,))

@@ -40,7 +40,7 @@ class ReadableLayer:
 
 
 class DamagedRange(ReadableLayer):
-    """`withheld` counts older rows left out because a hole may have overwritten or deleted them."""
+    """A range with damaged blocks. `withheld` counts older rows left out because a hole may have replaced them."""
 
     def __init__(self, source: Range) -> None:
         self._range = source
@@ -62,7 +62,10 @@ class DamagedRange(ReadableLayer):
 
 
 def live_rows(sources: Sequence[ReadableLayer]) -> Iterator[tuple[bytes, bytes]]:
-    """`sources` come newest first."""
+    """The newest version of each key, unless it was deleted or a hole may hide a newer one.
+
+    Layers come newest first.
+    """
 
     def aged(age: int) -> Iterator[tuple[bytes, int, bytes | None]]:
         return ((key, age, value) for key, value in sources[age].rows)

@@ -56,7 +56,7 @@ def problem(error: Exception | str, file: str, key: bytes | None = None) -> Prob
 
 
 def inside(folder: str, problems: list[Problem]) -> list[Problem]:
-    """A shard's problems as the sharded store's."""
+    """The problems of the shard in `folder`, with that put before their messages and file names."""
     return [each._replace(message=f"{folder}: {each}", file=os.path.join(folder, each.file)) for each in problems]
 
 
@@ -149,13 +149,13 @@ def _check_catalog(engine: Engine) -> Iterator[Problem]:
 
 
 def collections_in(engine: Engine) -> list[bytes]:
-    """The starts of their tables' keys."""
+    """For each collection in the store, what the keys of its members start with."""
     fileset, position = engine.follower.now()
     return collection_starts(fileset.table_keys(b"", position & EVERYTHING))
 
 
 def _check_collections(engine: Engine, damaged: set[str | None]) -> Iterator[Problem]:
-    """Damage that is no one tenant's may hide any collection, so they wait until that is mended."""
+    """Compares records and indexes, skipping `damaged` tenants; or all, if some damage is not one tenant's."""
     for start in () if None in damaged else collections_in(engine):
         with Unforkable():
             from keyrange.indexing import scrub

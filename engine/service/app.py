@@ -1,4 +1,4 @@
-"""The app, put together."""
+"""`create_app`, which puts the routes, the gate and the error handlers together."""
 
 from importlib.metadata import version
 from typing import Any
@@ -72,7 +72,7 @@ def create_app(
 
 
 def _declare_keys(app: FastAPI) -> None:
-    """The gate asks for them, so FastAPI does not know."""
+    """Adds access keys to the OpenAPI document. Gate checks them, not the routes, so FastAPI does not know of them."""
     plain = app.openapi
 
     def with_keys() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What requests hold. The store checks the rest."""
+"""The models of requests. They check shape and size, and the store checks the rest."""
 
 from typing import Annotated, Any, Literal
 

@@ -19,7 +19,7 @@ TILE_ORIGIN = re.compile(r"https?://(\{s\}\.)?[\w.-]+(:\d+)?(?=/)", re.ASCII)
 
 
 def tile_source(tile_url: str | None) -> str:
-    """What the page's security policy must allow."""
+    """The tile server's origin, for the page's Content-Security-Policy to allow. Empty without a tile URL."""
     origin = TILE_ORIGIN.match(tile_url or "")
     if tile_url is not None and (origin is None or "{z}" not in tile_url):
         raise InvalidInputError("the tile URL must look like https://tiles.example/{z}/{x}/{y}.png")

@@ -1,4 +1,4 @@
-"""What every request passes before it reaches a route: the key, the size of its body, and the clock."""
+"""Middleware for every request under /v1/: it checks the access key and the body's size, and times the request."""
 
 import time
 
@@ -62,6 +62,7 @@ class Gate:
         return None
 
     async def _body(self, scope: Scope, receive: Receive) -> list[Message] | None:
+        """Reads the whole body, as the messages that it came in. None if it is too large."""
         declared = dict(scope["headers"]).get(b"content-length", b"")
         if declared.isdigit() and (len(declared) > 18 or int(declared) > self._max_body):
             return None

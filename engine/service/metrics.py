@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label or figure is any one tenant's."""
+"""Prometheus metrics. None of them names a tenant or gives one tenant's figures."""
 
 import os
 import time

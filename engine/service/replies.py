@@ -25,7 +25,7 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.RateLimitedError: (429, "rate_limited"),
     MissingExtraError: (501, "not_installed"),
 }
-# The store's messages name the argument of a search that they refuse.
+# An error that names no column is given one of these as its `field`, if its message has the word.
 ARGUMENTS = "after", "radius_m", "order_by", "geo_column", "vector_column"
 
 
@@ -45,7 +45,7 @@ def reply(content: Any, status: int = 200, media_type: str = "application/json")
 
 
 def refusal(status: int, error: str, message: str, headers: dict[str, str] | None = None, **details: Any) -> Response:
-    # The standard library's, because a message may quote text that is not valid Unicode.
+    # json and not orjson, because a message may quote text that is not valid Unicode.
     body = json.dumps({"error": error, "message": message} | {k: v for k, v in details.items() if v is not None})
     return Response(body, status, headers, "application/json")
 
@@ -61,7 +61,7 @@ async def on_store_error(request: Request, error: Exception) -> Response:
     if status == 503:
         if isinstance(error, errors.UnavailableError) and error.__cause__ is None and not error.contended:
             return refusal(status, name, str(error))
-        # Its message may name files, and other tenants.
+        # The error's own message may name files and other tenants, so it goes only to the log.
         logging.getLogger("keyrange").error("the store failed a request: %s", error)
         return refusal(status, name, "the store cannot serve this now; the operator's log says why")
     headers = {"Retry-After": str(ceil(error.retry_after))} if isinstance(error, errors.RateLimitedError) else None

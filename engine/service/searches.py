@@ -18,6 +18,7 @@ from keyrange.service.sessions import Caller, CollectionName, Session, session_o
 
 router = APIRouter(prefix="/collections/{collection}", tags=["search"])
 
+# The timeout of a request's search.
 SECONDS = 10.0
 # Handing a search to a thread costs more than most take, so a small one is first tried on the event loop.
 INLINE_SECONDS, INLINE_HITS = 0.001, 50
@@ -103,6 +104,7 @@ def _nearby(source: Collection, asked: Nearby, seconds: float) -> Response:
 
 
 def nearby_parameters() -> list[dict[str, Any]]:
+    """The OpenAPI parameters of `nearby`, which FastAPI cannot work out for a BareRoute."""
     schema = Nearby.model_json_schema()
     collection = {"name": "collection", "in": "path", "required": True, "schema": {"type": "string"}}
     return [collection | {"example": "places"}] + [

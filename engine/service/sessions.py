@@ -10,7 +10,7 @@ from keyrange import AbstractStore, AbstractTenant, Collection, NotFoundError
 from keyrange.caches import remember
 
 CACHED_KEYS, CACHED_COLLECTIONS = 4096, 32
-# So that one tenant's slow calls cannot take all of a worker's threads.
+# Requests of one tenant that run at once, so that its slow calls cannot take all of a worker's threads.
 CALLS_AT_ONCE = 8
 
 
@@ -20,10 +20,11 @@ class Session:
         self._collections: dict[str, Collection] = {}
 
     def known_collection(self, name: str) -> Collection | None:
+        """The handle from an earlier request, if any. Its collection may have been dropped since."""
         return self._collections.get(name)
 
     def collection(self, name: str) -> Collection:
-        """Opened anew each time, since the name may have gone to another collection."""
+        """Opens the collection anew each time, since the name may have gone to another collection."""
         self._collections.pop(name, None)
         opened = self.tenant.collection(name)
         remember(self._collections, name, opened, CACHED_COLLECTIONS)
@@ -31,7 +32,7 @@ class Session:
 
 
 class Sessions:
-    """For the event loop's thread."""
+    """The sessions, by secret. Only the event loop's thread may use this."""
 
     def __init__(self, store: AbstractStore) -> None:
         self._store = store

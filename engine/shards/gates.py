@@ -1,4 +1,8 @@
-"""Locks that everyday calls share and a reshard takes alone, for a moment, one stripe of names at a time."""
+"""Locks that everyday calls share, and that a reshard takes alone for a moment.
+
+Tenants and spread collections are hashed into stripes with a lock each, so that a reshard holds up only one stripe at a
+time.
+"""
 
 import os
 from collections.abc import Iterator
@@ -17,6 +21,7 @@ from keyrange.keyfile.fs import Folder
 FOLDER = "gates"
 RESHARD = f"{FOLDER}/reshard"
 TENANT_STRIPES, SPREAD_STRIPES = 32, 8
+# How long `alone` blocks new calls while it waits for the gate, and how long it then lets them through.
 PATIENCE_SECONDS, GIVE_WAY_SECONDS = 0.05, 0.25
 
 
@@ -33,13 +38,16 @@ def _gate_and_turnstile(stripe: int) -> tuple[str, str]:
 
 
 class Gates:
-    """Each stripe has a gate, and before it a turnstile, without which overlapping calls would starve the reshard."""
+    """Each stripe has two lock files: a gate, which calls share, and a turnstile, which they pass on the way in.
+
+    A reshard holds the turnstile while it waits for the gate, or overlapping calls would starve it.
+    """
 
     def __init__(self, router: Folder) -> None:
         self._folder = router
 
     def make(self) -> None:
-        """Ahead of their use, since a read-only store needs them and creates nothing."""
+        """Creates all the lock files in advance, since a read-only store needs them and may create nothing."""
         self._folder.make_subfolder(FOLDER)
         with Closing(Folder(FOLDER, inside=self._folder)) as gates:
             present = {f"{FOLDER}/{name}" for name in gates.names()}
@@ -49,7 +57,10 @@ class Gates:
 
     @holding
     def shared(self, stripe: int) -> Iterator[None]:
-        """A thread may enter again, and then passes the turnstile: a reshard that stands there is waiting for it."""
+        """Holds the gate shared.
+
+        A thread that has it already skips the turnstile, or it would deadlock with a reshard.
+        """
         gate, turnstile = _gate_and_turnstile(stripe)
         with GuardStack() as held:
             with nullcontext() if locks.is_held_here(self._folder, gate) else locks.shared(self._folder, turnstile):
@@ -58,7 +69,7 @@ class Gates:
 
     @holding
     def alone(self, stripe: int) -> Iterator[None]:
-        """While a long load is inside, it lets the others through and tries again.
+        """Holds the gate exclusively. While a long call such as a load has it, this lets others through and retries.
 
         Signal handlers are put off, since one that used the stripe could not wait for its own thread.
         """
@@ -77,12 +88,12 @@ class Gates:
                     break
             wait.pause()
             rest(GIVE_WAY_SECONDS)
-        # Those who wait ask again after about a tenth of their wait so far, and must find it open once.
+        # Waiters poll at about a tenth of their wait so far. Leave the gate open long enough for each to get in.
         rest(min(2 * LONGEST_PAUSE, (monotonic() - started) / 5))
 
     def _attempt(self, gate: str) -> locks.Lock:
         return locks.exclusive(self._folder, gate, os.O_RDONLY, wait=False)
 
     def without_reshard(self, *, wait: bool = True) -> locks.Lock:
-        """Held by a reshard from start to end, and by whatever cannot go on beside one."""
+        """The lock that a reshard holds from start to end, as does whatever must not run beside one."""
         return locks.exclusive(self._folder, RESHARD, os.O_RDONLY, wait=wait)

@@ -24,7 +24,7 @@ from keyrange.tables.live import LiveScope
 from keyrange.tenancy.enforcer import TenantEnforcer
 
 MAP, FORMAT = SYSTEM + b"map", 1
-# All that a tenant leaves on its old shard, until the reshard is over.
+# An empty table that says that its tenant has moved. It stays on the old shard until the reshard is over.
 MOVED = SYSTEM + b"moved"
 
 
@@ -66,6 +66,8 @@ def _require_room(folder: Folder) -> None:
 
 
 class Shards:
+    """A sharded store's Home: the router, which is a store that holds the shard map, and each shard's engine."""
+
     def __init__(self, path: str, shards: int, settings: Settings, *, create: bool) -> None:
         settings.check()
         create = create and not settings.readonly
@@ -125,7 +127,7 @@ class Shards:
                 ensure_store(folder, create=True, log_size=self.settings.log_size)
 
     def on_disk(self) -> list[int]:
-        """Also those that a reshard has emptied: another process may still have them open."""
+        """The shards that have a folder. One that a reshard has emptied keeps it: a process may still have it open."""
         numbers = (name.removeprefix(SHARD) for name in self.folder.names() if name.startswith(SHARD))
         return sorted(int(number) for number in numbers if number.isdecimal())
 
@@ -144,7 +146,7 @@ class Shards:
             if (engine := self._engines.setdefault(shard, opened)) is not opened:
                 opened.close()
             if self.router.closed:
-                self.close()  # Again, since that has raced with opening the shard.
+                self.close()  # Another thread closed the store meanwhile, and may have missed this shard.
         return engine
 
     def engines(self) -> list[Engine]:
@@ -159,7 +161,7 @@ class Shards:
             if new == old or tenant_stripe(prefix) < now.stripes_done:
                 return new
             moved = LiveScope(self.engine(old), prefix).snapshot().identity(prefix + MOVED) is not None
-            # Otherwise the marker may have been cleared away already.
+            # If the map has changed, the reshard may have ended and removed the MOVED table, so look again.
             if self.map() == now:
                 return new if moved else old
             retries = retries or Retries(self.folder.patience, "finding a tenant's shard")
@@ -172,7 +174,7 @@ class Shards:
         return self.gates.shared(tenant_stripe(prefix))
 
     def close(self) -> None:
-        """The router first, so that its jobs stop before the shards that they write to."""
+        """Closes the router first, so that its jobs stop before the shards that they write to."""
         with GuardStack() as last:
             last.callback(self.folder.close)
             last.callback(self._close_shards)

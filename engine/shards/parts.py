@@ -26,11 +26,16 @@ from keyrange.shards.home import Shards
 from keyrange.tables.live import LiveScope
 
 IDS_PER_ROUND = 2000
+# Sorts after every id, since no UTF-8 has this byte.
 PAST_IDS = b"\xff"
 
 
 class Spreading(NamedTuple):
-    """Ids below `reached` are placed on `target` shards. Those up to `moving` are on their way, perhaps twice."""
+    """What a spread collection's marker holds: how its ids are placed.
+
+    During a reshard, ids below `reached` are placed over `target` shards and the others over `shards`. During a round,
+    those from `reached` up to `moving` are being moved, and may be in two parts at once.
+    """
 
     shards: int
     target: int | None = None
@@ -66,6 +71,7 @@ class LocalSpread(SpreadBackend):
             raise no_such_collection(collection_start(scope.prefix, name))
         self.home, self._tenant, self._marker, self._stripe = home, scope, marker, spread_stripe(key)
         self.subject, self.name = (tenant_name(scope.prefix), name), name
+        # The parts, and the version of the shard map under which they were opened.
         self._opened: tuple[int, list[LocalBackend]] = -1, []
 
     def spreading(self) -> Spreading:
@@ -113,7 +119,10 @@ class LocalSpread(SpreadBackend):
         return found
 
     def respread(self, target: int) -> int:
-        """For the holder of the reshard's lock. Returns how many records it moved."""
+        """Moves the records onto `target` shards, in rounds, and returns how many.
+
+        The caller holds the reshard's lock.
+        """
         now, prefix, moved = self.spreading(), self._tenant.prefix, 0
         if now.target is None and now.shards != target:
             columns = self.schema().by_name()
@@ -138,6 +147,7 @@ class LocalSpread(SpreadBackend):
         self.home.engine_for(self._tenant.prefix).sync()
 
     def _begin_round(self) -> None:
+        """Stores the end of the next round's ids as `moving`; or ends the respreading, if no ids are left."""
         now, ends = self.spreading(), [PAST_IDS]
         if now.reached == PAST_IDS:
             self._store(Spreading(now.target or now.shards))
@@ -149,7 +159,11 @@ class LocalSpread(SpreadBackend):
         self._store(now._replace(moving=min(ends)))
 
     def finish_round(self) -> int:
-        """Copies, syncs and only then deletes. Nobody writes until it has ended, so it can be repeated."""
+        """Moves the round's records: copies, syncs and only then deletes.
+
+        Returns how many. Nobody writes to the collection until the round has ended, so it can be repeated after a
+        crash.
+        """
         now, moved = self.spreading(), 0
         if now.moving is None:
             return 0

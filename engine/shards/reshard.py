@@ -58,7 +58,7 @@ class ReshardPlan(NamedTuple):
 
 
 def residents(home: Shards, shard: int) -> list[bytes]:
-    """Without what a reshard has left there, or not yet handed over."""
+    """The prefixes of the tenants that live on this shard, leaving out a reshard's leftovers and unfinished copies."""
     return [prefix for prefix in tenant_prefixes(home.engine(shard)) if home.shard_of(prefix) == shard]
 
 
@@ -71,7 +71,7 @@ def spread_collections(home: Shards) -> list[LocalSpread]:
 
 
 def drop_unmarked_parts(home: Shards) -> None:
-    """For the holder of the reshard's lock. They are left by a process that died creating or dropping them."""
+    """Drops parts without a marker, as a dropped tenant or a crash leaves. The caller holds the reshard's lock."""
     for engine in home.engines():
         for prefix in {prefix_of(key) for key in table_keys(engine)} - {STORE_PREFIX}:
             if prefix.endswith(HIDDEN):
@@ -106,7 +106,7 @@ def plan(home: Shards, target: int) -> ReshardPlan:
 
 
 def reshard(home: Shards, target: int, progress: Progress | None) -> Moves:
-    """First finishes one that was cut off."""
+    """Changes the number of shards to `target`, after finishing any reshard that was cut off."""
     tenants = records = 0
     with home.gates.without_reshard():
         while (now := home.map()).target is not None or now.shards != target:
@@ -157,7 +157,7 @@ def _move_stripe(home: Shards, stripe: int, target: int) -> int:
 
 
 def _first_batch(source: Engine, prefixes: list[bytes]) -> list[bytes]:
-    """A large tenant goes alone, so that small ones do not wait for it."""
+    """The tenants to move together next. A large one goes alone, so that small ones do not wait for it."""
     batch: list[bytes] = []
     total = 0
     for prefix in prefixes[:TENANTS_AT_ONCE]:
@@ -186,15 +186,19 @@ def _move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
 
 
 def _unused_low_bits(destination: Engine, prefix: bytes, current: list[Identity]) -> int:
-    """So that ranges left from the tenant's earlier stay there are not taken for its own."""
+    """Low bits for a moving tenant's table ids, unlike any that it has now or had on `destination` before.
+
+    Ranges left there from an earlier stay would otherwise be taken for its own.
+    """
     entries = (entry for file in destination.follower.now()[0].generation.files for entry in file.entries(prefix))
     used = {each.id & LOW_BITS for each in (*current, *(Identity.decode(e.detail) for e in entries if e.detail))}
     start = secrets.randbits(MOVE_BITS)
-    # Of one more candidates than are in use, one must be free.
+    # This tries one more candidate than there are values in use, so one must be free.
     return next(low for step in range(len(used) + 1) if (low := (start + 2 * step) & LOW_BITS | 1) not in used)
 
 
 def _hand_over(barrier: str, scope: TransactionScope) -> None:
+    """The write that completes a move: it replaces the tenant's tables on the old shard with MOVED."""
     scope.own_barrier = barrier
     scope.drop(sorted(scope.table_keys()))
     scope.create(scope.prefix + MOVED, new_identity(None, None))

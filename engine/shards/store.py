@@ -1,4 +1,4 @@
-"""ShardedStore, and `open_sharded`."""
+"""`open_sharded` and ShardedStore: a folder of stores, with each tenant on one of them."""
 
 import os
 import shutil
@@ -52,6 +52,8 @@ def open_sharded(
 
 
 def _share(progress: Progress | None, index: int, count: int) -> Progress | None:
+    """A callback that reports one shard's progress as step `index` of `count` in the whole."""
+
     def report(progress: Progress, done: int, total: int) -> None:
         progress(1000 * index + 1000 * done // max(total, 1), 1000 * count)
 
@@ -79,12 +81,15 @@ class ShardedStore(LocalStore):
         return self._home.shard_of(tenant_prefix(tenant))
 
     def plan_reshard(self, shards: int) -> reshard.ReshardPlan:
-        """Changes nothing. Reads the ids of spread collections."""
+        """What `reshard` would move, and each shard's load before and after. It reads spread collections' ids."""
         require_shard_count(shards)
         return reshard.plan(self._home, shards)
 
     def reshard(self, shards: int, *, progress: Progress | None = None) -> reshard.Moves:
-        """Others go on reading and writing. If it is cut off the store stays whole, and the next call finishes it."""
+        """Changes the number of shards, while others go on reading and writing.
+
+        If it is cut off the store stays whole, and the next call finishes it.
+        """
         require_shard_count(shards)
         self._engine.require_writable()
         return reshard.reshard(self._home, shards, progress)

@@ -19,9 +19,9 @@ from keyrange.tenant import Tenant
 
 
 class LocalSpreadCollections(SpreadCollections[bytes]):
-    """The parts are found by the collection's name, so a marker is known by no more than its table's key."""
+    """Spread collections on local shards. Parts are found by the collection's name, so a Marker is just a table key."""
 
-    # `compact` and `drop_tenant` do.
+    # ShardedStore's `compact` and `drop_tenant` remove them.
     sweeps_unmarked_parts = True
 
     def __init__(self, home: Shards, scope: LiveScope) -> None:

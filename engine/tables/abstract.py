@@ -22,6 +22,7 @@ class AbstractTable(MutableMapping[Any, Any]):
     """One tenant's table, in key order, on any kind of store. Threads may share it, and it works after a fork."""
 
     __slots__ = ()
+    # The tenant's prefix followed by the table's name.
     _key: bytes
     _identity: Identity
 
@@ -62,11 +63,11 @@ class AbstractTable(MutableMapping[Any, Any]):
 
     @abstractmethod
     def _delete_range(self, start: Any, stop: Any, prefix: Any) -> None:
-        """Without any bound, it empties the table."""
+        """Deletes the keys within the bounds. Without any bound, it empties the table."""
 
     @abstractmethod
     def _scan_parts(self, parts: int, reverse: bool) -> Iterator[Any]:
-        """Over the whole table, for ONLY_KEYS or ONLY_VALUES."""
+        """Iterates over the whole table's keys or values, as `parts` is ONLY_KEYS or ONLY_VALUES."""
 
     @abstractmethod
     def _atomically(self, call: AtomicCall, *arguments: Any) -> Any: ...
@@ -92,11 +93,11 @@ class AbstractTable(MutableMapping[Any, Any]):
         self.put_many([(key, value)])
 
     def count(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> int:
-        """The exact number of keys within the bounds. Costs a lookup for each not yet compacted."""
+        """The exact number of keys within the bounds. Costs a lookup for each key not yet compacted."""
         return self._count(start, stop, prefix)
 
     def delete_range(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> None:
-        """Removes every key within the bounds, of which there must be one. The rows are not visited."""
+        """Removes every key within the bounds, without visiting the rows. At least one bound must be given."""
         if start is None and stop is None and prefix is None:
             raise InvalidInputError("delete_range needs start, stop or prefix; clear() empties the table")
         self._delete_range(start, stop, prefix)
@@ -206,7 +207,7 @@ def _pop_last(table: AbstractTable) -> Any:
 
 @atomic_call(ATOMIC_CALLS, "fill_row", Role.KEY, Role.VALUE, gives=Role.VALUE)
 def _fill_row(table: AbstractTable, key: Any, default: Any) -> Any:
-    """Returns the value that the key had before."""
+    """Stores `default` if the key has no value. Returns the value that it had before, or MISSING."""
     value = table.get(key, MISSING)
     if value is MISSING:
         table.put(key, default)

@@ -11,7 +11,10 @@ MISSING: Any = object()
 
 
 class Role(Enum):
-    """What an argument or a result is to its table. That decides how it travels: rows go as they are stored."""
+    """What an argument or a result is to its table, which decides how it is sent to a cluster's node.
+
+    Keys and values are sent in their stored encoding, and PLAIN ones unchanged.
+    """
 
     KEY = auto()
     VALUE = auto()
@@ -52,6 +55,8 @@ class AtomicCall(NamedTuple):
 def atomic_call(
     listed_in: list[AtomicCall], name: str, *takes: Role, gives: Role
 ) -> Callable[[Callable[..., Any]], AtomicCall]:
+    """A decorator that turns a function into an AtomicCall and adds that to `listed_in`."""
+
     def describe(function: Callable[..., Any]) -> AtomicCall:
         listed_in.append(AtomicCall(name, function, takes, gives))
         return listed_in[-1]

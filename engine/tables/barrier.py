@@ -1,6 +1,7 @@
-"""Making one tenant's writers wait, while a load builds its indexes or the tenant moves. Reads go on.
+"""Write barriers, which make one tenant's writers wait while a load ends or the tenant moves. Reads go on.
 
-A barrier is a rule that names a lock file. If its holder dies, the first writer to get the lock takes it down.
+A barrier is a rule of the tenant that names a lock file, and writers wait for that lock. If its holder dies, the first
+writer to get the lock takes the barrier down.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,10 @@ from keyrange.tables.transaction import TransactionScope, take_down_barrier, tra
 
 @holding
 def barred(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterator[str]:
-    """`starts` has, by tenant prefix, what the keys of the tables to bar start with. Yields its name."""
+    """Holds a write barrier for the length of a `with` block, and yields the barrier's name.
+
+    `starts` maps each tenant's prefix to the starts of the keys of the tables to bar.
+    """
     name, stuck = temporary_name(), False
 
     def put_up(scope: TransactionScope) -> str | None:
@@ -28,7 +32,8 @@ def barred(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterato
 
     def take_down(prefix: bytes) -> None:
         nonlocal stuck
-        # The work is done either way, and a barrier without a holder stops nobody. So one wait in vain is enough.
+        # A barrier whose lock is free stops nobody, so it may be left standing. After one failure to take it down, the
+        # other tenants are not tried, which would only repeat the wait.
         stuck = stuck or not tidy_up(partial(take_down_barrier, engine, prefix, name))
 
     with GuardStack() as held:
@@ -45,13 +50,13 @@ def barred(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterato
                     standing.callback(partial(take_down, prefix))
                 yield name
             except UnavailableError:
-                # Taking them down would wait for the same stopped process all over again.
+                # Leave the barriers standing: taking them down would wait again for the process that just timed out.
                 standing.dismiss()
                 raise
 
 
 def bar_whole_tenant(engine: Engine, prefix: bytes, name: str) -> None:
-    """Widens the caller's own barrier."""
+    """Widens the barrier `name`, which the caller holds, to all of the tenant's tables."""
 
     def widen(scope: TransactionScope) -> None:
         scope.own_barrier = name

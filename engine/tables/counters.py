@@ -1,4 +1,8 @@
-"""Pairs of numbers that many writers add to. Each is spread over a few rows, so that writers seldom meet."""
+"""Counters: pairs of numbers that many writers add to.
+
+A counter is the sum of up to STRIPES rows, each keyed by its name and a stripe's number. A thread adds to only one of
+them, so that writers seldom conflict.
+"""
 
 import os
 import struct

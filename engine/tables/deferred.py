@@ -1,4 +1,4 @@
-"""Telling when the function of a transaction has returned its work instead of doing it."""
+"""Refusing a function given to `transact` that returns a coroutine, generator or future instead of doing its work."""
 
 import sys
 from collections.abc import Iterable
@@ -9,14 +9,15 @@ from typing import Any
 from keyrange.tables.scope import scope_of
 from keyrange.tables.transaction import TransactionScope
 
-# A container may hold every row that the transaction has read.
+# How many items of a container are searched for the transaction. One could hold every row that was read.
 ITEMS_LOOKED_AT = 100
 
 
 def refuse_deferred(result: Any, transaction: object, scope: TransactionScope) -> None:
-    """Raises if `result` would run only after `transaction`, whose scope that is, has ended.
+    """Raises TypeError if `result` is work that would run only after `transaction` has ended.
 
-    A function that has used its transaction may still return a coroutine or a generator that has no part in it.
+    `scope` is the transaction's. A function that has used its transaction may still return a coroutine or a generator
+    that makes no use of it.
     """
     kind = type(result)
     if kind is CoroutineType or kind is AsyncGeneratorType:
@@ -36,12 +37,12 @@ def _refusal(kind: str) -> TypeError:
 
 
 def _is_future(value: object) -> bool:
-    # Slow to import, and there is no future unless the host has imported it.
+    # asyncio is slow to import, and no future can exist unless the application has imported it.
     return issubclass(type(value), getattr(sys.modules.get("asyncio"), "Future", ()))
 
 
 def _call_off(work: Any) -> None:
-    """Python warns of a coroutine that is neither awaited nor closed."""
+    """Cancels or closes refused work, since Python warns of a coroutine that is neither awaited nor closed."""
     if _is_future(work):
         work.cancel()
     elif type(work) is not AsyncGeneratorType:
@@ -49,7 +50,7 @@ def _call_off(work: Any) -> None:
 
 
 def _uses(work: object, transaction: object, scope: TransactionScope) -> bool:
-    """Whether it holds the transaction or a handle from it, by itself or in work that it wraps, as `gather` does."""
+    """Whether `work` holds the transaction or a handle from it, itself or in work that it wraps, as `gather` does."""
     seen, unseen = {id(work): work}, [work]
     while unseen:
         for value in _held_by(unseen.pop(), scope):
@@ -79,14 +80,15 @@ def _held_by(work: Any, scope: TransactionScope) -> Iterable[object]:
 
 
 def _given_to(frame: FrameType | None, scope: TransactionScope) -> list[object]:
-    """By name, among the first items of a plain container, or as an attribute of either."""
-    # Once the transaction has been used, a generator expression is taken to shape what was read.
+    """What a suspended frame holds: its variables, the first items of those that are containers, and attributes."""
+    # Once the transaction has been used, a generator expression is assumed only to reformat what was read.
     if frame is None or (scope.was_used and frame.f_code.co_name == "<genexpr>"):
         return []
     given = list(frame.f_locals.values())
     given += [each for value in given for each in islice(_items_of(value, scope), ITEMS_LOOKED_AT)]
     attributes = [pair for value in given for pair in _attributes_of(value).items()]
-    # An object may keep the transaction after its work is done, so then only what the code names counts.
+    # An object may keep a transaction that it has finished with. So if the transaction was used, only the attributes
+    # that the frame's code names count.
     return given + [value for name, value in attributes if not scope.was_used or name in frame.f_code.co_names]
 
 

@@ -72,7 +72,7 @@ class TableDirectory(ABC):
 
     @abstractmethod
     def create(self, key: bytes, identity: Identity) -> Table:
-        """Or returns the table that someone else has just made."""
+        """Creates the table and returns a handle. If someone else has just created it, the handle is on theirs."""
 
     @abstractmethod
     def table_keys(self) -> set[bytes]: ...

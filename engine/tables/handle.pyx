@@ -1,6 +1,6 @@
 """The methods of Table that are too short to afford a Python frame. Anything slow goes to the handle's scope.
 
-Users hold these objects, so what a scope needs of one is not among its methods. It is in the functions at the end.
+Users hold these objects, so what a scope needs of a handle is in the functions at the end, not among its methods.
 """
 
 from cpython.ref cimport PyObject
@@ -26,32 +26,33 @@ cdef extern from "Python.h":
 
 
 cdef class Handle:
-    # A lookup reads only these.
+    # The fields that a lookup uses, kept together.
     cdef Binding binding  # None until the first read, and again once its files have been replaced.
     # Where the binding's newest layer and oldest range are. They are only ever prefetched, which is safe for any
     # address, so that the cache misses on the way through the binding overlap.
     cdef const char* layer_hint
     cdef const char* range_hint
-    cdef list reads
-    cdef int key_kind
+    cdef list reads  # In a transaction, the key ranges read so far; otherwise None.
+    cdef int key_kind  # Indexes into KEY_TYPES and VALUE_TYPES.
     cdef int value_kind
 
-    # What a blind write needs. These change together, and are read together, with no Python code run in between.
-    cdef PageWords* words  # NULL until the first write.
+    # What a write needs in order to append without reading the table. These change together, and are read together,
+    # with no Python code run in between.
+    cdef PageWords* words  # The control page. NULL until the first write.
     cdef u64 checked_at  # The position at which the table was found alive under the id `table`.
     cdef u64 table
-    cdef Journal journal  # None if its writes must be checked, as under a quota.
-    cdef Control control
+    cdef Journal journal  # None if writes must go through the scope, as under a quota.
+    cdef Control control  # Keeps `words` mapped.
 
     cdef bint live
-    cdef u64 tag
+    cdef u64 tag  # Marks the tenant's frames in the log.
     cdef readonly bytes _key
     cdef readonly object _identity
     cdef readonly object _scope
     cdef object __weakref__
 
     def __init__(self, scope, bytes key not None, u64 tag, identity, bint live=False, list reads=None):
-        """A `live` one follows the store; any other belongs to a snapshot or a transaction.
+        """A `live` handle sees the latest writes; any other belongs to a snapshot or a transaction.
 
         With `reads`, each read adds its (start, stop), or its Scan, to that list.
         """
@@ -60,7 +61,7 @@ cdef class Handle:
         self.table, self.key_kind, self.value_kind = identity
 
     cdef inline int keep(self, Binding binding) except -1:
-        # Freeing the old one can unmap a file and let other threads run, so by then the field must have its new value.
+        # Freeing the old binding can unmap a file and let other threads run, so the field is assigned first.
         replaced, self.binding = self.binding, binding
         if binding is not None:
             self.layer_hint, self.range_hint = <const char*><void*>binding.first, oldest_range(binding.first)
@@ -76,6 +77,7 @@ cdef class Handle:
         return self.catch_up()
 
     cdef Binding catch_up(self):
+        """A binding that is up to date: the old one moved along its log if possible, or else one from the scope."""
         cdef Binding outdated = self.binding
         cdef Binding binding = None if outdated is None else outdated.advanced()
         if binding is None:
@@ -93,7 +95,7 @@ cdef class Handle:
         return 0
 
     cdef inline bint find(self, Binding binding, key, Probe* probe) except -1:
-        """The value lasts for as long as the caller holds `binding`."""
+        """Looks `key` up. `probe.value` is valid only for as long as the caller holds `binding`."""
         key = encode_key(self.key_kind, key, &probe.key)
         self.note_key(probe.key)
         probe.hash = 0
@@ -179,12 +181,15 @@ cdef class Handle:
     cdef int submit(self, Batch batch) except -1:
         cdef Journal journal
         if not self.live:
+            # Raises if the snapshot or transaction has ended, or has dropped the table.
             self.current()
         else:
-            # A write is blind. It looks at the log only after a drop, which is also how a tenant's rules change.
+            # A write does not read its table. It checks with the scope again only after some table has been dropped,
+            # which is also how a change of a tenant's rules shows.
             if self.words == NULL or shared_load(&self.words.last_drop) > self.checked_at:
                 self._scope.check_for_writing(self)
             journal, batch.checked_at = self.journal, self.checked_at
+            # The check may have found a new id, if the tenant has moved since the batch was begun.
             store64(batch.buffer.data + sizeof(Frame), self.table)
             if journal is not None and batch.count and journal.append(batch, None) == DONE:
                 return 0
@@ -242,7 +247,7 @@ def table_key(Handle handle not None):
 
 
 def table_identity(Handle handle not None):
-    """As it was when the handle was made. The table's id changes if its tenant moves to another shard."""
+    """The identity that the handle was made with. A table's id changes if its tenant moves to another shard."""
     return handle._identity
 
 
@@ -251,7 +256,7 @@ def table_scope(Handle handle not None):
 
 
 def offer_binding(Handle handle not None, Binding binding not None):
-    """The handle keeps it for later reads, unless another thread has given it a newer one."""
+    """Gives the handle `binding` for later reads, unless another thread has given it a newer one."""
     if handle.binding is None or binding.supersedes(handle.binding):
         handle.keep(binding)
 
@@ -274,7 +279,7 @@ def allow_writes(Handle handle not None, Control control not None, u64 position,
     cdef object old_control = handle.control, old_journal = handle.journal
     handle.control, handle.words, handle.journal = control, control.words, journal
     handle.checked_at, handle.table = position, table
-    # Freeing these can let other threads run, so that comes last.
+    # Freeing the old objects can let other threads run, so it waits until all the fields agree.
     del old_control, old_journal
 
 

@@ -1,4 +1,4 @@
-"""One tenant as it is now."""
+"""LiveScope: one tenant as it is now. Each read takes a new snapshot, and each checked write a transaction."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -38,7 +38,7 @@ Moment = TypeVar("Moment", bound=SnapshotScope)
 
 
 class LiveScope(TableDirectory):
-    """With a `permit`, which is the key of a hidden table, it works only while that table exists."""
+    """`permit` is the key of an access key's hidden table. With one, the scope works only while that exists."""
 
     def __init__(self, home: Home, prefix: bytes, *, permit: bytes | None = None, readonly: bool = False) -> None:
         self.home, self.prefix, self.tag = home, prefix, tenant_tag(prefix)
@@ -71,9 +71,10 @@ class LiveScope(TableDirectory):
         return self._settled(lambda engine: TransactionScope(engine, self.prefix, self.tag, self.home))
 
     def _settled(self, take: Callable[[Engine], Moment]) -> Moment:
+        """Calls `take` on the engine that has the tenant, following any move between shards, and checks the permit."""
         scope = take(self.home.engine_for(self.prefix))
         retries = None
-        # Asked again, since the tenant may have left just before that moment.
+        # The shard is looked up again, since the tenant may have left it just before the position was taken.
         while scope.engine is not self.home and (engine := self.home.engine_for(self.prefix)) is not scope.engine:
             retries = retries or Retries(self.home.folder.patience, "following a tenant between shards")
             retries.count()
@@ -112,7 +113,7 @@ class LiveScope(TableDirectory):
         self.atomic(lambda scope: scope.drop_table(name))
 
     def drop_all(self) -> bool:
-        """Whether there was anything to drop."""
+        """Drops all the tenant's tables, hidden ones too. Returns whether there were any."""
 
         def drop(scope: TransactionScope) -> bool:
             keys = sorted(scope.table_keys())
@@ -135,6 +136,7 @@ class LiveScope(TableDirectory):
         return binding
 
     def check_for_writing(self, table: Table) -> None:
+        """Confirms that the table still exists. If its tenant has no rules, lets the handle append by itself."""
         now, identity = self._now_with(table)
         free = not (self._readonly or now.engine.settings.readonly) and now.rules() is NO_RULES
         allow_writes(table, now.fileset.control, now.position, identity.id, now.engine.journal if free else None)
@@ -176,6 +178,7 @@ class LiveScope(TableDirectory):
         return now.engine.located(now.fileset.extents(table_key(table), identity.id))
 
     def _now_with(self, table: Table) -> tuple[SnapshotScope, Identity]:
+        """A snapshot, and the table's identity in it. Raises NotFoundError if the table has been dropped."""
         now = self.snapshot()
         now.fileset.row(table_key(table), known=True)
         identity = now.identity(table_key(table))

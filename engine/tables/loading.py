@@ -32,6 +32,8 @@ from keyrange.tables.snapshot import SnapshotScope
 
 
 class Loaded(NamedTuple):
+    """One table's range in the load's segment. `creates` says that the table must not exist yet."""
+
     identity: Identity
     offset: int
     length: int
@@ -40,7 +42,7 @@ class Loaded(NamedTuple):
 
 @holding
 def loading(engine: Engine) -> Iterator["Load"]:
-    """Publishes what was added when its `with` block ends without an error."""
+    """Yields a Load, and publishes what was added to it if the `with` block ends without an error."""
     engine.require_writable()
     engine.upkeep.limit_files()
     with engine.publisher.new_file(SORT_MEMORY) as writer:
@@ -51,6 +53,8 @@ def loading(engine: Engine) -> Iterator["Load"]:
 
 
 class Load:
+    """One segment being written, with a range for each table that is loaded. Those may be of many tenants."""
+
     def __init__(self, engine: Engine, writer: StoreFileWriter) -> None:
         self.engine, self._writer = engine, writer
         self._tenants: dict[bytes, dict[bytes, Loaded]] = defaultdict(dict)
@@ -61,7 +65,10 @@ class Load:
         self._writer.output.overlapped = True
 
     def add_sorted(self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], *, filtered: bool) -> None:
-        """`filtered` is worth it if the table has older rows."""
+        """Adds the rows that `feed` gives to a sorter, in any order, as the table's range.
+
+        `filtered` gives the range a key filter, which is worth having if the table has older rows.
+        """
         if key in self._tenants[prefix_of(key)]:
             raise InvalidInputError(f"{describe(key)} is given twice in one load")
         sorter = self._writer.sorter
@@ -73,14 +80,14 @@ class Load:
         self._changes |= sorter.rows > 0
 
     def add_new_tables(self, rewrites: list[tuple[bytes, Identity, Rewrite]]) -> None:
-        """Tables that must not exist yet."""
+        """Adds tables that the load itself creates. Publishing fails if one of them exists by then."""
         self._writer.write_tables(rewrites)
         for key, identity, rewrite in rewrites:
             self._tenants[prefix_of(key)][key] = Loaded(identity, rewrite.offset, rewrite.length, True)
             self._changes = True
 
     def before_publishing(self, start: bytes, step: Callable[[], None]) -> None:
-        """Runs `step` last, when nobody can write to the tables whose keys have this start any more."""
+        """Has `finish` run `step`, once a write barrier holds off the writers of tables whose keys have `start`."""
         self._barred[prefix_of(start)] = (*self._barred.get(prefix_of(start), ()), start)
         self._steps.append(step)
 
@@ -89,7 +96,7 @@ class Load:
         return self._writer.written_range(offset, length)
 
     def outcome(self, now: SnapshotScope, key: bytes, table_id: int) -> MemtableLayer:
-        """The table as it will be."""
+        """The table as it will be once the load is published: the new range on top of its layers in `now`."""
         stored = now.layer(key, table_id)
         if key not in self._tenants[now.prefix]:
             return stored
@@ -99,6 +106,7 @@ class Load:
         return SnapshotScope(self.engine, prefix, tenant_tag(prefix))
 
     def finish(self) -> None:
+        """Under a write barrier: runs the last steps, checks the tenants' quotas, and publishes the segment."""
         if not self._changes:
             return
         self.engine.require_open()
@@ -107,7 +115,7 @@ class Load:
         with GuardStack() as ending, barred(self.engine, starts) as barrier, GuardStack() as refunds:
             for step in self._steps:
                 step()
-            # Until the barrier is down, since a signal handler that wrote could not wait for that.
+            # Signal handlers are put off until the barrier is down: one that wrote would wait for its own thread.
             ending.enter(Uninterrupted())
             quotas = {prefix: quota for prefix, quota in self._quotas().items() if prefix in starts}
             # A quota is held against all of a tenant's tables, so all of them must stand still.
@@ -135,7 +143,10 @@ class Load:
         return now.usage(), usage_of(after)
 
     def _publish(self, same_quotas: Callable[[], bool]) -> None:
-        """A segment lies below the logs, so it is the newest only if they hold nothing of its tables."""
+        """Publishes the segment, after flushing the logs if they hold anything of its tables.
+
+        Reads look in the logs before any segment, so an older write left in a log would hide the loaded row.
+        """
         engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}
         with engine.publisher.locked():
             if _in_logs(engine, tables):
@@ -161,6 +172,7 @@ class Load:
 
 
 def _require_as_they_were(generation: Generation, tables: dict[bytes, Loaded]) -> None:
+    """Raises if a table to be created exists by now, or one to be loaded has been dropped."""
     for key, table in tables.items():
         row = generation.listed_row(key)
         if table.creates and row is not None:

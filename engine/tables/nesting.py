@@ -1,4 +1,7 @@
-"""Telling a transaction that `transact`'s function has started from one that has only interrupted that function."""
+"""Refusing a second transaction that writes from inside the function given to `transact`.
+
+It would commit again with each retry. A signal handler or finalizer that merely interrupts the function may write.
+"""
 
 import signal
 import sys
@@ -21,13 +24,14 @@ _GENERATOR_FLAG = 0x20
 
 
 def call_as_transaction(subject: TenantId, function: Callable[[Argument], Result], argument: Argument) -> Result:
+    """Calls `function`. `_is_called_from` looks for this frame, and reads `subject` from it by name."""
     with Claim(subject):
         return function(argument)
 
 
 def refuse_nested(subject: TenantId) -> None:
-    """For a transaction that is about to commit writes. One that only reads does no harm."""
-    # The claim only spares all other calls the walk up the logged.
+    """Raises if the tenant's `transact` is among the callers. Called before a commit of writes; reads do no harm."""
+    # The claim is a quick test that spares most commits the walk up the call stack.
     if is_claimed(subject) and _is_called_from(subject):
         raise InvalidInputError(
             f"a transaction of tenant {tenant_name(subject[1])!r} cannot run inside its transact() and write: it "
@@ -37,7 +41,10 @@ def refuse_nested(subject: TenantId) -> None:
 
 
 def _is_called_from(subject: TenantId) -> bool:
-    """Another greenlet has a logged of its own. A signal handler or a finalizer is not run again by a retry."""
+    """Whether this tenant's `transact` is on the call stack, which is separate for each greenlet.
+
+    The walk stops at a signal handler or a finalizer, since a retry would not run those again.
+    """
     frame: FrameType | None = sys._getframe(1)  # noqa: SLF001 - It is documented, despite its name.
     while frame is not None and not _is_intruder(frame):
         if frame.f_code is call_as_transaction.__code__ and frame.f_locals["subject"] == subject:
@@ -47,11 +54,12 @@ def _is_called_from(subject: TenantId) -> bool:
 
 
 def _is_intruder(frame: FrameType) -> bool:
-    """Python does not mark the frames that it starts by itself, so each kind is known by its signs."""
+    """Whether Python started this frame in the middle of other code. It does not mark those, so this is a guess."""
     return _is_finalizer(frame) or _is_signal_handler(frame)
 
 
 def _given(frame: FrameType) -> list[object]:
+    """The frame's variables, and the items of those that are tuples, such as `*args`."""
     given = list(frame.f_locals.values())
     return given + [each for value in given if type(value) is tuple for each in value]
 
@@ -73,6 +81,7 @@ def _is_signal_handler(frame: FrameType) -> bool:
 
 
 def _runs(frame: FrameType, handler: object) -> bool:
+    """Whether `frame` is a call of `handler`."""
     while isinstance(handler, partial):
         handler = handler.func
     function = handler if hasattr(handler, "__code__") else type(handler).__call__

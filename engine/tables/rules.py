@@ -19,9 +19,9 @@ RULES = SYSTEM + b"rules"
 
 
 class Rules(NamedTuple):
-    quota: Mapping[str, Any] | None = None
+    quota: Mapping[str, Any] | None = None  # The limits of a Quota that are not None, by name.
     analytics: bool = False
-    # The name of a lock file, and the starts of the table keys whose writers wait for its holder.
+    # The write barrier: the name of a lock file, and the starts of the table keys whose writers wait for its holder.
     barrier: str | None = None
     barred: tuple[bytes, ...] = ()
 
@@ -37,6 +37,7 @@ class Rules(NamedTuple):
 
 
 NO_RULES = Rules()
+# The write barrier's two fields are stored under other names, which the format fixes.
 STORED_NAMES = {name: name for name in Rules._fields} | {"barrier": "fence", "barred": "fenced"}
 FIELD_NAMES = {stored: name for name, stored in STORED_NAMES.items()}
 
@@ -49,6 +50,7 @@ def over_quota(prefix: bytes, quota: str, limit: int, used: int, wanted: int) ->
 
 
 def usage_of(tables: Iterable[tuple[bytes, Layer]]) -> Sizes:
+    """The (records, bytes) that these tables count for. An index adds bytes, but no records."""
     records = size = 0
     for key, layer in tables:
         if is_data(key):

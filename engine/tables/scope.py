@@ -23,13 +23,13 @@ Scope = LiveScope | SnapshotScope
 
 @singledispatch
 def scope_of(handle: object) -> Scope | None:
-    """Of a table or a collection that is whole in one local store. None for anything else."""
+    """The scope of a table, or of a collection that is whole in one local store. None for anything else."""
     return None
 
 
 @singledispatch
 def add_to_load(handle: object, load: Load, pairs: Any) -> None:
-    """For a handle whose scope is live."""
+    """Adds `pairs` to `load`, for the table or collection of `handle`, whose scope must be live."""
     raise TypeError(f"{handle!r} cannot be loaded")
 
 

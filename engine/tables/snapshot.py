@@ -1,4 +1,4 @@
-"""One tenant at one position. Taking it copies nothing: it holds on to a fileset."""
+"""SnapshotScope: one tenant at one position. Taking a snapshot copies nothing: it holds on to a file set."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -32,7 +32,7 @@ class SnapshotScope(TableDirectory):
         self.engine, self.prefix, self.tag = engine, prefix, tag
         fileset, self.position = engine.follower.now()
         self._fileset: FileSet | None = fileset
-        self.offset = self.position & EVERYTHING
+        self.offset = self.position & EVERYTHING  # The position's offset in its log.
         self._tables: dict[bytes, Table] = {}
 
     @property
@@ -65,11 +65,11 @@ class SnapshotScope(TableDirectory):
         raise self._read_only()
 
     def layer(self, key: bytes, table_id: int) -> MemtableLayer:
-        """A table without a handle. Whoever reads it says so with `note_read`."""
+        """A table's layers, for reading without a handle. The caller must report what it reads to `note_read`."""
         return self.fileset.logged_table(key, self.tag, table_id).at(self.offset)
 
     def note_read(self, table_id: int, start: bytes, stop: bytes | None) -> None:
-        """Only a transaction needs to know."""
+        """Records that a range of keys was read. It does nothing here: only a transaction checks for conflicts."""
 
     def counted(self, key: bytes, table_id: int, name: bytes) -> tuple[int, int]:
         """The value of a counter that `TransactionScope.count` adds to."""
@@ -80,7 +80,7 @@ class SnapshotScope(TableDirectory):
         return self._rules_in(self.identity(self.prefix + RULES))
 
     def standing_rules(self) -> Rules:
-        """As `rules`, but no cause of a conflict."""
+        """As `rules`, but not noted as a read, so a change of the rules does not make a transaction conflict."""
         return self._rules_in(self.fileset.identity(self.prefix + RULES, self.tag, self.offset))
 
     def _rules_in(self, identity: Identity | None) -> Rules:
@@ -110,7 +110,7 @@ class SnapshotScope(TableDirectory):
         return table
 
     def open_raw(self, key: bytes, identity: Identity) -> Table:
-        """With keys and values as they are stored."""
+        """A handle that takes and returns keys and values as their stored bytes, whatever the table's types."""
         return self._tables.setdefault(key, self.open(key, Identity(identity.id, 0, 0)))
 
     def open(self, key: bytes, identity: Identity) -> Table:
@@ -128,7 +128,7 @@ class SnapshotScope(TableDirectory):
         )
         offer_binding(table, binding)
         if self._fileset is None:
-            unbind(table)  # Another thread has ended it meanwhile.
+            unbind(table)  # Another thread has ended the snapshot meanwhile.
         return binding
 
     def commit(self, table: Table, batch: Batch) -> None:

@@ -1,10 +1,10 @@
-"""How much one step of a long work takes on."""
+"""How many records one transaction of long-running work, such as an index build, takes on."""
 
 MOST_HALVINGS = 16
 
 
 class StepSize:
-    """Halves with each attempt that fails and doubles with each that commits, so a busy writer cannot starve it."""
+    """Halves after each conflict and doubles after each commit, so that a busy writer cannot starve the work."""
 
     def __init__(self) -> None:
         self._halvings = 0
@@ -14,4 +14,5 @@ class StepSize:
         return size
 
     def committed(self) -> None:
+        # One to undo the halving that `attempt` made in advance, and one to double.
         self._halvings = max(0, self._halvings - 2)

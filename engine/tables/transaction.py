@@ -32,9 +32,10 @@ from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.0001, 0.05
-# A name may start with 0xFF once, but never twice.
+# Sorts after every table's name, which may start with one 0xFF but never with two.
 PAST_NAMES = b"\xff\xff"
 
+# By table id, the key ranges that were read.
 ReadBounds = dict[int, list[tuple[bytes, bytes | None]]]
 Rows = Sequence[tuple[bytes, bytes | None]]
 
@@ -44,19 +45,26 @@ def _conflict() -> ConflictError:
 
 
 class TransactionScope(SnapshotScope):
+    """A snapshot with the transaction's writes on top, and a record of what it has read."""
+
     kind = "transaction"
 
     def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None:
         engine.require_writable()
         super().__init__(engine, prefix, tag)
         self.home = home
+        # The writes twice over: as the frame to append, and indexed so that reads can see them.
         self._frame = empty_batch(tag)
         self._writes = LogIndex()
+        # By table id. Looking a table up by name counts as a read of DIRECTORY_ID.
         self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY_ID: []}
+        # What to add to counters at the commit, by table key, table id and counter name.
         self._counts: dict[tuple[bytes, int, bytes], tuple[int, int]] = {}
         self._creates, self._committing = 0, False
-        # Steps that have begun to write and have not finished. A signal handler's exception can leave one so.
+        # How many writes have begun and not finished. A signal handler's exception can leave one half done, and the
+        # transaction must then not commit.
         self._unfinished = 0
+        # The name of a write barrier that the caller holds, and so must not wait at.
         self.own_barrier: str | None = None
 
     @property
@@ -77,7 +85,7 @@ class TransactionScope(SnapshotScope):
 
     @property
     def has_writes(self) -> bool:
-        """Opening a table that is not there creates it, even to read it. That does not count."""
+        """Whether anything was written. Creating a table does not count, since opening one to read it may do that."""
         return self._frame.count > self._creates
 
     @property
@@ -86,7 +94,7 @@ class TransactionScope(SnapshotScope):
 
     @property
     def used_rows(self) -> bool:
-        """More than opening tables."""
+        """Whether any row was read or written. Unlike in `was_used`, opening a table does not count."""
         return self.has_writes or any(reads for table_id, reads in self._reads.items() if table_id != DIRECTORY_ID)
 
     def identity(self, key: bytes) -> Identity | None:
@@ -124,7 +132,7 @@ class TransactionScope(SnapshotScope):
                 unbind(table)
 
     def write(self, changes: Iterable[tuple[bytes, int, Rows]]) -> None:
-        """Encoded rows of tables that have no handles, by table key and id; all of them or none."""
+        """Writes encoded rows, all or none, to tables given by key and id. Open handles may not see them."""
         self._add(rows_batch(self.tag, changes))
 
     def count(self, key: bytes, table_id: int, name: bytes, first: int, second: int) -> None:
@@ -137,6 +145,7 @@ class TransactionScope(SnapshotScope):
         return stored[0] + own[0], stored[1] + own[1]
 
     def set_rules(self, rules: Rules) -> None:
+        """Replaces the rules' table instead of writing to it: the drop makes every handle check the rules again."""
         self.drop([self.prefix + RULES])
         if rules != NO_RULES:
             self.create(self.prefix + RULES, new_identity(None, None)).put(b"", rules.encode())
@@ -172,7 +181,8 @@ class TransactionScope(SnapshotScope):
             if not self.engine.unchanged(ReadSet(self.tag, self.position, bounds), self.fileset):
                 raise _conflict()
         elif self._creates:
-            # A tenant without tables has nothing that its move could conflict with.
+            # A move conflicts with a write by dropping the tenant's tables. A new tenant has none to drop, so this
+            # keeps the move out, and checks that it has not happened already.
             with self.home.stay(self.prefix):
                 if self.home.engine_for(self.prefix) is not self.engine:
                     raise _conflict()
@@ -186,7 +196,7 @@ class TransactionScope(SnapshotScope):
         self._reads = {DIRECTORY_ID: []}
 
     def _add(self, batch: Batch, table: Table | None = None) -> None:
-        """`table` is a handle that must see the batch."""
+        """Adds `batch` to the transaction's writes. `table` is a handle whose later reads must see it."""
         if self._committing:
             # The frame is being read without the GIL, and growing it would move it.
             raise ClosedError("the transaction has ended")
@@ -205,14 +215,18 @@ class TransactionScope(SnapshotScope):
         return LoggedTable(self._writes, self.tag, table_id, stored.first()).at(EVERYTHING)
 
     def _commit(self, bounds: ReadBounds) -> None:
-        """Rules and counters are read as they are now. If they change before the append, only this is done again."""
+        """Appends the frame, or raises ConflictError if anything within `bounds` has changed.
+
+        Rules and counters are read at the latest position, not at the snapshot's. If they change before the append,
+        only this step is repeated, not the caller's function.
+        """
         fileset, mark = self.fileset, self._frame.mark()
         earlier: ReadSet | None = None
         retries = None
         while True:
             now = SnapshotScope(self.engine, self.prefix, self.tag)
             if now.position != self.position:
-                # This also leaves only the newest frames to look at under the lock.
+                # Checking now, without the write lock, also leaves only the newest frames to check under it.
                 earlier = earlier or ReadSet(self.tag, self.position, bounds)
                 if not self.engine.unchanged(earlier, fileset):
                     raise _conflict()
@@ -227,6 +241,8 @@ class TransactionScope(SnapshotScope):
             retries.count()
 
     def _append(self, now: SnapshotScope, rules: Rules, bounds: ReadBounds, mark: tuple[int, int]) -> bool:
+        # What the commit itself reads at `now`: the rules, counters' stripes, and sizes for a quota.
+        """One attempt to commit. Returns False if something that was read has changed since `now`."""
         late: ReadBounds = {DIRECTORY_ID: [(self.prefix + RULES, self.prefix + RULES + b"\0")]}
         self._frame.rewind(mark)
         self._add_counts(now, late)
@@ -249,6 +265,7 @@ class TransactionScope(SnapshotScope):
             self._frame.extend(rows_batch(self.tag, [(key, table_id, [(stripe, total)])]))
 
     def _admit(self, now: SnapshotScope, rules: Rules, late: ReadBounds) -> Callable[[], object]:
+        """Raises if the quota forbids the writes. Otherwise returns what gives their rate back if the append fails."""
         if rules.quota is None or self.engine.enforcer is None:
             return lambda: None
 
@@ -261,7 +278,7 @@ class TransactionScope(SnapshotScope):
                     before.append((key, now.layer(key, old.id)))
                 if (new := apply_listing(old, self._writes.listed(self.tag, key, EVERYTHING))) is not None:
                     after.append((key, self._over(now.layer(key, new.id), new.id)))
-            # In this order, since a table's count is found from that of the layers below.
+            # `before` is counted first, since the counts of `after` are worked out from those of its lower layers.
             return usage_of(before), usage_of(after)
 
         puts = {key: self._writes.puts(tag, table)[0] for tag, table, key in self._writes.tables() if key}
@@ -271,7 +288,7 @@ class TransactionScope(SnapshotScope):
 def transact(
     begin: Callable[[], TransactionScope], function: Callable[[TransactionScope], Result], attempts: int | None = None
 ) -> Result:
-    """Runs `function` until it commits, at most `attempts` times; or, with none, until the store's patience ends."""
+    """Runs `function` until it commits: at most `attempts` times, or for None until the store's patience ends."""
     attempt, retries = 0, None
     while True:
         attempt += 1
@@ -294,7 +311,7 @@ def transact(
 
 
 def transact_in(engine: Engine, prefix: bytes, function: Callable[[TransactionScope], Result]) -> Result:
-    """In this one store, wherever the tenant belongs."""
+    """As `transact`, on this very engine, even if the shard map places the tenant on another."""
     return transact(lambda: TransactionScope(engine, prefix, tenant_tag(prefix), engine), function)
 
 
@@ -308,6 +325,7 @@ def take_down_barrier(engine: Engine, prefix: bytes, name: str) -> None:
 
 
 def wait_at_barrier(engine: Engine, prefix: bytes, name: str) -> None:
+    """Waits until the write barrier's holder has finished or died, and takes the barrier down if it still stands."""
     if is_held_here(engine.folder, name):
         raise reentered(f"the data of tenant {tenant_name(prefix)!r} that is being loaded or moved")
     wait_for_holder(engine.folder, os.path.basename(name))

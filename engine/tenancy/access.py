@@ -23,7 +23,7 @@ FORM = re.compile(r"kr1\.([\w-]{2,267})\.([0-9a-f]{16})(?:\.[\w-]{43})?", re.ASC
 
 
 class AccessKey(NamedTuple):
-    """What is known of a key. Its secret is not."""
+    """An access key as it is listed. The secret is not stored, and so is not here."""
 
     id: str
     readonly: bool
@@ -32,7 +32,7 @@ class AccessKey(NamedTuple):
 
 
 def _unknown() -> NotFoundError:
-    """The same whatever is wrong, and without the secret."""
+    """One error for every bad key, so that it tells a guesser nothing. It never quotes the secret."""
     return NotFoundError("there is no such access key")
 
 
@@ -42,7 +42,7 @@ def _digest(secret: str) -> bytes:
 
 
 def _locate(key: str) -> tuple[bytes, bytes]:
-    """The tenant's prefix and the table's name."""
+    """The tenant's prefix and the name of the key's hidden table, from a secret or an id."""
     if not isinstance(key, str):
         raise TypeError(f"an access key must be str, not {type(key).__name__}")
     found = FORM.fullmatch(key)

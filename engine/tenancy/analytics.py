@@ -23,6 +23,7 @@ from keyrange.tables.transaction import TransactionScope
 ANALYTICS = SYSTEM + b"analytics"
 FLUSH_SECONDS, HOUR = 2.0, 3600
 HOURS_KEPT, TOP_KEPT, QUERY_CHARACTERS, CELL_PRECISION = 24 * 30, 200, 100, 5
+# Latencies are counted in buckets on a logarithmic scale of microseconds, this many to each doubling.
 STEPS_PER_DOUBLING = 8
 RANKED = "queries", "empty", "cells"
 
@@ -40,7 +41,7 @@ class SearchReport(NamedTuple):
 
 
 class Tally:
-    """Of bounded size: rare queries give way to common ones, so a listed count may be too low."""
+    """Counts of one tenant's searches. Rare queries are dropped to bound its size, so a count may be too low."""
 
     def __init__(self, stored: dict[str, dict[Any, int]] | None = None) -> None:
         self.counts = {name: Counter((stored or {}).get(name)) for name in ("hours", "latencies", *RANKED)}
@@ -100,11 +101,14 @@ def switch(scope: TransactionScope, enabled: bool) -> None:
 
 
 class Recorder:
-    """It takes no lock. A tally is taken out of `_pending` by whoever works on it, and put back afterwards."""
+    """Collects this process's tallies and writes them in the background.
+
+    It takes no lock: a thread takes a tally out of `_pending` to work on it, and puts it back afterwards.
+    """
 
     def __init__(self, home: Home) -> None:
         self._home, self._depth = home, fork_depth()
-        # With the table that each is meant for, so that nothing reaches a later tenant of the same name.
+        # By tenant prefix. The analytics table's identity keeps a tally from going to a later tenant of that name.
         self._pending: dict[bytes, tuple[Identity, Tally]] = {}
         self._writer = Worker("analytics", lambda error: None)
 
@@ -124,7 +128,7 @@ class Recorder:
                 return
             own = identity, Tally()
         own[1].note(text, near, hits, seconds)
-        # Another thread may have started a tally of its own meanwhile. Each round takes one such away.
+        # Another thread may have put back a tally of its own meanwhile. Merge those until ours goes in.
         while pending.setdefault(prefix, own) is not own:
             if (other := pending.pop(prefix, None)) is not None and other[0].same_table(own[0]):
                 own[1].add(other[1])

@@ -1,4 +1,4 @@
-"""Quota."""
+"""The public Quota, and storing one among a tenant's rules."""
 
 from dataclasses import asdict, dataclass
 

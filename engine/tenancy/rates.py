@@ -23,35 +23,39 @@ FILE = "rates"
 SLOT = struct.Struct("<Qdd")
 BINS, SLOTS = 2048, 16
 BIN_SIZE = SLOTS * SLOT.size
+# The file's size, and how much of it `prepare` writes at a time.
 SIZE, PIECE = BINS * BIN_SIZE, 128 * BIN_SIZE
+# A bucket refuses what would make it owe more than this many seconds of work.
 BURST_SECONDS = 1.0
 
 Result = TypeVar("Result")
-# From what a part of the file holds: what it is to hold, and a result.
+# Takes some bytes of the file, and returns what should replace them and a result.
 BinChange = Callable[[bytes], tuple[bytes, Result]]
 
 
 class Rates:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._folder = engine, engine.folder
-        # By offset, for an opening that may not write the file. Its searches count against no other process's.
+        # Bins by offset, for an opening that may not write the file. Its searches count against no other process's.
         self._private: dict[int, bytes] = {}
 
     def prepare(self) -> None:
-        """Takes the room now, so that a full disk cannot stop a search later."""
-        # Others go on changing its bins, so it is not all exchanged at once.
+        """Writes the whole file, so that its space is allocated and a full disk cannot stop a search later."""
+        # In pieces, since an exchange must be redone if another process has changed any bin in it.
         for offset in range(0, SIZE, PIECE):
             self._change(offset, PIECE, lambda old: (old, None))
 
     def take(self, name: bytes, seconds: float) -> float:
-        """Returns 0 if that much is granted, or else the wait. A negative amount gives some back.
+        """Charges `seconds` of work to the bucket `name`. Returns 0 if that is granted, or else the seconds to wait.
 
-        More than a burst is granted only to a bucket that owes nothing, or a large batch could never pass.
+        A negative amount gives some back. More than a burst is granted, or a large batch could never pass, but only to
+        a bucket that owes nothing.
         """
         key = xxh3_64_intdigest(name)
         return self._change(key % BINS * BIN_SIZE, BIN_SIZE, partial(_take, key, seconds))
 
     def _change(self, offset: int, size: int, change: BinChange[Result]) -> Result:
+        """Applies `change` to some bytes of the file by compare-and-swap, again if another process came between."""
         if (file := self._open()) is None:
             self._private[offset], result = change(self._private.get(offset, b"").ljust(size, b"\0"))
             return result
@@ -70,7 +74,10 @@ class Rates:
                     retries.count()
 
     def _open(self) -> Descriptor | None:
-        """A read-only opening shares the buckets of writers that have the store open, and otherwise has its own."""
+        """The shared file, or None if this opening must keep its own buckets.
+
+        A read-only opening shares the file only while writers have the store open.
+        """
         readonly = self._engine.settings.readonly
         if readonly and not self._engine.control.is_live:
             return None
@@ -87,7 +94,7 @@ class Rates:
 
 def _take(key: int, seconds: float, bin: bytes) -> tuple[bytes, float]:
     now = time.time()
-    # Ours if it is there; otherwise the one that owes least.
+    # The slot that has this key, if there is one; otherwise the slot that owes least is taken over.
     taken, owed, index = min(
         (owner != key, max(0.0, debt - max(0.0, now - since)), index)
         for index, (owner, debt, since) in enumerate(SLOT.iter_unpack(bin))
@@ -95,6 +102,6 @@ def _take(key: int, seconds: float, bin: bytes) -> tuple[bytes, float]:
     owed = 0.0 if taken else owed
     wait = owed + min(seconds, BURST_SECONDS) - BURST_SECONDS if seconds > 0 else 0.0
     refused = wait > 1e-9
-    # Also when refusing, so that the debt runs down after the clock has been set back.
+    # The slot is rewritten even on a refusal, so that its debt runs down after the clock has been set back.
     slot = SLOT.pack(key, owed if refused else max(0.0, owed + seconds), now)
     return bin[: index * SLOT.size] + slot + bin[(index + 1) * SLOT.size :], wait if refused else 0

@@ -1,4 +1,7 @@
-"""A tenant as one keyfile: a range for each table, named without the tenant. Its settings and jobs stay behind."""
+"""Exporting and importing a tenant, as one keyfile with a range for each table, named without the tenant.
+
+The tenant's settings, access keys and jobs are not included.
+"""
 
 import os
 from collections.abc import Iterable
@@ -28,7 +31,7 @@ KIND, FORMAT = "keyrange tenant", 1
 
 
 def table_copies(now: SnapshotScope, keys: Iterable[bytes]) -> list[tuple[bytes, Identity, Rewrite]]:
-    """A compacted table is copied byte for byte, and any other is merged."""
+    """A Rewrite for each table: a byte-for-byte Copy if it is a single range, and otherwise a Merge."""
     copies: list[tuple[bytes, Identity, Rewrite]] = []
     for key in sorted(keys):
         if (identity := now.identity(key)) is not None:
@@ -63,7 +66,7 @@ def export_tenant(scope: LiveScope, path: str) -> None:
 
 
 class Export:
-    """Opening one checks every byte of it."""
+    """A file that `export_tenant` wrote. Opening one checks every byte of it."""
 
     def __init__(self, path: str) -> None:
         try:
@@ -93,7 +96,8 @@ class Export:
 
     def import_into(self, scope: LiveScope) -> None:
         prefix = scope.prefix
-        # New ids, which keep their relation to each other, so that handles to a dropped original stay dead.
+        # Tables get new ids, so that handles to a dropped original stay dead. One mask serves for all, since the ids of
+        # a collection's members are derived from each other.
         mask = int.from_bytes(os.urandom(8)) & ~1
         with scope.loading() as load:
             if any(not is_system(key) or key.startswith(prefix + SPREAD) for key in scope.table_keys()):
@@ -112,6 +116,6 @@ def verify_export(path: str | os.PathLike[str]) -> str:
 
 
 def _abandon_change(start: bytes, scope: TransactionScope) -> None:
-    """Its rewrite has stayed behind."""
+    """Gives up a change of columns that a job was making at the export. Jobs are not exported, so none would end it."""
     writing = Writing(scope, start)
     changes.abandon(writing, writing.schema.definition.change or "")

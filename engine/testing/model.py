@@ -8,6 +8,7 @@ from uuid import UUID
 
 from keyrange.errors import InvalidInputError, NotFoundError
 
+# In the order in which they sort as elements of a tuple key.
 ELEMENT_TYPES = (type(None), bytes, str, int, float, bool, UUID, datetime)
 KEY_TYPES = {"bytes": bytes, "str": str, "tuple": tuple}
 
@@ -123,7 +124,7 @@ class ModelTenant:
         del self._tables[name]
 
     def snapshot(self) -> "ModelTenant":
-        """A copy, which needs no `with`."""
+        """A deep copy of the tenant. Unlike a real snapshot, it needs no `with`."""
         return copy.deepcopy(self)
 
 

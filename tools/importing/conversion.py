@@ -25,13 +25,18 @@ def _json(text: str) -> Any:
 
 
 def as_name(cell: Any) -> str | None:
-    """An id or a tenant's name."""
+    """A cell as an id or a tenant's name, or None if it cannot be one."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return str(cell) if isinstance(cell, str | int | float) and cell != "" else None
 
 
 class Field(NamedTuple):
+    """How the file's column `source` fills `column`.
+
+    `decimal`, `order` and `zone` say how to read numbers and dates.
+    """
+
     source: str
     column: Column
     decimal: str
@@ -103,5 +108,5 @@ def _coordinate(cells: dict[str, Any], name: str, hemispheres: str, limit: int) 
 
 
 def record_from(cells: dict[str, Any], fields: list[Field | Position], is_delimited: bool) -> dict[str, Any]:
-    """Empty cells are left out, so that defaults apply."""
+    """A row's record. Empty cells are left out, so that defaults apply."""
     return {field.column.name: value for field in fields if (value := field.value(cells, is_delimited)) is not None}

@@ -13,6 +13,7 @@ from keyrange.tools.importing.formats import Row, unguard
 SEPARATORS = "\t;,|"
 SAMPLE_LINES = 200
 MAX_CELL = 64 << 20
+# A first line such as `sep=;`, by which a file tells spreadsheets its separator.
 ANNOUNCED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
@@ -41,7 +42,7 @@ def _sampled(sample: list[str], separator: str) -> list[tuple[int, list[str]]]:
 
 
 def _commonest_width(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
-    """(how many rows have it, the width), among rows that are split at all."""
+    """(how many rows have it, the width) for the commonest number of cells, among rows with more than one."""
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
@@ -56,7 +57,7 @@ def _find_separator(sample: list[str]) -> str:
 
 
 def _find_header(rows: list[tuple[int, list[str]]]) -> int:
-    """The first row with a name over the columns in use. A title or a note above it has fewer cells."""
+    """The line of the first row that names the columns in use. A title or a note above it has fewer cells."""
     width = _commonest_width(rows)[1]
     used = {index for _, cells in rows if len(cells) == width for index, cell in enumerate(cells) if cell}
     if sum(len(cells) == 1 for _, cells in rows) > max(10, len(rows) // 2):

@@ -9,6 +9,7 @@ import ijson
 from keyrange import InvalidInputError
 from keyrange.tools.importing.formats import FEATURE_GEOMETRY, FEATURE_ID, Row
 
+# Endings of the names of the coordinate systems that are taken for WGS 84 degrees.
 DEGREES = "CRS84", "4326", "4258", "4269", "4490"
 FEATURE_MEMBERS = {"type", "id", "bbox", "geometry", "properties"}
 
@@ -39,7 +40,7 @@ def json_lines(lines: Iterable[str]) -> Iterator[Row]:
 
 
 class _Utf8:
-    """The parser takes bytes, and only in UTF-8."""
+    """A text file as a stream of UTF-8 bytes, which is all that ijson takes."""
 
     def __init__(self, text: TextIO) -> None:
         self._text = text
@@ -49,7 +50,10 @@ class _Utf8:
 
 
 def _in_degrees(events: Iterable[tuple[str, str, Any]]) -> Iterator[tuple[str, str, Any]]:
-    """Also makes a bare list of features or objects look like a FeatureCollection's."""
+    """Passes the parser's events on, refusing coordinates that are not in degrees.
+
+    It also makes a bare list of features or objects look like a FeatureCollection's.
+    """
     for path, event, value in events:
         if path == "crs.properties.name" and not str(value).endswith(DEGREES):
             raise InvalidInputError(f"the coordinates are in {value}; convert them to WGS 84 degrees first")

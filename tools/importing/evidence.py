@@ -4,16 +4,19 @@ from typing import Any, NamedTuple
 
 from keyrange.tools.importing import spellings
 
-# Those that GeoJSON gives coordinates.
+# The GeoJSON geometries that have a `coordinates` member.
 GEOMETRY_TYPES = "Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon"
 
 DECIMALS, ORDERS = ("point", "comma"), ("dmy", "mdy")
+# Above this, a float cannot hold every integer.
 LARGEST_EXACT = 1 << 53
 # The years 1990 to 2049, as spreadsheets count days.
 SERIAL_DATES = range(32874, 54789)
 
 
 class Sighting(NamedTuple):
+    """A cell as an example for messages, with the number of its line or feature."""
+
     number: int
     value: Any
 
@@ -57,6 +60,8 @@ class Evidence:
             if not self.has_fraction[decimal]:
                 return "int"
             kind = None if self.too_long_for_float else "float"
+        # A "code" is digits that must stay text, an "amount" has a unit, and a "short year" is a date without a
+        # century.
         if kind not in (None, "number", "code", "amount", "short year") and self.fits.get(kind, True):
             return kind
         return "text" if self._is_delimited or set(self.kinds) <= {"text", "timestamp"} else "json"
@@ -103,6 +108,7 @@ class Evidence:
             self.too_long_for_float |= abs(value) > LARGEST_EXACT
 
     def _narrow(self, kind: str, readings: dict[str, Any], seen: Sighting) -> str:
+        """Keeps in `fits` only the ways that can read this cell, and notes a doubt if they read it differently."""
         self.fits[kind] &= set(readings)
         if len(set(readings.values())) > 1:
             self.doubts.setdefault(kind, seen)

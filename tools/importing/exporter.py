@@ -28,7 +28,7 @@ def _cell(column: Column, value: Any) -> str:
 
         return shape(value).wkt
     if column.type in ("int", "float"):
-        # A fourth decimal keeps 1.234 from being taken for a thousand.
+        # A fourth decimal keeps 1.234 from being imported as 1234, with the point read as a thousands separator.
         return repr(value) + "0" * (len(repr(value).partition(".")[2]) == 3 and "e" not in repr(value))
     return guard(value_to_json(value) if column.type in ("text", "timestamp", "bytes") else _dumps(value))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from keyrange import InvalidInputError
 
-# Where a GeoJSON feature's own members go among its properties.
+# The names of the cells that hold a GeoJSON feature's id and geometry, beside those of its properties.
 FEATURE_ID, FEATURE_GEOMETRY = "$id", "$geometry"
 # A spreadsheet would run a cell that starts like this, unless an apostrophe comes first.
 FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r\n]")
@@ -48,6 +48,7 @@ def format_of(path: Path, named: Format | None) -> Format:
 
 
 def guard(text: str) -> str:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula. `unguard` takes it off."""
     return "'" + text if FORMULA.match(text) else text
 
 

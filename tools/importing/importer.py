@@ -80,7 +80,7 @@ class Import:
         return [*self._source.notes, *self._inference.notes]
 
     def check(self, store: AbstractStore | None) -> None:
-        """Reads the store, if there is one yet, and changes nothing."""
+        """Chooses each tenant's columns and converts every row, counting the bad ones. It only reads the store."""
         for tenant, rows in self._spool.by_tenant():
             self._plan(tenant, None if store is None else self._existing(store.tenant(tenant)))
             self.records += sum(1 for _ in self._records(tenant, rows, self.bad, self.repeated))
@@ -133,7 +133,10 @@ class Import:
     def _records(
         self, tenant: str, rows: Iterator[Spooled], bad: Tally, repeated: Tally
     ) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Of the sound rows with one id, the last."""
+        """Yields each id's record, from the last of its rows that converts.
+
+        The other rows go to `bad` or `repeated`.
+        """
         required = {column.name for column in self._columns[tenant] if column.required and column.default is None}
         for id, same in groupby(rows, lambda row: row.id):
             kept = None

@@ -9,6 +9,7 @@ from keyrange.tools.importing.evidence import DECIMALS, ORDERS, Evidence
 from keyrange.tools.importing.formats import FEATURE_GEOMETRY
 from keyrange.tools.importing.options import Options, match_name, require_name
 
+# Pairs of the usual names of a latitude and a longitude column, which together become a point.
 POSITION_NAMES = (
     (("latitude", "lat"), ("longitude", "lon", "lng", "long")),
     (("纬度",), ("经度",)),
@@ -28,7 +29,11 @@ class Inference:
         self._position = self._find_position()
 
     def fields(self, left_out: set[str], existing: list[Column] | None) -> list[Field | Position]:
-        """`left_out` are the id and tenant columns, which are stored only if something is asked of them."""
+        """How to fill each column, of a new collection or of one with the `existing` columns.
+
+        `left_out` are the file's id and tenant columns. They are stored only if an option names them or the collection
+        has them.
+        """
         options, names = self._options, self._evidence
         types = {require_name(name, names, "--type"): kind for name, kind in options.types.items()}
         search = {require_name(name, names, "--search") for name in options.search}
@@ -92,6 +97,7 @@ class Inference:
         return replace(column, search=search, index=index)
 
     def _note_strays(self, name: str, chosen: str) -> None:
+        """Adds a note if the type chosen may surprise, as when a few stray cells make a column of numbers text."""
         evidence = self._evidence[name]
         usual = max(evidence.counts, key=evidence.counts.__getitem__, default="text")
         if usual == "amount":

@@ -13,6 +13,7 @@ NOTHING = frozenset({"na", "n/a", "#n/a", "null", "none", "nan", "nil", "-", "--
 TRUTHS = {"true": True, "false": False, "yes": True, "no": False}
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
+# For each decimal mark, the characters that may separate thousands.
 GROUPS = {"point": ",'’ \xa0\u202f", "comma": ".'’ \xa0\u202f"}
 NUMBERS = {
     name: re.compile(
@@ -23,6 +24,7 @@ NUMBERS = {
 # Postcodes, phone numbers, part numbers such as 12E3, and serial numbers too long for an integer.
 CODE = re.compile(r"-?0\d.*|\+[\d ]{7,}|\d+[eE]\d+|-?\d{19,}")
 AMOUNT = re.compile(r"-?[$€£¥₹] ?-?\d[\d.,]*|-?\d[\d.,]*\s?(?:[$€£¥₹%元]|[A-Za-z]{1,3})")
+# Translates the full-width forms of ASCII characters to ASCII.
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 DEGREES = re.compile(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*°?\s*([NSEWnsew]?)")
 CLOCK = r"(?:(?:T|,? +)(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
@@ -94,7 +96,7 @@ def in_zone(value: datetime, zone: tzinfo) -> datetime:
 
 
 def geometry(text: str) -> dict[str, Any] | None:
-    """From well-known text."""
+    """The GeoJSON geometry of well-known text (WKT)."""
     if point := WKT_POINT.fullmatch(text):
         lon, lat = number(point[1], "point"), number(point[2], "point")
         return None if lon is None or lat is None else {"type": "Point", "coordinates": [lon, lat]}

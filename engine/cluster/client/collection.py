@@ -1,4 +1,4 @@
-"""Collections in a cluster: whole on one shard, or spread over all through the router of the sharded store."""
+"""The backends of a cluster's collections: whole on one shard, or spread over all by collections/spread.py."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -56,6 +56,7 @@ class RemoteBackend(Backend):
         self._address.load("load_records", ([id, record] for id, record in as_pairs(pairs)))
 
     def change_columns(self, edit: changes.Edit, *, rebuild: bool = False) -> None:
+        # The node refuses the change if the columns are no longer `before`. The edit is then made on the new ones.
         retries = Retries(Patience(), "changing the columns")
         while True:
             retries.count()

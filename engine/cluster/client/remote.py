@@ -38,11 +38,11 @@ LONGEST_APPLYING = 3600.0
 
 
 class RemoteShard:
-    """It never reads an older state than one it has written or read."""
+    """One shard, as one client sees it. Each read names the newest sequence seen, so it never gets an older state."""
 
     def __init__(self, link: Link, number: int) -> None:
         self._link, self.number = link, number
-        # Its largest counts. A set, because adding to one needs no lock that a fork could inherit.
+        # Stream sequences, of which the largest counts. A set needs no lock, which a fork could inherit held.
         self._seen = {0}
 
     @property
@@ -57,6 +57,7 @@ class RemoteShard:
         self._link.require_open()
 
     def catch_up(self) -> None:
+        """Makes later reads wait for everything that is in the shard's stream by now."""
         stream = self._link.names.stream(self.number)
         info = self._link.insist(lambda _: self._link.jetstream.stream_info(stream), self._no_quorum())
         self.saw(info.state.last_seq)
@@ -65,7 +66,7 @@ class RemoteShard:
         return f"shard {self.number}'s stream does not answer; two of its three NATS servers must run"
 
     def read(self, operation: str, prefix: bytes, arguments: Iterable[Any], timeout: float | None) -> Iterator[Any]:
-        """The result, and then any items."""
+        """Asks a replica. Yields the result; or for an iterator None, and then its items."""
         request = wire.pack([FORMAT, self.seen, operation, prefix, *arguments])
         if len(request) > (limit := self._link.client.max_payload):
             raise InvalidInputError(f"a read's arguments are limited to NATS's max_payload, {limit:,} bytes")
@@ -79,6 +80,7 @@ class RemoteShard:
             raise TimedOutError(f"shard {self.number} did not answer within the timeout") from error
 
     def write(self, operation: str, prefix: bytes, arguments: Iterable[Any], packed_items: Iterable[bytes]) -> Any:
+        """Appends a write to the stream, waits until a replica has applied it, and returns or raises its outcome."""
         packed = chain([wire.pack([operation, prefix, *arguments])], packed_items)
         request = wire.pack([FORMAT, self._append(packed), OUTCOME, prefix])
         problem = f"shard {self.number} has stored the write, but no replica has said whether it was refused"
@@ -89,6 +91,7 @@ class RemoteShard:
         return next(self._values(reply))
 
     def _append(self, packed: Iterable[bytes]) -> int:
+        """Publishes a write, in pieces if it is large. Returns the sequence of its last message."""
         write, sent = int(time.time()).to_bytes(STAMP) + os.urandom(WRITE_ID - STAMP), 0
         try:
             for piece, more in in_pieces(packed, self._link.piece_size):
@@ -128,6 +131,7 @@ class RemoteShard:
             raise unpack_error(b"".join(self._pieces(first)))
         pieces = self._pieces(first)
         if first.rest is not None:
+            # Once the iterator is freed, an empty request tells the replica to let the rest of the answer go.
             weakref.finalize(pieces, self._link.spawn, partial(self._link.client.publish, first.rest)).atexit = False
         return wire.unpack_each(pieces)
 
@@ -159,7 +163,7 @@ class Address(NamedTuple):
         return next(self.shard.read(operation, self.prefix, (*self.leading, *arguments), timeout))
 
     def read_latest(self, operation: str, *arguments: Any) -> Any:
-        """From a replica that has every write that any client has finished."""
+        """As `read`, but from a replica that has every write that any client has finished."""
         self.shard.catch_up()
         return self.read(operation, *arguments)
 

@@ -1,4 +1,4 @@
-"""The steps of a spread collection's life, in a cluster."""
+"""The steps of creating and dropping a spread collection in a cluster. collections/lifecycle.py orders them."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -46,7 +46,7 @@ class RemoteSpreadCollections(SpreadCollections[RemoteMarker]):
         return nullcontext()
 
     def _make_parts(self, name: str, columns: list[Column]) -> RemoteMarker:
-        """Under a random prefix, so that clients that race share none."""
+        """Creates the parts under a random prefix, so that clients that race to create the collection share none."""
         owner = self._home.prefix[1:] + b"~" + os.urandom(8).hex().encode() + HIDDEN
         marker: RemoteMarker = {"prefix": bytes([len(owner)]) + owner}
         marker["ids"] = [part.write("create_collection", name, columns, False) for part in self._parts(marker)]

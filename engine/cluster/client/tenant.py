@@ -27,7 +27,7 @@ def home_of(shards: Sequence[RemoteShard], prefix: bytes) -> Address:
 
 
 def drop_tenant(shards: Sequence[RemoteShard], home: Address) -> bool:
-    """Whether there was anything to drop."""
+    """Drops the tenant, its spread collections first. Returns whether there was anything to drop."""
     spread = RemoteSpreadCollections(shards, home)
     markers = spread.markers()
     for name, marker in markers.items():
@@ -38,7 +38,7 @@ def drop_tenant(shards: Sequence[RemoteShard], home: Address) -> bool:
 # It has all the public methods of a Tenant, and programs written for version 0.1.0 may ask whether it is one.
 @Tenant.register
 class RemoteTenant(AbstractTenant):
-    """What seems to be missing is looked for again on a replica that has every write."""
+    """A replica may lag, so a table or collection that seems missing is looked for again on one with every write."""
 
     def __init__(self, shards: Sequence[RemoteShard], home: Address) -> None:
         self._home, self._spread = home, RemoteSpreadCollections(shards, home)

@@ -62,7 +62,7 @@ class Answers:
         return Reply(status, applied, piece, subject)
 
     def _next_piece(self, request: Msg) -> Reply:
-        """A request names the piece; an empty one lets the answer go."""
+        """Answers a request for the piece whose number it holds. An empty request discards the answer."""
         held = self._held.get(request.subject) if request.data else self._held.pop(request.subject, None)
         if held is None or not request.data:
             return Reply(REFUSED, data=pack_error(Error(f"a replica holds an unread answer for {IDLE_SECONDS} s")))
@@ -78,7 +78,7 @@ class Answers:
             return held.last
 
     def expire(self) -> None:
-        """A held scan keeps replaced files on the disk."""
+        """Discards idle answers and any beyond MOST_HELD, since a held scan keeps replaced files on the disk."""
         by_use = sorted(self._held.copy().items(), key=lambda pair: -pair[1].used)
         for rank, (subject, held) in enumerate(by_use):
             if rank >= MOST_HELD or held.used < time.monotonic() - IDLE_SECONDS:

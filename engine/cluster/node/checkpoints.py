@@ -20,12 +20,13 @@ from keyrange.host.guards import Closing
 from keyrange.keyfile.fs import TEMPORARY, Folder
 from keyrange.store import open as open_store
 
+# A transfer's timeout grows with its size, as if it ran at this rate.
 SLOWEST_BYTES_PER_SECOND = 1 << 20
 NO_CHECKPOINT: Document = {"sequence": 0, "object": None, "bytes": 0}
 
 
 class Checkpoints:
-    """`scratch` is a folder on the disk of the shard's own."""
+    """One shard's checkpoints. `scratch` is a folder on the same file system as the replica's, for renaming into it."""
 
     def __init__(self, link: Link, registry: Registry, shard: int, scratch: str) -> None:
         self._link, self._registry, self._shard, self._scratch = link, registry, shard, scratch
@@ -38,7 +39,10 @@ class Checkpoints:
         return entry
 
     def take(self, state: State) -> None:
-        """While messages are applied. The copy may have got further than `sequence`, and says so itself."""
+        """Archives and uploads the store while messages go on being applied.
+
+        The copy may be past the `sequence` that is announced. That is safe, since the store itself notes how far it is.
+        """
         sequence, name = state.applied, f"shard-{self._shard:03}-{os.urandom(8).hex()}"
         with TemporaryDirectory(TEMPORARY, dir=self._scratch) as copy, TemporaryFile(dir=self._scratch) as archive:
             state.store.backup(copy)
@@ -49,6 +53,7 @@ class Checkpoints:
             archive.seek(0)
             try:
                 self._transfer(lambda objects: objects.put(name, archive), entry["bytes"])
+                # Read back before it is announced, since the stream will be trimmed on the strength of it.
                 with open(os.devnull, "wb") as nowhere:
                     self._download(entry, nowhere)
             except UnavailableError:
@@ -57,6 +62,7 @@ class Checkpoints:
         self._announce(entry)
 
     def _announce(self, entry: Document) -> None:
+        """Makes `entry` the newest checkpoint, unless there is one as new, and trims the stream."""
         older: list[Document] = []
 
         def if_newer(stored: Document | None) -> Document:
@@ -74,7 +80,7 @@ class Checkpoints:
             self._link.insist(lambda _: self._link.jetstream.purge_stream(stream, seq=keep_from), "cannot trim")
 
     def restore(self, folder: str) -> None:
-        """Replaces the folder with the newest checkpoint, or with nothing while the stream is whole."""
+        """Replaces the folder with the newest checkpoint, or with an empty folder if there has been none."""
         entry = self.newest()
         with TemporaryDirectory(TEMPORARY, dir=self._scratch) as work:
             fresh = os.path.join(work, "fresh")
@@ -107,7 +113,7 @@ class Checkpoints:
                 raise CorruptionError(f"checkpoint {entry['object']} is damaged: {problems[0].message}")
 
     def _download(self, entry: Document, file: IO[bytes]) -> None:
-        """The client checks the object's SHA-256."""
+        """Writes the archive to `file`. nats-py checks its SHA-256."""
         destination: Any = file
         self._transfer(lambda objects: objects.get(entry["object"], writeinto=destination), entry["bytes"])
 

@@ -22,11 +22,13 @@ class TrimmedError(Error):
 
 
 class Feed:
-    """`last` is the stream's newest sequence, or None until the stream has said. `size` is a message's mean."""
+    """`last` is the stream's newest sequence, or None until the stream has said. `size` is its mean message size."""
 
     def __init__(self, link: Link, shard: int) -> None:
         self._link, self._shard = link, shard
         self._changed, self._nudged = threading.Condition(), asyncio.Event()
+        # Messages by sequence, `_bytes` in all. `_first` is the stream's oldest sequence, and `_wanted` the next to
+        # apply.
         self._waiting: dict[int, bytes] = {}
         self._bytes = self._first = self._wanted = self.size = 0
         self.last: int | None = None
@@ -68,7 +70,7 @@ class Feed:
                 await asyncio.wait_for(self._nudged.wait(), POLL_SECONDS)
 
     def nudge(self) -> None:
-        """There is reason to think that a message is missing."""
+        """Has missing messages fetched at once, instead of at the next poll."""
 
         async def wake() -> None:
             self._nudged.set()
@@ -76,7 +78,7 @@ class Feed:
         self._link.spawn(wake)
 
     def take(self, sequence: int) -> bytes | None:
-        """Waits a little. None if it has not come."""
+        """The message with this sequence, or None if it has not come after a short wait. Earlier ones are discarded."""
         with self._changed:
             if sequence > self._wanted + 1:
                 self._waiting = {each: data for each, data in self._waiting.items() if each >= sequence}

@@ -30,7 +30,7 @@ def _ensure(link: Link, stream: str, create: Callable[[], Work[object]]) -> None
 
 
 def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
-    """Or finds the cluster that there is. `shards` may be left out for that."""
+    """Creates the cluster, or finds the one that exists. `shards` may be None; otherwise the cluster must match."""
     names, jetstream = link.names, link.jetstream
     _ensure(link, f"KV_{names.cluster}", partial(jetstream.create_key_value, bucket=names.cluster, replicas=COPIES))
     registry = Registry(link)
@@ -38,7 +38,7 @@ def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
     shard_map, _ = change_map(registry, lambda existing: existing or fresh)
     if shards not in (None, len(shard_map.holders)):
         raise InvalidInputError(f"cluster {names.cluster!r} has {len(shard_map.holders)} shards, not {shards}")
-    # Once a node has joined they all exist. One that has gone since must not come back empty.
+    # Once a node has joined, all the streams have been made. One that has been lost since must not come back empty.
     if not shard_map.nodes:
         _ensure(
             link, f"OBJ_{names.checkpoints}", partial(jetstream.create_object_store, names.checkpoints, replicas=COPIES)

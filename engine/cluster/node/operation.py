@@ -44,7 +44,7 @@ def known_items(operation: Operation, name: str, items: Iterable[Any]) -> Iterat
 
 
 def require_known_limits(quota: Mapping[str, Any] | None) -> None:
-    """Rates are not among them: they depend on a clock, on which replicas would disagree."""
+    """Stops at any limit but a size. Rates cannot be enforced here: they need a clock, and replicas would disagree."""
     if unknown := set(quota or ()) - set(SIZES):
         raise from_later_release(f"the limit {min(unknown)!r} in a cluster")
 

@@ -25,6 +25,7 @@ from keyrange.keyfile.fs import TEMPORARY, Folder
 from keyrange.keyfile.locks import exclusive
 from keyrange.meta.names import SHARD
 
+# Files in a node's folder: which cluster its shards belong to, and the lock that keeps a second node out.
 PAPERS, LOCK = "node.json", "node.lock"
 ROUND_SECONDS = 0.5
 
@@ -34,6 +35,7 @@ class Node:
         self._link, self._folder, self._name = link, folder.resolve(), require_name(name, "node")
         self._checkpoint_bytes = checkpoint_bytes
         self._replicas: dict[int, Replica] = {}
+        # By shard, the sequence and the bytes of the newest checkpoint that this node knows of.
         self._checkpoint_at: dict[int, tuple[int, int]] = {}
         self._checkpointing: Future[None] | None = None
 
@@ -74,7 +76,10 @@ class Node:
             raise InvalidInputError(f"{self._folder} is not empty, and is no node's folder")
 
     def _sign(self, folder: Folder, cluster_id: str) -> None:
-        """Sequences mean nothing in another cluster, even one of the same name."""
+        """Ties the folder to this cluster, or checks that it is.
+
+        Its sequences would mean nothing in another one. Also removes temporary files that a crash has left.
+        """
         papers, draft = self._folder / PAPERS, PAPERS + TEMPORARY
         for litter in self._folder.glob(f"*{TEMPORARY}"):
             shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
@@ -87,6 +92,8 @@ class Node:
             raise InvalidInputError(f"{self._folder} holds another cluster's shards; give this node an empty folder")
 
     def _introduce(self) -> None:
+        """Starts answering requests for this node's status, after checking that no other node has its name."""
+
         async def describe(request: Msg) -> None:
             await request.respond(json.dumps([each.describe() for each in self._replicas.copy().values()]).encode())
 
@@ -124,7 +131,11 @@ class Node:
         logger().info("shard %d has moved to other nodes", replica.shard)
 
     def _is_due(self, now: NodeMap, replica: Replica) -> bool:
-        """The first holder is due first; the others step in if it is down. Larger stores wait longer."""
+        """Whether the stream has grown enough for this node to take a checkpoint.
+
+        A larger store waits longer. So does each later holder of the shard, which thus steps in only if those before it
+        are down.
+        """
         holders, state = now.holders[replica.shard], replica.state
         if state is None or replica.status != SERVING or self._name not in holders:
             return False

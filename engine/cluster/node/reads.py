@@ -49,7 +49,7 @@ def local(scope: Scope, collection: Target) -> LocalBackend:
 
 
 def spread_marker(scope: SnapshotScope, name: str) -> dict[str, Any] | None:
-    """Whose the parts of a spread collection are, and their ids by shard."""
+    """The collection's marker if it is spread: the prefix that its parts are under, and their ids by shard."""
     marker = scope.find(directory.marker_key(scope.prefix, name))
     return None if marker is None else marker[b""]
 

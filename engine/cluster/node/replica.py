@@ -22,10 +22,12 @@ from keyrange.instance.background import logger
 from keyrange.records import wire
 
 THREADS = 8
-# A stream that never rests is always a few messages ahead.
+# A replica starts serving within this many messages of the end, since a busy stream is always a few ahead.
 NEARLY = 8
-# The message is usually on its way. Both waits together are shorter than a client's patience.
+# A request waits for the sequence that it names: FIRST_WAIT, since the message is usually on its way, and SECOND_WAIT
+# after nudging the feed. Together they are shorter than a client's patience.
 FIRST_WAIT, SECOND_WAIT, RETRY_SECONDS = 0.05, 0.35, 1
+# The memory for recent writes' outcomes, which their clients ask for, and what each counts beyond its data.
 OUTCOME_BYTES, OUTCOME_OVERHEAD = 8 << 20, 200
 
 
@@ -100,6 +102,7 @@ class Replica:
         self._subscription, self.status = self._link.run(subscribe, "cannot subscribe"), SERVING
 
     def _withdraw(self) -> None:
+        """Stops answering clients, and closes the store."""
         subscription, self._subscription, state, self.state = self._subscription, None, self.state, None
         if subscription is not None:
             self._link.spawn(subscription.unsubscribe)

@@ -1,4 +1,4 @@
-"""A replica's store, which is what its stream's messages have made of it."""
+"""A replica's store, and applying each message of the shard's stream to it exactly once."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -22,18 +22,22 @@ from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
 
-# These say something about this machine and nothing about the message, which another replica may apply well.
+# Faults of this machine, not outcomes of the message. Another replica may apply it, so this one must try again.
 FAULTS = OSError, MemoryError, ImportError, CorruptionError, ClosedError
+# Hidden tables: the last sequence, of the store and of each tenant; and the pieces of writes not yet complete.
 APPLIED, PIECES = SYSTEM + b"applied", SYSTEM + b"pieces"
+# The pieces of a write are discarded once it is this much older than one that is beginning.
 ABANDONED_SECONDS = 24 * 3600
+# Of the operations that run in a transaction, those that can leave a tenant without any table.
 REMOVING = "drop_table", "drop_collection", "unmark_spread", "set_quota"
 
 
 class State:
     """One thread applies messages, and any may read.
 
-    A batch belongs to one tenant, so it holds the sequence in a table of that tenant. The store's own note of the
-    sequence is written before and after, and names the only message that a crash can have left in doubt.
+    A batch can write to only one tenant, so it records its message's sequence in a table of that tenant. The store's
+    own note of the sequence is written before and after, and names the only message that a crash can have left in
+    doubt.
     """
 
     def __init__(self, folder: str, salt: str) -> None:
@@ -58,7 +62,11 @@ class State:
         return packed_result(known(READS, operation, arguments).run(self._scope(prefix).snapshot(), *arguments))
 
     def apply(self, stored: bytes) -> Reply | None:
-        """Applies the next message. Returns the outcome, unless it was begun before and may have had another."""
+        """Applies the next message and returns its outcome.
+
+        Returns None if the message was begun once before, since the outcome of that first attempt may have been
+        different.
+        """
         sequence = self.applied + 1
         in_doubt, self._begun = sequence == self._begun, sequence
         self._progress.put(b"", [sequence, False])
@@ -100,6 +108,7 @@ class State:
     def _write(self, sequence: int, values: Iterator[Any]) -> Any:
         name, prefix, *arguments = next(values)
         operation = known(WRITES, name, arguments)
+        # The id of anything that the write creates must be the same on every replica, so it is not random.
         scope, new_id = self._scope(prefix), xxh3_64_intdigest(f"{self._salt} {sequence}".encode()) | 1
         # A checkpoint from a newer node may have brought a limit that this one would not enforce.
         require_known_limits(scope.snapshot().rules().quota)
@@ -113,13 +122,14 @@ class State:
 
 
 def _once(sequence: int, operation: str, change: Callable[[TransactionScope], Any], scope: TransactionScope) -> Any:
+    """Runs `change` and records `sequence` in the same transaction, unless the tenant has that message already."""
     key = scope.prefix + APPLIED
     note = scope.find(key)
     if note is not None and note[b""] >= sequence:
         return None
     result = change(scope)
     if operation in REMOVING and scope.table_keys() <= {key}:
-        # Or the note alone would keep the tenant in being. Without it, the message only finds nothing to remove.
+        # The note alone would keep an empty tenant in existence. It is not needed: a repeat finds nothing to remove.
         scope.drop([key])
     else:
         (scope.create(key, new_identity(0, 1)) if note is None else note).put(b"", sequence)

@@ -20,7 +20,7 @@ from keyrange.tenancy.quota import impose
 
 
 class IncomingWrite(NamedTuple):
-    """`new_id` is for a table or collection that it creates. `items` came behind the arguments."""
+    """`new_id` is for a table or collection that the write creates. `items` are the pairs after its arguments."""
 
     new_id: int
     items: Iterable[Any]
@@ -81,7 +81,7 @@ def _write(run: Callable[..., Any], *, takes_items: bool = False) -> Operation:
     return Operation(run, parameters_of(run) - 2, takes_items)
 
 
-# Each in one transaction, with the sequence of its message.
+# Each of these runs in one transaction, which also records the sequence of its message.
 IN_ONE_BATCH = {
     "create_table": _write(_create_table),
     "drop_table": _write(lambda scope, _, name: scope.drop_table(name)),
@@ -109,7 +109,7 @@ def _load_rows(scope: LiveScope, write: IncomingWrite, table: Target) -> None:
 def _change_columns(
     scope: LiveScope, _: IncomingWrite, collection: Target, before: list[Column], after: list[Column], rebuild: bool
 ) -> bool:
-    """False if someone else has changed the columns first."""
+    """Changes the columns from `before` to `after`. Returns False if they are no longer `before`."""
     records = local(scope, collection)
     # This finishes a change that a crash cut off.
     records.change_columns(lambda columns: columns)
@@ -119,7 +119,7 @@ def _change_columns(
     return True
 
 
-# Too large for a transaction. Doing one of these a second time changes nothing.
+# These do not run in one transaction with their sequence. That is safe, since repeating one changes nothing.
 REPEATABLE = {
     "load_rows": _write(_load_rows, takes_items=True),
     "load_records": _write(lambda scope, write, target: local(scope, target).load(write.items), takes_items=True),
