@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import lmdb
 
 from keyrange import InvalidInputError
+from keyrange.limits import MAX_KEY, MAX_VALUE
 from keyrange.tools.notation import Notation
 
 Report = Callable[[int, int | None], None]
@@ -19,7 +20,7 @@ REPORT_EVERY = 16384
 # The size of the value under which LMDB's main database lists a named database.
 DATABASE_RECORD_SIZE = 48
 # The longest key and value, every byte escaped.
-MAX_LINE = 4 * (4096 + (64 << 20)) + 16
+MAX_LINE = 4 * (MAX_KEY + MAX_VALUE) + 16
 
 
 class Lines:

@@ -5,6 +5,6 @@ client/ turns calls into messages and node/ applies them. Neither imports the ot
 store, running         `connect` and ConnectedStore; and `run_node`. These can be imported without NATS.
 protocol               What things are called on NATS, and the messages.
 link, loopthread       One connection, for callers that block.
-registry, shardmap     The key-value bucket, and in it which nodes hold which shards.
+registry, nodemap      The key-value bucket, and in it which nodes hold which shards.
 status, replicastatus  Asking nodes and streams how far they are, and the answer.
 """

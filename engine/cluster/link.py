@@ -19,7 +19,7 @@ from keyrange.instance.background import logger
 OLDEST_SERVER = 2, 10
 LARGEST_PIECE = 512 << 10
 # Seconds: how long `_insist` gives an attempt before it starts another, and its pauses after one has failed.
-FIRST_PATIENCE, FIRST_PAUSE, LONGEST_PAUSE = 0.5, 0.002, 0.2
+FIRST_WAIT, FIRST_PAUSE, LONGEST_PAUSE = 0.5, 0.002, 0.2
 DEFAULTS = {"max_reconnect_attempts": -1, "reconnect_time_wait": 0.2, "ping_interval": 2, "name": "keyrange"}
 
 
@@ -34,13 +34,13 @@ PASSING = nats.errors.Error, TimeoutError, ConnectionError, NotNow
 async def _insist(attempt: Callable[[float], Work[Result]], seconds: float, growth: float) -> Result:
     """Repeats `attempt` for up to `seconds`. A slow attempt may yet succeed, so it goes on beside the next."""
     clock = asyncio.get_running_loop().time
-    deadline, patience, pause = clock() + seconds, FIRST_PATIENCE, FIRST_PAUSE
+    deadline, wait, pause = clock() + seconds, FIRST_WAIT, FIRST_PAUSE
     running: set[asyncio.Task[Result]] = set()
     failure: BaseException = TimeoutError()
     try:
         while (left := deadline - clock()) > 0:
             running.add(asyncio.create_task(attempt(left)))
-            done, running = await asyncio.wait(running, timeout=min(left, patience), return_when="FIRST_COMPLETED")
+            done, running = await asyncio.wait(running, timeout=min(left, wait), return_when="FIRST_COMPLETED")
             for task in sorted(done, key=lambda each: each.exception() is not None):
                 try:
                     return task.result()
@@ -50,7 +50,7 @@ async def _insist(attempt: Callable[[float], Work[Result]], seconds: float, grow
                 await asyncio.sleep(min(pause, left))
                 pause = min(2 * pause, LONGEST_PAUSE)
             else:
-                patience *= growth
+                wait *= growth
         raise failure
     finally:
         for task in running:

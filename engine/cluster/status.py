@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from keyrange.cluster.link import PASSING, Link
+from keyrange.cluster.nodemap import NodeMap
 from keyrange.cluster.replicastatus import DOWN, MISSING, ReplicaStatus
-from keyrange.cluster.shardmap import NodeMap
 
 ANSWER_SECONDS = 2
 
@@ -30,7 +30,7 @@ def ask_nodes(link: Link, nodes: Iterable[str]) -> dict[str, dict[int, dict[str,
     return answers
 
 
-def replica_statuses(link: Link, shard_map: NodeMap, others: Iterable[str] = ()) -> list[ReplicaStatus]:
+def replica_statuses(link: Link, node_map: NodeMap, others: Iterable[str] = ()) -> list[ReplicaStatus]:
     async def last_of(shard: int) -> int | None:
         try:
             jetstream = link.client.jetstream(timeout=ANSWER_SECONDS)
@@ -39,11 +39,11 @@ def replica_statuses(link: Link, shard_map: NodeMap, others: Iterable[str] = ())
             return None
 
     async def lasts() -> list[int | None]:
-        return await asyncio.gather(*map(last_of, range(len(shard_map.holders))))
+        return await asyncio.gather(*map(last_of, range(len(node_map.holders))))
 
-    ends, answers = link.run(lasts, "cannot reach the streams"), ask_nodes(link, [*shard_map.nodes, *others])
+    ends, answers = link.run(lasts, "cannot reach the streams"), ask_nodes(link, [*node_map.nodes, *others])
     statuses = []
-    for shard, (holders, last) in enumerate(zip(shard_map.holders, ends, strict=True)):
+    for shard, (holders, last) in enumerate(zip(node_map.holders, ends, strict=True)):
         for node in sorted({*holders, *(node for node, held in answers.items() if shard in held)}):
             replica = answers.get(node, {}).get(shard) or {"status": MISSING if node in answers else DOWN}
             applied = replica.get("applied")

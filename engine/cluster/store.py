@@ -17,7 +17,7 @@ from keyrange.tenant import Tenant
 if TYPE_CHECKING:
     from keyrange.cluster.client.remote import Address
     from keyrange.cluster.link import Link
-    from keyrange.cluster.shardmap import NodeMap
+    from keyrange.cluster.nodemap import NodeMap
 
 
 DRAIN_POLL_SECONDS = 0.2
@@ -61,8 +61,8 @@ class ConnectedStore(AbstractStore):
         self._shards = [RemoteShard(link, number) for number in range(len(self._map().holders))]
 
     def _map(self) -> "NodeMap":
+        from keyrange.cluster.nodemap import read_map
         from keyrange.cluster.registry import Registry
-        from keyrange.cluster.shardmap import read_map
 
         return read_map(self._link, Registry(self._link))[0]
 
@@ -132,8 +132,8 @@ class ConnectedStore(AbstractStore):
     def drain(self, node: str, timeout: float | None = None) -> None:
         """Takes a node, running or dead, out of the cluster. Returns once others serve its shards."""
 
+        from keyrange.cluster.nodemap import change_map
         from keyrange.cluster.registry import Registry
-        from keyrange.cluster.shardmap import change_map
 
         before = self._map()
         if node not in before.nodes:

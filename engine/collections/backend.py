@@ -49,7 +49,8 @@ class RecordCall(Generic[Parameters, Answer]):
 class SearchCall(Generic[Answer]):
     """A question about the matches of some conditions. `combine` makes one answer of those of all the parts.
 
-    `function` takes a LocalBackend, the conditions, the call's own arguments and, if it is `timed`, a timeout.
+    `function` takes a LocalBackend, the conditions, the call's own arguments and a timeout. Only if it is `timed` is
+    the timeout sent to a node.
     """
 
     name: str

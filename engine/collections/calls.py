@@ -169,5 +169,5 @@ def _all_plans(answers: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 
 @search_call("explain", _all_plans, timed=False)
-def explain(local: LocalBackend, conditions: Conditions, limit: int | None) -> dict[str, Any]:
+def explain(local: LocalBackend, conditions: Conditions, limit: int | None, timeout: None = None) -> dict[str, Any]:
     return describe(plan(Query(local.read(), conditions), None if limit is None else limit + 1, None))

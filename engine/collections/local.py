@@ -101,7 +101,7 @@ class LocalBackend(Backend):
         return call.function(self, *arguments, **_)
 
     def ask(self, call: SearchCall[Answer], conditions: Conditions, *arguments: Any, timeout: float | None) -> Answer:
-        return call.function(self, conditions, *arguments, *[timeout] * call.timed)
+        return call.function(self, conditions, *arguments, timeout)
 
     def schema(self) -> Schema:
         return self.read().schema

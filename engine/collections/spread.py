@@ -208,7 +208,7 @@ class SpreadBackend(Backend):
             # Every part must score with the weights of the whole collection.
             if request.weights is None and conditions.text is not None:
                 counted = self._ask_parts(placement, calls.statistics, conditions, (), deadline)
-                request = request._replace(weights=None if counted is None else weights_from(counted))
+                request = request if counted is None else request._replace(weights=weights_from(counted))
             answers = self._gather(
                 placement,
                 lambda part, left: part.find(conditions, request if left is None else request._replace(timeout=left)),

@@ -1,9 +1,9 @@
 """Writing a collection: its records together with their entries in every index, whatever the kind.
 
 writing              One write in a transaction.
-indexchange, unique  What it does to one index, and holding a unique column to its promise.
+indexchange, unique  What it does to one index, and refusing a value twice in a unique column.
 bulk, newentries     A load, and its inner loop for a collection that was empty.
 changes              Creating and dropping a collection, and the steps of a change of columns.
-building             Seeing such a change through, for its caller or for one who died.
+building             Seeing such a change through, for its caller or after that has been killed.
 scrub                Comparing records and indexes, for `verify` and `repair`.
 """

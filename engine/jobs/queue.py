@@ -42,9 +42,9 @@ class JobQueue:
     def remove(self, prefix: bytes, mark: bytes | None = None) -> None:
         """Takes the tenant out of the queue. With a `mark` from `entries`, only if it has not been enqueued since."""
 
-        def remove(job_queue: Table) -> None:
-            if mark in (None, job_queue.get(prefix)):
-                job_queue.delete(prefix)
+        def remove(queued: Table) -> None:
+            if mark in (None, queued.get(prefix)):
+                queued.delete(prefix)
 
         table = self._scope.find(STORE_PREFIX + QUEUE)
         if table is not None and prefix in table:

@@ -192,23 +192,23 @@ class Rebuild:
         logged: Layer,
         extents: tuple[Extent, ...],
     ) -> None:
-        sources: dict[Extent, DamagedRange] = {}
+        layers: dict[Extent, DamagedRange] = {}
         for extent in extents:
             try:
-                sources[extent] = DamagedRange(self._files.open_range(key, extent))
+                layers[extent] = DamagedRange(self._files.open_range(key, extent))
             except CorruptionError as error:
                 older = "" if extent is extents[-1] else "; rows that it overwrote or deleted may be back"
                 self._lose(f"{str(error).removesuffix(REPAIR_ADVICE)}, so all of it is lost{older}", extent, key)
         writer.sorter.begin(False)
-        writer.sorter.add_pairs(live_rows([ReadableLayer(logged.rows().rows(None), logged.masks), *sources.values()]))
+        writer.sorter.add_pairs(live_rows([ReadableLayer(logged.rows().rows(None), logged.masks), *layers.values()]))
         writer.list_table(key, identity, *writer.sorter.finish())
-        for extent, source in sources.items():
+        for extent, layer in layers.items():
             place = f"{extent.file}, {describe(key)}"
-            for start, stop, rows in source.holes:
+            for start, stop, rows in layer.holes:
                 end = "the end" if stop is None else f"before {stop!r}"
                 self._lose(f"{place}: {rows} rows with encoded keys from {start!r} to {end} are lost", extent, key)
-            if source.withheld:
-                message = f"{source.withheld} older rows among those keys are left out, as they may be outdated"
+            if layer.withheld:
+                message = f"{layer.withheld} older rows among those keys are left out, as they may be outdated"
                 self._lose(f"{place}: {message}", extent, key)
 
     def _lose(self, message: str, extent: Extent, key: bytes) -> None:

@@ -42,18 +42,18 @@ class ReadableLayer:
 class DamagedRange(ReadableLayer):
     """A range with damaged blocks. `withheld` counts older rows left out because a hole may have replaced them."""
 
-    def __init__(self, source: Range) -> None:
-        self._range = source
+    def __init__(self, layer: Range) -> None:
+        self._range = layer
         self.holes: list[Hole] = []
         self.withheld = 0
         sound = []
-        for index, block in enumerate(blocks(source)):
+        for index, block in enumerate(blocks(layer)):
             try:
-                block_rows(source, index)
+                block_rows(layer, index)
                 sound.append(index)
             except CorruptionError:
                 self.holes.append(Hole(*block))
-        super().__init__((row for index in sound for row in block_rows(source, index)), source.masks)
+        super().__init__((row for index in sound for row in block_rows(layer, index)), layer.masks)
 
     def may_have_replaced(self, key: bytes) -> bool:
         doubtful = _within(self.holes, key) and filter_admits(self._range, key)
@@ -61,18 +61,18 @@ class DamagedRange(ReadableLayer):
         return doubtful
 
 
-def live_rows(sources: Sequence[ReadableLayer]) -> Iterator[tuple[bytes, bytes]]:
+def live_rows(layers: Sequence[ReadableLayer]) -> Iterator[tuple[bytes, bytes]]:
     """The newest version of each key, unless it was deleted or a hole may hide a newer one.
 
     Layers come newest first.
     """
 
     def aged(age: int) -> Iterator[tuple[bytes, int, bytes | None]]:
-        return ((key, age, value) for key, value in sources[age].rows)
+        return ((key, age, value) for key, value in layers[age].rows)
 
-    for key, versions in groupby(heapq.merge(*map(aged, range(len(sources)))), lambda version: version[0]):
+    for key, versions in groupby(heapq.merge(*map(aged, range(len(layers)))), lambda version: version[0]):
         _, age, value = next(versions)
-        newer = sources[:age]
-        hidden = any(source.masks(key) for source in newer)
-        if not (value is None or hidden or any(source.may_have_replaced(key) for source in newer)):
+        newer = layers[:age]
+        hidden = any(layer.masks(key) for layer in newer)
+        if not (value is None or hidden or any(layer.may_have_replaced(key) for layer in newer)):
             yield key, value

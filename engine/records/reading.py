@@ -46,7 +46,7 @@ class Reading:
     `known` is the identity that a handle was opened on. If the name has since gone to a new collection, this raises.
     """
 
-    __slots__ = "_counters", "_layers", "identity", "records", "rules", "schema", "scope", "start"
+    __slots__ = "_counters", "_layers", "_tracked", "identity", "records", "rules", "schema", "scope", "start"
 
     def __init__(self, scope: SnapshotScope, start: bytes, known: Identity | None = None) -> None:
         identity = scope.identity(start + MEMBER_NAMES[STATE])
@@ -55,6 +55,7 @@ class Reading:
         if identity is None or (known is not None and identity != known and not identity.same_table(known)):
             raise NotFoundError(f"collection {name_in(start)!r} has been dropped; this handle stays dead")
         self.scope, self.start, self.identity = scope, start, identity
+        self._tracked = scope.tracks_reads
         self._layers: dict[int, MemtableLayer] = {}
         definition = self.get(STATE, DEFINITION)
         if definition is None:
@@ -74,10 +75,12 @@ class Reading:
         return layer
 
     def note_read(self, member: int, start: bytes = b"", stop: bytes | None = None) -> None:
-        self.scope.note_read(member_id(self.identity.id, member), start, stop)
+        if self._tracked:
+            self.scope.note_read(member_id(self.identity.id, member), start, stop)
 
     def get(self, member: int, key: bytes) -> bytes | None:
-        self.note_read(member, key, key + b"\0")
+        if self._tracked:
+            self.note_read(member, key, key + b"\0")
         return self.layer(member).get(key)
 
     def count(self) -> int:

@@ -5,7 +5,7 @@ such as one over several columns, is an Index and an AccessPath in the folder of
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from keyrange.checks import column_error
@@ -114,8 +114,8 @@ class Clause(ABC):
         """The exact number of its matches, if its index can tell without testing records."""
         return None
 
-    def bitmap(self, path: AccessPath) -> IdBitmap | None:
-        """A bitmap that has the ids of all the clause's matches, so that a walk of `path` need not fetch others."""
+    def bitmap(self) -> IdBitmap | None:
+        """One with the ids of all the clause's matches, so that a walk of another index need not fetch others."""
         return None
 
 
@@ -131,8 +131,12 @@ class IndexKind(ABC):
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         """Checks the arguments that are this kind's. None if the search uses none of them."""
 
+    def ordered_columns(self) -> Iterable[int]:
+        """The numbers of the columns that `in_order` can be asked for."""
+        return ()
+
     def in_order(self, reading: Reading, clauses: list[Clause], key: SortKey, after: bytes | None) -> AccessPath | None:
-        """An access path in the order of the column of `key`, from the sort key `after` on; or None without one."""
+        """An access path in the order of the column of `key`, from the sort key `after` on."""
         return None
 
 

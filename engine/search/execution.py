@@ -11,7 +11,10 @@ UNLIMITED = 1 << 62
 
 
 def statistics_of(query: Query) -> Statistics | None:
-    return next((found for clause in query.clauses if (found := clause.statistics()) is not None), None)
+    for clause in query.clauses:
+        if (statistics := clause.statistics()) is not None:
+            return statistics
+    return None
 
 
 def rank(
@@ -55,8 +58,10 @@ def _run(query: Query, sieve: Sieve, wanted: int | None, after: bytes | None) ->
     query.reading.note_read(RECORDS)
     for path, budget in plan(query, wanted, after):
         sieve.begin(budget, path.repeats)
+        walked: object = path
         for clause in query.clauses:
-            if (bitmap := clause.bitmap(path)) is not None:
+            # A clause that is its own access path offers only ids that its bitmap would have.
+            if clause is not walked and (bitmap := clause.bitmap()) is not None:
                 sieve.bitmap = bitmap
         path.walk(sieve)
         if sieve.end() and (path.complete or sieve.full):

@@ -31,6 +31,8 @@ class Indexes:
         current, pending = schema.definition.current, schema.definition.pending
         ready = [_index(plan, current.columns, schema.fills, True) for plan in current.indexes]
         self.kinds = [kind(schema, [each for each in ready if type(each) in kind.index_types]) for kind in KINDS]
+        # By column number, the kind that can walk the records in that column's order.
+        self.ordering = {number: kind for kind in self.kinds for number in kind.ordered_columns()}
         self.all = list(ready)
         if pending is not None:
             building = (plan for plan in pending.indexes if all(plan.number != each.number for each in ready))

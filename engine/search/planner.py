@@ -42,10 +42,11 @@ def plan(query: Query, wanted: int | None, after: bytes | None) -> Plan:
 
     scan = FullScan(query, wanted is not None and not query.order)
     # The leader is the path that goes in the order asked for.
-    leader = scan if scan.ordered else next((path for path in paths if path.ordered), None)
-    if wanted is not None and query.order and query.order[0][0] >= 0:
-        for kind in query.kinds:
-            leader = leader or kind.in_order(query.reading, query.clauses, query.order[0], after)
+    leader: AccessPath | None = scan if scan.ordered else None
+    for path in paths:
+        leader = path if path.ordered else leader
+    if wanted is not None and query.order and (kind := query.indexes.ordering.get(query.order[0][0])) is not None:
+        leader = kind.in_order(query.reading, query.clauses, query.order[0], after)
     total, alone = scan.estimate(), len(query.clauses) == 1 and not query.order
     cheapest: AccessPath = scan
     cost, candidates = SCAN_COST * total, total

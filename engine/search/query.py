@@ -22,14 +22,14 @@ SPECIAL_KEYS = {"$distance": DISTANCE_KEY, "$score": SCORE_KEY, "$id": ID_KEY}
 class Query:
     """`ranker` is the clause whose own order is the first key of `order`, if there is one."""
 
-    __slots__ = "clauses", "kinds", "order", "ranker", "reading"
+    __slots__ = "clauses", "indexes", "order", "ranker", "reading"
 
     def __init__(self, reading: Reading, conditions: Conditions) -> None:
-        self.reading, self.kinds = reading, indexes_of(reading.schema).kinds
+        self.reading, self.indexes = reading, indexes_of(reading.schema)
         self.clauses: list[Clause] = []
         self.order: Sequence[SortKey] = ()
         self.ranker: Clause | None = None
-        for kind in self.kinds:
+        for kind in self.indexes.kinds:
             if (clause := kind.clause(reading, conditions)) is not None:
                 self.clauses.append(clause)
                 if clause.order is not None:

@@ -22,7 +22,7 @@ FOLDER = "gates"
 RESHARD = f"{FOLDER}/reshard"
 TENANT_STRIPES, SPREAD_STRIPES = 32, 8
 # How long `alone` blocks new calls while it waits for the gate, and how long it then lets them through.
-PATIENCE_SECONDS, GIVE_WAY_SECONDS = 0.05, 0.25
+DRAINING_SECONDS, GIVE_WAY_SECONDS = 0.05, 0.25
 
 
 def tenant_stripe(prefix: bytes) -> int:
@@ -81,7 +81,7 @@ class Gates:
             with Uninterrupted(), GuardStack() as held:
                 held.enter(locks.exclusive(self._folder, turnstile, os.O_RDONLY))
                 started = monotonic()
-                while not (ours := held.enter(self._attempt(gate))) and monotonic() - started < PATIENCE_SECONDS:
+                while not (ours := held.enter(self._attempt(gate))) and monotonic() - started < DRAINING_SECONDS:
                     rest(0.0005)
                 if ours:
                     yield

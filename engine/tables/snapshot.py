@@ -27,6 +27,8 @@ from keyrange.tables.table import Result, Table
 
 class SnapshotScope(TableDirectory):
     kind = "snapshot"
+    # Whether `note_read` does anything, so that frequent callers can spare themselves the call.
+    tracks_reads = False
 
     def __init__(self, engine: Engine, prefix: bytes, tag: int) -> None:
         self.engine, self.prefix, self.tag = engine, prefix, tag

@@ -47,7 +47,7 @@ def _conflict() -> ConflictError:
 class TransactionScope(SnapshotScope):
     """A snapshot with the transaction's writes on top, and a record of what it has read."""
 
-    kind = "transaction"
+    kind, tracks_reads = "transaction", True
 
     def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None:
         engine.require_writable()

@@ -35,8 +35,8 @@ def table_copies(now: SnapshotScope, keys: Iterable[bytes]) -> list[tuple[bytes,
     copies: list[tuple[bytes, Identity, Rewrite]] = []
     for key in sorted(keys):
         if (identity := now.identity(key)) is not None:
-            sources = now.layer(key, identity.id).merge_inputs()
-            copies.append((key, identity, Copy(sources) if isinstance(sources, Range) else Merge(sources, True)))
+            inputs = now.layer(key, identity.id).merge_inputs()
+            copies.append((key, identity, Copy(inputs) if isinstance(inputs, Range) else Merge(inputs, True)))
     return copies
 
 

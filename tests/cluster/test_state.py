@@ -8,8 +8,8 @@ from stores import contents
 import keyrange
 from keyrange import Column
 from keyrange.cluster.node.state import ABANDONED_SECONDS, State
+from keyrange.cluster.nodemap import NodeMap
 from keyrange.cluster.protocol import END, FORMAT, MAGIC, OK, PIECE, REFUSED, Message
-from keyrange.cluster.shardmap import NodeMap
 from keyrange.meta.names import tenant_prefix
 from keyrange.records import wire
 

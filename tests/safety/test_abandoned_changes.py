@@ -124,7 +124,7 @@ def test_a_refused_change_that_could_not_be_undone_at_once_never_comes_into_forc
 def test_a_drop_goes_on_when_its_tenant_is_moved_and_opened_meanwhile(folder, tmp_path, monkeypatch):
     def move_and_open(other):
         other.reshard(2)
-        other.tenant(name).collection("c")._builder.resume()
+        backend_of(other.tenant(name).collection("c"))._builder.resume()
 
     with keyrange.open_sharded(tmp_path / "probe", shards=2) as probe:
         name = next(each for each in "abcdefgh" if probe.shard_of(each) == 1)
@@ -143,7 +143,7 @@ def test_a_spread_collection_drops_a_column_nowhere_if_one_shard_would_refuse(fo
         things.put_many(RECORDS)
         with backend_of(things)._held() as placement:
             # As an alter_column that was cut off leaves it.
-            loosened = placement.parts[1]
+            loosened = keyrange.Collection(placement.parts[1])
             loosened.alter_column("title", max_length=50)
             loosened.update(next(loosened.scan())[0], {"title": "longer"})
         with pytest.raises(keyrange.InvalidInputError, match="title"):

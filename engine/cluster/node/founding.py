@@ -8,9 +8,9 @@ from nats.js import api, errors
 
 from keyrange.cluster.link import Link
 from keyrange.cluster.loopthread import Work
+from keyrange.cluster.nodemap import NodeMap, change_map
 from keyrange.cluster.protocol import COPIES, REMEMBERED_SECONDS
 from keyrange.cluster.registry import Registry
-from keyrange.cluster.shardmap import NodeMap, change_map
 from keyrange.errors import InvalidInputError
 
 DEFAULT_SHARDS = 16
@@ -35,15 +35,15 @@ def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
     _ensure(link, f"KV_{names.cluster}", partial(jetstream.create_key_value, bucket=names.cluster, replicas=COPIES))
     registry = Registry(link)
     fresh = NodeMap(os.urandom(8).hex(), [], [[] for _ in range(shards or DEFAULT_SHARDS)])
-    shard_map, _ = change_map(registry, lambda existing: existing or fresh)
-    if shards not in (None, len(shard_map.holders)):
-        raise InvalidInputError(f"cluster {names.cluster!r} has {len(shard_map.holders)} shards, not {shards}")
+    node_map, _ = change_map(registry, lambda existing: existing or fresh)
+    if shards not in (None, len(node_map.holders)):
+        raise InvalidInputError(f"cluster {names.cluster!r} has {len(node_map.holders)} shards, not {shards}")
     # Once a node has joined, all the streams have been made. One that has been lost since must not come back empty.
-    if not shard_map.nodes:
+    if not node_map.nodes:
         _ensure(
             link, f"OBJ_{names.checkpoints}", partial(jetstream.create_object_store, names.checkpoints, replicas=COPIES)
         )
-        for shard in range(len(shard_map.holders)):
+        for shard in range(len(node_map.holders)):
             subject = names.subject("log", shard)
             config = api.StreamConfig(
                 name=names.stream(shard),
@@ -56,4 +56,4 @@ def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
                 republish=api.RePublish(src=subject, dest=names.subject("feed", shard)),
             )
             _ensure(link, names.stream(shard), partial(jetstream.add_stream, config))
-    return registry, shard_map
+    return registry, node_map

@@ -14,9 +14,9 @@ from keyrange.cluster.node.answers import Answers
 from keyrange.cluster.node.checkpoints import Checkpoints
 from keyrange.cluster.node.founding import found
 from keyrange.cluster.node.replica import Replica
+from keyrange.cluster.nodemap import NodeMap, change_map, read_map
 from keyrange.cluster.protocol import FORMAT, require_format, require_name
 from keyrange.cluster.replicastatus import SERVING
-from keyrange.cluster.shardmap import NodeMap, change_map, read_map
 from keyrange.cluster.status import ask_nodes
 from keyrange.errors import InvalidInputError, UnavailableError
 from keyrange.host.guards import Closing

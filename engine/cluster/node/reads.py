@@ -93,7 +93,7 @@ def _search_read(call: SearchCall[Any]) -> Operation:
     def run(scope: SnapshotScope, collection: Target, conditions: list[Any], *arguments: Any) -> Any:
         return call.function(local(scope, collection), from_listed(Conditions, conditions), *arguments)
 
-    return Operation(run, parameters_of(call.function))
+    return Operation(run, parameters_of(call.function) - (not call.timed))
 
 
 # Each takes a snapshot of the tenant, and then the client's arguments.

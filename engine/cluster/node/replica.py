@@ -10,6 +10,7 @@ from typing import Any
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from keyrange.checks import from_later_release
 from keyrange.cluster.link import Link
 from keyrange.cluster.node.answers import Answers, answering
 from keyrange.cluster.node.checkpoints import Checkpoints
@@ -125,7 +126,9 @@ class Replica:
         state = self.state
         try:
             version, sequence, operation, prefix, *arguments = wire.unpack(request.data)
-            if state is None or self._damaged or version > FORMAT:
+            if version > FORMAT:
+                raise from_later_release(f"a request of format {version}")
+            if state is None or self._damaged:
                 return Reply(UNABLE)
             if (operation == OUTCOME or state.applied < sequence) and not self._has_reached(state, sequence):
                 return Reply(BUSY if self._applying else UNABLE)

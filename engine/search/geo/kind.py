@@ -129,13 +129,19 @@ def _exactly(shapes: bool, origin: Point | None, within: Any) -> tuple[list[Boun
 class GeoKind(IndexKind):
     index_types = PointIndex, ShapeIndex
 
+    def __init__(self, schema: Schema, indexes: list[Index]) -> None:
+        super().__init__(schema, indexes)
+        self._only = indexes[0] if len(indexes) == 1 else None
+
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         near, radius_m, within = conditions.near, conditions.radius_m, conditions.within
         if near is None and within is None and radius_m is None:
             return None
         origin = None if near is None else as_point(near)
-        number, _ = only_column(self.schema, self.schema.geo_columns, conditions.geo_column, "geo")
-        return GeoClause(reading, self.indexes[number], origin, radius_m, within)
+        index = self._only if conditions.geo_column is None else None
+        if index is None:
+            index = self.indexes[only_column(self.schema, self.schema.geo_columns, conditions.geo_column, "geo")[0]]
+        return GeoClause(reading, index, origin, radius_m, within)
 
 
 def cell_counter(schema: Schema, named: str | None, precision: int) -> CellCounter:

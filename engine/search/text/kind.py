@@ -82,9 +82,9 @@ class TextClause(Clause, AccessPath):
     def count(self) -> int | None:
         return self._counts[0] if len(self._counts) == 1 else None
 
-    def bitmap(self, path: AccessPath) -> IdBitmap | None:
-        """The ids with the rarest term, if every match must have that term and `path` walks another index."""
-        if path is self or not self._terms or not (self._match_all or len(self._terms) == 1):
+    def bitmap(self) -> IdBitmap | None:
+        """The ids with the rarest term, if every match must have that term ."""
+        if not self._terms or not (self._match_all or len(self._terms) == 1):
             return None
         count, term = min(zip(self._counts, self._terms, strict=True))
         return IdBitmap(self._postings.first(), term + b"\0", len(term) + DETAILS_SIZE, count)

@@ -1,6 +1,6 @@
 """Values as a kind of index: one for each column with index=True or unique=True, and a search's `where`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from keyrange.encoding.codec import successor
@@ -41,7 +41,7 @@ class ValueScans(AccessPath):
     def __init__(self, reading: Reading, scans: Scans) -> None:
         self._reading, self._scans = reading, scans
         # A record is filed under each of its tags.
-        self.repeats = len(scans) > 1 or any(index.types[0] == TAGS for index, _ in scans)
+        self.repeats = len(scans) > 1 or (bool(scans) and scans[0][0].types[0] == TAGS)
 
     @property
     def columns(self) -> str:
@@ -69,7 +69,8 @@ class ValuesInOrder(ValueScans):
     def __init__(
         self, reading: Reading, index: Index, bounds: ValueRanges, descending: bool, complete: bool, after: bytes | None
     ) -> None:
-        super().__init__(reading, [(index, bounds)])
+        # Tags have no order, so it never repeats an id.
+        self._reading, self._scans = reading, [(index, bounds)]
         self.complete, self._descending, self._after = complete, descending, after
 
     def walk(self, sieve: Sieve) -> None:
@@ -103,12 +104,16 @@ class ValueKind(IndexKind):
             return None
         return WhereClause(reading, compile_where(self.schema, conditions.where, self.indexes))
 
+    def ordered_columns(self) -> Iterable[int]:
+        return self.indexes
+
     def in_order(self, reading: Reading, clauses: list[Clause], key: SortKey, after: bytes | None) -> AccessPath | None:
         number, _, descending = key
-        if (index := self.indexes.get(number)) is None:
-            return None
-        ways = (scans for clause in clauses if isinstance(clause, WhereClause) for scans in clause.ways)
-        narrowed = next((scans[0][1] for scans in ways if len(scans) == 1 and scans[0][0] is index), None)
+        index, narrowed = self.indexes[number], None
+        for clause in clauses:
+            for scans in clause.ways if type(clause) is WhereClause else ():
+                if narrowed is None and len(scans) == 1 and scans[0][0] is index:
+                    narrowed = scans[0][1]
         # A condition that the index can answer leaves the nulls out, as does a column that has none.
         complete = narrowed is not None or self.schema.definition.current.columns[number].required
         return ValuesInOrder(reading, index, ALL if narrowed is None else narrowed, descending, complete, after)
