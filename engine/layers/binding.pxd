@@ -7,19 +7,19 @@ from keyrange.log.control cimport Control, has_moved, shared_load
 
 
 cdef class Binding:
-    # A lookup reads only these.
+    # A lookup reads only these four, so they are kept together.
     cdef Control control  # None in a snapshot or a transaction, which never moves.
-    cdef u64 position
+    cdef u64 position  # The latest position at which the layers are known to be the table.
     cdef u64 generation
-    cdef Layer first
+    cdef Layer first  # The newest layer that holds anything; None if none does.
 
-    # Catching up with other tenants' writes reads only these.
-    cdef LogIndex index
+    # Catching up with other tenants' writes needs only these three more.
+    cdef LogIndex index  # Of the newest log.
     cdef u64 tag
-    cdef Memtable* directory  # The tenant's in `index`; NULL if it had none when this was made.
+    cdef Memtable* directory  # The tenant's directory in `index`; NULL if it had none when this was made.
 
-    cdef u32 directory_count
-    cdef MemtableLayer top
+    cdef u32 directory_count  # Its entries at `position`. Any more mean that a table was created or dropped.
+    cdef MemtableLayer top  # The newest layer, even if it is empty.
 
     cdef Binding advanced(self)
     cdef Binding under(self, LogIndex writes)
@@ -27,7 +27,7 @@ cdef class Binding:
 
 
 cdef inline bint is_current(Binding binding) noexcept:
-    """Whether a read that started now would find the same."""
+    """Whether a read that started now would find the same layers. It keeps the GIL."""
     return binding.control is None or (
         shared_load(&binding.control.words.committed) == binding.position
         and shared_load(&binding.control.words.generation) <= binding.generation

@@ -1,7 +1,8 @@
 """What a handle knows of its table, as one object whose layers never change.
 
-Any allocation can run a finalizer, and so let another thread rebind the handle. A call therefore takes the binding
-into a local variable and uses nothing else; the handle's own field is only a cache.
+Allocating a Python object can start a collection, whose finalizers can lose the GIL to a thread that rebinds the
+handle. A call therefore takes the binding into a local variable and uses nothing else; the handle's own field is only a
+cache.
 """
 
 cimport cython
@@ -28,7 +29,12 @@ cdef class Binding:
         self.first = self.top.first()
 
     cdef Binding advanced(self):
-        """The table as it is now, or None if more has changed than the rows in the same log."""
+        """A binding for the committed position, which may be this one; or None if the handle must be bound afresh.
+
+        That is so after a new generation, log or control page, or once the tenant has created or dropped a table.
+        Following and replaying the shared index keep the GIL. It can be lost only in making the new layer and binding,
+        which leaves this one as it was.
+        """
         cdef u64 position = self.control.position_in(self.generation, self.index.number)
         if not position:
             return None
@@ -40,25 +46,30 @@ cdef class Binding:
             if directory.count != self.directory_count:
                 return None
             return derived(self, self.top.logged.at(<u32>position), position, directory)
-        # Only other tenants have written. A new binding each time would cost a mixed workload a sixth of its speed.
+        # Only other tenants have written. A new binding each time would cost a mixed workload a sixth of its speed. The
+        # GIL has been kept since `position` was read, so no other thread can have stored a later one.
         self.position = position
         return self
 
     cdef Binding under(self, LogIndex writes):
-        """With a transaction's own writes on top."""
+        """This binding with a transaction's own `writes`, as they are so far, as its top layer."""
         cdef LoggedTable logged = self.top.logged
         if logged.index is not writes:
             logged = LoggedTable(writes, logged.tag, logged.table, self.first)
         return derived(self, logged.at(PAST_EVERY_LOG), self.position, self.directory)
 
     cdef bint supersedes(self, Binding other) noexcept:
-        """Positions under different pages, as on two shards, cannot be compared."""
+        """Whether this binding is at least as new as `other`, and so may replace it in a handle.
+
+        Positions under different control pages, as on two shards, cannot be compared, and then the answer is yes.
+        """
         return self.control is not other.control or (
             self.position >= other.position and self.generation >= other.generation
         )
 
 
 cdef inline Binding derived(Binding base, MemtableLayer top, u64 position, Memtable* directory):
+    """A copy of `base` with another top layer, position and directory."""
     cdef Binding binding = Binding.__new__(Binding)
     binding.control, binding.generation, binding.position = base.control, base.generation, position
     binding.index, binding.tag = base.index, base.tag

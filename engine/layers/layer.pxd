@@ -3,16 +3,17 @@ from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.reader cimport ABSENT, Range, Totals
 
+# One key being looked up.
 ctypedef struct Probe:
     Slice key
-    Slice value
+    Slice value  # Set if the key is FOUND. It points into the layer's memory.
     u64 hash  # For filters; 0 until one has needed it.
-    int outcome
+    int outcome  # For `lookup_many`: the caller sets ABSENT, and the first layer that knows the key replaces that.
 
 
 cdef class Layer:
-    cdef readonly Layer below
-    cdef readonly Intervals masks
+    cdef readonly Layer below  # The next older layer, or None.
+    cdef readonly Intervals masks  # What this layer's range deletes hide of the layers below; None if it has none.
 
     cdef int look(self, Probe* probe) except -1 nogil
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil
@@ -33,11 +34,11 @@ cdef class Layer:
 
 cdef class ExtentLayer(Layer):
     cdef Range range
-    cdef const u64* filter
+    cdef const u64* filter  # The range's Bloom filter; NULL if it has none, or no layer lies below.
     cdef u64 filter_words
-    cdef Totals counted
+    cdef Totals counted  # The whole table's totals from this layer down, once `counted_yet`.
     cdef bint counted_yet
-    cdef bint over_memtable
+    cdef bint over_memtable  # Whether some layer below is a memtable.
 
     cdef inline bint admits(self, Probe* probe) noexcept nogil
 
@@ -47,7 +48,10 @@ cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil
 
 
 cdef inline int lookup(void* layer, Probe* probe) except -1 nogil:
-    """`layer` is a Layer or None, which the caller holds."""
+    """FOUND, GONE or ABSENT for the key, from `layer` down.
+
+    `layer` is a Layer or None that the caller keeps alive; as a void* it needs no reference counting.
+    """
     cdef int outcome = ABSENT
     if <Layer>layer is not None and (<Layer>layer).below is not None and (<Layer>layer).below.below is not None:
         return lookup_deep(layer, probe)

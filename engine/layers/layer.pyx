@@ -1,6 +1,6 @@
 """A table at one moment is a list of layers, newest first, none of which ever changes.
 
-This file has what all layers share, and the layer that is one extent. logged.pyx has the memtable's.
+This file has what all layers share, and the layer that is one extent. loggedtable.pyx has the memtable's.
 """
 
 cimport cython
@@ -18,7 +18,7 @@ from keyrange.caches import remember
 
 
 cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil:
-    """Asks for the memory that every layer will need before reading any, so that the cache misses overlap."""
+    """`lookup` for three layers or more. It prefetches in all before reading any, so that the cache misses overlap."""
     cdef void* oldest = layer
     cdef size_t foreseen = (<Layer>oldest).foresee(probe)
     cdef int outcome = ABSENT
@@ -32,6 +32,7 @@ cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil:
 
 
 cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil:
+    """Looks up at most PROBES keys together, a layer at a time. Each probe's `outcome` must start as ABSENT."""
     while <Layer>layer is not None:
         (<Layer>layer).look_many(probes, count)
         layer = <void*>(<Layer>layer).below
@@ -40,6 +41,8 @@ cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil:
 
 @cython.no_gc
 cdef class Layer:
+    """One source of a table's rows. With the layers below it, it stands for the whole table."""
+
     def rows(self):
         """A cursor over this layer alone."""
         return self.cursor(False)
@@ -60,7 +63,10 @@ cdef class Layer:
         return self.rows_between(slice_of(start), slice_of(stop))
 
     def merge_inputs(self):
-        """The table as one Range if that is all of it; else a cursor for each layer. Neither needs the GIL."""
+        """The table in a form that can be read without the GIL.
+
+        That is a Range if one without deletions holds all of it, and otherwise a cursor for each layer, newest first.
+        """
         cdef Layer layer = self
         layers = []
         while layer is not None:
@@ -82,7 +88,7 @@ cdef class Layer:
         return totals.rows, totals.bytes
 
     cdef int look(self, Probe* probe) except -1 nogil:
-        """What this layer alone knows of the key. GONE covers what it masks."""
+        """FOUND, GONE or ABSENT, from this layer alone. A key is GONE if it has a tombstone here, or is masked."""
         return ABSENT
 
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil:
@@ -93,17 +99,18 @@ cdef class Layer:
         return 0
 
     cdef ssize_t foresee(self, Probe* probe) except -1 nogil:
-        """Prefetches what `look` will read first. The oldest layer gets its answer back in `look_foreseen`."""
+        """Prefetches what `look` will read first. The oldest layer gets the result back in `look_foreseen`."""
         return 0
 
     cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil:
+        """`look` for the oldest layer, without repeating the search that `foresee` made."""
         return self.look(probe)
 
     cdef Cursor cursor(self, bint reverse):
         return Cursor()
 
     cdef Cursor merged(self, bint reverse):
-        """Over the whole table. It passes tombstones on."""
+        """A cursor over this layer and all below it. It passes tombstones on."""
         cdef Layer layer = self
         if self.below is None:
             return self.cursor(reverse)
@@ -118,13 +125,17 @@ cdef class Layer:
         return self.cursor(False)
 
     cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
+        """About how many keys this layer alone has in [start, stop)."""
         return 0
 
     cdef ssize_t rows_between(self, Slice start, Slice stop) except -1:
         return self.own_rows(start, stop) + (0 if self.below is None else self.below.rows_between(start, stop))
 
     cdef bint counts_without_gil(self) noexcept:
-        """Only extents may: memtables rely on it."""
+        """Whether a long count may give up the GIL.
+
+        Not if it reads a memtable: other threads grow and sort those, and only the GIL keeps them out.
+        """
         return False
 
     cdef int total(self, Totals* totals) except -1:
@@ -132,11 +143,12 @@ cdef class Layer:
         return 0
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
-        """Adds those in [start, stop): what shows from below, corrected by each row of this layer."""
+        """Adds the live rows and bytes in [start, stop): those of the layers below, corrected by this layer's rows."""
         self.measure_below(start, stop, totals)
         return self.reconcile_own(start, stop, totals)
 
     cdef int reconcile_own(self, Slice start, Slice stop, Totals* totals) except -1:
+        """Runs `reconcile` over this layer's rows, without the GIL if that is allowed and they are many."""
         cdef Cursor own = self.cursor(False)
         if self.counts_without_gil() and (stop.data == NULL or self.own_rows(start, stop) > LONG_COUNT):
             with nogil:
@@ -145,6 +157,7 @@ cdef class Layer:
         return self.reconcile(own, start, stop, totals)
 
     cdef int measure_below(self, Slice start, Slice stop, Totals* totals) except -1:
+        """Adds the live rows and bytes of the layers below, in the parts of [start, stop) that are not masked here."""
         cdef Interval* mask
         cdef size_t index
         if self.below is None:
@@ -164,6 +177,7 @@ cdef class Layer:
         return self.below.measure(start, stop, totals) if before(start, stop) else 0
 
     cdef int reconcile(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1 nogil:
+        """Adds each live row of `own` in [start, stop), and subtracts each older row that `own` replaces or deletes."""
         cdef Probe older
         own.seek(start)
         while own.valid and before(own.key, stop):
@@ -182,6 +196,8 @@ cdef class Layer:
 @cython.final
 @cython.no_gc
 cdef class ExtentLayer(Layer):
+    """A table's range in one keyfile or segment."""
+
     def __init__(self, Range range not None, Layer below):
         self.range, self.below, self.masks = range, below, range.masks
         if below is not None:
@@ -189,6 +205,7 @@ cdef class ExtentLayer(Layer):
             self.filter, self.filter_words = range.filter, range.footer.filter_words
 
     cdef inline bint admits(self, Probe* probe) noexcept nogil:
+        """False if the range certainly has no row or tombstone for the key."""
         if self.filter == NULL:
             return self.range.footer.blocks != 0
         if probe.hash == 0:

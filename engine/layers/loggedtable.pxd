@@ -11,18 +11,19 @@ cdef class LoggedTable:
     cdef u64 tag
     cdef u64 table
     cdef Layer below
-    cdef Intervals masks
+    cdef Intervals masks  # The newest masks built so far, which cover the first `masks_used` range deletes.
     cdef size_t masks_used
-    cdef Totals totals
+    cdef Totals totals  # The whole table's, as of the memtable's first `totals_bound` entries; unknown while that is 0.
     cdef u32 totals_bound
-    cdef dict measured
-    cdef dict dead_spans
+    cdef dict measured  # Costly counts: (start, stop) to (the bound at which it was made, rows, bytes).
+    cdef dict dead_spans  # Runs of deleted rows that scans may skip; see `note_dead_span` in scan.pyx.
 
     cpdef MemtableLayer at(self, u64 offset)
     cdef Intervals masks_at(self, Memtable* memtable, u32 bound)
 
 
 cdef class MemtableLayer(Layer):
+    # Owned by `logged.index`. NULL if the log had nothing for the table, and then `bound` is 0.
     cdef Memtable* memtable
     cdef u32 bound
     cdef LoggedTable logged

@@ -17,6 +17,7 @@ from keyrange.caches import remember
 
 
 cdef inline u32 range_delete(const Memtable* memtable, size_t index) noexcept:
+    """The entry number of the memtable's range delete with this index."""
     return load32(memtable.range_deletes.data + 4 * index)
 
 
@@ -30,12 +31,13 @@ cdef size_t range_deletes_below(const Memtable* memtable, u32 bound) noexcept:
 @cython.final
 @cython.no_gc
 cdef class LoggedTable:
-    """Makes the layer for any moment of the log, and keeps what one such layer can save the next."""
+    """Makes the table's layer for any offset in the log, and keeps the masks and counts that later layers can reuse."""
 
     def __init__(self, LogIndex index not None, u64 tag, u64 table, Layer below):
         self.index, self.tag, self.table, self.below = index, tag, table, below
 
     cpdef MemtableLayer at(self, u64 offset):
+        """The table as the frames before `offset` left it."""
         cdef MemtableLayer layer = MemtableLayer.__new__(MemtableLayer)
         self.index.memtable(self.tag, self.table, &layer.memtable)
         layer.logged, layer.below = self, self.below
@@ -45,7 +47,10 @@ cdef class LoggedTable:
         return layer
 
     cdef Intervals masks_at(self, Memtable* memtable, u32 bound):
-        """Each interval is stamped with its entry, since it masks only the entries before that."""
+        """The intervals that range deletes among the first `bound` entries mask, or None.
+
+        Each is stamped with its entry's number, since in this memtable it masks only the entries before that.
+        """
         cdef size_t wanted = range_deletes_below(memtable, bound), used = self.masks_used, index
         cdef Intervals masks, known = self.masks
         cdef const u8* operation
@@ -68,10 +73,11 @@ cdef class MemtableLayer(Layer):
     """The first `bound` entries of a memtable."""
 
     cpdef Layer first(self):
-        """The newest layer that holds anything."""
+        """The newest layer that holds anything, or None."""
         return self if self.bound else self.below
 
     cdef int resolve(self, u32 entry, Probe* probe) noexcept nogil:
+        """FOUND, GONE or ABSENT for the probe's key, given its entry (or NONE) and this layer's range deletes."""
         cdef Interval* mask = NULL if self.masks is None else self.masks.covering(probe.key)
         if entry == NONE:
             return GONE if mask else ABSENT
@@ -102,7 +108,7 @@ cdef class MemtableLayer(Layer):
         return keys_between(self.memtable, self.bound, start, stop)
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
-        """A dear count, such as that of a common word, is brought up to date from the entries since the last."""
+        """A costly count, such as that of a common word, is remembered, and later updated from the newer entries."""
         cdef LoggedTable logged = self.logged
         cdef Totals counted = Totals(0, 0)
         cdef u32 known = 0
@@ -147,7 +153,7 @@ cdef class MemtableLayer(Layer):
         return 0
 
     cdef int tally(self, u32 first, Slice start, Slice stop, Totals* totals) except -1:
-        """Adds the effect within the bounds of the entries from `first` on, none of which is a range delete."""
+        """Adds what the entries from `first` on change in the totals of [start, stop). None may be a range delete."""
         cdef const u8* operation
         cdef Probe older
         cdef int outcome

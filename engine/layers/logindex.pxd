@@ -6,11 +6,13 @@ from keyrange.log.logreader cimport LogReader
 cdef class LogIndex:
     cdef readonly LogReader log
     cdef readonly u64 number
-    cdef readonly u64 end
+    cdef readonly u64 end  # The offset up to which the log has been followed.
+    # A hash table of the `count` memtables, by tag and table id. It moves when it grows; a Memtable never does, and
+    # lasts as long as the index.
     cdef Memtable** slots
     cdef size_t slot_mask
     cdef size_t count
-    cdef list batches
+    cdef list batches  # Keeps alive the batches from `add`, which the memtables point into.
 
     cdef Memtable* existing(self, u64 tag, u64 table) noexcept nogil
     cdef Memtable* obtain(self, u64 tag, u64 table) except NULL nogil

@@ -39,7 +39,12 @@ cdef bint well_formed(Slice payload) noexcept nogil:
 
 @cython.final
 cdef class LogIndex:
-    """Without a log, it holds a transaction's own writes. Shared ones rely on the GIL: no call gives it up."""
+    """The memtables of one log; or, without a log, of a transaction's own writes.
+
+    An index that threads share has no lock but the GIL. Following the log and applying frames move its arrays, so they
+    keep the GIL throughout, `nogil` though they are marked: they run Python code only to raise. Only `apply_all` gives
+    it up. Pointers into `slots` or a memtable's `entries` are stale after anything that can run Python code.
+    """
 
     def __init__(self, LogReader log=None):
         self.log, self.end, self.batches = log, LOG_HEADER, []
@@ -53,6 +58,7 @@ cdef class LogIndex:
         free(self.slots)
 
     def follow(self, u64 end):
+        """Notes each frame up to the offset `end` under its tenant, without applying it."""
         self.walk(end)
 
     def apply_all(self, u64 end):
@@ -70,21 +76,27 @@ cdef class LogIndex:
                         self.apply_pending(memtable)
 
     def add(self, Batch batch not None):
-        """`batch` must not change afterwards: the memtables point into it."""
+        """Applies a batch that is in no log. It must not change afterwards: the memtables point into it."""
         if not well_formed(batch.payload()):
             raise CorruptionError("a batch is malformed")
         self.batches.append(batch)
         self.apply_payload(batch.tag, batch.payload())
 
     def listed(self, u64 tag, bytes key not None, u64 offset):
-        """What this log has done to a table by `offset`: None, its encoded identity, or b"" for a drop."""
+        """The last that this log says of the table `key` before `offset`.
+
+        That is its encoded identity if it was created, b"" if it was dropped, and None if neither.
+        """
         cdef Memtable* directory
         self.memtable(tag, DIRECTORY, &directory)
         cdef u32 entry = find(directory, slice_of(key), self.bound(directory, offset))
         return None if entry == NONE else bytes_of(value_of(directory.entries[entry].operation))
 
     def directory_changes(self, tag, u64 offset):
-        """As `listed`, for every table that one tenant (or any, for None) has created or dropped."""
+        """For each table that the tenant created or dropped before `offset`: its encoded identity, or b"" if dropped.
+
+        A `tag` of None takes in all tenants.
+        """
         cdef Memtable* directory
         changes = {}
         for each in [each for each, table, _ in self.tables() if table == DIRECTORY] if tag is None else [tag]:
@@ -98,12 +110,13 @@ cdef class LogIndex:
         return directory == NULL or directory.last_frame < offset
 
     def has_rows(self, u64 tag, u64 table):
+        """Whether the log, as far as it has been followed, writes to the table. Deletes count too."""
         cdef Memtable* memtable
         self.memtable(tag, table, &memtable)
         return memtable != NULL
 
     def puts(self, u64 tag, u64 table):
-        """How many there are, and the bytes of their keys and values; overwritten ones included."""
+        """The number of the table's puts, and the bytes of their keys and values; overwritten ones included."""
         cdef Memtable* memtable
         cdef const u8* operation
         cdef size_t count = 0, size = 0, entry
@@ -116,9 +129,13 @@ cdef class LogIndex:
         return count, size
 
     def tables(self):
-        """(tag, table id, table key) of each memtable so far."""
+        """(tag, table id, table key) of each memtable so far. Frames that are not yet applied have made none.
+
+        Each tenant's directory is among them, with an empty key.
+        """
         cdef size_t index = 0
-        # Flat at first: making a tuple can start a collection, whose finalizers let other threads run.
+        # The loop makes only ints and bytes, which start no collection. A tuple could, and a finalizer could then lose
+        # the GIL to a thread that moves `slots`.
         fields = []
         while self.slots and index <= self.slot_mask:
             if self.slots[index]:
@@ -145,6 +162,7 @@ cdef class LogIndex:
         return self.slots[index]
 
     cdef Memtable* obtain(self, u64 tag, u64 table) except NULL nogil:
+        """Finds a memtable, or makes an empty one."""
         cdef Memtable* memtable = self.existing(tag, table)
         cdef Memtable** slots
         cdef size_t size, index
@@ -169,6 +187,7 @@ cdef class LogIndex:
         return memtable
 
     cdef int walk(self, u64 end) except -1 nogil:
+        """Adds each frame up to `end` to the pending ones of its tenant's directory. Loads' markers are skipped."""
         cdef const Frame* frame
         cdef Memtable* directory
         while self.end < end:
@@ -192,6 +211,7 @@ cdef class LogIndex:
         return 0
 
     cdef int apply_pending(self, Memtable* directory) except -1 nogil:
+        """Applies to a tenant's memtables the frames that `walk` has noted in its `directory`."""
         cdef const Frame* frame
         while directory.applied < directory.pending.size:
             if directory.applied + 16 < directory.pending.size:
@@ -217,7 +237,7 @@ cdef class LogIndex:
         return 0
 
     cdef u32 bound(self, Memtable* memtable, u64 offset) noexcept nogil:
-        """How many of its entries were written before `offset`."""
+        """How many of the memtable's entries were written before `offset`."""
         if memtable == NULL:
             return 0
         if self.log is None or offset >= self.end:

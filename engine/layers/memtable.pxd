@@ -1,12 +1,12 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u8, u32, u64
 
 cdef enum:
-    NONE = 0x7FFFFFFF
+    NONE = 0x7FFFFFFF  # In the place of an entry's number: there is no such entry.
 
-# Entries are only ever added, so "the first n entries" is a version of the table.
+# Entries are only ever added, so the first n of them are a version of the table. Such an n is called a bound.
 ctypedef struct MemtableEntry:
-    const u8* operation
-    u32 previous  # The same key's version before this one.
+    const u8* operation  # In the mapped log, or in a transaction's batch.
+    u32 previous  # The same key's entry before this one, or NONE.
     u32 latest  # In a key's first entry: its newest one.
 
 ctypedef struct Memtable:
@@ -14,16 +14,16 @@ ctypedef struct Memtable:
     u64 table
     MemtableEntry* entries
     u64* slots  # Hash table: 32 bits of hash, and the key's first entry plus one.
-    u32 count
+    u32 count  # Of entries.
     u32 slot_mask
-    u32 keys
-    u32 capacity
-    Slice name
-    Buffer range_deletes  # Their entries' numbers.
-    Buffer pending  # In a tenant's directory: offsets of the frames not yet applied to its memtables.
-    u32 applied
-    u32 last_frame
-    # Kept by order.pyx.
+    u32 keys  # Of distinct keys.
+    u32 capacity  # Of `entries`.
+    Slice name  # The table key.
+    Buffer range_deletes  # The u32 numbers of the entries that are range deletes, which are not in `slots`.
+    Buffer pending  # In a tenant's directory: the u32 offsets of the frames not yet applied to its memtables.
+    u32 applied  # How many bytes of `pending` are done, so that applying can go on after an error.
+    u32 last_frame  # In a tenant's directory: the offset of its newest frame that has been followed.
+    # Kept by order.pyx: how many entries the order takes in, and the pointers to its leaves.
     u32 ordered
     Buffer leaves
 
@@ -36,7 +36,7 @@ cdef void destroy(Memtable* memtable) noexcept nogil
 
 
 cdef inline u32 version(const Memtable* memtable, u32 first, u32 bound) noexcept nogil:
-    """The newest of a key's entries below `bound`, or NONE."""
+    """The newest entry below `bound` of the key whose first entry is `first`, or NONE."""
     cdef u32 entry = memtable.entries[first].latest
     if first >= bound:
         return NONE

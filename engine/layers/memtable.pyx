@@ -8,11 +8,12 @@ from keyrange.log.frame cimport DELETE_RANGE, key_of, kind_of
 
 import os
 
-# Unknown to tenants, so that none can choose keys that collide.
+# The seed of the keys' hashes. It is unknown to tenants, so that none can choose keys that collide.
 cdef u64 seed = int.from_bytes(os.urandom(8))
 
 
 cdef inline u64* slot_for(const Memtable* memtable, Slice key, u32 hash) noexcept nogil:
+    """The key's slot, or the empty one where it would go."""
     cdef u32 index = hash & memtable.slot_mask
     cdef u64 slot = memtable.slots[index]
     while slot:
@@ -40,7 +41,7 @@ cdef int rehash(Memtable* memtable, size_t size) except -1 nogil:
 
 
 cdef int expect(Memtable* memtable, size_t operations) except -1 nogil:
-    """Makes room for that many more."""
+    """Makes room for that many more operations, which may move `entries` and `slots`."""
     cdef size_t size = <size_t>memtable.slot_mask + 1
     if 2 * (memtable.keys + operations) > size:
         while 2 * (memtable.keys + operations) > size:

@@ -5,11 +5,11 @@ from keyrange.layers.memtable cimport Memtable
 
 cdef class MemtableCursor(Cursor):
     cdef Memtable* memtable
-    cdef object owner
+    cdef object owner  # Keeps the memtable alive.
     cdef u32 bound
-    cdef u32 ordered
+    cdef u32 ordered  # The memtable's `ordered` when `leaf` and `place` were found. They are stale once it differs.
     cdef size_t leaf
-    cdef size_t place
+    cdef size_t place  # The index within the leaf.
 
     cdef int settle(self) except -1 nogil
 

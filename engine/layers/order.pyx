@@ -36,7 +36,10 @@ cdef inline bint is_new_key(const Memtable* memtable, u32 entry) noexcept nogil:
 
 
 cdef size_t locate(const Memtable* memtable, Slice key, size_t* leaf_index) noexcept nogil:
-    """The place of the first key >= `key` in the leaf that it belongs to. There must be a leaf."""
+    """Sets `leaf_index` to the leaf that `key` belongs in, and returns the place there of the first key >= `key`.
+
+    There must be a leaf.
+    """
     cdef size_t low = 0, high = leaf_count(memtable) - 1, middle
     while low < high:
         middle = (low + high + 1) >> 1
@@ -118,7 +121,7 @@ cdef int bring_up_to_date(Memtable* memtable) except -1 nogil:
 
 
 cdef ssize_t keys_between(Memtable* memtable, u32 bound, Slice start, Slice stop) except -1:
-    """An estimate, which counts deleted keys and those newer than `bound` too."""
+    """About how many keys lie in [start, stop). Deleted keys and those newer than `bound` count too."""
     cdef size_t first_leaf = 0, last_leaf = 0, index
     if bound == 0 or memtable.keys == 0 or (start.size == 0 and stop.data == NULL):
         return memtable.keys if bound else 0
@@ -169,6 +172,7 @@ cdef class MemtableCursor(Cursor):
         return self.settle()
 
     cdef int settle(self) except -1 nogil:
+        """Goes on from `place` to the first key that has an entry below `bound`, and makes that the current row."""
         cdef Leaf* leaf = leaves_of(self.memtable)[self.leaf]
         cdef size_t direction = -1 if self.reverse else 1, ahead
         cdef const u8* operation

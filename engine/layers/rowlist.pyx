@@ -12,7 +12,10 @@ ctypedef struct Listed:
 
 
 cdef Cursor list_rows(Cursor source):
-    """`source` goes forwards, and its keys stay where they are."""
+    """A cursor over a list of all the rows of `source`, which can be moved without the GIL.
+
+    `source` must go forwards. Only pointers are copied, so its keys must stay where they are, as a memtable's do.
+    """
     cdef ListedCursor listed = ListedCursor.__new__(ListedCursor)
     listed.source, listed.masks = source, source.masks
     source.seek(span(NULL, 0))
@@ -24,7 +27,7 @@ cdef Cursor list_rows(Cursor source):
 
 @cython.final
 cdef class ListedCursor(Cursor):
-    cdef Cursor source
+    cdef Cursor source  # Keeps alive the memory that the rows point into.
     cdef Buffer listed
     cdef size_t next
 

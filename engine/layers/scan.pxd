@@ -4,16 +4,16 @@ from keyrange.layers.loggedtable cimport MemtableLayer
 
 
 cdef class Scan:
-    cdef Cursor cursor
-    cdef Slice end
-    cdef Py_ssize_t remaining
-    cdef bint moved
+    cdef Cursor cursor  # None before the first row is asked for, and again once the rows have run out.
+    cdef Slice end  # The bound that the scan moves towards: `stop`, or `start` in reverse.
+    cdef Py_ssize_t remaining  # How many more rows the limit allows; negative if there is no limit.
+    cdef bint moved  # Whether the cursor's row has been yielded, so that the next row takes a step.
     cdef bint reverse
     cdef int key_kind
     cdef int value_kind
-    cdef int parts
-    cdef tuple pair
-    cdef MemtableLayer top
+    cdef int parts  # What to yield: KEYS, VALUES or PAIRS.
+    cdef tuple pair  # The first pair of a table with bytes values, refilled whenever nothing else refers to it.
+    cdef MemtableLayer top  # The layers to scan; None once `begin` has made the cursor.
     cdef bytes start
     cdef bytes stop
 

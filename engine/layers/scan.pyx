@@ -1,4 +1,9 @@
-"""The iterator over a table's live rows."""
+"""The iterator over a table's live rows.
+
+Its cursor reads memtables that other threads change, so it is only ever moved with the GIL, and moving it runs no
+Python code but to raise. The GIL can be lost in allocating, in decoding and in freeing the cursor. Another thread may
+then use the same Scan, so its fields are read afresh after each of those.
+"""
 
 cimport cython
 from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
@@ -23,7 +28,7 @@ ONLY_KEYS, ONLY_VALUES = KEYS, VALUES
 
 
 cdef Scan open_scan(MemtableLayer top, bytes start, bytes stop, bint reverse, Py_ssize_t limit):
-    """`start` is never None. A negative `limit` is none."""
+    """A scan of [start, stop), which reads nothing yet. `start` is never None, and a negative `limit` means none."""
     cdef Scan scan = Scan.__new__(Scan)
     scan.top, scan.start, scan.stop, scan.reverse, scan.remaining = top, start, stop, reverse, limit
     scan.end = slice_of((start or None) if reverse else stop)
@@ -37,7 +42,8 @@ def scan_rows(MemtableLayer top not None, bytes start=b"", bytes stop=None):
 
 
 cdef bytes past_dead_span(MemtableLayer top, bytes origin, bint reverse):
-    """Where a scan from `origin` may start instead, going by the last one.
+    """Where a scan from `origin` may start instead: past the deleted rows that an earlier one crossed, but not past any
+    key that has been put since.
 
     A queue deletes at the end where it reads. Without this, each read would cross every earlier tombstone.
     """
@@ -61,6 +67,7 @@ cdef bytes past_dead_span(MemtableLayer top, bytes origin, bint reverse):
 
 
 cdef int note_dead_span(MemtableLayer top, bytes origin, bint reverse, bytes edge) except -1:
+    """Remembers that, as of `top.bound`, no row between `origin` and `edge` is live."""
     if top.logged.dead_spans is None:
         top.logged.dead_spans = {}
     remember(top.logged.dead_spans, (origin, reverse), (edge, top.bound), MAX_SPANS)
@@ -80,7 +87,8 @@ cdef class Scan:
         cdef PyObject* old_value
         if not self.advance():
             raise StopIteration
-        # Decoding can run other threads, which might move or drop the cursor; the value's bytes stay put.
+        # Decoding can lose the GIL to a thread that moves or drops the cursor. The local variable keeps the value's
+        # bytes mapped, and the key's are copied before any Python code runs.
         cdef Cursor cursor = self.cursor
         cdef Slice stored = cursor.value
         if self.parts == VALUES:
@@ -111,7 +119,10 @@ cdef class Scan:
         return pair
 
     def covered(self):
-        """The interval that the rows so far depend on."""
+        """The (start, stop) that the scan has read so far, for a transaction's read set.
+
+        It is empty before the start.
+        """
         if self.top is not None:
             return self.start, self.start
         if self.cursor is not None and self.cursor.valid:
@@ -121,11 +132,16 @@ cdef class Scan:
         return self.start, self.stop
 
     cdef inline bint within(self) noexcept:
+        """Whether the cursor is on a row that is not beyond `end`."""
         if not self.cursor.valid:
             return False
         return self.end.data == NULL or (compare(self.cursor.key, self.end) < 0) != self.reverse
 
     cdef int begin(self) except -1:
+        """Makes the cursor, and moves it to the first live row.
+
+        The GIL may be lost before `self.cursor` is set and in `note_dead_span`, but not in between.
+        """
         cdef MemtableLayer top = self.top
         cdef Layer layer = top.first()
         cdef bytes origin = self.stop if self.reverse else self.start
@@ -151,10 +167,15 @@ cdef class Scan:
         return 0
 
     cdef inline bint advance(self) except -1:
+        """Moves to the next live row; False if there is none.
+
+        When it returns True, it has kept the GIL since the move.
+        """
         if self.remaining == 0:
             return False
         if self.top is not None:
             self.begin()
+        # The rows have run out, perhaps on another thread while `begin` had lost the GIL.
         if self.cursor is None:
             return False
         if self.moved and self.cursor.valid:
@@ -165,7 +186,7 @@ cdef class Scan:
                 self.remaining -= 1
                 return True
             self.cursor.step()
-        # Freeing it can unmap a file and let other threads run, so by then the field must have its new value.
+        # Freeing the cursor can unmap a file, which gives up the GIL, so by then the field must have its new value.
         finished, self.cursor = self.cursor, None
         del finished
         return False

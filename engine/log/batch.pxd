@@ -3,13 +3,14 @@ from keyrange.log.frame cimport Frame
 
 
 cdef class Batch:
-    cdef Buffer buffer
-    cdef size_t section
-    cdef size_t operations
-    cdef readonly u64 tag
-    cdef readonly size_t count
-    cdef bint drops
-    # The position at which a blind write found its table alive and its tenant free of rules.
+    cdef Buffer buffer  # The frame: room for its header, then its sections.
+    cdef size_t section  # Where in `buffer` the open section starts.
+    cdef size_t operations  # Where that section's operations start.
+    cdef readonly u64 tag  # The tenant's, or LOAD_TAG.
+    cdef readonly size_t count  # Of operations.
+    cdef bint drops  # Whether it drops a table, so that appending it must move the control page's `last_drop`.
+    # The position at which a blind write found its table alive and its tenant free of rules. The journal refuses the
+    # batch if a table has been dropped since. All ones in any other batch, which turns that check off.
     cdef u64 checked_at
 
     cdef int open(self, u64 table, Slice name) except -1

@@ -30,7 +30,7 @@ def empty_batch(u64 tag):
 
 
 def directory_batch(u64 tag, changes):
-    """From (table key, its encoded identity, or None to drop it)."""
+    """A batch that creates and drops tables. Each change is (table key, encoded identity or None to drop)."""
     cdef Batch batch = new_batch(tag, 64)
     batch.open(DIRECTORY, slice_of(b""))
     for key, identity in changes:
@@ -40,7 +40,10 @@ def directory_batch(u64 tag, changes):
 
 
 def rows_batch(u64 tag, changes):
-    """From (table key, table id, rows), each row being (key, value or None to delete). Sizes are not checked."""
+    """A batch from (table key, table id, rows), each row being (key, value or None to delete).
+
+    The sizes of keys and values are not checked.
+    """
     cdef Batch batch = new_batch(tag, 512)
     for name, table, rows in changes:
         if rows:
@@ -51,7 +54,10 @@ def rows_batch(u64 tag, changes):
 
 
 def load_marker(table_ids, created):
-    """Says that any key of these tables may have changed, and that those with the `created` keys are new."""
+    """The frame that a load leaves in the log for transactions to conflict with. It is never applied.
+
+    It says that any key of these tables may have changed, and that the tables with the `created` keys are new.
+    """
     cdef Batch batch = new_batch(LOAD_TAG, 64)
     batch.open(DIRECTORY, slice_of(b""))
     for key in created:
@@ -65,11 +71,14 @@ def load_marker(table_ids, created):
 @cython.final
 @cython.freelist(8)
 cdef class Batch:
+    """One tenant's operations, encoded as the frame that will commit them together. frame.pxd has the bytes."""
+
     def __dealloc__(self):
         free(self.buffer.data)
 
     @property
     def size(self):
+        """An upper bound of the room that the frame takes in the log."""
         return self.buffer.size + PADDING
 
     def extend(self, Batch other not None):
@@ -85,7 +94,7 @@ cdef class Batch:
         self.buffer.size, self.count = mark
 
     def readdress(self, u64 table):
-        """For a batch of one table, which has moved since."""
+        """Sets the table id in a batch of one section. A table gets a new id when its tenant moves to another shard."""
         store64(self.buffer.data + sizeof(Frame), table)
 
     cdef int add_sections(self, Slice sections) except -1:
@@ -105,6 +114,7 @@ cdef class Batch:
         return reserve(&self.buffer, PADDING)
 
     cdef int admit(self, size_t size) except -1:
+        """Raises if `size` more bytes would make the batch too large."""
         if self.buffer.size + size > MAX_BATCH:
             raise batch_too_large()
         return 0

@@ -17,54 +17,82 @@ cdef extern from * nogil:
     void shared_store(u64* word, u64 value)
     void shared_raise(u64* word, u64 value)
 
-# A fact that was durable before it was written here, so it holds even in a stale copy of the page.
+# A position or a generation that was durable before it was written here, so it holds even in a stale copy of the page.
+# Files that fall short of a witness are damaged, where they would otherwise pass for the result of a crash.
 ctypedef struct Witness:
     u64 value
-    u64 checksum
+    u64 checksum  # Of `value`, seeded from the store's id. A witness that fails it is ignored.
 
+# The control page. The first writer to open the store builds it in private and shares it under the flock on the control
+# file (instance/membership.py). Each field says who writes it after that. Readers take no lock.
 ctypedef struct PageWords:
-    # What readers watch has a cache line to itself.
-    u64 committed  # The position up to which frames are visible.
+    # The first cache line has what readers watch. The state of the log's writers starts the second, at `tail`.
+
+    # The position up to which frames are visible. Only ever raised, atomically: by an appender once it has unlocked
+    # and, with `sync`, synced; by a writer that met a conflict; and under the write lock by `restart` or `commit_tail`.
+    u64 committed
+    # The newest generation that has been announced. Only ever raised, atomically: by `announce` under the publish lock,
+    # and by recovery under the write lock.
     u64 generation
-    u64 last_drop  # The end of the last frame that dropped a table.
-    u64 epoch  # Random, and new each time that a first writer rebuilds the page.
+    # The end of the last frame that dropped a table, or 0 if none has since the page was built. Blind writes compare it
+    # with the position at which they found their table alive. Written by the appender, under the write lock.
+    u64 last_drop
+    # Random and odd, and new each time that the page is built, which is how read-only openings notice a new page. It is
+    # 0 in a file that was never made live. Like `memory_id` and `inode`, it never changes in a live page.
+    u64 epoch
     u64 memory_id  # One more than the id of the shared memory that the live page is in; 0 if it is in the file.
-    u64 last_notice  # The end of the last frame that idle processes should look at.
-    u64 inode  # Of the file that was made live. A copy of it has another.
-    u64 unused
-    u64 tail  # Where the next frame goes.
+    # The end of the last frame of the store's own tenant, which holds the job queue; 1 in a new page. Idle processes
+    # watch it for jobs. Written by the appender, under the write lock.
+    u64 last_notice
+    u64 inode  # The inode of the control file that was made live. A copy put in its place has another, and is refused.
+    u64 unused  # Fills the cache line.
+    u64 tail  # The position at which the next frame goes. Written under the write lock; syncing reads it without.
+    # The position up to which the log is durable. Only ever raised, atomically: by whoever has synced, which needs no
+    # write lock, and by `restart`.
     u64 synced
-    u64 previous  # The last frame's checksum.
-    u64 last_frame  # Its position.
-    u64 allocated  # The size of the log file.
-    u64 dirty  # Set while the holder of the write lock changes anything.
-    u64 failed  # The errno of a failed sync.
+    # The next three describe the log that `tail` is in, and are read and written only under the write lock.
+    u64 previous  # The last frame's checksum, which the next frame repeats; 0 in an empty log.
+    u64 last_frame  # The position at which the last frame starts; `tail` in an empty log.
+    u64 allocated  # The size of the log's file, with the zeros that were written ahead of the tail.
+    # Set by the holder of the write lock while it appends, rotates or publishes a load. A holder that finds it set
+    # knows that the last one died or failed halfway, and recovers the log before it writes.
+    u64 dirty
+    # The errno of a failed sync of the log, or 0. Set by the thread that synced, which needs no write lock. All writes
+    # are refused until an opening recovers the log and `restart` clears this, under the write lock.
+    u64 failed
+    # On Linux, the write lock itself: 0, or its holder's token with a bit for waiters. Changed only atomically, by the
+    # functions in mutex.pxd.
     u32 write_lock
-    u32 spare
+    u32 spare  # Padding.
+    # A position up to which the log was durable; it lags `synced`. Written under the write lock, by appends, `restart`
+    # and `attest_synced`.
     Witness log_witness
-    Witness generation_witness
-    u64 reserved[4]
-    # Version 0.1.0 has its mutex here. All ones make that invalid, which keeps its writers out.
+    Witness generation_witness  # A generation that was committed. Written by `announce`, under the publish lock.
+    u64 reserved[4]  # Unused.
+    # Version 0.1.0 has its mutex here. The page is built with all ones in it, an invalid mutex, which keeps that
+    # version's writers out.
     u64 old_mutex[8]
 
 
 cdef class Control:
-    cdef PageWords* words
-    # The page has moved once the first is no longer the second.
+    cdef PageWords* words  # The page in use: `private`, or the live one in `memory`.
+    # `epoch` points into `file` if that is watched, and otherwise into `private`. Once it differs from `joined`, the
+    # page has moved: a writer has built another.
     cdef const u64* epoch
     cdef u64 joined
-    cdef readonly bint retired
+    cdef readonly bint retired  # The store was closed.
     cdef PageWords private
-    cdef Mapping memory
-    cdef Mapping file
-    # The folder, while the file must be asked after. If it is mapped, this is how it was and when that was last so.
+    cdef Mapping memory  # The live page, in the file or in shared memory; None while the page is private.
+    cdef Mapping file  # The control file, mapped to watch its epoch.
+    # The store's folder, if only a stat of the control file can tell that a writer has come; otherwise None.
     cdef Descriptor awaited_in
+    # For `await_copy`: the file's epoch and ctime when it was mapped, and the last tick that found the ctime the same.
     cdef u64 awaited_epoch, awaited_change, looked_at
     # Whether this process stores into the file's own page, and the tick at which the file system last had room for it.
     cdef bint stores_into_file
     cdef u64 had_room_at
-    cdef Descriptor backing
-    cdef u64 seed
+    cdef Descriptor backing  # The control file, for `save`. Only a writer whose page is in shared memory has it.
+    cdef u64 seed  # Of the witnesses' checksums.
 
     cdef bint still_awaits_file(self) noexcept
     cdef int ask_for_room(self) noexcept
@@ -75,9 +103,10 @@ cdef class Control:
 
 
 cdef inline bint has_moved(Control control) noexcept:
+    """Whether the page is out of date: a writer has built another, or the store was closed. It keeps the GIL."""
     return shared_load(control.epoch) != control.joined and not control.still_awaits_file()
 
 
 cdef inline int lack_of_room(Control control) noexcept:
-    """0, or the errno for a page that a store into would kill the process. Ask before each run of stores."""
+    """ENOSPC if storing into the page would raise SIGBUS on a full disk, else 0. Ask before each run of stores."""
     return control.ask_for_room() if control.stores_into_file and control.had_room_at != coarse_tick() else 0

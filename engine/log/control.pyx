@@ -42,7 +42,10 @@ cdef u64 NEVER = 2
 @cython.final
 @cython.no_gc
 cdef class Control:
-    """It starts as a page private to this process, with the `stored` bytes. controlfile.py places it."""
+    """One opening's access to the control page, whose fields control.pxd describes.
+
+    It starts with a private page that holds the `stored` bytes. controlfile.py moves it to the live one.
+    """
 
     def __init__(self, u64 seed, bytes stored=b""):
         self.seed, self.words, self.epoch = seed, &self.private, &self.private.epoch
@@ -50,34 +53,44 @@ cdef class Control:
         self.joined = self.private.epoch
 
     def share(self, Mapping memory not None, Mapping file=None, Descriptor backing=None):
-        """Uses the live page. If that is in shared memory, what must last is saved through `backing`."""
+        """Switches to the live page in `memory`.
+
+        If that is shared memory, `file` maps the control file, and `save` writes to that file through `backing`.
+        """
         self.memory, self.words, self.backing = memory, <PageWords*>memory.data, backing
         self.watch_file(file or memory)
 
     def share_file(self, Mapping file not None, bint writable):
+        """Switches to a live page that is the mapped control file itself."""
         self.share(file)
         self.stores_into_file = writable
 
     def watch_file(self, Mapping file not None):
+        """Makes the page count as moved once the epoch in `file` changes."""
         self.file, self.epoch = file, &(<PageWords*>file.data).epoch
         self.joined = shared_load(self.epoch)
 
     def await_file(self, Descriptor folder not None):
-        """With no file to watch, each read asks the system whether one has been made."""
+        """For a store with no whole control file: each read asks the system whether a writer has made one."""
         self.awaited_in, self.joined = folder, self.private.epoch + 1
 
     def await_copy(self, Descriptor folder not None, Mapping file not None, u64 change_time):
-        """Watches a file whose mapping may be left behind by a writer, and so asks after it once in each tick."""
+        """As `watch_file`, for overlayfs, where a writer copies the file to the upper layer and this mapping misses
+        that.
+
+        So the file's ctime is also compared with `change_time`, once in each tick of the coarse clock.
+        """
         self.await_file(folder)
         self.file, self.awaited_change = file, change_time
         self.awaited_epoch = shared_load(&(<PageWords*>file.data).epoch)
 
     def retire(self):
-        """From now on it has moved, so nothing that was read under it counts as current."""
+        """For closing: makes the page count as moved for good, so that no binding or file set passes for current."""
         self.joined = NEVER if self.epoch[0] != NEVER else 0
         self.awaited_in, self.retired = None, True
 
     def as_page(self, u64 epoch, u64 memory_id, u64 inode):
+        """Stamps the page with these three fields, and returns the bytes for the control file."""
         self.words.epoch, self.words.memory_id, self.words.inode = epoch, memory_id, inode
         memset(self.words.old_mutex, 0xFF, sizeof(self.words.old_mutex))
         return bytes_of(span(<u8*>self.words, sizeof(PageWords))).ljust(PAGE, b"\0")
@@ -86,6 +99,7 @@ cdef class Control:
         memcpy(memory.data, self.words, sizeof(PageWords))
 
     def watch_notices(self, callback):
+        """A Watch on `last_notice`."""
         return watch(&self.words.last_notice, self, callback)
 
     @property
@@ -138,7 +152,7 @@ cdef class Control:
         )
 
     def announce(self, u64 generation):
-        """Called with the publish lock."""
+        """Tells all processes that `generation` has been committed. The caller holds the publish lock."""
         check(lack_of_room(self), "control")
         shared_raise(&self.words.generation, generation)
         if self.words.generation_witness.value != generation:
@@ -146,14 +160,20 @@ cdef class Control:
             self.save()
 
     def forget(self):
-        """For the first opener: none of these can be trusted."""
+        """Resets the words of a stored page that `restart` would only raise, or would leave alone.
+
+        For a private page.
+        """
         self.words.committed = self.words.generation = self.words.last_drop = self.words.synced = 0
         self.words.write_lock = 0
-        # Above 0, so that a watcher looks until it has found nothing to do.
+        # Above a new Watch's `handled`, so that watchers look for jobs that were queued before the page was built.
         self.words.last_notice = 1
 
     def restart(self, u64 generation, u64 tail, u64 last_frame, u64 previous, u64 allocated, bint synced):
-        """Sets the state of the log, under the write lock, and makes all its frames visible."""
+        """Sets the state of the log after a recovery or a rotation, and makes all its frames visible.
+
+        A live page needs the write lock. Without `synced`, as in a reader's private page, the page is left dirty.
+        """
         shared_raise(&self.words.generation, generation)
         self.words.previous, self.words.last_frame, self.words.allocated = previous, last_frame, allocated
         shared_store(&self.words.tail, tail)
@@ -165,17 +185,23 @@ cdef class Control:
         shared_store(&self.words.dirty, not synced)
 
     def attest_synced(self):
-        """Under the write lock. The last frame is left out, so that it may still be taken for a torn one."""
+        """Sets the log's witness to what is synced, and saves it. The caller holds the write lock.
+
+        The witness stops before the last frame, so that recovery can still take that one for a torn write.
+        """
         self.attest(&self.words.log_witness, min(shared_load(&self.words.synced), self.words.last_frame))
         self.save()
 
     def attest_durable(self, u64 position):
+        """Sets the log's witness, in the page of a copy that is known to be synced up to `position`."""
         self.attest(&self.words.log_witness, position)
 
     def commit_tail(self):
+        """Makes every appended frame visible. The caller holds the write lock."""
         shared_raise(&self.words.committed, self.words.tail)
 
     cdef bint still_awaits_file(self) noexcept:
+        """After `await_file` or `await_copy`: whether there is still no sign of a writer. Otherwise False."""
         cdef Status status
         if self.awaited_in is None or not self.awaited_in.is_open():
             return False
@@ -189,7 +215,10 @@ cdef class Control:
         return shared_load(&(<PageWords*>self.file.data).epoch) == self.awaited_epoch
 
     cdef int ask_for_room(self) noexcept:
-        """Even XFS needs room for the page once the file shares its block with a copy, as after `cp`."""
+        """The slow half of `lack_of_room`.
+
+        Even XFS needs room once the file shares its block with a copy, as by `cp`.
+        """
         cdef u64 tick = coarse_tick()
         if would_fault(self.words):
             return ENOSPC
@@ -197,7 +226,7 @@ cdef class Control:
         return 0
 
     cpdef u64 position_in(self, u64 generation, u64 log) noexcept:
-        """The committed position, if files of that generation and logs up to that one are enough to read it; or 0."""
+        """The committed position, if the files of `generation` and the logs up to `log` are enough to read it; or 0."""
         # In this order: a generation is announced before any frame that depends on it, and an epoch before either.
         cdef u64 committed = shared_load(&self.words.committed)
         if shared_load(&self.words.generation) > generation or committed >> 32 != log or has_moved(self):
@@ -205,7 +234,10 @@ cdef class Control:
         return committed
 
     cdef void save(self) noexcept:
-        """Copies the failure and the witnesses from shared memory to the file. Without them a store is still sound."""
+        """Copies `failed` and the witnesses from shared memory to the control file, so that they outlast it.
+
+        Errors are ignored: a store is sound without them.
+        """
         cdef u8* page = <u8*>self.words
         cdef size_t start = <u8*>&self.words.failed - page, stop = <u8*>self.words.reserved - page
         if self.backing is not None and self.backing.is_open() and not has_moved(self):

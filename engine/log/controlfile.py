@@ -1,8 +1,8 @@
 """Where the control page lives: in the `control` file, or in shared memory that the file names.
 
-Writing to a mapped page kills the process with SIGBUS if the file system then has to find room and has none. Those that
-overwrite in place seldom have to, and are asked first. On the others, such as btrfs and ZFS, the file is only ever
-written by system calls.
+Writing to a mapped page kills the process with SIGBUS if the file system then has to find room and has none. File
+systems that overwrite in place seldom have to, so there the page is the mapped file, and `lack_of_room` asks first. On
+the others, such as btrfs and ZFS, the page is in shared memory and the file is only ever written by system calls.
 """
 
 import errno
@@ -21,9 +21,10 @@ from keyrange.meta.names import CONTROL
 
 # The page's epoch, and one more than the id of its shared memory, or 0. control.pxd has the whole page.
 PLACE = struct.Struct("<QQ")
+# File systems, by the magic numbers that statfs gives.
 EXT, XFS, TMPFS, OVERLAY, NOT_LINUX = 0xEF53, 0x58465342, 0x01021994, 0x794C7630, 0
 OVERWRITING_IN_PLACE = EXT, XFS, TMPFS, NOT_LINUX
-# Of the coarse clock, in seconds.
+# Two ticks of the coarse clock, in seconds. Within one, every reader notices that overlayfs has moved the file.
 TWO_TICKS = 0.02
 
 
@@ -50,7 +51,10 @@ def _write_page(file: Descriptor, page: bytes) -> None:
 
 
 def create_for_copy(folder: Folder, store_id: bytes, position: int) -> None:
-    """The copy is synced up to `position`. Saying so lets later damage to its log be told from a torn write."""
+    """Makes the control file of a store's copy that is synced up to `position`.
+
+    Its witness lets later damage to the copy's log be told from a torn write.
+    """
     control = Control(witness_seed(store_id))
     control.attest_durable(position)
     with Closing(folder.create(CONTROL)) as file:

@@ -20,7 +20,7 @@ cdef enum:
     PUT = 0
     DELETE = 1
     DELETE_RANGE = 2  # The value is where the interval stops.
-    DELETE_FROM = 3
+    DELETE_FROM = 3  # Deletes from the key to the end of the table.
 
     # Creating and dropping a table are a put and a delete in this table of its tenant.
     DIRECTORY = 0
@@ -28,20 +28,20 @@ cdef enum:
     LOAD_TAG = 0
 
 cdef extern from *:
-    # As an offset in a log, it takes in all of the frames.
+    # An offset beyond the end of any log: reading up to it takes in every frame.
     const u32 PAST_EVERY_LOG "0xFFFFFFFFu"
 
 ctypedef packed struct Frame:
-    u64 checksum
-    u64 payload_checksum
-    u64 tag
+    u64 checksum  # Of the rest of this header; see `header_checksum`.
+    u64 payload_checksum  # Of the sections and their padding.
+    u64 tag  # A hash of the tenant's prefix, or LOAD_TAG.
     u32 payload_size
-    u32 synced
-    u64 previous
+    u32 synced  # The offset up to which this log was durable at the append. A bad frame below it is damage, not a tear.
+    u64 previous  # The checksum of the frame before; 0 in a log's first.
 
 ctypedef struct Section:
     u64 table
-    Slice name
+    Slice name  # The table key; empty for a directory and in a load's marker.
     Slice operations
 
 
@@ -79,11 +79,12 @@ cdef inline Slice value_of(const u8* operation) noexcept nogil:
 
 
 cdef inline Slice stop_of(const u8* operation) noexcept nogil:
+    """Where a range delete stops; no bound for DELETE_FROM."""
     return value_of(operation) if kind_of(operation) == DELETE_RANGE else span(NULL, 0)
 
 
 cdef inline bint take_section(Slice* rest, Section* section) noexcept nogil:
-    """False if `rest` does not start with a whole section."""
+    """Moves the first section of `rest` into `section`. False if `rest` does not start with a whole one."""
     if rest.size < SECTION_HEADER:
         return False
     section.table = load64(rest.data)
@@ -97,7 +98,7 @@ cdef inline bint take_section(Slice* rest, Section* section) noexcept nogil:
 
 
 cdef inline const u8* take_operation(Slice* rest) noexcept nogil:
-    """NULL if `rest` does not start with a whole operation."""
+    """Takes the first operation off `rest`. NULL if it is cut short, or its key or value is over the limit."""
     cdef const u8* operation = rest.data
     if rest.size < OPERATION_HEADER:
         return NULL

@@ -9,10 +9,11 @@ from keyrange.log.writelock cimport WriteLock
 
 cpdef enum Outcome:
     DONE = 0
-    CONFLICT = 1
+    CONFLICT = 1  # A newer frame touches the read set, or a table was dropped after the batch's `checked_at`.
     OTHER_LOG = 2  # The log has rotated since this journal, or this read set, last looked.
-    FULL = 3
-    # The store is dirty, has failed a sync or is closed; there is an error to hand over; or there is no lock yet.
+    FULL = 3  # The frame does not fit in the log.
+    # The page is dirty, has moved or lacks room on the disk; a sync has failed; `attention` is set; or this process has
+    # no usable WriteLock yet.
     UNWELL = 4
     BUSY = 5  # Another writer has had the lock for some milliseconds.
 
@@ -26,13 +27,13 @@ cdef class OpenLog:
 cdef class Journal:
     cdef PageWords* words
     cdef Control control
-    cdef bint sync
+    cdef bint sync  # Whether an append syncs its frame before it makes it visible.
     cdef u64 notice_tag
-    # Each use takes these two into local variables, since another thread may replace them.
+    # Another thread may replace these two whenever the GIL is lost, so each call takes them into local variables.
     cdef readonly WriteLock lock
     cdef readonly OpenLog log
-    cdef public bint attention
-    cdef u64 written_at
+    cdef public bint attention  # Makes `append` refuse: the store is closed, or has a background error to raise.
+    cdef u64 written_at  # One more than the fork depth of the process that last appended; 0 if none has.
 
     cdef int append_carefully(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads) except -1
     cdef int place(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil

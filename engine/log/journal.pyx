@@ -1,5 +1,10 @@
-"""Appending to the log. Lock, validate, write and unlock are one call: beside a busy thread, every step that
-gave up the GIL would wait 5 ms to get it back, with all other writers waiting behind it.
+"""Appending to the log: the fast path of every write.
+
+Lock, validate, write and unlock are one compiled call. Beside a busy thread, every step that gave up the GIL would wait
+5 ms to get it back, with all other writers waiting behind it. So an append either keeps the GIL for as long as it holds
+the write lock, or gives it up before taking the lock and takes it back after unlocking.
+
+A method marked `nogil` does not release the GIL: it runs with or without it, as its caller does.
 """
 
 cimport cython
@@ -15,19 +20,23 @@ from keyrange.log.tuning cimport MAX_AHEAD, SMALL_FRAME, WRITEBACK_STEP, ZERO_ST
 from keyrange.log.writelock cimport is_usable
 
 cdef enum:
-    # Plus an errno, in the place of an Outcome. Raising runs Python code, so it waits until the lock is free.
+    # `place` returns this plus an errno instead of an Outcome. Raising runs Python code, so it waits for the unlock.
     WRITE_FAILED = 100
 
 cdef u8[ZERO_STEP] zeros
 
 
 cdef inline bint ends_a_step(Batch batch, u64 end) noexcept nogil:
+    """Whether the frame that ends at `end` took the log past a multiple of WRITEBACK_STEP, padding allowed for."""
     return <u32>end // WRITEBACK_STEP != (<u32>end - batch.buffer.size - 8) // WRITEBACK_STEP
 
 
 @cython.final
 cdef class OpenLog:
-    """Whoever uses `fd` without the GIL borrows `file`, which keeps it open through a rotation or a closing."""
+    """The log that is appended to: mapped for reading, and open for writing.
+
+    Whoever uses `fd` without the GIL must borrow `file`, or a rotation or a closing could close it meanwhile.
+    """
 
     def __init__(self, LogReader reader not None, Descriptor file not None):
         self.reader, self.file, self.fd = reader, file, file.fd
@@ -35,17 +44,21 @@ cdef class OpenLog:
 
 @cython.final
 cdef class Journal:
-    """Frames with `notice_tag` are ones that idle processes want to hear of."""
+    """Appends one opening's frames, and returns an Outcome for whatever logwriter.py must deal with.
+
+    A frame with `notice_tag` also moves the control page's `last_notice`, which wakes idle processes.
+    """
 
     def __init__(self, Control control not None, bint sync, u64 notice_tag):
         self.control, self.words, self.sync, self.notice_tag = control, control.words, sync, notice_tag
 
     @property
     def has_written(self):
-        """In this process."""
+        """Whether this process has appended a frame. A parent's appends do not count in a forked child."""
         return self.written_at == forks.depth + 1
 
     def use_lock(self, WriteLock lock):
+        """Replaces the WriteLock. The old one is freed last, when the field has its new value."""
         replaced, self.lock = self.lock, lock
         del replaced
 
@@ -57,7 +70,7 @@ cdef class Journal:
             replaced.file.close()
 
     def append_locked(self, Batch batch not None):
-        """For the holder of the lock. The frame is neither synced nor visible yet."""
+        """Appends for a caller that holds the write lock, keeping the GIL. The frame is not synced or made visible."""
         cdef u64 end = 0
         batch.seal()
         cdef OpenLog log = self.log
@@ -65,13 +78,18 @@ cdef class Journal:
         return outcome if outcome < WRITE_FAILED else check(outcome - WRITE_FAILED, log.reader.name)
 
     def sync_tail(self):
-        """Needs no lock. If the tail is in another log than this journal's, rotating has synced all that it wrote."""
+        """Syncs the log up to its tail, giving up the GIL. It needs no write lock, and makes nothing visible.
+
+        OTHER_LOG means that nothing was done: this process has no usable lock or open log, or the log has rotated,
+        which synced all that this journal wrote.
+        """
         cdef WriteLock lock = self.lock
         cdef OpenLog log = self.log
         cdef u64 tail = shared_load(&self.words.tail)
         if not is_usable(lock) or log is None or log.reader.number != tail >> 32:
             return OTHER_LOG
         if lack_of_room(self.control):
+            # Recording the sync in the page would raise SIGBUS, so only the file is synced.
             log.file.sync()
             return DONE
         log.file.borrow()
@@ -83,7 +101,11 @@ cdef class Journal:
         return DONE
 
     cpdef int append(self, Batch batch, ReadSet reads) except -1:
-        """Commits `batch`, unless `reads` conflict. Any outcome but DONE has written nothing."""
+        """Commits `batch`, unless `reads` conflict. Any outcome but DONE has written nothing.
+
+        A small blind write that finds the lock free keeps the GIL until it has unlocked, and gives it up afterwards
+        only if `show` is needed. Any other write goes through `append_carefully`.
+        """
         cdef WriteLock lock = self.lock
         cdef OpenLog log = self.log
         cdef u64 end = 0
@@ -103,7 +125,8 @@ cdef class Journal:
             finally:
                 log.file.give_back()
                 lock.give_back()
-        # The GIL is kept and no Python code runs until the lock is free, so nothing can close the store or call it.
+        # The GIL is kept and no Python code runs until the lock is free, so nothing can close the store or call into
+        # it, and no descriptor needs borrowing. A test's observer is Python code, and so rules this path out.
         batch.seal()
         outcome = self.place(log, batch, None, &end)
         mutex_give(lock.word, &lock.own, lock.fd)
@@ -117,6 +140,12 @@ cdef class Journal:
         return outcome
 
     cdef int append_carefully(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads) except -1:
+        """The append in which other threads may run, so the caller has borrowed the descriptors of `lock` and `log`.
+
+        A small frame that gets the lock at once is still checked and written with the GIL. Otherwise the GIL is given
+        up before waiting for the lock, and taken back at the end. Under the lock, Python code runs only to raise for a
+        damaged log, or for a test's observer.
+        """
         cdef u64 end = 0
         cdef int outcome = BUSY
         if batch.buffer.size <= SMALL_FRAME and not observed() and lock.try_take():
@@ -133,19 +162,22 @@ cdef class Journal:
         return outcome
 
     cdef bint shown_at_once(self, int outcome, Batch batch, u64 end) noexcept nogil:
-        """Makes the frame visible if that needs no system call."""
+        """Makes an appended frame visible if no sync or writeback is due. False leaves the rest to `show`."""
         if outcome != DONE or self.sync or ends_a_step(batch, end):
             return False
         shared_raise(&self.words.committed, end)
         return True
 
     cdef int show(self, WriteLock lock, OpenLog log, int outcome, Batch batch, u64 end) except -1 nogil:
-        """What is left to do once the lock is free, which may wait for the disk."""
+        """Ends an append after the unlock: raises a failed write, syncs if need be, and makes frames visible.
+
+        It may wait for the disk, so it is called without the GIL.
+        """
         if outcome >= WRITE_FAILED:
             return check(outcome - WRITE_FAILED, log.reader.name)
         if outcome != DONE and outcome != CONFLICT:
             return 0
-        # The frame that conflicts may be waiting for its sync. A retry must see it, so help.
+        # The frame that conflicts may still be waiting for its sync. A retry must see it, so sync and show it here.
         if self.sync if outcome == DONE else shared_load(&self.words.committed) < end:
             self.sync_to(lock, log, end)
         shared_raise(&self.words.committed, end)
@@ -161,6 +193,10 @@ cdef class Journal:
             lock.give()
 
     cdef int place(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:
+        """Checks for conflicts, and writes the sealed frame at the tail. The caller holds the write lock.
+
+        Returns an Outcome, or WRITE_FAILED plus an errno. `end` gets the tail: past the frame if it was written.
+        """
         cdef PageWords* words = self.words
         cdef Frame* frame = <Frame*>batch.buffer.data
         cdef u64 tail = words.tail, offset = <u32>tail, synced = shared_load(&words.synced)
@@ -201,6 +237,10 @@ cdef class Journal:
         return DONE
 
     cdef int write(self, OpenLog log, Frame* frame, u64 offset) noexcept nogil:
+        """Writes the frame at `offset`, zeroing ahead of a small one that would grow the file.
+
+        Returns 0 or an errno.
+        """
         cdef PageWords* words = self.words
         cdef u64 size = frame_size(frame), end = offset + size, goal, piece
         cdef int error
@@ -218,7 +258,10 @@ cdef class Journal:
         return error
 
     cdef int sync_to(self, WriteLock lock, OpenLog log, u64 end) except -1 nogil:
-        """One thread syncs everything appended so far; those that waited for it find their work done."""
+        """Makes the log durable up to `end`. Call it without the GIL: it blocks on `lock.syncing` and on the disk.
+
+        One thread syncs everything appended so far; those that waited for it find their work done.
+        """
         cdef int error = 0
         cdef u64 tail
         PyThread_acquire_lock(lock.syncing, WAIT_LOCK)
@@ -234,5 +277,6 @@ cdef class Journal:
         return self.fail(error, log) if error else 0
 
     cdef int fail(self, int error, OpenLog log) except -1 with gil:
+        """Takes the GIL to save a failed sync in the control file, and to raise it."""
         self.control.save()
         return check(error, log.reader.name)

@@ -14,11 +14,12 @@ MAGIC = b"KEYRALOG"
 # Magic, version, flags, store id, number, capacity, where the log before ends, salt.
 HEADER = struct.Struct("<8sII16sIII4xQ")
 
+# A log's name until its header is durable.
 NEW_LOG = "log.new"
 
 
 class MappedLog(NamedTuple):
-    """`size` is the file's, when it was mapped."""
+    """A log, and the size that its file had when it was mapped. The mapping spans the log's whole capacity."""
 
     reader: LogReader
     size: int
@@ -48,7 +49,7 @@ def create_log(folder: Folder, store_id: bytes, number: int, capacity: int, prev
 
 
 def open_log(folder: Folder, store_id: bytes, number: int, *, writable: bool = False) -> MappedLog | None:
-    """None if there is no such file, as when it has just been flushed.
+    """Maps a log. None if there is no such file, as when it has just been flushed.
 
     A log that will be written to must be mapped as `writable`: overlayfs then moves it to the upper layer first.
     """
@@ -69,6 +70,6 @@ def missing_log(number: int) -> Exception:
 
 
 def require_length(log: MappedLog, end: int) -> None:
-    """Reading a mapping past the end of its file would kill the process."""
+    """Raises unless the file reaches `end`. Reading a mapping past the end of its file would kill the process."""
     if not HEADER_SIZE <= end <= min(log.size, log.reader.capacity):
         raise damage(f"{log.reader.name} is cut short")

@@ -7,9 +7,9 @@ cdef class LogReader:
     cdef const u8* data
     cdef readonly Mapping mapping
     cdef readonly u64 number
-    cdef readonly u64 salt
-    cdef readonly u64 capacity
-    cdef readonly u64 previous_end
+    cdef readonly u64 salt  # Random for each log. It seeds the checksums of the frames' headers.
+    cdef readonly u64 capacity  # The size of the mapping, to which the file may grow.
+    cdef readonly u64 previous_end  # The offset at which the log before this one ends.
     cdef readonly str name
 
     cdef const Frame* header_at(self, u64 offset, u64 end) noexcept nogil

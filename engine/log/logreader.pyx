@@ -33,7 +33,10 @@ cdef class LogReader:
         return offset, last, previous
 
     def leftovers(self, u64 end, u64 size):
-        """Past `end`: where the non-zero bytes stop, and the most that a frame there says was synced."""
+        """What lies past `end`: where the non-zero bytes stop, and the highest `synced` of any frame header there.
+
+        If that is above `end`, frames that were once durable have been damaged.
+        """
         cdef u64 offset = end, synced = 0
         cdef const Frame* frame
         size = min(size, self.capacity)
@@ -66,7 +69,10 @@ cdef class LogReader:
             offset += frame_size(frame)
 
     def tables_at(self, u64 offset, u64 end):
-        """The tables that a frame with a sound header names. Its payload may be damaged, and these with it."""
+        """The table keys in the frame at `offset`, if its header is sound.
+
+        The payload is unchecked, so may be wrong.
+        """
         cdef const Frame* frame = self.header_at(offset, end)
         cdef Section section
         cdef Slice rest
@@ -79,19 +85,21 @@ cdef class LogReader:
         return names
 
     cdef const Frame* header_at(self, u64 offset, u64 end) noexcept nogil:
+        """The frame at `offset` if its header lies before `end` and passes its checksum; else NULL."""
         cdef const Frame* frame = <const Frame*>(self.data + offset)
         if offset + sizeof(Frame) > min(end, self.capacity):
             return NULL
         return frame if frame.checksum == header_checksum(frame, self.salt, offset) else NULL
 
     cdef const Frame* whole_at(self, u64 offset, u64 end) noexcept nogil:
+        """The frame at `offset` if all of it lies before `end` and passes both checksums; else NULL."""
         cdef const Frame* frame = self.header_at(offset, end)
         if frame == NULL or offset + frame_size(frame) > min(end, self.capacity):
             return NULL
         return frame if frame.payload_checksum == payload_checksum(frame) else NULL
 
     cdef const Frame* committed_at(self, u64 offset, u64 end) except NULL nogil:
-        """The frame that must be there. Its payload is left for whoever reads it to check."""
+        """The frame at an offset where one was committed; raises if it is damaged. The payload is left unchecked."""
         cdef const Frame* frame = self.header_at(offset, end)
         if frame == NULL or offset + frame_size(frame) > min(end, self.capacity):
             self.damaged(self.data + offset)

@@ -37,6 +37,7 @@ class LogWriter:
 
     @holding
     def locked(self) -> Iterator[None]:
+        """Holds the write lock, with signal handlers and garbage collections put off."""
         wait = None
         while True:
             if (lock := self.journal.lock) is None or not lock.usable:
@@ -49,7 +50,10 @@ class LogWriter:
             wait = self.pause(wait)
 
     def pause(self, wait: Wait | None) -> Wait:
-        """After finding the write lock taken. Returns what to pass the next time."""
+        """Sleeps after finding the write lock taken, or raises if this thread holds one and could wait for itself.
+
+        Returns the Wait to pass the next time.
+        """
         what = f"the write lock of {self._catalog.folder.path}"
         if holds_a_write_lock():
             raise reentered(what)
@@ -58,7 +62,7 @@ class LogWriter:
         return wait
 
     def recover_from_failed_sync(self) -> None:
-        """Opening the store again is what does this, so it is tried once and not by every write."""
+        """Rewrites and syncs the log if a sync has failed. Only opening calls this, so not every write retries it."""
         if self._control.failed:
             with self.locked():
                 if self._control.failed:
@@ -92,7 +96,10 @@ class LogWriter:
         return log is not None and split_position(self._control.tail)[1] + size <= log.reader.capacity
 
     def rotate(self, room: int = 0) -> None:
-        """Seals the log, unless it is empty and has `room`. The next one's header says where it ends."""
+        """Seals the log and starts the next, whose header says where this one ends.
+
+        `room` is the size of a frame that must fit afterwards. An empty log that has that room is kept.
+        """
         self.sync()
         number, end = split_position(self._control.tail)
         if end == HEADER_SIZE and self.has_room(room):
@@ -106,7 +113,7 @@ class LogWriter:
         self.make_ready()
 
     def append(self, batch: Batch) -> None:
-        """The frame stays invisible until `commit_tail`."""
+        """Appends `batch`, rotating if need be. The frame stays invisible until `Control.commit_tail`."""
         self.make_ready()
         if self.journal.append_locked(batch) != Outcome.DONE:
             self.rotate(batch.size)

@@ -78,7 +78,7 @@ cdef extern from * nogil:
     """
     u32 HAS_WAITERS "0x80000000u"
     bint byte_is_locked(int fd, long offset)
-    # 0 or an errno.
+    # Locks the byte of the control file at `token`, which shows that this process lives. Returns 0 or an errno.
     int claim_token(int fd, u32 token)
     bint mutex_try(u32* word, u32* own, u32 token, int fd)
     # Gives up after `nanoseconds`. Whether to go on waiting is for Python to decide.

@@ -1,4 +1,4 @@
-"""What a transaction has read, held against the frames that were logged after its snapshot."""
+"""What a transaction has read, checked against the frames that were logged after its snapshot."""
 
 cimport cython
 from libc.stdlib cimport free
@@ -27,7 +27,7 @@ cdef bint touches(Intervals read, Slice operations) noexcept nogil:
 
 @cython.final
 cdef class ReadSet:
-    """`since` is the position up to which nothing has been found to conflict."""
+    """The key intervals that a transaction read. `since` is the position up to which no frame conflicts with them."""
 
     def __init__(self, u64 tag, u64 since, dict reads not None):
         """`reads` maps a table's id to a list of (start, stop)."""
@@ -43,7 +43,10 @@ cdef class ReadSet:
         free(self.tables.data)
 
     def conflicts(self, LogReader log not None, u64 end):
-        """`since` must be in this log."""
+        """Whether a frame between `since`, which must be in `log`, and the offset `end` writes to what was read.
+
+        If none does, `since` moves up to `end`.
+        """
         return bool(self.changed_by(log, end))
 
     cdef int changed_by(self, LogReader log, u64 end) except -1 nogil:

@@ -16,13 +16,15 @@ CHUNK = 1 << 20
 
 
 def fallen_back(generation: int, known: int) -> CorruptionError:
+    """The error for a Table.meta that is older than a generation `known` to have been committed."""
     return damage(f"{CATALOG} has fallen back to generation {generation} from {known}")
 
 
 def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) -> None:
-    """`first` says that no writer has the store open, so the page is a private copy that may hold anything.
+    """Finds where the newest log's sound frames end, zeroes what follows, and restarts `control` from there.
 
-    Without `writable` no file changes.
+    `first` says that no writer has the store open, so the page is a private copy that may hold anything. Without
+    `writable` no file changes.
     """
     witnessed_position, witnessed_generation = control.witnessed()
     manifest = catalog.manifest()
@@ -58,6 +60,7 @@ def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) 
 
 
 def _rewrite(file: Descriptor, log: LogReader, start: int, end: int, *, zeros: bool) -> None:
+    """Overwrites that part of the log with zeros, or with the bytes that it has already."""
     for offset in range(start, end, CHUNK):
         size = min(CHUNK, end - offset)
         data = bytes(size) if zeros else bytes(memoryview(log.mapping)[offset : offset + size])

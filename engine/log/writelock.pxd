@@ -7,11 +7,11 @@ from keyrange.log.control cimport Control
 
 
 cdef class WriteLock:
-    cdef u32* word
-    cdef u32 own
-    cdef u32 token
+    cdef u32* word  # The control page's `write_lock`.
+    cdef u32 own  # Where the lock is a flock, this word keeps the process's threads apart.
+    cdef u32 token  # Stands for this process in `word`, and is the offset of the byte that it keeps locked in `file`.
     cdef int fd
-    cdef u64 depth
+    cdef u64 depth  # The fork depth of the process that it belongs to.
     cdef Descriptor file
     cdef Descriptor membership
     cdef Control control
@@ -26,4 +26,5 @@ cdef class WriteLock:
 
 
 cdef inline bint is_usable(WriteLock lock) noexcept:
+    """False for None, for a parent process's lock, and once the store is closed."""
     return lock is not None and lock.depth == forks.depth and not lock.file.closed

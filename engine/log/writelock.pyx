@@ -20,7 +20,7 @@ cdef extern from * nogil:
 
 
 def holds_a_write_lock():
-    """Of this thread. Its holder never sleeps, so greenlets need not be told apart."""
+    """Whether this thread holds any store's write lock. A holder never sleeps, so greenlets need not be told apart."""
     return write_locks_here > 0
 
 
@@ -32,7 +32,10 @@ def has_locked_byte(Descriptor file not None, long offset):
 
 @cython.final
 cdef class WriteLock:
-    """`file` is a private descriptor of the control file. `membership` is what tells others that the page is in use."""
+    """`file` is a private descriptor of the control file.
+
+    `membership` is the descriptor of Table.meta whose shared flock tells other processes that the page is live.
+    """
 
     def __init__(self, Control control not None, Descriptor file not None, Descriptor membership not None):
         cdef int error = 0
@@ -43,7 +46,7 @@ cdef class WriteLock:
         for _ in range(TOKEN_ATTEMPTS):
             self.token = int.from_bytes(os.urandom(4)) & ~HAS_WAITERS | 1
             self.borrow()
-            # A dead holder's token would make it look alive.
+            # Claiming the token that a dead holder left in the word would make that holder look alive.
             error = EAGAIN if self.token == self.word[0] & ~HAS_WAITERS else claim_token(self.fd, self.token)
             self.give_back()
             if error != EAGAIN and error != EACCES:
@@ -84,6 +87,7 @@ cdef class WriteLock:
         return taken
 
     cdef bint take_soon(self) noexcept nogil:
+        """Waits up to LONGEST_LOCK_WAIT for the lock, so it is called without the GIL."""
         global write_locks_here
         if self.try_take():
             return True
@@ -101,6 +105,8 @@ cdef class WriteLock:
 
 @cython.final
 cdef class Attempt:
+    """The guard behind `WriteLock.attempt`. It gives up the GIL only if it has to wait."""
+
     cdef WriteLock lock
     cdef bint taken
 
