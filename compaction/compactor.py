@@ -13,10 +13,12 @@ from keyrange.meta.publisher import Publisher
 from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFile, StoreFileWriter, listed_keys, listed_row
 
+# Called with the bytes written so far, and the size of the files being merged.
 Progress = Callable[[int, int], object]
 
 
 def merge_due(generation: Generation) -> int | None:
+    """The index of the first file that is due to be merged with all newer ones, or None."""
     return first_to_merge([file.size for file in generation.files], generation.manifest.garbage)
 
 
@@ -33,10 +35,11 @@ class Compactor:
             output.cancelled = True
 
     def is_merging_here(self) -> bool:
+        """Whether this thread holds the merge lock, in a call that the present one has interrupted."""
         return is_held_here(self._publisher.folder, MERGE_LOCK)
 
     def merge_what_is_due(self, *, wait: bool) -> None:
-        """Without `wait`, leaves the work to a process that is merging already."""
+        """Merges until nothing is due. Without `wait`, it leaves the work to whoever is merging already."""
         while not self._cancelled and merge_due(self._publisher.catalog.load()) is not None:
             with exclusive(self._publisher.folder, MERGE_LOCK, wait=wait) as ours:
                 if not ours:
@@ -46,6 +49,7 @@ class Compactor:
                     self._merge(generation, first, None)
 
     def merge_all(self, progress: Progress | None = None) -> None:
+        """Merges all the files into one keyfile. If there is no segment, it only sweeps."""
         with exclusive(self._publisher.folder, MERGE_LOCK):
             generation = self._publisher.catalog.load()
             if any(not name.endswith(KEYFILE) for name in generation.manifest.files):
@@ -81,6 +85,10 @@ class Compactor:
 def _rewrites(
     generation: Generation, older: Sequence[StoreFile], inputs: Sequence[StoreFile], writer: StoreFileWriter
 ) -> Iterator[tuple[bytes, Identity, Rewrite]]:
+    """The range to write for each table in `inputs`.
+
+    Drops and deletions are kept only where `older` files need them.
+    """
     for key in listed_keys(inputs):
         row, below = listed_row(inputs, key), listed_row(older, key)
         if row is None:

@@ -87,6 +87,7 @@ cdef inline void store64(u8* target, u64 word) noexcept nogil:
 
 
 cdef inline size_t round_up(size_t size, size_t unit) noexcept nogil:
+    """`unit` must be a power of two."""
     return (size + unit - 1) & ~(unit - 1)
 
 
@@ -122,11 +123,12 @@ cdef inline int compare(Slice left, Slice right) noexcept nogil:
 
 
 cdef inline bint before(Slice key, Slice stop) noexcept nogil:
+    """Whether `key` is below `stop`, which may be no bound."""
     return stop.data == NULL or compare(key, stop) < 0
 
 
 cdef inline int compare_prefix(Slice key, Slice prefix) noexcept nogil:
-    """0 if `key` starts with `prefix`; else its side of all the keys that do."""
+    """0 if `key` starts with `prefix`; else negative if it sorts before the keys that do, and positive if after."""
     return compare(span(key.data, min(key.size, prefix.size)), prefix)
 
 
@@ -161,6 +163,7 @@ cdef inline int out_of_memory() except -1 with gil:
 
 
 cdef inline void* resized(void* memory, size_t size) except NULL nogil:
+    """realloc that raises MemoryError."""
     memory = realloc(memory, size or 1)
     if memory == NULL:
         out_of_memory()
@@ -168,6 +171,7 @@ cdef inline void* resized(void* memory, size_t size) except NULL nogil:
 
 
 cdef inline int reserve(Buffer* buffer, size_t extra) except -1 nogil:
+    """Makes room for `extra` more bytes without adding them. It may move the buffer."""
     cdef size_t capacity
     if buffer.size + extra >= buffer.capacity:
         capacity = max(2 * buffer.capacity, buffer.size + extra + 64)

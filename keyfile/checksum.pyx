@@ -1,4 +1,4 @@
-"""XXH3 for the kernels. They work without the GIL, so they call the xxhash package's C function."""
+"""XXH3 for the compiled modules. They work without the GIL, so they call the xxhash package's C function."""
 
 from posix.dlfcn cimport RTLD_NOW, dlopen, dlsym
 

@@ -7,8 +7,8 @@ cdef class Cursor:
     # `key` lasts until the next move; `value` as long as the cursor.
     cdef Slice key
     cdef Slice value
-    cdef bint valid
-    cdef bint deleted
+    cdef bint valid  # Whether the cursor is on a row. If not, `key`, `value` and `deleted` mean nothing.
+    cdef bint deleted  # The row is a tombstone.
     cdef bint reverse
     cdef Intervals masks
 
@@ -22,7 +22,7 @@ cdef class RangeCursor(Cursor):
     cdef Block block
     cdef size_t block_index
     cdef size_t row
-    cdef Buffer whole_key
+    cdef Buffer whole_key  # The block's prefix, after which each row's suffix is copied to make its key.
 
     cdef int enter(self, size_t block_index) except -1 nogil
     cdef int read(self) except -1 nogil

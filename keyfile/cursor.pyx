@@ -13,7 +13,10 @@ cdef class Cursor:
     """Rows and tombstones of one source. `masks` are its deleted intervals, which hide older sources only."""
 
     cdef int seek(self, Slice target) except -1 nogil:
-        """Goes to the first key >= `target`; in reverse, to the last key < `target`."""
+        """Goes to the first key >= `target`; in reverse, to the last key < `target`.
+
+        With no bound, to the first row.
+        """
         self.valid = False
         return 0
 
@@ -22,7 +25,7 @@ cdef class Cursor:
         return 0
 
     cdef int skip_to(self, Slice target) except -1 nogil:
-        """A seek to somewhere ahead."""
+        """A seek to a `target` that lies ahead of the current row, in the cursor's direction."""
         return self.seek(target)
 
     def rows(self, bytes target):

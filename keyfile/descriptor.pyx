@@ -23,7 +23,10 @@ cdef extern from "<sys/file.h>" nogil:
 
 
 def storage_error(error, path):
-    """The StorageError for an OSError, if that is the system's. A signal handler may have raised TimeoutError."""
+    """The StorageError for an OSError from the system.
+
+    Any other is returned as it is, such as one of ours, or a TimeoutError that a signal handler has raised.
+    """
     if isinstance(error, Error) or error.errno is None:
         return error
     return StorageError(error.errno, error.strerror, path)
@@ -66,7 +69,7 @@ cdef class Descriptor:
         self.release()
 
     def close(self):
-        """A use that is under way ends first; later ones raise ClosedError."""
+        """Closes the file as soon as no borrower is using it. Later uses raise ClosedError."""
         self.is_open()
         self.closed = True
         if not self.users:
@@ -117,9 +120,10 @@ cdef class Descriptor:
         return error == 0
 
     def exchange(self, bytes old not None, bytes new not None, long offset):
-        """Writes `new` if the file has `old` there, and returns what it had; or None if its flock is taken.
+        """Compare-and-swap under the file's flock: writes `new` at `offset` if `old` is there.
 
-        What lies past the end reads as zeros. No Python code runs under the flock, so none has to be put off.
+        Returns what was there, or None if the flock is taken. What lies past the end reads as zeros. No Python code
+        runs under the flock, so signal handlers need not be put off.
         """
         cdef bytes found = bytes(len(old))
         cdef ssize_t written
@@ -138,6 +142,7 @@ cdef class Descriptor:
         return found if locked else None
 
     cdef bint is_open(self) noexcept:
+        """Whether it may be borrowed. The first call in a forked child also resets what was true only of the parent."""
         if self.depth != forks.depth:
             # The threads that were using it are gone, and so is a private descriptor.
             self.depth, self.users = forks.depth, 0
@@ -146,7 +151,7 @@ cdef class Descriptor:
         return self.fd >= 0 and not self.closed
 
     cdef int borrow(self) except -1:
-        """Its number, until `give_back`. Both need the GIL."""
+        """The descriptor's number, which stays open until `give_back`. Both need the GIL, which guards `users`."""
         if not self.is_open():
             raise ClosedError("the store is closed" if self.closed else f"{self.path} belongs to the parent process")
         self.users += 1

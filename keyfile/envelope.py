@@ -18,6 +18,7 @@ def seal(data: bytes, context: bytes = b"") -> bytes:
 
 
 def unseal(sealed: bytes, what: str, context: bytes = b"") -> bytes:
+    """The data that `seal` was given. Raises CorruptionError, naming `what`, if the checksum does not match."""
     data = sealed[: -CHECKSUM.size]
     if seal(data, context) != sealed:
         raise damage(f"{what} fails its checksum")

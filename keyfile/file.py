@@ -21,10 +21,13 @@ from keyrange.keyfile.syscalls import Mapping
 BLOCK_SIZE = 4096
 
 MAGIC = b"KEYRANGE"
+# Magic, version and flags. In the file a checksum follows it, as one does the footer.
 HEADER = struct.Struct("<8sII40x")
 HEADER_SIZE = HEADER.size + 8
+# The directory's offset and length.
 FOOTER = struct.Struct("<QQ")
 FOOTER_SIZE = FOOTER.size + 8
+# A range's offset and length, with which its value in the directory starts.
 PLACE = struct.Struct("<QQ")
 
 
@@ -37,7 +40,7 @@ class Extent(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One line of a directory. `detail` is the writer's own."""
+    """What the directory says of one range. `detail` is free for the writer to use."""
 
     name: bytes
     offset: int

@@ -29,12 +29,15 @@ cdef extern from * nogil:
 
 
 def magic_number(Descriptor file not None):
-    """As statfs gives it; 0 anywhere but on Linux."""
+    """The type of the file's file system, as statfs gives it; 0 if that fails, and anywhere but on Linux."""
     with file.borrowed() as fd:
         return magic_of(fd)
 
 
 def ask_to_overwrite_in_place(Descriptor file not None):
-    """For a file that is still empty. Btrfs grants it until the next snapshot; the others ignore it."""
+    """Turns copy-on-write off for a file that is still empty.
+
+    Btrfs grants it while no copy of the volume shares the file's blocks; the others ignore it.
+    """
     with file.borrowed() as fd:
         set_no_copy_on_write(fd)

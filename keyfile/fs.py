@@ -43,6 +43,7 @@ def temporary_name() -> str:
 
 
 def map_whole(file: Descriptor) -> Mapping:
+    """Maps all of `file`, and closes it."""
     with Closing(file):
         return file.map(file.status().st_size)
 
@@ -55,8 +56,9 @@ def _give_away(file: Descriptor, owner: os.stat_result, mode: int) -> None:
 
 
 class Folder:
-    """A folder held open. Its files are reached through that, so they stay the same files whatever its path comes to
-    mean. `path` is for messages only. `patience` is for the locks that are taken in it.
+    """A folder held open. Its files are reached through its descriptor, so they stay the same files if it is moved.
+
+    `path` is for messages only. `patience` is for the locks that are taken in the folder.
     """
 
     def __init__(self, path: str, patience: Patience | None = None, *, inside: "Folder | None" = None) -> None:
@@ -71,7 +73,8 @@ class Folder:
         self.path, self.identity = self.directory.path, (status.st_dev, status.st_ino)
         self.patience: Patience = patience or (inside.patience if inside else Patience())
         self._anchors: list[tuple[str, Descriptor, os.stat_result]] = []
-        # Of the file whose owner and mode root gives to what it makes here. Left as root's, that would lock them out.
+        # The status of the file whose owner and mode root gives to what it makes here. Files left as root's would lock
+        # the store's owner out.
         self.model: os.stat_result | None = inside.model if inside else None
 
     def keep(self, thing: Kept) -> Kept:
@@ -80,7 +83,11 @@ class Folder:
         return thing
 
     def anchor(self, name: str) -> Descriptor:
-        """Opens a file for good. Once another has taken its name, the folder is someone else's and refuses all use."""
+        """Opens a file for as long as the folder is open, and ties the folder to it.
+
+        Once the name is gone or leads to another file, the store was replaced, and opening or changing files here
+        raises.
+        """
         file = self.keep(self.open(name))
         self._anchors.append((name, file, file.status()))
         return file
@@ -142,6 +149,7 @@ class Folder:
         return file
 
     def _is_made_for_another(self) -> bool:
+        """Whether this process is root, in a store that belongs to another user."""
         return self.model is not None and self.model.st_uid != 0 and os.geteuid() == 0
 
     def create_if_missing(self, name: str) -> None:
@@ -176,7 +184,7 @@ class Folder:
 
     @storage_errors()
     def scratch(self, *, private: bool = True) -> Descriptor:
-        """A file without a name."""
+        """A new file without a name, which goes away when it is closed."""
         name = temporary_name()
         with self.directory.borrowed() as fd:
             try:
@@ -187,7 +195,7 @@ class Folder:
 
     @storage_errors()
     def make_subfolder(self, name: str) -> None:
-        """Durably, unless it is there."""
+        """Makes a folder inside this one, durably, unless it is there already."""
         if not self.has(name):
             self.require_anchors()
             with suppress(FileExistsError), self.directory.borrowed() as fd:

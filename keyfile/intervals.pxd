@@ -2,8 +2,8 @@ from keyrange.keyfile.bytes cimport Buffer, Slice, u64
 
 ctypedef struct Interval:
     Slice start
-    Slice stop
-    u64 stamp
+    Slice stop  # Exclusive; null for no end.
+    u64 stamp  # In a memtable's masks, the number of the entry that deleted the interval; 0 elsewhere.
 
 
 cdef class Intervals:

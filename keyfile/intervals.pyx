@@ -1,4 +1,4 @@
-"""Sorted, disjoint key intervals: what range deletes have masked."""
+"""Sorted, disjoint key intervals: what range deletes have masked, or what a transaction has read."""
 
 cimport cython
 from libc.stdlib cimport free
@@ -12,7 +12,7 @@ by_start = itemgetter(0)
 
 
 cdef Intervals intervals_of(bounds):
-    """From (start, stop or None) in any order."""
+    """The union of (start, stop or None) pairs, which may come in any order."""
     cdef list ordered = list(bounds)
     if len(ordered) > 1:
         ordered.sort(key=by_start)
@@ -42,7 +42,7 @@ cdef class Intervals:
         return <Interval*>self.items.data + index
 
     cdef size_t first_past(self, Slice key) noexcept nogil:
-        """The first interval that stops after `key`."""
+        """The index of the first interval that stops after `key`, or `count`."""
         cdef size_t low = 0, high = self.count, middle
         while low < high:
             middle = (low + high) >> 1

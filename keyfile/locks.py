@@ -18,6 +18,7 @@ from keyrange.host.patience import Wait, reentered
 from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.fs import Folder
 
+# What a thread claims while it holds any lock that is not Span.LONG.
 ANY_SHORT_LOCK = "a short lock"
 
 Lock = AbstractContextManager[Descriptor | None, None]
@@ -53,6 +54,7 @@ def _section(span: Span) -> AbstractContextManager[None]:
 def _lock(
     folder: Folder, name: str, flags: int, *, shared: bool, wait: bool, span: Span
 ) -> Iterator[Descriptor | None]:
+    """Gives the locked file, or None if it is taken and `wait` is off. Raises where waiting could deadlock."""
     subject = folder.identity, name
     # Whoever holds a long lock may be waiting for a short one, so the holder of a short one must not wait for it.
     hopeless = is_claimed(subject) or (span is Span.LONG and is_claimed(ANY_SHORT_LOCK))
@@ -92,7 +94,7 @@ def passing_lock(folder: Folder, name: str, *, wait: bool = True) -> Iterator[bo
 
 
 def wait_for_holder(folder: Folder, name: str) -> None:
-    """Of a passing lock."""
+    """Waits until nobody holds the `passing_lock` of this name. If its file is missing, nobody does."""
     try:
         with shared(folder, name):
             pass
@@ -102,6 +104,7 @@ def wait_for_holder(folder: Folder, name: str) -> None:
 
 
 def remove_if_abandoned(folder: Folder, name: str) -> None:
+    """Removes a temporary file unless it is locked, as it is by whoever still uses it."""
     with suppress(StorageError), exclusive(folder, name, os.O_RDONLY, wait=False) as ours:
         if ours:
             folder.remove(name)

@@ -3,12 +3,12 @@ from keyrange.keyfile.cursor cimport Cursor
 
 ctypedef struct Input:
     void* cursor
-    size_t age
+    size_t age  # The source's index: 0 is the newest.
 
 
 cdef class MergeCursor(Cursor):
-    cdef list sources
-    cdef Input* all
+    cdef list sources  # Keeps alive the cursors that the Inputs point to.
+    cdef Input* all  # The `count` sources, by age. `queue`, with `queued` of them, is in the same allocation.
     cdef Input* queue
     cdef size_t count
     cdef size_t queued

@@ -36,6 +36,7 @@ cdef class MergeCursor(Cursor):
         return -order if self.reverse else order
 
     cdef int enqueue(self, Input source) except -1 nogil:
+        """Puts `source` in its place in the queue. Of two sources on one key, the older steps on and is placed anew."""
         cdef size_t low, high, middle
         cdef int order
         while (<Cursor>source.cursor).valid:

@@ -5,9 +5,9 @@ from keyrange.keyfile.syscalls cimport Mapping
 
 # What one layer of a table knows about a key.
 cdef enum:
-    ABSENT = 0
+    ABSENT = 0  # Nothing: older layers must be asked.
     FOUND = 1
-    GONE = 2
+    GONE = 2  # Deleted, whatever older layers hold.
 
 ctypedef struct Block:
     const u8* data
@@ -30,9 +30,9 @@ ctypedef struct Totals:
 cdef class Range:
     # What a lookup reads comes first, to share cache lines.
     cdef const u8* data
-    cdef const u64* heads
-    cdef const u64* offsets
-    cdef u8* checked
+    cdef const u64* heads  # Of the fence keys.
+    cdef const u64* offsets  # Where each block starts, and where the last one ends.
+    cdef u8* checked  # For each block, whether it has passed its checksum.
     cdef Slice prefix
     cdef RangeFooter footer
     cdef const u64* filter
@@ -41,8 +41,9 @@ cdef class Range:
     cdef readonly size_t length
     cdef readonly Intervals masks
     cdef Mapping mapping
-    cdef object label
-    # Counts of the table up to this range. They outlast generations: merging what lies below changes none.
+    cdef object label  # Names the range in errors.
+    # ExtentLayer's costly counts: (start, stop) to the live (rows, bytes) of this range over all older ones. They
+    # outlast generations, since merging what lies below changes none.
     cdef dict measured
 
     cdef int damaged(self, const char* reason) except -1 with gil
@@ -62,7 +63,7 @@ cdef class Range:
 
 
 cdef inline bint read_row(const Block* block, size_t index, Row* row) noexcept nogil:
-    """The one place that follows a slot. False if it points outside its block."""
+    """Reads a block's row; False if its slot points outside the block. No other code follows a slot."""
     cdef const u8* slot = block.slots + 4 * index
     cdef size_t start = load16(slot), sized = load16(slot + 2)
     cdef size_t suffix = sized & (DELETED - 1)

@@ -27,7 +27,7 @@ cdef inline size_t first_head(const Block* block, u32 head) noexcept nogil:
 @cython.final
 @cython.no_gc
 cdef class Range:
-    """The index is checked on opening, and each block the first time it is touched."""
+    """One mapped range. Its index is checked on opening, and each block the first time it is touched."""
 
     def __init__(self, Mapping mapping not None, u64 offset, u64 length, label):
         self.mapping, self.label, self.length = mapping, label, length
@@ -115,6 +115,7 @@ cdef class Range:
         return 0
 
     cdef int fence_key(self, size_t index, Slice* key) except -1 nogil:
+        """Points `key` at a block's fence, without the range's shared prefix."""
         cdef u64 start = self.fences[index - 1].key_end if index else 0, end = self.fences[index].key_end
         if not start <= end <= self.footer.fence_keys_size:
             self.damaged("a fence points outside the index")
@@ -231,6 +232,7 @@ cdef class Range:
         return 2 * low
 
     cdef int find_in(self, size_t index, Slice key, Slice* value) except -1 nogil:
+        """FOUND, GONE or ABSENT for `key` in the block `index`. Masks are for the caller to apply."""
         cdef Block block
         cdef Row row
         self.open_block(index, &block)
@@ -248,6 +250,7 @@ cdef class Range:
         return self.find_in(index, key, value)
 
     cdef int totals_before(self, Slice key, Totals* totals) except -1 nogil:
+        """Sets `totals` to the live rows and bytes below `key`; to those of the whole range for no bound."""
         cdef Block block
         cdef Row row
         cdef size_t index

@@ -37,5 +37,5 @@ def block_rows(Range source not None, size_t index):
 
 
 def filter_admits(Range source not None, bytes key not None):
-    """False only if the range certainly has no row or tombstone for `key`."""
+    """Asks the range's Bloom filter: False only if the range certainly has no row or tombstone for `key`."""
     return source.filter == NULL or may_hold(source.filter, source.footer.filter_words, checksum(slice_of(key), 0))

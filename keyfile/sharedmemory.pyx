@@ -1,7 +1,7 @@
 """Memory that processes share without a file behind it.
 
 It is System V's: unlike a file in /dev/shm, it goes away with its last user, even one that is killed. Only Linux lets
-others attach to a segment that is set to do so.
+others attach to shared memory that is set to do so.
 """
 
 from libc.errno cimport errno
@@ -27,7 +27,7 @@ cdef extern from * nogil:
 
 
 def create(size_t size, owner):
-    """(its id, a writable Mapping). It has the owner and the mode of the stat_result `owner`."""
+    """Makes shared memory with the owner and mode of the stat_result `owner`. Returns (its id, a writable Mapping)."""
     cdef unsigned int user = owner.st_uid, group = owner.st_gid
     cdef int mode = owner.st_mode & 0o666, id = shmget(IPC_PRIVATE, size, 0o600)
     check(errno if id < 0 else 0, "shared memory")
@@ -39,7 +39,7 @@ def create(size_t size, owner):
 
 
 def attach(int id, size_t size, bint writable):
-    """None if the segment has another size. Unmapping it detaches it."""
+    """Maps the shared memory `id`; None if it has another size. Freeing the Mapping detaches it."""
     cdef Mapping mapping = Mapping.__new__(Mapping)
     cdef shmid_ds state
     check(errno if shmctl(id, IPC_STAT, &state) else 0, "shared memory")

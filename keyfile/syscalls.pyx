@@ -1,4 +1,4 @@
-"""The kernels' half of the file-system seam (fs.py is the other): write, sync and map."""
+"""The compiled half of the file-system seam (fs.py is the other): write, sync and map."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from libc.errno cimport EINTR, EIO, ENOSPC, errno
@@ -47,7 +47,7 @@ cdef extern from * nogil:
     int begin_writeback(int fd, u64 offset, u64 size)
 
 cdef enum:
-    SKIPPED = -1
+    SKIPPED = -1  # From `ask_observer`, in the place of an errno: the sync is not to be made.
 
 cdef object observer = None
 cdef bint has_observer = False
@@ -63,6 +63,7 @@ def observe(function):
 
 
 def announce(*event):
+    """Tells the observer, if there is one, of a change about to be made. A true result asks to skip a sync."""
     return has_observer and observer(*event)
 
 
@@ -71,6 +72,7 @@ cdef bint observed() noexcept nogil:
 
 
 cdef int ask_observer(int fd, Slice data, u64 offset) noexcept with gil:
+    """Announces a write, or a sync if `data` is null. Returns 0, SKIPPED, or the errno to fail with."""
     try:
         if data.data == NULL:
             return SKIPPED if announce("sync", fd) else 0
@@ -110,6 +112,7 @@ cdef int fail(int error, object path) except -1 with gil:
 
 
 cdef int check(int error, object path) except -1 nogil:
+    """Raises the StorageError for a non-zero errno, taking the GIL only then."""
     return fail(error, path) if error else 0
 
 

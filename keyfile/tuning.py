@@ -7,6 +7,7 @@ NEAR_FENCES = 16
 
 # Whole, aligned writes of this size let the kernel cache the file in huge pages.
 CHUNK = 2 << 20
+# The size of a range's Bloom filter.
 FILTER_BITS_PER_KEY = 12
 # A filter is built in memory, so beyond 20 million keys it gets less exact instead of larger.
 MAX_FILTER_WORDS = 4 << 20

@@ -1,7 +1,7 @@
 """Table.meta: the manifest, and one row for each table.
 
 LMDB has no checksums and cannot tell a missing or outdated row from a sound one. So every value is sealed
-with its key, and what a row claims is held against the files' trailers.
+with its key, and what a row claims is checked against the files' trailers.
 """
 
 import struct
@@ -20,7 +20,9 @@ from keyrange.meta.pages import Pages
 from keyrange.meta.rows import CatalogRow, Manifest
 from keyrange.meta.storefile import StoreFile, listed_keys, listed_row
 
+# No table has this key: a table key has a name after its tenant's prefix.
 MANIFEST_KEY = b"\0"
+# The format version and flags, which come before the manifest.
 FORMAT = struct.Struct("<II")
 NEW_CATALOG = CATALOG + ".new"
 
@@ -39,6 +41,7 @@ def _unseal_manifest(sealed: bytes | None) -> Manifest:
 
 
 def _sealed_rows(files: Sequence[StoreFile], keys: Iterable[bytes]) -> list[tuple[bytes, bytes | None]]:
+    """(key, its value for Table.meta) as the trailers of `files` give it; None for a table that is not in them."""
     return [(key, None if (row := listed_row(files, key)) is None else seal(row.encode(), key)) for key in keys]
 
 
@@ -73,6 +76,7 @@ class Generation:
         return listed_row(self.files, key)
 
     def table_keys(self, prefix: bytes = b"") -> set[bytes]:
+        """The keys that start with `prefix` of the tables that exist in these files."""
         live: set[bytes] = set()
         for file in self.files:
             for entry in file.entries(prefix):
@@ -80,7 +84,7 @@ class Generation:
         return live
 
     def is_current(self, key: bytes, row: CatalogRow) -> bool:
-        """A row is outdated if it names a file that has gone, or if a newer file mentions its table."""
+        """Whether a row of Table.meta fits these files: it names none that has gone, and no newer one has its table."""
         if not row.extents or any(extent.file not in self.by_name for extent in row.extents):
             return False
         newest = self.manifest.files.index(row.extents[0].file)
@@ -88,7 +92,10 @@ class Generation:
 
 
 class Catalog:
-    """It ties `folder` to the Table.meta that is there now, and ends with that folder."""
+    """Reads and commits Table.meta.
+
+    It anchors `folder` to the file that is there now, and is closed with the folder.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
@@ -132,6 +139,7 @@ class Catalog:
         return file
 
     def row(self, generation: Generation, key: bytes) -> CatalogRow | None:
+        """A table's row in `generation`: from Table.meta, or from the trailers if that is at another generation."""
         manifest, sealed = self._pages.read(lambda tree: (tree.get_often(MANIFEST_KEY), tree.get(key)))
         if manifest != generation.sealed_manifest:
             return generation.listed_row(key)
@@ -163,7 +171,7 @@ class Catalog:
         return rows, len(rows) + 1 == count
 
     def check_structure(self) -> None:
-        """The caller holds the publish lock."""
+        """Checks Table.meta's pages, which LMDB would trust blindly in a commit. The caller holds the publish lock."""
         environment.check_structure(self.folder)
         self._structure_checked = True
 

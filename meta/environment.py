@@ -20,8 +20,9 @@ from keyrange.meta.names import CATALOG
 
 KeyChanges = Iterable[tuple[bytes, bytes | None]]
 
+# What LMDB's map gets at first, beyond twice the size of the file.
 SPARE_MAP = 16 << 20
-# The map is made four times as large each time that it turns out too small.
+# How often a commit is tried. The spare part is made four times as large each time that the map is too small.
 MAP_ATTEMPTS = 12
 
 
@@ -58,7 +59,7 @@ def _apply(path: str, map_size: int, changes: list[tuple[bytes, bytes | None]], 
 
 
 def check_structure(folder: Folder) -> None:
-    """All of the file, free pages included, as LMDB must be able to trust it. Nobody may be committing."""
+    """Checks every page of Table.meta, free ones included, since LMDB trusts them all. Nobody may be committing."""
     try:
         with folder.path_to(CATALOG) as path:
             problems = verify(path, subdir=False)

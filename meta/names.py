@@ -17,12 +17,12 @@ KEYFILE, SEGMENT, LOG = ".keyfile", ".segment", ".log"
 
 # No UTF-8 text holds this byte, so tables whose names start with it cannot be named by users.
 HIDDEN = b"\xff"
-# Nor this one. It comes between a collection's name and each of its parts; the engine's own tables have no name
-# before it.
+# No UTF-8 text holds this byte either. A collection's tables are named HIDDEN, its name, MEMBER, and the member's name.
 MEMBER = b"\xfe"
+# What the names of the engine's own tables start with: as a collection's would, if it had no name.
 SYSTEM = HIDDEN + MEMBER
 RECORDS, STATE, VERSIONS = MEMBER + b"records", MEMBER + b"state", MEMBER + b"versions"
-# The marker of a spread collection, before its name. Its parts belong to the tenant's name with HIDDEN after it.
+# This and a collection's name make the table that marks it as spread over the shards. See also `parts_prefix`.
 SPREAD = SYSTEM + b"spread "
 # The tenant without a name, which holds what belongs to the store as a whole.
 STORE_PREFIX = b"\0"
@@ -52,6 +52,7 @@ def tenant_prefix(tenant: str) -> bytes:
 
 
 def parts_prefix(prefix: bytes) -> bytes:
+    """The prefix of the hidden tenant that holds the parts of this one's spread collections: its name, then HIDDEN."""
     return bytes([prefix[0] + 1]) + prefix[1:] + HIDDEN
 
 
@@ -60,6 +61,7 @@ def tenant_name(prefix: bytes) -> str:
 
 
 def is_tenant(prefix: bytes) -> bool:
+    """Whether the prefix is a user's tenant's: neither the store's own nor a `parts_prefix`."""
     return prefix != STORE_PREFIX and not prefix.endswith(HIDDEN)
 
 
@@ -72,21 +74,22 @@ def is_hidden(key: bytes) -> bool:
 
 
 def is_system(key: bytes) -> bool:
-    """Settings, rewrites and the like."""
+    """Whether the table is one of the engine's own, which hold rules, access keys, jobs and the like."""
     return key.startswith(SYSTEM, 1 + key[0])
 
 
 def is_data(key: bytes) -> bool:
-    """What counts as usage. A collection's counters do not: their size depends on how many threads wrote."""
+    """Whether the table counts as usage. A collection's state does not: its counters grow with the writing threads."""
     return not is_system(key) and not key.endswith(STATE)
 
 
 def holds_records(key: bytes) -> bool:
+    """Whether the table's rows count as records: it is a plain table, or a collection's table of records."""
     return not is_hidden(key) or key.endswith(RECORDS)
 
 
 def collection_starts(table_keys: set[bytes]) -> list[bytes]:
-    """For each collection among these tables, what the keys of its own start with."""
+    """For each collection among these tables, the start that its tables' keys share, up to and including MEMBER."""
     return sorted({key[: key.rindex(MEMBER) + 1] for key in table_keys if is_hidden(key) and not is_system(key)})
 
 

@@ -3,8 +3,8 @@
 LMDB trusts every size and page number that it reads, so a flipped bit kills the process. Its readers also write to a
 lock file, which a read-only opening may not do, a full disk turns into SIGBUS, and a fork or a second container breaks.
 
-A commit never changes a page of the tree before it, and ends by rewriting one of the two meta pages. So a read needs no
-lock: if those two are the same after it as before, it has seen one whole tree.
+A commit never changes a page of the previous tree, and ends by rewriting one of the two meta pages. So a read needs no
+lock: if those two are the same after the read as before, it has seen one whole tree.
 """
 
 import struct
@@ -19,20 +19,24 @@ from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.envelope import damage
 from keyrange.meta.names import CATALOG
 
-# The layouts of LMDB 0.9. Of a meta page: magic, version, page size, the free tree's flags, the main tree's flags,
+# The bytes of LMDB 0.9. Of a meta page: magic, version, page size, the free tree's flags, the main tree's flags,
 # entries and root, the last page in use, and the transaction.
 META = struct.Struct("<16xII16xIH42x4xH26xQQQQ")
+# A page's header: its number, its kind, and where its free space starts and ends. The nodes' offsets follow.
 PAGE = struct.Struct("<Q2xHHH")
+# A node's header: the value's size, flags, and the key's size. In a branch the first two are the child's page number.
 NODE = struct.Struct("<IHH")
 MAGIC, VERSION = 0xBEEFC0DE, 1
 BRANCH, LEAF = 1, 2
+# A node's flag: the value is on pages of its own, and the node has the number of the first.
 BIG_VALUE = 1
 NO_ROOT = (1 << 64) - 1
+# MDB_NOSUBDIR and MDB_INTEGERKEY, as in every file that environment.py writes.
 FREE_TREE_FLAGS = 0x4008
 MAX_TREE_DEPTH = 16
-# So that memory does not grow with the number of tenants.
+# How many leaves a Tree keeps, so that memory does not grow with the number of tenants.
 KEPT_LEAVES = 128
-# LMDB does not write free pages at the end of its file, so a sound file can be short of its last page.
+# LMDB does not write free pages at the end of its file, so a sound file may be this many short of its last page.
 UNWRITTEN_PAGES = 1 << 16
 
 Result = TypeVar("Result")
@@ -112,7 +116,7 @@ class Tree:
         raise _unsound(f"page {number}")
 
     def everything(self) -> dict[bytes, bytes]:
-        """It also checks that a search for each key would be led to it."""
+        """Every key with its value. It also checks that a search for each key would be led to it."""
         found: dict[bytes, bytes] = {}
         # Pages, each with the keys that its parent allows it: from the first, and below the second if there is one.
         waiting: list[tuple[int, bytes, bytes | None]] = [] if self._root == NO_ROOT else [(self._root, b"", None)]
@@ -155,6 +159,8 @@ class Tree:
 
 
 class Pages:
+    """Reads Table.meta without a lock, starting again if a commit comes in between."""
+
     def __init__(self, file: Descriptor, patience: Patience) -> None:
         self._file, self._patience = file, patience
         self._page_size: int = META.unpack(file.read(META.size, 0).ljust(META.size))[2]

@@ -26,7 +26,7 @@ class Publisher:
 
     @holding
     def locked(self, *, wait: bool = True) -> Iterator[bool]:
-        """Keeps Table.meta as it is, but for what the caller publishes."""
+        """Holds the publish lock, so that only the caller can change Table.meta. Gives whether it got the lock."""
         with exclusive(self.folder, PUBLISH_LOCK, wait=wait, span=Span.SHORT) as ours:
             if ours:
                 # The last holder may have been killed between its commit and its announcement.
@@ -42,7 +42,11 @@ class Publisher:
         first_log: int | None = None,
         garbage: int = 0,
     ) -> None:
-        """Adds the file as the newest, or in the place of the neighbouring files that it `replaces`."""
+        """Commits a generation with the writer's file: as the newest, or in the place of the neighbours it `replaces`.
+
+        The caller holds the publish lock. `full` makes the file a keyfile and not a segment, `first_log` is the oldest
+        log that is still needed, and `garbage` is added to the estimate of dead bytes.
+        """
         base = self.catalog.load()
         number = base.manifest.generation + 1
         name = file_name(number, KEYFILE if full else SEGMENT)
@@ -64,7 +68,7 @@ class Publisher:
         self._announce(number)
 
     def sweep_if_idle(self) -> None:
-        """If the lock is taken, its holder will sweep."""
+        """Sweeps, unless the publish lock is taken; then its holder will."""
         with self.locked(wait=False) as ours:
             if ours:
                 self.sweep()

@@ -1,4 +1,4 @@
-"""What Table.meta and the trailers hold, and its bytes."""
+"""The manifest and the tables' rows, as Table.meta and the trailers hold them, and their bytes."""
 
 import struct
 from typing import NamedTuple, Self
@@ -14,11 +14,12 @@ FILE = struct.Struct("<Q")
 
 KEY_TYPES = ("bytes", "str", "tuple")
 VALUE_TYPES = ("bytes", "msgpack")
-# A table that moves to another shard gets new low bits in its id. The others say that it is the same table.
+# A table that moves to another shard gets this many new low bits in its id. The rest say that it is the same table.
 MOVE_BITS = 16
 
 
 def _pack_file(name: str) -> int:
+    """A file's name as one word: twice its number, plus 1 for a keyfile."""
     return int(name.partition(".")[0]) << 1 | name.endswith(KEYFILE)
 
 
@@ -27,7 +28,7 @@ def _unpack_file(packed: int) -> str:
 
 
 class Identity(NamedTuple):
-    """A table's id, which is random and so never reused, and its options as indexes into the lists above."""
+    """A table's id, which is random and so never reused, and its types as indexes into KEY_TYPES and VALUE_TYPES."""
 
     id: int
     keys: int

@@ -18,7 +18,9 @@ from keyrange.keyfile.writing.rewrite import Rewrite, write_ranges
 from keyrange.meta.names import describe
 from keyrange.meta.rows import CatalogRow, Identity, Manifest
 
+# How many opened ranges one file remembers.
 OPEN_RANGES = 2048
+# How many ranges are written for each release of the GIL.
 RANGES_AT_ONCE = 2048
 BACKGROUND_SORT_MEMORY = 32 << 20
 
@@ -31,7 +33,7 @@ class StoreFile(MappedKeyfile):
             raise NotFoundError(f"{folder.path_of(name)} does not exist")
         super().__init__(name, map_whole(file))
         self.manifest = Manifest.decode(self.note)
-        # A range remembers which blocks have passed their checksums, so it outlives generations.
+        # By offset. A Range remembers which blocks have passed their checksums, so it is kept across generations.
         self._open_ranges: dict[int, Range] = {}
 
     @property
@@ -39,6 +41,7 @@ class StoreFile(MappedKeyfile):
         return memoryview(self.mapping)
 
     def fresh_range(self, key: bytes, extent: Extent) -> Range:
+        """A Range that is not shared with readers, and so checks every block anew."""
         return Range(self.mapping, extent.offset, extent.length, f"{self.name}, {describe(key)}")
 
     def range(self, key: bytes, extent: Extent) -> Range:
@@ -76,6 +79,7 @@ class StoreFileWriter(KeyfileBuilder):
         self._written: Mapping | None = None
 
     def write_tables(self, rewrites: Iterable[tuple[bytes, Identity, Rewrite]]) -> None:
+        """Writes and lists a range for each (table key, identity, Rewrite)."""
         remaining = iter(rewrites)
         while batch := list(islice(remaining, RANGES_AT_ONCE)):
             write_ranges(self.ranges, [rewrite for _, _, rewrite in batch])
@@ -86,6 +90,7 @@ class StoreFileWriter(KeyfileBuilder):
         self.list(Entry(key, offset, length, identity.encode()))
 
     def written_range(self, offset: int, length: int) -> Range:
+        """Opens a range that has been written to this unfinished file."""
         if self._written is None or self._written.size < offset + length:
             self.output.flush()
             self._written = self.file.map(self.output.size)
@@ -102,7 +107,10 @@ class StoreFileWriter(KeyfileBuilder):
 
 @holding
 def new_store_file(folder: Folder, block_size: int, sort_memory: int | None = None) -> Iterator[StoreFileWriter]:
-    """The file is locked, which tells a sweep that it is not abandoned."""
+    """A writer of a temporary file, which is removed at the end of the block unless it has been published.
+
+    The file is locked, which tells a sweep that it is not abandoned.
+    """
     retries = Retries(folder.patience, "making a temporary file")
     while True:
         name = temporary_name()

@@ -3,7 +3,7 @@ from cpython.bytes cimport PyBytes_CheckExact
 from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of
 from keyrange.limits cimport MAX_KEY, MAX_VALUE
 
-# Indexes into KEY_TYPES and VALUE_TYPES.
+# A table's `kind` of keys or values: an index into KEY_TYPES or VALUE_TYPES of meta/rows.py. RAW is bytes in both.
 cdef enum:
     RAW = 0
     STR_KEYS = 1

@@ -15,6 +15,7 @@ from keyrange.checks import key_too_large, nested_too_deeply, not_unicode, value
 from keyrange.errors import InvalidInputError
 
 
+# msgpack packers for reuse. One is taken out while it packs, so no two calls share it.
 cdef list idle_packers = []
 
 
@@ -25,6 +26,7 @@ cdef bytes as_bytes(object data, str role):
 
 
 cdef object convert_key(int kind, object key, Slice* encoded):
+    """The slow half of `encode_key`: whatever is not plain bytes within the size limit."""
     if kind == STR_KEYS:
         if not isinstance(key, str):
             raise TypeError(f"this table's keys are str, not {type(key).__name__}")
@@ -56,6 +58,7 @@ cdef object restore_key(int kind, Slice encoded):
 
 
 cdef bytes encode_bound(int kind, object bound):
+    """The encoded key as a bytes object."""
     cdef Slice encoded
     owner = encode_key(kind, bound, &encoded)
     return owner if PyBytes_CheckExact(owner) else bytes_of(encoded)
@@ -70,7 +73,7 @@ cdef bytes prefix_stop(int kind, bytes prefix):
 
 
 cdef tuple key_bounds(int kind, object start, object stop, object prefix):
-    """The encoded interval of the keys that meet all three. Its stop is None if it has no end."""
+    """The encoded (start, stop) of the keys in [start, stop) that have `prefix`. Its stop is None if it has no end."""
     cdef bytes low = b"" if start is None else encode_bound(kind, start)
     cdef bytes high = None if stop is None else encode_bound(kind, stop)
     cdef bytes first, last
@@ -94,7 +97,7 @@ cpdef bytes successor(bytes prefix):
 
 
 cdef Py_ssize_t weigh(object value, int depth, Py_ssize_t weight) except -1:
-    """Checks types and nesting. Returns `weight` plus a lower bound of the size, to give up early."""
+    """Checks types and nesting. Returns `weight` plus a lower bound of the packed size, so a huge value fails early."""
     cdef object kind = type(value)
     weight += 1
     if kind is str or kind is bytes or kind is bytearray:

@@ -35,6 +35,7 @@ MICROSECOND = timedelta(microseconds=1)
 
 
 cdef int utf8(str text, Slice* encoded) except -1:
+    """Points `encoded` at the UTF-8 that `text` caches, which lasts as long as `text` does."""
     cdef Py_ssize_t size = 0
     try:
         encoded.data = <const u8*>PyUnicode_AsUTF8AndSize(text, &size)
@@ -50,6 +51,7 @@ cdef inline int put_tag(Buffer* packed, u8 tag) except -1:
 
 
 cdef int put_word(Buffer* packed, u8 tag, u64 word, size_t size) except -1:
+    """Appends `tag` and the low `size` bytes of `word`, big-endian."""
     cdef u8[8] big_endian
     store64(big_endian, swap64(word))
     put_tag(packed, tag)
@@ -57,7 +59,7 @@ cdef int put_word(Buffer* packed, u8 tag, u64 word, size_t size) except -1:
 
 
 cdef int put_string(Buffer* packed, u8 tag, Slice text) except -1:
-    """Ends with a zero; a zero inside is followed by 0xFF, which is above every tag."""
+    """Appends `tag`, the text and a zero. A zero inside the text is followed by 0xFF, which is above every tag."""
     cdef const u8* zero
     if text.size > MAX_KEY:
         raise key_too_large(f"; one element alone has {text.size}")

@@ -14,4 +14,5 @@ cdef extern from * nogil:
         return now.tv_sec * 1000ull + now.tv_nsec / 1000000;
     }
     """
+    # In milliseconds.
     uint64_t coarse_tick()

@@ -1,4 +1,4 @@
-"""Forks made by os.fork, and forks made in C, which run none of Python's hooks. uWSGI makes the second kind.
+"""Surviving forks: those made by os.fork, and those made in C, as by uWSGI, which run none of Python's hooks.
 
 Nothing is mended in the child but descriptors. Whatever belongs to one process is stamped with `depth`, and is made
 anew when it is next needed.
@@ -19,9 +19,9 @@ cdef extern from * nogil:
     #include <pthread.h>
     #define count_add(counter, step) __atomic_add_fetch(counter, step, __ATOMIC_SEQ_CST)
     #define count_of(counter) __atomic_load_n(counter, __ATOMIC_SEQ_CST)
-    /* Each is 0 or 1 for the calling thread. */
+    /* Whether the calling thread is counted in `in_python`, is counted in `forking`, and is inside os.fork. */
     static __thread int counted_here, forking_here, python_forks_here;
-    /* Its share of `unsplittable`. */
+    /* The calling thread's share of `unsplittable`. */
     static __thread int unsplittable_here;
     """
     int count_add(int* counter, int step)
@@ -34,9 +34,9 @@ cdef extern from * nogil:
     void PyEval_RestoreThread(void* state)
 
 
-# By descriptor. An array needs no lock, and is never half changed at the moment of a fork.
+# Whether a child must close each descriptor. An array needs no lock, and is never half changed at a fork.
 cdef char[MOST_DESCRIPTORS] closed_in_children
-cdef int descriptors_listed = 0
+cdef int descriptors_listed = 0  # One more than the highest descriptor that has been entered there.
 # Threads about to fork, threads of ours that may want the GIL, and sections that a fork must not split.
 cdef int forking = 0, in_python = 0, unsplittable = 0
 
@@ -47,7 +47,7 @@ def fork_depth():
 
 
 cdef void close_in_children(int fd, bint wanted) noexcept nogil:
-    """For descriptors that carry a lock: a child's copy would keep it held after the parent had died."""
+    """Sets whether forked children close `fd`. A child's copy would keep its lock held after the parent had died."""
     global descriptors_listed
     if fd < MOST_DESCRIPTORS:
         descriptors_listed = max(descriptors_listed, fd + 1)
@@ -83,6 +83,7 @@ cdef void enter_python() noexcept nogil:
 
 
 cdef void leave_python() noexcept nogil:
+    """Declares that this thread will not touch the GIL before its next `enter_python`, so a fork in C may go ahead."""
     global counted_here
     counted_here = False
     count_add(&in_python, -1)
@@ -136,6 +137,7 @@ cdef bint is_safe_to_fork() noexcept nogil:
 
 
 cdef void wait_until_safe() noexcept nogil:
+    """Announces this thread's fork, and waits up to MOST_NAPS until it is safe. It naps without the GIL."""
     global forking_here
     cdef void* state = NULL
     cdef int _
@@ -157,6 +159,7 @@ cdef void before_fork() noexcept nogil:
 
 
 cdef void go_on() noexcept nogil:
+    """Ends this thread's fork, so that the threads parked for it can continue."""
     global forking_here
     if forking_here:
         forking_here = False

@@ -16,12 +16,15 @@ import time
 from functools import wraps
 from types import BuiltinFunctionType
 
-# Each entered Claim, as (its owner, its subject).
+# Each Claim in force, as (fork depth, thread or greenlet, subject).
 cdef list claims = []
 
 
 def holding(function):
-    """As contextlib.contextmanager. The generator must take what it holds by guards of its own."""
+    """A decorator like contextlib.contextmanager, whose guard also exits when it is freed.
+
+    The generator is Python code that a handler can interrupt, so it must take what it holds by guards of its own.
+    """
     @wraps(function)
     @cython.binding(True)
     def guard(*arguments, **named):
@@ -32,7 +35,7 @@ def holding(function):
 
 @cython.final
 cdef class Holding:
-    """Freeing it closes the generator, which leaves the blocks that it is in."""
+    """The guard that `holding` makes. Freeing it closes the generator, which then leaves its own `with` blocks."""
 
     cdef object generator
 
@@ -61,7 +64,7 @@ cdef class Holding:
 
 @cython.final
 cdef class Closing:
-    """As contextlib.closing."""
+    """As contextlib.closing, and it also closes `thing` if it is freed without having exited."""
 
     cdef object thing
 
@@ -82,7 +85,7 @@ cdef class Closing:
 
 @cython.final
 cdef class Exits:
-    """Guards to leave and functions to call, last first. One that raises does not keep the others from it."""
+    """Guards to leave and functions to call, last first. If one raises, the others still run."""
 
     cdef list exits
 
@@ -98,7 +101,7 @@ cdef class Exits:
         self.exits.append(lambda *_: function())
 
     def dismiss(self):
-        """For a stack of callbacks only: forgets them, since the work that they would undo has succeeded."""
+        """Forgets the callbacks, since the work that they would undo has succeeded. Not for use after `enter`."""
         self.exits = []
 
     def close(self):
@@ -139,6 +142,7 @@ cdef class GuardStack:
 
 
 cdef tuple owned(subject):
+    """The entry that a Claim of `subject` by the calling thread has in `claims`."""
     # Once gevent has replaced `sleep`, a greenlet that waits lets the others run, and so counts as a thread.
     if type(time.sleep) is not BuiltinFunctionType and (greenlet := sys.modules.get("greenlet")) is not None:
         return forks.depth, id(greenlet.getcurrent()), subject
@@ -152,7 +156,10 @@ def is_claimed(subject):
 
 @cython.final
 cdef class Claim:
-    """Notes that this thread has `subject`. It keeps nobody out."""
+    """A guard that notes that this thread has `subject`, for `is_claimed` and `is_claimed_by_another`.
+
+    It keeps nobody out, and counts from when it is made.
+    """
 
     cdef tuple entry
 
@@ -176,7 +183,7 @@ cdef class Claim:
 
 
 def is_claimed_by_another(subject):
-    """Claims made before a fork do not count in the child, where their threads are gone."""
+    """Whether another thread has a Claim of `subject`. Those made before a fork do not count in the child."""
     cdef tuple claim
     depth, thread, _ = owned(subject)
     for claim in tuple(claims):

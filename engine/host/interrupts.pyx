@@ -21,7 +21,7 @@ cdef extern from * nogil:
     """
     #include <pthread.h>
     #include <signal.h>
-    /* How many sections this thread is in. Greenlets share it, as they share the thread's signal handlers. */
+    /* How many Uninterrupted sections this thread is in. Its greenlets share this, as they do signal handlers. */
     static __thread int sections_here;
     """
     int sections_here
@@ -40,16 +40,19 @@ cdef extern from "Python.h":
     int Py_AddPendingCall(int (*function)(void*) except -1, void* argument)
 
 cdef object get_handler = _signal.getsignal, set_handler = _signal.signal
-# The host's handlers by signal, while ours stands in for them.
+# By signal, the StandIn that has taken the place of the host's handler.
 cdef dict displaced = {}
-# (handler, signal) for each that has come meanwhile.
+# (handler, signal) for each signal that came during a section, and whose handler has yet to run.
 cdef list postponed = []
+# How many sections, in all threads, have paused the collector; and whether to turn it on after the last.
 cdef int collector_pauses = 0
 cdef bint collector_was_on = False
 
 
 @cython.final
 cdef class StandIn:
+    """A signal handler that postpones the host's `handler` inside a section, and calls it outside."""
+
     cdef object handler
 
     def __call__(self, number, frame):
@@ -60,7 +63,10 @@ cdef class StandIn:
 
 
 cdef swap_handler(int number, handler):
-    """Python installs its own C handler too, so that is put back: the host may have set another, or other flags."""
+    """Changes the Python handler alone.
+
+    Setting one also installs Python's C handler, so the old sigaction is put back: the host may have set its own.
+    """
     cdef sigaction_t action
     sigaction(number, NULL, &action)
     try:
@@ -99,7 +105,10 @@ cdef restore_handlers():
 
 
 def run_postponed_handlers():
-    """Also for a section that has waited for long, so that Ctrl-C works behind a stopped process."""
+    """Runs the handlers that were put off, if this is the main thread.
+
+    A section that has waited for long calls this too, so that Ctrl-C works behind a stopped process.
+    """
     while postponed and runs_handlers():
         handler, number = postponed.pop(0)
         try:
@@ -116,6 +125,7 @@ cdef int run_postponed_outside(void* unused) except -1:
 
 
 cdef void run_postponed_soon() noexcept:
+    """Has the interpreter run the postponed handlers on the main thread, where it would run any signal's."""
     if postponed:
         Py_AddPendingCall(run_postponed_outside, NULL)
 
@@ -128,7 +138,7 @@ def is_uninterrupted():
 cdef class Uninterrupted:
     """A guard inside which no signal handler runs. With `collections=False`, no garbage collection does either.
 
-    That stops collections in every thread, so it is for sections of a few milliseconds.
+    Collections are then paused in every thread, so that is for sections of a few milliseconds.
     """
 
     cdef bint entered, pauses_collector

@@ -16,12 +16,14 @@ from keyrange.host.threads import Task
 
 def wait_until_idle(task: Task, name: str, patience: Patience) -> None:
     wait = Wait(patience, f"the background {name}")
-    # Python has frozen all other threads by the time that it runs the last finalizers.
+    # By the time that Python runs the last finalizers, no other thread can run, so the task would never end.
     while task.is_running_elsewhere and not is_finalizing():
         wait.pause()
 
 
 class _Listed(threading.Thread):
+    """What `threading.enumerate()` gives for a task's thread. It is never started itself."""
+
     def __init__(self, task: Task, name: str) -> None:
         super().__init__(name=f"keyrange {name}", daemon=True)
         self._task = task
@@ -35,6 +37,7 @@ class _Listed(threading.Thread):
 
 
 def list_as_starting(task: Task, name: str) -> None:
+    """Lists the task among the threads that have been started and do not run yet."""
     vars(threading)["_limbo"][task] = _Listed(task, name)
 
 
@@ -44,7 +47,7 @@ def unlist_as_starting(task: Task) -> None:
 
 @holding
 def listed_as_running(task: Task, name: str) -> Iterator[None]:
-    """On the task's own thread."""
+    """Lists the calling thread, which must be the task's own, as running for the length of the block."""
     listed = _Listed(task, name)
     vars(listed)["_ident"] = ident = threading.get_ident()
     vars(threading)["_active"][ident] = listed

@@ -16,14 +16,16 @@ from keyrange.host.guards import Claim, holding, is_claimed, is_claimed_by_anoth
 from keyrange.host.interrupts import is_uninterrupted, run_postponed_handlers
 from keyrange.host.threads import in_background, is_stopped, rest
 
+# The bounds of one sleep between attempts, in seconds, before jitter.
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.00005, 0.02
 # Signal handlers that were put off for a short lock run after all once its holder has waited this long.
 HANDLERS_WAIT_SECONDS = 0.5
 # What closing or tidying up does under a lock can be left for later, so it waits no longer than this for one.
 CLOSING_SECONDS = 2.0
-# A step is given up once it has failed this often and, unless there is a timeout, for this long.
+# Retrying ends once a step has had this many rounds and has also taken the opening's timeout, or else this long.
 LEAST_RETRIES, RETRY_SECONDS = 16, 60.0
 
+# The limit that `with_short_waits` has set.
 _longest_wait: ContextVar[float] = ContextVar("longest wait")
 
 
@@ -34,12 +36,15 @@ class Patience:
         self.timeout = timeout
 
     def hurry(self) -> None:
-        """For a store that is closing."""
+        """Cuts the timeout to CLOSING_SECONDS at most, for a store that is closing."""
         self.timeout = CLOSING_SECONDS if self.timeout is None else min(self.timeout, CLOSING_SECONDS)
 
 
 def with_short_waits(seconds: float, step: Callable[[], object]) -> None:
-    """Runs `step`, in which no wait lasts longer than `seconds`, whatever the opening's timeout."""
+    """Runs `step`, in which no wait lasts longer than `seconds`, whatever the opening's timeout.
+
+    Waits on a background thread are the exception: they have no limit.
+    """
     # The limit is set in a copy of the context, so that no signal handler's exception can leave it in force.
     context = copy_context()
     context.run(_longest_wait.set, seconds)
@@ -47,9 +52,9 @@ def with_short_waits(seconds: float, step: Callable[[], object]) -> None:
 
 
 def tidy_up(step: Callable[[], object]) -> bool:
-    """For a step that others will do if it fails. After Ctrl-C it must not wait behind the same stopped process.
+    """Tries a cleanup `step` that others will do if it fails, and returns whether it was done.
 
-    Returns whether it was done.
+    Its waits are short: after Ctrl-C it must not wait behind the same stopped process as the interrupted call.
     """
     try:
         with_short_waits(CLOSING_SECONDS, step)
@@ -70,6 +75,7 @@ def _contended(message: str) -> UnavailableError:
 
 
 def reentered(what: str) -> UnavailableError:
+    """The error for a lock that cannot be waited for, because this thread's own interrupted call is in the way."""
     return _contended(
         f"{what} is held by a call that this one has interrupted, as a signal handler, finalizer or callback "
         "of the same thread; make this call once that one has returned"
@@ -84,7 +90,7 @@ class Wait:
 
     def pause(self) -> None:
         _require_not_stopped()
-        # The last finalizers run after Python has frozen the other threads, with any lock that they hold.
+        # The last finalizers run when other threads no longer can, so a lock that one of those holds is never freed.
         waited, timeout = monotonic() - self._started, CLOSING_SECONDS if is_finalizing() else _longest_wait.get(inf)
         if self._patience.timeout is not None:
             timeout = min(timeout, self._patience.timeout)

@@ -17,14 +17,14 @@ cdef extern from * nogil:
     #include <pthread.h>
     #include <signal.h>
     #define count_add(counter, step) __atomic_add_fetch(counter, step, __ATOMIC_SEQ_CST)
-    /* On a thread that runs a Task: where that says whether it has been stopped. */
+    /* On a thread that runs a Task, the address of that task's `_stopped`; NULL on any other. */
     static __thread int* stopped_here;
 
     static int start_masked(pthread_t* joinable, void* (*run)(void*), void* argument) {
         pthread_t detached;
         pthread_attr_t kind;
         sigset_t blocked, before;
-        /* Signals are the host's, and should wake its threads. Those of a crash stay, for faulthandler. */
+        /* Signals are the host's, and should wake its threads. Those of a crash stay unblocked, for faulthandler. */
         sigfillset(&blocked);
         sigdelset(&blocked, SIGSEGV), sigdelset(&blocked, SIGBUS), sigdelset(&blocked, SIGFPE);
         pthread_attr_init(&kind);
@@ -56,16 +56,18 @@ cdef extern from "Python.h" nogil:
 
 
 cdef PyInterpreterState* interpreter = PyInterpreterState_Get()
-# A thread that first touched the interpreter after it had gone would crash the process on its way out.
+# How many threads have yet to get their Python thread state, and whether the interpreter is exiting. Exit waits for
+# those and allows no more: a thread that first touched the interpreter after it had gone would crash the process.
 cdef int starting = 0, exiting = 0
 
 
 cdef int start_thread(pthread_t* joinable, void* (*run)(void*) noexcept nogil, void* argument) noexcept nogil:
-    """0 or an errno. Without `joinable` the thread is detached."""
+    """Starts a thread with the host's signals blocked. Returns 0 or an errno. Without `joinable` it is detached."""
     return start_masked(joinable, run, argument)
 
 
 cdef void* call_in_python(void* function, bint owned) noexcept nogil:
+    """The body of a new thread: makes a Python thread state, calls `function`, and deletes the state again."""
     forks.enter_python()
     cdef PyThreadState* state = PyThreadState_New(interpreter)
     cdef PyObject* result
@@ -92,7 +94,7 @@ cdef void* call_borrowed(void* function) noexcept nogil:
 
 
 cdef bint call_on_new_thread(PyObject* function, bint owned) noexcept nogil:
-    """False if the interpreter is exiting, or the process is out of threads.
+    """Calls `function` on a new thread. False if the interpreter is exiting, or the process is out of threads.
 
     With `owned`, the thread takes over a reference to `function`; without, the function must live for good.
     """
@@ -106,7 +108,7 @@ cdef bint call_on_new_thread(PyObject* function, bint owned) noexcept nogil:
 cdef class Task:
     """Calls `self._perform(work)` once more after each `wake`, on a thread that exists only while there is work."""
 
-    cdef object work
+    cdef object work  # What the last `wake` asked for, until the thread takes it up.
     # The fork depth of the process in which its thread runs, or -1.
     cdef long long thread_depth
     cdef readonly int _stopped
@@ -116,6 +118,7 @@ cdef class Task:
 
     @property
     def is_running_elsewhere(self):
+        """Whether the task has a thread in this process, other than the calling one."""
         return self.thread_depth == <long long>forks.depth and stopped_here != &self._stopped
 
     def wake(self, work):
@@ -137,7 +140,7 @@ cdef class Task:
             while self.work is not None:
                 work, self.work = self.work, None
                 self._perform(work)
-                # Freeing it can run other threads, so that must come before the last look at `self.work`.
+                # Freeing `work` can let another thread call `wake`, so it must precede the last look at `self.work`.
                 del work
         finally:
             self.thread_depth, stopped_here = -1, NULL
@@ -148,6 +151,7 @@ cdef class Task:
 
 
 def in_background():
+    """Whether this thread runs a Task."""
     return stopped_here != NULL
 
 
@@ -163,7 +167,7 @@ def rest(double seconds):
             # Looked up each time: gevent replaces it with a function that lets other greenlets run.
             time.sleep(seconds)
         except AssertionError as refusal:
-            # That refuses inside gevent's hub, which is where a signal handler runs while the process is idle.
+            # gevent's sleep refuses inside its hub, which is where a signal handler runs while the process is idle.
             if type(refusal).__name__ != "BlockingSwitchOutError":
                 raise
             with nogil:

@@ -2,7 +2,7 @@
 
 # A fork that must wait for our threads looks again after this many seconds.
 NAP_SECONDS = 0.0002
-# It goes ahead after this many naps, since the host must not hang behind a slow disk.
+# The fork goes ahead anyway after this many naps, since the host must not hang behind a slow disk.
 MOST_NAPS = 20000
 # Only descriptors below this number are closed in forked children.
 MOST_DESCRIPTORS = 1 << 20

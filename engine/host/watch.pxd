@@ -1,14 +1,15 @@
 from libc.stdint cimport uint64_t
 
+# The part of a Watch that the looking thread reads without the GIL, as a node of a linked list.
 ctypedef struct Watched:
     const uint64_t* word
-    uint64_t handled
+    uint64_t handled  # The value of the word up to which the owner has nothing left to do.
     Watched* next
 
 
 cdef class Watch:
     cdef Watched watched
-    cdef object memory
+    cdef object memory  # Keeps the word mapped.
     cdef object callback
     cdef object __weakref__
 

@@ -18,7 +18,7 @@ from weakref import ref
 cdef extern from * nogil:
     """
     #include <pthread.h>
-    /* The first is held to start or stop the thread, the second to touch the list or the state of the thread. */
+    /* `steering` is held to start or stop the thread, `listing` to touch the list or the state of the thread. */
     static pthread_mutex_t steering = PTHREAD_MUTEX_INITIALIZER, listing = PTHREAD_MUTEX_INITIALIZER;
     static pthread_cond_t told_to_stop = PTHREAD_COND_INITIALIZER;
     #define word_of(watched) __atomic_load_n((watched)->word, __ATOMIC_ACQUIRE)
@@ -38,10 +38,12 @@ cdef extern from * nogil:
 
 cdef long long SECOND = 1_000_000_000, INTERVAL = SECOND // LOOKS_PER_SECOND
 
-cdef Watched* first = NULL
+cdef Watched* first = NULL  # The head of the list of watched words.
 cdef pthread_t thread
+# Whether the looking thread is to run, and whether a thread for the callbacks is under way.
 cdef bint running = False, calling_back = False
-# On the monotonic clock. It outlasts the thread, so that a process that forks often still gets to look.
+# When the next look is due, in nanoseconds of the monotonic clock. It outlasts the thread, so that a process that forks
+# often still gets to look.
 cdef long long next_look = 0
 # A weak reference to each Watch, by its address.
 cdef dict watches = {}
@@ -82,7 +84,7 @@ cdef class Watch:
 
 
 cdef Watch watch(const uint64_t* word, object memory, object callback):
-    """`memory` keeps the word mapped."""
+    """Starts watching `word`, which `memory` keeps mapped."""
     global first
     cdef Watch made = Watch.__new__(Watch)
     made.memory, made.callback = memory, callback
@@ -117,6 +119,7 @@ cdef long long nanoseconds(int clock) noexcept nogil:
 
 
 cdef void look() noexcept nogil:
+    """Starts a thread for the callbacks if some word is above its `handled`, unless one is under way."""
     global calling_back
     cdef Watched* watched = first
     while watched != NULL and word_of(watched) <= watched.handled:
@@ -146,7 +149,7 @@ cdef void* keep_looking(void* unused) noexcept nogil:
 
 
 cdef void set_running(bint wanted) noexcept nogil:
-    """The caller holds `steering`."""
+    """Starts the looking thread, or stops and joins it. The caller holds `steering`."""
     global running
     if wanted == running:
         return
@@ -166,7 +169,7 @@ cdef void steer() noexcept nogil:
 
 
 cdef void before_fork() noexcept nogil:
-    # First, since that may give up the GIL to a thread that then needs these mutexes.
+    # This comes first, since it may give up the GIL to a thread that then needs the mutexes below.
     forks.before_fork()
     pthread_mutex_lock(&steering)
     set_running(False)
@@ -176,14 +179,15 @@ cdef void before_fork() noexcept nogil:
 cdef void after_fork() noexcept nogil:
     pthread_mutex_unlock(&listing)
     pthread_mutex_unlock(&steering)
-    # os.fork warns of any thread that it sees, and drops those that it finds in Python. Its own hook comes later.
+    # Under os.fork the restart is left to `_after_python_fork`, since Python warns of any thread that it sees, and
+    # drops those that it finds in the interpreter.
     if not forks.is_forking_in_python():
         steer()
 
 
 cdef void in_child() noexcept nogil:
     global calling_back, next_look
-    # Not at once: the host may yet have to mend the interpreter, or may be about to run another program.
+    # The child's first look is delayed: the host may yet have to mend the interpreter, or be about to exec.
     calling_back, next_look = False, nanoseconds(CLOCK_MONOTONIC) + INTERVAL
     after_fork()
 

@@ -42,7 +42,7 @@ class Worker(Task):
         wait_until_idle(self, self._name, patience or Patience())
 
     def cancel(self) -> None:
-        """It starts nothing more, and its waits raise ClosedError."""
+        """Stops the worker for good: it starts nothing more, and waits in the work under way raise ClosedError."""
         self._stop()
         unlist_as_starting(self)
 

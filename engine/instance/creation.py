@@ -31,7 +31,7 @@ def no_store_at(path: str) -> NotFoundError:
 
 
 def open_folder(path: str, patience: Patience, *, create: bool) -> Folder:
-    """Of a store, or of one that is to be made."""
+    """Opens the folder of a store. With `create`, a missing folder is made."""
     path = os.path.realpath(path)
     try:
         os.stat(os.path.join(path, ""))
@@ -47,12 +47,12 @@ def open_folder(path: str, patience: Patience, *, create: bool) -> Folder:
 
 
 def foreign_names(names: set[str]) -> list[str]:
-    """Those that keep a folder from counting as empty."""
+    """The names that keep a folder from counting as empty: all but dot files and lost+found."""
     return sorted(name for name in names - {"lost+found"} if not name.startswith("."))
 
 
 def store_exists(folder: Folder) -> bool:
-    """False if one may be made there. Raises for anything else, and changes nothing."""
+    """True for a store, and False for a folder in which one may be made. Raises for any other, and changes nothing."""
     names = folder.names()
     written = CATALOG not in names and holds_data(folder, names)
     # Asked after the listing: another process may be creating the store this moment.

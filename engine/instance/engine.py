@@ -1,4 +1,4 @@
-"""One opening of a store: the parts of the table layer, put together."""
+"""One opening of one store's folder: its catalog, control page, log and background work, put together."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -33,6 +33,7 @@ from keyrange.meta.rows import CatalogRow
 
 # A longer log is flushed on closing, so that opening does not depend on how much was written.
 LOG_LEFT_AT_CLOSE = 128 << 10
+# How long closing waits for each background worker to stop.
 STOPPING_SECONDS = 30.0
 
 
@@ -47,7 +48,7 @@ class Home(Protocol):
 
     def engine_for(self, prefix: bytes) -> "Engine": ...
     def stay(self, prefix: bytes) -> AbstractContextManager[object]:
-        """Keeps the tenant from moving meanwhile."""
+        """A guard that keeps the tenant from moving to another shard."""
 
     def close(self) -> None: ...
 
@@ -59,7 +60,10 @@ def open_engine(path: str, settings: Settings, *, create: bool) -> "Engine":
 
 
 class Engine:
-    """It takes `folder` over, and closes it. One that is dropped without being closed lets go when it is freed."""
+    """An open store, without its tenants' API.
+
+    It takes `folder` over, and closes it. An engine that is dropped without being closed lets go when it is freed.
+    """
 
     def __init__(self, folder: Folder, settings: Settings, *, create: bool) -> None:
         self.folder, self.settings, self.closed = folder, settings, False
@@ -80,7 +84,7 @@ class Engine:
             # Snapshots and transactions in users' hands, which closing ends.
             self.scopes: WeakSet[Endable] = WeakSet()
             self.enforcer: RuleEnforcer | None = None
-            # Of a shard: its folder inside the sharded store's.
+            # For a shard, the name of its folder inside the sharded store's.
             self.subfolder = ""
             self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings.auto_compact)
             if not settings.readonly:
@@ -93,7 +97,7 @@ class Engine:
 
     @property
     def control(self) -> Control:
-        """A read-only opening gets another when a writer comes."""
+        """The control page. A read-only opening gets another when a writer rebuilds it, so do not keep this."""
         return self._membership.control
 
     def engine_for(self, prefix: bytes) -> "Engine":
@@ -108,7 +112,7 @@ class Engine:
             raise ClosedError("the store is closed")
 
     def require_writable(self) -> None:
-        """Also hands over a failure of background work, once."""
+        """Raises if the store is closed or read-only. It also raises a failure of background work, once."""
         self.require_open()
         if self.settings.readonly:
             raise ReadOnlyError("the store was opened read-only")
@@ -141,13 +145,16 @@ class Engine:
             self.writer.sync()
 
     def located(self, row: CatalogRow | None) -> list[Extent]:
-        """A table's extents as users see them."""
+        """A table's extents as users see them: on a shard, each file's name starts with the shard's folder."""
         return (
             [extent._replace(file=os.path.join(self.subfolder, extent.file)) for extent in row.extents] if row else []
         )
 
     def unchanged(self, reads: ReadSet, fileset: FileSet) -> bool:
-        """Checks `reads` against all that is visible. A log that has gone unread counts as a change."""
+        """Whether no visible frame conflicts with `reads`, which were made in `fileset`.
+
+        A log that neither `fileset` nor the current file set has mapped cannot be checked, and counts as a conflict.
+        """
         current, committed = self.follower.now()
         logs = {log.number: log.log for log in (*fileset.logs, *current.logs)}
         last, end = split_position(committed)
@@ -160,9 +167,12 @@ class Engine:
         return last in logs and not reads.conflicts(logs[last], end)
 
     def close(self) -> None:
-        """It may be called again, and from a signal handler or a finalizer that has interrupted any call."""
+        """Syncs this process's writes, stops background work and lets go of the files.
+
+        It may be called again, and from a signal handler or a finalizer that has interrupted any call.
+        """
         if is_claimed(id(self)):
-            # What was interrupted is a closing. A handler may exit next, so the promise that matters is kept here.
+            # This call has interrupted a closing. A handler may exit next, so the writes are made durable here.
             self._sync_own_writes()
             return
         with turn(self, "closing the store", Patience()), GuardStack() as last:

@@ -17,7 +17,7 @@ from keyrange.meta.storefile import StoreFileWriter
 
 
 def flush_logs_before(publisher: Publisher, number: int) -> None:
-    """The caller holds the publish lock, and log `number` exists."""
+    """Publishes a segment for each log below `number`, which must exist. The caller holds the publish lock."""
     while (generation := publisher.catalog.load()).manifest.first_log < number:
         with publisher.new_file() as writer:
             segment = SegmentBuilder(generation, _replay(publisher.folder, generation), writer)
@@ -26,7 +26,7 @@ def flush_logs_before(publisher: Publisher, number: int) -> None:
 
 
 def _replay(folder: Folder, generation: Generation) -> LogIndex:
-    """An index of its own, so that none of the work needs the GIL."""
+    """Replays the generation's oldest log into an index that no reader shares, so that the work needs no GIL."""
     store_id, number = generation.manifest.store_id, generation.manifest.first_log
     sealed, following = open_log(folder, store_id, number), open_log(folder, store_id, number + 1)
     if sealed is None or following is None:
@@ -38,6 +38,8 @@ def _replay(folder: Folder, generation: Generation) -> LogIndex:
 
 
 class SegmentBuilder:
+    """Writes one log's tables as a segment. `garbage` then estimates the bytes of older files that it makes dead."""
+
     def __init__(self, generation: Generation, index: LogIndex, writer: StoreFileWriter) -> None:
         self._generation, self._index, self._writer = generation, index, writer
         self.garbage = 0
@@ -50,6 +52,7 @@ class SegmentBuilder:
                 self.garbage += self._deleted_bytes(key, row, rewrite)
 
     def _rewrites(self, covering: list[tuple[bytes, CatalogRow, Merge]]) -> Iterator[tuple[bytes, Identity, Merge]]:
+        """The range to write for each table that the log changes. Those over older extents also go into `covering`."""
         changes = self._index.directory_changes(None, EVERYTHING)
         tags = {(key, table_id): tag for tag, table_id, key in self._index.tables() if key}
         for key in sorted({key for key, _ in tags} | set(changes)):
@@ -62,7 +65,7 @@ class SegmentBuilder:
                 old = None
             if identity is None:
                 continue
-            # Writes that raced with a drop have the old id, and end here.
+            # Writes that raced with a drop have the old id, and so are left out of the segment.
             tag = tags.get((key, identity.id))
             if tag is not None:
                 rewrite = Merge([LoggedTable(self._index, tag, identity.id, None).at(EVERYTHING).rows()], old is None)
@@ -73,7 +76,10 @@ class SegmentBuilder:
                 yield key, identity, Merge([], True)
 
     def _deleted_bytes(self, key: bytes, row: CatalogRow, rewrite: Merge) -> int:
-        """An estimate: a tombstone is taken to hide a row of average size."""
+        """About how many bytes of `row`'s extents the new range deletes.
+
+        A tombstone counts as a row of average size.
+        """
         try:
             ranges = [self._generation.range(key, extent) for extent in row.extents]
             masks = rewrite.masks.bounds() if rewrite.masks else []

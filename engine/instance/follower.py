@@ -25,7 +25,7 @@ class Follower:
         self._closed = False
 
     def now(self) -> tuple[FileSet, int]:
-        """The current fileset and position."""
+        """The current file set, and the committed position."""
         retries = None
         while True:
             fileset = self._fileset
@@ -50,6 +50,7 @@ class Follower:
         self._replace(None)
 
     def _renew(self, outdated: FileSet | None) -> None:
+        """Loads a file set to replace `outdated`, unless another thread does so first. The caller must check again."""
         if self._membership.control.moved and not self._closed:
             self._membership.rejoin()
         control = self._membership.control

@@ -24,12 +24,15 @@ from keyrange.log.writelock import WriteLock, has_locked_byte
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.names import CATALOG, CONTROL, LMDB_LOCK
 
-# A dying process loses its shared memory a moment before its locks.
+# How long to wait for a writer whose shared memory cannot be found: a dying process loses that just before its locks.
 DYING_SECONDS = 0.5
 
 
 def enter(folder: Folder) -> None:
-    """Comes before any of the store's files is opened, since a repair under way is about to replace them."""
+    """Takes the shared flock on the folder, waiting for a repair to end.
+
+    It comes before any of the store's files is opened, since a repair under way is about to replace them.
+    """
     presence, wait = folder.keep(folder.open(".")), Wait(folder.patience, f"the repair of {folder.path}")
     while not presence.try_lock(shared=True):
         wait.pause()
@@ -42,12 +45,14 @@ def enter(folder: Folder) -> None:
 
 
 class Membership:
+    """One opening's place among the store's processes, and the control page that it has found or built."""
+
     def __init__(self, catalog: Catalog, store_id: bytes, *, readonly: bool) -> None:
         self._catalog, self._folder, self._store_id, self._readonly = catalog, catalog.folder, store_id, readonly
         self.control = self._join_as_reader() if readonly else self._join_as_writer()
 
     def rejoin(self) -> None:
-        """For when the page has moved."""
+        """Once the page has moved: a reader finds the new one, and a writer raises."""
         if self._readonly:
             self.control = self._join_as_reader()
         else:
@@ -74,7 +79,7 @@ class Membership:
                 control = stored_page(folder, self._store_id)
                 recover(self._catalog, control, first=True, writable=True)
                 go_live(folder, control)
-            # A restore that copies only what differs, as rsync does, may leave Table.meta as it is.
+            # Table.meta as the only anchor would miss a restore that copies just what differs, as rsync does.
             folder.anchor(CONTROL)
             self._writers = folder.keep(folder.open(CATALOG))
             if not self._writers.try_lock(shared=True):
@@ -104,7 +109,7 @@ class Membership:
             retries.count()
 
     def _live_page(self) -> Control | None:
-        """None if no writer has the store open. The caller holds the lock on the control file."""
+        """The writers' page, or None if no writer has the store open. The caller holds the lock on the control file."""
         wait, started = Wait(Patience(), "a dying writer"), monotonic()
         while self._has_writer():
             if (control := live_page(self._folder, self._store_id, writable=not self._readonly)) is not None:

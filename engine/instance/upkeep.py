@@ -14,6 +14,7 @@ from keyrange.log.journal import Journal
 from keyrange.log.logwriter import LogWriter
 from keyrange.meta.publisher import Publisher
 
+# With this many logs waiting for their flush, a writer that needs a new log flushes one first.
 MAX_SEALED_LOGS = 2
 
 
@@ -22,7 +23,7 @@ class Failures:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        # With the process that it happened in, since it is nothing to a forked child.
+        # At most one, with the fork depth of the process that it happened in: a forked child must not raise it.
         self._errors: list[tuple[int, Exception]] = []
 
     def add(self, error: Exception) -> None:
@@ -54,7 +55,7 @@ class Upkeep:
         self._compactor = Compactor(publisher)
         self._flusher = Worker("flush", self.failures.add)
         self._merger = Worker("compaction", self.failures.add)
-        self._others: dict[bytes, Worker] = {}
+        self._others: dict[bytes, Worker] = {}  # The workers of `in_background`, by subject.
         self.stopped = False
 
     def resume(self) -> None:
@@ -81,11 +82,13 @@ class Upkeep:
         self.limit_files()
 
     def flush(self) -> None:
+        """Seals the current log, and flushes it with all before it."""
         with self._writer.locked():
             self._writer.rotate()
         self.flush_sealed()
 
     def flush_sealed(self, keep: int = 0) -> None:
+        """Turns the sealed logs into segments, all but the newest `keep`."""
         goal = (self._control.committed >> 32) - keep
         while self._publisher.catalog.manifest().first_log < goal:
             # A log at a time, so that a waiting writer can go on as soon as there is room.
@@ -105,14 +108,20 @@ class Upkeep:
         self._wake_merger()
 
     def limit_files(self) -> None:
-        """Keeps reads fast when files come faster than they merge, or each process exits too soon to merge."""
+        """Makes the caller merge, or wait for a merge, if there are more than STALL_FILES files.
+
+        That keeps reads fast when files come faster than they merge, or each process exits too soon to merge.
+        """
         if self._publisher.is_locked_here() or self._compactor.is_merging_here():
             return  # The call that this one has interrupted is what a merge would be waiting for.
         if self._auto_compact and len(self._publisher.catalog.manifest().files) > STALL_FILES:
             self._compactor.merge_what_is_due(wait=True)
 
     def in_background(self, name: str, subject: bytes, work: Callable[[], None]) -> None:
-        """For work of the layers above. It should end soon after `stopped` is set."""
+        """Runs `work` of the layers above on the one worker for `subject`.
+
+        It should end soon after `stopped` is set.
+        """
         if not self.stopped:
             self._others.setdefault(subject, Worker(name, self.failures.add)).wake(work)
 

@@ -1,4 +1,4 @@
-"""Writing a whole keyfile. file.py has its layout."""
+"""Writing a whole keyfile. file.py describes its bytes."""
 
 import os
 from collections.abc import Iterable
@@ -35,15 +35,17 @@ class KeyfileBuilder:
         self.output.write(seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0)))
 
     def write_sorted(self, pairs: Iterable[tuple[bytes, bytes]]) -> tuple[int, int]:
+        """Sorts `pairs`, writes them as one range without a filter, and returns its (offset, length)."""
         self.sorter.begin(False)
         self.sorter.add_pairs(pairs)
         return self.sorter.finish()
 
     def list(self, entry: Entry) -> None:
+        """Enters a range in the directory."""
         self._entries[entry.name] = PLACE.pack(entry.offset, entry.length) + entry.detail
 
     def sync_ranges(self) -> None:
-        """Does the slow part of finishing, so that little is left for when locks are held."""
+        """Writes the directory and syncs, so that `finish` has little to do under a lock. No range may follow."""
         self._end_ranges()
         self.output.flush()
         self.file.sync()
@@ -56,11 +58,12 @@ class KeyfileBuilder:
         self.file.sync()
 
     def rewind(self, size: int) -> None:
-        """Takes back a range that failed, and frees the room that it and its sorting took."""
+        """Cuts the file back to `size`, taking back a range that failed, and frees the room that its sorting took."""
         self.output.truncate(size)
         self.sorter.drop_runs()
 
     def _end_ranges(self) -> tuple[int, int]:
+        """Writes the directory, once, and returns its (offset, length)."""
         if self._directory is None:
             self._directory = self.write_sorted(self._entries.items())
         return self._directory
@@ -84,7 +87,7 @@ class KeyfileWriter:
             on_failure.callback(lambda: self._folder.discard(self._name))
             self._builder = self._folder.keep(KeyfileBuilder(self._folder, file, block_size, sort_memory))
             on_failure.dismiss()
-        # Where the last whole range ends, or None once the block has ended.
+        # Where the last whole range ends, or None once the `with` block has ended.
         self._end: int | None = HEADER_SIZE
 
     def add_range(self, name: bytes, pairs: Iterable[tuple[bytes, bytes]]) -> Extent:

@@ -5,19 +5,19 @@ from keyrange.keyfile.writing.overlap cimport PendingWrite
 
 
 cdef class Output:
-    cdef Buffer buffer
+    cdef Buffer buffer  # What follows the first `written` bytes, and has not gone to the file yet.
     cdef u64 written
-    cdef int fd
+    cdef int fd  # -1 until a nameless file has been made, and after closing.
     cdef object path
     cdef object folder
     cdef Descriptor file
-    cdef u64 depth
-    cdef Mapping mapped
-    cdef bint durable
-    cdef PendingWrite behind
-    cdef public bint overlapped
-    cdef public bint cancelled
-    cdef public object progress
+    cdef u64 depth  # The fork depth of the process that is writing.
+    cdef Mapping mapped  # What `read_back` last mapped.
+    cdef bint durable  # The file was given, and will be synced, so its writeback is started early.
+    cdef PendingWrite behind  # The chunk that a second thread may be writing.
+    cdef public bint overlapped  # Whether full chunks are written on a second thread.
+    cdef public bint cancelled  # Any thread may set this, to make the next write to the file raise ClosedError.
+    cdef public object progress  # None, or called with `written` after each `spill`.
 
     cdef int use(self, Descriptor file) except -1
     cdef int require_file(self) except -1 nogil

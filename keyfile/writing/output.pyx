@@ -71,12 +71,13 @@ cdef class Output:
         del mapped
 
     cdef int use(self, Descriptor file) except -1:
-        """Borrowed until the end, so that its number stays good for writes made without the GIL."""
+        """Borrows `file` until closing, so that its number stays good for writes made without the GIL."""
         self.fd = file.borrow()
         self.file, self.depth = file, forks.depth
         return 0
 
     cdef int require_file(self) except -1 nogil:
+        """Comes before each write: parks for a fork, raises if cancelled or forked, and makes the nameless file."""
         forks.step_aside()
         if self.cancelled:
             stop()
@@ -88,6 +89,7 @@ cdef class Output:
         return self.written + self.buffer.size
 
     cdef u8* claim(self, size_t size) except NULL nogil:
+        """Adds `size` bytes for the caller to fill in. The pointer lasts until the next call that writes."""
         self.drain()
         return extend(&self.buffer, size)
 
@@ -107,6 +109,7 @@ cdef class Output:
         return 0
 
     cdef int drain(self) except -1 nogil:
+        """Once the buffer holds a CHUNK, writes it out up to a multiple of CHUNK in the file."""
         if self.buffer.size >= CHUNK and self.overlapped:
             self.hand_over(self.buffer.size - self.position() % CHUNK)
         elif self.buffer.size >= CHUNK:
@@ -117,6 +120,7 @@ cdef class Output:
         return self.use(self.folder.scratch())
 
     cdef int spill(self, size_t size) except -1 nogil:
+        """Writes the first `size` bytes of the buffer to the file."""
         self.require_file()
         check(finish_write(&self.behind), self.path)
         check(try_write(self.fd, span(self.buffer.data, size), self.written), self.path)
@@ -128,7 +132,7 @@ cdef class Output:
         return 0 if self.progress is None else self.report()
 
     cdef int hand_over(self, size_t size) except -1 nogil:
-        """As `spill`, but the write's error is raised by the next one, or by `flush`."""
+        """As `spill`, but on a second thread. The write's error is raised by the next one, or by `flush`."""
         self.require_file()
         check(finish_write(&self.behind), self.path)
         self.behind.data.size = 0
@@ -158,5 +162,6 @@ cdef class Output:
         return 0
 
     cdef void rewind(self, u64 offset) noexcept nogil:
+        """Makes writing go on from `offset`. Unlike `truncate`, it leaves the file as it is."""
         self.written = min(self.written, offset)
         self.buffer.size = offset - self.written

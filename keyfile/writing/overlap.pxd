@@ -8,7 +8,7 @@ ctypedef struct PendingWrite:
     u64 offset
     int fd
     int error
-    pid_t owner  # The process whose thread is at it, or 0.
+    pid_t owner  # The process whose thread has yet to be joined, or 0.
     pthread_t thread
 
 

@@ -23,7 +23,7 @@ cdef void start_write(PendingWrite* write) noexcept nogil:
 
 
 cdef int finish_write(PendingWrite* write) noexcept nogil:
-    """0 or an errno. A forked child has no thread to wait for."""
+    """Waits for the write, and returns 0 or its errno. A forked child has no thread to wait for."""
     if write.owner and write.owner == getpid():
         pthread_join(write.thread, NULL)
     write.owner = 0

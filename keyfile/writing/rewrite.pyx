@@ -32,7 +32,10 @@ cdef class Copy(Rewrite):
 
 
 cdef class Merge(Rewrite):
-    """The merge of `sources`, newest first. With `oldest`, nothing lies below it: deletions end here."""
+    """The merge of the cursors `sources`, newest first.
+
+    With `oldest`, no range of the table lies below this one, so tombstones and masks are left out.
+    """
 
     cdef Cursor rows
     cdef readonly Intervals masks
@@ -56,6 +59,7 @@ cdef class Merge(Rewrite):
 
 
 def write_ranges(RangeWriter writer not None, list rewrites):
+    """Writes each Rewrite in turn, giving up the GIL once for all of them."""
     cdef size_t count = len(rewrites), index
     cdef void** pointers = <void**>resized(NULL, count * sizeof(void*))
     try:

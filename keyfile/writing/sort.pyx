@@ -11,7 +11,7 @@ cdef enum:
 
 
 cdef int sort_items(Item* items, size_t count) except -1 nogil:
-    """Fills in `head` itself. Equal keys keep their order."""
+    """Sorts `items` by key, keeping equal keys in their order. The caller need not fill in `head`."""
     cdef Item* spare = <Item*>resized(NULL, count * sizeof(Item))
     load_heads(items, count, 0)
     sort_from(items, spare, count, 0)
@@ -20,12 +20,13 @@ cdef int sort_items(Item* items, size_t count) except -1 nogil:
 
 
 cdef inline Slice rest(const Item* item, size_t depth) noexcept nogil:
+    """The item's key from byte `depth` on."""
     depth = min(depth, item.key_size)
     return span(item.key + depth, item.key_size - depth)
 
 
 cdef bint load_heads(Item* items, size_t count, size_t depth) noexcept nogil:
-    """False if no key is longer than `depth`."""
+    """Sets each head to its key's 8 bytes at `depth`. False if no key is longer than `depth`."""
     cdef size_t index
     cdef bint longer = False
     for index in range(count):
@@ -54,7 +55,7 @@ cdef void insertion_sort(Item* items, size_t count) noexcept nogil:
 
 
 cdef void sort_from(Item* items, Item* spare, size_t count, size_t depth) noexcept nogil:
-    """The keys agree before `depth`, taking missing bytes as zeros; the heads hold what follows."""
+    """Sorts keys that agree before `depth`, taking missing bytes as zeros. Their heads hold what follows."""
     cdef size_t[BUCKETS + 1] ends
     cdef size_t index, bucket, start, largest_start, largest_size
     cdef u64 differing

@@ -4,18 +4,18 @@ from keyrange.keyfile.writing.writer cimport RangeWriter
 
 cdef class Sorter:
     cdef readonly RangeWriter writer
-    cdef RangeWriter run_writer
-    cdef list runs
-    cdef u8* arena
+    cdef RangeWriter run_writer  # Writes the sorted runs to a nameless file.
+    cdef list runs  # The (offset, length) of each run, oldest first.
+    cdef u8* arena  # The waiting rows, each a key and its value, in `used` of `capacity` bytes.
     cdef size_t used
     cdef size_t capacity
-    cdef size_t memory
-    cdef Buffer items
-    cdef Buffer previous
-    cdef bint ascending
-    cdef bint streaming
-    cdef bint filtered
-    cdef readonly size_t rows
+    cdef size_t memory  # The budget for the arena and the items together.
+    cdef Buffer items  # An Item for each waiting row. Its payload is the value's size, or TOMBSTONE.
+    cdef Buffer previous  # The last key, while `ascending`.
+    cdef bint ascending  # Every key so far was above the one before.
+    cdef bint streaming  # Some rows have gone straight to `writer`.
+    cdef bint filtered  # Whether the range gets a Bloom filter.
+    cdef readonly size_t rows  # Added since `begin`, counting repeated keys.
 
     cdef int add(self, Slice key, Slice value) except -1
     cdef int make_room(self, size_t size) except -1

@@ -25,7 +25,7 @@ cdef enum:
 
 @cython.final
 cdef class Sorter:
-    """Reusable: `begin`, any number of rows, `finish`."""
+    """Writes one range after another: `begin`, any number of rows, `finish`."""
 
     def __init__(self, RangeWriter writer not None, size_t memory):
         self.writer, self.memory = writer, memory
@@ -37,7 +37,7 @@ cdef class Sorter:
         free(self.previous.data)
 
     def close(self):
-        """Its writer too."""
+        """Closes the file of runs, and also the RangeWriter that the sorter was given."""
         self.run_writer.close()
         self.writer.close()
 
@@ -62,7 +62,7 @@ cdef class Sorter:
             self.add(slice_of(key), slice_of(value))
 
     def add_row(self, bytes key not None, bytes value):
-        """None makes a tombstone. The caller has checked the sizes."""
+        """Adds a row, or a tombstone if `value` is None. The caller has checked the sizes."""
         self.add(slice_of(key), slice_of(value))
 
     def finish(self):
@@ -113,6 +113,7 @@ cdef class Sorter:
         return 0
 
     cdef int make_room(self, size_t size) except -1:
+        """Empties the arena into the range or into a run, and makes it large enough for a row of `size` bytes."""
         if self.items.size and self.ascending:
             self.streaming = True
             self.drain(self.writer)
@@ -124,6 +125,7 @@ cdef class Sorter:
         return 0
 
     cdef int drain(self, RangeWriter writer) except -1 nogil:
+        """Passes the arena's rows to `writer` in key order, only the last of equal keys, and empties the arena."""
         cdef Item* items = <Item*>self.items.data
         cdef size_t count = self.items.size // sizeof(Item), index, size
         cdef Slice key

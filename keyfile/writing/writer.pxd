@@ -9,17 +9,17 @@ cdef class RangeWriter:
     cdef readonly Output output
     cdef readonly object folder
     cdef size_t block_size
-    cdef u64 start
-    cdef bint filtered
+    cdef u64 start  # Where the current range starts in `output`.
+    cdef bint filtered  # Whether the range gets a Bloom filter.
     cdef RangeFooter footer
-    cdef Buffer staged
-    cdef Buffer staged_rows
-    cdef size_t staged_size
-    cdef Buffer first_key
-    cdef Buffer last_key
+    cdef Buffer staged  # The whole keys and values of the block being filled.
+    cdef Buffer staged_rows  # A StagedRow for each of them.
+    cdef size_t staged_size  # Their bytes plus ROW_OVERHEAD for each, which is held against `block_size`.
+    cdef Buffer first_key  # Of the range.
+    cdef Buffer last_key  # Of the last finished block.
     cdef Buffer filter
-    cdef Output blocks
-    cdef Output hashes
+    cdef Output blocks  # Spools a BlockNote for each finished block, from which the index is written.
+    cdef Output hashes  # Spools each key's hash, since the filter's size is known only at the end.
 
     cdef void begin(self, bint filtered) noexcept nogil
     cdef int add(self, Slice key, Slice value, bint deleted) except -1 nogil

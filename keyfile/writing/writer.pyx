@@ -1,4 +1,4 @@
-"""Writing ranges from rows in key order. layout.pxd has the bytes."""
+"""Writing ranges from rows in key order. rangeformat.pxd has the bytes."""
 
 cimport cython
 from libc.stdlib cimport free
@@ -32,6 +32,7 @@ cdef inline const BlockNote* next_note(const BlockNote* note) noexcept nogil:
 
 
 cdef inline Slice note_key(const BlockNote* note, size_t shared) noexcept nogil:
+    """The block's fence key, without the `shared` bytes that all the range's keys start with."""
     return after(span(<const u8*>(note + 1), note.key_size), min(shared, note.key_size))
 
 
@@ -64,7 +65,7 @@ cdef class RangeWriter:
         self.hashes.rewind(0)
 
     cdef int add(self, Slice key, Slice value, bint deleted) except -1 nogil:
-        """Keys must ascend strictly."""
+        """Adds a row or a tombstone. Keys must ascend strictly."""
         cdef size_t size = key.size + value.size
         if self.staged_size and self.staged_size + size + ROW_OVERHEAD > self.block_size:
             self.write_block()
@@ -80,6 +81,7 @@ cdef class RangeWriter:
         return 0
 
     cdef int add_all(self, Cursor cursor, bint purge) except -1 nogil:
+        """Adds every row of `cursor`. With `purge`, tombstones are left out."""
         cursor.seek(span(NULL, 0))
         while cursor.valid:
             if not (purge and cursor.deleted):
@@ -102,7 +104,7 @@ cdef class RangeWriter:
         note.offset = self.output.position() - self.start
         note.fence.rows_before, note.fence.bytes_before = self.footer.rows, self.footer.live_bytes
         if self.staged_size > self.block_size:
-            # One oversized row: its value is aligned, for callers that compute on it in place.
+            # One oversized row. Its suffix is empty, so this aligns its value, for callers that compute on it in place.
             gap = round_up(note.offset + at, RANGE_ALIGNMENT) - note.offset - at
         cdef u8* block = self.output.claim(at + gap + self.staged.size - count * shared)
         store16(block, count)
@@ -138,6 +140,7 @@ cdef class RangeWriter:
         return append(&self.last_key, last)
 
     cdef int write_fences(self) except -1 nogil:
+        """Writes the heads, block offsets, fences and fence keys, a pass over the notes for each; then the prefix."""
         cdef Slice notes
         cdef Fence fence
         cdef const BlockNote* note
