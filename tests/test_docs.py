@@ -35,3 +35,23 @@ def test_the_worked_example_is_what_the_writer_writes(tmp_path):
     with KeyfileWriter(tmp_path / "file") as writer:
         _, offset, length = writer.add_range(b"fruit", [(b"apricot", b"2"), (b"apple", b"1")])
     assert (tmp_path / "file").read_bytes()[offset : offset + length] == bytes.fromhex(digits)
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    page = (ROOT / "docs/architecture.md").read_text()
+    named = re.findall(r"\b(?:engine|keyfile|meta|compaction|tools|tests)/[\w/.]*", page)
+    assert len(named) > 50 and [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_the_control_page_is_as_the_format_page_says():
+    rows = re.findall(r"^\| (\d+) \| (\d+) \| `(\w+)`", (ROOT / "docs/format.md").read_text(), re.MULTILINE)
+    declared = (
+        (ROOT / "engine/log/control.pxd").read_text().partition("struct PageWords:")[2].partition("cdef class")[0]
+    )
+    fields, offset = [], 0
+    for kind, name, count in re.findall(r"^    (u64|u32|Witness) (\w+)(?:\[(\d+)\])?", declared, re.MULTILINE):
+        size = {"u64": 8, "u32": 4, "Witness": 16}[kind] * int(count or 1)
+        if name not in ("unused", "spare", "reserved"):
+            fields.append((str(offset), str(size), name))
+        offset += size
+    assert len(fields) > 10 and rows == fields
