@@ -33,11 +33,7 @@ from keyrange.errors import (
     UniqueError,
 )
 from keyrange.host.forks import Unforkable as _Unforkable
-from keyrange.jobs.ledger import JobState, RowError
 from keyrange.keyfile import Extent
-from keyrange.maintenance.layout import TableLayout
-from keyrange.maintenance.stats import Stats
-from keyrange.maintenance.verify import Problem, VerifyReport
 from keyrange.meta.names import is_sharded
 from keyrange.scoped import Snapshot, Transaction, Usage
 from keyrange.store import Store, open
@@ -54,7 +50,11 @@ if TYPE_CHECKING:
     from keyrange.geo.box import Box
     from keyrange.geo.point import Point
     from keyrange.jobs.front import Job, Jobs
+    from keyrange.jobs.ledger import JobState, RowError
+    from keyrange.maintenance.layout import TableLayout
     from keyrange.maintenance.repair import RepairReport, repair
+    from keyrange.maintenance.stats import Stats
+    from keyrange.maintenance.verify import Problem, VerifyReport
     from keyrange.records.columns import Column
     from keyrange.search.hit import Hit
     from keyrange.search.page import Page
@@ -66,6 +66,12 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a program with only tables starts sooner.
 _LATER = {
+    "TableLayout": "maintenance.layout",
+    "Stats": "maintenance.stats",
+    "Problem": "maintenance.verify",
+    "VerifyReport": "maintenance.verify",
+    "JobState": "jobs.ledger",
+    "RowError": "jobs.ledger",
     "RepairReport": "maintenance.repair",
     "repair": "maintenance.repair",
     "AccessKey": "tenancy.access",

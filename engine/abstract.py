@@ -10,9 +10,6 @@ from typing import TYPE_CHECKING, Self
 
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import NotFoundError
-from keyrange.maintenance.layout import TableLayout
-from keyrange.maintenance.stats import Stats
-from keyrange.maintenance.verify import VerifyReport
 from keyrange.scoped import Snapshot, TenantData, Transaction
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.table import Result
@@ -21,6 +18,9 @@ from keyrange.tenancy.analytics import SearchReport
 if TYPE_CHECKING:
     from keyrange.collections.front import Collection
     from keyrange.jobs.front import Jobs
+    from keyrange.maintenance.layout import TableLayout
+    from keyrange.maintenance.stats import Stats
+    from keyrange.maintenance.verify import VerifyReport
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
 
@@ -151,15 +151,15 @@ class AbstractStore(ABC):
         """Rewrites everything into one keyfile, one range per table. Reads and writes go on meanwhile."""
 
     @abstractmethod
-    def verify(self, *, progress: Progress | None = None) -> VerifyReport:
+    def verify(self, *, progress: Progress | None = None) -> "VerifyReport":
         """Reads every byte. The report's `problems` is empty when the store is sound."""
 
     @abstractmethod
-    def stats(self) -> Stats:
+    def stats(self) -> "Stats":
         """Reads the list of tables, and none of their rows."""
 
     @abstractmethod
-    def layout(self, tenant: str | None = None) -> list[TableLayout]:
+    def layout(self, tenant: str | None = None) -> list["TableLayout"]:
         """Each table's extents and its live and dead bytes, for one tenant or all."""
 
     @abstractmethod

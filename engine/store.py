@@ -1,18 +1,22 @@
 """`open` and Store: a plain store, whose tenants all share one folder's files."""
 
+from typing import TYPE_CHECKING
+
 from keyrange.abstract import Path
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError
+from keyrange.host.forks import Unforkable
 from keyrange.instance.engine import Engine, open_engine
 from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.localstore import LocalStore, folder_named
-from keyrange.maintenance.backup import backup
-from keyrange.maintenance.layout import TableLayout, layout
-from keyrange.maintenance.stats import Stats, stats, tenant_prefixes
-from keyrange.maintenance.verify import VerifyReport, verify
 from keyrange.meta.names import is_sharded, tenant_name, tenant_prefix
 from keyrange.tenancy.enforcer import TenantEnforcer
+
+if TYPE_CHECKING:
+    from keyrange.maintenance.layout import TableLayout
+    from keyrange.maintenance.stats import Stats
+    from keyrange.maintenance.verify import VerifyReport
 
 
 def open(
@@ -51,7 +55,7 @@ class Store(LocalStore):
         return self._engine.folder.path
 
     def tenants(self) -> list[str]:
-        return sorted(map(tenant_name, tenant_prefixes(self._engine)))
+        return sorted(map(tenant_name, self._engine.tenant_prefixes()))
 
     def flush(self) -> None:
         self._engine.require_writable()
@@ -61,14 +65,26 @@ class Store(LocalStore):
         self._engine.require_writable()
         self._engine.upkeep.compact(progress)
 
-    def verify(self, *, progress: Progress | None = None) -> VerifyReport:
+    def verify(self, *, progress: Progress | None = None) -> "VerifyReport":
+        with Unforkable():
+            from keyrange.maintenance.verify import verify
+
         return verify(self._engine, progress)
 
-    def stats(self) -> Stats:
+    def stats(self) -> "Stats":
+        with Unforkable():
+            from keyrange.maintenance.stats import stats
+
         return stats(self._engine)
 
-    def layout(self, tenant: str | None = None) -> list[TableLayout]:
+    def layout(self, tenant: str | None = None) -> list["TableLayout"]:
+        with Unforkable():
+            from keyrange.maintenance.layout import layout
+
         return layout(self._engine, b"" if tenant is None else tenant_prefix(tenant))
 
     def backup(self, path: Path, *, progress: Progress | None = None) -> None:
+        with Unforkable():
+            from keyrange.maintenance.backup import backup
+
         backup(self._engine, folder_named(path), progress)

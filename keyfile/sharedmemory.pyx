@@ -12,13 +12,13 @@ from keyrange.keyfile.syscalls cimport Mapping, check
 cdef extern from * nogil:
     """
     #include <sys/shm.h>
-    static void hand_segment_to(int id, uid_t user, gid_t group, int mode) {
+    static void hand_memory_to(int id, uid_t user, gid_t group, int mode) {
         struct shmid_ds owner = {.shm_perm = {.uid = user, .gid = group, .mode = mode}};
         shmctl(id, IPC_SET, &owner);
     }
     """
     int IPC_PRIVATE, IPC_RMID, IPC_STAT, SHM_RDONLY
-    void hand_segment_to(int id, unsigned int user, unsigned int group, int mode)
+    void hand_memory_to(int id, unsigned int user, unsigned int group, int mode)
     int shmget(int key, size_t size, int flags)
     void* shmat(int id, const void* address, int flags)
     ctypedef struct shmid_ds "struct shmid_ds":
@@ -34,7 +34,7 @@ def create(size_t size, owner):
     try:
         return id, attach(id, size, True)
     finally:
-        hand_segment_to(id, user, group, mode)
+        hand_memory_to(id, user, group, mode)
         shmctl(id, IPC_RMID, NULL)
 
 

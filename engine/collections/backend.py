@@ -70,7 +70,7 @@ class Backend(ABC):
 
     @abstractmethod
     def ask(
-        self, call: SearchCall[Answer], conditions: Conditions, *arguments: Any, timeout: float | None
+        self, call: SearchCall[Answer], conditions: Conditions, arguments: tuple[Any, ...], timeout: float | None
     ) -> Answer: ...
 
     @abstractmethod

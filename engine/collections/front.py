@@ -164,7 +164,7 @@ class Collection:
         """How many records meet the conditions of a search, exactly."""
         if timeout is not None:
             _require_timeout(timeout)
-        return self._backend.ask(calls.count, Conditions(text, **conditions), timeout=timeout)
+        return self._backend.ask(calls.count, Conditions(text, **conditions), (), timeout)
 
     def count_cells(
         self, precision: int, text: str | None = None, *, timeout: float | None = None, **conditions: Any
@@ -174,14 +174,14 @@ class Collection:
             raise InvalidInputError(f"precision must be from 1 to 12 characters, not {precision!r:.40}")
         if timeout is not None:
             _require_timeout(timeout)
-        return self._backend.ask(calls.count_cells, Conditions(text, **conditions), precision, timeout=timeout)
+        return self._backend.ask(calls.count_cells, Conditions(text, **conditions), (precision,), timeout)
 
     def explain(self, text: str | None = None, *, limit: int | None = 10, **conditions: Any) -> dict[str, Any]:
         """The plan of a search, which is not run."""
         _require_limit(limit)
         for unplanned in set(PageRequest._fields) - {"weights"}:
             conditions.pop(unplanned, None)
-        return self._backend.ask(calls.explain, Conditions(text, **conditions), limit, timeout=None)
+        return self._backend.ask(calls.explain, Conditions(text, **conditions), (limit,), None)
 
     def __len__(self) -> int:
         return self._backend.run(calls.length)

@@ -100,7 +100,9 @@ class LocalBackend(Backend):
     def run(self, call: RecordCall[Parameters, Answer], *arguments: Parameters.args, **_: Parameters.kwargs) -> Answer:
         return call.function(self, *arguments, **_)
 
-    def ask(self, call: SearchCall[Answer], conditions: Conditions, *arguments: Any, timeout: float | None) -> Answer:
+    def ask(
+        self, call: SearchCall[Answer], conditions: Conditions, arguments: tuple[Any, ...], timeout: float | None
+    ) -> Answer:
         return call.function(self, conditions, *arguments, timeout)
 
     def schema(self) -> Schema:
@@ -143,9 +145,9 @@ class LocalBackend(Backend):
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
         started = time.perf_counter()
-        query, limit, after = self.admitted(conditions), request.limit, request.after
+        query, limit, after, columns = self.admitted(conditions), request.limit, request.after, request.columns
         reading = query.reading
-        decoder = reading.schema.without_vectors if request.columns is None else reading.schema.decoder(request.columns)
+        decoder = reading.schema.without_vectors if columns is None else reading.schema.decoder(columns)
         # One more than was asked for tells whether there is another page.
         sieve, weights = rank(query, request.weights, None if limit is None else limit + 1, after, request.timeout)
         hits = sieve.hits(decoder, limit)

@@ -110,7 +110,9 @@ class SpreadBackend(Backend):
             remaining = {part: iter(listed) for part, listed in answers.items()}
             return [next(remaining[placement.part_for(id)]) for id in arguments[0]]
 
-    def ask(self, call: SearchCall[Answer], conditions: Conditions, *arguments: Any, timeout: float | None) -> Answer:
+    def ask(
+        self, call: SearchCall[Answer], conditions: Conditions, arguments: tuple[Any, ...], timeout: float | None
+    ) -> Answer:
         with self._held() as placement:
             return self._ask_parts(placement, call, conditions, arguments, _deadline(timeout))
 
@@ -123,7 +125,7 @@ class SpreadBackend(Backend):
         deadline: float | None,
     ) -> Answer:
         return call.combine(
-            self._gather(placement, lambda part, left: part.ask(call, conditions, *arguments, timeout=left), deadline)
+            self._gather(placement, lambda part, left: part.ask(call, conditions, arguments, left), deadline)
         )
 
     def schema(self) -> Schema:

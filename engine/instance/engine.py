@@ -27,7 +27,7 @@ from keyrange.log.logreader import HEADER_SIZE
 from keyrange.log.logwriter import LogWriter
 from keyrange.log.readset import ReadSet
 from keyrange.meta.catalog import Catalog
-from keyrange.meta.names import STORE_PREFIX
+from keyrange.meta.names import STORE_PREFIX, is_tenant, prefix_of
 from keyrange.meta.publisher import Publisher
 from keyrange.meta.rows import CatalogRow
 
@@ -143,6 +143,14 @@ class Engine:
         """Makes every write so far survive power loss, whatever the settings."""
         with self.writer.locked():
             self.writer.sync()
+
+    def table_keys(self) -> set[bytes]:
+        """The keys of all tables of all tenants, hidden ones too."""
+        fileset, position = self.follower.now()
+        return fileset.table_keys(b"", split_position(position)[1])
+
+    def tenant_prefixes(self) -> set[bytes]:
+        return set(filter(is_tenant, map(prefix_of, self.table_keys())))
 
     def located(self, row: CatalogRow | None) -> list[Extent]:
         """A table's extents as users see them: on a shard, each file's name starts with the shard's folder."""

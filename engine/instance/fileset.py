@@ -93,7 +93,7 @@ class FileSet:
             apply_changes(keys, log.directory_changes(tag, offset if log is self.active else EVERYTHING), prefix)
         return keys
 
-    def extents(self, key: bytes, table_id: int) -> CatalogRow | None:
+    def row_with_id(self, key: bytes, table_id: int) -> CatalogRow | None:
         """The table's row, unless the files have none or have that of an earlier table with the same key."""
         row = self.row(key)
         return row if row is not None and row.identity.id == table_id else None
@@ -102,7 +102,7 @@ class FileSet:
         """The table's memtable in the active log, over its memtables in the sealed logs and its extents."""
         logged = self._logged_tables.get((key, table_id))
         if logged is None:
-            row = self.extents(key, table_id)
+            row = self.row_with_id(key, table_id)
             extents = None
             for extent in reversed(row.extents if row else ()):
                 found = self.generation.range(key, extent)

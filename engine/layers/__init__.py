@@ -1,6 +1,6 @@
 """Reading a table through its layers: a memtable for each log that is not flushed, and then its extents.
 
-Nothing here takes a lock or makes a system call. A read passes down this list:
+Nothing here takes a lock. A read passes down this list:
 
 binding          What a handle knows of its table at one position. A read uses one binding from start to end.
 layer            Looking a key up, and counting, through a list of layers; and the layer that is an extent.

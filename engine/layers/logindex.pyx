@@ -109,7 +109,7 @@ cdef class LogIndex:
         cdef Memtable* directory = self.existing(tag, DIRECTORY)
         return directory == NULL or directory.last_frame < offset
 
-    def has_rows(self, u64 tag, u64 table):
+    def mentions(self, u64 tag, u64 table):
         """Whether the log, as far as it has been followed, writes to the table. Deletes count too."""
         cdef Memtable* memtable
         self.memtable(tag, table, &memtable)

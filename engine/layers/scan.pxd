@@ -7,7 +7,7 @@ cdef class Scan:
     cdef Cursor cursor  # None before the first row is asked for, and again once the rows have run out.
     cdef Slice end  # The bound that the scan moves towards: `stop`, or `start` in reverse.
     cdef Py_ssize_t remaining  # How many more rows the limit allows; negative if there is no limit.
-    cdef bint moved  # Whether the cursor's row has been yielded, so that the next row takes a step.
+    cdef bint has_yielded  # Whether the cursor's row has been yielded, so that the next row takes a step.
     cdef bint reverse
     cdef int key_kind
     cdef int value_kind

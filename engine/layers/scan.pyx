@@ -178,9 +178,9 @@ cdef class Scan:
         # The rows have run out, perhaps on another thread while `begin` had lost the GIL.
         if self.cursor is None:
             return False
-        if self.moved and self.cursor.valid:
+        if self.has_yielded and self.cursor.valid:
             self.cursor.step()
-        self.moved = True
+        self.has_yielded = True
         while self.within():
             if not self.cursor.deleted:
                 self.remaining -= 1

@@ -18,7 +18,7 @@ cdef class Batch:
     cdef int admit(self, size_t size) except -1
     cdef int add_sections(self, Slice sections) except -1
     cdef Slice payload(self) noexcept nogil
-    cdef Frame* seal(self) noexcept nogil
+    cdef Frame* complete(self) noexcept nogil
 
 
 cdef Batch new_batch(u64 tag, size_t room)

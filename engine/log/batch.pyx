@@ -135,7 +135,7 @@ cdef class Batch:
     cdef Slice payload(self) noexcept nogil:
         return span(self.buffer.data + sizeof(Frame), self.buffer.size - sizeof(Frame))
 
-    cdef Frame* seal(self) noexcept nogil:
+    cdef Frame* complete(self) noexcept nogil:
         """Fills in the fields that do not depend on where the frame lands, so the lock is not held for it."""
         cdef Frame* frame = <Frame*>self.buffer.data
         store64(self.buffer.data + self.buffer.size, 0)

@@ -98,7 +98,7 @@ cdef class Control:
     cdef int ask_for_room(self) noexcept
     cpdef u64 position_in(self, u64 generation, u64 log) noexcept
     cdef void save(self) noexcept
-    cdef u64 seal(self, u64 value) noexcept nogil
+    cdef u64 checksum_of(self, u64 value) noexcept nogil
     cdef void attest(self, Witness* witness, u64 value) noexcept nogil
 
 

@@ -147,8 +147,8 @@ cdef class Control:
         """A position and a generation that the files must have reached; 0 where nothing is known."""
         cdef Witness log = self.words.log_witness, generation = self.words.generation_witness
         return (
-            log.value if log.checksum == self.seal(log.value) else 0,
-            generation.value if generation.checksum == self.seal(generation.value) else 0,
+            log.value if log.checksum == self.checksum_of(log.value) else 0,
+            generation.value if generation.checksum == self.checksum_of(generation.value) else 0,
         )
 
     def announce(self, u64 generation):
@@ -243,9 +243,9 @@ cdef class Control:
         if self.backing is not None and self.backing.is_open() and not has_moved(self):
             pwrite(self.backing.fd, page + start, stop - start, start)
 
-    cdef u64 seal(self, u64 value) noexcept nogil:
+    cdef u64 checksum_of(self, u64 value) noexcept nogil:
         return checksum(span(<const u8*>&value, 8), self.seed)
 
     cdef void attest(self, Witness* witness, u64 value) noexcept nogil:
         if witness.value != value:
-            witness[0] = Witness(value, self.seal(value))
+            witness[0] = Witness(value, self.checksum_of(value))

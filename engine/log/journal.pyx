@@ -72,7 +72,7 @@ cdef class Journal:
     def append_locked(self, Batch batch not None):
         """Appends for a caller that holds the write lock, keeping the GIL. The frame is not synced or made visible."""
         cdef u64 end = 0
-        batch.seal()
+        batch.complete()
         cdef OpenLog log = self.log
         cdef int outcome = self.place(log, batch, None, &end)
         return outcome if outcome < WRITE_FAILED else check(outcome - WRITE_FAILED, log.reader.name)
@@ -127,7 +127,7 @@ cdef class Journal:
                 lock.give_back()
         # The GIL is kept and no Python code runs until the lock is free, so nothing can close the store or call into
         # it, and no descriptor needs borrowing. A test's observer is Python code, and so rules this path out.
-        batch.seal()
+        batch.complete()
         outcome = self.place(log, batch, None, &end)
         mutex_give(lock.word, &lock.own, lock.fd)
         if not self.shown_at_once(outcome, batch, end):
@@ -149,13 +149,13 @@ cdef class Journal:
         cdef u64 end = 0
         cdef int outcome = BUSY
         if batch.buffer.size <= SMALL_FRAME and not observed() and lock.try_take():
-            batch.seal()
+            batch.complete()
             outcome = self.place_and_unlock(lock, log, batch, reads, &end)
             if self.shown_at_once(outcome, batch, end):
                 return DONE
         with nogil:
             if outcome == BUSY:
-                batch.seal()
+                batch.complete()
                 if lock.take_soon():
                     outcome = self.place_and_unlock(lock, log, batch, reads, &end)
             self.show(lock, log, outcome, batch, end)
@@ -193,7 +193,7 @@ cdef class Journal:
             lock.give()
 
     cdef int place(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:
-        """Checks for conflicts, and writes the sealed frame at the tail. The caller holds the write lock.
+        """Checks for conflicts, and writes the completed frame at the tail. The caller holds the write lock.
 
         Returns an Outcome, or WRITE_FAILED plus an errno. `end` gets the tail: past the frame if it was written.
         """

@@ -48,8 +48,8 @@ def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) 
         with Closing(catalog.folder.open(log.reader.name, os.O_RDWR)) as file:
             if control.failed:
                 # After a failed sync the kernel counts the pages as written, so they must be dirtied again.
-                _rewrite(file, log.reader, HEADER_SIZE, end, zeros=False)
-            _rewrite(file, log.reader, end, used, zeros=True)
+                _write_again(file, log.reader, HEADER_SIZE, end, zeros=False)
+            _write_again(file, log.reader, end, used, zeros=True)
             file.sync()
         if not exact:
             # Its creator may have died before the log's name was durable.
@@ -59,7 +59,7 @@ def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) 
     control.restart(manifest.generation, position(number, end), position(number, last_frame), previous, size, writable)
 
 
-def _rewrite(file: Descriptor, log: LogReader, start: int, end: int, *, zeros: bool) -> None:
+def _write_again(file: Descriptor, log: LogReader, start: int, end: int, *, zeros: bool) -> None:
     """Overwrites that part of the log with zeros, or with the bytes that it has already."""
     for offset in range(start, end, CHUNK):
         size = min(CHUNK, end - offset)

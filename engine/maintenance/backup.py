@@ -1,10 +1,10 @@
 """Copying a live store as it is at one position."""
 
 import os
+import shutil
 
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError
-from keyrange.host.forks import Unforkable
 from keyrange.host.guards import Closing
 from keyrange.instance.engine import Engine
 from keyrange.instance.settings import Settings
@@ -34,9 +34,6 @@ def require_room_for_backup(folder: Folder, destination: str) -> str:
 
 def backup(engine: Engine, destination: str, progress: Progress | None = None) -> None:
     """Reads through this process's mappings, so a compaction may delete the files meanwhile."""
-    with Unforkable():
-        import shutil  # Slow to import.
-
     destination = require_room_for_backup(engine.folder, destination)
     fileset, position = engine.follower.now()
     contents = {file.name: file.data for file in fileset.generation.files}

@@ -37,7 +37,7 @@ def layout(engine: Engine, prefix: bytes) -> list[TableLayout]:
         if identity is None or key.startswith(STORE_PREFIX):
             continue
         rows, live = fileset.logged_table(key, tag, identity.id).at(offset).totals()
-        row = fileset.extents(key, identity.id)
+        row = fileset.row_with_id(key, identity.id)
         extents = list(row.extents) if row else []
         stored = sum(fileset.generation.range(key, extent).live_bytes for extent in extents)
         logged = sum(log.puts(tag, identity.id)[1] for log in fileset.logs)

@@ -33,15 +33,6 @@ class Stats(NamedTuple):
         return sum(self.files.values())
 
 
-def table_keys(engine: Engine) -> set[bytes]:
-    fileset, position = engine.follower.now()
-    return fileset.table_keys(b"", split_position(position)[1])
-
-
-def tenant_prefixes(engine: Engine) -> set[bytes]:
-    return set(filter(is_tenant, map(prefix_of, table_keys(engine))))
-
-
 def stats(engine: Engine) -> Stats:
     fileset, position = engine.follower.now()
     keys = {key for key in fileset.table_keys(b"", split_position(position)[1]) if is_tenant(prefix_of(key))}

@@ -17,7 +17,6 @@ from keyrange.keyfile.file import HEADER_SIZE
 from keyrange.keyfile.locks import Span, exclusive
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.logfiles import missing_log, open_log, require_length
-from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.catalog import MANIFEST_KEY, mismatches
 from keyrange.meta.names import CATALOG, PUBLISH_LOCK, collection_starts, describe, prefix_of, split_key
 from keyrange.meta.storefile import StoreFile
@@ -150,8 +149,7 @@ def _check_catalog(engine: Engine) -> Iterator[Problem]:
 
 def collections_in(engine: Engine) -> list[bytes]:
     """For each collection in the store, what the keys of its members start with."""
-    fileset, position = engine.follower.now()
-    return collection_starts(fileset.table_keys(b"", position & EVERYTHING))
+    return collection_starts(engine.table_keys())
 
 
 def _check_collections(engine: Engine, damaged: set[str | None]) -> Iterator[Problem]:

@@ -63,6 +63,7 @@ class Index(ABC):
 class AccessPath(ABC):
     """One way to come by a search's candidates. The sieve tests each, so a path may offer too many, never too few."""
 
+    __slots__ = ()
     # What `explain` calls it.
     driver: ClassVar[str]
     # Whether it goes in the order asked for, and so can stop once the page is certain.
@@ -90,6 +91,7 @@ class AccessPath(ABC):
 class Clause(ABC):
     """Those conditions of one search that one kind of index understands, such as its words or its place."""
 
+    __slots__ = ()
     # The order that it gives the hits when none is asked for.
     order: SortKey | None = None
     # Whether testing a record is so much work that a long scan should give up the GIL.

@@ -55,7 +55,8 @@ def count_by_testing(query: Query, observers: list[Criterion], seconds: float | 
 
 def _run(query: Query, sieve: Sieve, wanted: int | None, after: bytes | None) -> None:
     # A change of any record could change the answer, so a transaction counts them all as read.
-    query.reading.note_read(RECORDS)
+    if query.reading.scope.tracks_reads:
+        query.reading.note_read(RECORDS)
     for path, budget in plan(query, wanted, after):
         sieve.begin(budget, path.repeats)
         walked: object = path

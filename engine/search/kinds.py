@@ -25,14 +25,16 @@ def wanted_indexes(columns: dict[int, Column]) -> list[IndexPlan]:
 
 
 class Indexes:
-    """A schema's indexes. `all` is for the writer, and has those being built too; `kinds` is for the planner."""
+    """A schema's indexes. `all` is for the writer, and has those being built too; The rest is for searches."""
 
     def __init__(self, schema: Schema) -> None:
         current, pending = schema.definition.current, schema.definition.pending
         ready = [_index(plan, current.columns, schema.fills, True) for plan in current.indexes]
-        self.kinds = [kind(schema, [each for each in ready if type(each) in kind.index_types]) for kind in KINDS]
+        kinds = [kind(schema, [each for each in ready if type(each) in kind.index_types]) for kind in KINDS]
+        # Bound once, since every search calls them all.
+        self.clause_makers = [kind.clause for kind in kinds]
         # By column number, the kind that can walk the records in that column's order.
-        self.ordering = {number: kind for kind in self.kinds for number in kind.ordered_columns()}
+        self.ordering = {number: kind for kind in kinds for number in kind.ordered_columns()}
         self.all = list(ready)
         if pending is not None:
             building = (plan for plan in pending.indexes if all(plan.number != each.number for each in ready))

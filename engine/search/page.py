@@ -64,7 +64,7 @@ class Page(list[Hit]):
     __slots__ = ("_next",)
 
     # The cursor; or what it will be made from when it is first asked for; or None on the last page.
-    _next: tuple[Subject, Conditions, bytes, Weights | None] | str | None
+    _next: tuple[Subject, Conditions, Any, bytes, Weights | None] | str | None
 
     @property
     def cursor(self) -> str | None:
@@ -72,8 +72,8 @@ class Page(list[Hit]):
         # `_next` is read only once, because another thread may replace the tuple with the cursor at any moment.
         following = self._next
         if isinstance(following, tuple):
-            subject, conditions, key, weights = following
-            sealed = _seal(subject, conditions, msgpack.packb([key, weights]))
+            subject, conditions, where, key, weights = following
+            sealed = _seal(subject, conditions._replace(where=where), msgpack.packb([key, weights]))
             following = self._next = base64.urlsafe_b64encode(sealed).rstrip(b"=").decode()
         return following
 
@@ -86,8 +86,8 @@ def new_page(hits: list[Hit], more: bool, subject: Subject, conditions: Conditio
     following = None
     if more and hits:
         # Copied, since the caller may change its `where` before it asks for the cursor.
-        sealed = conditions if conditions.where is None else conditions._replace(where=_copied(conditions.where))
-        following = subject, sealed, sort_key(hits[-1]), weights
+        where = None if conditions.where is None else _copied(conditions.where)
+        following = subject, conditions, where, sort_key(hits[-1]), weights
     page = Page(hits)
     page._next = following  # noqa: SLF001 - A constructor in Python would cost each search as much again as the list.
     return page

@@ -29,8 +29,8 @@ class Query:
         self.clauses: list[Clause] = []
         self.order: Sequence[SortKey] = ()
         self.ranker: Clause | None = None
-        for kind in self.indexes.kinds:
-            if (clause := kind.clause(reading, conditions)) is not None:
+        for make_clause in self.indexes.clause_makers:
+            if (clause := make_clause(reading, conditions)) is not None:
                 self.clauses.append(clause)
                 if clause.order is not None:
                     self.order, self.ranker = (clause.order,), clause

@@ -17,7 +17,6 @@ from keyrange.instance.settings import Settings
 from keyrange.keyfile.envelope import require_known_format
 from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import exclusive
-from keyrange.maintenance.stats import table_keys
 from keyrange.meta.names import CATALOG, CONTROL, ROUTER, SHARD, STORE_PREFIX, SYSTEM
 from keyrange.shards.gates import Gates, tenant_stripe
 from keyrange.tables.live import LiveScope
@@ -109,7 +108,7 @@ class Shards:
     def _require_no_data(self) -> None:
         """A new map over old shards would look for their tenants in the wrong places."""
         for shard in self.on_disk():
-            if self.folder.has(os.path.join(shard_name(shard), CATALOG)) and table_keys(self.engine(shard)):
+            if self.folder.has(os.path.join(shard_name(shard), CATALOG)) and self.engine(shard).table_keys():
                 raise CorruptionError(
                     f"{self.folder.path} has shards, but their map is lost; restore `router` from a backup"
                 )

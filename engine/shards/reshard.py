@@ -16,7 +16,6 @@ from keyrange.collections.placement import shard_for
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import NotFoundError
 from keyrange.instance.engine import Engine
-from keyrange.maintenance.stats import table_keys, tenant_prefixes
 from keyrange.meta.names import HIDDEN, SPREAD, STORE_PREFIX, prefix_of, tenant_name, tenant_prefix
 from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records.definition import RECORDS
@@ -59,12 +58,12 @@ class ReshardPlan(NamedTuple):
 
 def residents(home: Shards, shard: int) -> list[bytes]:
     """The prefixes of the tenants that live on this shard, leaving out a reshard's leftovers and unfinished copies."""
-    return [prefix for prefix in tenant_prefixes(home.engine(shard)) if home.shard_of(prefix) == shard]
+    return [prefix for prefix in home.engine(shard).tenant_prefixes() if home.shard_of(prefix) == shard]
 
 
 def spread_collections(home: Shards) -> list[LocalSpread]:
     marked = {
-        prefix_of(key) for each in home.engines() for key in table_keys(each) if key.startswith(SPREAD, 1 + key[0])
+        prefix_of(key) for each in home.engines() for key in each.table_keys() if key.startswith(SPREAD, 1 + key[0])
     }
     scopes = (LiveScope(home, prefix) for prefix in sorted(marked))
     return [LocalSpread(home, scope, name) for scope in scopes for name in spread_names(scope)]
@@ -73,7 +72,7 @@ def spread_collections(home: Shards) -> list[LocalSpread]:
 def drop_unmarked_parts(home: Shards) -> None:
     """Drops parts without a marker, as a dropped tenant or a crash leaves. The caller holds the reshard's lock."""
     for engine in home.engines():
-        for prefix in {prefix_of(key) for key in table_keys(engine)} - {STORE_PREFIX}:
+        for prefix in {prefix_of(key) for key in engine.table_keys()} - {STORE_PREFIX}:
             if prefix.endswith(HIDDEN):
                 owner = tenant_prefix(tenant_name(prefix))
                 for name in set(collection_names(LiveScope(engine, prefix))) - set(
@@ -122,7 +121,7 @@ def reshard(home: Shards, target: int, progress: Progress | None) -> Moves:
                 if progress is not None:
                     progress(stripe + 1, TENANT_STRIPES)
             for shard, engine in enumerate(home.engines()):
-                _drop_all(engine, tenant_prefixes(engine) - set(residents(home, shard)))
+                _drop_all(engine, engine.tenant_prefixes() - set(residents(home, shard)))
             home.set_map(ShardMap(now.target, version=home.map().version))
     return Moves(tenants, records)
 
@@ -140,7 +139,7 @@ def _move_stripe(home: Shards, stripe: int, target: int) -> int:
         with home.gates.alone(stripe):
             routes, strays = defaultdict(list), defaultdict(list)
             for shard, engine in enumerate(home.engines()):
-                for prefix in (each for each in tenant_prefixes(engine) if tenant_stripe(each) == stripe):
+                for prefix in (each for each in engine.tenant_prefixes() if tenant_stripe(each) == stripe):
                     destination, is_here = shard_for(prefix[1:], target), home.shard_of(prefix) == shard
                     if is_here and destination != shard:
                         routes[engine, home.engine(destination)].append(prefix)

@@ -175,7 +175,7 @@ class LiveScope(TableDirectory):
 
     def extents(self, table: Table) -> list[Extent]:
         now, identity = self._now_with(table)
-        return now.engine.located(now.fileset.extents(table_key(table), identity.id))
+        return now.engine.located(now.fileset.row_with_id(table_key(table), identity.id))
 
     def _now_with(self, table: Table) -> tuple[SnapshotScope, Identity]:
         """A snapshot, and the table's identity in it. Raises NotFoundError if the table has been dropped."""

@@ -186,6 +186,6 @@ def _in_logs(engine: Engine, tables: dict[bytes, Loaded]) -> bool:
     for key, table in tables.items():
         tag = tenant_tag(prefix_of(key))
         for log in logs:
-            if log.has_rows(tag, table.identity.id) or log.listed(tag, key, EVERYTHING) is not None:
+            if log.mentions(tag, table.identity.id) or log.listed(tag, key, EVERYTHING) is not None:
                 return True
     return False

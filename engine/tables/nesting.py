@@ -3,7 +3,6 @@
 It would commit again with each retry. A signal handler or finalizer that merely interrupts the function may write.
 """
 
-import signal
 import sys
 import weakref
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from types import CellType, FrameType
 from typing import TypeVar
 
 from keyrange.errors import InvalidInputError
+from keyrange.host.forks import Unforkable
 from keyrange.host.guards import Claim, is_claimed
 from keyrange.meta.names import tenant_name
 
@@ -77,6 +77,9 @@ def _is_signal_handler(frame: FrameType) -> bool:
     # A handler is given the frame that it has interrupted. One that has deleted that argument is known by its code.
     if any(each is frame.f_back for each in _given(frame)):
         return True
+    with Unforkable():
+        import signal  # Slow to import, and needed only inside a nested transaction.
+
     return any(_runs(frame, signal.getsignal(number)) for number in signal.valid_signals())
 
 

@@ -33,12 +33,12 @@ def add_to_load(handle: object, load: Load, pairs: Any) -> None:
     raise TypeError(f"{handle!r} cannot be loaded")
 
 
-@scope_of.register
+@scope_of.register(Table)
 def _scope_of_table(table: Table) -> Scope | None:
     # A cluster's tables count as instances of Table, but are not compiled handles.
     return table_scope(table) if type(table) is Table else None
 
 
-@add_to_load.register
+@add_to_load.register(Table)
 def _add_table_to_load(table: Table, load: Load, pairs: Any) -> None:
     table_scope(table).add_to(load, table, pairs)

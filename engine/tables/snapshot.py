@@ -146,7 +146,7 @@ class SnapshotScope(TableDirectory):
         self.loading()
 
     def extents(self, table: Table) -> list[Extent]:
-        return self.engine.located(self.fileset.extents(table_key(table), table_identity(table).id))
+        return self.engine.located(self.fileset.row_with_id(table_key(table), table_identity(table).id))
 
     def _read_only(self) -> ReadOnlyError:
         return ReadOnlyError("a snapshot is read-only; use a transaction to write")

@@ -18,7 +18,7 @@ cdef class RangeWriter:
     cdef Buffer first_key  # Of the range.
     cdef Buffer last_key  # Of the last finished block.
     cdef Buffer filter
-    cdef Output blocks  # Spools a BlockNote for each finished block, from which the index is written.
+    cdef Output block_notes  # Spools a BlockNote for each finished block, from which the index is written.
     cdef Output hashes  # Spools each key's hash, since the filter's size is known only at the end.
 
     cdef void begin(self, bint filtered) noexcept nogil

@@ -43,7 +43,7 @@ cdef class RangeWriter:
     def __init__(self, Output output not None, folder, Py_ssize_t block_size):
         require_block_size(block_size)
         self.output, self.folder, self.block_size = output, folder, block_size
-        self.blocks, self.hashes = Output(folder), Output(folder)
+        self.block_notes, self.hashes = Output(folder), Output(folder)
 
     def __dealloc__(self):
         free(self.staged.data)
@@ -54,14 +54,14 @@ cdef class RangeWriter:
 
     def close(self):
         self.output.close()
-        self.blocks.close()
+        self.block_notes.close()
         self.hashes.close()
 
     cdef void begin(self, bint filtered) noexcept nogil:
         self.start, self.filtered = self.output.position(), filtered
         memset(&self.footer, 0, sizeof(RangeFooter))
         self.staged.size = self.staged_rows.size = self.staged_size = self.first_key.size = 0
-        self.blocks.rewind(0)
+        self.block_notes.rewind(0)
         self.hashes.rewind(0)
 
     cdef int add(self, Slice key, Slice value, bint deleted) except -1 nogil:
@@ -133,8 +133,8 @@ cdef class RangeWriter:
             note.key_size = min(shared_prefix(contents(&self.last_key), first) + 1, first.size)
         else:
             append(&self.first_key, first)
-        self.blocks.add(span(<u8*>&note, sizeof(BlockNote)))
-        self.blocks.add(span(first.data, note.key_size))
+        self.block_notes.add(span(<u8*>&note, sizeof(BlockNote)))
+        self.block_notes.add(span(first.data, note.key_size))
         self.footer.blocks += 1
         self.last_key.size = self.staged.size = self.staged_rows.size = self.staged_size = 0
         return append(&self.last_key, last)
@@ -147,7 +147,7 @@ cdef class RangeWriter:
         cdef size_t shared = 0, part, _
         if self.footer.blocks > 1:
             shared = shared_prefix(contents(&self.first_key), contents(&self.last_key))
-        self.blocks.read_back(0, &notes)
+        self.block_notes.read_back(0, &notes)
         for part in range(4):
             note = <const BlockNote*>notes.data
             for _ in range(self.footer.blocks):

@@ -53,4 +53,6 @@ def test_compiled_modules_use_no_private_names_but_their_own():
         if path.suffix == ".pyx":
             declarations = "".join(each.read_text() for each in path.parent.glob(f"{path.stem}.p*"))
             used = set(re.findall(r"(?<!\bself)(?<!\bsys)\.(_[a-z]\w*)", path.read_text()))
-            assert [name for name in used if not re.search(rf"cdef .* {name}$", declarations, re.MULTILINE)] == [], path
+            assert [name for name in used if not re.search(rf"cdef .* {name}\b", declarations, re.MULTILINE)] == [], (
+                path
+            )

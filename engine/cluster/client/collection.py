@@ -35,7 +35,9 @@ class RemoteBackend(Backend):
         answer: Answer = self._address.write(call.name, *sent) if call.writes else self._address.read(call.name, *sent)
         return answer
 
-    def ask(self, call: SearchCall[Answer], conditions: Conditions, *arguments: Any, timeout: float | None) -> Answer:
+    def ask(
+        self, call: SearchCall[Answer], conditions: Conditions, arguments: tuple[Any, ...], timeout: float | None
+    ) -> Answer:
         sent = listed(conditions), *arguments, *[timeout] * call.timed
         answer: Answer = self._address.read(call.name, *sent, timeout=timeout)
         return answer

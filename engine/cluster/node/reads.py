@@ -9,7 +9,6 @@ from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall, SearchCall
 from keyrange.collections.calls import RECORD_CALLS, SEARCH_CALLS
 from keyrange.collections.local import LocalBackend
-from keyrange.maintenance.stats import tenant_prefixes
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.reading import collection_start
@@ -98,7 +97,7 @@ def _search_read(call: SearchCall[Any]) -> Operation:
 
 # Each takes a snapshot of the tenant, and then the client's arguments.
 _OWN_READS: dict[str, Callable[..., Any]] = {
-    "tenants": lambda scope: map(tenant_name, tenant_prefixes(scope.engine)),
+    "tenants": lambda scope: map(tenant_name, scope.engine.tenant_prefixes()),
     "exists": lambda scope: bool(scope.table_keys()),
     "usage": lambda scope: scope.usage(),
     "quota": lambda scope: scope.rules().quota,

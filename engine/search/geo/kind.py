@@ -25,6 +25,9 @@ from keyrange.search.geo.place import CellCounter, Place
 from keyrange.search.ranking.sieve import Sieve
 from keyrange.search.tuning import BOX_OVERESTIMATE, COVERED_PARTS, MAX_BOXES
 
+# In metres. It is beyond any distance on Earth, and keeps a huge integer from overflowing a double.
+FARTHEST = 1e9
+
 
 def _shape_entries(number: int, fills: bytes, id: bytes, stored: bytes) -> list[bytes]:
     """A shape's entries, for the few cells around each of its polygons, lines or points.
@@ -58,14 +61,17 @@ class ShapeIndex(PointIndex):
 class GeoClause(Clause, AccessPath):
     """The place of a search, and the walk of the cells around it."""
 
+    __slots__ = "_entries", "_index", "_place", "order", "ordered", "repeats"
     driver = "geo"
 
     def __init__(self, reading: Reading, index: Index, origin: Point | None, radius_m: Any, within: Any) -> None:
-        self._reading, self._index = reading, index
+        self._index, self._entries = index, reading.layer(index.number).first()
         # A shape is filed under several cells.
         self.repeats = shapes = type(index) is ShapeIndex
         self.order = None if origin is None else NEAREST_FIRST
-        radius = inf if radius_m is None else _metres(radius_m, origin)
+        if radius_m is not None and (origin is None or type(radius_m) not in (int, float) or not radius_m >= 0):
+            _require_metres(radius_m, origin)
+        radius = inf if radius_m is None else radius_m if radius_m < FARTHEST else FARTHEST
         if isinstance(within, str):
             within = Box.from_geohash(within)
         if not shapes and (within is None or type(within) is Box):
@@ -88,7 +94,7 @@ class GeoClause(Clause, AccessPath):
         return self._index.label
 
     def estimate(self) -> int:
-        return estimate_cells(self._place, self._reading.layer(self._index.number).first())
+        return estimate_cells(self._place, self._entries)
 
     def cost(self, estimate: int, alone: bool) -> int:
         # With nothing but a box, a point's entry tells whether it matches, and few records are fetched.
@@ -97,15 +103,14 @@ class GeoClause(Clause, AccessPath):
         return super().cost(estimate, alone)
 
     def walk(self, sieve: Sieve) -> None:
-        walk_cells(sieve, self._place, self._reading.layer(self._index.number).first(), self.ordered)
+        walk_cells(sieve, self._place, self._entries, self.ordered)
 
 
-def _metres(radius_m: Any, origin: Point | None) -> Any:
+def _require_metres(radius_m: Any, origin: Point | None) -> None:
     if origin is None:
         raise InvalidInputError("radius_m needs near")
     if isinstance(radius_m, bool | str) or not hasattr(radius_m, "__float__") or not radius_m >= 0:
         raise misfit(radius_m, "0 or more metres as radius_m")
-    return min(radius_m, 1e9)
 
 
 def _exactly(shapes: bool, origin: Point | None, within: Any) -> tuple[list[Bounds], Callable[..., object]]:
@@ -137,7 +142,7 @@ class GeoKind(IndexKind):
         near, radius_m, within = conditions.near, conditions.radius_m, conditions.within
         if near is None and within is None and radius_m is None:
             return None
-        origin = None if near is None else as_point(near)
+        origin = near if near is None or type(near) is Point else as_point(near)
         index = self._only if conditions.geo_column is None else None
         if index is None:
             index = self.indexes[only_column(self.schema, self.schema.geo_columns, conditions.geo_column, "geo")[0]]

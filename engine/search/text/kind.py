@@ -52,13 +52,15 @@ class TextIndex(Index):
 class TextClause(Clause, AccessPath):
     """The terms of a search, and the walk of their postings. `terms` is empty for text that has no word."""
 
+    __slots__ = "_counts", "_index", "_match_all", "_postings", "_reading", "_terms", "_words", "ordered"
     order, driver = BEST_FIRST, "text"
 
     def __init__(self, reading: Reading, index: TextIndex, terms: list[bytes], match_all: bool) -> None:
         self._reading, self._index, self._terms, self._match_all = reading, index, terms, match_all
         self._postings = reading.layer(index.number)
-        count = self._postings.count
-        self._counts = [count(term + b"\0", term + b"\1") for term in terms]
+        self._counts: list[int] = []
+        for term in terms:
+            self._counts.append(self._postings.count(term + b"\0", term + b"\1"))
 
     def criterion(self, weights: Weights | None) -> Words:
         weights = weights or [1.0] * (len(self._terms) + 1)

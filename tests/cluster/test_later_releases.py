@@ -1,0 +1,152 @@
+"""A node stops at what only a later release could have sent. Refusing it would set this replica apart for good."""
+
+import io
+import tarfile
+import time
+from dataclasses import dataclass
+
+import msgpack
+import pytest
+
+import keyrange
+from keyrange import Column, Quota
+from keyrange.cluster.node.checkpoints import Checkpoints
+from keyrange.cluster.node.state import State
+from keyrange.cluster.protocol import END, FORMAT, MAGIC, OK, REFUSED, Message
+from keyrange.meta.names import tenant_prefix
+from keyrange.records import wire
+from keyrange.records.definition import encode_column
+from keyrange.search.arguments import Conditions, listed
+from keyrange.tables.rules import RULES
+from keyrange.tools.localcluster import LocalCluster
+
+ACME = tenant_prefix("acme")
+LATER = "from a later release; upgrade keyrange"
+
+
+def message(operation, *arguments, items=(), kind=END):
+    return Message(kind, bytes(16), 0, b"".join(map(wire.pack, [[operation, ACME, *arguments], *items]))).encode()
+
+
+def column_with(**options):
+    return msgpack.ExtType(wire.COLUMN, wire.pack(encode_column(Column("name", "text")) | options))
+
+
+@pytest.fixture
+def state(folder):
+    state = State(folder, "salt")
+    state.table = [b"t", wire.unpack(state.apply(message("create_table", b"t", 0, 0)).data)[0]]
+    state.people = ["people", wire.unpack(state.apply(message("create_collection", "people", [], False)).data)]
+    with state.store:
+        yield state
+
+
+UNKNOWN = {
+    "operation": lambda state: message("increment", state.table, b"k", 1),
+    "argument": lambda state: message("delete_row", state.table, b"k", "only if unchanged"),
+    "argument of an atomic call": lambda state: message("fill_row", state.table, b"k", b"v", 3600),
+    "argument of a record call": lambda state: message("put_record", state.people, "ada", {}, None, 3600),
+    "longer rows": lambda state: message("put_rows", state.table, items=[[b"a", b"1"], [b"b", b"2", 3600]]),
+    "longer rows in a load": lambda state: message("load_rows", state.table, items=[[b"a", b"1"], [b"b", b"2", 60]]),
+    "rows where none belong": lambda state: message("drop_tenant", items=[[b"except", b"t"]]),
+    "address": lambda state: message("put_rows", [*state.table, "compressed"], items=[[b"a", b"1"]]),
+    "key type": lambda _: message("create_table", b"new", 3, 0),
+    "value type": lambda _: message("create_table", b"new", 0, 2),
+    "column option": lambda _: message("create_collection", "new", [column_with(weight=3)], False),
+    "column type": lambda _: message("create_collection", "new", [column_with(type="decimal")], False),
+    "limit": lambda _: message("set_quota", {"requests_per_second": 5}),
+    "rate": lambda _: message("set_quota", {"writes_per_second": 5}),
+    "kind of message": lambda state: message("drop_table", b"t", kind=3),
+    "field of a message": lambda _: MAGIC + bytes([FORMAT]) + msgpack.packb([END, bytes(16), 0, b"", "deadline"]),
+}
+
+
+@pytest.mark.parametrize("what", UNKNOWN)
+def test_an_unknown_write_is_neither_applied_nor_refused(state, what):
+    applied = state.applied
+    for _ in range(2):
+        with pytest.raises(keyrange.StorageError, match=LATER):
+            state.apply(UNKNOWN[what](state))
+    acme = state.store.tenant("acme")
+    assert (state.applied, acme.tables(), acme.collections()) == (applied, ["t"], ["people"])
+    assert (acme.usage().records, acme.quota()) == (0, Quota())
+
+
+@pytest.mark.parametrize("rules", [{"history": 60}, {"quota": {"max_tables": 1}}])
+def test_no_write_passes_a_rule_that_a_checkpoint_has_brought(state, rules):
+    state._scope(ACME).table(RULES, None, None, True).put(b"", msgpack.packb(rules))
+    with pytest.raises(keyrange.StorageError, match=LATER):
+        state.apply(message("put_rows", state.table, items=[[b"a", b"1"]]))
+
+
+def test_a_user_s_mistake_is_still_refused_and_stops_nothing(state):
+    for sent in (
+        message("put_record", state.people, "ada", {"no such column": 1}, None),
+        message("put_record", state.people, "ada", {"name": msgpack.ExtType(99, b"")}, None),
+        message("delete_where", state.people, {"$nor": []}),
+        message("put_records", state.people, items=[["ada", None]]),
+        b"not a message",
+    ):
+        assert state.apply(sent).status == REFUSED
+    assert state.apply(message("put_record", state.people, "ada", {}, None)).status == OK
+
+
+def test_an_unknown_read_is_left_to_another_replica(state):
+    plain = listed(Conditions())
+    for operation, arguments in (
+        ("facets", [state.people, plain]),
+        ("count", [state.people, [*plain, {"typos": True}], None]),
+        ("search", [state.people, plain, None, 10, None, None, None, {"total": True}]),
+        ("explain", [state.people, plain, 10, "verbose"]),
+    ):
+        with pytest.raises(keyrange.StorageError, match=LATER):
+            list(state.read(operation, ACME, arguments))
+
+
+@pytest.mark.parametrize(("fields", "member"), [({"compression": "zstd"}, "Table.meta"), ({}, "volumes/1")])
+def test_an_unknown_checkpoint_does_not_replace_the_replica(tmp_path, monkeypatch, fields, member):
+    class Registry:
+        def get(self, _):
+            return {"sequence": 5, "object": "name", "bytes": 1} | fields, 1
+
+    def download(_, __, file):
+        with tarfile.open(fileobj=file, mode="w") as archive:
+            archive.addfile(tarfile.TarInfo(member), io.BytesIO())
+
+    monkeypatch.setattr(Checkpoints, "_download", download)
+    (tmp_path / "shard").mkdir()
+    (tmp_path / "shard/kept").touch()
+    with pytest.raises(keyrange.StorageError, match=LATER):
+        Checkpoints(None, Registry(), 0, str(tmp_path)).restore(str(tmp_path / "shard"))
+    assert (tmp_path / "shard/kept").exists()
+
+
+def test_a_client_sends_no_limit_or_option_that_a_subclass_has_added(connected):
+    @dataclass(frozen=True)
+    class Plan(Quota):
+        seats: int = 5
+
+    @dataclass(frozen=True)
+    class Labelled(Column):
+        label: str = "Name"
+
+    with pytest.raises(keyrange.InvalidInputError, match="seats"):
+        connected.set_quota("acme", Plan())
+    people = connected.tenant("acme").create_collection("people", [Labelled("name", "text")])
+    assert people.columns == [Column("name", "text")]
+
+
+def test_a_stopped_replica_says_why_and_other_shards_go_on(nats_server, tmp_path):
+    with LocalCluster(tmp_path, shards=2, nodes=1) as cluster, cluster.connect(timeout=1) as store:
+        stopped, other = ({store.shard_of(name): name for name in "abcdefgh"}[shard] for shard in range(2))
+        home = store._home(stopped)
+        with pytest.raises(keyrange.UnavailableError, match=f"the operation 'facets' is {LATER}"):
+            home.read("facets")
+        with pytest.raises(keyrange.UnavailableError):
+            home.write("increment")
+        deadline = time.monotonic() + 30
+        while LATER not in (status := store.status()[0].status):
+            assert time.monotonic() < deadline
+        assert status.startswith("failing") and "'increment'" in status
+        with cluster.connect() as patient:
+            assert patient.tenant(other).table("t").setdefault(b"k", b"v") == b"v"
