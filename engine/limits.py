@@ -25,3 +25,13 @@ MAX_SHARDS = 256
 MAX_TEXT, MAX_TERMS, MAX_SORT_KEYS = 4096, 256, 16
 # Of one `where`: its nesting, its conditions, and the values in one of its lists.
 MAX_WHERE_DEPTH, MAX_CONDITIONS, MAX_LISTED_VALUES = 16, 1000, 100_000
+
+# These decide what is stored, so changing one takes a new format.
+# An integer in a tuple key, whose size must fit into one byte.
+MAX_INTEGER_BYTES = 255
+# An index entry keeps at most this many bytes of a value's ordered form.
+INDEXED_SIZE = 256
+# A term of more than the first number of bytes is cut to the second, and then has a hash of the whole added.
+MAX_TERM_SIZE, KEPT_OF_TERM = 64, 49
+# A text with more terms counts as this long.
+MAX_TEXT_LENGTH = 0xFFFF

@@ -4,6 +4,7 @@ client/ turns calls into messages and node/ applies them. Neither imports the ot
 
 store, running         `connect` and ConnectedStore; and `run_node`. These can be imported without NATS.
 protocol               What things are called on NATS, and the messages.
+terms                  Telling what a later release has added from what a user has mistyped.
 link, loopthread       One connection, for callers that block.
 registry, nodemap      The key-value bucket, and in it which nodes hold which shards.
 status, replicastatus  Asking nodes and streams how far they are, and the answer.

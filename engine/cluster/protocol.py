@@ -14,6 +14,9 @@ from keyrange.records import wire
 MAGIC, FORMAT = b"\x89kr", 1
 # The bytes of a write's id, and how many of them, at its start, hold the second in which it began.
 WRITE_ID, STAMP = 16, 5
+# These bytes follow in the id of a write whose client has checked its terms; see terms.py. Older nodes take them for
+# some of the random ones that make up the rest.
+CHECKED = b"\xc4ok\x01"
 COPIES = 3
 # How long a stream remembers a message's id, to drop duplicates; and a client's longest timeout, well below that.
 REMEMBERED_SECONDS, MAX_TIMEOUT = 300, 120
@@ -65,6 +68,10 @@ class Message(NamedTuple):
     write: bytes
     pieces: int
     data: bytes
+
+    @property
+    def is_checked(self) -> bool:
+        return self.write.startswith(CHECKED, STAMP)
 
     def encode(self) -> bytes:
         return MAGIC + bytes([FORMAT]) + bytes(msgpack.packb(self))

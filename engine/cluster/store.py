@@ -11,7 +11,7 @@ from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
 from keyrange.extras import require
 from keyrange.meta.names import STORE_PREFIX, tenant_prefix
 from keyrange.tables.abstract import AbstractTable, Pairs
-from keyrange.tenancy.quota import RATES, SIZES, Quota, limits_of
+from keyrange.tenancy.quota import RATES, Quota, limits_of
 from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
@@ -66,11 +66,11 @@ class ConnectedStore(AbstractStore):
 
         return read_map(self._link, Registry(self._link))[0]
 
-    def _home(self, tenant: str) -> "Address":
-        from keyrange.cluster.client.tenant import home_of
+    def _address(self, tenant: str) -> "Address":
+        from keyrange.cluster.client.tenant import address_of
 
         self._link.require_open()
-        return home_of(self._shards, tenant_prefix(tenant))
+        return address_of(self._shards, tenant_prefix(tenant))
 
     @property
     def closed(self) -> bool:
@@ -81,16 +81,16 @@ class ConnectedStore(AbstractStore):
         return len(self._shards)
 
     def shard_of(self, tenant: str) -> int:
-        return self._home(tenant).shard.number
+        return self._address(tenant).shard.number
 
     def tenant(self, name: str, create: bool = True) -> Tenant:
         from keyrange.cluster.client.tenant import RemoteTenant
 
-        home = self._home(name)
-        if not (create or home.read("exists") or home.read_latest("exists")):
+        address = self._address(name)
+        if not (create or address.read("exists") or address.read_latest("exists")):
             raise no_such_tenant(name)
         # It is registered as a Tenant, and typed programs written for version 0.1.0 pass it on as one.
-        return cast(Tenant, RemoteTenant(self._shards, home))
+        return cast(Tenant, RemoteTenant(self._shards, address))
 
     def tenants(self) -> list[str]:
         from keyrange.cluster.client.remote import Address
@@ -100,7 +100,7 @@ class ConnectedStore(AbstractStore):
     def drop_tenant(self, name: str) -> None:
         from keyrange.cluster.client.tenant import drop_tenant
 
-        if not drop_tenant(self._shards, self._home(name)):
+        if not drop_tenant(self._shards, self._address(name)):
             raise no_such_tenant(name)
 
     def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs]]) -> None:
@@ -113,10 +113,7 @@ class ConnectedStore(AbstractStore):
         limits = limits_of(quota)
         if limits.keys() & RATES:
             _left_out("quotas on rates")()
-        if unknown := limits.keys() - SIZES:
-            # A subclass of Quota could add one. Replicas would take it for a later release's, and stop.
-            _left_out(f"the limit {min(unknown)!r}")()
-        self._home(tenant).write("set_quota", limits)
+        self._address(tenant).write("set_quota", limits)
 
     def catch_up(self) -> None:
         """Later reads see every write that any client has finished by now."""

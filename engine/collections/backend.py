@@ -25,7 +25,7 @@ class Routing(Enum):
 
     # The first argument is an id, and that id's part answers.
     ONE_ID = auto()
-    # The only argument is ids. Each part gets its own, and answers with a list, or with a number to add up.
+    # The first argument is ids. Each part gets its own, and answers with a list, or with a number to add up.
     IDS_IN_ORDER = auto()
     IDS_SUMMED = auto()
     # Every part answers with a number to add up.

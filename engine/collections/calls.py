@@ -110,15 +110,15 @@ def delete_many(local: LocalBackend, ids: Iterable[str]) -> int:
 @record_call("update_where", Routing.SUMMED, writes=True)
 def update_where(local: LocalBackend, where: Where, changes: Mapping[str, Any]) -> int:
     local.read_to_write().schema.check_changes(changes)
-    return _rewrite(local, where, changes)
+    return _change_matches(local, where, changes)
 
 
 @record_call("delete_where", Routing.SUMMED, writes=True)
 def delete_where(local: LocalBackend, where: Where) -> int:
-    return _rewrite(local, where, None)
+    return _change_matches(local, where, None)
 
 
-def _rewrite(local: LocalBackend, where: Where, changes: Mapping[str, Any] | None) -> int:
+def _change_matches(local: LocalBackend, where: Where, changes: Mapping[str, Any] | None) -> int:
     """Updates the matches, or deletes them if `changes` is None.
 
     The search is outside the transaction, or any write to the collection would make it start over.
@@ -127,11 +127,11 @@ def _rewrite(local: LocalBackend, where: Where, changes: Mapping[str, Any] | Non
         raise InvalidInputError("where is needed; {} matches every record")
     ids = matching_ids(local.read(), where)
 
-    def rewrite(writing: Writing) -> int:
+    def change(writing: Writing) -> int:
         rows, changed = still_matching(writing, where, ids), writing.schema.changed
         return writing.apply({id: None if changes is None else changed(stored, changes) for id, stored in rows})
 
-    return local.write(rewrite)
+    return local.write(change)
 
 
 def _summed_statistics(answers: Sequence[Statistics | None]) -> Statistics | None:

@@ -54,9 +54,9 @@ class SpreadCollections(ABC, Generic[Marker]):
 
     def create(self, name: str, columns: Iterable[Column], exist_ok: bool) -> Collection:
         named = changes.by_name(columns)
-        require_spreadable(named)
         # Looked for first, so that `exist_ok` works where nothing can be written.
         marker, created = self.marker_of(name), False
+        require_spreadable(named)
         if marker is None:
             with self._exclusively():
                 marker, created = self._create(name, list(named.values()))

@@ -27,9 +27,9 @@ from keyrange.records.schema import Record, Schema
 from keyrange.records.values import encode_ids
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.hit import sort_key
-from keyrange.search.text.kind import weights_from
+from keyrange.search.kinds import KINDS, weigher_for
 
-# From this many numbers in a part, scanning its vectors takes longer than starting a thread.
+# From this many multiplications in a part, its search takes longer than starting a thread.
 WORTH_A_THREAD = 1_000_000
 REMOTE_THREADS = 32
 
@@ -96,7 +96,7 @@ class SpreadBackend(Backend):
     def _routed(self, call: RecordCall[..., Any], arguments: tuple[Any, ...]) -> Any:
         if call.routing is Routing.IDS_IN_ORDER:
             # Listed first, since the caller's iterator may itself use the collection.
-            arguments = ([key.decode() for key in encode_ids(arguments[0])],)
+            arguments = [key.decode() for key in encode_ids(arguments[0])], *arguments[1:]
         with self._held(to_write=call.writes) as placement:
             if call.routing is Routing.ONE_ID:
                 return placement.part_for(arguments[0]).run(call, *arguments)
@@ -104,7 +104,7 @@ class SpreadBackend(Backend):
                 return sum(part.run(call, *arguments) for part in placement.parts)
             if call.routing is Routing.SUMMED:
                 return sum(self._gather(placement, lambda part, _: part.run(call, *arguments)))
-            answers = {part: part.run(call, ids) for part, ids in placement.grouped(arguments[0])}
+            answers = {part: part.run(call, ids, *arguments[1:]) for part, ids in placement.grouped(arguments[0])}
             if call.routing is Routing.IDS_SUMMED:
                 return sum(answers.values())
             remaining = {part: iter(listed) for part, listed in answers.items()}
@@ -208,9 +208,9 @@ class SpreadBackend(Backend):
         deadline, request = _deadline(request.timeout), request.repeatable()
         with self._held() as placement:
             # Every part must score with the weights of the whole collection.
-            if request.weights is None and conditions.text is not None:
+            if request.weights is None and (weigh := weigher_for(conditions)) is not None:
                 counted = self._ask_parts(placement, calls.statistics, conditions, (), deadline)
-                request = request if counted is None else request._replace(weights=weights_from(counted))
+                request = request if counted is None else request._replace(weights=weigh(counted))
             answers = self._gather(
                 placement,
                 lambda part, left: part.find(conditions, request if left is None else request._replace(timeout=left)),
@@ -222,10 +222,9 @@ class SpreadBackend(Backend):
         return hits[:limit], request.weights, more
 
     def _threads_for(self, placement: Placement, conditions: Conditions) -> int:
-        if self._is_remote or conditions.vector is None:
-            return 1
-        dims = max((column.dims or 0 for _, column in placement.parts[0].schema().columns.values()), default=0)
-        return os.cpu_count() or 1 if dims * placement.parts[0].run(calls.length) >= WORTH_A_THREAD else 1
+        first = placement.parts[0]
+        work = 0 if self._is_remote else sum(kind.work_per_record(first.schema, conditions) for kind in KINDS)
+        return os.cpu_count() or 1 if work and work * first.run(calls.length) >= WORTH_A_THREAD else 1
 
 
 def _deadline(timeout: float | None) -> float | None:

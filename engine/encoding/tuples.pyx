@@ -6,7 +6,7 @@ from libc.string cimport memchr, memcpy
 
 from keyrange.keyfile.bytes cimport (Buffer, after, append, bytes_of, contents, extend, leading_zeros, load64, slice_of,
                                      span, store64, swap64, u8, u64)
-from keyrange.limits cimport MAX_KEY
+from keyrange.limits cimport MAX_INTEGER_BYTES, MAX_KEY
 
 import sys
 from datetime import UTC, datetime, timedelta
@@ -84,8 +84,8 @@ cdef int put_int(Buffer* packed, object number) except -1:
         size = 8 - leading_zeros(small) // 8 if small else 0
         return put_word(packed, ZERO - size if negative else ZERO + size, ~small if negative else small, size)
     length = (magnitude.bit_length() + 7) // 8
-    if length > 255:
-        raise InvalidInputError("an integer in a key is limited to 255 bytes")
+    if length > MAX_INTEGER_BYTES:
+        raise InvalidInputError(f"an integer in a key is limited to {MAX_INTEGER_BYTES} bytes")
     put_word(packed, ZERO - LONG if negative else ZERO + LONG, 255 - length if negative else length, 1)
     cdef bytes digits = (number - 1 + (1 << 8 * length) if negative else number).to_bytes(length)
     return append(packed, slice_of(digits))

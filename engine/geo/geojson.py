@@ -85,21 +85,21 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def parts(geometry: Geometry) -> Iterator[tuple[str, list[Line]]]:
+def components(geometry: Geometry) -> Iterator[tuple[str, list[Line]]]:
     """Each Point, LineString or Polygon, with its lines."""
     kind = geometry["type"]
     if kind == "GeometryCollection":
         for member in geometry["geometries"]:
-            yield from parts(member)
+            yield from components(member)
         return
-    for part in geometry["coordinates"] if kind.startswith("Multi") else [geometry["coordinates"]]:
+    for component in geometry["coordinates"] if kind.startswith("Multi") else [geometry["coordinates"]]:
         single = kind.removeprefix("Multi")
-        yield single, [[part]] if single == "Point" else [part] if single == "LineString" else part
+        yield single, [[component]] if single == "Point" else [component] if single == "LineString" else component
 
 
 def bounds_of(geometry: Geometry, most: int) -> list[Bounds]:
     """A bounding box for each point, line or polygon of the geometry; or one for all, if it has more than `most`."""
-    groups = [[position for line in part for position in line] for _, part in parts(geometry)]
+    groups = [[position for line in component for position in line] for _, component in components(geometry)]
     if len(groups) > most:
         groups = [[position for group in groups for position in group]]
     bounds = []

@@ -7,7 +7,7 @@ from functools import lru_cache
 from keyrange.encoding.codec import unpack_value
 from keyrange.extras import require
 from keyrange.geo.edges import distance_to_line
-from keyrange.geo.geojson import Geometry, parts
+from keyrange.geo.geojson import Geometry, components
 from keyrange.geo.point import Point
 
 require("shapely", "shapes")
@@ -33,8 +33,8 @@ class Shape:
     def __init__(self, geometry: Geometry) -> None:
         self._lines: list[bytes] = []
         self.pieces: list[BaseGeometry] = []
-        for kind, part in parts(geometry):
-            lines = [[(position[0], position[1]) for position in line] for line in part]
+        for kind, component in components(geometry):
+            lines = [[(position[0], position[1]) for position in line] for line in component]
             self._lines += [array("d", (degrees for each in line for degrees in each)).tobytes() for line in lines]
             if len(set(lines[0])) == 1:
                 self.pieces.append(shapely.Point(lines[0][0]))

@@ -7,7 +7,7 @@ when ours are clear of the GIL, which includes their first and last moments.
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from keyrange.host cimport forks
-from keyrange.host.tuning cimport NAP_SECONDS, STOP_CHECK_SECONDS
+from keyrange.host.tuning cimport NAP_SECONDS, STACK_SIZE, STOP_CHECK_SECONDS
 
 import atexit
 import time
@@ -20,7 +20,7 @@ cdef extern from * nogil:
     /* On a thread that runs a Task, the address of that task's `_stopped`; NULL on any other. */
     static __thread int* stopped_here;
 
-    static int start_masked(pthread_t* joinable, void* (*run)(void*), void* argument) {
+    static int start_masked(pthread_t* joinable, void* (*run)(void*), void* argument, size_t stack_size) {
         pthread_t detached;
         pthread_attr_t kind;
         sigset_t blocked, before;
@@ -28,7 +28,7 @@ cdef extern from * nogil:
         sigfillset(&blocked);
         sigdelset(&blocked, SIGSEGV), sigdelset(&blocked, SIGBUS), sigdelset(&blocked, SIGFPE);
         pthread_attr_init(&kind);
-        pthread_attr_setstacksize(&kind, 8 << 20);
+        pthread_attr_setstacksize(&kind, stack_size);
         pthread_attr_setdetachstate(&kind, joinable ? PTHREAD_CREATE_JOINABLE : PTHREAD_CREATE_DETACHED);
         pthread_sigmask(SIG_SETMASK, &blocked, &before);
         int error = pthread_create(joinable ? joinable : &detached, &kind, run, argument);
@@ -39,7 +39,7 @@ cdef extern from * nogil:
     """
     int count_add(int* counter, int step)
     int* stopped_here
-    int start_masked(pthread_t* joinable, void* (*run)(void*) noexcept nogil, void* argument)
+    int start_masked(pthread_t* joinable, void* (*run)(void*) noexcept nogil, void* argument, size_t stack_size)
     int pthread_atfork(void* before, void* parent, void (*child)() noexcept nogil)
 
 cdef extern from "Python.h" nogil:
@@ -63,7 +63,7 @@ cdef int starting = 0, exiting = 0
 
 cdef int start_thread(pthread_t* joinable, void* (*run)(void*) noexcept nogil, void* argument) noexcept nogil:
     """Starts a thread with the host's signals blocked. Returns 0 or an errno. Without `joinable` it is detached."""
-    return start_masked(joinable, run, argument)
+    return start_masked(joinable, run, argument, STACK_SIZE)
 
 
 cdef void* call_in_python(void* function, bint owned) noexcept nogil:

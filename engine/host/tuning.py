@@ -10,3 +10,5 @@ MOST_DESCRIPTORS = 1 << 20
 STOP_CHECK_SECONDS = 0.01
 # How often an idle process looks at the words that it watches.
 LOOKS_PER_SECOND = 4
+# Of a background thread. It runs Python, which needs more than some C libraries give by default.
+STACK_SIZE = 8 << 20

@@ -6,7 +6,7 @@ limits, while `advance` works through the older records. Queries see it only onc
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import count, islice
 from typing import Any
 
@@ -40,6 +40,9 @@ def by_name(columns: Iterable[Column]) -> dict[str, Column]:
             raise TypeError(f"a column must be a Column, not {type(column).__name__}")
         if column.name in named:
             raise InvalidInputError(f"there is a column {column.name!r} already")
+        # A subclass may have more fields, or check less. Only a plain Column is stored.
+        if type(column) is not Column:
+            column = Column(**{field.name: getattr(column, field.name) for field in fields(Column)})
         named[column.name] = column
     if len(named) > MAX_COLUMNS:
         raise InvalidInputError(f"a collection is limited to {MAX_COLUMNS} columns")
@@ -168,7 +171,9 @@ def begin(writing: Writing, edit: Edit, *, rebuild: bool = False, by_job: bool =
         return None
     for number, column in target.columns.items():
         if number not in definition.current.columns and _is_stricter(column, None):
-            raise InvalidInputError(f"column {column.name!r} is required, so the records there are need a default")
+            raise InvalidInputError(
+                f"column {column.name!r} is required, so it needs a default for the records that exist"
+            )
     change = os.urandom(8).hex()
     _replace_definition(writing, definition._replace(pending=target, change=change, by_job=by_job))
     return change

@@ -7,7 +7,7 @@ from keyrange.errors import UniqueError
 from keyrange.layers.layer import Layer
 from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.layers.scan import scan_rows
-from keyrange.records.fields import INDEXED_BYTES
+from keyrange.limits import INDEXED_SIZE
 from keyrange.search.contract import Index
 from keyrange.search.values.entries import ordered_value
 
@@ -17,7 +17,7 @@ def value_of(index: Index, stored: bytes) -> bytes | None:
 
 
 def bounds_of(value: bytes) -> tuple[bytes, bytes | None]:
-    return value[:INDEXED_BYTES], successor(value[:INDEXED_BYTES])
+    return value[:INDEXED_SIZE], successor(value[:INDEXED_SIZE])
 
 
 def taken(index: Index, holder: bytes, claimant: bytes) -> UniqueError:
@@ -37,7 +37,7 @@ def require_free(
         if holder == id or holder in leaving:
             continue
         # The index has only the start of a long value.
-        if len(start) < INDEXED_BYTES or value_of(index, records.get(holder) or b"") == value:
+        if len(start) < INDEXED_SIZE or value_of(index, records.get(holder) or b"") == value:
             raise taken(index, holder, id)
 
 

@@ -113,11 +113,11 @@ class Jobs:
         return Job(self._scope, self._job_queue, id)
 
     def delete_where(self, collection: str, where: Mapping[str, Any]) -> Job:
-        return self._rewrite("delete_where", collection, where, None)
+        return self._change_matches("delete_where", collection, where, None)
 
     def update_where(self, collection: str, where: Mapping[str, Any], changes: Mapping[str, Any]) -> Job:
         self._read(collection).schema.check_changes(changes)
-        return self._rewrite("update_where", collection, where, changes)
+        return self._change_matches("update_where", collection, where, changes)
 
     def add_index(self, collection: str, column: str, kind: str = "index") -> Job:
         """`kind` is the column's option to switch on: "index", "unique" or "search"."""
@@ -148,7 +148,9 @@ class Jobs:
         self._scope.require_writable()
         return open_collection(self._scope, collection).read()
 
-    def _rewrite(self, kind: str, collection: str, where: Mapping[str, Any], changes: Mapping[str, Any] | None) -> Job:
+    def _change_matches(
+        self, kind: str, collection: str, where: Mapping[str, Any], changes: Mapping[str, Any] | None
+    ) -> Job:
         if where is None:
             raise InvalidInputError("where is needed; {} matches every record")
         compile_where(self._read(collection).schema, where)

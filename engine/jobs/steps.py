@@ -69,7 +69,7 @@ def _upload(scope: TransactionScope, entry: JobRow, most: int) -> bool:
     return not rows
 
 
-def _rewrite(scope: TransactionScope, entry: JobRow, most: int) -> bool:
+def _change_matches(scope: TransactionScope, entry: JobRow, most: int) -> bool:
     where, new_values = wire.unpack(entry["arguments"])
     writing = _writing(scope, entry)
     accepts = compile_where(writing.schema, where).filter.accepts
@@ -110,8 +110,8 @@ def _change_columns(scope: TransactionScope, entry: JobRow, most: int) -> bool:
 # Each returns whether the job is done.
 STEPS: dict[str, Callable[[TransactionScope, JobRow, int], bool]] = {
     "upload": _upload,
-    "delete_where": _rewrite,
-    "update_where": _rewrite,
+    "delete_where": _change_matches,
+    "update_where": _change_matches,
     "add_index": _change_columns,
     "drop_columns": _change_columns,
 }

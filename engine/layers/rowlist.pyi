@@ -1,1 +1,1 @@
-"""Only kernels use it."""
+"""Offers C functions only."""

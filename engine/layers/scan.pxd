@@ -11,7 +11,7 @@ cdef class Scan:
     cdef bint reverse
     cdef int key_kind
     cdef int value_kind
-    cdef int parts  # What to yield: KEYS, VALUES or PAIRS.
+    cdef int yields  # What to yield: KEYS, VALUES or PAIRS.
     cdef tuple pair  # The first pair of a table with bytes values, refilled whenever nothing else refers to it.
     cdef MemtableLayer top  # The layers to scan; None once `begin` has made the cursor.
     cdef bytes start

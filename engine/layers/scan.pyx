@@ -32,7 +32,7 @@ cdef Scan open_scan(MemtableLayer top, bytes start, bytes stop, bint reverse, Py
     cdef Scan scan = Scan.__new__(Scan)
     scan.top, scan.start, scan.stop, scan.reverse, scan.remaining = top, start, stop, reverse, limit
     scan.end = slice_of((start or None) if reverse else stop)
-    scan.parts = PAIRS
+    scan.yields = PAIRS
     return scan
 
 
@@ -91,10 +91,10 @@ cdef class Scan:
         # bytes mapped, and the key's are copied before any Python code runs.
         cdef Cursor cursor = self.cursor
         cdef Slice stored = cursor.value
-        if self.parts == VALUES:
+        if self.yields == VALUES:
             return decode_value(self.value_kind, stored)
         key = decode_key(self.key_kind, cursor.key)
-        if self.parts == KEYS:
+        if self.yields == KEYS:
             return key
         value = decode_value(self.value_kind, stored)
         if self.value_kind != RAW:

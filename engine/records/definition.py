@@ -86,9 +86,16 @@ def encode_column(column: Column) -> dict[str, Any]:
     return {field.name: getattr(column, field.name) for field in fields(Column)} | {"default": stored_default(column)}
 
 
-def decode_column(options: dict[str, Any]) -> Column:
+def unknown_in_column(options: dict[str, Any]) -> str | None:
+    """Names the first thing in an encoded column that this release does not know."""
     if unknown := options.keys() - {field.name for field in fields(Column)}:
-        raise from_later_release(f"the column option {min(unknown)!r}")
+        return f"the column option {min(unknown)!r}"
     if options["type"] not in TYPES or options["metric"] not in (None, *METRICS):
-        raise from_later_release(f"the type or the metric of column {options['name']!r}")
+        return f"the type or the metric of column {options['name']!r}"
+    return None
+
+
+def decode_column(options: dict[str, Any]) -> Column:
+    if (unknown := unknown_in_column(options)) is not None:
+        raise from_later_release(unknown)
     return Column(**options | {"default": read_back(options["type"], pack_value([options["default"]]))})

@@ -19,9 +19,6 @@ cdef enum:
     SHAPE = 9
     VECTOR = 10
 
-cdef enum:
-    # An index entry keeps at most this many bytes of a value's ordered form.
-    INDEXED_SIZE = 256
 
 ctypedef struct Field:
     bint null

@@ -1,6 +1,5 @@
 from typing import Any
 
-INDEXED_BYTES: int
 TYPE_CODES: dict[str, int]
 
 def indexed_value(type: int, key: bytes) -> bytes: ...

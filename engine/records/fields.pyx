@@ -5,6 +5,7 @@ from libc.stdlib cimport free
 from libc.string cimport memchr
 
 from keyrange.keyfile.bytes cimport append, bytes_of, contents, extend, slice_of, store16, store64, swap64
+from keyrange.limits cimport INDEXED_SIZE
 
 from keyrange.errors import CorruptionError
 
@@ -46,7 +47,7 @@ cdef size_t ordered_size(int type, Slice key) noexcept nogil:
 
 
 # What Python needs of fields.pxd.
-INDEXED_BYTES = INDEXED_SIZE
+
 TYPE_CODES = {
     "text": TEXT, "int": INT, "float": FLOAT, "bool": BOOL, "timestamp": TIMESTAMP, "bytes": BYTES, "tags": TAGS,
     "json": JSON, "point": POINT, "shape": SHAPE, "vector": VECTOR,

@@ -11,7 +11,7 @@ from keyrange.errors import InvalidInputError
 from keyrange.geo.box import Box
 from keyrange.geo.point import Point
 from keyrange.records.columns import Column
-from keyrange.records.definition import decode_column, encode_column
+from keyrange.records.definition import decode_column, encode_column, unknown_in_column
 
 # The msgpack extension codes. Jobs and streams store them, so they can never change.
 TUPLE, SET, DATETIME, IDENTIFIER, POINT, BOX, COLUMN, INTEGER = range(1, 9)
@@ -19,6 +19,17 @@ TUPLE, SET, DATETIME, IDENTIFIER, POINT, BOX, COLUMN, INTEGER = range(1, 9)
 TEXT_ERRORS = "surrogatepass"
 MAX_EXTENSION_DEPTH = 16
 PLAIN_TYPES: tuple[Any, ...] = int, float, bytes, list
+
+
+class UnknownTermError(InvalidInputError):
+    """A call has something that this release has no meaning for: a user's mistake, or a later release's addition."""
+
+    def __init__(self, term: str) -> None:
+        super().__init__(f"{term} is unknown")
+        self.term = term
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnknownTermError, (self.term,)
 
 
 def _extension(value: Any) -> Any:
@@ -73,6 +84,8 @@ def _options(depth: int) -> dict[str, Any]:
         # Each level takes much of the C stack.
         if depth == MAX_EXTENSION_DEPTH:
             raise InvalidInputError("a value is nested too deeply")
+        if code not in RESTORERS:
+            raise UnknownTermError(f"the msgpack extension {code}")
         return RESTORERS[code](unpack(data, depth + 1))
 
     return {"ext_hook": restore, "strict_map_key": False, "unicode_errors": TEXT_ERRORS}
@@ -90,6 +103,12 @@ def unpack_each(pieces: Iterable[bytes]) -> Iterator[Any]:
         yield from unpacker
 
 
+def _column(options: dict[str, Any]) -> Column:
+    if (unknown := unknown_in_column(options)) is not None:
+        raise UnknownTermError(unknown)
+    return decode_column(options)
+
+
 RESTORERS: dict[int, Any] = {
     TUPLE: tuple,
     SET: set,
@@ -97,6 +116,6 @@ RESTORERS: dict[int, Any] = {
     IDENTIFIER: lambda raw: UUID(bytes=raw),
     POINT: lambda pair: Point(lat=pair[0], lon=pair[1]),
     BOX: lambda edges: Box(south=edges[0], west=edges[1], north=edges[2], east=edges[3]),
-    COLUMN: decode_column,
+    COLUMN: _column,
     INTEGER: lambda digits: int(digits, 16),
 }

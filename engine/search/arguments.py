@@ -1,6 +1,7 @@
 """The arguments of a search as they were given, and how they are written into cursors and messages.
 
-To add one, give it a field and a default here and a parameter in Collection.search. Cursors and nodes need no edit.
+To add one, give it a field with a default at the end of a tuple here. Then give Collection.search the parameter, and
+have it put that last into the same tuple. Cursors and nodes need no edit.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

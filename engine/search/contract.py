@@ -133,6 +133,16 @@ class IndexKind(ABC):
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         """Checks the arguments that are this kind's. None if the search uses none of them."""
 
+    @staticmethod
+    def weigher(conditions: Conditions) -> Callable[[Statistics], Weights] | None:
+        """If its clause may have `statistics`: what makes weights of their sums over a spread collection's parts."""
+        return None
+
+    @staticmethod
+    def work_per_record(schema: Callable[[], Schema], conditions: Conditions) -> int:
+        """About how many multiplications testing a record takes without the GIL. Enough of them are worth threads."""
+        return 0
+
     def ordered_columns(self) -> Iterable[int]:
         """The numbers of the columns that `in_order` can be asked for."""
         return ()

@@ -1,11 +1,13 @@
 """The list of the kinds of index, and a schema's indexes as made from it."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from keyrange.checks import from_later_release
 from keyrange.records.columns import Column
 from keyrange.records.definition import IndexPlan
 from keyrange.records.schema import CACHED_SCHEMAS, Schema
+from keyrange.search.arguments import Conditions, Statistics, Weights
 from keyrange.search.contract import Index, IndexKind
 from keyrange.search.geo.kind import GeoKind
 from keyrange.search.text.kind import TextKind
@@ -24,8 +26,16 @@ def wanted_indexes(columns: dict[int, Column]) -> list[IndexPlan]:
     return sorted(plans, key=lambda plan: (INDEX_TYPES[plan.kind].spans_columns, places[plan.columns[0]]))
 
 
+def weigher_for(conditions: Conditions) -> Callable[[Statistics], Weights] | None:
+    """A search has one set of weights, so only one of its kinds can need statistics."""
+    for kind in KINDS:
+        if (weigh := kind.weigher(conditions)) is not None:
+            return weigh
+    return None
+
+
 class Indexes:
-    """A schema's indexes. `all` is for the writer, and has those being built too; The rest is for searches."""
+    """A schema's indexes. `all` is for the writer, and has those being built too. The rest is for searches."""
 
     def __init__(self, schema: Schema) -> None:
         current, pending = schema.definition.current, schema.definition.pending

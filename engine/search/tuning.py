@@ -27,8 +27,8 @@ FILTER_RANK, PLACE_RANK, WORDS_RANK, SHAPE_RANK, SIMILARITY_RANK, COUNTER_RANK =
 BM25_K1, BM25_B = 1.2, 0.75
 
 # A search's shape gets a box for each polygon, line or point if it has at most MAX_BOXES, and a stored shape gets cells
-# for each if it has at most COVERED_PARTS. With more, one box goes around them all.
-MAX_BOXES, COVERED_PARTS = 8, 64
+# for each if it has at most COVERED_COMPONENTS. With more, one box goes around them all.
+MAX_BOXES, COVERED_COMPONENTS = 8, 64
 # The cells around a box hold about this many times as many entries as a walk of the box reads.
 BOX_OVERESTIMATE = 4
 # A walk of a box seeks ahead after this many entries outside it, which is about what a seek costs.
@@ -45,3 +45,6 @@ NEIGHBOURS = 10
 ESTIMATED_INTERVALS = 32
 # Of the tags that must all be present, this many are considered for driving the search.
 PLANNED_TAGS = 8
+
+# Below these, a sum of products or the length of the query's vector may have lost digits in 32-bit floats.
+TINY_SUM, TINY_NORM = 1e-20, 1e-10

@@ -3,7 +3,7 @@
 It uses the public interface only. A request passes down this list:
 
 app                                  Puts the rest together.
-gate, sessions                       The key and the size of the body; and the handles that a key has opened.
+admission, sessions                  The key and the size of the body; and the handles that a key has opened.
 bodies                               What requests hold.
 searches, records, schemas, account  The routes.
 replies                              Answers as JSON, and each error's status.

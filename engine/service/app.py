@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 
 from keyrange import AbstractStore, ClosedError, Error
 from keyrange.service import account, records, replies, schemas, searches
+from keyrange.service.admission import MAX_BODY, Admission
 from keyrange.service.console import console_routes
-from keyrange.service.gate import MAX_BODY, Gate
 from keyrange.service.metrics import Metrics
 from keyrange.service.sessions import Sessions
 
@@ -62,7 +62,7 @@ def create_app(
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     app.include_router(console_routes(tile_url, tile_credit))
-    app.add_middleware(Gate, sessions=Sessions(store), metrics=metrics, max_body=max_body)
+    app.add_middleware(Admission, sessions=Sessions(store), metrics=metrics, max_body=max_body)
     app.add_exception_handler(Error, replies.on_store_error)
     app.add_exception_handler(HTTPException, replies.on_http_error)
     for kind in RequestValidationError, ValidationError:
@@ -72,7 +72,7 @@ def create_app(
 
 
 def _declare_keys(app: FastAPI) -> None:
-    """Adds access keys to the OpenAPI document. Gate checks them, not the routes, so FastAPI does not know of them."""
+    """Adds access keys to the OpenAPI document. FastAPI does not know of them, as no route checks them itself."""
     plain = app.openapi
 
     def with_keys() -> dict[str, Any]:

@@ -28,8 +28,8 @@ class LocalSpreadCollections(SpreadCollections[bytes]):
         self._home, self._scope = home, scope
 
     def marker_of(self, name: str) -> bytes | None:
-        key = marker_key(self._scope.prefix, name)
-        return None if self._scope.snapshot().identity(key) is None else key
+        now, key = self._scope.snapshot(), marker_key(self._scope.prefix, name)
+        return None if now.identity(key) is None else key
 
     def backend(self, name: str, marker: bytes) -> LocalSpread:
         return LocalSpread(self._home, self._scope, name)

@@ -66,7 +66,7 @@ class AbstractTable(MutableMapping[Any, Any]):
         """Deletes the keys within the bounds. Without any bound, it empties the table."""
 
     @abstractmethod
-    def _scan_parts(self, parts: int, reverse: bool) -> Iterator[Any]:
+    def _scan_only(self, yields: int, reverse: bool) -> Iterator[Any]:
         """Iterates over the whole table's keys or values, as `parts` is ONLY_KEYS or ONLY_VALUES."""
 
     @abstractmethod
@@ -132,7 +132,7 @@ class AbstractTable(MutableMapping[Any, Any]):
         return Items(self)
 
     def values(self) -> "Values":
-        return Values(self, self._scan_parts)
+        return Values(self, self._scan_only)
 
     def __getitem__(self, key: Any) -> Any:
         if (value := self.get(key, MISSING)) is MISSING:
@@ -146,10 +146,10 @@ class AbstractTable(MutableMapping[Any, Any]):
         self.pop(key)
 
     def __iter__(self) -> Iterator[Any]:
-        return self._scan_parts(ONLY_KEYS, False)
+        return self._scan_only(ONLY_KEYS, False)
 
     def __reversed__(self) -> Iterator[Any]:
-        return self._scan_parts(ONLY_KEYS, True)
+        return self._scan_only(ONLY_KEYS, True)
 
     def __len__(self) -> int:
         return self._count(None, None, None)
@@ -172,15 +172,15 @@ class Items(ItemsView[Any, Any]):
 
 
 class Values(ValuesView[Any]):
-    def __init__(self, table: AbstractTable, scan_parts: Callable[[int, bool], Iterator[Any]]) -> None:
+    def __init__(self, table: AbstractTable, scan_only: Callable[[int, bool], Iterator[Any]]) -> None:
         super().__init__(table)
-        self._scan_parts = scan_parts
+        self._scan_only = scan_only
 
     def __iter__(self) -> Iterator[Any]:
-        return self._scan_parts(ONLY_VALUES, False)
+        return self._scan_only(ONLY_VALUES, False)
 
     def __reversed__(self) -> Iterator[Any]:
-        return self._scan_parts(ONLY_VALUES, True)
+        return self._scan_only(ONLY_VALUES, True)
 
     def __contains__(self, value: object) -> bool:
         return value in iter(self)
@@ -189,7 +189,7 @@ class Values(ValuesView[Any]):
 ATOMIC_CALLS: list[AtomicCall] = []
 
 
-@atomic_call(ATOMIC_CALLS, "pop_row", Role.KEY, gives=Role.VALUE)
+@atomic_call(ATOMIC_CALLS, "pop_row", Role.KEY, gives=Role.VALUE, opaque=True)
 def _pop_row(table: AbstractTable, key: Any) -> Any:
     value = table.get(key, MISSING)
     if value is not MISSING:
@@ -197,7 +197,7 @@ def _pop_row(table: AbstractTable, key: Any) -> Any:
     return value
 
 
-@atomic_call(ATOMIC_CALLS, "pop_last", gives=Role.PAIR)
+@atomic_call(ATOMIC_CALLS, "pop_last", gives=Role.PAIR, opaque=True)
 def _pop_last(table: AbstractTable) -> Any:
     pair = next(table.scan(reverse=True, limit=1), MISSING)
     if pair is not MISSING:
@@ -205,7 +205,7 @@ def _pop_last(table: AbstractTable) -> Any:
     return pair
 
 
-@atomic_call(ATOMIC_CALLS, "fill_row", Role.KEY, Role.VALUE, gives=Role.VALUE)
+@atomic_call(ATOMIC_CALLS, "fill_row", Role.KEY, Role.VALUE, gives=Role.VALUE, opaque=True)
 def _fill_row(table: AbstractTable, key: Any, default: Any) -> Any:
     """Stores `default` if the key has no value. Returns the value that it had before, or MISSING."""
     value = table.get(key, MISSING)

@@ -43,22 +43,24 @@ class Role(Enum):
 class AtomicCall(NamedTuple):
     """`function(table, *arguments)` runs in a transaction, again after each conflict.
 
-    `name` is what a cluster's streams store, so it can never change.
+    `name` is what a cluster's streams store, so it can never change. An `opaque` call only moves keys and values about,
+    and never looks into them, so a node can run it on their stored bytes.
     """
 
     name: str
     function: Callable[..., Any]
     takes: tuple[Role, ...]
     gives: Role
+    opaque: bool
 
 
 def atomic_call(
-    listed_in: list[AtomicCall], name: str, *takes: Role, gives: Role
+    listed_in: list[AtomicCall], name: str, *takes: Role, gives: Role, opaque: bool = False
 ) -> Callable[[Callable[..., Any]], AtomicCall]:
     """A decorator that turns a function into an AtomicCall and adds that to `listed_in`."""
 
     def describe(function: Callable[..., Any]) -> AtomicCall:
-        listed_in.append(AtomicCall(name, function, takes, gives))
+        listed_in.append(AtomicCall(name, function, takes, gives, opaque))
         return listed_in[-1]
 
     return describe

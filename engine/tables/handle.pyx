@@ -160,9 +160,9 @@ cdef class Handle:
             self.reads.append(scan)
         return scan
 
-    def _scan_parts(self, int parts, bint reverse):
+    def _scan_only(self, int yields, bint reverse):
         cdef Scan scan = self.scan(reverse=reverse)
-        scan.parts = parts
+        scan.yields = yields
         return scan
 
     def _count(self, start, stop, prefix):

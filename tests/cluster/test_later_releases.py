@@ -4,6 +4,7 @@ import io
 import tarfile
 import time
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import msgpack
 import pytest
@@ -12,7 +13,7 @@ import keyrange
 from keyrange import Column, Quota
 from keyrange.cluster.node.checkpoints import Checkpoints
 from keyrange.cluster.node.state import State
-from keyrange.cluster.protocol import END, FORMAT, MAGIC, OK, REFUSED, Message
+from keyrange.cluster.protocol import CHECKED, END, FORMAT, MAGIC, OK, REFUSED, STAMP, Message
 from keyrange.meta.names import tenant_prefix
 from keyrange.records import wire
 from keyrange.records.definition import encode_column
@@ -24,8 +25,10 @@ ACME = tenant_prefix("acme")
 LATER = "from a later release; upgrade keyrange"
 
 
-def message(operation, *arguments, items=(), kind=END):
-    return Message(kind, bytes(16), 0, b"".join(map(wire.pack, [[operation, ACME, *arguments], *items]))).encode()
+def message(operation, *arguments, items=(), kind=END, checked=True):
+    """Without `checked`, as a client of version 0.1.0 sends it."""
+    write = (bytes(STAMP) + CHECKED * checked).ljust(16, b"\0")
+    return Message(kind, write, 0, b"".join(map(wire.pack, [[operation, ACME, *arguments], *items]))).encode()
 
 
 def column_with(**options):
@@ -56,6 +59,9 @@ UNKNOWN = {
     "column type": lambda _: message("create_collection", "new", [column_with(type="decimal")], False),
     "limit": lambda _: message("set_quota", {"requests_per_second": 5}),
     "rate": lambda _: message("set_quota", {"writes_per_second": 5}),
+    "operator": lambda state: message("delete_where", state.people, {"$or": [{"size": {"between": [1, 2]}}]}),
+    "connective": lambda state: message("update_where", state.people, {"$not": {}}, {}),
+    "kind of value": lambda state: message("put_record", state.people, "ada", {"a": msgpack.ExtType(9, b"")}, None),
     "kind of message": lambda state: message("drop_table", b"t", kind=3),
     "field of a message": lambda _: MAGIC + bytes([FORMAT]) + msgpack.packb([END, bytes(16), 0, b"", "deadline"]),
 }
@@ -72,23 +78,26 @@ def test_an_unknown_write_is_neither_applied_nor_refused(state, what):
     assert (acme.usage().records, acme.quota()) == (0, Quota())
 
 
-@pytest.mark.parametrize("rules", [{"history": 60}, {"quota": {"max_tables": 1}}])
-def test_no_write_passes_a_rule_that_a_checkpoint_has_brought(state, rules):
-    state._scope(ACME).table(RULES, None, None, True).put(b"", msgpack.packb(rules))
+def test_no_write_passes_a_rule_that_a_checkpoint_has_brought(state):
+    state._scope(ACME).table(RULES, None, None, True).put(b"", msgpack.packb({"history": 60}))
     with pytest.raises(keyrange.StorageError, match=LATER):
         state.apply(message("put_rows", state.table, items=[[b"a", b"1"]]))
 
 
-def test_a_user_s_mistake_is_still_refused_and_stops_nothing(state):
-    for sent in (
-        message("put_record", state.people, "ada", {"no such column": 1}, None),
-        message("put_record", state.people, "ada", {"name": msgpack.ExtType(99, b"")}, None),
-        message("delete_where", state.people, {"$nor": []}),
-        message("put_records", state.people, items=[["ada", None]]),
-        b"not a message",
+def test_what_a_released_client_could_send_has_its_released_outcome(state):
+    for operation, *arguments in (
+        ("put_record", state.people, "ada", {"name": msgpack.ExtType(99, b"")}, None),
+        ("put_record", state.people, "ada", {"name": column_with(weight=3)}, None),
+        ("create_collection", "new", [column_with(label="from a subclass")], False),
+        ("create_collection", "new", [column_with(type="txet")], False),
+        ("delete_where", state.people, {"$nor": []}),
     ):
-        assert state.apply(sent).status == REFUSED
+        assert state.apply(message(operation, *arguments, checked=False)).status == REFUSED
+    assert state.apply(b"not a message").status == REFUSED
+    # A subclass of Quota could add a limit, which was stored and had no effect.
+    assert state.apply(message("set_quota", {"seats": 5}, checked=False)).status == OK
     assert state.apply(message("put_record", state.people, "ada", {}, None)).status == OK
+    assert state.apply(message("set_quota", {})).status == OK
 
 
 def test_an_unknown_read_is_left_to_another_replica(state):
@@ -121,25 +130,49 @@ def test_an_unknown_checkpoint_does_not_replace_the_replica(tmp_path, monkeypatc
     assert (tmp_path / "shard/kept").exists()
 
 
-def test_a_client_sends_no_limit_or_option_that_a_subclass_has_added(connected):
+def test_no_mistake_of_a_user_stops_a_shard(connected):
     @dataclass(frozen=True)
     class Plan(Quota):
         seats: int = 5
 
-    @dataclass(frozen=True)
-    class Labelled(Column):
-        label: str = "Name"
+    class Unchecked(Column):
+        def __post_init__(self):
+            pass
 
-    with pytest.raises(keyrange.InvalidInputError, match="seats"):
-        connected.set_quota("acme", Plan())
-    people = connected.tenant("acme").create_collection("people", [Labelled("name", "text")])
-    assert people.columns == [Column("name", "text")]
+    acme = connected.tenant("acme")
+    people = acme.create_collection("people", [Column("name", "text"), Column("at", "point")])
+    square = SimpleNamespace(__geo_interface__={"type": "Point", "coordinates": [1, 2]})
+    for mistake, problem in (
+        (lambda: connected.set_quota("acme", Plan()), "seats"),
+        (lambda: acme.create_collection("new", [Unchecked("name", "txet")]), "type must be one of"),
+        (lambda: people.put("ada", {"name": column_with(weight=3)}), "weight"),
+        (lambda: people.put("ada", {"name": Unchecked("name", "txet")}), "type"),
+        (lambda: people.put("ada", {"name": msgpack.ExtType(99, b"")}), "extension 99"),
+        (lambda: people.put("ada", {"name": msgpack.ExtType(wire.TUPLE, b"\xc1")}), ""),
+        (lambda: people.put_many({"ada": {"name": column_with(weight=3)}}), "weight"),
+        (lambda: people.load({"ada": {"name": msgpack.ExtType(99, b"")}}), "extension 99"),
+        (lambda: people.delete_where({"name": {"like": "a%"}}), "column 'name': 'like' is not one of its operators"),
+        (lambda: people.delete_where({"name": {"any": ["a"]}}), "'any' is not one of its operators"),
+        (lambda: people.update_where({"$nor": []}, {}), "no such column"),
+        (lambda: people.delete_where({"at": square}), "operator"),
+    ):
+        with pytest.raises(keyrange.InvalidInputError, match=problem or None):
+            mistake()
+    assert people.put("ada", {"name": "Ada"}) and people.delete_where({"name": {"prefix": "A"}}) == 1
+
+
+def test_a_node_stores_a_default_as_the_client_has_encoded_it(state):
+    table = [b"m", wire.unpack(state.apply(message("create_table", b"m", 0, 1)).data)[0]]
+    # Decoding would fold the two keys into one, as it does two datetimes that differ only in their zones.
+    twice = b"\x82\x01\xa1a\x01\xa1b"
+    assert state.apply(message("fill_row", table, b"k", twice)).status == OK
+    assert wire.unpack(state.apply(message("pop_row", table, b"k")).data) == twice
 
 
 def test_a_stopped_replica_says_why_and_other_shards_go_on(nats_server, tmp_path):
     with LocalCluster(tmp_path, shards=2, nodes=1) as cluster, cluster.connect(timeout=1) as store:
         stopped, other = ({store.shard_of(name): name for name in "abcdefgh"}[shard] for shard in range(2))
-        home = store._home(stopped)
+        home = store._address(stopped)
         with pytest.raises(keyrange.UnavailableError, match=f"the operation 'facets' is {LATER}"):
             home.read("facets")
         with pytest.raises(keyrange.UnavailableError):

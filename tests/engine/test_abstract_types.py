@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import pytest
 from sources import ROOT
@@ -122,3 +123,13 @@ def test_an_export_is_verified_without_a_store(store, table, tmp_path):
     path.write_bytes(path.read_bytes().replace(b"value", b"vague"))
     with pytest.raises(keyrange.CorruptionError):
         keyrange.verify_export(path)
+
+
+def test_a_subclass_of_column_is_stored_as_a_plain_one(acme):
+    @dataclass(frozen=True)
+    class Labelled(Column):
+        label: str = "Name"
+
+    for _ in range(2):
+        people = acme.create_collection("people", [Labelled("name", "text", search=True)], exist_ok=True)
+        assert people.columns == [Column("name", "text", search=True)]

@@ -50,8 +50,12 @@ def test_half_done_jobs_finish_and_apply_no_row_twice(copy_of):
     }
     with keyrange.open(copy_of("amid-jobs"), sync=False) as store:
         collections = {name: store.tenant(name).collection("things") for name in expected}
+        deadline = time.monotonic() + 60
         for name, (applied, records) in expected.items():
-            state = job_of(store, name).wait(60)
+            # Not by `wait`, which enqueues the tenant again: the released queue alone must get the job going.
+            while (state := job_of(store, name).state()).finished is None:
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
             assert (state.status, state.applied, dict(collections[name].scan())) == ("done", applied, records)
         assert job_of(store, "upload").errors == [RowError(0, "bad", "column 'size': expected an integer, not 'large'")]
         assert collections["add_index"].explain(where={"size": 7})["driver"] == "index"

@@ -1,16 +1,26 @@
-"""The ways to extend keyrange that docs/architecture.md describes, each tried with no more than it says is needed."""
+"""The ways to add to keyrange that docs/architecture.md describes."""
 
+import inspect
 from collections import namedtuple
 
 import pytest
 
 import keyrange
 from keyrange import Column
+from keyrange.cluster.node import writes
+from keyrange.cluster.node.state import State
+from keyrange.cluster.protocol import END, Message
+from keyrange.collections.backend import RecordCall, Routing
+from keyrange.collections.front import backend_of
+from keyrange.collections.local import LocalBackend
+from keyrange.meta.names import tenant_prefix
+from keyrange.records import wire
 from keyrange.search import arguments, kinds
-from keyrange.search.arguments import Conditions, from_listed, listed
+from keyrange.search.arguments import Conditions, PageRequest, from_listed, listed
 from keyrange.search.contract import AccessPath, Clause, Index, IndexKind
 from keyrange.search.values.filters import Asking
 from keyrange.search.values.walk import walk_values
+from keyrange.tables.atomic import Role, atomic_call
 
 
 class ReversedIndex(Index):
@@ -90,3 +100,52 @@ def test_a_new_search_argument_shows_only_where_it_is_used(monkeypatch):
     assert sent == [*as_released, {"typos": True}] and from_listed(later, sent).typos
     with pytest.raises(keyrange.StorageError, match="'typos' is from a later release"):
         from_listed(Conditions, sent)
+
+
+def test_search_passes_each_argument_on_under_its_own_name(store, monkeypatch):
+    """It fills its tuples by position, so this is what notices a field that was left out or misplaced."""
+    passed = {}
+    monkeypatch.setattr(LocalBackend, "find", lambda _, *tuples: passed.update(enumerate(tuples)) or ([], None, False))
+    collection = store.tenant("acme").create_collection("c", [])
+    names = [name for name in inspect.signature(collection.search).parameters if name != "after"]
+    given = {name: number for number, name in enumerate(names, 1)}
+    collection.search(**given)
+    received = dict(zip(Conditions._fields + PageRequest._fields, passed[0] + passed[1], strict=True))
+    assert received == given | {"after": None, "weights": None}
+
+
+def test_one_description_of_a_table_s_call_serves_a_store_and_a_node(store, tmp_path, monkeypatch):
+    @atomic_call([], "increment", Role.KEY, Role.PLAIN, gives=Role.VALUE)
+    def increment(table, key, by):
+        table[key] = total = table.get(key, 0) + by
+        return total
+
+    counts = store.tenant("acme").table("counts", keys="str", values="msgpack")
+    assert [counts._atomically(increment, "visits", 2) for _ in range(2)] == [2, 4]
+
+    def send(operation, *arguments):
+        header = wire.pack([operation, tenant_prefix("acme"), *arguments])
+        return wire.unpack(node.apply(Message(END, bytes(16), 0, header).encode()).data)
+
+    monkeypatch.setitem(writes.WRITES, "increment", writes._table_write(increment))
+    node = State(str(tmp_path / "node"), "salt")
+    with node.store:
+        table = [b"counts", send("create_table", b"counts", 1, 1)[0]]
+        assert [send("increment", table, b"visits", 2) for _ in range(2)] == [b"\x02", b"\x04"]
+
+
+@pytest.mark.parametrize(
+    ("routing", "first", "answer", "expected"),
+    [
+        (Routing.ONE_ID, ["a"], lambda local, id, scale: local.get(id)["size"] * scale, 10),
+        (Routing.IDS_IN_ORDER, ["abcdef"], lambda local, ids, scale: [scale] * len(ids), [10] * 6),
+        (Routing.IDS_SUMMED, ["abcdef"], lambda local, ids, scale: scale * len(ids), 60),
+        (Routing.SUMMED, [], lambda local, scale: scale * local.read().count(), 60),
+    ],
+)
+def test_a_collection_s_call_answers_alike_whole_and_spread(sharded, routing, first, answer, expected):
+    first = [each if routing is Routing.ONE_ID else list(each) for each in first]
+    for spread in False, True:
+        things = sharded.tenant("acme").create_collection(str(spread), [Column("size", "int")], spread=spread)
+        things.put_many({key: {"size": 1} for key in "abcdef"})
+        assert backend_of(things).run(RecordCall("new", answer, routing, False), *first, 10) == expected

@@ -7,18 +7,22 @@ from typing import Any
 
 from keyrange.checks import encode_id
 from keyrange.cluster.client.remote import Address
+from keyrange.cluster.terms import WHERE_AT
 from keyrange.collections import calls
 from keyrange.collections.backend import Answer, Backend, Found, Parameters, RecordCall, Routing, SearchCall, Where
 from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadBackend
+from keyrange.errors import InvalidInputError
 from keyrange.host.patience import Patience, Retries
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs, as_pairs
 from keyrange.records.schema import Record, Schema, schema_of
 from keyrange.records.values import encode_ids
+from keyrange.records.wire import UnknownTermError
 from keyrange.search.arguments import Conditions, PageRequest, listed
 from keyrange.search.hit import Hit
 from keyrange.search.page import Subject
+from keyrange.search.values.where import compile_where
 
 
 class RemoteBackend(Backend):
@@ -32,7 +36,13 @@ class RemoteBackend(Backend):
             sent[0] = encode_id(sent[0]).decode()
         elif call.routing is not Routing.SUMMED:
             sent[0] = [key.decode() for key in encode_ids(sent[0])]
-        answer: Answer = self._address.write(call.name, *sent) if call.writes else self._address.read(call.name, *sent)
+        try:
+            answer: Answer = (self._address.write if call.writes else self._address.read)(call.name, *sent)
+        except UnknownTermError as unknown:
+            if call.name in WHERE_AT:
+                # This raises what a local store would, which names the column and the operators that it has.
+                compile_where(self.schema(), sent[WHERE_AT[call.name] - 1])
+            raise InvalidInputError(str(unknown)) from None
         return answer
 
     def ask(

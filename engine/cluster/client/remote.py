@@ -13,6 +13,7 @@ from keyrange.checks import batch_too_large
 from keyrange.cluster.link import Link, NotNow
 from keyrange.cluster.protocol import (
     BUSY,
+    CHECKED,
     DISCARD,
     END,
     FORMAT,
@@ -27,6 +28,7 @@ from keyrange.cluster.protocol import (
     in_pieces,
     unpack_error,
 )
+from keyrange.cluster.terms import check_before_sending
 from keyrange.errors import InvalidInputError, TimedOutError, UnavailableError
 from keyrange.limits import MAX_BATCH
 from keyrange.records import wire
@@ -81,8 +83,9 @@ class RemoteShard:
 
     def write(self, operation: str, prefix: bytes, arguments: Iterable[Any], packed_items: Iterable[bytes]) -> Any:
         """Appends a write to the stream, waits until a replica has applied it, and returns or raises its outcome."""
-        packed = chain([wire.pack([operation, prefix, *arguments])], packed_items)
-        request = wire.pack([FORMAT, self._append(packed), OUTCOME, prefix])
+        header = wire.pack([operation, prefix, *arguments])
+        check_before_sending(header)
+        request = wire.pack([FORMAT, self._append(chain([header], packed_items)), OUTCOME, prefix])
         problem = f"shard {self.number} has stored the write, but no replica has said whether it was refused"
         deadline = time.monotonic() + LONGEST_APPLYING
         while (reply := self._ask(request, (OK, REFUSED, BUSY), problem, None)).status == BUSY:
@@ -92,7 +95,7 @@ class RemoteShard:
 
     def _append(self, packed: Iterable[bytes]) -> int:
         """Publishes a write, in pieces if it is large. Returns the sequence of its last message."""
-        write, sent = int(time.time()).to_bytes(STAMP) + os.urandom(WRITE_ID - STAMP), 0
+        write, sent = int(time.time()).to_bytes(STAMP) + CHECKED + os.urandom(WRITE_ID - STAMP - len(CHECKED)), 0
         try:
             for piece, more in in_pieces(packed, self._link.piece_size):
                 sequence = self._publish(Message(PIECE if more else END, write, sent, piece), None)

@@ -18,17 +18,17 @@ RemoteMarker = dict[str, Any]
 class RemoteSpreadCollections(SpreadCollections[RemoteMarker]):
     sweeps_unmarked_parts = False
 
-    def __init__(self, shards: Sequence[RemoteShard], home: Address) -> None:
-        self._shards, self._home = shards, home
+    def __init__(self, shards: Sequence[RemoteShard], address: Address) -> None:
+        self._shards, self._address = shards, address
 
     def markers(self) -> dict[str, RemoteMarker]:
-        return dict(self._home.read_latest("spread_markers"))
+        return dict(self._address.read_latest("spread_markers"))
 
     def marker_of(self, name: str) -> RemoteMarker | None:
         return self.markers().get(name)
 
     def backend(self, name: str, marker: RemoteMarker) -> RemoteSpread:
-        subject = tenant_name(self._home.prefix), name
+        subject = tenant_name(self._address.prefix), name
         # So that no read goes to a replica that does not have its part yet.
         for shard, sequence in zip(self._shards, marker["made"], strict=True):
             shard.saw(sequence)
@@ -39,7 +39,7 @@ class RemoteSpreadCollections(SpreadCollections[RemoteMarker]):
         return [Address(shard, marker["prefix"]) for shard in self._shards]
 
     def _part_usages(self) -> Iterable[tuple[int, int]]:
-        markers = self._home.read("spread_markers").values()
+        markers = self._address.read("spread_markers").values()
         return [part.read("usage") for marker in markers for part in self._parts(marker)]
 
     def _exclusively(self) -> AbstractContextManager[object]:
@@ -47,17 +47,17 @@ class RemoteSpreadCollections(SpreadCollections[RemoteMarker]):
 
     def _make_parts(self, name: str, columns: list[Column]) -> RemoteMarker:
         """Creates the parts under a random prefix, so that clients that race to create the collection share none."""
-        owner = self._home.prefix[1:] + b"~" + os.urandom(8).hex().encode() + HIDDEN
+        owner = self._address.prefix[1:] + b"~" + os.urandom(8).hex().encode() + HIDDEN
         marker: RemoteMarker = {"prefix": bytes([len(owner)]) + owner}
         marker["ids"] = [part.write("create_collection", name, columns, False) for part in self._parts(marker)]
         marker["made"] = [shard.seen for shard in self._shards]
         return marker
 
     def _mark(self, name: str, marker: RemoteMarker) -> RemoteMarker:
-        return dict(self._home.write("mark_spread", name, marker))
+        return dict(self._address.write("mark_spread", name, marker))
 
     def _unmark(self, name: str, marker: RemoteMarker) -> None:
-        self._home.write("unmark_spread", name, marker)
+        self._address.write("unmark_spread", name, marker)
 
     def _drop_parts(self, name: str, marker: RemoteMarker) -> None:
         for part in self._parts(marker):

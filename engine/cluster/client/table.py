@@ -58,8 +58,8 @@ class RemoteTable(AbstractTable):
         rows = self._address.iterate("scan_rows", *bounds, bool(reverse), min(most, UNLIMITED), True)
         return (Role.PAIR.decode(self._codec, row) for row in rows)
 
-    def _scan_parts(self, parts: int, reverse: bool) -> Iterator[Any]:
-        if parts == ONLY_KEYS:
+    def _scan_only(self, yields: int, reverse: bool) -> Iterator[Any]:
+        if yields == ONLY_KEYS:
             return map(self._codec.decode_key, self._address.iterate("scan_rows", b"", None, reverse, None, False))
         return (value for _, value in self.scan(reverse=reverse))
 

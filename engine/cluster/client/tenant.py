@@ -22,17 +22,17 @@ from keyrange.tenancy.quota import Quota
 from keyrange.tenant import Tenant
 
 
-def home_of(shards: Sequence[RemoteShard], prefix: bytes) -> Address:
+def address_of(shards: Sequence[RemoteShard], prefix: bytes) -> Address:
     return Address(shards[shard_for(prefix[1:], len(shards))], prefix)
 
 
-def drop_tenant(shards: Sequence[RemoteShard], home: Address) -> bool:
+def drop_tenant(shards: Sequence[RemoteShard], address: Address) -> bool:
     """Drops the tenant, its spread collections first. Returns whether there was anything to drop."""
-    spread = RemoteSpreadCollections(shards, home)
+    spread = RemoteSpreadCollections(shards, address)
     markers = spread.markers()
     for name, marker in markers.items():
         spread.drop(name, marker)
-    return bool(home.write("drop_tenant") or markers)
+    return bool(address.write("drop_tenant") or markers)
 
 
 # It has all the public methods of a Tenant, and programs written for version 0.1.0 may ask whether it is one.
@@ -40,50 +40,50 @@ def drop_tenant(shards: Sequence[RemoteShard], home: Address) -> bool:
 class RemoteTenant(AbstractTenant):
     """A replica may lag, so a table or collection that seems missing is looked for again on one with every write."""
 
-    def __init__(self, shards: Sequence[RemoteShard], home: Address) -> None:
-        self._home, self._spread = home, RemoteSpreadCollections(shards, home)
+    def __init__(self, shards: Sequence[RemoteShard], address: Address) -> None:
+        self._address, self._spread = address, RemoteSpreadCollections(shards, address)
 
     @property
     def name(self) -> str:
-        return tenant_name(self._home.prefix)
+        return tenant_name(self._address.prefix)
 
     def table(
         self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True
     ) -> RemoteTable:
         encoded = encode_name(name, "table")
         types = option_index(keys, KEY_TYPES, "keys") or 0, option_index(values, VALUE_TYPES, "values") or 0
-        found = self._home.read("find_table", encoded)
+        found = self._address.read("find_table", encoded)
         if found is None:
-            found = self._home.write("create_table", encoded, *types) if create else None
-        if (found := found or self._home.read_latest("find_table", encoded)) is None:
-            raise no_such_table(self._home.prefix + encoded)
-        table = RemoteTable(self._home, encoded, Identity(*found))
-        require_types(self._home.prefix + encoded, table, keys, values)
+            found = self._address.write("create_table", encoded, *types) if create else None
+        if (found := found or self._address.read_latest("find_table", encoded)) is None:
+            raise no_such_table(self._address.prefix + encoded)
+        table = RemoteTable(self._address, encoded, Identity(*found))
+        require_types(self._address.prefix + encoded, table, keys, values)
         return table
 
     def tables(self) -> list[str]:
-        return list(self._home.read("tables"))
+        return list(self._address.read("tables"))
 
     def drop_table(self, name: str) -> None:
-        self._home.write("drop_table", encode_name(name, "table"))
+        self._address.write("drop_table", encode_name(name, "table"))
 
     def _find(self, name: str) -> Any:
         """The collection's id, or its marker if it is spread."""
         encode_name(name, "collection")
         try:
-            return self._home.read("find_collection", name)
+            return self._address.read("find_collection", name)
         except NotFoundError:
-            return self._home.read_latest("find_collection", name)
+            return self._address.read_latest("find_collection", name)
 
     def _whole(self, name: str, id: int) -> Collection:
-        return Collection(RemoteBackend((self.name, name), self._home, id))
+        return Collection(RemoteBackend((self.name, name), self._address, id))
 
     def collection(self, name: str) -> Collection:
         found = self._find(name)
         return self._whole(name, found) if isinstance(found, int) else Collection(self._spread.backend(name, found))
 
     def collections(self) -> list[str]:
-        return list(self._home.read("collections"))
+        return list(self._address.read("collections"))
 
     def create_collection(
         self, name: str, columns: Iterable[Column], exist_ok: bool = False, *, spread: bool = False
@@ -92,23 +92,23 @@ class RemoteTenant(AbstractTenant):
         if spread:
             return self._spread.create(name, columns, exist_ok)
         checked = list(changes.by_name(columns).values())
-        return self._whole(name, self._home.write("create_collection", name, checked, bool(exist_ok)))
+        return self._whole(name, self._address.write("create_collection", name, checked, bool(exist_ok)))
 
     def drop_collection(self, name: str) -> None:
-        self._home.shard.catch_up()
+        self._address.shard.catch_up()
         if isinstance(found := self._find(name), int):
-            self._home.write("drop_collection", name)
+            self._address.write("drop_collection", name)
         else:
             self._spread.drop(name, found)
 
     def usage(self) -> Usage:
-        return Usage(*self._spread.usage_with(self._home.read("usage")))
+        return Usage(*self._spread.usage_with(self._address.read("usage")))
 
     def check_access(self) -> None:
-        self._home.shard.require_open()
+        self._address.shard.require_open()
 
     def quota(self) -> Quota:
-        return Quota(**self._home.read("quota") or {})
+        return Quota(**self._address.read("quota") or {})
 
     @property
     def jobs(self) -> NoReturn:

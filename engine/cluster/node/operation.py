@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keyrange.checks import from_later_release
+from keyrange.cluster.protocol import Message
+from keyrange.cluster.terms import require_known_terms
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES
-from keyrange.tenancy.quota import SIZES
+from keyrange.records.wire import UnknownTermError
 
 
 class Operation(NamedTuple):
@@ -43,10 +45,17 @@ def known_items(operation: Operation, name: str, items: Iterable[Any]) -> Iterat
         yield item
 
 
-def require_known_limits(quota: Mapping[str, Any] | None) -> None:
-    """Stops at any limit but a size. Rates cannot be enforced here: they need a clock, and replicas would disagree."""
-    if unknown := set(quota or ()) - set(SIZES):
-        raise from_later_release(f"the limit {min(unknown)!r} in a cluster")
+def known_header(message: Message, values: Iterator[Any]) -> list[Any]:
+    """Takes the [operation, tenant, arguments...] of a write from its values."""
+    try:
+        header: list[Any] = next(values)
+        if message.is_checked:
+            require_known_terms(header)
+    except UnknownTermError as unknown:
+        if message.is_checked:
+            raise from_later_release(unknown.term) from None
+        raise
+    return header
 
 
 def require_known_types(keys: int, values: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from keyrange.checks import from_later_release
-from keyrange.cluster.node.operation import known, known_items, require_known_limits
+from keyrange.cluster.node.operation import known, known_header, known_items
 from keyrange.cluster.node.reads import READS
 from keyrange.cluster.node.writes import REPEATABLE, WRITES, IncomingWrite
 from keyrange.cluster.protocol import DISCARD, END, OK, PIECE, REFUSED, STAMP, Message, Reply, pack_error, packed_result
@@ -91,7 +91,7 @@ class State:
             if message.pieces == 0:
                 self._discard_abandoned(message.write)
             self._pieces.put(message.write + message.pieces.to_bytes(4), message.data)
-        return self._write(sequence, self._assembled(message)) if message.kind == END else None
+        return self._write(sequence, message) if message.kind == END else None
 
     def _assembled(self, end: Message) -> Iterator[Any]:
         if not end.pieces:
@@ -105,13 +105,12 @@ class State:
         if self._pieces.count(stop=oldest):
             self._pieces.delete_range(stop=oldest)
 
-    def _write(self, sequence: int, values: Iterator[Any]) -> Any:
-        name, prefix, *arguments = next(values)
+    def _write(self, sequence: int, end: Message) -> Any:
+        values = self._assembled(end)
+        name, prefix, *arguments = known_header(end, values)
         operation = known(WRITES, name, arguments)
         # The id of anything that the write creates must be the same on every replica, so it is not random.
         scope, new_id = self._scope(prefix), xxh3_64_intdigest(f"{self._salt} {sequence}".encode()) | 1
-        # A checkpoint from a newer node may have brought a limit that this one would not enforce.
-        require_known_limits(scope.snapshot().rules().quota)
         items = known_items(operation, name, values)
         if name in REPEATABLE:
             return operation.run(

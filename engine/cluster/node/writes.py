@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from keyrange.cluster.node.operation import Operation, parameters_of, require_known_limits, require_known_types
+from keyrange.cluster.node.operation import Operation, parameters_of, require_known_types
 from keyrange.cluster.node.reads import Target, identity_of, local, raw_table, spread_marker
 from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall
@@ -54,17 +54,14 @@ def _unmark_spread(scope: TransactionScope, _: IncomingWrite, name: str, marker:
         scope.drop([directory.marker_key(scope.prefix, name)])
 
 
-def _set_quota(scope: TransactionScope, _: IncomingWrite, limits: dict[str, float]) -> None:
-    require_known_limits(limits)
-    impose(scope, limits)
-
-
 def _table_write(call: AtomicCall) -> Operation:
     def run(scope: TransactionScope, _: IncomingWrite, table: Target, *sent: Any) -> Any:
         identity = identity_of(scope, table)
-        codec = Codec(identity.keys, identity.values)
+        # Decoding and encoding again could change a value, so that is done only for a call that needs it.
+        codec = Codec(0, 0) if call.opaque else Codec(identity.keys, identity.values)
+        rows = raw_table(scope, table) if call.opaque else scope.find(scope.prefix + table[0])
         arguments = (role.decode(codec, each) for role, each in zip(call.takes, sent, strict=True))
-        return call.gives.encode(codec, call.function(scope.find(scope.prefix + table[0]), *arguments))
+        return call.gives.encode(codec, call.function(rows, *arguments))
 
     return Operation(run, 1 + len(call.takes))
 
@@ -95,7 +92,7 @@ IN_ONE_BATCH = {
     "unmark_spread": _write(_unmark_spread),
     "put_records": _write(lambda scope, write, target: local(scope, target).put_many(write.items), takes_items=True),
     **{call.name: _record_write(call) for call in RECORD_CALLS if call.writes},
-    "set_quota": _write(_set_quota),
+    "set_quota": _write(lambda scope, _, limits: impose(scope, limits)),
 }
 
 

@@ -23,7 +23,7 @@ from keyrange.search.geo.cells import estimate_cells, walk_cells
 from keyrange.search.geo.entries import point_entries, stored_bytes
 from keyrange.search.geo.place import CellCounter, Place
 from keyrange.search.ranking.sieve import Sieve
-from keyrange.search.tuning import BOX_OVERESTIMATE, COVERED_PARTS, MAX_BOXES
+from keyrange.search.tuning import BOX_OVERESTIMATE, COVERED_COMPONENTS, MAX_BOXES
 
 # In metres. It is beyond any distance on Earth, and keeps a huge integer from overflowing a double.
 FARTHEST = 1e9
@@ -35,7 +35,7 @@ def _shape_entries(number: int, fills: bytes, id: bytes, stored: bytes) -> list[
     Each is the cell's first geohash, its level, and the id.
     """
     shape = stored_bytes(number, fills, stored)
-    boxes = [] if shape is None else bounds_of(unpack_value(shape), COVERED_PARTS)
+    boxes = [] if shape is None else bounds_of(unpack_value(shape), COVERED_COMPONENTS)
     return list({struct.pack(">QB", *cell) + id for box in boxes for cell in covering_cells(*box)})
 
 

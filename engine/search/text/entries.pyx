@@ -1,7 +1,8 @@
 """The entries that a record has in the text index: one posting for each of its different terms."""
 
 from keyrange.keyfile.bytes cimport bytes_of, slice_of, span, u8
-from keyrange.search.text.tokens cimport MAX_LENGTH, POSTING_DETAILS, Tokenizer, class_of
+from keyrange.limits cimport MAX_TEXT_LENGTH
+from keyrange.search.text.tokens cimport POSTING_DETAILS, Tokenizer, class_of
 
 # The bytes of a posting between its term and its id.
 DETAILS_SIZE = POSTING_DETAILS
@@ -15,7 +16,7 @@ def text_entries(bytes columns not None, bytes fills not None, bytes id not None
     cdef Tokenizer tokenizer = Tokenizer.__new__(Tokenizer)
     cdef u8[POSTING_DETAILS] details
     tokenizer.read_record(slice_of(stored), slice_of(fills), slice_of(columns))
-    cdef size_t length = min(tokenizer.count, <size_t>MAX_LENGTH)
+    cdef size_t length = min(tokenizer.count, <size_t>MAX_TEXT_LENGTH)
     details[0], details[2], details[3] = 0, length >> 8, length & 255
     entries = []
     for term, frequency in tokenizer.frequencies().items():

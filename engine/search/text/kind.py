@@ -1,7 +1,7 @@
 """Text as a kind of index: one index over all the columns with search=True, and the words of a search."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import log
 
@@ -85,7 +85,7 @@ class TextClause(Clause, AccessPath):
         return self._counts[0] if len(self._counts) == 1 else None
 
     def bitmap(self) -> IdBitmap | None:
-        """The ids with the rarest term, if every match must have that term ."""
+        """The ids with the rarest term, if every match must have that term."""
         if not self._terms or not (self._match_all or len(self._terms) == 1):
             return None
         count, term = min(zip(self._counts, self._terms, strict=True))
@@ -110,6 +110,10 @@ class TextKind(IndexKind):
     def __init__(self, schema: Schema, indexes: list[Index]) -> None:
         super().__init__(schema, indexes)
         self._index = next((index for index in indexes if isinstance(index, TextIndex)), None)
+
+    @staticmethod
+    def weigher(conditions: Conditions) -> Callable[[Statistics], Weights] | None:
+        return None if conditions.text is None else weights_from
 
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         text, match = conditions.text, conditions.match

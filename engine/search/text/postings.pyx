@@ -8,11 +8,11 @@ from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, compare, comp
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.reader cimport FOUND
 from keyrange.layers.layer cimport Layer, Probe, lookup
-from keyrange.limits cimport MAX_TERMS
+from keyrange.limits cimport MAX_TERMS, MAX_TEXT_LENGTH
 from keyrange.records.fields cimport malformed
 from keyrange.search.ranking.heap cimport Match, id_of, worst
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.search.text.tokens cimport MAX_LENGTH, POSTING_DETAILS, highest_in
+from keyrange.search.text.tokens cimport POSTING_DETAILS, highest_in
 from keyrange.search.text.words cimport Words
 
 cdef enum:
@@ -144,7 +144,7 @@ cdef class Postings:
                     if self.words.count == 1 or self.is_worth_fetching(turn, frequency_class, length, id):
                         self.sieve.offer(id)
                 self.cursor.step()
-            elif best == worst(&self.sieve.ranking).score and length < MAX_LENGTH:
+            elif best == worst(&self.sieve.ranking).score and length < MAX_TEXT_LENGTH:
                 # The posting lost a tie by its id, as all the rest of this length would.
                 self.cursor.seek(self.key_for(turn, frequency_class, length + 1, nothing))
             else:

@@ -3,8 +3,6 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, span, u8, u32
 
 cdef enum:
-    # A longer text counts as this long.
-    MAX_LENGTH = 0xFFFF
     # Between the term and the id of a posting: a zero, the frequency's class, and the text's length.
     POSTING_DETAILS = 4
 

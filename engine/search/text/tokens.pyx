@@ -10,6 +10,7 @@ from libc.stdlib cimport free
 
 from keyrange.keyfile.bytes cimport append, bytes_of, copy, extend, load16, reserve, slice_of, u64
 from keyrange.keyfile.checksum cimport checksum
+from keyrange.limits cimport KEPT_OF_TERM, MAX_TERM_SIZE
 from keyrange.records.fields cimport TAGS, Field, field_at, take_scalar
 
 from keyrange.search.text.folding import UNSPACED_BLOCKS, fold
@@ -27,9 +28,6 @@ cdef enum:
     LETTER = 1
     APOSTROPHE = 2
     UNSPACED = 3
-    # A longer term is cut to KEPT_BYTES and a hash of the whole.
-    MAX_TERM = 64
-    KEPT_BYTES = 49
     # Characters below this are Latin and never combine, so each folds alone.
     FIRST_MARK = 0x300
 
@@ -182,13 +180,13 @@ cdef class Tokenizer:
         cdef u64 hash
         cdef u8* cut
         cdef size_t index
-        if end - start > MAX_TERM:
+        if end - start > MAX_TERM_SIZE:
             hash = checksum(span(self.text.data + start, end - start), 0)
-            cut = extend(&self.text, MAX_TERM + 1)
-            copy(cut, span(self.text.data + start, KEPT_BYTES))
-            for index in range(KEPT_BYTES, MAX_TERM + 1):
+            cut = extend(&self.text, MAX_TERM_SIZE + 1)
+            copy(cut, span(self.text.data + start, KEPT_OF_TERM))
+            for index in range(KEPT_OF_TERM, MAX_TERM_SIZE + 1):
                 cut[index], hash = c"A" + (hash & 15), hash >> 4
-            start, end = self.text.size - MAX_TERM - 1, self.text.size
+            start, end = self.text.size - MAX_TERM_SIZE - 1, self.text.size
         (<Token*>extend(&self.tokens, sizeof(Token)))[0] = Token(start, end - start)
         self.count += 1
         return 0

@@ -4,9 +4,9 @@ cimport cython
 from libc.stdlib cimport free
 
 from keyrange.keyfile.bytes cimport compare, resized, slice_of
-from keyrange.limits cimport MAX_TERMS
+from keyrange.limits cimport MAX_TERMS, MAX_TEXT_LENGTH
 from keyrange.search.ranking.criterion cimport Measures
-from keyrange.search.text.tokens cimport MAX_LENGTH, token_at
+from keyrange.search.text.tokens cimport token_at
 from keyrange.search.tuning cimport BM25_B, BM25_K1, WORDS_RANK
 
 
@@ -54,5 +54,5 @@ cdef class Words(Criterion):
                     self.terms[index].frequency += 1
         if present == 0 or (self.match_all and present < self.count):
             return False
-        measures.score = self.score(min(self.tokenizer.count, <size_t>MAX_LENGTH))
+        measures.score = self.score(min(self.tokenizer.count, <size_t>MAX_TEXT_LENGTH))
         return True

@@ -3,7 +3,8 @@
 from libc.stdlib cimport free
 
 from keyrange.keyfile.bytes cimport Buffer, bytes_of, contents, slice_of
-from keyrange.records.fields cimport INDEXED_SIZE, TAGS, Field, append_ordered, field_at, take_scalar
+from keyrange.limits cimport INDEXED_SIZE
+from keyrange.records.fields cimport TAGS, Field, append_ordered, field_at, take_scalar
 
 
 cdef bytes ordered_form(int type, Field* field):

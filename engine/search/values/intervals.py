@@ -1,7 +1,7 @@
 """Sets of ordered values, as sorted intervals that do not overlap."""
 
 from keyrange.encoding.codec import successor
-from keyrange.records.fields import INDEXED_BYTES
+from keyrange.limits import INDEXED_SIZE
 
 ValueRanges = list[tuple[bytes, bytes | None]]
 
@@ -34,9 +34,9 @@ def in_index(bounds: ValueRanges) -> ValueRanges:
     """The bounds as an index needs them. It has only the start of a long value, so they may widen and merge."""
     widened: ValueRanges = []
     for start, stop in bounds:
-        if stop is not None and len(stop) > INDEXED_BYTES:
-            stop = successor(stop[:INDEXED_BYTES])
-        start = start[:INDEXED_BYTES]
+        if stop is not None and len(stop) > INDEXED_SIZE:
+            stop = successor(stop[:INDEXED_SIZE])
+        start = start[:INDEXED_SIZE]
         if widened and ((last_stop := widened[-1][1]) is None or start < last_stop):
             start, earlier = widened.pop()
             stop = None if earlier is None or stop is None else max(earlier, stop)

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from keyrange.encoding.codec import successor
+from keyrange.limits import INDEXED_SIZE
 from keyrange.records.columns import GEO, Column
 from keyrange.records.definition import IndexPlan
-from keyrange.records.fields import INDEXED_BYTES, TYPE_CODES, indexed_value
+from keyrange.records.fields import TYPE_CODES, indexed_value
 from keyrange.records.reading import Reading
 from keyrange.search.arguments import Conditions, Weights
 from keyrange.search.contract import AccessPath, Clause, Index, IndexKind, SortKey
@@ -79,7 +80,7 @@ class ValuesInOrder(ValueScans):
         if self._after is not None:
             if not self._after.startswith(HAS_VALUE):
                 return  # The last page ended among the nulls.
-            key = self._after[1 : 1 + INDEXED_BYTES]
+            key = self._after[1 : 1 + INDEXED_SIZE]
             value = indexed_value(index.types[0], bytes(255 - byte for byte in key) if self._descending else key)
             bounds = intersection(bounds, [(b"", successor(value)) if self._descending else (value, None)])
         walk_values(sieve, self._reading.layer(index.number).first(), index.types[0], bounds, True, self._descending)

@@ -3,7 +3,8 @@
 from keyrange.keyfile.bytes cimport Slice, after, before, compare, contents, extend, slice_of, span, u8
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.layer cimport Layer
-from keyrange.records.fields cimport INDEXED_SIZE, ordered_size
+from keyrange.limits cimport INDEXED_SIZE
+from keyrange.records.fields cimport ordered_size
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.sieve cimport PRESENT, Sieve
 

@@ -1,6 +1,6 @@
 """`where`, as a filter of records and as the index scans that could find its matches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import ceil, floor, isfinite
 from typing import Any, NamedTuple
 
@@ -18,6 +18,9 @@ from keyrange.search.values.filters import Among, Asking, Combined, Filter, Not
 from keyrange.search.values.intervals import ALL, ValueRanges, intersection, onwards, starting_with
 
 RANGES = "lt", "lte", "gt", "gte"
+# Every operator of any type of column. A cluster takes no write whose filter has another.
+OPERATORS = {*RANGES, "eq", "ne", "in", "prefix", "any", "all"}
+CONNECTIVES = "$or", "$and"
 
 # Index scans that together find every match.
 Scans = list[tuple[Index, ValueRanges]]
@@ -33,6 +36,18 @@ class CompiledWhere(NamedTuple):
 def compile_where(schema: Schema, where: Any, indexes: Mapping[int, Index] | None = None) -> CompiledWhere:
     """`indexes` are the value indexes by column number. A caller that needs only the filter leaves them out."""
     return Compiler(schema, indexes or {}).all_of(where, 0)
+
+
+def unknown_operators(where: Any, depth: int = 0) -> Iterator[Any]:
+    """Those that no column takes, found without a schema. Whatever else is malformed is left to `compile_where`."""
+    for name, condition in where.items() if isinstance(where, Mapping) and depth <= MAX_WHERE_DEPTH else ():
+        if name in CONNECTIVES:
+            for branch in condition if isinstance(condition, list | tuple) else ():
+                yield from unknown_operators(branch, depth + 1)
+        elif isinstance(name, str) and name.startswith("$"):
+            yield name
+        elif isinstance(condition, Mapping):
+            yield from (operator for operator in condition if operator not in OPERATORS)
 
 
 def _listed(operand: Any, operator: str) -> list[Any]:
@@ -64,7 +79,7 @@ class Compiler:
         filters: list[Filter] = []
         ways: list[Scans] = []
         for name, condition in where.items():
-            if name not in ("$or", "$and"):
+            if name not in CONNECTIVES:
                 self._add_column(name, condition, filters, ways)
                 continue
             branches = [self.all_of(branch, depth + 1) for branch in _listed(condition, name)]

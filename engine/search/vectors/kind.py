@@ -1,11 +1,12 @@
 """Vectors as a kind of index. They have no entries: they stay in their records, where one pass filters and scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from keyrange.checks import column_error
 from keyrange.errors import InvalidInputError
 from keyrange.records.columns import storer
 from keyrange.records.reading import Reading
+from keyrange.records.schema import Schema
 from keyrange.search.arguments import Conditions, Weights
 from keyrange.search.contract import BEST_FIRST, AccessPath, Clause, IndexKind, only_column
 from keyrange.search.vectors.similarity import Similarity
@@ -25,6 +26,12 @@ class VectorClause(Clause):
 
 
 class VectorKind(IndexKind):
+    @staticmethod
+    def work_per_record(schema: Callable[[], Schema], conditions: Conditions) -> int:
+        if conditions.vector is None:
+            return 0
+        return max((column.dims or 0 for _, column in schema().columns.values()), default=0)
+
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         if conditions.vector is None:
             return None

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from keyrange.keyfile.bytes cimport Slice, slice_of, u8
 from keyrange.records.fields cimport Field, field_at, malformed
 from keyrange.search.ranking.criterion cimport Criterion, Measures
-from keyrange.search.tuning cimport SIMILARITY_RANK
+from keyrange.search.tuning cimport SIMILARITY_RANK, TINY_NORM, TINY_SUM
 
 cdef extern from * nogil:
     """
@@ -94,7 +94,7 @@ cdef class Similarity(Criterion):
         sum_lanes(self.query.data, vector.data, vector.size // 64, self.metric, sums)
         if vector.size % 64:
             add_singly(self.query, vector, vector.size // 64 * 64, l2, sums)
-        if not isfinite(sums[0] + sums[1]) or fabs(sums[self.metric != DOT]) < 1e-20 or self.norm < 1e-10:
+        if not isfinite(sums[0] + sums[1]) or fabs(sums[self.metric != DOT]) < TINY_SUM or self.norm < TINY_NORM:
             # The 32-bit sums may have overflowed or underflowed, so they are redone in doubles.
             sums[0] = sums[1] = 0
             add_singly(self.query, vector, 0, l2, sums)

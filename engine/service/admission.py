@@ -21,7 +21,7 @@ def _bearer(scope: Scope) -> str:
     return ""
 
 
-class Gate:
+class Admission:
     def __init__(self, app: ASGIApp, sessions: Sessions, metrics: Metrics, max_body: int) -> None:
         self._app, self._sessions, self._metrics, self._max_body = app, sessions, metrics, max_body
 
