@@ -30,7 +30,8 @@ def test_a_wrong_row_is_noticed(folder, fault):
     add_a_segment(folder)
     old = edit_catalog(folder, lambda txn: txn.get(ROW))
     add_a_segment(folder)
-    wrong = {"outdated": old, "altered": b"?" + edit_catalog(folder, lambda txn: txn.get(ROW))[1:]}
+    new = edit_catalog(folder, lambda txn: txn.get(ROW))
+    wrong = {"outdated": old, "altered": bytes([new[0] ^ 1]) + new[1:]}
     edit_catalog(folder, lambda txn: txn.put(ROW, wrong[fault]) if fault in wrong else txn.delete(ROW))
     with keyrange.open(folder) as store:
         with pytest.raises(keyrange.CorruptionError, match=r"Table\.meta.*tenant 'a', table 't'"):

@@ -1,4 +1,4 @@
-"""The released tests that `make released` does not run, by reason: whole files, or `file::function`.
+"""The released tests that `make released` does not run, by reason: files, `file::function` or one `[case]` of it.
 
 A released test of public behaviour that fails has found a broken promise. It belongs here only if the result that it
 expects was wrong and has been corrected on purpose, and then under a reason that says what changed.
@@ -34,6 +34,9 @@ LEFT_OUT = {
         "tenancy/test_jobs.py::test_tenants_take_turns",
         "tenancy/test_jobs.py::test_the_runner_slows_down_while_others_write",
         "tools/test_bench.py",
+    ],
+    "It overwrites a random byte with a fixed one, which changes nothing once in 256 runs. Today's copy flips a bit.": [
+        "meta/test_catalog.py::test_a_wrong_row_is_noticed[altered]",
     ],
     "They test the released source tree, and not the code that is installed.": [
         "test_docs.py::test_links_lead_somewhere",

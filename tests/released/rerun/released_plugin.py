@@ -92,7 +92,7 @@ def monkeypatch():
 
 
 def exists(root, test):
-    file, _, function = test.partition("::")
+    file, _, function = test.partition("[")[0].partition("::")
     if not (root / file).is_file():
         return False
     defined = ast.parse((root / file).read_bytes()).body
@@ -111,6 +111,6 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_collection_modifyitems(config, items):
     """If nothing remains, pytest itself fails, with status 5."""
-    left_out = {item for item in items if item.nodeid.partition("[")[0] in EXCLUDED}
+    left_out = {item for item in items if {item.nodeid, item.nodeid.partition("[")[0]} & EXCLUDED}
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
