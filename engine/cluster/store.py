@@ -11,7 +11,7 @@ from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
 from keyrange.extras import require
 from keyrange.meta.names import STORE_PREFIX, tenant_prefix
 from keyrange.tables.abstract import AbstractTable, Pairs
-from keyrange.tenancy.quota import RATES, Quota, limits_of
+from keyrange.tenancy.quota import RATES, SIZES, Quota, limits_of
 from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
@@ -113,7 +113,8 @@ class ConnectedStore(AbstractStore):
         limits = limits_of(quota)
         if limits.keys() & RATES:
             _left_out("quotas on rates")()
-        self._address(tenant).write("set_quota", limits)
+        # A field added by a subclass of Quota has no effect, and a node would take it for a later release's limit.
+        self._address(tenant).write("set_quota", {name: limits[name] for name in SIZES if name in limits})
 
     def catch_up(self) -> None:
         """Later reads see every write that any client has finished by now."""

@@ -11,6 +11,7 @@ from inspect import signature
 from typing import Any
 
 from keyrange.collections.calls import RECORD_CALLS
+from keyrange.errors import InvalidInputError
 from keyrange.records import wire
 from keyrange.search.values.where import unknown_operators
 from keyrange.tenancy.quota import SIZES
@@ -35,11 +36,14 @@ def require_known_terms(header: Sequence[Any]) -> None:
 
 
 def check_before_sending(packed_header: bytes) -> None:
-    """Checks the header as a node will read it, since packing turns some values, such as shapes, into others."""
+    """Checks the header as a node will read it, since packing turns some values, such as shapes, into others.
+
+    No error may be passed over here. It could be the host's, such as a time limit, and then an unfinished check would
+    let a mistake go out marked as checked.
+    """
     try:
         require_known_terms(wire.unpack(packed_header))
-    except wire.UnknownTermError:
+    except InvalidInputError:
         raise
-    except Exception:
-        # Every node will meet the same error, and refuse the write with it.
-        return
+    except ValueError as unreadable:
+        raise InvalidInputError(str(unreadable)) from unreadable

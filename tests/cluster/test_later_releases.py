@@ -4,6 +4,7 @@ import io
 import tarfile
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from types import SimpleNamespace
 
 import msgpack
@@ -11,6 +12,7 @@ import pytest
 
 import keyrange
 from keyrange import Column, Quota
+from keyrange.cluster import terms
 from keyrange.cluster.node.checkpoints import Checkpoints
 from keyrange.cluster.node.state import State
 from keyrange.cluster.protocol import CHECKED, END, FORMAT, MAGIC, OK, REFUSED, STAMP, Message
@@ -131,9 +133,9 @@ def test_an_unknown_checkpoint_does_not_replace_the_replica(tmp_path, monkeypatc
 
 
 def test_no_mistake_of_a_user_stops_a_shard(connected):
-    @dataclass(frozen=True)
-    class Plan(Quota):
-        seats: int = 5
+    class NotATime(datetime):
+        def isoformat(self):
+            return "NaT"
 
     class Unchecked(Column):
         def __post_init__(self):
@@ -143,7 +145,7 @@ def test_no_mistake_of_a_user_stops_a_shard(connected):
     people = acme.create_collection("people", [Column("name", "text"), Column("at", "point")])
     square = SimpleNamespace(__geo_interface__={"type": "Point", "coordinates": [1, 2]})
     for mistake, problem in (
-        (lambda: connected.set_quota("acme", Plan()), "seats"),
+        (lambda: people.put("ada", {"name": NotATime(2000, 1, 1)}), "NaT"),
         (lambda: acme.create_collection("new", [Unchecked("name", "txet")]), "type must be one of"),
         (lambda: people.put("ada", {"name": column_with(weight=3)}), "weight"),
         (lambda: people.put("ada", {"name": Unchecked("name", "txet")}), "type"),
@@ -154,11 +156,36 @@ def test_no_mistake_of_a_user_stops_a_shard(connected):
         (lambda: people.delete_where({"name": {"like": "a%"}}), "column 'name': 'like' is not one of its operators"),
         (lambda: people.delete_where({"name": {"any": ["a"]}}), "'any' is not one of its operators"),
         (lambda: people.update_where({"$nor": []}, {}), "no such column"),
-        (lambda: people.delete_where({"at": square}), "operator"),
+        (lambda: people.delete_where({"at": square}), "column 'at': 'type' is not one of its operators"),
     ):
         with pytest.raises(keyrange.InvalidInputError, match=problem or None):
             mistake()
     assert people.put("ada", {"name": "Ada"}) and people.delete_where({"name": {"prefix": "A"}}) == 1
+
+
+def test_a_write_whose_check_the_host_has_interrupted_is_not_sent(connected, monkeypatch):
+    class TimeLimitError(Exception):
+        pass
+
+    def interrupted(header):
+        raise TimeLimitError
+
+    people = connected.tenant("acme").create_collection("people", [Column("size", "int")])
+    with monkeypatch.context() as patch:
+        patch.setattr(terms, "require_known_terms", interrupted)
+        for write in lambda: people.put("ada", {}), lambda: people.delete_where({"size": {"gtt": 1}}):
+            with pytest.raises(TimeLimitError):
+                write()
+    assert people.put("bob", {}) and len(people) == 1
+
+
+def test_a_field_that_a_subclass_has_added_to_a_quota_is_left_behind(connected):
+    @dataclass(frozen=True)
+    class Plan(Quota):
+        seats: int = 5
+
+    connected.set_quota("acme", Plan(max_records=2))
+    assert connected.tenant("acme").quota() == Quota(max_records=2)
 
 
 def test_a_node_stores_a_default_as_the_client_has_encoded_it(state):

@@ -16,9 +16,9 @@ from keyrange.errors import InvalidInputError
 from keyrange.host.patience import Patience, Retries
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs, as_pairs
+from keyrange.records import wire
 from keyrange.records.schema import Record, Schema, schema_of
 from keyrange.records.values import encode_ids
-from keyrange.records.wire import UnknownTermError
 from keyrange.search.arguments import Conditions, PageRequest, listed
 from keyrange.search.hit import Hit
 from keyrange.search.page import Subject
@@ -38,10 +38,10 @@ class RemoteBackend(Backend):
             sent[0] = [key.decode() for key in encode_ids(sent[0])]
         try:
             answer: Answer = (self._address.write if call.writes else self._address.read)(call.name, *sent)
-        except UnknownTermError as unknown:
+        except wire.UnknownTermError as unknown:
             if call.name in WHERE_AT:
-                # This raises what a local store would, which names the column and the operators that it has.
-                compile_where(self.schema(), sent[WHERE_AT[call.name] - 1])
+                # This raises what a node would, which names the column and the operators that it has.
+                compile_where(self.schema(), wire.unpack(wire.pack(sent[WHERE_AT[call.name] - 1])))
             raise InvalidInputError(str(unknown)) from None
         return answer
 
