@@ -23,7 +23,7 @@ from keyrange.keyfile.locks import passing_lock
 from keyrange.records import wire
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
-from keyrange.search.values.where import compile_where
+from keyrange.search.values.where import filter_for
 from keyrange.tables.live import LiveScope
 from keyrange.tables.rules import over_quota
 from keyrange.tables.transaction import TransactionScope
@@ -153,7 +153,7 @@ class Jobs:
     ) -> Job:
         if where is None:
             raise InvalidInputError("where is needed; {} matches every record")
-        compile_where(self._read(collection).schema, where)
+        filter_for(self._read(collection).schema, where)
         return self._submit(kind, collection, [where, changes])
 
     def _change_columns(self, kind: str, collection: str, arguments: list[Any]) -> Job:

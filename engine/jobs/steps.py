@@ -15,7 +15,7 @@ from keyrange.records import wire
 from keyrange.records.definition import RECORDS
 from keyrange.records.reading import collection_start
 from keyrange.search.selection import still_matching
-from keyrange.search.values.where import compile_where
+from keyrange.search.values.where import filter_for
 from keyrange.tables.transaction import TransactionScope
 
 STEP_BYTES = 1 << 20
@@ -72,7 +72,7 @@ def _upload(scope: TransactionScope, entry: JobRow, most: int) -> bool:
 def _change_matches(scope: TransactionScope, entry: JobRow, most: int) -> bool:
     where, new_values = wire.unpack(entry["arguments"])
     writing = _writing(scope, entry)
-    accepts = compile_where(writing.schema, where).filter.accepts
+    accepts = filter_for(writing.schema, where).accepts
     ids, looked, size = [], 0, 0
     # Not noted as a read: records that do not match may change freely meanwhile.
     for id, stored in scan_rows(writing.layer(RECORDS), entry["reached"]):

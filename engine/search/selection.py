@@ -9,7 +9,7 @@ from keyrange.search.arguments import Conditions
 from keyrange.search.execution import rank
 from keyrange.search.planner import FullScan, plan
 from keyrange.search.query import Query
-from keyrange.search.values.where import compile_where
+from keyrange.search.values.where import filter_for
 
 StoredRecords = Iterator[tuple[bytes, bytes]]
 
@@ -24,13 +24,13 @@ def matching_rows(reading: Reading, where: Mapping[str, Any] | None, start: byte
     if not isinstance(plan(Query(reading, Conditions(where=where)), None, None)[0][0], FullScan):
         records = reading.records
         return ((id, records.get(id) or b"") for id in matching_ids(reading, where) if id >= start)
-    accepts = compile_where(reading.schema, where).filter.accepts
+    accepts = filter_for(reading.schema, where).accepts
     return (row for row in reading.scan(RECORDS, start) if accepts(row[1]))
 
 
 def still_matching(reading: Reading, where: Mapping[str, Any], ids: Iterable[bytes]) -> StoredRecords:
     """Those of `ids` that pass `where` in `reading`, with their records. Only these ids are noted as read."""
-    accepts = compile_where(reading.schema, where).filter.accepts
+    accepts = filter_for(reading.schema, where).accepts
     for id in ids:
         if (stored := reading.get(RECORDS, id)) is not None and accepts(stored):
             yield id, stored

@@ -22,7 +22,7 @@ from keyrange.records.values import encode_ids
 from keyrange.search.arguments import Conditions, PageRequest, listed
 from keyrange.search.hit import Hit
 from keyrange.search.page import Subject
-from keyrange.search.values.where import compile_where
+from keyrange.search.values.where import filter_for
 
 
 class RemoteBackend(Backend):
@@ -41,7 +41,7 @@ class RemoteBackend(Backend):
         except wire.UnknownTermError as unknown:
             if call.name in WHERE_AT:
                 # This raises what a node would, which names the column and the operators that it has.
-                compile_where(self.schema(), wire.unpack(wire.pack(sent[WHERE_AT[call.name] - 1])))
+                filter_for(self.schema(), wire.unpack(wire.pack(sent[WHERE_AT[call.name] - 1])))
             raise InvalidInputError(str(unknown)) from None
         return answer
 

@@ -23,7 +23,7 @@ from keyrange.search.geo.cells import estimate_cells, walk_cells
 from keyrange.search.geo.entries import point_entries, stored_bytes
 from keyrange.search.geo.place import CellCounter, Place
 from keyrange.search.ranking.sieve import Sieve
-from keyrange.search.tuning import BOX_OVERESTIMATE, COVERED_COMPONENTS, MAX_BOXES
+from keyrange.search.tuning import BOX_OVERESTIMATE, COVERED_COMPONENTS, FETCH_COST, MAX_BOXES
 
 # In metres. It is beyond any distance on Earth, and keeps a huge integer from overflowing a double.
 FARTHEST = 1e9
@@ -100,7 +100,7 @@ class GeoClause(Clause, AccessPath):
         # With nothing but a box, a point's entry tells whether it matches, and few records are fetched.
         if alone and self.order is None and self._place.is_boxes:
             return estimate // BOX_OVERESTIMATE
-        return super().cost(estimate, alone)
+        return estimate * FETCH_COST
 
     def walk(self, sieve: Sieve) -> None:
         walk_cells(sieve, self._place, self._entries, self.ordered)

@@ -27,10 +27,11 @@ def weights_from(statistics: Statistics) -> Weights:
 
     `statistics` are the number of records with text, their total number of terms, and how many records have each term.
     """
-    records, terms, *counts = statistics
-    weights = [max(terms, 1) / max(records, 1)]
-    for count in counts:
-        weights.append(log(1 + (max(records - count, 0) + 0.5) / (count + 0.5)))
+    records, terms = statistics[:2]
+    # Every search for words comes here, and calls of `max` would be half of the work.
+    weights = [(terms if terms > 1 else 1) / (records if records > 1 else 1)]
+    for count in statistics[2:]:
+        weights.append(log(1 + ((records - count if records > count else 0) + 0.5) / (count + 0.5)))
     return weights
 
 
@@ -76,7 +77,7 @@ class TextClause(Clause, AccessPath):
 
     def weights(self, given: Weights | None) -> Weights:
         if given is None:
-            return weights_from((*self._reading.counted(self._index.counter), *self._counts))
+            return weights_from([*self._reading.counted(self._index.counter), *self._counts])
         if len(given) != len(self._counts) + 1:
             raise InvalidInputError("after is not a cursor of this search")
         return given
@@ -96,7 +97,7 @@ class TextClause(Clause, AccessPath):
         return self._index.label
 
     def estimate(self) -> int:
-        return min(self._counts, default=0) if self._match_all else sum(self._counts)
+        return min(self._counts) if self._match_all and len(self._counts) > 1 else sum(self._counts)
 
     def walk(self, sieve: Sieve) -> None:
         counts = self._counts

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from keyrange.encoding.codec import successor
 from keyrange.limits import INDEXED_SIZE
@@ -17,7 +18,7 @@ from keyrange.search.tuning import ESTIMATED_INTERVALS
 from keyrange.search.values.entries import value_entries
 from keyrange.search.values.intervals import ALL, ValueRanges, in_index, intersection
 from keyrange.search.values.walk import walk_values
-from keyrange.search.values.where import CompiledWhere, Scans, compile_where
+from keyrange.search.values.where import Compiler, Scans
 
 TAGS = TYPE_CODES["tags"]
 
@@ -87,14 +88,16 @@ class ValuesInOrder(ValueScans):
 
 
 class WhereClause(Clause):
-    def __init__(self, reading: Reading, where: CompiledWhere) -> None:
-        self._reading, (self._filter, self.ways) = reading, where
+    __slots__ = "_filter", "_reading", "ways"
+
+    def __init__(self, reading: Reading, where: Any, indexes: dict[int, Index]) -> None:
+        self._reading, (self._filter, self.ways) = reading, Compiler(reading.schema, indexes).all_of(where, 0)
 
     def criterion(self, weights: Weights | None) -> Criterion:
         return self._filter
 
     def paths(self, ranks: bool) -> Sequence[AccessPath]:
-        return [ValueScans(self._reading, scans) for scans in self.ways]
+        return [ValueScans(self._reading, scans) for scans in self.ways] if self.ways else ()
 
 
 class ValueKind(IndexKind):
@@ -103,7 +106,7 @@ class ValueKind(IndexKind):
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         if conditions.where is None:
             return None
-        return WhereClause(reading, compile_where(self.schema, conditions.where, self.indexes))
+        return WhereClause(reading, conditions.where, self.indexes)
 
     def ordered_columns(self) -> Iterable[int]:
         return self.indexes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from math import ceil, floor, isfinite
-from typing import Any, NamedTuple
+from typing import Any
 
 from keyrange.checks import column_error, misfit
 from keyrange.encoding.codec import pack_value, successor
@@ -26,20 +26,13 @@ CONNECTIVES = "$or", "$and"
 Scans = list[tuple[Index, ValueRanges]]
 
 
-class CompiledWhere(NamedTuple):
-    """Any one of the `ways` finds all the records that pass `filter`."""
-
-    filter: Filter
-    ways: list[Scans]
-
-
-def compile_where(schema: Schema, where: Any, indexes: Mapping[int, Index] | None = None) -> CompiledWhere:
-    """`indexes` are the value indexes by column number. A caller that needs only the filter leaves them out."""
-    return Compiler(schema, indexes or {}).all_of(where, 0)
+def filter_for(schema: Schema, where: Any) -> Filter:
+    """For a caller that tests records itself, and so needs no index."""
+    return Compiler(schema, {}).all_of(where, 0)[0]
 
 
 def unknown_operators(where: Any, depth: int = 0) -> Iterator[Any]:
-    """Those that no column takes, found without a schema. Whatever else is malformed is left to `compile_where`."""
+    """Those that no column takes, found without a schema. Whatever else is malformed is left to the Compiler."""
     for name, condition in where.items() if isinstance(where, Mapping) and depth <= MAX_WHERE_DEPTH else ():
         if name in CONNECTIVES:
             for branch in condition if isinstance(condition, list | tuple) else ():
@@ -62,15 +55,18 @@ def _unknown(operator: Any, known: str) -> InvalidInputError:
     return InvalidInputError(f"{operator!r:.40} is not one of its operators, which are {known}")
 
 
-def _combined(filters: list[Filter], *, any: bool = False) -> Filter:
+def _combined(filters: list[Filter], any: bool = False) -> Filter:
     return filters[0] if len(filters) == 1 else Combined(filters, any)
 
 
 class Compiler:
+    """`indexes` are the value indexes by column number."""
+
     def __init__(self, schema: Schema, indexes: Mapping[int, Index]) -> None:
         self._schema, self._indexes, self._conditions = schema, indexes, 0
 
-    def all_of(self, where: Any, depth: int) -> CompiledWhere:
+    def all_of(self, where: Any, depth: int) -> tuple[Filter, list[Scans]]:
+        """The filter, and the ways to find its matches, of which any one finds them all."""
         if type(where) is not dict and not isinstance(where, Mapping):
             raise InvalidInputError(f"where must be a dict of conditions, not {where!r:.60}")
         self._conditions += len(where) or 1
@@ -79,16 +75,19 @@ class Compiler:
         filters: list[Filter] = []
         ways: list[Scans] = []
         for name, condition in where.items():
-            if name not in CONNECTIVES:
+            if name in CONNECTIVES:
+                self._add_branches(name, _listed(condition, name), depth + 1, filters, ways)
+            else:
                 self._add_column(name, condition, filters, ways)
-                continue
-            branches = [self.all_of(branch, depth + 1) for branch in _listed(condition, name)]
-            filters.append(_combined([branch.filter for branch in branches], any=name == "$or"))
-            if name == "$and":
-                ways += [way for branch in branches for way in branch.ways]
-            elif all(branch.ways for branch in branches):
-                ways.append([scan for branch in branches for scan in branch.ways[0]])
-        return CompiledWhere(_combined(filters), ways)
+        return _combined(filters), ways
+
+    def _add_branches(self, name: str, wheres: list[Any], depth: int, filters: list[Filter], ways: list[Scans]) -> None:
+        branches = [self.all_of(where, depth) for where in wheres]
+        filters.append(_combined([filter for filter, _ in branches], any=name == "$or"))
+        if name == "$and":
+            ways += [way for _, own in branches for way in own]
+        elif all(own for _, own in branches):
+            ways.append([scan for _, own in branches for scan in own[0]])
 
     def _add_column(self, name: Any, condition: Any, filters: list[Filter], ways: list[Scans]) -> None:
         number, column = self._schema.column(name)
