@@ -16,6 +16,8 @@ from keyrange.tools.servers import serving
 
 HOSTILE = "<script>document.title=1</script><img src=x onerror=document.title=1>"
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+# A mark skips before any fixture has started. `served` fails if it is torn down without having had a request.
+needs_chromium = pytest.mark.skipif(shutil.which("chromium") is None, reason="chromium is not installed")
 
 
 @pytest.fixture
@@ -30,8 +32,6 @@ def served(store, fill, tmp_path):
 
 @pytest.fixture
 def page():
-    if shutil.which("chromium") is None:
-        pytest.skip("chromium is not installed")
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE.split())
         yield browser.new_page()
@@ -51,6 +51,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
     assert "keyrange_request_seconds_count" in httpx.get(f"{address}/metrics").text
 
 
+@needs_chromium
 def test_the_console_shows_the_data_as_text_and_needs_no_network(served, store, page):
     address, key = served
     store.set_analytics("acme", True)
@@ -85,6 +86,7 @@ def test_the_console_shows_the_data_as_text_and_needs_no_network(served, store, 
     assert all(url.startswith(address) and key not in url for url in requests)
 
 
+@needs_chromium
 def test_the_inspection_page_shows_names_as_text(store, page, tmp_path):
     store.tenant(HOSTILE).table(HOSTILE).load([(b"k", b"v")])
     engine("inspect", store.path, "--html", tmp_path / "page.html")
