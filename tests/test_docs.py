@@ -28,6 +28,12 @@ def test_links_lead_somewhere():
     assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_every_table_begins_with_a_header():
+    """An empty line inside a table ends it, and the rows after that are shown as plain text."""
+    starts = [(page.name, *rows) for page in PAGES for rows in re.findall(r"\n\n(\|.*)\n(.*)", page.read_text())]
+    assert starts and [(name, first) for name, first, second in starts if not re.match(r"\| ?---", second)] == []
+
+
 def test_the_worked_example_is_what_the_writer_writes(tmp_path):
     (example,) = blocks(ROOT / "docs/format.md", "hex")
     digits = " ".join(re.split(r" {4,}", line)[0] for line in example.splitlines())
