@@ -11,7 +11,7 @@ from typing import Any, Concatenate
 from keyrange.checks import encode_id
 from keyrange.collections.backend import Answer, Parameters, RecordCall, Routing, SearchCall, Where
 from keyrange.collections.local import LocalBackend
-from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.errors import NotFoundError
 from keyrange.geo.point import cell_name
 from keyrange.indexing.writing import Writing, require_version, version_of
 from keyrange.records.definition import RECORDS
@@ -23,6 +23,7 @@ from keyrange.search.geo.kind import cell_counter
 from keyrange.search.planner import describe, plan
 from keyrange.search.query import Query
 from keyrange.search.selection import matching_ids, still_matching
+from keyrange.search.values.where import require_where
 
 RECORD_CALLS: list[RecordCall[..., Any]] = []
 SEARCH_CALLS: list[SearchCall[Any]] = []
@@ -123,8 +124,7 @@ def _change_matches(local: LocalBackend, where: Where, changes: Mapping[str, Any
 
     The search is outside the transaction, or any write to the collection would make it start over.
     """
-    if where is None:
-        raise InvalidInputError("where is needed; {} matches every record")
+    require_where(where)
     ids = matching_ids(local.read(), where)
 
     def change(writing: Writing) -> int:

@@ -23,7 +23,7 @@ from keyrange.keyfile.locks import passing_lock
 from keyrange.records import wire
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
-from keyrange.search.values.where import filter_for
+from keyrange.search.values.where import filter_for, require_where
 from keyrange.tables.live import LiveScope
 from keyrange.tables.rules import over_quota
 from keyrange.tables.transaction import TransactionScope
@@ -151,8 +151,7 @@ class Jobs:
     def _change_matches(
         self, kind: str, collection: str, where: Mapping[str, Any], changes: Mapping[str, Any] | None
     ) -> Job:
-        if where is None:
-            raise InvalidInputError("where is needed; {} matches every record")
+        require_where(where)
         filter_for(self._read(collection).schema, where)
         return self._submit(kind, collection, [where, changes])
 

@@ -19,7 +19,6 @@ cdef enum:
     SHAPE = 9
     VECTOR = 10
 
-
 ctypedef struct Field:
     bint null
     int64_t integer  # Or a bool, a float's bits, or the length of a list.

@@ -47,7 +47,6 @@ cdef size_t ordered_size(int type, Slice key) noexcept nogil:
 
 
 # What Python needs of fields.pxd.
-
 TYPE_CODES = {
     "text": TEXT, "int": INT, "float": FLOAT, "bool": BOOL, "timestamp": TIMESTAMP, "bytes": BYTES, "tags": TAGS,
     "json": JSON, "point": POINT, "shape": SHAPE, "vector": VECTOR,

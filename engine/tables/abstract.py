@@ -67,7 +67,7 @@ class AbstractTable(MutableMapping[Any, Any]):
 
     @abstractmethod
     def _scan_only(self, yields: int, reverse: bool) -> Iterator[Any]:
-        """Iterates over the whole table's keys or values, as `parts` is ONLY_KEYS or ONLY_VALUES."""
+        """Iterates over the whole table's keys or values, as `yields` is ONLY_KEYS or ONLY_VALUES."""
 
     @abstractmethod
     def _atomically(self, call: AtomicCall, *arguments: Any) -> Any: ...

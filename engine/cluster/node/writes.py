@@ -56,10 +56,10 @@ def _unmark_spread(scope: TransactionScope, _: IncomingWrite, name: str, marker:
 
 def _table_write(call: AtomicCall) -> Operation:
     def run(scope: TransactionScope, _: IncomingWrite, table: Target, *sent: Any) -> Any:
-        identity = identity_of(scope, table)
+        identity, key = identity_of(scope, table), scope.prefix + table[0]
         # Decoding and encoding again could change a value, so that is done only for a call that needs it.
         codec = Codec(0, 0) if call.opaque else Codec(identity.keys, identity.values)
-        rows = raw_table(scope, table) if call.opaque else scope.find(scope.prefix + table[0])
+        rows = scope.open_raw(key, identity) if call.opaque else scope.find(key)
         arguments = (role.decode(codec, each) for role, each in zip(call.takes, sent, strict=True))
         return call.gives.encode(codec, call.function(rows, *arguments))
 

@@ -100,6 +100,7 @@ class GeoClause(Clause, AccessPath):
         # With nothing but a box, a point's entry tells whether it matches, and few records are fetched.
         if alone and self.order is None and self._place.is_boxes:
             return estimate // BOX_OVERESTIMATE
+        # This is the base class's cost. Every search by place comes here, and a call through super() would slow it.
         return estimate * FETCH_COST
 
     def walk(self, sieve: Sieve) -> None:

@@ -26,6 +26,12 @@ CONNECTIVES = "$or", "$and"
 Scans = list[tuple[Index, ValueRanges]]
 
 
+def require_where(where: Any) -> None:
+    """For a call that changes its matches, where a forgotten filter must not stand for all the records."""
+    if where is None:
+        raise InvalidInputError("where is needed; {} matches every record")
+
+
 def filter_for(schema: Schema, where: Any) -> Filter:
     """For a caller that tests records itself, and so needs no index."""
     return Compiler(schema, {}).all_of(where, 0)[0]
