@@ -7,7 +7,8 @@ from xxhash import xxh3_64_intdigest
 
 from keyrange.errors import CorruptionError, StorageError
 
-FORMAT_VERSION = 1
+# Files are written in this format, and read in it or any earlier one.
+FORMAT_VERSION = 2
 REPAIR_ADVICE = "; run `engine repair` to salvage the rest"
 CHECKSUM = struct.Struct("<Q")
 
@@ -30,9 +31,9 @@ def damage(problem: str) -> CorruptionError:
 
 
 def require_known_format(version: int, flags: int, name: str) -> None:
-    if version != FORMAT_VERSION or flags:
+    if not 1 <= version <= FORMAT_VERSION or flags:
         raise StorageError(
             errno.ENOTSUP,
-            f"{name} has format {version} with flags {flags}, and this release reads format "
+            f"{name} has format {version} with flags {flags}, and this release reads formats up to "
             f"{FORMAT_VERSION} without flags; upgrade keyrange",
         )

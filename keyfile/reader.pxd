@@ -41,7 +41,7 @@ cdef class Range:
     cdef readonly size_t length
     cdef readonly Intervals masks
     cdef Mapping mapping
-    cdef object label  # Names the range in errors.
+    cdef object label  # Names the range in errors; or a function that makes the error from its reason.
     # ExtentLayer's costly counts: (start, stop) to the live (rows, bytes) of this range over all older ones. They
     # outlast generations, since merging what lies below changes none.
     cdef dict measured

@@ -72,6 +72,8 @@ cdef class Range:
             self.check_rows()
 
     cdef int damaged(self, const char* reason) except -1 with gil:
+        if callable(self.label):
+            raise self.label(reason.decode())
         raise damage(f"{self.label}: {reason.decode()}")
 
     cdef int read_index(self) except -1 nogil:

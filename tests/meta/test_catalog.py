@@ -65,13 +65,13 @@ def test_a_catalog_that_falls_back_a_commit_deletes_nothing(folder):
 def test_a_newer_format_is_refused_and_nothing_changes(folder, pattern):
     add_a_segment(folder)
     if pattern == "Table.meta":
-        edit_catalog(folder, lambda txn: txn.put(b"\0", seal(struct.pack("<I", 2) + txn.get(b"\0")[4:-8], b"\0")))
+        edit_catalog(folder, lambda txn: txn.put(b"\0", seal(struct.pack("<I", 3) + txn.get(b"\0")[4:-8], b"\0")))
     else:
         header = only(folder, pattern).read_bytes()[:56]
-        overwrite(only(folder, pattern), 0, seal(header[:8] + struct.pack("<I", 2) + header[12:]))
+        overwrite(only(folder, pattern), 0, seal(header[:8] + struct.pack("<I", 3) + header[12:]))
     before = files_of(folder) | {"Table.meta-lock": None}
     for attempt in keyrange.open, keyrange.repair:
-        with pytest.raises(keyrange.StorageError, match=r"has format 2.*upgrade keyrange"):
+        with pytest.raises(keyrange.StorageError, match=r"has format 3.*upgrade keyrange"):
             attempt(folder)
     assert files_of(folder) | {"Table.meta-lock": None} == before
 
