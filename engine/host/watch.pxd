@@ -3,7 +3,8 @@ from libc.stdint cimport uint64_t
 # The part of a Watch that the looking thread reads without the GIL, as a node of a linked list.
 ctypedef struct Watched:
     const uint64_t* word
-    uint64_t handled  # The value of the word up to which the owner has nothing left to do.
+    uint64_t handled  # The value of the word at which the owner has nothing left to do.
+    long long not_before  # No callback is made before this time, in nanoseconds of the monotonic clock.
     Watched* next
 
 

@@ -51,7 +51,7 @@ cdef dict watches = {}
 
 @cython.final
 cdef class Watch:
-    """Calls back, on a background thread, at each look that finds the word above `handled`. It ends when freed."""
+    """Calls back, on a background thread, at each look that finds the word other than `handled`. It ends when freed."""
 
     @property
     def word(self):
@@ -64,6 +64,10 @@ cdef class Watch:
     @handled.setter
     def handled(self, uint64_t value):
         self.watched.handled = value
+
+    def postpone(self, double seconds):
+        """Makes no callback for that long."""
+        self.watched.not_before = nanoseconds(CLOCK_MONOTONIC) + <long long>(seconds * SECOND)
 
     def close(self):
         self.unlist()
@@ -90,7 +94,7 @@ cdef Watch watch(const uint64_t* word, object memory, object callback):
     made.memory, made.callback = memory, callback
     watches[id(made)] = ref(made)
     pthread_mutex_lock(&listing)
-    made.watched = Watched(word, 0, first)
+    made.watched = Watched(word, 0, 0, first)
     first = &made.watched
     pthread_mutex_unlock(&listing)
     steer()
@@ -103,7 +107,7 @@ def _call_back():
     try:
         for reference in list(watches.values()):
             each = reference()
-            if each is not None and word_of(&each.watched) > each.watched.handled:
+            if each is not None and is_due(&each.watched):
                 each.callback()
     finally:
         calling_back = False
@@ -118,11 +122,15 @@ cdef long long nanoseconds(int clock) noexcept nogil:
     return now.tv_sec * SECOND + now.tv_nsec
 
 
+cdef bint is_due(Watched* watched) noexcept nogil:
+    return word_of(watched) != watched.handled and nanoseconds(CLOCK_MONOTONIC) >= watched.not_before
+
+
 cdef void look() noexcept nogil:
-    """Starts a thread for the callbacks if some word is above its `handled`, unless one is under way."""
+    """Starts a thread for the callbacks if one is due, unless one is under way."""
     global calling_back
     cdef Watched* watched = first
-    while watched != NULL and word_of(watched) <= watched.handled:
+    while watched != NULL and not is_due(watched):
         watched = watched.next
     if watched != NULL and not calling_back:
         calling_back = True

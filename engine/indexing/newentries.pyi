@@ -1,11 +1,11 @@
 from collections.abc import Callable
 
-from keyrange.keyfile.reader import Range
+from keyrange.keyfile.cursor import Cursor
 from keyrange.keyfile.writing.sorter import Sorter
 
 def add_entries(
     sorter: Sorter,
-    records: Range,
+    cursor: Cursor,
     entries_of: Callable[[bytes, bytes], list[bytes]],
     size_in: Callable[[bytes], int] | None,
     breathe: Callable[[], None],

@@ -1,18 +1,16 @@
 """The loop that indexes a load into an empty collection."""
 
 from keyrange.keyfile.bytes cimport bytes_of, slice_of, span
-from keyrange.keyfile.cursor cimport Cursor, open_cursor
-from keyrange.keyfile.reader cimport Range
+from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.writing.sorter cimport Sorter
 from keyrange.search.tuning cimport CHECK_EVERY
 
 
-def add_entries(Sorter sorter not None, Range records not None, entries_of, size_in, breathe):
-    """`entries_of` and `size_in` are an Index's. Returns what the records add to its counter.
+def add_entries(Sorter sorter not None, Cursor cursor not None, entries_of, size_in, breathe):
+    """`entries_of` and `size_in` are an Index's. Returns what the records under `cursor` add to its counter.
 
     `breathe` is any Python function: calling one lets other threads and signal handlers run.
     """
-    cdef Cursor cursor = open_cursor(records, False)
     cdef size_t counted = 0, total_size = 0, done = 0
     cdef list entries
     cursor.seek(span(NULL, 0))

@@ -4,6 +4,7 @@ Nothing here takes a lock. A read passes down this list:
 
 binding          What a handle knows of its table at one position. A read uses one binding from start to end.
 layer            Looking a key up, and counting, through a list of layers; and the layer that is an extent.
+parts            The layer of a large table, which has other extents for each interval of keys.
 scan             Iterating over the same.
 loggedtable      The layer that is a memtable, as of any position in its log.
 logindex         All the memtables of one log. It replays a tenant's frames only when that tenant is read.

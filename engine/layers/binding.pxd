@@ -19,6 +19,7 @@ cdef class Binding:
     cdef Memtable* directory  # The tenant's directory in `index`; NULL if it had none when this was made.
 
     cdef u32 directory_count  # Its entries at `position`. Any more mean that a table was created or dropped.
+    cdef bint whole  # Whether all parts of the table have been opened. If not, only single keys may be looked up.
     cdef MemtableLayer top  # The newest layer, even if it is empty.
 
     cdef Binding advanced(self)

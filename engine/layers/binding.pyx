@@ -20,8 +20,10 @@ cdef class Binding:
     `position` is the latest at which they are known to be the table. It alone may change, and only to a later one.
     """
 
-    def __init__(self, LoggedTable logged not None, u64 position, Control control=None, u64 generation=0):
-        self.control, self.position, self.generation = control, position, generation
+    def __init__(
+        self, LoggedTable logged not None, u64 position, Control control=None, u64 generation=0, bint whole=True
+    ):
+        self.control, self.position, self.generation, self.whole = control, position, generation, whole
         self.index, self.tag = logged.index, logged.tag
         self.index.memtable(self.tag, DIRECTORY, &self.directory)
         self.directory_count = self.index.bound(self.directory, <u32>position)
@@ -72,7 +74,7 @@ cdef inline Binding derived(Binding base, MemtableLayer top, u64 position, Memta
     """A copy of `base` with another top layer, position and directory."""
     cdef Binding binding = Binding.__new__(Binding)
     binding.control, binding.generation, binding.position = base.control, base.generation, position
-    binding.index, binding.tag = base.index, base.tag
+    binding.index, binding.tag, binding.whole = base.index, base.tag, base.whole
     binding.directory, binding.directory_count = directory, base.directory_count
     binding.top, binding.first = top, top.first()
     return binding

@@ -3,6 +3,10 @@ from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.reader cimport ABSENT, Range, Totals
 
+cdef enum:
+    # A fourth outcome of a lookup: the key is in a part of a large table whose files have not been opened yet.
+    UNOPENED = 3
+
 # One key being looked up.
 ctypedef struct Probe:
     Slice key
@@ -14,6 +18,8 @@ ctypedef struct Probe:
 cdef class Layer:
     cdef readonly Layer below  # The next older layer, or None.
     cdef readonly Intervals masks  # What this layer's range deletes hide of the layers below; None if it has none.
+    cdef bint is_stored  # Whether its rows are in files, and not in a memtable.
+    cdef bint over_memtable  # For a stored layer: whether some layer below is a memtable.
 
     cdef int look(self, Probe* probe) except -1 nogil
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil
@@ -38,13 +44,13 @@ cdef class ExtentLayer(Layer):
     cdef u64 filter_words
     cdef Totals counted  # The whole table's totals from this layer down, once `counted_yet`.
     cdef bint counted_yet
-    cdef bint over_memtable  # Whether some layer below is a memtable.
 
     cdef inline bint admits(self, Probe* probe) noexcept nogil
 
 
 cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil
 cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil
+cdef int look_in_extents(void** layers, Probe* probes, size_t count) except -1 nogil
 
 
 cdef inline int lookup(void* layer, Probe* probe) except -1 nogil:

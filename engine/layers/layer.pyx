@@ -1,6 +1,7 @@
 """A table at one moment is a list of layers, newest first, none of which ever changes.
 
-This file has what all layers share, and the layer that is one extent. loggedtable.pyx has the memtable's.
+This file has what all layers share, and the layer that is one extent. loggedtable.pyx has the memtable's, and
+parts.pyx that of a table in several volumes.
 """
 
 cimport cython
@@ -39,6 +40,28 @@ cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil:
     return 0
 
 
+cdef int look_in_extents(void** layers, Probe* probes, size_t count) except -1 nogil:
+    """Looks each probe that is still ABSENT up in its own ExtentLayer, if that is not None, with the misses overlapped."""
+    cdef size_t[PROBES] blocks, wanted
+    cdef size_t index, at, found = 0
+    for index in range(count):
+        if probes[index].outcome == ABSENT and <Layer>layers[index] is not None:
+            if (<ExtentLayer>layers[index]).admits(probes + index):
+                wanted[found], blocks[found] = index, (<ExtentLayer>layers[index]).range.block_for(probes[index].key)
+                (<ExtentLayer>layers[index]).range.prefetch_block(blocks[found])
+                found += 1
+    for index in range(found):
+        (<ExtentLayer>layers[wanted[index]]).range.prefetch_row(blocks[index], probes[wanted[index]].key)
+    for index in range(found):
+        at = wanted[index]
+        probes[at].outcome = (<ExtentLayer>layers[at]).range.find_in(blocks[index], probes[at].key, &probes[at].value)
+    for index in range(count):
+        if probes[index].outcome == ABSENT and <Layer>layers[index] is not None:
+            if (<Layer>layers[index]).masks is not None and (<Layer>layers[index]).masks.covering(probes[index].key):
+                probes[index].outcome = GONE
+    return 0
+
+
 @cython.no_gc
 cdef class Layer:
     """One source of a table's rows. With the layers below it, it stands for the whole table."""
@@ -46,6 +69,10 @@ cdef class Layer:
     def rows(self):
         """A cursor over this layer alone."""
         return self.cursor(False)
+
+    def all_rows(self):
+        """A cursor over this layer and all below it. It passes tombstones on."""
+        return self.merged(False)
 
     def get(self, bytes key not None):
         cdef Probe probe
@@ -70,7 +97,7 @@ cdef class Layer:
         cdef Layer layer = self
         layers = []
         while layer is not None:
-            if layer.own_rows(slice_of(b""), span(NULL, 0)) or layer.masks is not None or type(layer) is ExtentLayer:
+            if layer.is_stored or layer.masks is not None or layer.own_rows(slice_of(b""), span(NULL, 0)):
                 layers.append(layer)
             layer = layer.below
         if len(layers) == 1 and type(layers[0]) is ExtentLayer:
@@ -199,9 +226,9 @@ cdef class ExtentLayer(Layer):
     """A table's range in one keyfile or segment."""
 
     def __init__(self, Range range not None, Layer below):
-        self.range, self.below, self.masks = range, below, range.masks
+        self.range, self.below, self.masks, self.is_stored = range, below, range.masks, True
         if below is not None:
-            self.over_memtable = type(below) is not ExtentLayer or (<ExtentLayer>below).over_memtable
+            self.over_memtable = not below.is_stored or below.over_memtable
             self.filter, self.filter_words = range.filter, range.footer.filter_words
 
     cdef inline bint admits(self, Probe* probe) noexcept nogil:
@@ -219,23 +246,11 @@ cdef class ExtentLayer(Layer):
         return outcome
 
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil:
-        cdef size_t[PROBES] blocks, wanted
-        cdef size_t index, found = 0
-        cdef Probe* probe
+        cdef void*[PROBES] layers
+        cdef size_t index
         for index in range(count):
-            if probes[index].outcome == ABSENT and self.admits(probes + index):
-                wanted[found], blocks[found] = index, self.range.block_for(probes[index].key)
-                self.range.prefetch_block(blocks[found])
-                found += 1
-        for index in range(found):
-            self.range.prefetch_row(blocks[index], probes[wanted[index]].key)
-        for index in range(found):
-            probe = probes + wanted[index]
-            probe.outcome = self.range.find_in(blocks[index], probe.key, &probe.value)
-        for index in range(count if self.masks is not None else 0):
-            if probes[index].outcome == ABSENT and self.masks.covering(probes[index].key):
-                probes[index].outcome = GONE
-        return 0
+            layers[index] = <void*>self
+        return look_in_extents(layers, probes, count)
 
     cdef ssize_t foresee(self, Probe* probe) except -1 nogil:
         cdef size_t block = 0

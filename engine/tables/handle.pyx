@@ -10,14 +10,14 @@ from keyrange.keyfile.bytes cimport Slice, bytes_of, prefetch, slice_of, span, s
 from keyrange.keyfile.reader cimport ABSENT, FOUND
 from keyrange.keyfile.writing.sorter cimport Sorter
 from keyrange.layers.binding cimport Binding, is_current
-from keyrange.layers.layer cimport ExtentLayer, Layer, Probe, lookup, lookup_many
+from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, lookup, lookup_many
 from keyrange.layers.logindex cimport LogIndex
 from keyrange.layers.scan cimport Scan, open_scan
 from keyrange.layers.tuning cimport PROBES
 from keyrange.log.batch cimport Batch, new_batch
 from keyrange.log.control cimport Control, PageWords, shared_load
 from keyrange.log.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
-from keyrange.log.journal cimport DONE, Journal
+from keyrange.log.journal cimport CONFLICT, DONE, Journal
 
 from keyrange.checks import negative_limit, one_key_for_many
 
@@ -76,6 +76,11 @@ cdef class Handle:
             return self.binding
         return self.catch_up()
 
+    cdef inline Binding current_whole(self):
+        """As `current`, with every part of a large table opened, so that no later step can miss a deleted file."""
+        cdef Binding binding = self.current()
+        return binding if binding.whole else <Binding?>self._scope.bind_for(self, None)
+
     cdef Binding catch_up(self):
         """A binding that is up to date: the old one moved along its log if possible, or else one from the scope."""
         cdef Binding outdated = self.binding
@@ -94,31 +99,35 @@ cdef class Handle:
             self.reads.append((start, start + b"\0"))
         return 0
 
-    cdef inline bint find(self, Binding binding, key, Probe* probe) except -1:
-        """Looks `key` up. `probe.value` is valid only for as long as the caller holds `binding`."""
+    cdef inline Binding find(self, key, Probe* probe):
+        """Looks `key` up. `probe.value` is valid only for as long as the caller holds the binding that is returned."""
+        cdef Binding binding = self.current()
         key = encode_key(self.key_kind, key, &probe.key)
         self.note_key(probe.key)
         probe.hash = 0
-        return lookup(<void*>binding.first, probe) == FOUND
+        probe.outcome = lookup(<void*>binding.first, probe)
+        if probe.outcome == UNOPENED:
+            binding = <Binding?>self._scope.bind_for(self, bytes_of(probe.key))
+            probe.outcome = lookup(<void*>binding.first, probe)
+        return binding
 
     def get(self, key, default=None):
         """The value of `key`, or `default`. A binary search; no system call and no lock."""
         cdef Probe probe
-        cdef Binding binding = self.current()
-        if self.find(binding, key, &probe):
-            return decode_value(self.value_kind, probe.value)
-        return default
+        cdef Binding _held = self.find(key, &probe)
+        return decode_value(self.value_kind, probe.value) if probe.outcome == FOUND else default
 
     def __getitem__(self, key):
         cdef Probe probe
-        cdef Binding binding = self.current()
-        if not self.find(binding, key, &probe):
+        cdef Binding _held = self.find(key, &probe)
+        if probe.outcome != FOUND:
             raise KeyError(key)
         return decode_value(self.value_kind, probe.value)
 
     def __contains__(self, key):
         cdef Probe probe
-        return self.find(self.current(), key, &probe)
+        self.find(key, &probe)
+        return probe.outcome == FOUND
 
     def get_many(self, keys, default=None):
         """The values in the order asked, all from one moment. Faster than `get` for each key."""
@@ -127,7 +136,7 @@ cdef class Handle:
             raise one_key_for_many()
         cdef list wanted = list(keys)
         cdef Py_ssize_t done = 0, count, index
-        cdef Binding binding = self.current()
+        cdef Binding binding = self.current_whole()
         while done < len(wanted):
             count = min(<Py_ssize_t>PROBES, len(wanted) - done)
             for index in range(count):
@@ -153,7 +162,7 @@ cdef class Handle:
         cdef Py_ssize_t most = -1 if limit is None else PyNumber_AsSsize_t(limit, NULL)
         if limit is not None and most < 0:
             raise negative_limit(limit)
-        cdef Binding binding = self.current()
+        cdef Binding binding = self.current_whole()
         cdef Scan scan = open_scan(binding.top, low, high, reverse, most)
         scan.key_kind, scan.value_kind = self.key_kind, self.value_kind
         if self.reads is not None:
@@ -168,7 +177,7 @@ cdef class Handle:
     def _count(self, start, stop, prefix):
         cdef bytes low, high
         low, high = key_bounds(self.key_kind, start, stop, prefix)
-        cdef Binding binding = self.current()
+        cdef Binding binding = self.current_whole()
         if self.reads is not None:
             self.reads.append((low, high))
         return binding.top.totals(low, high)[0]
@@ -180,6 +189,7 @@ cdef class Handle:
 
     cdef int submit(self, Batch batch) except -1:
         cdef Journal journal
+        cdef int outcome
         if not self.live:
             # Raises if the snapshot or transaction has ended, or has dropped the table.
             self.current()
@@ -191,8 +201,11 @@ cdef class Handle:
             journal, batch.checked_at = self.journal, self.checked_at
             # The check may have found a new id, if the tenant has moved since the batch was begun.
             store64(batch.buffer.data + sizeof(Frame), self.table)
-            if journal is not None and batch.count and journal.append(batch, None) == DONE:
-                return 0
+            if journal is not None and batch.count:
+                outcome = journal.append(batch, None)
+                # A full log or a busy lock needs no transaction, which would replay all that the tenant has logged.
+                if outcome == DONE or (outcome != CONFLICT and self._scope.append_blind(journal, batch)):
+                    return 0
         self._scope.commit(self, batch)
         return 0
 

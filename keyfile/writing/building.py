@@ -12,11 +12,13 @@ from keyrange.keyfile.envelope import FORMAT_VERSION, seal
 from keyrange.keyfile.file import BLOCK_SIZE, FOOTER, HEADER, HEADER_SIZE, MAGIC, PLACE, Entry, Extent
 from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.writing.output import Output
+from keyrange.keyfile.writing.rewrite import write_pairs
 from keyrange.keyfile.writing.sorter import Sorter
 from keyrange.keyfile.writing.writer import RangeWriter
 from keyrange.limits import MAX_KEY
 
 SORT_MEMORY = 96 << 20
+SEALED_HEADER = seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0))
 
 
 class KeyfileBuilder:
@@ -27,12 +29,17 @@ class KeyfileBuilder:
     ) -> None:
         self.file = file
         self._entries: dict[bytes, bytes] = {}
-        self._directory: tuple[int, int] | None = None
         self.sorter = Sorter(RangeWriter(Output(file), folder, block_size), sort_memory)
         self.close = self.sorter.close
         self.ranges = self.sorter.writer
         self.output = self.ranges.output
-        self.output.write(seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0)))
+        self.output.write(SEALED_HEADER)
+
+    def start_another(self, file: Descriptor) -> None:
+        """After `finish`, goes on in another empty file. A sort that is under way is not disturbed."""
+        self.file, self._entries = file, {}
+        self.output.switch(file)
+        self.output.write(SEALED_HEADER)
 
     def write_sorted(self, pairs: Iterable[tuple[bytes, bytes]]) -> tuple[int, int]:
         """Sorts `pairs`, writes them as one range without a filter, and returns its (offset, length)."""
@@ -44,14 +51,9 @@ class KeyfileBuilder:
         """Enters a range in the directory."""
         self._entries[entry.name] = PLACE.pack(entry.offset, entry.length) + entry.detail
 
-    def sync_ranges(self) -> None:
-        """Writes the directory and syncs, so that `finish` has little to do under a lock. No range may follow."""
-        self._end_ranges()
-        self.output.flush()
-        self.file.sync()
-
     def finish(self, note: bytes) -> None:
-        self.output.write(seal(note + FOOTER.pack(*self._end_ranges())))
+        directory = write_pairs(self.ranges, sorted(self._entries.items()))
+        self.output.write(seal(note + FOOTER.pack(*directory)))
         self.output.flush()
         # A sort may have streamed further than its range finally reached.
         self.output.truncate(self.output.size)
@@ -61,12 +63,6 @@ class KeyfileBuilder:
         """Cuts the file back to `size`, taking back a range that failed, and frees the room that its sorting took."""
         self.output.truncate(size)
         self.sorter.drop_runs()
-
-    def _end_ranges(self) -> tuple[int, int]:
-        """Writes the directory, once, and returns its (offset, length)."""
-        if self._directory is None:
-            self._directory = self.write_sorted(self._entries.items())
-        return self._directory
 
 
 class KeyfileWriter:

@@ -18,6 +18,10 @@ cdef class Output:
     cdef public bint overlapped  # Whether full chunks are written on a second thread.
     cdef public bint cancelled  # Any thread may set this, to make the next write to the file raise ClosedError.
     cdef public object progress  # None, or called with `written` after each `spill`.
+    # Once the file has `limit` bytes, cutting.pxd ends the range and calls `on_full(offset, length, bound)`, which must
+    # `switch` to another file. The keys from `bound` on go there.
+    cdef public u64 limit
+    cdef public object on_full
 
     cdef int use(self, Descriptor file) except -1
     cdef int require_file(self) except -1 nogil

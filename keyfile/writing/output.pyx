@@ -14,6 +14,8 @@ from keyrange.keyfile.writing.overlap cimport finish_write, start_write
 
 from keyrange.errors import ClosedError
 
+NO_LIMIT = 1 << 63
+
 
 cdef int stop() except -1 with gil:
     raise ClosedError("the store was closed while this file was being written")
@@ -30,6 +32,7 @@ cdef class Output:
 
     def __init__(self, place):
         self.path, self.fd, self.durable = place.path, -1, isinstance(place, Descriptor)
+        self.limit = NO_LIMIT
         if self.durable:
             self.use(place)
         else:
@@ -53,6 +56,13 @@ cdef class Output:
         with nogil:
             self.spill(self.buffer.size)
 
+    def switch(self, Descriptor file not None):
+        """Goes on at the start of another file. The last one must have been flushed."""
+        cdef Descriptor finished = self.file
+        self.use(file)
+        self.path, self.written, self.mapped = file.path, 0, None
+        finished.give_back()
+
     def truncate(self, u64 size):
         """Takes back what was written after the first `size` bytes, and frees its room on the disk."""
         finish_write(&self.behind)
@@ -64,6 +74,7 @@ cdef class Output:
     def close(self):
         cdef Descriptor file = self.file
         finish_write(&self.behind)
+        self.progress = self.on_full = None
         mapped, self.mapped = self.mapped, None
         self.fd, self.file, self.cancelled = -1, None, True
         if file is not None:

@@ -1,18 +1,23 @@
 from keyrange.keyfile.cursor import Cursor
-from keyrange.keyfile.intervals import Intervals
 from keyrange.keyfile.reader import Range
+from keyrange.keyfile.syscalls import Mapping
 from keyrange.keyfile.writing.writer import RangeWriter
 
 class Rewrite:
     offset: int
     length: int
-    tombstones: int
+    size: int | None
 
-class Copy(Rewrite):
-    def __init__(self, source: Range) -> None: ...
+class CopyBytes(Rewrite):
+    def __init__(self, mapping: Mapping, offset: int, length: int) -> None: ...
+
+class Copy(CopyBytes):
+    source: Range
+    def __init__(self, source: Range, checked: bool = False) -> None: ...
 
 class Merge(Rewrite):
-    masks: Intervals | None
-    def __init__(self, sources: list[Cursor], oldest: bool) -> None: ...
+    def __init__(self, sources: list[Cursor], oldest: bool, start: bytes = b"", stop: bytes | None = None) -> None: ...
+    def extend(self, sources: list[Cursor], start: bytes, stop: bytes | None) -> None: ...
 
 def write_ranges(writer: RangeWriter, rewrites: list[Rewrite]) -> None: ...
+def write_pairs(writer: RangeWriter, pairs: list[tuple[bytes, bytes]]) -> tuple[int, int]: ...

@@ -2,59 +2,126 @@
 
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport resized, span, u64
+from keyrange.keyfile.bytes cimport Buffer, Slice, before, compare, extend, resized, slice_of, span, u64
 from keyrange.keyfile.cursor cimport Cursor
-from keyrange.keyfile.intervals cimport Intervals
+from keyrange.keyfile.intervals cimport Interval, Intervals
 from keyrange.keyfile.merge cimport merge
 from keyrange.keyfile.reader cimport Range
+from keyrange.keyfile.syscalls cimport Mapping, read_ahead
+from keyrange.keyfile.tuning cimport CHUNK
+from keyrange.keyfile.writing.cutting cimport add_rows
 from keyrange.keyfile.writing.writer cimport RangeWriter
+
+ctypedef struct Section:
+    void* rows
+    Slice start
+    Slice stop
 
 
 cdef class Rewrite:
-    """One range to write. Afterwards `offset` and `length` say where it went."""
+    """One range to write, of at most about `size` bytes; None if that is not known.
 
-    cdef readonly u64 offset, length, tombstones
+    Afterwards `offset` and `length` say where it went; or where its last part did, if the output had a limit.
+    """
+
+    cdef readonly u64 offset, length
+    cdef public object size
 
     cdef int write(self, RangeWriter writer) except -1 nogil:
         return 0
 
 
-cdef class Copy(Rewrite):
-    """A range as it is, byte for byte. Its checksums come along, so damage stays detectable."""
+cdef class CopyBytes(Rewrite):
+    """A range as it is, without a look at it. Its checksums come along, so damage stays detectable."""
 
-    cdef Range source
+    cdef Slice data
+    cdef object owner
 
-    def __init__(self, Range source not None):
-        self.source = source
+    def __init__(self, Mapping mapping not None, u64 offset, u64 length):
+        offset = min(offset, mapping.size)
+        self.data, self.owner = span(mapping.data + offset, min(length, mapping.size - offset)), mapping
+        self.size = self.data.size
 
     cdef int write(self, RangeWriter writer) except -1 nogil:
-        return writer.output.add(span(self.source.data, self.source.length))
+        cdef size_t done = 0, left
+        self.offset = writer.output.position()
+        read_ahead(self.data.data, min(self.data.size, <size_t>CHUNK))
+        while done < self.data.size:
+            left = self.data.size - done
+            if left > CHUNK:
+                read_ahead(self.data.data + done + CHUNK, min(left - CHUNK, <size_t>CHUNK))
+            writer.output.add(span(self.data.data + done, min(left, <size_t>CHUNK)))
+            done += CHUNK
+        return 0
+
+
+cdef class Copy(CopyBytes):
+    """An opened range, byte for byte. With `checked`, it is verified first."""
+
+    cdef readonly Range source
+    cdef bint checked
+
+    def __init__(self, Range source not None, bint checked=False):
+        self.data, self.source, self.checked = span(source.data, source.length), source, checked
+        self.size = source.length
+
+    cdef int write(self, RangeWriter writer) except -1 nogil:
+        if self.checked:
+            self.source.check_rows()
+        return CopyBytes.write(self, writer)
 
 
 cdef class Merge(Rewrite):
-    """The merge of the cursors `sources`, newest first.
+    """The merge of the cursors `sources`, newest first, between `start` and `stop`.
 
-    With `oldest`, no range of the table lies below this one, so tombstones and masks are left out.
+    With `oldest`, no range of the table lies below this one, so tombstones and masks are left out. Only such a merge
+    may go to an output that has a limit.
     """
 
-    cdef Cursor rows
-    cdef readonly Intervals masks
+    cdef Buffer sections
+    cdef list owners
+    cdef Intervals masks
     cdef bint oldest
 
-    def __init__(self, list sources, bint oldest):
-        cdef Cursor source
-        self.rows, self.oldest = merge(sources), oldest
+    def __init__(self, list sources, bint oldest, bytes start not None=b"", bytes stop=None):
+        self.oldest, self.owners = oldest, []
+        self.extend(sources, start, stop)
+
+    def __dealloc__(self):
+        free(self.sections.data)
+
+    def extend(self, list sources, bytes start not None, bytes stop):
+        """Goes on with the merge of other `sources`, in an interval that is above the earlier ones."""
+        cdef Cursor source, rows = merge(sources)
+        cdef Section section = Section(<void*>rows, slice_of(start), slice_of(stop))
+        cdef Interval* mask
+        cdef size_t index
+        self.owners += [rows, start, stop]
+        (<Section*>extend(&self.sections, sizeof(Section)))[0] = section
         for source in sources:
-            if source.masks is not None and not oldest:
-                self.masks = self.masks or Intervals()
-                self.masks.add_all(source.masks)
+            if source.masks is None or self.oldest:
+                continue
+            # Outside the interval a mask would hide rows that are newer than it.
+            for index in range(source.masks.first_past(section.start), source.masks.count):
+                mask = source.masks.at(index)
+                if not before(mask.start, section.stop):
+                    break
+                self.masks = self.masks or Intervals(self.owners)
+                self.masks.add(
+                    mask.start if compare(mask.start, section.start) > 0 else section.start,
+                    mask.stop if mask.stop.data != NULL and before(mask.stop, section.stop) else section.stop,
+                    0,
+                )
 
     cdef int write(self, RangeWriter writer) except -1 nogil:
+        cdef Section* sections = <Section*>self.sections.data
+        cdef size_t index
         # A filter only saves looking in a range on the way to an older one.
         writer.begin(not self.oldest)
-        writer.add_all(self.rows, self.oldest)
+        for index in range(self.sections.size // sizeof(Section)):
+            add_rows(writer, <Cursor>sections[index].rows, sections[index].start, sections[index].stop, self.oldest)
         writer.finish(self.masks)
-        self.tombstones = writer.footer.tombstones
+        self.offset = writer.start
         return 0
 
 
@@ -67,8 +134,16 @@ def write_ranges(RangeWriter writer not None, list rewrites):
             pointers[index] = <void*><Rewrite?>rewrites[index]
         with nogil:
             for index in range(count):
-                (<Rewrite>pointers[index]).offset = writer.output.position()
                 (<Rewrite>pointers[index]).write(writer)
                 (<Rewrite>pointers[index]).length = writer.output.position() - (<Rewrite>pointers[index]).offset
     finally:
         free(pointers)
+
+
+def write_pairs(RangeWriter writer not None, list pairs):
+    """Writes (key, value) pairs that are in order as one range, whatever the limit. Returns its (offset, length)."""
+    writer.begin(False)
+    for key, value in pairs:
+        writer.add(slice_of(<bytes?>key), slice_of(<bytes?>value), False)
+    writer.finish(None)
+    return writer.start, writer.output.position() - writer.start

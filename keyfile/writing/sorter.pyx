@@ -12,6 +12,7 @@ from keyrange.keyfile.cursor cimport Cursor, open_cursor
 from keyrange.keyfile.merge cimport merge
 from keyrange.keyfile.reader cimport Range
 from keyrange.keyfile.tuning cimport RUN_BLOCK_SIZE, SORTED_ROWS_AHEAD, STREAM_CHUNK
+from keyrange.keyfile.writing.cutting cimport add_row, add_rows
 from keyrange.keyfile.writing.output cimport Output
 from keyrange.keyfile.writing.sort cimport Item, sort_items
 from keyrange.limits cimport MAX_KEY, MAX_VALUE
@@ -66,7 +67,7 @@ cdef class Sorter:
         self.add(slice_of(key), slice_of(value))
 
     def finish(self):
-        """Returns the range's (offset, length)."""
+        """Returns the (offset, length) of the range; or of its last part, if the output has a limit."""
         cdef Output spilled = self.run_writer.output
         cdef Cursor merged
         cdef Slice everything
@@ -79,7 +80,7 @@ cdef class Sorter:
                 for offset, length in reversed(self.runs)
             ])
             with nogil:
-                self.writer.add_all(merged, False)
+                add_rows(self.writer, merged, span(NULL, 0), span(NULL, 0), False)
         else:
             with nogil:
                 self.drain(self.writer)
@@ -142,7 +143,7 @@ cdef class Sorter:
                 if compare(key, span(items[index + 1].key, items[index + 1].key_size)) == 0:
                     continue
             size = items[index].payload
-            writer.add(key, span(key.data + key.size, size & ~TOMBSTONE), size == TOMBSTONE)
+            add_row(writer, key, span(key.data + key.size, size & ~TOMBSTONE), size == TOMBSTONE)
         self.used = self.items.size = 0
         return 0
 
@@ -155,7 +156,10 @@ cdef class Sorter:
         return 0
 
     cdef int evict_stream(self) except -1:
-        """The input was in order only so far: what has been streamed becomes the first run."""
+        """The input was in order only so far: what has been streamed becomes the first run.
+
+        Parts that the output's limit has cut off stay as they are, so later parts may overlap them.
+        """
         cdef Slice streamed
         cdef u64 start = self.writer.start
         with nogil:

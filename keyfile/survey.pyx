@@ -1,0 +1,76 @@
+"""What an interval of a range holds, and how much of older ranges it makes dead, from a few of its blocks."""
+
+from keyrange.keyfile.bytes cimport Slice, before, bytes_of, compare, slice_of, span
+from keyrange.keyfile.cursor cimport RangeCursor, open_cursor
+from keyrange.keyfile.rangeformat cimport ROW_OVERHEAD
+from keyrange.keyfile.reader cimport ABSENT, FOUND, Range
+
+
+def first_key(Range source not None, bytes start not None=b""):
+    """The first key from `start` on that has a row or a tombstone; None if there is none."""
+    cdef RangeCursor cursor = open_cursor(source, False)
+    cursor.seek(slice_of(start))
+    return bytes_of(cursor.key) if cursor.valid else None
+
+
+def last_key(Range source not None):
+    cdef RangeCursor cursor = open_cursor(source, True)
+    cursor.seek(span(NULL, 0))
+    return bytes_of(cursor.key) if cursor.valid else None
+
+
+def bytes_between(Range source not None, bytes start not None, bytes stop):
+    """About how much of the range's length is for [start, stop).
+
+    It is 0 exactly if the range has no row, tombstone or mask there.
+    """
+    cdef Slice low = slice_of(start), high = slice_of(stop)
+    cdef RangeCursor cursor
+    if source.footer.blocks:
+        cursor = open_cursor(source, False)
+        cursor.seek(low)
+        if cursor.valid and before(cursor.key, high):
+            blocks = max(0, source.offset_of(high) - source.offset_of(low))
+            return max(1, blocks * <object>source.length // source.footer.blocks_size)
+    return int(source.masks is not None and source.masks.overlaps(low, high))
+
+
+cdef double size_in(list older, Slice key) except -1:
+    """The bytes of the row that the ranges `older`, newest first, have for `key`; 0 if they have none."""
+    cdef Range each
+    cdef Slice value
+    cdef int outcome
+    for each in older:
+        outcome = each.find(key, &value)
+        if outcome == FOUND:
+            return key.size + value.size + ROW_OVERHEAD
+        if outcome != ABSENT or (each.masks is not None and each.masks.covering(key)):
+            break
+    return 0
+
+
+def bytes_replaced(Range newer not None, list older not None, bytes start not None, bytes stop, size_t samples):
+    """About how many bytes of `older` the rows and tombstones of `newer` in [start, stop) replace.
+
+    It looks up about `samples` keys, each of which stands for those around it.
+    """
+    if newer.footer.blocks == 0:
+        return 0
+    cdef Slice low = slice_of(start), high = slice_of(stop)
+    cdef size_t first = newer.block_for(low)
+    cdef size_t blocks = max(first, newer.footer.blocks - 1 if stop is None else newer.block_for(high)) + 1 - first
+    cdef size_t visits = min(blocks, samples), visit, stride, row, looked
+    cdef RangeCursor cursor = open_cursor(newer, False)
+    cdef double total = 0, found
+    for visit in range(visits):
+        cursor.enter(first + (2 * visit + 1) * blocks // (2 * visits))
+        stride, looked, found = max(1, cursor.block.rows * visits // samples), 0, 0
+        row = stride // 2
+        while row < cursor.block.rows:
+            cursor.row = row
+            cursor.read()
+            if compare(low, cursor.key) <= 0 and before(cursor.key, high):
+                found += size_in(older, cursor.key)
+            row, looked = row + stride, looked + 1
+        total += found * cursor.block.rows / looked
+    return int(total * blocks / visits)
