@@ -59,6 +59,7 @@ cdef class Range:
     cdef int find(self, Slice key, Slice* value) except -1 nogil
     cdef int totals_before(self, Slice key, Totals* totals) except -1 nogil
     cdef ssize_t rank(self, Slice key) except -1 nogil
+    cdef ssize_t offset_of(self, Slice key) except -1 nogil
     cdef int check_rows(self) except -1 nogil
 
 

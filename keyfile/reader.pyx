@@ -66,6 +66,10 @@ cdef class Range:
         self.totals_before(slice_of(stop), &high)
         return high.rows - low.rows, high.bytes - low.bytes
 
+    def block_offset(self, bytes key):
+        """`offset_of`, with None for no bound."""
+        return self.offset_of(slice_of(key))
+
     def verify(self):
         """Checks every checksum afresh, the order of the keys, and the index against the rows."""
         with nogil:
@@ -281,6 +285,12 @@ cdef class Range:
         cdef size_t index = self.block_for(key)
         self.open_block(index, &block)
         return min(self.fences[index].rows_before, self.footer.rows) + (self.seek_in(&block, key) >> 1)
+
+    cdef ssize_t offset_of(self, Slice key) except -1 nogil:
+        """Where in the range the block for `key` starts, from the index alone. For no bound, where the blocks end."""
+        if key.data == NULL or key.size == 0 or self.footer.blocks == 0:
+            return self.footer.blocks_size if key.data == NULL else 0
+        return min(self.offsets[self.block_for(key)], self.footer.blocks_size)
 
     cdef int check_rows(self) except -1 nogil:
         cdef u8[2][MAX_KEY] keys

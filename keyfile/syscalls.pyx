@@ -2,10 +2,11 @@
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from libc.errno cimport EINTR, EIO, ENOSPC, errno
-from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
-from posix.unistd cimport pwrite
+from posix.mman cimport MADV_RANDOM, MADV_WILLNEED, MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, madvise, mmap, munmap
+from posix.unistd cimport _SC_PAGESIZE, pwrite, sysconf
 
 from keyrange.keyfile.bytes cimport Slice, after, bytes_of, span, u8, u64
+from keyrange.keyfile.tuning cimport READ_AHEAD_CALL
 
 import os
 
@@ -49,6 +50,7 @@ cdef extern from * nogil:
 cdef enum:
     SKIPPED = -1  # From `ask_observer`, in the place of an errno: the sync is not to be made.
 
+cdef size_t page_size = sysconf(_SC_PAGESIZE)
 cdef object observer = None
 cdef bint has_observer = False
 
@@ -121,6 +123,14 @@ cdef void start_writeback(int fd, u64 offset, u64 size) noexcept nogil:
     begin_writeback(fd, offset, size)
 
 
+cdef void read_ahead(const u8* data, size_t size) noexcept nogil:
+    """Starts reading these mapped bytes from the disk, and does not wait for them. As a hint, it cannot fail."""
+    cdef size_t at = <size_t>data & ~(page_size - 1), end = <size_t>data + size
+    while size and at < end:
+        madvise(<void*>at, min(end - at, <size_t>READ_AHEAD_CALL), MADV_WILLNEED)
+        at += READ_AHEAD_CALL
+
+
 def write(int fd, data, u64 offset, path):
     cdef Py_buffer view
     cdef int error
@@ -149,6 +159,17 @@ cdef class Mapping:
         self.size = size
         if holes_lack_room(fd, address, size):
             fail(ENOSPC, path)
+
+    def expect_random_reads(self):
+        """Makes a page fault read its own page only. Whatever reads the mapping in order must then read ahead."""
+        if self.size:
+            madvise(self.data, self.size, MADV_RANDOM)
+
+    def read_ahead(self, size_t offset, size_t size):
+        """Starts reading `size` bytes from `offset`, or as many as the mapping has, and does not wait for them."""
+        if offset < self.size:
+            with nogil:
+                read_ahead(self.data + offset, min(size, self.size - offset))
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.data, self.size, 1, flags)

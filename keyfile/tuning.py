@@ -5,6 +5,9 @@ LOOKAHEAD = 1024
 # Once a binary search is down to this many fences, it prefetches what it will need of their blocks.
 NEAR_FENCES = 16
 
+# Linux cuts one request for read-ahead down to the device's limit, which by default is no less than this.
+READ_AHEAD_CALL = 128 << 10
+
 # Whole, aligned writes of this size let the kernel cache the file in huge pages.
 CHUNK = 2 << 20
 # The size of a range's Bloom filter.
