@@ -1,104 +1,192 @@
-"""Merging files. One process at a time does it, without the GIL and without the write lock."""
+"""Taking steps: without the GIL, the write lock, or any other lock that a neighbour could need for long."""
 
-from collections.abc import Callable, Iterator, Sequence
+import errno
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
 
-from keyrange.compaction.policy import first_to_merge
-from keyrange.keyfile.cursor import cursor_over
-from keyrange.keyfile.locks import exclusive, is_held_here
-from keyrange.keyfile.writing.output import Output
-from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite
-from keyrange.meta.catalog import Generation
-from keyrange.meta.names import KEYFILE, MERGE_LOCK
+from keyrange.compaction.claims import Lane, claiming, standing_claims, wait_for_claims
+from keyrange.compaction.folding import Folding, find_damage
+from keyrange.compaction.policy import Situation, Sizes, steps_due
+from keyrange.compaction.room import PUBLISHING, Room
+from keyrange.compaction.step import Step, part_of
+from keyrange.errors import ClosedError, CorruptionError, StorageError
+from keyrange.host.guards import Closing
+from keyrange.host.patience import Retries
+from keyrange.keyfile.envelope import damage
+from keyrange.keyfile.locks import exclusive
+from keyrange.meta.drafts import Drafts
+from keyrange.meta.generation import Generation, ReplacedError
+from keyrange.meta.manifest import Damage, Manifest, Region
+from keyrange.meta.names import MERGE_LOCK, prefix_of
 from keyrange.meta.publisher import Publisher
-from keyrange.meta.rows import Identity
-from keyrange.meta.storefile import StoreFile, StoreFileWriter, listed_keys, listed_row
+from keyrange.meta.revision import Revision
+from keyrange.meta.volumes import VolumeWriter
 
-# Called with the bytes written so far, and the size of the files being merged.
+# Called with the bytes written so far, and about how many there will be.
 Progress = Callable[[int, int], object]
+# A step may write this much more than it was estimated to.
+ESTIMATE_MARGIN = 1.1
 
 
-def merge_due(generation: Generation) -> int | None:
-    """The index of the first file that is due to be merged with all newer ones, or None."""
-    return first_to_merge([file.size for file in generation.files], generation.manifest.garbage)
+class Taken(NamedTuple):
+    """Whether a step has replaced its inputs everywhere, and the bytes that it has written."""
+
+    whole: bool = False
+    written: int = 0
+
+
+def room_needed(step: Step) -> int:
+    return min(step.reads, int(ESTIMATE_MARGIN * step.writes)) + PUBLISHING
+
+
+def _owner(step: Step) -> bytes:
+    table = step.parts[0].start[0]
+    return table and prefix_of(table)
 
 
 class Compactor:
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
+    """`settled` has the regions that nobody is writing to."""
+
+    def __init__(self, publisher: Publisher, room: Room, block_size: int) -> None:
+        self.publisher, self.catalog, self.folder = publisher, publisher.catalog, publisher.folder
+        self.room, self._block_size = room, block_size
+        self.settled: Container[Region] = ()
         self._cancelled = False
-        self._output: Output | None = None
+        self._writers: dict[str, VolumeWriter] = {}
+        # When each tenant last had a step taken, for the few that have had one lately.
+        self._turns, self._clock = dict[bytes, int](), count(1)
 
     def cancel(self) -> None:
-        """Makes the merge under way, and any later one, raise ClosedError."""
+        """Makes the steps under way, and any later one, raise ClosedError."""
         self._cancelled = True
-        if (output := self._output) is not None:
-            output.cancelled = True
+        for writer in list(self._writers.values()):
+            writer.cancel()
 
-    def is_merging_here(self) -> bool:
-        """Whether this thread holds the merge lock, in a call that the present one has interrupted."""
-        return is_held_here(self._publisher.folder, MERGE_LOCK)
+    def sizes(self) -> Sizes:
+        return Sizes(self.room.measure(self.catalog.manifest().size).volume)
 
-    def merge_what_is_due(self, *, wait: bool) -> None:
-        """Merges until nothing is due. Without `wait`, it leaves the work to whoever is merging already."""
-        while not self._cancelled and merge_due(self._publisher.catalog.load()) is not None:
-            with exclusive(self._publisher.folder, MERGE_LOCK, wait=wait) as ours:
-                if not ours:
-                    return
-                generation = self._publisher.catalog.load()
-                if (first := merge_due(generation)) is not None:
-                    self._merge(generation, first, None)
+    def due(self, manifest: Manifest, *, heed_room: bool = True, heed_claims: bool = False) -> list[Step]:
+        space = self.room.measure(manifest.size)
+        room = space.free + (self.room.reserved() if space.is_short else 0)
+        situation = Situation(Sizes(space.volume), short=space.is_short, settled=self.settled)
+        if heed_room:
+            situation = situation._replace(fits=lambda step: room_needed(step) <= room)
+        if heed_claims:
+            situation = situation._replace(claims=standing_claims(self.folder))
+        return steps_due(manifest, situation)
+
+    def lanes_with_work(self) -> set[Lane]:
+        sizes = self.sizes()
+        return {self._lane(step, sizes) for step in self.due(self.catalog.manifest())}
+
+    @staticmethod
+    def _lane(step: Step, sizes: Sizes) -> Lane:
+        return Lane.QUICK if step.writes <= (sizes.large if step.is_fold else sizes.oversize) else Lane.LONG
+
+    def take_next(self, lane: Lane) -> bool:
+        """Takes the best step that is due in this lane, unless the lane is busy. Returns whether to ask again."""
+        if self._cancelled:
+            return False
+        generation, sizes = self.catalog.load(), self.sizes()
+        steps = [each for each in self.due(generation.manifest, heed_claims=True) if self._lane(each, sizes) == lane]
+        if not steps:
+            return False
+        step = min(steps, key=self._rank)
+        with claiming(self.folder, lane, step) as drafts:
+            others = standing_claims(self.folder, drafts)
+            if any((each.lane == lane and each.is_moving) or each.clashes_with(step) for each in others):
+                return False
+            self._turns = {owner: self._turns.get(owner, 0) for owner in map(_owner, steps)}
+            self._turns[_owner(step)] = next(self._clock)
+            self._take_or_set_aside(generation, step, drafts, sizes, None)
+        return True
+
+    def _rank(self, step: Step) -> tuple[int, float]:
+        """Tenants take turns. Of one tenant's steps, that which wins most for what it writes comes first."""
+        gain = step.wins + sum(len(part.files) - 1 for part in step.parts) * PUBLISHING
+        return self._turns.get(_owner(step), 0), -gain / (step.writes + PUBLISHING)
+
+    def take_asked(self, generation: Generation, step: Step, progress: Callable[[int], object] | None) -> Taken:
+        """Takes a step for `reclaim`. If others have come first, it waits for them and does nothing."""
+        with claiming(self.folder, Lane.ASKED, step) as drafts:
+            if wait_for_claims(self.folder, lambda claim: claim.clashes_with(step), drafts):
+                return Taken()
+            return self._take_or_set_aside(generation, step, drafts, self.sizes(), progress)
 
     def merge_all(self, progress: Progress | None = None) -> None:
-        """Merges all the files into one keyfile. If there is no segment, it only sweeps."""
-        with exclusive(self._publisher.folder, MERGE_LOCK):
-            generation = self._publisher.catalog.load()
-            if any(not name.endswith(KEYFILE) for name in generation.manifest.files):
-                self._merge(generation, 0, progress)
-            else:
-                with self._publisher.locked():
-                    self._publisher.sweep()
+        """Merges all the files into one keyfile. If that is all there is, it only sweeps."""
+        with exclusive(self.folder, MERGE_LOCK):
+            retries = Retries(self.folder.patience, "compacting")
+            while not self._merge_all_once(progress):
+                retries.count()
+            with self.publisher.locked():
+                self.publisher.sweep()
+                self.catalog.wipe_unused()
 
-    def _merge(self, generation: Generation, first: int, progress: Progress | None) -> None:
-        older, inputs = generation.files[:first], generation.files[first:]
-        with self._publisher.new_file() as writer:
-            self._output = writer.output
-            writer.output.cancelled = self._cancelled
-            if progress is not None:
-                total = sum(file.size for file in inputs)
-                writer.output.progress = lambda written: progress(min(written, total), total)
+    def _merge_all_once(self, progress: Progress | None) -> bool:
+        generation = self.catalog.load()
+        manifest = generation.manifest
+        if manifest.damage:
+            raise damage(manifest.damage[0].message)
+        if not manifest.file_ids or (len(manifest.regions) == 1 and [file & 1 for file in manifest.file_ids] == [1]):
+            return True
+        step = Step(tuple(part_of(manifest, index) for index in range(len(manifest.regions))))
+        if (needed := room_needed(step)) > (free := self.room.free() + self.room.reserved()):
+            raise StorageError(
+                errno.ENOSPC,
+                f"compact() needs {needed:,} bytes of free space and there are {free:,}; "
+                "reclaim() frees dead bytes a volume at a time, and needs little",
+                self.folder.path,
+            )
+        total = step.reads
+        report = None if progress is None else lambda written: progress(min(written, total), total)
+        with claiming(self.folder, Lane.ASKED, step) as drafts, suppress(ReplacedError):
+            if not wait_for_claims(self.folder, lambda claim: claim.clashes_with(step), drafts):
+                self._take(generation, step, drafts, None, report)
+                return set(manifest.file_ids).isdisjoint(self.catalog.manifest().file_ids)
+        return False
+
+    def set_aside(self, found: Iterable[Damage]) -> None:
+        def note(revision: Revision) -> bool:
+            before = len(revision.damage)
+            for each in found:
+                revision.set_aside(each)
+            return len(revision.damage) > before
+
+        self.publisher.revise(note)
+
+    def _take_or_set_aside(
+        self, generation: Generation, step: Step, drafts: Drafts, sizes: Sizes, progress: Callable[[int], object] | None
+    ) -> Taken:
+        with suppress(ReplacedError):
             try:
-                writer.write_tables(_rewrites(generation, older, inputs, writer))
-                writer.sync_ranges()
-                writer.output.progress = None
-                with self._publisher.locked():
-                    self._publisher.publish(
-                        writer,
-                        replaces=[file.name for file in inputs],
-                        full=not older,
-                        garbage=0 if older else -generation.manifest.garbage,
-                    )
-                    self._publisher.sweep()
+                return self._take(generation, step, drafts, sizes, progress)
+            except CorruptionError:
+                if not (found := find_damage(generation, step)):
+                    raise
+                self.set_aside(found)
+        return Taken()
+
+    def _take(
+        self,
+        generation: Generation,
+        step: Step,
+        drafts: Drafts,
+        sizes: Sizes | None,
+        progress: Callable[[int], object] | None,
+    ) -> Taken:
+        if room_needed(step) > self.room.free():
+            self.room.draw_on_reserve()
+        folding = Folding(self.catalog, generation, step, sizes)
+        with Closing(VolumeWriter(drafts, generation.manifest.store_id, folding.age, self._block_size)) as writer:
+            try:
+                self._writers[drafts.token], writer.progress = writer, progress
+                if self._cancelled:
+                    raise ClosedError("the store is closed")
+                folding.write(writer)
+                self.publisher.revise(lambda revision: folding.place(revision, writer))
             finally:
-                self._output = None
-
-
-def _rewrites(
-    generation: Generation, older: Sequence[StoreFile], inputs: Sequence[StoreFile], writer: StoreFileWriter
-) -> Iterator[tuple[bytes, Identity, Rewrite]]:
-    """The range to write for each table in `inputs`.
-
-    Drops and deletions are kept only where `older` files need them.
-    """
-    for key in listed_keys(inputs):
-        row, below = listed_row(inputs, key), listed_row(older, key)
-        if row is None:
-            if below is not None:
-                writer.list_dropped(key)
-            continue
-        oldest = below is None or below.identity != row.identity
-        ranges = [generation.by_name[extent.file].fresh_range(key, extent) for extent in row.extents]
-        filled = [each for each in ranges if each.rows or each.tombstones or each.masks] or ranges[:1]
-        if len(filled) == 1 and not (oldest and (filled[0].tombstones or filled[0].masks)):
-            yield key, row.identity, Copy(filled[0])
-        else:
-            yield key, row.identity, Merge([cursor_over(each) for each in filled], oldest)
+                self._writers.pop(drafts.token, None)
+        return Taken(folding.replaced_all, writer.written)

@@ -1,35 +1,175 @@
-"""Which files to merge next. They are always the newest few, so the index of the first of them says it all."""
+"""Which steps are due, from the manifest alone.
 
-from collections.abc import Sequence
+A region's newest few files are *merged* when there are enough of them, which keeps lookups short. All its files are
+*folded* into new volumes when that wins enough for what it writes.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import NamedTuple
+
+from keyrange.compaction.claims import Claimed
+from keyrange.compaction.step import Part, Step, in_groups, part_of
+from keyrange.meta.manifest import Manifest, Region
 
 # No merge is started for this many files or fewer, which are cheap to read through; only dead bytes override that.
 MERGE_WIDTH = 4
-# Everything is rewritten once segments and dead bytes reach this share of the oldest file.
-FULL_SHARE = 0.5
-# Dead bytes alone cause a full merge only if there are at least this many.
-MIN_GARBAGE = 1 << 20
-# Beyond about this many segments, they are merged even if their sizes are far apart.
+# Beyond about this many segments in a region, they are merged even if their sizes are far apart.
 MAX_SEGMENTS = 10
-# Beyond this many files, whoever adds one waits for a merge.
+# Beyond this many files in a region, whoever adds one helps to merge them.
 STALL_FILES = 32
+# The share of a region that must be dead for a fold: while it is written to, once it has settled, and if room is short.
+DEAD_WHILE_BUSY, DEAD_ONCE_SETTLED, DEAD_IF_SHORT = 0.5, 0.1, 0.03
+# The same for the share of a file that no region lists any more, before the rest is moved out of it.
+UNLISTED_WHILE_BUSY, UNLISTED_ONCE_SETTLED, UNLISTED_IF_SHORT = 0.8, 0.2, 0.1
+# Small neighbours are folded together once there are more regions than the first number, plus the second per volume.
+SPARE_REGIONS, REGIONS_PER_VOLUME = 256, 16
 
 
-def first_to_merge(sizes: Sequence[int], garbage: int) -> int | None:
-    """The index of the first file to merge with all newer ones: 0 for a full merge, None for none.
+class Sizes(NamedTuple):
+    """The thresholds that follow from the size of a volume."""
 
-    `sizes` are those of the files, oldest first, and `garbage` is the estimate of their dead bytes.
-    """
-    if not sizes:
-        return None
-    threshold = FULL_SHARE * sizes[0]
-    if garbage >= max(threshold, MIN_GARBAGE):
-        return 0
-    if len(sizes) > MERGE_WIDTH and sum(sizes[1:]) + garbage >= threshold:
-        return 0
+    volume: int
+
+    @property
+    def large(self) -> int:
+        """A table or a tenant of this size shares no region."""
+        return self.volume // 4
+
+    @property
+    def least(self) -> int:
+        """Fewer bytes than this are not worth a file, or a step, of their own."""
+        return max(self.volume // 128, min(self.large, 16 << 10))
+
+    @property
+    def oversize(self) -> int:
+        return 2 * self.volume
+
+
+class Situation(NamedTuple):
+    """What decides, beside the manifest. `fits` says whether the disk has room for a step."""
+
+    sizes: Sizes
+    fits: Callable[[Step], bool] = lambda _: True
+    short: bool = False
+    settled: Container[Region] = ()
+    claims: Sequence[Claimed] = ()
+
+
+def first_to_merge(sizes: Sequence[int], lowest: int) -> int | None:
+    """The index of the first file to merge with all newer ones, from `lowest` on; None for no merge."""
     # A segment joins the newer ones only if together they are about its size or more, so a byte is rewritten a
     # logarithmic number of times.
     first, newer = len(sizes) - 1, sizes[-1]
-    while first > 1 and (sizes[first - 1] <= 1.5 * newer or first > MAX_SEGMENTS - MERGE_WIDTH + 1):
+    while first > lowest and (sizes[first - 1] <= 1.5 * newer or first - lowest > MAX_SEGMENTS - MERGE_WIDTH):
         first -= 1
         newer += sizes[first]
     return first if len(sizes) - first > MERGE_WIDTH else None
+
+
+def floors(manifest: Manifest, claims: Sequence[Claimed] = ()) -> dict[int, int]:
+    """By region, how many of its oldest files a merge must leave alone, as they are damaged or being merged."""
+    found: dict[int, int] = {}
+
+    def raise_above(index: int, files: Container[int]) -> None:
+        for place, file in enumerate(manifest.files_in(index)):
+            if file in files:
+                found[index] = max(found.get(index, 0), place + 1)
+
+    for damage in manifest.damage:
+        for index in manifest.span(damage.table) if damage.table else manifest.under(b""):
+            raise_above(index, (damage.file,))
+    for claim in claims:
+        for index in range(manifest.span(claim.start[0]).start, manifest.span(claim.stop[0]).stop):
+            if manifest.start(index) < claim.stop and claim.start < manifest.start(index + 1):
+                raise_above(index, claim.files)
+    return found
+
+
+def steps_due(manifest: Manifest, situation: Situation) -> list[Step]:
+    """Steps that do not overlap, in no order."""
+    floor, steps, merges, taken = floors(manifest, situation.claims), [], [], set()
+    for index, region in enumerate(manifest.regions):
+        if not region.files:
+            continue
+        if index not in floor and _is_worth_folding(region, situation):
+            if situation.fits(fold := Step((part_of(manifest, index),))):
+                steps.append(fold)
+                taken.add(index)
+                continue
+        if (first := _first_of_merge(region, floor.get(index, 1), situation)) is not None:
+            merges.append(part_of(manifest, index, first))
+            taken.add(index)
+    steps += in_groups(merges, situation.sizes.volume)
+    steps += _evacuations(manifest, situation, taken)
+    steps += _gatherings(manifest, situation.sizes, taken | floor.keys())
+    return list(filter(situation.fits, steps))
+
+
+def _is_worth_folding(region: Region, situation: Situation) -> bool:
+    sizes, size, settled = situation.sizes, region.size, region in situation.settled
+    newer = size - region.sizes[0]
+    if situation.short and region.dead >= max(DEAD_IF_SHORT * size, sizes.least // 4):
+        return True
+    if region.dead >= max((DEAD_ONCE_SETTLED if settled else DEAD_WHILE_BUSY) * size, sizes.least):
+        return True
+    if region.sizes[0] > sizes.oversize:
+        # A file from `compact` or format 1 is cut up before the merges over it outgrow a step, or once the dead bytes
+        # that are certainly in it would fill much of a volume.
+        return newer - min(region.dead, newer // 2) >= sizes.oversize or region.dead - newer >= sizes.large
+    return newer >= region.sizes[0] and (len(region.files) > MERGE_WIDTH or newer >= sizes.oversize)
+
+
+def _first_of_merge(region: Region, lowest: int, situation: Situation) -> int | None:
+    newer = sum(region.sizes[lowest:])
+    if len(region.files) - lowest > 1 and (situation.short or region in situation.settled):
+        # Where a fold is not worth its cost, or cannot be made, the dead bytes among the segments can still be won.
+        if region.dead >= max(situation.sizes.least, newer // 2):
+            return lowest
+    return first_to_merge(region.sizes, lowest) if len(region.files) > lowest else None
+
+
+def moving_out(manifest: Manifest, file: int, most: int) -> list[Step]:
+    """The steps that copy what still counts of a file to new ones, after which it is deleted."""
+    places = ((index, region.files.index(file)) for index, region in enumerate(manifest.regions) if file in region.files)
+    parts = [part_of(manifest, index, place, place + 1) for index, place in places]
+    unlisted = max(0, manifest.facts[file].body - sum(part.size for part in parts))
+    steps = in_groups(parts, most)
+    return [step._replace(frees=unlisted // len(steps)) for step in steps]
+
+
+def can_move(manifest: Manifest, file: int) -> bool:
+    """A damaged range can be copied as it is, but not in parts; and nothing can be found behind a damaged trailer."""
+    return all(each.table and len(manifest.span(each.table)) == 1 for each in manifest.damage if each.file == file)
+
+
+def _evacuations(manifest: Manifest, situation: Situation, taken: set[int]) -> Iterator[Step]:
+    listed, busy, excluded = Counter[int](), set[int](), {file for claim in situation.claims for file in claim.files}
+    for index, region in enumerate(manifest.regions):
+        for file, size in zip(region.files, region.sizes, strict=True):
+            listed[file] += size
+        if index in taken:
+            excluded.update(region.files)
+        elif region not in situation.settled:
+            busy.update(region.files)
+    for file, facts in manifest.facts.items():
+        share = UNLISTED_IF_SHORT if situation.short else UNLISTED_WHILE_BUSY if file in busy else UNLISTED_ONCE_SETTLED
+        enough = max(min(share * facts.body, situation.sizes.volume), situation.sizes.least)
+        if facts.body - listed[file] >= enough and file not in excluded and can_move(manifest, file):
+            yield from moving_out(manifest, file, situation.sizes.volume)
+            taken.update(index for index, region in enumerate(manifest.regions) if file in region.files)
+            excluded.update(each for index in taken for each in manifest.regions[index].files)
+
+
+def _gatherings(manifest: Manifest, sizes: Sizes, taken: set[int]) -> Iterator[Step]:
+    if len(manifest.regions) <= SPARE_REGIONS + REGIONS_PER_VOLUME * manifest.size // sizes.volume:
+        return
+    run: list[Part] = []
+    for index, region in enumerate((*manifest.regions, None)):
+        joins = region is not None and index not in taken and region.size < sizes.large // 2
+        if joins:
+            run.append(part_of(manifest, index))
+        if not joins or sum(part.size for part in run) >= sizes.volume // 2:
+            if sum(bool(part.files) for part in run) > MERGE_WIDTH:
+                yield Step(tuple(run))
+            run = []

@@ -1,9 +1,12 @@
-"""Table.meta: which extents make up each table, and how a new file becomes part of the store.
+"""Table.meta: which extents make up each table, and how files become part of the store.
 
-publisher           Adding a file or replacing some, in the one order that survives a crash at any step.
-catalog             A generation with its files mapped, and looking up or committing the row of a table.
+publisher           Committing a revision and deleting what it frees, in the one order that survives a crash at any step.
+revision            The next manifest while it is worked out: adding files, and splitting and joining regions.
+catalog             Reading the manifest, and looking up or committing the row of a table.
+generation          A manifest with its files, mapped when first needed. Rows are built from their trailers.
 pages, environment  Reading Table.meta without LMDB, and writing it through LMDB.
-storefile           A keyfile whose ranges are named by table. Its trailers are what Table.meta is built from and
-                    checked against.
-rows, names         The bytes of a row and of the manifest; the names of files, and the keys of tables.
+volumes, drafts     Writing tables into files of bounded size, and keeping sweeps away from those meanwhile.
+storefile           A keyfile whose ranges are named by table.
+manifest, rows      The regions and their files, and a table's row, with their bytes.
+names               The names of files, and the keys of tables.
 """

@@ -4,91 +4,77 @@ LMDB has no checksums and cannot tell a missing or outdated row from a sound one
 with its key, and what a row claims is checked against the files' trailers.
 """
 
-import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
-from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.errors import CorruptionError
+from keyrange.host.guards import Closing
 from keyrange.host.patience import Retries
 from keyrange.keyfile import Extent
-from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
+from keyrange.keyfile.envelope import damage, seal, unseal
 from keyrange.keyfile.fs import Folder
-from keyrange.keyfile.reader import Range
 from keyrange.meta import environment
-from keyrange.meta.names import CATALOG, KEYFILE, SEGMENT, describe, file_number
+from keyrange.meta.generation import Generation, ReplacedError
+from keyrange.meta.manifest import MANIFEST_KEY, Manifest
+from keyrange.meta.names import CATALOG, MANIFEST, describe, name_of
 from keyrange.meta.pages import Pages
-from keyrange.meta.rows import CatalogRow, Manifest
-from keyrange.meta.storefile import StoreFile, listed_keys, listed_row
+from keyrange.meta.rows import CatalogRow, Identity
+from keyrange.meta.storefile import table_damage
 
-# No table has this key: a table key has a name after its tenant's prefix.
-MANIFEST_KEY = b"\0"
-# The format version and flags, which come before the manifest.
-FORMAT = struct.Struct("<II")
-NEW_CATALOG = CATALOG + ".new"
+NEW_CATALOG, NEW_MANIFEST = CATALOG + ".new", MANIFEST + ".new"
+# A store with at most this many files has them mapped at once, so that opening it notices one that is missing.
+FEW_FILES = 8
 
 
-def _seal_manifest(manifest: Manifest) -> bytes:
-    return seal(FORMAT.pack(FORMAT_VERSION, 0) + manifest.encode(), MANIFEST_KEY)
+def _all_values(generation: Generation) -> list[tuple[bytes, bytes]]:
+    rows = ((key, generation.listed_row(key)) for key in sorted(generation.table_keys()))
+    return [(MANIFEST_KEY, generation.manifest.sealed), *((key, seal(row.encode(), key)) for key, row in rows if row)]
 
 
-def _unseal_manifest(sealed: bytes | None) -> Manifest:
-    if sealed is None:
-        raise damage(f"{CATALOG} has lost its list of files")
-    data = unseal(sealed, f"{CATALOG}: the list of files", MANIFEST_KEY)
-    version, flags = FORMAT.unpack_from(data)
-    require_known_format(version, flags, CATALOG)
-    return Manifest.decode(data[FORMAT.size :])
+def read_manifest_copy(folder: Folder) -> bytes | None:
+    if (file := folder.find(MANIFEST)) is None:
+        return None
+    with Closing(file):
+        return file.read(file.status().st_size, 0)
 
 
-def _sealed_rows(files: Sequence[StoreFile], keys: Iterable[bytes]) -> list[tuple[bytes, bytes | None]]:
-    """(key, its value for Table.meta) as the trailers of `files` give it; None for a table that is not in them."""
-    return [(key, None if (row := listed_row(files, key)) is None else seal(row.encode(), key)) for key in keys]
+def write_manifest_copy(folder: Folder, manifest: Manifest) -> None:
+    folder.remove(NEW_MANIFEST)
+    with folder.removing(NEW_MANIFEST):
+        folder.write_file(NEW_MANIFEST, manifest.sealed)
+        folder.rename(NEW_MANIFEST, MANIFEST)
+    folder.sync()
 
 
-def _all_values(manifest: Manifest, files: Sequence[StoreFile]) -> list[tuple[bytes, bytes]]:
-    rows = [(key, value) for key, value in _sealed_rows(files, listed_keys(files)) if value is not None]
-    return [(MANIFEST_KEY, _seal_manifest(manifest)), *rows]
-
-
-def write_catalog(folder: Folder, manifest: Manifest, files: Sequence[StoreFile]) -> None:
-    """Builds Table.meta afresh from the trailers of `files`. Nobody may have the store open."""
+def write_catalog(folder: Folder, generation: Generation) -> None:
+    """Builds Table.meta afresh from the generation's trailers. Nobody may have the store open."""
     folder.remove(NEW_CATALOG)
     folder.create(NEW_CATALOG).close()
-    environment.commit(folder, NEW_CATALOG, _all_values(manifest, files))
+    environment.commit(folder, NEW_CATALOG, _all_values(generation))
     folder.sync()
     folder.rename(NEW_CATALOG, CATALOG)
     folder.sync()
 
 
-class Generation:
-    """A manifest with its files mapped. It stays readable after they have been replaced and deleted."""
+def standing(folder: Folder, manifest: Manifest) -> Generation:
+    """A generation of a store that nobody is changing."""
+    return Generation(folder, manifest, lambda: manifest, {})
 
-    def __init__(self, manifest: Manifest, files: Sequence[StoreFile]) -> None:
-        self.manifest = manifest
-        self.files = tuple(files)
-        self.by_name = {file.name: file for file in files}
-        self.sealed_manifest = _seal_manifest(manifest)
 
-    def range(self, key: bytes, extent: Extent) -> Range:
-        return self.by_name[extent.file].range(key, extent)
+class _Manifests:
+    """Reads the manifest, and decodes it only when it has changed. Generations keep this, and not their Catalog."""
 
-    def listed_row(self, key: bytes) -> CatalogRow | None:
-        return listed_row(self.files, key)
+    def __init__(self, pages: Pages) -> None:
+        self._pages = pages
+        self.last: Manifest | None = None
 
-    def table_keys(self, prefix: bytes = b"") -> set[bytes]:
-        """The keys that start with `prefix` of the tables that exist in these files."""
-        live: set[bytes] = set()
-        for file in self.files:
-            for entry in file.entries(prefix):
-                (live.add if entry.detail else live.discard)(entry.name)
-        return live
-
-    def is_current(self, key: bytes, row: CatalogRow) -> bool:
-        """Whether a row of Table.meta fits these files: it names none that has gone, and no newer one has its table."""
-        if not row.extents or any(extent.file not in self.by_name for extent in row.extents):
-            return False
-        newest = self.manifest.files.index(row.extents[0].file)
-        return not any(file.entry(key) for file in self.files[newest + 1 :])
+    def newest(self) -> Manifest:
+        sealed, last = self._pages.read(lambda tree: tree.get_often(MANIFEST_KEY)), self.last
+        if sealed is None:
+            raise damage(f"{CATALOG} has lost its list of files")
+        if last is None or last.sealed != sealed:
+            self.last = last = Manifest(sealed, f"{CATALOG}: the list of files")
+        return last
 
 
 class Catalog:
@@ -101,6 +87,8 @@ class Catalog:
         self.folder = folder
         file = folder.anchor(CATALOG)
         self._pages, folder.model = Pages(file, folder.patience), file.status()
+        self._manifests = _Manifests(self._pages)
+        self.manifest = self._manifests.newest
         self._latest: Generation | None = None
         self._structure_checked = False
 
@@ -108,57 +96,81 @@ class Catalog:
         """Lets go of the files that it has mapped."""
         self._latest = None
 
-    def manifest(self) -> Manifest:
-        return _unseal_manifest(self._pages.read(lambda tree: tree.get_often(MANIFEST_KEY)))
-
     def load(self) -> Generation:
         """The current generation. Files that the last one had mapped are reused."""
-        manifest, retries = self.manifest(), Retries(self.folder.patience, "mapping the store's files")
+        retries = None
         while True:
-            latest = self._latest
-            if latest is not None and latest.manifest == manifest:
+            manifest, latest = self.manifest(), self._latest
+            if latest is not None and latest.manifest.sealed == manifest.sealed:
                 return latest
-            known = latest.by_name if latest else {}
-            try:
-                files = [known.get(name) or self.open_file(name, manifest) for name in manifest.files]
-            except NotFoundError as missing:
-                tried, manifest = manifest, self.manifest()
-                if manifest == tried:
-                    raise damage(f"{missing}, though {CATALOG} lists it") from None
-                retries.count()
-            else:
-                self._latest = loaded = Generation(manifest, files)
+            loaded = Generation(self.folder, manifest, self.manifest, latest.mapped.copy() if latest else {})
+            with suppress(ReplacedError):
+                if latest is None and len(manifest.file_ids) <= FEW_FILES:
+                    self._require_files(loaded)
+                self._latest = loaded
                 return loaded
+            retries = retries or Retries(self.folder.patience, "mapping the store's files")
+            retries.count()
 
-    def open_file(self, name: str, manifest: Manifest) -> StoreFile:
-        file = StoreFile(self.folder, name)
-        if file.manifest.store_id != manifest.store_id:
-            raise damage(f"{name} belongs to another store")
-        if file.manifest.generation != file_number(name, KEYFILE, SEGMENT):
-            raise damage(f"{name} was written under another name")
-        return file
+    def _require_files(self, generation: Generation) -> None:
+        for file_id in generation.manifest.file_ids:
+            try:
+                generation.file(file_id)
+            except CorruptionError:
+                # A damaged file fails only the tenants that are in it.
+                if not self.folder.has(name_of(file_id)):
+                    raise
 
     def row(self, generation: Generation, key: bytes) -> CatalogRow | None:
         """A table's row in `generation`: from Table.meta, or from the trailers if that is at another generation."""
         manifest, sealed = self._pages.read(lambda tree: (tree.get_often(MANIFEST_KEY), tree.get(key)))
-        if manifest != generation.sealed_manifest:
+        if manifest != generation.manifest.sealed:
             return generation.listed_row(key)
         if sealed is None:
             if generation.listed_row(key) is not None:
-                raise damage(f"{CATALOG} has lost the row of {describe(key)}")
+                raise table_damage(f"{CATALOG} has lost the row of {describe(key)}")
             return None
-        row = CatalogRow.decode(unseal(sealed, f"{CATALOG}: the row of {describe(key)}", key))
+        row = _unseal_row(key, sealed)
         if not generation.is_current(key, row):
-            raise damage(f"{CATALOG} has an outdated row for {describe(key)}")
+            raise table_damage(f"{CATALOG} has an outdated row for {describe(key)}")
         return row
+
+    def row_despite_damage(self, generation: Generation, key: bytes) -> CatalogRow | None:
+        """As `listed_row`, with Table.meta's word taken for a file whose trailer cannot be read.
+
+        That lets the logs be flushed, which all tenants depend on, and keeps what a repair will need.
+        """
+        with suppress(CorruptionError):
+            return generation.listed_row(key)
+        stored, span = None, generation.manifest.span(key)
+        with suppress(CorruptionError):
+            sealed = self._pages.read(lambda tree: tree.get(key))
+            stored = None if sealed is None else _unseal_row(key, sealed)
+        identity, extents = None, []
+        for file_id in reversed(generation.manifest.files_in(span.start)):
+            name = name_of(file_id)
+            try:
+                if (entry := generation.file(file_id).entry(key)) is None:
+                    continue
+                found = Identity.decode(entry.detail) if entry.detail else None
+                more = [Extent(name, entry.offset, entry.length)]
+            except CorruptionError:
+                if stored is None:
+                    break
+                found, more = stored.identity, [each for each in stored.extents if each.file == name]
+            if found is None or found != (identity := identity or found):
+                break
+            extents += more
+        return None if identity is None else CatalogRow(identity, tuple(extents) if len(span) == 1 else ())
 
     def commit(self, generation: Generation, keys: Iterable[bytes]) -> None:
         """Makes `generation` the current one, given the tables whose rows it changes. Needs the publish lock."""
         if not self._structure_checked:
             self.check_structure()
-        rows = _sealed_rows(generation.files, keys)
-        environment.commit(self.folder, CATALOG, [(MANIFEST_KEY, generation.sealed_manifest), *rows])
-        self._latest = generation
+        rows = ((key, self.row_despite_damage(generation, key)) for key in sorted(keys))
+        values = [(key, None if row is None else seal(row.encode(), key)) for key, row in rows]
+        environment.commit(self.folder, CATALOG, [(MANIFEST_KEY, generation.manifest.sealed), *values])
+        self._latest, self._manifests.last = generation, generation.manifest
 
     def sound_rows(self) -> tuple[dict[bytes, CatalogRow], bool]:
         """The rows that pass their checksums, and whether those are all that LMDB has counted."""
@@ -167,7 +179,7 @@ class Catalog:
         for key, sealed in stored.items():
             if key != MANIFEST_KEY:
                 with suppress(CorruptionError):
-                    rows[key] = CatalogRow.decode(unseal(sealed, "a row", key))
+                    rows[key] = _unseal_row(key, sealed)
         return rows, len(rows) + 1 == count
 
     def check_structure(self) -> None:
@@ -176,11 +188,28 @@ class Catalog:
         self._structure_checked = True
 
     def stored(self) -> tuple[Generation, dict[bytes, bytes]]:
-        """The current generation and every value. The caller holds the publish lock."""
-        return self.load(), self._pages.read(lambda tree: tree.everything())
+        """The current generation with all its files mapped, and every value. The caller holds the publish lock."""
+        generation = self.load()
+        generation.pin(b"")
+        return generation, self._pages.read(lambda tree: tree.everything())
+
+    def wipe_unused(self) -> None:
+        """Zeroes what earlier commits have left in Table.meta, such as keys that were regions' bounds.
+
+        The caller holds the publish lock.
+        """
+        self.check_structure()
+        environment.zero(self.folder, self._pages.read(lambda tree: tree.unused_bytes()))
+
+
+def _unseal_row(key: bytes, sealed: bytes) -> CatalogRow:
+    try:
+        return CatalogRow.decode(unseal(sealed, "a row", key))
+    except CorruptionError:
+        raise table_damage(f"{CATALOG}: the row of {describe(key)} fails its checksum") from None
 
 
 def mismatches(generation: Generation, stored: dict[bytes, bytes]) -> list[bytes]:
     """The keys whose stored values differ from what the trailers give."""
-    expected = dict(_all_values(generation.manifest, generation.files))
+    expected = dict(_all_values(generation))
     return sorted(key for key in stored | expected if stored.get(key) != expected.get(key))

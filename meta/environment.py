@@ -58,6 +58,15 @@ def _apply(path: str, map_size: int, changes: list[tuple[bytes, bytes | None]], 
         syscalls.announce("commit", shown_path)
 
 
+def zero(folder: Folder, spans: Iterable[tuple[int, int]]) -> None:
+    """Overwrites each (offset, size) of Table.meta with zeros, durably. Nobody may be committing."""
+    with Closing(folder.open(CATALOG, os.O_RDWR)) as file:
+        for offset, size in spans:
+            if file.read(size, offset).strip(b"\0"):
+                file.write(bytes(size), offset)
+        file.sync()
+
+
 def check_structure(folder: Folder) -> None:
     """Checks every page of Table.meta, free ones included, since LMDB trusts them all. Nobody may be committing."""
     try:

@@ -6,6 +6,10 @@ from keyrange.checks import encode_name
 
 CATALOG = "Table.meta"
 CONTROL = "control"
+# A copy of the manifest, which lets Table.meta be rebuilt.
+MANIFEST = "manifest"
+# Room that is set aside for deleting on a full disk.
+RESERVE = "reserve"
 # Only version 0.1.0 made this.
 LMDB_LOCK = CATALOG + "-lock"
 PUBLISH_LOCK = "publish.lock"
@@ -24,6 +28,8 @@ SYSTEM = HIDDEN + MEMBER
 RECORDS, STATE, VERSIONS = MEMBER + b"records", MEMBER + b"state", MEMBER + b"versions"
 # This and a collection's name make the table that marks it as spread over the shards. See also `parts_prefix`.
 SPREAD = SYSTEM + b"spread "
+# Sorts after every table's name, which may start with one 0xFF but never with two.
+PAST_NAMES = b"\xff\xff"
 # The tenant without a name, which holds what belongs to the store as a whole.
 STORE_PREFIX = b"\0"
 
@@ -43,6 +49,15 @@ def file_number(name: str, *suffixes: str) -> int | None:
     if dot + suffix in suffixes and stem.isascii() and stem.isdigit() and len(stem) >= 6:
         return int(stem)
     return None
+
+
+def name_of(file_id: int) -> str:
+    """The name of a keyfile or segment. Its id is twice its number, plus 1 for a keyfile."""
+    return file_name(file_id >> 1, KEYFILE if file_id & 1 else SEGMENT)
+
+
+def id_of(name: str) -> int:
+    return int(name.partition(".")[0]) << 1 | name.endswith(KEYFILE)
 
 
 def tenant_prefix(tenant: str) -> bytes:
@@ -67,6 +82,16 @@ def is_tenant(prefix: bytes) -> bool:
 
 def prefix_of(key: bytes) -> bytes:
     return key[: 1 + key[0]]
+
+
+def past_table(key: bytes) -> bytes:
+    """The least table key above this one."""
+    return key + b"\0"
+
+
+def past_prefix(prefix: bytes) -> bytes:
+    """A bound above the keys of this tenant's tables, and below later tenants'; above all for an empty prefix."""
+    return prefix + PAST_NAMES
 
 
 def is_hidden(key: bytes) -> bool:

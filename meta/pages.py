@@ -22,6 +22,8 @@ from keyrange.meta.names import CATALOG
 # The bytes of LMDB 0.9. Of a meta page: magic, version, page size, the free tree's flags, the main tree's flags,
 # entries and root, the last page in use, and the transaction.
 META = struct.Struct("<16xII16xIH42x4xH26xQQQQ")
+# Where a meta page has the root of the tree that lists the free pages.
+FREE_ROOT = struct.Struct("<80xQ")
 # A page's header: its number, its kind, and where its free space starts and ends. The nodes' offsets follow.
 PAGE = struct.Struct("<Q2xHHH")
 # A node's header: the value's size, flags, and the key's size. In a branch the first two are the child's page number.
@@ -84,8 +86,8 @@ class Tree:
                 or (transaction and transaction % 2 != index)
             ):
                 raise _unsound(f"page {index}")
-            commits.append((transaction, root, entries))
-        _, self._root, self.entries = max(commits)
+            commits.append((transaction, root, entries, *FREE_ROOT.unpack_from(metas, index * page_size)))
+        _, self._root, self.entries, self._free_root = max(commits)
         self._branches: dict[int, tuple[list[bytes], list[int]]] = {}
         self._leaves: dict[int, TreePage] = {}
         self._values: dict[bytes, bytes | None] = {}
@@ -137,6 +139,28 @@ class Tree:
             except struct.error:
                 raise _unsound(f"page {number}") from None
         return found
+
+    def unused_bytes(self) -> list[tuple[int, int]]:
+        """The (offset, size) of all that neither this tree nor its list of free pages reads. Both must be sound."""
+        size, unused = self._page_size, []
+        free = set(range(2, self._size // size))
+        waiting = [root for root in (self._root, self._free_root) if root != NO_ROOT]
+        while waiting:
+            free.remove(number := waiting.pop())
+            page = self._page(number)
+            *_, lower, upper = PAGE.unpack_from(page.data)
+            unused.append((number * size + lower, upper - lower))
+            if page.kind == BRANCH:
+                waiting += map(page.child, page.nodes)
+                continue
+            for node in page.nodes:
+                length, flags, key_size = NODE.unpack_from(page.data, node)
+                if flags == BIG_VALUE:
+                    (first,) = struct.unpack_from("<Q", page.data, node + NODE.size + key_size)
+                    end = first * size + PAGE.size + length
+                    free.difference_update(range(first, -(-end // size)))
+                    unused.append((end, -end % size))
+        return unused + [(number * size, size) for number in sorted(free)]
 
     def _read(self, size: int, offset: int) -> bytes:
         data = self._file.read(size, offset) if offset + size <= self._size else b""

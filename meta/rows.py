@@ -1,30 +1,19 @@
-"""The manifest and the tables' rows, as Table.meta and the trailers hold them, and their bytes."""
+"""A table's identity and its row, as Table.meta and the trailers hold them."""
 
 import struct
 from typing import NamedTuple, Self
 
 from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import damage
-from keyrange.meta.names import KEYFILE, SEGMENT, file_name
+from keyrange.meta.names import id_of, name_of
 
 IDENTITY = struct.Struct("<QBB")
 EXTENT = struct.Struct("<QQQ")
-MANIFEST = struct.Struct("<16sQQQ")
-FILE = struct.Struct("<Q")
 
 KEY_TYPES = ("bytes", "str", "tuple")
 VALUE_TYPES = ("bytes", "msgpack")
 # A table that moves to another shard gets this many new low bits in its id. The rest say that it is the same table.
 MOVE_BITS = 16
-
-
-def _pack_file(name: str) -> int:
-    """A file's name as one word: twice its number, plus 1 for a keyfile."""
-    return int(name.partition(".")[0]) << 1 | name.endswith(KEYFILE)
-
-
-def _unpack_file(packed: int) -> str:
-    return file_name(packed >> 1, KEYFILE if packed & 1 else SEGMENT)
 
 
 class Identity(NamedTuple):
@@ -48,13 +37,16 @@ class Identity(NamedTuple):
 
 
 class CatalogRow(NamedTuple):
-    """One table. Its extents come newest first, and there is always at least one."""
+    """One table, with its extents newest first.
+
+    A table that spans several regions has none here. The manifest lists its files, with their key bounds.
+    """
 
     identity: Identity
     extents: tuple[Extent, ...]
 
     def encode(self) -> bytes:
-        extents = (EXTENT.pack(_pack_file(file), offset, length) for file, offset, length in self.extents)
+        extents = (EXTENT.pack(id_of(file), offset, length) for file, offset, length in self.extents)
         return self.identity.encode() + b"".join(extents)
 
     @classmethod
@@ -62,25 +54,5 @@ class CatalogRow(NamedTuple):
         extents = EXTENT.iter_unpack(data[IDENTITY.size :])
         return cls(
             Identity.decode(data[: IDENTITY.size]),
-            tuple(Extent(_unpack_file(file), offset, length) for file, offset, length in extents),
+            tuple(Extent(name_of(file), offset, length) for file, offset, length in extents),
         )
-
-
-class Manifest(NamedTuple):
-    """The store as a whole at one generation."""
-
-    store_id: bytes
-    generation: int
-    first_log: int  # Everything in earlier logs is in the files.
-    garbage: int  # An estimate of the bytes that drops and deletes have made dead.
-    files: tuple[str, ...]  # Oldest first.
-
-    def encode(self) -> bytes:
-        return MANIFEST.pack(*self[:-1]) + b"".join(FILE.pack(_pack_file(name)) for name in self.files)
-
-    @classmethod
-    def decode(cls, data: bytes) -> Self:
-        if len(data) < MANIFEST.size or len(data) % FILE.size:
-            raise damage("the list of live files is unreadable")
-        files = tuple(_unpack_file(packed) for (packed,) in FILE.iter_unpack(data[MANIFEST.size :]))
-        return cls._make((*MANIFEST.unpack_from(data), files))

@@ -1,28 +1,42 @@
-"""Keyfiles as a store uses them: ranges are named by table, and the note is the manifest."""
+"""Keyfiles as a store reads them: ranges are named by table, and the note says whose file it is."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+import struct
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from keyrange.caches import remember
-from keyrange.errors import NotFoundError
-from keyrange.host.guards import Closing, holding
-from keyrange.host.patience import Retries
-from keyrange.keyfile import Extent
-from keyrange.keyfile.descriptor import Descriptor
-from keyrange.keyfile.file import Entry, MappedKeyfile
-from keyrange.keyfile.fs import Folder, map_whole, temporary_name
+from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.keyfile.cursor import cursor_over
+from keyrange.keyfile.envelope import CHECKSUM, REPAIR_ADVICE, damage
+from keyrange.keyfile.file import HEADER_SIZE, Entry, MappedKeyfile
+from keyrange.keyfile.fs import Folder, map_whole
 from keyrange.keyfile.reader import Range
-from keyrange.keyfile.syscalls import Mapping
-from keyrange.keyfile.writing.building import KeyfileBuilder
-from keyrange.keyfile.writing.rewrite import Rewrite, write_ranges
+from keyrange.keyfile.survey import bytes_between
+from keyrange.meta.manifest import FileFacts, Position
 from keyrange.meta.names import describe
-from keyrange.meta.rows import CatalogRow, Identity, Manifest
 
 # How many opened ranges one file remembers.
 OPEN_RANGES = 2048
-# How many ranges are written for each release of the GIL.
-RANGES_AT_ONCE = 2048
-BACKGROUND_SORT_MEMORY = 32 << 20
+# What a note starts with: the store id, and the generation of the file's newest rows, which only a repair needs.
+NOTE = struct.Struct("<16sQ")
+
+
+class TableDamage(CorruptionError):  # noqa: N818 - Users only ever know it by its base's name.
+    """Damage that concerns one table. Its message names the tenant, and so must reach no other."""
+
+
+def table_damage(problem: str) -> TableDamage:
+    return TableDamage(problem + REPAIR_ADVICE)
+
+
+def _report(found: dict[bytes, str], name: str, key: bytes, reason: str) -> TableDamage:
+    found[key] = f"{name}, {describe(key)}: {reason}"
+    return table_damage(found[key])
+
+
+def key_bounds(table: bytes, start: Position, stop: Position) -> tuple[bytes, bytes | None]:
+    """The keys of `table` that lie between two positions."""
+    return start[1] if start[0] == table else b"", stop[1] if stop[0] == table else None
 
 
 class StoreFile(MappedKeyfile):
@@ -32,94 +46,68 @@ class StoreFile(MappedKeyfile):
         if (file := folder.find(name)) is None:
             raise NotFoundError(f"{folder.path_of(name)} does not exist")
         super().__init__(name, map_whole(file))
-        self.manifest = Manifest.decode(self.note)
-        # By offset. A Range remembers which blocks have passed their checksums, so it is kept across generations.
-        self._open_ranges: dict[int, Range] = {}
+        if len(self.note) < NOTE.size:
+            raise damage(f"{name} is not a store's file")
+        self.store_id, self.age = NOTE.unpack_from(self.note)
+        (stamp,) = CHECKSUM.unpack_from(self.mapping, self.size - CHECKSUM.size)
+        self.facts = FileFacts(self.size, self.trailer_offset - HEADER_SIZE, stamp)
+        # By table key, the damage that this process has come across.
+        self.found_damage: dict[bytes, str] = {}
+        # By table key. A Range remembers which blocks have passed their checksums, so it is kept across generations.
+        self._open_ranges: dict[bytes, tuple[bytes, Range]] = {}
 
-    @property
-    def data(self) -> memoryview:
-        return memoryview(self.mapping)
-
-    def fresh_range(self, key: bytes, extent: Extent) -> Range:
+    def fresh_range(self, entry: Entry) -> Range:
         """A Range that is not shared with readers, and so checks every block anew."""
-        return Range(self.mapping, extent.offset, extent.length, f"{self.name}, {describe(key)}")
+        label = partial(_report, self.found_damage, self.name, entry.name)
+        return Range(self.mapping, entry.offset, entry.length, label)
 
-    def range(self, key: bytes, extent: Extent) -> Range:
-        found = self._open_ranges.get(extent.offset)
+    def range(self, entry: Entry) -> Range:
+        found = self._open_ranges.get(entry.name)
         if found is None:
-            found = remember(self._open_ranges, extent.offset, self.fresh_range(key, extent), OPEN_RANGES)
-        return found
+            found = remember(self._open_ranges, entry.name, (entry.detail, self.fresh_range(entry)), OPEN_RANGES)
+        return found[1]
 
+    def range_of(self, key: bytes, identity: bytes) -> Range | None:
+        """The table's range, if the file has one for the table with this encoded identity."""
+        found = self._open_ranges.get(key)
+        if found is not None:
+            return found[1] if found[0] == identity else None
+        entry = self.entry(key)
+        return self.range(entry) if entry is not None and entry.detail == identity else None
 
-def listed_row(files: Sequence[StoreFile], key: bytes) -> CatalogRow | None:
-    """A table's row as the trailers of `files` (oldest first) give it. Table.meta is built from this."""
-    identity = b""
-    extents = []
-    for file in reversed(files):
-        entry = file.entry(key)
-        if entry is not None:
-            if not entry.detail or (identity and entry.detail != identity):
-                break
-            identity = entry.detail
-            extents.append(Extent(file.name, entry.offset, entry.length))
-    return CatalogRow(Identity.decode(identity), tuple(extents)) if identity else None
-
-
-def listed_keys(files: Iterable[StoreFile]) -> list[bytes]:
-    """Every table that `files` mention, dropped ones included, in order."""
-    return sorted({entry.name for file in files for entry in file.entries()})
-
-
-class StoreFileWriter(KeyfileBuilder):
-    """Builds a file under a temporary name. It comes from `new_store_file`."""
-
-    def __init__(self, folder: Folder, name: str, file: Descriptor, block_size: int, sort_memory: int) -> None:
-        super().__init__(folder, file, block_size, sort_memory)
-        self._folder, self._name = folder, name
-        self._written: Mapping | None = None
-
-    def write_tables(self, rewrites: Iterable[tuple[bytes, Identity, Rewrite]]) -> None:
-        """Writes and lists a range for each (table key, identity, Rewrite)."""
-        remaining = iter(rewrites)
-        while batch := list(islice(remaining, RANGES_AT_ONCE)):
-            write_ranges(self.ranges, [rewrite for _, _, rewrite in batch])
-            for key, identity, rewrite in batch:
-                self.list_table(key, identity, rewrite.offset, rewrite.length)
-
-    def list_table(self, key: bytes, identity: Identity, offset: int, length: int) -> None:
-        self.list(Entry(key, offset, length, identity.encode()))
-
-    def written_range(self, offset: int, length: int) -> Range:
-        """Opens a range that has been written to this unfinished file."""
-        if self._written is None or self._written.size < offset + length:
-            self.output.flush()
-            self._written = self.file.map(self.output.size)
-        return Range(self._written, offset, length, "a temporary file")
-
-    def list_dropped(self, key: bytes) -> None:
-        self.list(Entry(key, 0, 0, b""))
-
-    def finish_as(self, name: str, manifest: Manifest) -> None:
-        self.finish(manifest.encode())
-        self._folder.rename(self._name, name)
-        self._folder.sync()
-
-
-@holding
-def new_store_file(folder: Folder, block_size: int, sort_memory: int | None = None) -> Iterator[StoreFileWriter]:
-    """A writer of a temporary file, which is removed at the end of the block unless it has been published.
-
-    The file is locked, which tells a sweep that it is not abandoned.
-    """
-    retries = Retries(folder.patience, "making a temporary file")
-    while True:
-        name = temporary_name()
-        with folder.draft(name) as file:
-            # A sweep may take it in the moment before it is locked.
-            if file.try_lock() and file.status().st_nlink:
-                with Closing(
-                    StoreFileWriter(folder, name, file, block_size, sort_memory or BACKGROUND_SORT_MEMORY)
-                ) as writer:
-                    yield writer
+    def entries_between(self, start: Position, stop: Position) -> Iterator[Entry]:
+        """The entries of the tables that lie between two positions, wholly or in part."""
+        for name, listed in cursor_over(self._directory).rows(start[0]):
+            if (name, b"") >= stop:
                 return
-        retries.count()
+            yield self._parse(name, listed or b"")
+
+    def share(self, entry: Entry, start: Position, stop: Position) -> int:
+        """About how many of the entry's bytes lie between two positions; 0 exactly if it means nothing there.
+
+        An entry always counts where its table starts, since it says that the table exists, or was dropped.
+        """
+        low, high = key_bounds(entry.name, start, stop)
+        if not entry.detail or (not low and high is None):
+            return max(entry.length, not low)
+        try:
+            return max(bytes_between(self.range(entry), low, high), not low)
+        except CorruptionError:
+            return entry.length
+
+    def bytes_in(self, start: Position, stop: Position) -> int:
+        return sum(self.share(entry, start, stop) for entry in self.entries_between(start, stop))
+
+    def holds_any(self, start: Position, stop: Position) -> bool:
+        return any(self.share(entry, start, stop) for entry in self.entries_between(start, stop))
+
+
+def current_entries(listings: Iterable[tuple[StoreFile, Entry | None]]) -> list[tuple[StoreFile, Entry]]:
+    """Of what files say of one table, newest first, all that comes after its last creation. Empty if it was dropped."""
+    found: list[tuple[StoreFile, Entry]] = []
+    for file, entry in listings:
+        if entry is not None:
+            if not entry.detail or (found and entry.detail != found[0][1].detail):
+                break
+            found.append((file, entry))
+    return found

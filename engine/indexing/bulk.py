@@ -9,7 +9,6 @@ from keyrange.errors import InvalidInputError
 from keyrange.indexing import unique
 from keyrange.indexing.indexchange import IndexChange
 from keyrange.indexing.newentries import add_entries
-from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.writing.sorter import Sorter
 from keyrange.limits import MAX_BATCH
 from keyrange.meta.rows import Identity
@@ -60,14 +59,14 @@ class CollectionLoad:
             sorter.add_pairs(encoded(self._encoder, pairs))
 
         self._load.add_sorted(self._key, self._table(self._id), feed, filtered=self._covers)
-        if self._load.added(self._key).rows:
+        if self._load.rows_added(self._key):
             self._load.before_publishing(self._start, self._index)
 
     def _table(self, table_id: int) -> Identity:
         return self._identity._replace(id=table_id)
 
     def _records(self) -> Iterator[tuple[bytes, bytes]]:
-        return cursor_over(self._load.added(self._key)).rows(None)  # type: ignore[return-value]
+        return self._load.added(self._key).rows(None)  # type: ignore[return-value]
 
     def _index(self) -> None:
         """Adds the indexes' entries and counters to the load. It runs under the write barrier."""

@@ -21,13 +21,13 @@ def logger() -> "logging.Logger":
 
 
 class Worker(Task):
-    """Runs `work` once more after each `wake`. A failure is logged and given to `on_failure`.
+    """Runs `work` once more after each `wake`. `on_end` is given its failure, which is also logged, or None.
 
     Exit does not wait for it: being cut off is as safe as being killed.
     """
 
-    def __init__(self, name: str, on_failure: Callable[[Exception], None]) -> None:
-        self._name, self._on_failure = name, on_failure
+    def __init__(self, name: str, on_end: Callable[[Exception | None], None]) -> None:
+        self._name, self._on_end = name, on_end
 
     def wake(self, work: Callable[[], None]) -> None:
         if not self.is_running_elsewhere:
@@ -55,5 +55,7 @@ class Worker(Task):
             except Exception as error:
                 logger().error("background %s failed", self._name, exc_info=True)
                 error.add_note(f"This happened in a background {self._name}; the call that raises it did nothing.")
-                self._on_failure(error)
+                self._on_end(error)
+            else:
+                self._on_end(None)
         give_way()

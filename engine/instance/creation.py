@@ -9,9 +9,9 @@ from keyrange.keyfile.fs import Folder, make_folder
 from keyrange.keyfile.locks import Span, exclusive
 from keyrange.log.logfiles import NEW_LOG, create_log
 from keyrange.log.logreader import HEADER_SIZE
-from keyrange.meta.catalog import NEW_CATALOG, write_catalog
+from keyrange.meta.catalog import NEW_CATALOG, standing, write_catalog
 from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, file_name, file_number
-from keyrange.meta.rows import Manifest
+from keyrange.meta.manifest import Manifest
 
 FIRST_LOG = file_name(1, LOG)
 # What a creation that is under way, or was interrupted, has in the folder.
@@ -53,6 +53,8 @@ def foreign_names(names: set[str]) -> list[str]:
 
 def store_exists(folder: Folder) -> bool:
     """True for a store, and False for a folder in which one may be made. Raises for any other, and changes nothing."""
+    if folder.has(CATALOG):
+        return True
     names = folder.names()
     written = CATALOG not in names and holds_data(folder, names)
     # Asked after the listing: another process may be creating the store this moment.
@@ -72,6 +74,6 @@ def ensure_store(folder: Folder, *, create: bool, log_size: int) -> None:
         raise no_store_at(folder.path)
     with exclusive(folder, CONTROL, span=Span.SHORT):
         if not store_exists(folder):
-            manifest = Manifest(store_id=os.urandom(16), generation=0, first_log=1, garbage=0, files=())
+            manifest = Manifest.of(os.urandom(16), generation=0, first_log=1)
             create_log(folder, manifest.store_id, 1, log_size, HEADER_SIZE)
-            write_catalog(folder, manifest, [])
+            write_catalog(folder, standing(folder, manifest))

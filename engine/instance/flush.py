@@ -1,91 +1,129 @@
-"""Turning a sealed log into a segment."""
+"""Turning sealed logs into segments, and publishing the load that follows them."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 
-from keyrange.errors import CorruptionError
+from keyrange.compaction.claims import Lane, claiming, standing_claims
+from keyrange.compaction.placing import place_on_top
+from keyrange.compaction.policy import Sizes
+from keyrange.host.guards import Closing
 from keyrange.instance.fileset import apply_listing
-from keyrange.keyfile.fs import Folder
+from keyrange.instance.loads import load_at_start
 from keyrange.keyfile.writing.rewrite import Merge
 from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.logfiles import missing_log, open_log, require_length
 from keyrange.log.logreader import EVERYTHING
-from keyrange.meta.catalog import Generation
+from keyrange.meta.catalog import Catalog
+from keyrange.meta.drafts import LoadNote
+from keyrange.meta.generation import Generation, ReplacedError
+from keyrange.meta.names import prefix_of
 from keyrange.meta.publisher import Publisher
-from keyrange.meta.rows import CatalogRow, Identity
-from keyrange.meta.storefile import StoreFileWriter
+from keyrange.meta.revision import Revision
+from keyrange.meta.rows import Identity
+from keyrange.meta.volumes import VolumeWriter
+
+# How many logs one flush takes at most, if they have piled up.
+LOGS_AT_ONCE = 64
+# A tenant with this share of what is flushed gets a segment of its own, which no neighbour's erasure need rewrite.
+OWN_SEGMENT_SHARE = 1 / 8
 
 
-def flush_logs_before(publisher: Publisher, number: int) -> None:
-    """Publishes a segment for each log below `number`, which must exist. The caller holds the publish lock."""
-    while (generation := publisher.catalog.load()).manifest.first_log < number:
-        with publisher.new_file() as writer:
-            segment = SegmentBuilder(generation, _replay(publisher.folder, generation), writer)
-            segment.write()
-            publisher.publish(writer, first_log=generation.manifest.first_log + 1, garbage=segment.garbage)
+def flush_next(publisher: Publisher, goal: int, sizes: Sizes, block_size: int) -> None:
+    """Flushes the oldest logs below `goal`, which must be durable. It does nothing if another is doing that."""
+    folder, catalog = publisher.folder, publisher.catalog
+    with claiming(folder, Lane.FLUSH) as drafts, suppress(ReplacedError):
+        if any(claim.lane == Lane.FLUSH and claim.is_moving for claim in standing_claims(folder, drafts)):
+            return
+        generation = catalog.load()
+        manifest = generation.manifest
+        logs, load = _replay(catalog, generation, goal, sizes.volume)
+        if logs:
+            with Closing(VolumeWriter(drafts, manifest.store_id, manifest.generation + 1, block_size)) as writer:
+                Segments(catalog, generation, logs).write(writer, sizes)
+                names = [each.name for each in writer.finish()]
+            publisher.revise(partial(_publish, manifest.first_log, len(logs), names, load, sizes))
 
 
-def _replay(folder: Folder, generation: Generation) -> LogIndex:
-    """Replays the generation's oldest log into an index that no reader shares, so that the work needs no GIL."""
-    store_id, number = generation.manifest.store_id, generation.manifest.first_log
-    sealed, following = open_log(folder, store_id, number), open_log(folder, store_id, number + 1)
-    if sealed is None or following is None:
-        raise missing_log(number if sealed is None else number + 1)
-    require_length(sealed, following.reader.previous_end)
-    index = LogIndex(sealed.reader)
-    index.apply_all(following.reader.previous_end)
-    return index
+def _publish(first: int, logs: int, names: list[str], load: LoadNote | None, sizes: Sizes, revision: Revision) -> bool:
+    if revision.first_log != first:
+        return False
+    revision.first_log += logs
+    place_on_top(revision, [revision.add_file(name, volume=False) for name in names], sizes)
+    if load is not None:
+        # Readers know these files by their present names until they see the new generation.
+        files = [revision.add_file(name, volume=load.files > 1, keep_source=True) for name in load.names()]
+        place_on_top(revision, files, sizes)
+    return True
 
 
-class SegmentBuilder:
-    """Writes one log's tables as a segment. `garbage` then estimates the bytes of older files that it makes dead."""
+def _replay(catalog: Catalog, generation: Generation, goal: int, most: int) -> tuple[list[LogIndex], LoadNote | None]:
+    """Replays logs, up to `most` bytes or the next load, into indexes that no reader shares and that need no GIL."""
+    store_id, first = generation.manifest.store_id, generation.manifest.first_log
+    logs: list[LogIndex] = []
+    size, load = 0, None
+    for number in range(first, min(goal, first + LOGS_AT_ONCE)):
+        sealed, following = open_log(catalog.folder, store_id, number), open_log(catalog.folder, store_id, number + 1)
+        if sealed is None or following is None:
+            if catalog.manifest().first_log != first:
+                raise ReplacedError
+            raise missing_log(number if sealed is None else number + 1)
+        end = following.reader.previous_end
+        if logs and size + end > most:
+            break
+        require_length(sealed, end)
+        logs.append(LogIndex(sealed.reader))
+        logs[-1].apply_all(end)
+        size += end
+        if (load := load_at_start(following.reader, following.size)) is not None:
+            break
+    return logs, load
 
-    def __init__(self, generation: Generation, index: LogIndex, writer: StoreFileWriter) -> None:
-        self._generation, self._index, self._writer = generation, index, writer
-        self.garbage = 0
 
-    def write(self) -> None:
-        covering: list[tuple[bytes, CatalogRow, Merge]] = []
-        self._writer.write_tables(self._rewrites(covering))
-        for key, row, rewrite in covering:
-            if rewrite.tombstones or rewrite.masks:
-                self.garbage += self._deleted_bytes(key, row, rewrite)
+class Segments:
+    """Writes what some logs, oldest first, have done to the tables of `generation`."""
 
-    def _rewrites(self, covering: list[tuple[bytes, CatalogRow, Merge]]) -> Iterator[tuple[bytes, Identity, Merge]]:
-        """The range to write for each table that the log changes. Those over older extents also go into `covering`."""
-        changes = self._index.directory_changes(None, EVERYTHING)
-        tags = {(key, table_id): tag for tag, table_id, key in self._index.tables() if key}
-        for key in sorted({key for key, _ in tags} | set(changes)):
-            old = self._generation.listed_row(key)
-            identity = apply_listing(old.identity if old else None, changes.get(key))
-            if old is not None and identity != old.identity:
-                self.garbage += sum(extent.length for extent in old.extents)
-                if identity is None:
-                    self._writer.list_dropped(key)
-                old = None
+    def __init__(self, catalog: Catalog, generation: Generation, logs: Sequence[LogIndex]) -> None:
+        self._catalog, self._generation = catalog, generation
+        self._changes: dict[bytes, bytes] = {}
+        # By table key and id, the logs that write to it, newest first, each with the tenant's tag.
+        self._writes: dict[tuple[bytes, int], list[tuple[LogIndex, int]]] = {}
+        for log in logs:
+            self._changes |= log.directory_changes(None, EVERYTHING)
+            for tag, table_id, key in log.tables():
+                if key:
+                    self._writes.setdefault((key, table_id), []).insert(0, (log, tag))
+
+    def write(self, writer: VolumeWriter, sizes: Sizes) -> None:
+        apart, segments = self._heavy_tenants(sizes), dict[bytes, list[bytes]]()
+        for key in sorted({key for key, _ in self._writes}.union(self._changes)):
+            segments.setdefault(prefix_of(key) if prefix_of(key) in apart else b"", []).append(key)
+        for keys in segments.values():
+            writer.write_tables(self._rewrites(keys, writer))
+            writer.cut()
+
+    def _heavy_tenants(self, sizes: Sizes) -> set[bytes]:
+        if len({prefix_of(key) for key, _ in self._writes}.union(map(prefix_of, self._changes))) == 1:
+            return set()
+        put = Counter[bytes]()
+        for (key, table_id), logs in self._writes.items():
+            put[prefix_of(key)] += sum(log.puts(tag, table_id)[1] for log, tag in logs)
+        enough = max(sizes.least, OWN_SEGMENT_SHARE * put.total())
+        return {prefix for prefix, size in put.items() if size >= enough}
+
+    def _rewrites(self, keys: list[bytes], writer: VolumeWriter) -> Iterator[tuple[bytes, Identity, Merge]]:
+        for key in keys:
+            row = self._catalog.row_despite_damage(self._generation, key)
+            old = None if row is None else row.identity
+            identity = apply_listing(old, self._changes.get(key))
             if identity is None:
+                if old is not None:
+                    writer.list_dropped(key)
                 continue
             # Writes that raced with a drop have the old id, and so are left out of the segment.
-            tag = tags.get((key, identity.id))
-            if tag is not None:
-                rewrite = Merge([LoggedTable(self._index, tag, identity.id, None).at(EVERYTHING).rows()], old is None)
-                if old is not None:
-                    covering.append((key, old, rewrite))
-                yield key, identity, rewrite
-            elif old is None:
-                yield key, identity, Merge([], True)
-
-    def _deleted_bytes(self, key: bytes, row: CatalogRow, rewrite: Merge) -> int:
-        """About how many bytes of `row`'s extents the new range deletes.
-
-        A tombstone counts as a row of average size.
-        """
-        try:
-            ranges = [self._generation.range(key, extent) for extent in row.extents]
-            masks = rewrite.masks.bounds() if rewrite.masks else []
-            masked = sum(each.measure(start, stop)[1] for each in ranges for start, stop in masks)
-        except CorruptionError:
-            # One tenant's damaged range must not keep everyone's log from being flushed.
-            return 0
-        rows, size = sum(each.rows for each in ranges), sum(each.live_bytes for each in ranges)
-        return min(size, masked + rewrite.tombstones * size // max(rows, 1))
+            logs = self._writes.get((key, identity.id), ())
+            if logs or identity != old:
+                cursors = [LoggedTable(log, tag, identity.id, None).at(EVERYTHING).rows() for log, tag in logs]
+                yield key, identity, Merge(cursors, identity != old)

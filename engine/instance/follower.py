@@ -4,18 +4,22 @@ It takes no lock, which a signal handler or a fork could find held. Threads that
 new one, and whoever uses one first checks it against the page.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from keyrange.errors import ClosedError, CorruptionError
+from keyrange.errors import ClosedError, CorruptionError, NotFoundError
 from keyrange.host.patience import Retries
 from keyrange.instance.fileset import FileSet, Holder
+from keyrange.instance.loads import load_at_start
 from keyrange.instance.membership import Membership
+from keyrange.keyfile.envelope import damage
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.control import Control
 from keyrange.log.logfiles import missing_log, open_log, require_length, split_position
 from keyrange.log.logreader import EVERYTHING
 from keyrange.log.recovery import fallen_back
-from keyrange.meta.catalog import Catalog, Generation
+from keyrange.meta.catalog import Catalog
+from keyrange.meta.generation import Generation, ReplacedError
+from keyrange.meta.storefile import StoreFile
 
 
 class Follower:
@@ -25,7 +29,7 @@ class Follower:
         self._closed = False
 
     def now(self) -> tuple[FileSet, int]:
-        """The current file set, and the committed position."""
+        """The current file set, and the committed position. A file of it that is not mapped yet may go at any time."""
         retries = None
         while True:
             fileset = self._fileset
@@ -36,7 +40,20 @@ class Follower:
                 return fileset, committed
             retries = retries or Retries(self._catalog.folder.patience, "catching up with the store")
             retries.count()
-            self._renew(fileset)
+            self.renew(fileset)
+
+    def pinned(self, prefix: bytes) -> tuple[FileSet, int]:
+        """As `now`, with every file mapped that the tenant can reach, or all for an empty prefix."""
+        retries = None
+        while True:
+            fileset, committed = self.now()
+            try:
+                fileset.generation.pin(prefix)
+                return fileset, committed
+            except ReplacedError:
+                retries = retries or Retries(self._catalog.folder.patience, "mapping the store's files")
+                retries.count()
+                self.renew(fileset)
 
     def note_bound(self, fileset: FileSet, holder: Holder, unbind: Callable[[Holder], None]) -> None:
         """Has `unbind(holder)` called when `fileset` is replaced, so that an idle handle keeps no deleted files."""
@@ -49,7 +66,7 @@ class Follower:
         self._membership.control.retire()
         self._replace(None)
 
-    def _renew(self, outdated: FileSet | None) -> None:
+    def renew(self, outdated: FileSet | None) -> None:
         """Loads a file set to replace `outdated`, unless another thread does so first. The caller must check again."""
         if self._membership.control.moved and not self._closed:
             self._membership.rejoin()
@@ -80,12 +97,28 @@ class Follower:
         retries = Retries(self._catalog.folder.patience, "mapping the store's logs")
         while True:
             logs = self._logs_after(control, generation, known)
-            if isinstance(logs, list):
-                return FileSet(self._catalog, control, generation, logs)
-            tried, generation = generation, self._catalog.load()
-            if generation.manifest == tried.manifest:
-                raise missing_log(logs)
+            try:
+                if isinstance(logs, int):
+                    raise missing_log(logs)
+                return FileSet(self._catalog, control, generation, logs, self._loads_in(logs, outdated))
+            except CorruptionError:
+                tried, generation = generation, self._catalog.load()
+                if generation.manifest.generation == tried.manifest.generation:
+                    raise
             retries.count()
+
+    def _loads_in(self, logs: list[LogIndex], outdated: FileSet | None) -> dict[int, Sequence[StoreFile]]:
+        loads: dict[int, Sequence[StoreFile]] = {}
+        # A load at the start of the first log has been published.
+        for log in logs[1:]:
+            if outdated is not None and log in outdated.logs and log.number in outdated.loads:
+                loads[log.number] = outdated.loads[log.number]
+            elif (load := load_at_start(log.log, log.end)) is not None:
+                try:
+                    loads[log.number] = [StoreFile(self._catalog.folder, name) for name in load.names()]
+                except NotFoundError as missing:
+                    raise damage(f"{missing}, though {log.log.name} names it") from None
+        return loads
 
     def _logs_after(self, control: Control, generation: Generation, known: dict[int, LogIndex]) -> list[LogIndex] | int:
         """The logs that are not yet in the generation's files; or, if one of them has gone, its number."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from keyrange.errors import InvalidInputError
 from keyrange.keyfile.file import BLOCK_SIZE
-from keyrange.limits import MAX_BLOCK_SIZE, MAX_LOG_SIZE, MIN_BLOCK_SIZE, MIN_LOG_SIZE
+from keyrange.limits import MAX_BLOCK_SIZE, MAX_LOG_SIZE, MAX_VOLUME_SIZE, MIN_BLOCK_SIZE, MIN_LOG_SIZE, MIN_VOLUME_SIZE
 
-LOG_SIZE = 32 << 20
+LOG_SIZE, VOLUME_SIZE = 32 << 20, 64 << 20
 
 
 class Settings(NamedTuple):
@@ -16,9 +16,14 @@ class Settings(NamedTuple):
     log_size: int = LOG_SIZE
     block_size: int = BLOCK_SIZE
     timeout: float | None = None
+    volume_size: int = VOLUME_SIZE
 
     def check(self) -> None:
-        for name, low, high in ("log_size", MIN_LOG_SIZE, MAX_LOG_SIZE), ("block_size", MIN_BLOCK_SIZE, MAX_BLOCK_SIZE):
+        for name, low, high in (
+            ("log_size", MIN_LOG_SIZE, MAX_LOG_SIZE),
+            ("block_size", MIN_BLOCK_SIZE, MAX_BLOCK_SIZE),
+            ("volume_size", MIN_VOLUME_SIZE, MAX_VOLUME_SIZE),
+        ):
             value = getattr(self, name)
             if not isinstance(value, int):
                 raise TypeError(f"{name} must be int, not {type(value).__name__}")

@@ -1,121 +1,163 @@
-"""Flushing and merging: in the background, on demand, and by writers that have run too far ahead."""
+"""Flushing and merging: in the background, on demand, and by callers that find too much of it left undone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from sys import is_finalizing
 
-from keyrange.compaction.compactor import Compactor, Progress, merge_due
+from keyrange.compaction.claims import STALLED_SECONDS, Lane, wait_for_claims
+from keyrange.compaction.compactor import Compactor, Progress
 from keyrange.compaction.policy import STALL_FILES
-from keyrange.host.forks import fork_depth
-from keyrange.host.patience import Patience, Retries
+from keyrange.compaction.room import Room, lacks_room
+from keyrange.errors import Error, StorageError, UnavailableError
+from keyrange.host.forks import Unforkable
+from keyrange.host.patience import Patience, Retries, with_short_waits
 from keyrange.instance.background import Worker
-from keyrange.instance.flush import flush_logs_before
+from keyrange.instance.failures import Failures
+from keyrange.instance.flush import flush_next
 from keyrange.instance.follower import Follower
+from keyrange.instance.settings import Settings
 from keyrange.log.control import Control
-from keyrange.log.journal import Journal
 from keyrange.log.logwriter import LogWriter
+from keyrange.meta.catalog import FEW_FILES
 from keyrange.meta.publisher import Publisher
+from keyrange.meta.storefile import TableDamage
 
-# With this many logs waiting for their flush, a writer that needs a new log flushes one first.
-MAX_SEALED_LOGS = 2
-
-
-class Failures:
-    """The background error that no caller has been told of yet."""
-
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        # At most one, with the fork depth of the process that it happened in: a forked child must not raise it.
-        self._errors: list[tuple[int, Exception]] = []
-
-    def add(self, error: Exception) -> None:
-        self._errors[:] = [(fork_depth(), error)]
-        self._journal.attention = True
-
-    def raise_pending(self) -> None:
-        self._journal.attention = False
-        try:
-            depth, error = self._errors.pop()
-        except IndexError:
-            return
-        if depth == fork_depth():
-            raise error
+MERGING_LANES = Lane.QUICK, Lane.LONG
 
 
 class Upkeep:
     def __init__(
-        self,
-        publisher: Publisher,
-        control: Control,
-        writer: LogWriter,
-        follower: Follower,
-        auto_compact: bool,
+        self, publisher: Publisher, control: Control, writer: LogWriter, follower: Follower, settings: Settings
     ) -> None:
-        self._publisher, self._control, self._writer, self._follower = publisher, control, writer, follower
-        self._auto_compact = auto_compact
+        self._publisher, self._catalog, self._control = publisher, publisher.catalog, control
+        self._writer, self._follower, self.settings = writer, follower, settings
         self.failures = Failures(writer.journal)
-        self._compactor = Compactor(publisher)
-        self._flusher = Worker("flush", self.failures.add)
-        self._merger = Worker("compaction", self.failures.add)
+        self.room = Room(publisher.folder, settings.volume_size, settings.log_size)
+        self.compactor = Compactor(publisher, self.room, settings.block_size)
+        self._flusher = self._worker("flush")
+        self._mergers = {lane: self._worker("compaction") for lane in MERGING_LANES}
         self._others: dict[bytes, Worker] = {}  # The workers of `in_background`, by subject.
         self.stopped = False
 
     def resume(self) -> None:
-        """Takes up what earlier processes left undone."""
-        if self._sealed_logs():
-            self._flusher.wake(self.flush_sealed)
-        self._wake_merger()
+        """Takes up what earlier processes left undone.
 
-    def make_room(self, size: int) -> None:
-        """Rotates the log for a frame that does not fit."""
-        retries = Retries(self._publisher.folder.patience, "making room in the log")
-        while True:
-            with self._writer.locked():
-                self._writer.make_ready()
-                if self._writer.has_room(size):
-                    return
-                # A finalizer that writes in the middle of a flush cannot wait for that flush.
-                if self._sealed_logs() < MAX_SEALED_LOGS or self._publisher.is_locked_here():
-                    self._writer.rotate(size)
-                    break
-            retries.count()
-            self.flush_sealed(keep=MAX_SEALED_LOGS - 1)
+        In a store of many files that waits for the first round, so that the time to open does not grow with it.
+        """
+        if self.sealed_logs():
+            self.after_rotation()
+        if len(self._catalog.manifest().file_ids) <= FEW_FILES:
+            self.tidy()
+            self.wake_mergers()
+
+    def tidy(self) -> None:
+        # It needs a lock file, and a full disk must not keep the store from being read.
+        with suppress(StorageError):
+            self._publisher.sweep_if_idle()
+            self.room.fill_reserve(self._catalog.manifest().size)
+
+    def sealed_logs(self) -> int:
+        return (self._control.committed >> 32) - self._catalog.manifest().first_log
+
+    def after_rotation(self) -> None:
         self._flusher.wake(self.flush_sealed)
-        self.limit_files()
+
+    @property
+    def is_flushing(self) -> bool:
+        return self._flusher.is_running_elsewhere
 
     def flush(self) -> None:
         """Seals the current log, and flushes it with all before it."""
-        with self._writer.locked():
-            self._writer.rotate()
+        self._with_reserve(self._writer.rotate)
         self.flush_sealed()
 
-    def flush_sealed(self, keep: int = 0) -> None:
-        """Turns the sealed logs into segments, all but the newest `keep`."""
-        goal = (self._control.committed >> 32) - keep
-        while self._publisher.catalog.manifest().first_log < goal:
-            # A log at a time, so that a waiting writer can go on as soon as there is room.
-            with self._publisher.locked():
-                flush_logs_before(self._publisher, min(goal, self._publisher.catalog.manifest().first_log + 1))
-                self._publisher.sweep()
-            self.after_publish()
+    def flush_sealed(self) -> None:
+        """Turns the sealed logs into segments."""
+        goal, folder = self._control.committed >> 32, self._catalog.folder
+        retries = Retries(folder.patience, "flushing")
+        while (first := self._catalog.manifest().first_log) < goal:
+            if self._control.synced >> 32 < goal:
+                self._writer.sync()
+            self._with_reserve(partial(flush_next, self._publisher, goal, self.compactor.sizes(), self.settings.block_size))
+            if self._catalog.manifest().first_log > first:
+                self.after_publish()
+            elif not wait_for_claims(folder, lambda claim: claim.lane == Lane.FLUSH):
+                retries.count()
+
+    def publish_load(self) -> None:
+        """Flushes up to a load that has just been committed. It is safe already, so this gives up if it is held up."""
+        with suppress(UnavailableError, StorageError):
+            if not self._publisher.is_locked_here():
+                with_short_waits(STALLED_SECONDS, self.flush_sealed)
+        if self.sealed_logs():
+            self.after_rotation()
 
     def compact(self, progress: Progress | None) -> None:
         self.flush()
-        self._compactor.merge_all(progress)
-        self._follower.now()
+        self.compactor.merge_all(progress)
+        self.after_publish()
+
+    def reclaim(self, prefixes: Sequence[bytes], progress: Progress | None) -> int:
+        """Returns the bytes written."""
+        with Unforkable():
+            from keyrange.compaction.reclaiming import Reclaiming
+
+        self.flush()
+        reclaiming = Reclaiming(self.compactor, prefixes, progress, self._let_go)
+        self._with_reserve(reclaiming.run)
+        self.after_publish()
+        return reclaiming.written
 
     def after_publish(self) -> None:
-        # Lets go of the mappings of deleted files, even if this process never reads.
+        self._let_go()
+        self.room.fill_reserve(self._catalog.manifest().size)
+        self.wake_mergers()
+
+    def _let_go(self) -> None:
+        """Lets go of the mappings of deleted files, even if this process never reads."""
         self._follower.now()
-        self._wake_merger()
+        self._writer.journal.drop_stale_log()
 
     def limit_files(self) -> None:
-        """Makes the caller merge, or wait for a merge, if there are more than STALL_FILES files.
+        """Makes the caller merge, if a region has more than STALL_FILES files and nobody else is merging.
 
-        That keeps reads fast when files come faster than they merge, or each process exits too soon to merge.
+        That keeps reads fast when each process exits too soon to merge.
         """
-        if self._publisher.is_locked_here() or self._compactor.is_merging_here():
-            return  # The call that this one has interrupted is what a merge would be waiting for.
-        if self._auto_compact and len(self._publisher.catalog.manifest().files) > STALL_FILES:
-            self._compactor.merge_what_is_due(wait=True)
+        if self.settings.auto_compact and not self._publisher.is_locked_here():
+            while self._catalog.manifest().depth > STALL_FILES and any(map(self.take_step, MERGING_LANES)):
+                pass
+
+    def take_step(self, lane: Lane) -> bool:
+        """Returns whether there was one to take."""
+        if taken := self._with_reserve(partial(self.compactor.take_next, lane)):
+            self._let_go()
+        return bool(taken)
+
+    def wake_mergers(self) -> bool:
+        """Returns whether any step is due."""
+        lanes = self.compactor.lanes_with_work() if self.settings.auto_compact else ()
+        for lane in lanes:
+            self._mergers[lane].wake(partial(self._merge, lane))
+        return bool(lanes)
+
+    def _merge(self, lane: Lane) -> None:
+        while self.take_step(lane):
+            # A step can make another due in the other lane.
+            for other in self.compactor.lanes_with_work() - {lane}:
+                self._mergers[other].wake(partial(self._merge, other))
+
+    def _with_reserve(self, work: Callable[[], object]) -> object:
+        """Runs `work`, and again if the disk was full and giving up the reserve has made room."""
+        try:
+            return work()
+        except StorageError as error:
+            if not (lacks_room(error) and self.is_short_of_room() and self.room.draw_on_reserve()):
+                raise
+        return work()
+
+    def is_short_of_room(self) -> bool:
+        return self.room.measure(self._catalog.manifest().size).is_short
 
     def in_background(self, name: str, subject: bytes, work: Callable[[], None]) -> None:
         """Runs `work` of the layers above on the one worker for `subject`.
@@ -123,28 +165,35 @@ class Upkeep:
         It should end soon after `stopped` is set.
         """
         if not self.stopped:
-            self._others.setdefault(subject, Worker(name, self.failures.add)).wake(work)
+            self._others.setdefault(subject, self._worker(name)).wake(work)
+
+    def _worker(self, name: str) -> Worker:
+        return Worker(name, partial(_note_outcome, self.failures, self.room, name))
 
     def wait(self, patience: Patience | None = None) -> None:
-        for worker in self._workers():
-            worker.wait(patience)
+        # One worker may wake another that has been waited for already.
+        while busy := [worker for worker in self._workers() if worker.is_running_elsewhere]:
+            busy[0].wait(patience)
+            if is_finalizing():
+                return
 
     def cancel(self) -> None:
         self.stopped = True
-        self._compactor.cancel()
+        self.compactor.cancel()
         for worker in self._workers():
             worker.cancel()
 
     def _workers(self) -> list[Worker]:
-        return [*self._others.values(), self._flusher, self._merger]
+        return [*self._others.values(), self._flusher, *self._mergers.values()]
 
-    def _sealed_logs(self) -> int:
-        return (self._control.committed >> 32) - self._publisher.catalog.manifest().first_log
 
-    def _wake_merger(self) -> None:
-        if self._auto_compact and merge_due(self._publisher.catalog.load()) is not None:
-            self._merger.wake(self._merge)
-
-    def _merge(self) -> None:
-        self._compactor.merge_what_is_due(wait=False)
-        self._follower.now()
+def _note_outcome(failures: Failures, room: Room, name: str, error: Exception | None) -> None:
+    if error is None:
+        failures.standing.pop(name, None)
+        return
+    failures.standing[name] = str(error)
+    # One tenant's damage is no other's concern. And on a full disk puts are refused anyway, while deletes must not be.
+    with suppress(Error):
+        if isinstance(error, TableDamage) or (lacks_room(error) and room.measure(0).is_short):
+            return
+    failures.tell_next_caller(error)

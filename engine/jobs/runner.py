@@ -48,7 +48,7 @@ class Pace:
         """If the log has grown since the runner's last step, someone else is writing."""
         committed = engine.control.committed
         # Too many files mean that merging has fallen behind, which also calls for the slow pace.
-        behind = engine.settings.auto_compact and len(engine.follower.now()[0].generation.files) > MAX_SEGMENTS
+        behind = engine.settings.auto_compact and engine.catalog.manifest().depth > MAX_SEGMENTS
         if behind or committed != self._left_at.get(engine, committed):
             self._busy_until = time.monotonic() + BUSY_SECONDS
 

@@ -30,9 +30,10 @@ class SnapshotScope(TableDirectory):
     # Whether `note_read` does anything, so that frequent callers can spare themselves the call.
     tracks_reads = False
 
-    def __init__(self, engine: Engine, prefix: bytes, tag: int) -> None:
+    def __init__(self, engine: Engine, prefix: bytes, tag: int, *, pinned: bool = True) -> None:
+        """Unless it is `pinned`, it maps files only as it needs them, and may then raise ReplacedError."""
         self.engine, self.prefix, self.tag = engine, prefix, tag
-        fileset, self.position = engine.follower.now()
+        fileset, self.position = engine.follower.pinned(prefix) if pinned else engine.follower.now()
         self._fileset: FileSet | None = fileset
         self.offset = self.position & EVERYTHING  # The position's offset in its log.
         self._tables: dict[bytes, Table] = {}
@@ -146,7 +147,7 @@ class SnapshotScope(TableDirectory):
         self.loading()
 
     def extents(self, table: Table) -> list[Extent]:
-        return self.engine.located(self.fileset.row_with_id(table_key(table), table_identity(table).id))
+        return self.engine.located(self.fileset.extents(table_key(table), table_identity(table).id))
 
     def _read_only(self) -> ReadOnlyError:
         return ReadOnlyError("a snapshot is read-only; use a transaction to write")

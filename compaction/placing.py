@@ -1,0 +1,139 @@
+"""Putting the files of a flush or a load on top of the regions that they have rows for."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from keyrange.compaction.policy import Sizes
+from keyrange.errors import CorruptionError
+from keyrange.keyfile.file import Entry
+from keyrange.keyfile.survey import bytes_between, bytes_replaced, first_key
+from keyrange.meta.manifest import Position, Region
+from keyrange.meta.names import past_prefix, prefix_of
+from keyrange.meta.revision import Revision, table_edges
+from keyrange.meta.storefile import StoreFile, current_entries, key_bounds
+
+# New rows get a region of their own if the older files have less than this share of their size in the same interval.
+SLIGHT_OVERLAP = 0.25
+# About how many keys of one file are looked up to estimate what it replaces, and how many at most in one range.
+SAMPLES_PER_FILE, SAMPLES_PER_RANGE = 512, 32
+
+
+def place_on_top(revision: Revision, files: Sequence[int], sizes: Sizes) -> None:
+    """Lists the `files` of one flush or load, oldest first, which have been added to `revision`."""
+    listed = {file: list(revision.file(file).entries()) for file in files}
+    tenants = Counter[bytes]()
+    for entries in listed.values():
+        for entry in entries:
+            tenants[prefix_of(entry.name)] += entry.length
+    for prefix, size in tenants.items():
+        if size >= sizes.large:
+            revision.split((prefix, b""), (past_prefix(prefix), b""))
+    for file, entries in listed.items():
+        _Placement(revision, file, files[0], sizes).place(entries)
+
+
+class _Placement:
+    def __init__(self, revision: Revision, file_id: int, first_of_its_kind: int, sizes: Sizes) -> None:
+        self._revision, self._id, self._first, self._sizes = revision, file_id, first_of_its_kind, sizes
+        self._file = revision.file(file_id)
+
+    def place(self, entries: list[Entry]) -> None:
+        revision, body = self._revision, self._file.facts.body
+        entries = [entry for entry in entries if not self._clear_if_replaced(entry) or entry.detail]
+        if len(entries) > 1 and body >= self._sizes.large:
+            start, stop = (entries[0].name, b""), table_edges(entries[-1].name)[1]
+            if self._stands_apart(start, stop):
+                revision.split(start, stop)
+        for entry in entries:
+            if entry.length >= max(self._sizes.least, body // 8):
+                self._adopt(entry)
+
+        shares = [
+            (index, entry, size)
+            for entry in entries
+            for index in revision.between(*table_edges(entry.name))
+            if (size := self._file.share(entry, revision.regions[index].start, revision.stop(index)))
+        ]
+        samples = max(1, min(SAMPLES_PER_RANGE, SAMPLES_PER_FILE // max(1, len(shares))))
+        added, dead = Counter[int](), Counter[int]()
+        for index, entry, size in shares:
+            added[index] += size
+            # One tenant's damaged range must not keep everyone's log from being flushed.
+            with suppress(CorruptionError):
+                dead[index] += self._made_dead(index, entry, samples)
+        for index, size in added.items():
+            region = revision.regions[index]
+            revision.regions[index] = Region(
+                region.start, (*region.files, self._id), (*region.sizes, size), min(region.dead + dead[index], region.size)
+            )
+
+    def _clear_if_replaced(self, entry: Entry) -> bool:
+        """Empties the regions that a table has to itself, if the entry drops it or makes it anew. Nothing is read."""
+        revision, edges = self._revision, table_edges(entry.name)
+        if not revision.has_to_itself(entry.name):
+            return False
+        span = revision.between(*edges)
+        if entry.detail:
+            try:
+                older = self._older(span.start, entry.name)
+            except CorruptionError:
+                return False
+            if not older or older[0][1].detail == entry.detail:
+                return False
+        for index in span:
+            revision.regions[index] = Region(revision.regions[index].start)
+        revision.join_alike(*edges)
+        return True
+
+    def _stands_apart(self, start: Position, stop: Position) -> bool:
+        """Whether the file's rows in the interval overlap so little that merging them with older ones would gain nothing.
+
+        It also holds where earlier files of the same load have filled the region.
+        """
+        revision = self._revision
+        index = revision.index_at(start)
+        region, stop = revision.regions[index], min(stop, revision.stop(index))
+        loaded = sum(size for file, size in zip(region.files, region.sizes, strict=True) if file >= self._first)
+        return loaded >= 1.5 * self._sizes.volume or (
+            revision.bytes_in(index, start, stop) < SLIGHT_OVERLAP * self._file.bytes_in(start, stop)
+        )
+
+    def _adopt(self, entry: Entry) -> None:
+        """Starts a region at a large range's first key if it stands apart, as rows that are appended in order do."""
+        revision, (start, stop) = self._revision, table_edges(entry.name)
+        first = first_key(self._file.range(entry))
+        if first is not None and self._stands_apart((entry.name, first), stop):
+            revision.split(start, stop)
+            with suppress(CorruptionError):
+                index = revision.index_at((entry.name, first))
+                low = revision.regions[index].start[1]
+                ranges = [file.range(each) for file, each in self._older(index, entry.name)]
+                if any((key := first_key(each, low)) is not None and key < first for each in ranges):
+                    revision.split((entry.name, first))
+
+    def _older(self, index: int, key: bytes) -> list[tuple[StoreFile, Entry]]:
+        files = map(self._revision.file, reversed(self._revision.regions[index].files))
+        return current_entries((file, file.entry(key)) for file in files)
+
+    def _made_dead(self, index: int, entry: Entry, samples: int) -> int:
+        """About how many of the region's bytes the entry drops, deletes or overwrites."""
+        revision = self._revision
+        if not entry.detail or revision.regions[index].start[0] != entry.name:
+            older = self._older(index, entry.name)
+            if older and older[0][1].detail != entry.detail:
+                return sum(each.length for _, each in older)
+            ranges = [file.range(each) for file, each in older]
+        else:
+            files = map(revision.file, reversed(revision.regions[index].files))
+            ranges = [found for file in files if (found := file.range_of(entry.name, entry.detail)) is not None]
+        if not ranges:
+            return 0
+        low, high = key_bounds(entry.name, revision.regions[index].start, revision.stop(index))
+        newer = self._file.range(entry)
+        dead = bytes_replaced(newer, ranges, low, high, samples)
+        for start, stop in newer.masks.bounds() if newer.masks else ():
+            start, stop = max(start, low), min(filter(None, (stop, high)), default=None)
+            if stop is None or start < stop:
+                dead += sum(bytes_between(each, start, stop) for each in ranges)
+        return dead

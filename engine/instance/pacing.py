@@ -1,0 +1,150 @@
+"""Slowing whoever writes faster than upkeep can follow, and refusing puts when the disk has no room left.
+
+The journal asks here, before it takes any lock, each time that a tenant has appended its allowance of bytes. So a quiet
+tenant is seldom asked about at all, and a delay is in proportion to what was written.
+"""
+
+import errno
+from time import monotonic
+
+from keyrange.caches import remember
+from keyrange.compaction.claims import standing_claims
+from keyrange.compaction.policy import MAX_SEGMENTS
+from keyrange.compaction.room import PUBLISHING, Space
+from keyrange.errors import StorageError
+from keyrange.host.patience import Wait
+from keyrange.host.threads import rest
+from keyrange.instance.upkeep import MERGING_LANES, Upkeep
+from keyrange.log.batch import Batch
+from keyrange.log.control import Control
+from keyrange.log.logfiles import split_position
+from keyrange.log.logwriter import LogWriter
+from keyrange.meta.catalog import Catalog
+from keyrange.meta.manifest import Manifest
+from keyrange.meta.names import VERSIONS, is_data, prefix_of
+
+ALLOWANCE = 256 << 10
+# Slowing starts beyond this many sealed logs, or this many of their bytes if that is more.
+SEALED_LOGS, SEALED_BYTES = 2, 8 << 20
+# And beyond this many files in one of the tenant's regions.
+DEEP = MAX_SEGMENTS + 6
+# And once fewer than this many volumes are free, beyond the headroom.
+TIGHT_VOLUMES = 4
+# The seconds of delay for each byte: when slowing starts, and at most. Each unit of strain doubles it.
+GENTLEST, HARSHEST = 1 / 1e9, 1 / 13e6
+# While upkeep is publishing, and so will catch up, a heavy writer may be slowed this many times as much.
+HARSHER_WHILE_MOVING, MOVING_SECONDS = 8, 2.0
+# Other processes let go of deleted files, and file systems count freed blocks, within this many seconds.
+FREEING_SECONDS = 1.0
+COUNTED_TENANTS = 1024
+
+
+def _stores_rows(batch: Batch) -> list[bytes]:
+    """The tables in which the batch adds data. Deleting a record also puts its counters and version."""
+    return [key for key in batch.tables_put() if is_data(key) and not key.endswith(VERSIONS)]
+
+
+class Pacer:
+    def __init__(self, catalog: Catalog, control: Control, writer: LogWriter, upkeep: Upkeep) -> None:
+        self._catalog, self._control, self._writer, self._upkeep = catalog, control, writer, upkeep
+        # By tag and then by log number, the bytes that this process has been admitted.
+        self._admitted: dict[int, dict[int, int]] = {}
+        # The generation that was last seen, and when it was first.
+        self._seen = -1, 0.0
+        self._fit_to(upkeep.room.measure(catalog.manifest().size))
+
+    def _fit_to(self, space: Space) -> None:
+        self._writer.log_size = space.log
+        # What tenants write unasked must stay well within the headroom.
+        allowance = min(ALLOWANCE, max(space.log, space.volume) // (32 if space.is_short else 4))
+        self._writer.journal.allowance = 0 if space.free < space.headroom else allowance
+
+    def admit(self, batch: Batch) -> None:
+        """Returns once the batch may be appended, or raises StorageError."""
+        manifest, upkeep = self._catalog.manifest(), self._upkeep
+        space, size = upkeep.room.measure(manifest.size), max(batch.size, self._writer.journal.allowance)
+        self._fit_to(space)
+        number, end = split_position(self._control.committed)
+        own = self._count(batch.tag, number, manifest.first_log, size)
+        behind = (number - manifest.first_log) * space.log / max(SEALED_LOGS * space.log, SEALED_BYTES)
+        if not (space.is_short or behind > 1 or manifest.depth > DEEP or end > 2 * space.log):
+            return
+        if not (tables := _stores_rows(batch)):
+            return
+        if end > 2 * space.log:
+            # The log was made when there was more room.
+            self._writer.rotate()
+        if upkeep.sealed_logs():
+            upkeep.after_rotation()
+            if behind > 2 and not upkeep.is_flushing:
+                upkeep.flush_sealed()  # The process is out of threads.
+        spare = self.require_room(2 * batch.size)
+        # Only a tenant that has a fair part in the logs is to blame for them.
+        heavy = own >= max(space.log, SEALED_BYTES) // 2
+        strain = max(
+            4 * (behind - 1) if heavy else 0,
+            self._depth(manifest, tables[0]) - DEEP,
+            8 * (1 - spare / (TIGHT_VOLUMES * space.volume)),
+        )
+        if strain > 0:
+            most = HARSHEST * (HARSHER_WHILE_MOVING if heavy and self._is_moving(manifest) else 1)
+            rest(size * min(most, GENTLEST * 2 ** min(strain, 16)))
+
+    def _count(self, tag: int, number: int, first_log: int, size: int) -> int:
+        """Adds to what the tenant has in the logs that are not flushed, and returns that."""
+        logs = {log: bytes for log, bytes in list(self._admitted.get(tag, {}).items()) if log >= first_log}
+        logs[number] = logs.get(number, 0) + size
+        return sum(remember(self._admitted, tag, logs, COUNTED_TENANTS).values())
+
+    def _depth(self, manifest: Manifest, key: bytes) -> int:
+        if manifest.depth <= DEEP or not self._upkeep.settings.auto_compact:
+            return 0
+        return max(len(manifest.files_in(region)) for region in manifest.under(prefix_of(key)))
+
+    def _is_moving(self, manifest: Manifest) -> bool:
+        if self._seen[0] != manifest.generation:
+            self._seen = manifest.generation, monotonic()
+        return monotonic() - self._seen[1] < MOVING_SECONDS
+
+    def require_room(self, size: int) -> int:
+        """Returns what is free beyond the headroom and `size` more bytes, after reclaiming if that was nothing."""
+        upkeep, wait, freed_at = self._upkeep, None, 0.0
+        while True:
+            manifest = self._catalog.manifest()
+            space = upkeep.room.measure(manifest.size)
+            if (spare := space.free - space.headroom - size) >= 0:
+                return spare
+            if wait is None:
+                wait = Wait(self._catalog.folder.patience, "room on the disk")
+                freed_at = self._seen[1] if self._is_moving(manifest) else 0.0
+            if self._frees_something():
+                freed_at = monotonic()
+            elif monotonic() - freed_at < FREEING_SECONDS:
+                wait.pause()
+            else:
+                raise StorageError(
+                    errno.ENOSPC,
+                    f"the disk has {space.free:,} bytes free, too few to write on and keep {space.headroom:,} for "
+                    "upkeep; deleting rows and dropping tables still work, and give room back",
+                    self._catalog.folder.path,
+                )
+
+    def _frees_something(self) -> bool:
+        """Flushes, or takes a step, or finds another doing so. Returns False if there is nothing of the kind."""
+        upkeep = self._upkeep
+        if upkeep.sealed_logs() or self._writer.has_frames():
+            upkeep.flush()
+            return True
+        if upkeep.settings.auto_compact and any(map(upkeep.take_step, MERGING_LANES)):
+            return True
+        if moving := any(claim.is_moving for claim in standing_claims(self._catalog.folder)):
+            rest(0.005)
+        return moving
+
+    def find_room(self, batch: Batch) -> bool:
+        """After an append has found the disk full: whether to try again. The reserve is for those that free room."""
+        upkeep = self._upkeep
+        if not upkeep.is_short_of_room():
+            return False
+        self._writer.journal.allowance = 0
+        return not _stores_rows(batch) and upkeep.room.draw_on_reserve(batch.size + PUBLISHING // 4)

@@ -1,0 +1,110 @@
+"""A manifest with its files, which are mapped when they are first needed."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+from keyrange.caches import remember
+from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.keyfile import Extent
+from keyrange.keyfile.envelope import damage
+from keyrange.keyfile.file import Entry
+from keyrange.keyfile.fs import Folder
+from keyrange.meta.manifest import Manifest
+from keyrange.meta.names import CATALOG, name_of, past_prefix
+from keyrange.meta.rows import CatalogRow, Identity
+from keyrange.meta.storefile import StoreFile, current_entries
+
+# For how many tenants a generation remembers that their files are mapped.
+PINNED_TENANTS = 4096
+
+
+class ReplacedError(Exception):
+    """A file was deleted before this process had mapped it. Whoever meets this starts again at a later generation."""
+
+
+def open_file(folder: Folder, manifest: Manifest, file_id: int) -> StoreFile:
+    """Maps a file, and checks that it is the one that the manifest means."""
+    file = StoreFile(folder, name_of(file_id))
+    if file.store_id != manifest.store_id:
+        raise damage(f"{file.name} belongs to another store")
+    if not (file.age == file_id >> 1 if manifest.format == 1 else file.facts.stamp == manifest.stamp(file_id)):
+        raise damage(f"{file.name} was written under another name")
+    return file
+
+
+class Generation:
+    """A file that it has mapped stays readable after it has been deleted. `newest` gives the current manifest."""
+
+    def __init__(
+        self, folder: Folder, manifest: Manifest, newest: Callable[[], Manifest], known: Mapping[int, StoreFile]
+    ) -> None:
+        self.folder, self.manifest, self._newest = folder, manifest, newest
+        self.mapped = {each: known[each] for each in known.keys() & set(manifest.file_ids)} if known else {}
+        self._pinned: dict[bytes, bool] = {}
+
+    def file(self, file_id: int) -> StoreFile:
+        file = self.mapped.get(file_id)
+        if file is None:
+            try:
+                file = self.mapped.setdefault(file_id, open_file(self.folder, self.manifest, file_id))
+            except NotFoundError as missing:
+                if self._newest().stamp(file_id) is None:
+                    raise ReplacedError from None
+                raise damage(f"{missing}, though {CATALOG} lists it") from None
+        return file
+
+    def pin(self, prefix: bytes) -> None:
+        """Maps every file that the tenant can reach, or all for an empty prefix. Damage is left for reads to meet."""
+        if len(self.mapped) == len(self.manifest.file_ids) or prefix in self._pinned:
+            return
+        for file_id in self.files_in(self.manifest.under(prefix)) - self.mapped.keys():
+            with suppress(CorruptionError):
+                self.file(file_id)
+        remember(self._pinned, prefix, True, PINNED_TENANTS)
+
+    def files_in(self, regions: Iterable[int]) -> set[int]:
+        return {file for region in regions for file in self.manifest.files_in(region)}
+
+    def entries(self, key: bytes, files: Iterable[int]) -> list[tuple[StoreFile, Entry]]:
+        """The entries of a table in one region's `files`, newest first."""
+        return current_entries((file, file.entry(key)) for file in map(self.file, reversed(list(files))))
+
+    def listed_row(self, key: bytes) -> CatalogRow | None:
+        """A table's row as the trailers give it. Table.meta is built from this."""
+        span = self.manifest.span(key)
+        found = self.entries(key, self.manifest.files_in(span.start))
+        if not found:
+            return None
+        extents = (Extent(file.name, entry.offset, entry.length) for file, entry in found if len(span) == 1)
+        return CatalogRow(Identity.decode(found[0][1].detail), tuple(extents))
+
+    def all_entries(self, key: bytes, identity: Identity) -> list[tuple[StoreFile, Entry]]:
+        """Every range of the table, once each; for a table in one region, newest first."""
+        span, detail = self.manifest.span(key), identity.encode()
+        files = self.manifest.files_in(span.start) if len(span) == 1 else sorted(self.files_in(span))
+        listings = ((file, file.entry(key)) for file in map(self.file, reversed(files)))
+        found = current_entries(listings) if len(span) == 1 else listings
+        return [(file, entry) for file, entry in found if entry is not None and entry.detail == detail]
+
+    def table_keys(self, prefix: bytes = b"", *, skip_damaged: bool = False) -> set[bytes]:
+        """The keys that start with `prefix` of the tables that exist in these files."""
+        manifest, live = self.manifest, set[bytes]()
+        for region in manifest.under(prefix):
+            start, stop = manifest.start(region), manifest.start(region + 1)
+            for file_id in () if start[1] else manifest.files_in(region):
+                with suppress(*[CorruptionError] * skip_damaged):
+                    bounds = max(start, (prefix, b"")), min(stop, (past_prefix(prefix), b""))
+                    for entry in self.file(file_id).entries_between(*bounds):
+                        (live.add if entry.detail else live.discard)(entry.name)
+        return live
+
+    def is_current(self, key: bytes, row: CatalogRow) -> bool:
+        """Whether a row of Table.meta fits these files: it names none that has gone, and no newer one has its table."""
+        span = self.manifest.span(key)
+        if len(span) > 1 or not row.extents:
+            return len(span) > 1 and not row.extents
+        files = list(self.manifest.files_in(span.start))
+        names = list(map(name_of, files))
+        if any(extent.file not in names for extent in row.extents):
+            return False
+        return not any(self.file(each).entry(key) for each in files[names.index(row.extents[0].file) + 1 :])
