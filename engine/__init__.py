@@ -51,7 +51,10 @@ if TYPE_CHECKING:
     from keyrange.geo.point import Point
     from keyrange.jobs.front import Job, Jobs
     from keyrange.jobs.ledger import JobState, RowError
+    from keyrange.maintenance.health import Health
     from keyrange.maintenance.layout import TableLayout
+    from keyrange.maintenance.reclaim import ReclaimReport
+    from keyrange.maintenance.survey import FileLayout, Survey
     from keyrange.maintenance.repair import RepairReport, repair
     from keyrange.maintenance.stats import Stats
     from keyrange.maintenance.verify import Problem, VerifyReport
@@ -67,6 +70,10 @@ if TYPE_CHECKING:
 # Imported on first use, so that a program with only tables starts sooner.
 _LATER = {
     "TableLayout": "maintenance.layout",
+    "Health": "maintenance.health",
+    "ReclaimReport": "maintenance.reclaim",
+    "FileLayout": "maintenance.survey",
+    "Survey": "maintenance.survey",
     "Stats": "maintenance.stats",
     "Problem": "maintenance.verify",
     "VerifyReport": "maintenance.verify",
@@ -122,6 +129,8 @@ __all__ = [
     "CorruptionError",
     "Error",
     "Extent",
+    "FileLayout",
+    "Health",
     "Hit",
     "InvalidInputError",
     "Job",
@@ -136,6 +145,7 @@ __all__ = [
     "QuotaExceededError",
     "RateLimitedError",
     "ReadOnlyError",
+    "ReclaimReport",
     "RepairReport",
     "ReplicaStatus",
     "RowError",
@@ -145,6 +155,7 @@ __all__ = [
     "Stats",
     "StorageError",
     "Store",
+    "Survey",
     "Table",
     "TableLayout",
     "Tenant",

@@ -18,8 +18,11 @@ from keyrange.tenancy.analytics import SearchReport
 if TYPE_CHECKING:
     from keyrange.collections.front import Collection
     from keyrange.jobs.front import Jobs
+    from keyrange.maintenance.health import Health
     from keyrange.maintenance.layout import TableLayout
+    from keyrange.maintenance.reclaim import ReclaimReport
     from keyrange.maintenance.stats import Stats
+    from keyrange.maintenance.survey import Survey
     from keyrange.maintenance.verify import VerifyReport
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
@@ -148,7 +151,25 @@ class AbstractStore(ABC):
 
     @abstractmethod
     def compact(self, *, progress: Progress | None = None) -> None:
-        """Rewrites everything into one keyfile, one range per table. Reads and writes go on meanwhile."""
+        """Rewrites everything into one keyfile, one range per table. Reads and writes go on meanwhile.
+
+        It needs room for a copy of the live data, and checks that first. For a large store, use `reclaim`.
+        """
+
+    @abstractmethod
+    def reclaim(self, tenant: str | None = None, progress: Progress | None = None) -> "ReclaimReport":
+        """Folds segments in and frees dead bytes, a volume at a time: one tenant's, even if it was dropped, or all.
+
+        Afterwards, what had been deleted from the tenant is in no file. Damaged ranges are kept, and reported.
+        """
+
+    @abstractmethod
+    def health(self) -> "Health":
+        """Known damage, failed background work, backlog and lack of room. It reads no rows, so it may be polled."""
+
+    @abstractmethod
+    def survey(self, tenant: str | None = None) -> "Survey":
+        """The files and tables at one moment, and what `reclaim` would win and write. Damage is reported, not raised."""
 
     @abstractmethod
     def verify(self, *, progress: Progress | None = None) -> "VerifyReport":

@@ -4,10 +4,12 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from keyrange.abstract import AbstractStore, Path, no_such_tenant
 from keyrange.caches import remember
+from keyrange.compaction.compactor import Progress
 from keyrange.errors import Error, InvalidInputError
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import GuardStack
@@ -26,6 +28,9 @@ from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
     from keyrange.collections.front import Collection
+    from keyrange.maintenance.health import Health
+    from keyrange.maintenance.reclaim import ReclaimReport
+    from keyrange.maintenance.survey import Survey
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
 
@@ -37,6 +42,15 @@ def folder_named(path: Path) -> str:
     if not folder or "\0" in folder:
         raise InvalidInputError(f"{folder!r} is not a path")
     return folder
+
+
+def share_of(progress: Progress | None, index: int, count: int) -> Progress | None:
+    """A callback that reports one shard's progress as step `index` of `count` in the whole."""
+
+    def report(progress: Progress, done: int, total: int) -> None:
+        progress(1000 * index + 1000 * done // max(total, 1), 1000 * count)
+
+    return None if progress is None else partial(report, progress)
 
 
 class LocalStore(AbstractStore):
@@ -167,6 +181,36 @@ class LocalStore(AbstractStore):
         name = export.tenant if name is None else name
         export.import_into(self._scope(name))
         return self.tenant(name)
+
+    @abstractmethod
+    def _parts(self, tenant: str | None) -> tuple[list[Engine], list[bytes]]:
+        """Every engine of the store, and the prefixes of the tenant's tables; an empty one for None."""
+
+    def reclaim(self, tenant: str | None = None, progress: Progress | None = None) -> "ReclaimReport":
+        with Unforkable():
+            from keyrange.maintenance.reclaim import ReclaimReport, reclaim
+
+        engines, prefixes = self._parts(tenant)
+        reports = [
+            reclaim(engine, prefixes, progress if len(engines) == 1 else share_of(progress, index, len(engines)))
+            for index, engine in enumerate(engines)
+        ]
+        problems = [each for report in reports for each in report.problems]
+        return ReclaimReport(problems, sum(each.freed for each in reports), sum(each.written for each in reports))
+
+    def health(self) -> "Health":
+        with Unforkable():
+            from keyrange.maintenance.health import Health, problems_of
+
+        self._engine.require_open()
+        return Health([each for engine in self._parts(None)[0] for each in problems_of(engine)])
+
+    def survey(self, tenant: str | None = None) -> "Survey":
+        with Unforkable():
+            from keyrange.maintenance.survey import survey
+
+        self._engine.require_open()
+        return survey(*self._parts(tenant))
 
     def close(self) -> None:
         """Syncs the log, and leaves a merge or a job under way for later. Handles then raise ClosedError.

@@ -7,7 +7,7 @@ from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError
 from keyrange.host.forks import Unforkable
 from keyrange.instance.engine import Engine, open_engine
-from keyrange.instance.settings import LOG_SIZE, Settings
+from keyrange.instance.settings import LOG_SIZE, VOLUME_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.localstore import LocalStore, folder_named
 from keyrange.meta.names import is_sharded, tenant_name, tenant_prefix
@@ -30,16 +30,18 @@ def open(
     log_size: int = LOG_SIZE,
     block_size: int = BLOCK_SIZE,
     timeout: float | None = None,
+    volume_size: int = VOLUME_SIZE,
 ) -> "Store":
     """Opens the store in a folder on a local disk. Any number of processes may do so at once.
 
     With `sync`, an acknowledged write survives power loss; without, the death of the process.
     A call that has waited `timeout` seconds for another thread or process raises UnavailableError.
+    Loads and merges write files of at most `volume_size` bytes.
     """
     folder = folder_named(path)
     if is_sharded(folder):
         raise InvalidInputError(f"{folder} is a sharded store; open it with open_sharded")
-    settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout)
+    settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout, volume_size)
     return Store(open_engine(folder, settings, create=create), run_jobs)
 
 
@@ -64,6 +66,9 @@ class Store(LocalStore):
     def compact(self, *, progress: Progress | None = None) -> None:
         self._engine.require_writable()
         self._engine.upkeep.compact(progress)
+
+    def _parts(self, tenant: str | None) -> tuple[list[Engine], list[bytes]]:
+        return [self._engine], [b"" if tenant is None else tenant_prefix(tenant)]
 
     def verify(self, *, progress: Progress | None = None) -> "VerifyReport":
         with Unforkable():

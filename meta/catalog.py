@@ -51,6 +51,8 @@ def write_catalog(folder: Folder, generation: Generation) -> None:
     folder.remove(NEW_CATALOG)
     folder.create(NEW_CATALOG).close()
     environment.commit(folder, NEW_CATALOG, _all_values(generation))
+    if generation.manifest.generation and generation.manifest.format > 1:
+        write_manifest_copy(folder, generation.manifest)
     folder.sync()
     folder.rename(NEW_CATALOG, CATALOG)
     folder.sync()

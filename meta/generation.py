@@ -1,6 +1,6 @@
 """A manifest with its files, which are mapped when they are first needed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from keyrange.caches import remember
@@ -9,7 +9,7 @@ from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import damage
 from keyrange.keyfile.file import Entry
 from keyrange.keyfile.fs import Folder
-from keyrange.meta.manifest import Manifest
+from keyrange.meta.manifest import FileFacts, Manifest, Region
 from keyrange.meta.names import CATALOG, name_of, past_prefix
 from keyrange.meta.rows import CatalogRow, Identity
 from keyrange.meta.storefile import StoreFile, current_entries
@@ -61,6 +61,19 @@ class Generation:
             with suppress(CorruptionError):
                 self.file(file_id)
         remember(self._pinned, prefix, True, PINNED_TENANTS)
+
+    def facts(self) -> dict[int, FileFacts]:
+        """By id. A manifest of format 1 has none, so they are taken from the files."""
+        if self.manifest.format == 1:
+            return {each: self.file(each).facts for each in self.manifest.file_ids}
+        return self.manifest.facts
+
+    def regions(self) -> Sequence[Region]:
+        """With sizes, even in format 1."""
+        if self.manifest.format == 1:
+            (region,) = self.manifest.regions
+            return [region._replace(sizes=tuple(max(1, self.file(each).facts.body) for each in region.files))]
+        return self.manifest.regions
 
     def files_in(self, regions: Iterable[int]) -> set[int]:
         return {file for region in regions for file in self.manifest.files_in(region)}

@@ -33,16 +33,12 @@ class Revision:
     def __init__(self, base: Generation) -> None:
         self.base, manifest = base, base.manifest
         self.first_log, self._next_file = manifest.first_log, manifest.next_file
-        self.regions = list(manifest.regions)
+        self.regions = list(base.regions())
         self._starts = [region.start for region in self.regions]
         self.damage = list(manifest.damage)
         self.added: dict[int, StoreFile] = {}
         self.changed_tables: set[bytes] = set()
-        self.facts = dict(manifest.facts)
-        if manifest.format == 1:
-            self.facts = {each: base.file(each).facts for each in manifest.file_ids}
-            sizes = tuple(max(1, self.facts[each].body) for each in self.regions[0].files)
-            self.regions[0] = self.regions[0]._replace(sizes=sizes)
+        self.facts = dict(base.facts())
 
     def add_file(self, source: str, *, volume: bool, keep_source: bool = False) -> int:
         """Gives a finished, synced file the next number, and returns its id. No region lists it yet."""

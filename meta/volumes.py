@@ -112,15 +112,18 @@ class VolumeWriter:
             planned += size
         return pieces | self._write_batch(batch)
 
-    def write_sorted(self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], filtered: bool) -> list[Piece]:
-        """Writes the rows that `feed` gives to a sorter. Pieces come oldest first, and some may overlap."""
+    def write_sorted(self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], filtered: bool) -> tuple[list[Piece], int]:
+        """Writes the rows that `feed` gives to a sorter. Returns the pieces, oldest first, and how many rows it gave.
+
+        If rows came in order only at first, the later pieces overlap the earlier.
+        """
 
         def write(builder: KeyfileBuilder) -> tuple[int, int]:
             builder.sorter.begin(filtered)
             feed(builder.sorter)
             return builder.sorter.finish()
 
-        return self._write_cutting(key, identity, write)
+        return self._write_cutting(key, identity, write), self._open()[0].sorter.rows
 
     def list_dropped(self, key: bytes) -> None:
         self._open()[0].list(Entry(key, 0, 0, b""))

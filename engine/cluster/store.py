@@ -150,6 +150,7 @@ class ConnectedStore(AbstractStore):
             time.sleep(DRAIN_POLL_SECONDS)
 
     flush = compact = verify = stats = layout = backup = _left_out("upkeep of files, which each node does itself")
+    reclaim = health = survey = flush
     create_access_key = access_keys = authenticate = revoke_access_key = _left_out("access keys")
     export_tenant = import_tenant = _left_out("exports")
     set_analytics = _left_out("search analytics")

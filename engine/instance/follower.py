@@ -40,7 +40,7 @@ class Follower:
                 return fileset, committed
             retries = retries or Retries(self._catalog.folder.patience, "catching up with the store")
             retries.count()
-            self.renew(fileset)
+            self._renew(fileset)
 
     def pinned(self, prefix: bytes) -> tuple[FileSet, int]:
         """As `now`, with every file mapped that the tenant can reach, or all for an empty prefix."""
@@ -53,7 +53,6 @@ class Follower:
             except ReplacedError:
                 retries = retries or Retries(self._catalog.folder.patience, "mapping the store's files")
                 retries.count()
-                self.renew(fileset)
 
     def note_bound(self, fileset: FileSet, holder: Holder, unbind: Callable[[Holder], None]) -> None:
         """Has `unbind(holder)` called when `fileset` is replaced, so that an idle handle keeps no deleted files."""
@@ -66,7 +65,7 @@ class Follower:
         self._membership.control.retire()
         self._replace(None)
 
-    def renew(self, outdated: FileSet | None) -> None:
+    def _renew(self, outdated: FileSet | None) -> None:
         """Loads a file set to replace `outdated`, unless another thread does so first. The caller must check again."""
         if self._membership.control.moved and not self._closed:
             self._membership.rejoin()

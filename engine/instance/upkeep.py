@@ -20,6 +20,7 @@ from keyrange.instance.settings import Settings
 from keyrange.log.control import Control
 from keyrange.log.logwriter import LogWriter
 from keyrange.meta.catalog import FEW_FILES
+from keyrange.meta.manifest import Damage
 from keyrange.meta.publisher import Publisher
 from keyrange.meta.storefile import TableDamage
 
@@ -38,6 +39,8 @@ class Upkeep:
         self._flusher = self._worker("flush")
         self._mergers = {lane: self._worker("compaction") for lane in MERGING_LANES}
         self._others: dict[bytes, Worker] = {}  # The workers of `in_background`, by subject.
+        # What the last `verify` of this opening has found, for `health`.
+        self.found_damage: list[Damage] = []
         self.stopped = False
 
     def resume(self) -> None:

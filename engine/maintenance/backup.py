@@ -9,12 +9,14 @@ from keyrange.host.guards import Closing
 from keyrange.instance.engine import Engine
 from keyrange.instance.settings import Settings
 from keyrange.keyfile.fs import Folder, make_folder, storage_errors
+from keyrange.keyfile.syscalls import Mapping
 from keyrange.log.controlfile import create_for_copy
 from keyrange.maintenance.verify import problem, verify
-from keyrange.meta.catalog import write_catalog
-from keyrange.meta.names import CATALOG, CONTROL
+from keyrange.meta.catalog import standing, write_catalog
+from keyrange.meta.names import CATALOG, CONTROL, MANIFEST
 
 DRAFT = "unfinished-backup"
+COPIED_AT_ONCE = 8 << 20
 
 
 @storage_errors()
@@ -35,27 +37,29 @@ def require_room_for_backup(folder: Folder, destination: str) -> str:
 def backup(engine: Engine, destination: str, progress: Progress | None = None) -> None:
     """Reads through this process's mappings, so a compaction may delete the files meanwhile."""
     destination = require_room_for_backup(engine.folder, destination)
-    fileset, position = engine.follower.now()
-    contents = {file.name: file.data for file in fileset.generation.files}
+    fileset, position = engine.follower.pinned(b"")
+    manifest = fileset.generation.manifest
+    files = [*map(fileset.generation.file, manifest.file_ids), *(file for each in fileset.loads.values() for file in each)]
+    contents = {file.name: (file.mapping, file.size) for file in files}
     for log, end in zip(fileset.logs, fileset.log_ends(position), strict=True):
-        contents[log.log.name] = memoryview(log.log.mapping)[:end]
+        contents[log.log.name] = log.log.mapping, end
 
     # An existing folder may be a mount point, so the copy is made inside it and moved up.
     existed = os.path.isdir(destination)
     try:
         make_folder(os.path.join(destination, DRAFT))
         with Closing(Folder(destination)) as folder, Closing(Folder(DRAFT, inside=folder)) as draft:
-            done, total = 0, sum(map(len, contents.values()))
-            for name, data in contents.items():
-                draft.write_file(name, data)
-                done += len(data)
+            done, total = 0, sum(size for _, size in contents.values())
+            for name, (mapping, size) in contents.items():
+                _copy(mapping, size, draft, name)
+                done += size
                 if progress is not None:
                     progress(done, total)
-            write_catalog(draft, fileset.generation.manifest, fileset.generation.files)
+            write_catalog(draft, standing(draft, manifest))
             _check(Folder(DRAFT, inside=folder), position)
-            create_for_copy(draft, fileset.generation.manifest.store_id, position)
+            create_for_copy(draft, manifest.store_id, position)
             # Table.meta last, since it is what makes the folder a store.
-            for name in (*contents, CONTROL, CATALOG):
+            for name in (*contents, *[MANIFEST] * draft.has(MANIFEST), CONTROL, CATALOG):
                 folder.rename(os.path.join(DRAFT, name), name)
                 if name == CONTROL:
                     folder.sync()
@@ -64,6 +68,15 @@ def backup(engine: Engine, destination: str, progress: Progress | None = None) -
     except BaseException:
         shutil.rmtree(os.path.join(destination, DRAFT) if existed else destination, ignore_errors=True)
         raise
+
+
+def _copy(mapping: Mapping, size: int, folder: Folder, name: str) -> None:
+    with Closing(folder.create(name)) as file:
+        for offset in range(0, size, COPIED_AT_ONCE):
+            # This piece and the next, since files are mapped for random access.
+            mapping.read_ahead(offset, min(2 * COPIED_AT_ONCE, size - offset))
+            file.write(memoryview(mapping)[offset : min(offset + COPIED_AT_ONCE, size)], offset)
+        file.sync()
 
 
 def _check(folder: Folder, position: int) -> None:

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from keyrange.instance.engine import Engine
-from keyrange.instance.fileset import tenant_tag
+from keyrange.instance.fileset import FileSet, tenant_tag
 from keyrange.keyfile import Extent
 from keyrange.log.logfiles import split_position
-from keyrange.meta.names import STORE_PREFIX, prefix_of, split_key
-from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES
+from keyrange.meta.generation import Generation
+from keyrange.meta.names import CATALOG, STORE_PREFIX, describe, prefix_of, split_key
+from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
+from keyrange.meta.storefile import table_damage
 
 # What a range adds to its keys and values: a slot and a head for each row, a fence for each block, a footer.
 ROW_OVERHEAD, BLOCK_OVERHEAD, RANGE_OVERHEAD = 8, 56, 160
@@ -28,26 +30,30 @@ class TableLayout(NamedTuple):
 
 
 def layout(engine: Engine, prefix: bytes) -> list[TableLayout]:
-    fileset, position = engine.follower.now()
+    fileset, position = engine.follower.pinned(prefix)
     offset = split_position(position)[1]
-    tables = []
-    for key in fileset.table_keys(prefix, offset):
-        tag = tenant_tag(prefix_of(key))
-        identity = fileset.identity(key, tag, offset)
-        if identity is None or key.startswith(STORE_PREFIX):
-            continue
-        rows, live = fileset.logged_table(key, tag, identity.id).at(offset).totals()
-        row = fileset.row_with_id(key, identity.id)
-        extents = list(row.extents) if row else []
-        stored = sum(fileset.generation.range(key, extent).live_bytes for extent in extents)
-        logged = sum(log.puts(tag, identity.id)[1] for log in fileset.logs)
-        if len(extents) == 1 and not logged and stored == live:
-            size = extents[0].length
-        else:
-            size = live + rows * ROW_OVERHEAD
-            size += min(rows, size // engine.settings.block_size) * BLOCK_OVERHEAD + RANGE_OVERHEAD
-        types = KEY_TYPES[identity.keys], VALUE_TYPES[identity.values]
-        tables.append(
-            TableLayout(*split_key(key), *types, rows, live, stored + logged - live, size, engine.located(row))
-        )
-    return sorted(tables)
+    keys = (key for key in fileset.table_keys(prefix, offset) if not key.startswith(STORE_PREFIX))
+    return sorted(table_layout(engine, fileset, offset, key) for key in keys)
+
+
+def table_layout(engine: Engine, fileset: FileSet, offset: int, key: bytes) -> TableLayout:
+    tag = tenant_tag(prefix_of(key))
+    identity = fileset.identity(key, tag, offset)
+    if identity is None:
+        raise table_damage(f"{CATALOG} has lost the row of {describe(key)}")
+    rows, live = fileset.logged_table(key, tag, identity.id).at(offset).totals()
+    extents = fileset.extents(key, identity.id)
+    stored = _stored_bytes(fileset.generation, key, identity) if extents else 0
+    logged = sum(log.puts(tag, identity.id)[1] for log in fileset.logs)
+    if extents and not logged and stored == live and len(extents) <= len(fileset.generation.manifest.span(key)):
+        size = sum(extent.length for extent in extents)
+    else:
+        size = live + rows * ROW_OVERHEAD
+        size += min(rows, size // engine.settings.block_size) * BLOCK_OVERHEAD + RANGE_OVERHEAD
+    types = KEY_TYPES[identity.keys], VALUE_TYPES[identity.values]
+    dead = max(0, stored + logged - live)
+    return TableLayout(*split_key(key), *types, rows, live, dead, size, engine.located(extents))
+
+
+def _stored_bytes(generation: Generation, key: bytes, identity: Identity) -> int:
+    return sum(file.range(entry).live_bytes for file, entry in generation.all_entries(key, identity))

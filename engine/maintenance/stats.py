@@ -7,7 +7,7 @@ from keyrange.instance.engine import Engine
 from keyrange.jobs import ledger
 from keyrange.log.logfiles import split_position
 from keyrange.log.logreader import HEADER_SIZE
-from keyrange.meta.names import KEYFILE, SPREAD, collection_starts, is_hidden, is_tenant, prefix_of
+from keyrange.meta.names import KEYFILE, SPREAD, collection_starts, is_hidden, is_tenant, name_of, prefix_of
 from keyrange.tables.live import LiveScope
 from keyrange.tenancy import analytics
 
@@ -34,8 +34,9 @@ class Stats(NamedTuple):
 
 
 def stats(engine: Engine) -> Stats:
-    fileset, position = engine.follower.now()
-    keys = {key for key in fileset.table_keys(b"", split_position(position)[1]) if is_tenant(prefix_of(key))}
+    fileset, position = engine.follower.pinned(b"")
+    keys = {key for key in fileset.table_keys(b"", split_position(position)[1], skip_damaged=True) if is_tenant(prefix_of(key))}
+    files = {name_of(file): facts.size for file, facts in fileset.generation.facts().items()}
     hidden = set(filter(is_hidden, keys))
 
     def having(name: bytes) -> list[LiveScope]:
@@ -47,8 +48,8 @@ def stats(engine: Engine) -> Stats:
         tenants=len(set(map(prefix_of, keys))),
         tables=len(keys) - len(hidden),
         collections=len(collection_starts(hidden)) + len(having(SPREAD)),
-        segments=sum(not file.name.endswith(KEYFILE) for file in fileset.generation.files),
-        files={os.path.join(engine.subfolder, file.name): file.size for file in fileset.generation.files},
+        segments=sum(not name.endswith(KEYFILE) for name in files),
+        files={os.path.join(engine.subfolder, name): size for name, size in files.items()},
         log_bytes=sum(end - HEADER_SIZE for end in fileset.log_ends(position)),
         unfinished_jobs=sum(entry["status"] in ledger.UNFINISHED for entry in jobs),
         searches=sum(analytics.report(scope, 0).searches for scope in having(analytics.ANALYTICS)),

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from keyrange.compaction.compactor import Progress
@@ -11,14 +12,15 @@ from keyrange.errors import CorruptionError, NotFoundError
 from keyrange.host.forks import Unforkable
 from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import FileSet, tenant_tag
-from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import HEADER_SIZE
 from keyrange.keyfile.locks import Span, exclusive
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.logfiles import missing_log, open_log, require_length
-from keyrange.meta.catalog import MANIFEST_KEY, mismatches
-from keyrange.meta.names import CATALOG, PUBLISH_LOCK, collection_starts, describe, prefix_of, split_key
+from keyrange.meta.catalog import mismatches
+from keyrange.meta.generation import Generation, open_file
+from keyrange.meta.manifest import MANIFEST_KEY, Damage
+from keyrange.meta.names import CATALOG, PUBLISH_LOCK, collection_starts, describe, name_of, prefix_of, split_key
 from keyrange.meta.storefile import StoreFile
 from keyrange.tables.snapshot import SnapshotScope
 
@@ -34,7 +36,7 @@ class Problem(NamedTuple):
     @classmethod
     def from_error(cls, error: CorruptionError) -> "Problem":
         """For damage that keeps a store from opening, whose message names the file."""
-        named = re.search(r"\b\d{6,}\.(keyfile|segment|log)\b", str(error))
+        named = re.search(r"\b(\d{6,}\.(keyfile|segment|log)|\w+-\d+\.load)\b", str(error))
         return problem(error, named[0] if named else CATALOG)
 
     def __str__(self) -> str:
@@ -61,50 +63,60 @@ def inside(folder: str, problems: list[Problem]) -> list[Problem]:
 
 def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     try:
-        fileset, position = engine.follower.now()
+        fileset, position = engine.follower.pinned(b"")
     except CorruptionError as error:
         return VerifyReport([Problem.from_error(error)], 0, 0, 0)
-    problems: list[Problem] = []
+    generation, problems, found = fileset.generation, list[Problem](), list[Damage]()
+    loaded = [file for files in fileset.loads.values() for file in files]
     ranges = done = 0
-    total = sum(file.size for file in fileset.generation.files)
-    for file in fileset.generation.files:
-        for found, size in _check_file(engine, file):
-            problems += found
+    total = sum(file.size for file in (*generation.mapped.values(), *loaded))
+    checks = [(file, name_of(file), partial(_open_anew, engine, generation, file)) for file in generation.manifest.file_ids]
+    for file_id, name, opened in [*checks, *((0, file.name, partial(lambda file: file, file)) for file in loaded)]:
+        for key, error, size in _check_file(opened):
+            if error is not None:
+                problems.append(problem(error, name, key))
+                found += [Damage(file_id, key or b"", problems[-1].message)] * bool(file_id)
             ranges += size > 0
             done += size
             if progress is not None:
-                progress(done, total)
+                progress(done, max(done, total))
     ends = fileset.log_ends(position)
     problems += _check_logs(engine, fileset, ends)
-    problems += _check_catalog(engine)
+    problems += _check_catalog(engine, {each.file for each in problems})
     problems += _check_collections(engine, {each.tenant for each in problems})
-    return VerifyReport(problems, len(fileset.generation.files) + len(fileset.logs) + 1, ranges, total + sum(ends))
+    engine.upkeep.found_damage = found
+    files = len(checks) + len(loaded) + len(fileset.logs) + 1
+    return VerifyReport(problems, files, ranges, total + sum(ends))
 
 
-def _check_file(engine: Engine, mapped: StoreFile) -> Iterator[tuple[list[Problem], int]]:
-    """Yields each range's problems and length."""
+def _open_anew(engine: Engine, generation: Generation, file_id: int) -> StoreFile:
+    """The file may have been cut short since it was mapped."""
     try:
-        try:
-            # Opened anew: the file may have been cut short since it was mapped.
-            file = engine.catalog.open_file(mapped.name, mapped.manifest)
-        except NotFoundError:
-            if mapped.name in engine.catalog.manifest().files:
-                raise CorruptionError(f"{mapped.name} is missing") from None
-            file = mapped
+        return open_file(engine.folder, generation.manifest, file_id)
+    except NotFoundError:
+        if engine.catalog.manifest().stamp(file_id) is not None or file_id not in generation.mapped:
+            raise CorruptionError(f"{name_of(file_id)} is missing") from None
+        return generation.mapped[file_id]
+
+
+def _check_file(opened: Callable[[], StoreFile]) -> Iterator[tuple[bytes | None, CorruptionError | None, int]]:
+    """Yields each range's table, its damage if it has any, and its length."""
+    try:
+        file = opened()
         file.verify_trailer()
         entries = sorted((entry for entry in file.entries() if entry.detail), key=lambda entry: entry.offset)
     except CorruptionError as error:
-        yield [problem(error, mapped.name)], 0
+        yield None, error, 0
         return
     ends = [HEADER_SIZE] + [entry.offset + entry.length for entry in entries]
     if ends != [entry.offset for entry in entries] + [file.trailer_offset]:
-        yield [problem(f"{file.name}: the ranges overlap or leave gaps", file.name)], 0
-    for key, offset, length, _ in entries:
+        yield None, CorruptionError(f"{file.name}: the ranges overlap or leave gaps"), 0
+    for entry in entries:
         try:
-            file.fresh_range(key, Extent(file.name, offset, length)).verify()
-            yield [], length
+            file.fresh_range(entry).verify()
+            yield entry.name, None, entry.length
         except CorruptionError as error:
-            yield [problem(error, file.name, key)], length
+            yield entry.name, error, entry.length
 
 
 def _check_logs(engine: Engine, fileset: FileSet, ends: list[int]) -> Iterator[Problem]:
@@ -136,7 +148,7 @@ def _catalog_mismatches(engine: Engine) -> list[bytes]:
     return mismatches(generation, stored)
 
 
-def _check_catalog(engine: Engine) -> Iterator[Problem]:
+def _check_catalog(engine: Engine, reported: set[str]) -> Iterator[Problem]:
     try:
         for key in _catalog_mismatches(engine):
             if key in (b"", MANIFEST_KEY):
@@ -144,7 +156,9 @@ def _check_catalog(engine: Engine) -> Iterator[Problem]:
             else:
                 yield problem(f"{CATALOG}: the row of {describe(key)} does not match the files", CATALOG, key)
     except CorruptionError as error:
-        yield problem(error, CATALOG)
+        # Rows cannot be compared with a trailer that is unreadable, which has been reported already.
+        if (found := Problem.from_error(error)).file not in reported:
+            yield found
 
 
 def collections_in(engine: Engine) -> list[bytes]:

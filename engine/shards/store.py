@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from keyrange.abstract import Path
 from keyrange.collections.directory import spread_names
@@ -13,12 +12,13 @@ from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError, UnavailableError
 from keyrange.host.guards import Closing
 from keyrange.instance.engine import Engine
-from keyrange.instance.settings import LOG_SIZE, Settings
+from keyrange.instance.settings import LOG_SIZE, VOLUME_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.keyfile.fs import Folder
-from keyrange.localstore import LocalStore, folder_named
+from keyrange.localstore import LocalStore, folder_named, share_of
 from keyrange.maintenance.backup import backup, require_room_for_backup
 from keyrange.maintenance.layout import TableLayout, layout
+from keyrange.maintenance.reclaim import ReclaimReport
 from keyrange.maintenance.stats import Stats, stats
 from keyrange.maintenance.verify import Problem, VerifyReport, inside, verify
 from keyrange.meta.names import ROUTER, parts_prefix, tenant_name, tenant_prefix
@@ -44,20 +44,12 @@ def open_sharded(
     log_size: int = LOG_SIZE,
     block_size: int = BLOCK_SIZE,
     timeout: float | None = None,
+    volume_size: int = VOLUME_SIZE,
 ) -> "ShardedStore":
     """As `open`, for a folder of many stores. `shards` counts only for a new one; `reshard` changes it later."""
     require_shard_count(shards)
-    settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout)
+    settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout, volume_size)
     return ShardedStore(Shards(folder_named(path), shards, settings, create=create), run_jobs)
-
-
-def _share(progress: Progress | None, index: int, count: int) -> Progress | None:
-    """A callback that reports one shard's progress as step `index` of `count` in the whole."""
-
-    def report(progress: Progress, done: int, total: int) -> None:
-        progress(1000 * index + 1000 * done // max(total, 1), 1000 * count)
-
-    return None if progress is None else partial(report, progress)
 
 
 class ShardedStore(LocalStore):
@@ -135,22 +127,34 @@ class ShardedStore(LocalStore):
             engine.require_writable()
             engine.upkeep.flush()
 
-    def compact(self, *, progress: Progress | None = None) -> None:
+    def _drop_unmarked_parts(self) -> None:
         self._engine.require_writable()
         with self._home.gates.without_reshard(wait=False) as alone:
             if alone:
                 reshard.drop_unmarked_parts(self._home)
+
+    def _parts(self, tenant: str | None) -> tuple[list[Engine], list[bytes]]:
+        # Every shard, since a tenant that has moved has left dead bytes behind.
+        prefixes = [b""] if tenant is None else [tenant_prefix(tenant), parts_prefix(tenant_prefix(tenant))]
+        return self._all_engines(), prefixes
+
+    def reclaim(self, tenant: str | None = None, progress: Progress | None = None) -> ReclaimReport:
+        self._drop_unmarked_parts()
+        return super().reclaim(tenant, progress)
+
+    def compact(self, *, progress: Progress | None = None) -> None:
+        self._drop_unmarked_parts()
         engines = self._all_engines()
         for index, engine in enumerate(engines):
             engine.require_writable()
-            engine.upkeep.compact(_share(progress, index, len(engines)))
+            engine.upkeep.compact(share_of(progress, index, len(engines)))
 
     def verify(self, *, progress: Progress | None = None) -> VerifyReport:
         own, count = verify(self._engine), self._home.map().in_use
         problems, totals = inside(ROUTER, own.problems), [own[1:]]
         for shard in range(count):
             try:
-                report = verify(self._home.engine(shard), _share(progress, shard, count))
+                report = verify(self._home.engine(shard), share_of(progress, shard, count))
             except CorruptionError as error:
                 report = VerifyReport([Problem.from_error(error)], 0, 0, 0)
             except UnavailableError as error:
@@ -183,7 +187,7 @@ class ShardedStore(LocalStore):
             copies = [os.path.join(destination, os.path.basename(engine.folder.path)) for engine in engines]
             try:
                 for index, (engine, copy) in enumerate(zip(engines, copies, strict=True)):
-                    backup(engine, copy, _share(progress, index, len(engines)))
+                    backup(engine, copy, share_of(progress, index, len(engines)))
                 with Closing(Folder(copies[-1])) as router:
                     Gates(router).make()
             except BaseException:

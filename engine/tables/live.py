@@ -1,6 +1,7 @@
 """LiveScope: one tenant as it is now. Each read takes a new snapshot, and each checked write a transaction."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -10,10 +11,13 @@ from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
 from keyrange.instance.engine import Engine, Home
 from keyrange.instance.fileset import tenant_tag
+from keyrange.instance.stored import StoredTable
 from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
+from keyrange.log.journal import Journal
+from keyrange.meta.generation import ReplacedError
 from keyrange.meta.rows import Identity
 from keyrange.tables.abstract import Pairs
 from keyrange.tables.directory import TableDirectory, dropped, new_identity
@@ -60,11 +64,19 @@ class LiveScope(TableDirectory):
         checked = self._access_checked
         # Revoking a key drops a table, and so does moving to another shard. Without a drop nothing can have changed.
         if checked is None or checked[0].last_drop > checked[1] or checked[0].moved:
-            now = self.snapshot()
-            self._access_checked = now.fileset.control, now.position
+            self._access_checked = self._glance(lambda now: (now.fileset.control, now.position))
 
     def snapshot(self) -> SnapshotScope:
         return self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag))
+
+    def _glance(self, look: Callable[[SnapshotScope], Result]) -> Result:
+        """Calls `look` on a snapshot that maps only the files that it reads, and again if one of those has gone."""
+        retries = None
+        while True:
+            with suppress(ReplacedError):
+                return look(self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag, pinned=False)))
+            retries = retries or Retries(self.home.folder.patience, "mapping the store's files")
+            retries.count()
 
     def begin(self) -> TransactionScope:
         self.require_writable()
@@ -87,8 +99,7 @@ class LiveScope(TableDirectory):
         return transact(self.begin, function)
 
     def find(self, key: bytes) -> Table | None:
-        now = self.snapshot()
-        identity = now.identity(key)
+        identity = self._glance(lambda now: now.identity(key))
         if identity is None:
             return None
         table = self._handles.get(key)
@@ -123,23 +134,38 @@ class LiveScope(TableDirectory):
         return self.atomic(drop)
 
     def table_keys(self) -> set[bytes]:
-        return self.snapshot().table_keys()
+        return self._glance(SnapshotScope.table_keys)
 
     def bind(self, table: Table) -> Binding:
-        now, identity = self._now_with(table)
+        return self._glance(partial(self._bind, table, lambda _: None))
+
+    def bind_for(self, table: Table, key: bytes | None) -> Binding:
+        """As `bind`, with the part of a large table opened that has `key`; or all of them."""
+        return self._glance(partial(self._bind, table, lambda stored: stored.open(key)))
+
+    def _bind(self, table: Table, open_parts: Callable[[StoredTable], None], now: SnapshotScope) -> Binding:
         fileset = now.fileset
-        binding = Binding(
-            fileset.logged_table(table_key(table), self.tag, identity.id), now.position, fileset.control, fileset.number
-        )
+        logged, stored = fileset.unopened_table(table_key(table), self.tag, self._identity_in(now, table).id)
+        open_parts(stored)
+        binding = Binding(logged, now.position, fileset.control, fileset.number, stored.is_whole)
         offer_binding(table, binding)
         now.engine.follower.note_bound(fileset, table, unbind)
         return binding
 
     def check_for_writing(self, table: Table) -> None:
         """Confirms that the table still exists. If its tenant has no rules, lets the handle append by itself."""
-        now, identity = self._now_with(table)
-        free = not (self._readonly or now.engine.settings.readonly) and now.rules() is NO_RULES
-        allow_writes(table, now.fileset.control, now.position, identity.id, now.engine.journal if free else None)
+
+        def check(now: SnapshotScope) -> None:
+            table_id = self._identity_in(now, table).id
+            free = not (self._readonly or now.engine.settings.readonly) and now.rules() is NO_RULES
+            allow_writes(table, now.fileset.control, now.position, table_id, now.engine.journal if free else None)
+
+        self._glance(check)
+
+    def append_blind(self, journal: Journal, batch: Batch) -> bool:
+        """Sees a write into the log that `journal` has refused. False if the handle must check its table again."""
+        engine = self.home.engine_for(self.prefix)
+        return engine.journal is journal and engine.commit(batch)
 
     def commit(self, table: Table, batch: Batch) -> None:
         def add(inside: Table) -> None:
@@ -168,21 +194,23 @@ class LiveScope(TableDirectory):
             self.add_to(load, table, pairs)
 
     def add_to(self, load: Load, table: Table, pairs: Pairs) -> None:
-        now, identity = self._now_with(table)
-        covers = now.layer(table_key(table), identity.id).first() is not None
-        del now  # It would keep replaced files on the disk for as long as the load takes.
+        def look(now: SnapshotScope) -> tuple[Identity, bool]:
+            identity = self._identity_in(now, table)
+            logged, _ = now.fileset.unopened_table(table_key(table), self.tag, identity.id)
+            return identity, logged.at(now.offset).first() is not None
+
+        identity, covers = self._glance(look)
         load.add_sorted(table_key(table), identity, partial(feed_sorter, table, pairs), filtered=covers)
 
     def extents(self, table: Table) -> list[Extent]:
-        now, identity = self._now_with(table)
-        return now.engine.located(now.fileset.row_with_id(table_key(table), identity.id))
-
-    def _now_with(self, table: Table) -> tuple[SnapshotScope, Identity]:
-        """A snapshot, and the table's identity in it. Raises NotFoundError if the table has been dropped."""
         now = self.snapshot()
+        return now.engine.located(now.fileset.extents(table_key(table), self._identity_in(now, table).id))
+
+    def _identity_in(self, now: SnapshotScope, table: Table) -> Identity:
+        """Raises NotFoundError if the table has been dropped."""
         now.fileset.row(table_key(table), known=True)
         identity = now.identity(table_key(table))
         if identity is None or not identity.same_table(table_identity(table)):
             unbind(table)
             raise dropped(table_key(table))
-        return now, identity
+        return identity

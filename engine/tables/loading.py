@@ -1,89 +1,101 @@
-"""Bulk loads: rows go straight into a new segment, which then becomes the newest extent of its tables."""
+"""Bulk loads: rows go straight into new files, which one frame of the log then puts on top of their tables."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from keyrange.errors import ConflictError, InvalidInputError
-from keyrange.host.guards import GuardStack, holding
+from keyrange.host.guards import Closing, GuardStack, holding
 from keyrange.host.interrupts import Uninterrupted
+from keyrange.host.patience import Retries, tidy_up
 from keyrange.instance.enforcement import Sizes
 from keyrange.instance.engine import Engine
-from keyrange.instance.fileset import tenant_tag
-from keyrange.instance.flush import flush_logs_before
+from keyrange.instance.fileset import FileSet, tenant_tag
+from keyrange.instance.loads import loaded_layers
+from keyrange.keyfile.cursor import Cursor
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.writing.building import SORT_MEMORY
 from keyrange.keyfile.writing.rewrite import Rewrite
 from keyrange.keyfile.writing.sorter import Sorter
-from keyrange.layers.layer import ExtentLayer
 from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
 from keyrange.layers.logindex import LogIndex
-from keyrange.log.batch import load_marker
+from keyrange.log.batch import DIRECTORY_ID, load_marker
 from keyrange.log.logreader import EVERYTHING
-from keyrange.meta.catalog import Generation
-from keyrange.meta.names import describe, prefix_of
+from keyrange.log.readset import ReadSet
+from keyrange.meta.drafts import LOADED, Drafts, LoadNote, new_drafts
+from keyrange.meta.generation import ReplacedError
+from keyrange.meta.names import describe, past_table, prefix_of
 from keyrange.meta.rows import Identity
-from keyrange.meta.storefile import StoreFileWriter
+from keyrange.meta.volumes import Piece, VolumeWriter
 from keyrange.tables.barrier import bar_whole_tenant, barred
 from keyrange.tables.directory import dropped
-from keyrange.tables.rules import usage_of
+from keyrange.tables.rules import RULES, usage_of
 from keyrange.tables.snapshot import SnapshotScope
 
 
 class Loaded(NamedTuple):
-    """One table's range in the load's segment. `creates` says that the table must not exist yet."""
+    """One table's ranges in the load's files. `creates` says that the table must not exist yet."""
 
     identity: Identity
-    offset: int
-    length: int
+    pieces: list[Piece]
     creates: bool
 
 
 @holding
 def loading(engine: Engine) -> Iterator["Load"]:
-    """Yields a Load, and publishes what was added to it if the `with` block ends without an error."""
+    """Yields a Load, and commits what was added to it if the `with` block ends without an error."""
     engine.require_writable()
     engine.upkeep.limit_files()
-    with engine.publisher.new_file(SORT_MEMORY) as writer:
-        load = Load(engine, writer)
-        yield load
-        load.finish()
-    engine.upkeep.after_publish()
+    manifest, volume = engine.catalog.manifest(), engine.upkeep.compactor.sizes().volume
+    with GuardStack() as in_doubt:
+        with (
+            new_drafts(engine.folder, LOADED) as drafts,
+            Closing(
+                VolumeWriter(
+                    drafts, manifest.store_id, manifest.generation + 2, engine.settings.block_size, volume, SORT_MEMORY
+                )
+            ) as writer,
+        ):
+            load = Load(engine, drafts, writer)
+            yield load
+            in_doubt.callback(partial(tidy_up, engine.upkeep.tidy))
+            committed = load.finish()
+        in_doubt.dismiss()
+    if committed:
+        engine.upkeep.publish_load()
 
 
 class Load:
-    """One segment being written, with a range for each table that is loaded. Those may be of many tenants."""
+    """Files being written, with ranges for each table that is loaded. Those may be of many tenants."""
 
-    def __init__(self, engine: Engine, writer: StoreFileWriter) -> None:
-        self.engine, self._writer = engine, writer
+    def __init__(self, engine: Engine, drafts: Drafts, writer: VolumeWriter) -> None:
+        self.engine, self._drafts, self._writer = engine, drafts, writer
         self._tenants: dict[bytes, dict[bytes, Loaded]] = defaultdict(dict)
         self._barred: dict[bytes, tuple[bytes, ...]] = {}
         self._steps: list[Callable[[], None]] = []
         self._changes = False
         # A caller waits for a load, so it may use a second core. Background merges may not.
-        self._writer.output.overlapped = True
+        writer.overlapped = True
+        writer.before_file = partial(engine.pacer.require_room, 0)
 
     def add_sorted(self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], *, filtered: bool) -> None:
-        """Adds the rows that `feed` gives to a sorter, in any order, as the table's range.
+        """Adds the rows that `feed` gives to a sorter, in any order, to the table.
 
-        `filtered` gives the range a key filter, which is worth having if the table has older rows.
+        `filtered` gives their ranges a key filter, which is worth having if the table has older rows.
         """
         if key in self._tenants[prefix_of(key)]:
             raise InvalidInputError(f"{describe(key)} is given twice in one load")
-        sorter = self._writer.sorter
-        sorter.begin(filtered)
-        feed(sorter)
-        offset, length = sorter.finish()
-        self._writer.list_table(key, identity, offset, length)
-        self._tenants[prefix_of(key)][key] = Loaded(identity, offset, length, False)
-        self._changes |= sorter.rows > 0
+        pieces, rows = self._writer.write_sorted(key, identity, feed, filtered)
+        self._tenants[prefix_of(key)][key] = Loaded(identity, pieces, False)
+        self._changes |= rows > 0
 
     def add_new_tables(self, rewrites: list[tuple[bytes, Identity, Rewrite]]) -> None:
-        """Adds tables that the load itself creates. Publishing fails if one of them exists by then."""
-        self._writer.write_tables(rewrites)
-        for key, identity, rewrite in rewrites:
-            self._tenants[prefix_of(key)][key] = Loaded(identity, rewrite.offset, rewrite.length, True)
+        """Adds tables that the load itself creates. Committing fails if one of them exists by then."""
+        pieces = self._writer.write_tables(rewrites)
+        for key, identity, _ in rewrites:
+            self._tenants[prefix_of(key)][key] = Loaded(identity, pieces[key], True)
             self._changes = True
 
     def before_publishing(self, start: bytes, step: Callable[[], None]) -> None:
@@ -91,24 +103,33 @@ class Load:
         self._barred[prefix_of(start)] = (*self._barred.get(prefix_of(start), ()), start)
         self._steps.append(step)
 
-    def added(self, key: bytes) -> Range:
-        _, offset, length, _ = self._tenants[prefix_of(key)][key]
-        return self._writer.written_range(offset, length)
+    def _ranges(self, key: bytes) -> list[Range]:
+        return list(map(self._writer.read_back, self._tenants[prefix_of(key)][key].pieces))
+
+    def rows_added(self, key: bytes) -> int:
+        ranges = self._ranges(key)
+        layers = None if len(ranges) == 1 else loaded_layers(ranges, None)
+        return ranges[0].rows if layers is None else layers.totals()[0]
+
+    def added(self, key: bytes) -> Cursor:
+        layers = loaded_layers(self._ranges(key), None)
+        return Cursor() if layers is None else layers.all_rows()
 
     def outcome(self, now: SnapshotScope, key: bytes, table_id: int) -> MemtableLayer:
-        """The table as it will be once the load is published: the new range on top of its layers in `now`."""
+        """The table as it will be once the load is committed: the new ranges on top of its layers in `now`."""
         stored = now.layer(key, table_id)
         if key not in self._tenants[now.prefix]:
             return stored
-        return LoggedTable(LogIndex(), now.tag, table_id, ExtentLayer(self.added(key), stored.first())).at(EVERYTHING)
+        layers = loaded_layers(self._ranges(key), stored.first())
+        return LoggedTable(LogIndex(), now.tag, table_id, layers).at(EVERYTHING)
 
     def now(self, prefix: bytes) -> SnapshotScope:
         return SnapshotScope(self.engine, prefix, tenant_tag(prefix))
 
-    def finish(self) -> None:
-        """Under a write barrier: runs the last steps, checks the tenants' quotas, and publishes the segment."""
+    def finish(self) -> bool:
+        """Under a write barrier: runs the last steps, checks quotas, and commits. False if there was nothing to."""
         if not self._changes:
-            return
+            return False
         self.engine.require_open()
         started = self.engine.control.committed
         starts = dict.fromkeys(self._quotas(), ()) | self._barred
@@ -123,14 +144,16 @@ class Load:
                 bar_whole_tenant(self.engine, prefix, barrier)
             for prefix, quota in quotas.items():
                 if self.engine.enforcer is not None:
-                    puts = {key: self.added(key).rows for key in self._tenants[prefix]}
+                    puts = {key: self.rows_added(key) for key in self._tenants[prefix]}
                     refunds.callback(
                         self.engine.enforcer.admit_write(prefix, quota, puts, partial(self._sizes, prefix))
                     )
-            self._writer.sync_ranges()
+            self._writer.finish()
+            self.engine.folder.sync()
             self.engine.require_open()
-            self._publish(lambda: self.engine.control.last_drop <= started or self._quotas() == quotas)
+            self._commit(lambda: self.engine.control.last_drop <= started or self._quotas() == quotas)
             refunds.dismiss()
+        return True
 
     def _quotas(self) -> dict[bytes, Mapping[str, Any]]:
         return {prefix: quota for prefix in self._tenants if (quota := self.now(prefix).rules().quota) is not None}
@@ -142,50 +165,34 @@ class Load:
         after = ((key, self.outcome(now, key, identity.id)) for key, identity in identities.items() if identity)
         return now.usage(), usage_of(after)
 
-    def _publish(self, same_quotas: Callable[[], bool]) -> None:
-        """Publishes the segment, after flushing the logs if they hold anything of its tables.
-
-        Reads look in the logs before any segment, so an older write left in a log would hide the loaded row.
-        """
+    def _commit(self, same_quotas: Callable[[], bool]) -> None:
         engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}
-        with engine.publisher.locked():
-            if _in_logs(engine, tables):
-                with engine.writer.locked():
-                    engine.writer.rotate()
-                flush_logs_before(engine.publisher, engine.control.committed >> 32)
-            with engine.writer.locked():
-                engine.writer.sync()
-                if _in_logs(engine, tables):
-                    # Only what came in during the flush above, so writers are not held for long.
-                    engine.writer.rotate()
-                    flush_logs_before(engine.publisher, engine.control.committed >> 32)
-                _require_as_they_were(engine.catalog.load(), tables)
+        tags, note = list(map(tenant_tag, self._tenants)), LoadNote(self._drafts.token, len(self._writer.files))
+        created = [key for key, table in tables.items() if table.creates]
+        marker = load_marker(tags, [table.identity.id for table in tables.values()], created, note.encode())
+        read: list[tuple[bytes, bytes | None]] = [
+            (key, past_table(key)) for key in (*tables, *(prefix + RULES for prefix in self._tenants))
+        ]
+        # From here on the log may name the files, so only a sweep, which looks there, may remove them.
+        self._drafts.names.clear()
+        retries = Retries(engine.folder.patience, "committing a load")
+        while True:
+            fileset, position = engine.follower.now()
+            with suppress(ReplacedError):
+                _require_as_they_were(fileset, position, tables)
                 if not same_quotas():
                     raise ConflictError("a quota was changed as this load was ending, so nothing was loaded")
-                created = [key for key, table in tables.items() if table.creates]
-                engine.writer.append(load_marker((table.identity.id for table in tables.values()), created))
-                engine.control.dirty = True
-                engine.publisher.publish(self._writer)
-                engine.control.commit_tail()
-                engine.control.dirty = False
-            engine.publisher.sweep()
+                if engine.commit(marker, ReadSet(tags, position, {DIRECTORY_ID: read}), fileset):
+                    return engine.sync()
+            retries.count()
 
 
-def _require_as_they_were(generation: Generation, tables: dict[bytes, Loaded]) -> None:
+def _require_as_they_were(fileset: FileSet, position: int, tables: dict[bytes, Loaded]) -> None:
     """Raises if a table to be created exists by now, or one to be loaded has been dropped."""
     for key, table in tables.items():
-        row = generation.listed_row(key)
-        if table.creates and row is not None:
+        fileset.row(key, known=True)
+        identity = fileset.identity(key, tenant_tag(prefix_of(key)), position & EVERYTHING)
+        if table.creates and identity is not None:
             raise InvalidInputError(f"{describe(key)} exists already")
-        if not table.creates and (row is None or row.identity != table.identity):
+        if not table.creates and identity != table.identity:
             raise dropped(key)
-
-
-def _in_logs(engine: Engine, tables: dict[bytes, Loaded]) -> bool:
-    logs = engine.follower.now()[0].logs
-    for key, table in tables.items():
-        tag = tenant_tag(prefix_of(key))
-        for log in logs:
-            if log.mentions(tag, table.identity.id) or log.listed(tag, key, EVERYTHING) is not None:
-                return True
-    return False
