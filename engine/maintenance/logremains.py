@@ -1,6 +1,9 @@
 """The frames that can still be read from a store's logs, and an account of those that cannot."""
 
-from keyrange.errors import CorruptionError
+from contextlib import suppress
+
+from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.instance.loads import load_at_start
 from keyrange.keyfile.envelope import unseal
 from keyrange.keyfile.fs import Folder, map_whole
 from keyrange.layers.logindex import LogIndex
@@ -8,10 +11,11 @@ from keyrange.log.logfiles import HEADER, log_numbers, split_position
 from keyrange.log.logreader import HEADER_SIZE, LogReader
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.names import LOG, describe, file_name
+from keyrange.meta.storefile import StoreFile
 
 
 class LogRemains:
-    """`writes` holds every whole frame from `first_log` on.
+    """`stages` holds, oldest first, every whole frame from `first_log` on, and between those the files of each load.
 
     `witnessed` is a position known to be synced. What is missing is added to the caller's `losses`, and the names of
     its files to `damaged`.
@@ -21,7 +25,8 @@ class LogRemains:
         self, folder: Folder, first_log: int, witnessed: int, losses: list[Problem], damaged: set[str]
     ) -> None:
         self._folder, self._losses, self._damaged = folder, losses, damaged
-        self.writes = LogIndex()
+        self._writes = LogIndex()
+        self.stages: list[LogIndex | list[StoreFile]] = [self._writes]
         witnessed_log, witnessed_end = split_position(witnessed)
         self.last_number = max([first_log, witnessed_log, *log_numbers(folder)])
         logs = {number: self._map(number) for number in range(first_log, self.last_number + 1)}
@@ -29,7 +34,25 @@ class LogRemains:
             following = logs.get(number + 1)
             known_end = following.previous_end if following else witnessed_end if number == witnessed_log else 0
             if log is not None:
+                # A load at the start of the first log has been published.
+                if number > first_log:
+                    self._take_load(log)
                 self._replay(log, known_end)
+
+    def _take_load(self, log: LogReader) -> None:
+        load, files = None, []
+        with suppress(CorruptionError):
+            load = load_at_start(log, log.capacity)
+        for name in load.names() if load else ():
+            try:
+                file = StoreFile(self._folder, name)
+                file.verify_trailer()
+                files.append(file)
+            except (CorruptionError, NotFoundError):
+                self._lose(name, None, f"{name} is unreadable, and the rows that were loaded into it are lost")
+        if files:
+            self._writes = LogIndex()
+            self.stages += [files, self._writes]
 
     def _map(self, number: int) -> LogReader | None:
         name = file_name(number, LOG)
@@ -61,7 +84,7 @@ class LogRemains:
                     return  # A torn tail: these frames are not known to have been synced, so they are no loss.
                 self._lose_frames(log, reached, start)
             if batch is not None:
-                self.writes.add(batch)
+                self._writes.add(batch)
             reached = end
         if reached < known_end:
             self._lose_frames(log, reached, known_end)
