@@ -4,6 +4,7 @@ A keyfile is ranges and a trailer that lists them. Reading goes down this list, 
 
 file                       A whole file: its header, its trailer, and the public Keyfile.
 rangeformat, reader        The bytes of one range, and the binary search in it.
+indexpages, readahead      Reading little from a cold disk: a large index by the page, and blocks before their touch.
 cursor, merge, intervals   Walking a range in order, several cursors as one, and the intervals that range deletes mask.
 salvage                    Reading what is left of a damaged range.
 bytes, checksum, envelope  What all compiled code works on, XXH3, and small structures sealed by a checksum.

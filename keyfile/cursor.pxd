@@ -1,5 +1,6 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice
 from keyrange.keyfile.intervals cimport Intervals
+from keyrange.keyfile.readahead cimport Window
 from keyrange.keyfile.reader cimport Block, Range
 
 
@@ -22,6 +23,7 @@ cdef class RangeCursor(Cursor):
     cdef Block block
     cdef size_t block_index
     cdef size_t row
+    cdef Window window
     cdef Buffer whole_key  # The block's prefix, after which each row's suffix is copied to make its key.
 
     cdef int enter(self, size_t block_index) except -1 nogil

@@ -39,6 +39,7 @@ cdef class Cursor:
 cdef RangeCursor open_cursor(Range range, bint reverse):
     cdef RangeCursor cursor = RangeCursor.__new__(RangeCursor)
     cursor.range, cursor.reverse, cursor.masks = range, reverse, range.masks
+    cursor.window.reverse = reverse
     return cursor
 
 
@@ -53,7 +54,7 @@ cdef class RangeCursor(Cursor):
 
     cdef int enter(self, size_t block_index) except -1 nogil:
         self.valid = False
-        self.range.open_block(block_index, &self.block)
+        self.range.enter_block(block_index, &self.block, &self.window)
         self.block_index = block_index
         self.whole_key.size = 0
         append(&self.whole_key, self.block.prefix)

@@ -57,6 +57,9 @@ class MappedKeyfile:
         self.size = len(data)
         if self.size < HEADER_SIZE + FOOTER_SIZE:
             raise damage(f"{self.name} is too short to be a keyfile")
+        mapping.expect_random_reads()
+        # The disk can read the footer while the header is waited for.
+        mapping.read_ahead(self.size - FOOTER_SIZE, FOOTER_SIZE)
         magic, version, flags = HEADER.unpack(unseal(bytes(data[:HEADER_SIZE]), f"{self.name}: the header"))
         if magic != MAGIC:
             raise damage(f"{self.name} is not a keyfile")
@@ -65,6 +68,7 @@ class MappedKeyfile:
         self.trailer_offset: int = offset
         if not HEADER_SIZE <= offset < offset + length <= self.size - FOOTER_SIZE:
             raise damage(f"{self.name} is cut short, or its footer is damaged")
+        mapping.read_ahead(offset + length, self.size)
         self.note = unseal(bytes(data[offset + length :]), f"{self.name}: the footer")[: -FOOTER.size]
         self._directory = Range(self.mapping, offset, length, f"{self.name}, trailer")
 

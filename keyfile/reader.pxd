@@ -1,6 +1,8 @@
 from keyrange.keyfile.bytes cimport Slice, load16, span, u8, u64
+from keyrange.keyfile.indexpages cimport IndexPages, Section, is_sound
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.rangeformat cimport DELETED, Fence, RangeFooter, filter_bits, filter_word
+from keyrange.keyfile.readahead cimport Window
 from keyrange.keyfile.syscalls cimport Mapping
 
 # What one layer of a table knows about a key.
@@ -34,10 +36,16 @@ cdef class Range:
     cdef const u64* offsets  # Where each block starts, and where the last one ends.
     cdef u8* checked  # For each block, whether it has passed its checksum.
     cdef Slice prefix
+    cdef Section search_section  # The heads and the offsets.
     cdef RangeFooter footer
-    cdef const u64* filter
-    cdef const Fence* fences
+    cdef Section filter_section
+    cdef const u64* filter  # Its "no" counts only if `filter_is_sound`.
+    cdef Section fence_section  # The fences and their keys.
+    cdef const u8* fences
+    cdef size_t fence_size  # From one fence to the next.
     cdef const u8* fence_keys
+    cdef Section sample_section
+    cdef IndexPages pages  # All null unless the layout is PAGED_INDEX.
     cdef readonly size_t length
     cdef readonly Intervals masks
     cdef Mapping mapping
@@ -48,11 +56,20 @@ cdef class Range:
 
     cdef int damaged(self, const char* reason) except -1 with gil
     cdef int read_index(self) except -1 nogil
+    cdef int check_footer(self) except -1 nogil
+    cdef int check_index(self) except -1 nogil
+    cdef inline int require(self, Section* section, const void* data, size_t size) except -1 nogil
     cdef int read_masks(self, Slice encoded) except -1
+    cdef inline const Fence* fence(self, size_t index) except NULL nogil
     cdef int fence_key(self, size_t index, Slice* key) except -1 nogil
+    cdef ssize_t page_for(self, u64 head) except -1 nogil
     cdef ssize_t block_for(self, Slice key) except -1 nogil
     cdef void prefetch_block(self, size_t index) noexcept nogil
+    cdef inline int locate_block(self, size_t index, Block* block) except -1 nogil
+    cdef int check_block(self, size_t index, Block* block) except -1 nogil
+    cdef inline int read_block(self, size_t index, Block* block) except -1 nogil
     cdef int open_block(self, size_t index, Block* block) except -1 nogil
+    cdef int enter_block(self, size_t index, Block* block, Window* window) except -1 nogil
     cdef int prefetch_row(self, size_t index, Slice key) except -1 nogil
     cdef ssize_t seek_in(self, Block* block, Slice key) except -1 nogil
     cdef int find_in(self, size_t index, Slice key, Slice* value) except -1 nogil
@@ -78,3 +95,10 @@ cdef inline bint read_row(const Block* block, size_t index, Row* row) noexcept n
 cdef inline bint may_hold(const u64* filter, u64 words, u64 hash) noexcept nogil:
     cdef u64 bits = filter_bits(hash)
     return filter[filter_word(hash, words)] & bits == bits
+
+
+cdef inline bint filter_is_sound(Range range, u64 hash) noexcept nogil:
+    """Whether the filter's word for `hash` passes its checksum. If not, searching the range still gives the answer."""
+    return range.filter_section.checked or is_sound(
+        &range.pages, &range.filter_section, range.filter + filter_word(hash, range.footer.filter_words), 8
+    )

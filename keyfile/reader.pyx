@@ -2,12 +2,15 @@
 
 cimport cython
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from keyrange.keyfile.bytes cimport (after, bytes_of, compare, compare_prefix, copy, head_of, load32, out_of_memory,
-                                     prefetch, round_up, slice_of, u32)
+from keyrange.keyfile.bytes cimport (after, bytes_of, compare, compare_prefix, copy, head_of, load32, load64,
+                                     out_of_memory, prefetch, round_up, slice_of, u32)
 from keyrange.keyfile.checksum cimport checksum
-from keyrange.keyfile.rangeformat cimport BLOCK_HEADER, NO_STOP, RANGE_ALIGNMENT, ROW_OVERHEAD
+from keyrange.keyfile.indexpages cimport check_pages, expect_page
+from keyrange.keyfile.rangeformat cimport (BLOCK_CHECKSUM, BLOCK_HEADER, FORMAT_1, HEADS_PER_PAGE, NO_STOP, PAGE,
+                                           PAGED_INDEX, RANGE_ALIGNMENT, ROW_OVERHEAD, pages_in)
+from keyrange.keyfile.readahead cimport fetch, follow, may_be_evicted
 from keyrange.keyfile.tuning cimport NEAR_FENCES
 from keyrange.limits cimport MAX_KEY
 
@@ -27,7 +30,7 @@ cdef inline size_t first_head(const Block* block, u32 head) noexcept nogil:
 @cython.final
 @cython.no_gc
 cdef class Range:
-    """One mapped range. Its index is checked on opening, and each block the first time it is touched."""
+    """One mapped range. A small index is checked on opening; each block, and each page of a large one, on first use."""
 
     def __init__(self, Mapping mapping not None, u64 offset, u64 length, label):
         self.mapping, self.label, self.length = mapping, label, length
@@ -70,9 +73,15 @@ cdef class Range:
         """`offset_of`, with None for no bound."""
         return self.offset_of(slice_of(key))
 
+    def verify_index(self):
+        """Checks the checksums of the index afresh, and reads no block."""
+        with nogil:
+            self.check_index()
+
     def verify(self):
         """Checks every checksum afresh, the order of the keys, and the index against the rows."""
         with nogil:
+            self.check_index()
             self.check_rows()
 
     cdef int damaged(self, const char* reason) except -1 with gil:
@@ -81,26 +90,85 @@ cdef class Range:
         raise damage(f"{self.label}: {reason.decode()}")
 
     cdef int read_index(self) except -1 nogil:
+        """Finds the arrays of the index, and checks the footer, the shared prefix and the masks."""
         cdef RangeFooter* footer = &self.footer
-        cdef size_t room = self.length - sizeof(RangeFooter), at
+        cdef size_t room = self.length - sizeof(RangeFooter), page_count = 0
         memcpy(footer, self.data + room, sizeof(RangeFooter))
         if max(footer.blocks, footer.blocks_size, footer.fence_keys_size, footer.masks_size) > room:
             self.damaged("the footer of the range is damaged")
-        at = footer.blocks_size
-        if checksum(span(self.data + at, self.length - 8 - at), 0) != footer.checksum:
-            self.damaged("the index of the range fails its checksum")
-        at = round_up(at, 8)
-        self.heads = <const u64*>(self.data + at)
-        self.offsets = self.heads + footer.blocks
-        self.fences = <const Fence*>(self.offsets + footer.blocks + 1)
-        self.fence_keys = <const u8*>(self.fences + footer.blocks)
-        self.prefix = span(self.fence_keys + footer.fence_keys_size, footer.prefix_size)
-        at = round_up(self.prefix.data + self.prefix.size + footer.masks_size - self.data, 8)
-        if at + 8 * <size_t>footer.filter_words > room:
+        if footer.layout > PAGED_INDEX:
+            self.damaged("the footer of the range names an unknown layout")
+        cdef bint paged = footer.layout == PAGED_INDEX
+        cdef size_t heads = round_up(footer.blocks_size, 8), offsets = heads + 8 * footer.blocks
+        if paged:
+            heads = round_up(heads, RANGE_ALIGNMENT) + RANGE_ALIGNMENT * footer.gap
+            offsets = heads + round_up(8 * footer.blocks, PAGE)
+        self.fence_size = sizeof(Fence) + (BLOCK_CHECKSUM if footer.layout == FORMAT_1 else 0)
+        cdef size_t fences = offsets + 8 * (footer.blocks + 1), fence_keys = fences + self.fence_size * footer.blocks
+        cdef size_t prefix = fence_keys + footer.fence_keys_size
+        cdef size_t filter = round_up(prefix + footer.prefix_size + footer.masks_size, 8)
+        cdef size_t samples = filter + 8 * <size_t>footer.filter_words, end = samples
+        if paged:
+            end += 8 * pages_in(8 * footer.blocks)
+            page_count = pages_in(end - heads)
+        if end + 8 * page_count > room:
             self.damaged("the index does not fit its range")
-        self.filter = <const u64*>(self.data + at) if footer.filter_words else NULL
-        self.checked = <u8*>calloc(footer.blocks + 1, 1)
-        return 0 if self.checked else out_of_memory()
+
+        self.heads, self.offsets = <const u64*>(self.data + heads), <const u64*>(self.data + offsets)
+        self.fences, self.fence_keys = self.data + fences + self.fence_size - sizeof(Fence), self.data + fence_keys
+        self.prefix = span(self.data + prefix, footer.prefix_size)
+        self.filter = <const u64*>(self.data + filter) if footer.filter_words else NULL
+        self.search_section = Section(not paged, 0, span(self.data + heads, fences - heads))
+        self.fence_section = Section(not paged, 0, span(self.data + fences, prefix - fences))
+        self.filter_section = Section(not paged, 0, span(self.data + filter, samples - filter))
+        self.sample_section = Section(not paged, 0, span(self.data + samples, end - samples))
+        self.checked = <u8*>calloc(footer.blocks + 1 + page_count, 1)
+        if self.checked == NULL:
+            out_of_memory()
+        if paged:
+            self.pages.data, self.pages.checksums = span(self.data + heads, end - heads), <const u64*>(self.data + end)
+            self.pages.checked = self.checked + footer.blocks + 1
+        self.check_footer()
+        if paged and not check_pages(&self.pages, span(self.prefix.data, self.prefix.size + footer.masks_size)):
+            self.damaged("the index of the range fails its checksum")
+        return 0
+
+    cdef int check_footer(self) except -1 nogil:
+        """Checks the footer's checksum, which covers the index too unless that is paged."""
+        cdef const u8* start = self.data + self.footer.blocks_size
+        cdef const u8* end = self.data + self.length - 8
+        if self.footer.layout == PAGED_INDEX:
+            start = <const u8*>(self.pages.checksums + pages_in(self.pages.data.size))
+        fetch(span(start, end - start))
+        if checksum(span(start, end - start), 0) != load64(end):
+            self.damaged("the index of the range fails its checksum")
+        return 0
+
+    cdef int check_index(self) except -1 nogil:
+        """Checks afresh all that follows the blocks."""
+        cdef size_t at
+        self.check_footer()
+        if self.footer.layout != PAGED_INDEX:
+            return 0
+        memset(self.pages.checked, 0, pages_in(self.pages.data.size))
+        cdef bint sound = check_pages(&self.pages, self.pages.data)
+        self.search_section.checked = self.fence_section.checked = sound
+        self.filter_section.checked = self.sample_section.checked = sound
+        if not sound:
+            self.damaged("the index of the range fails its checksum")
+        for at in range(self.footer.blocks_size, <size_t>(self.pages.data.data - self.data)):
+            if self.data[at]:
+                self.damaged("the padding before the index is not zeros")
+        for at in range(self.sample_section.data.size // 8):
+            if load64(self.sample_section.data.data + 8 * at) != self.heads[at * HEADS_PER_PAGE]:
+                self.damaged("the samples do not match the heads")
+        return 0
+
+    cdef inline int require(self, Section* section, const void* data, size_t size) except -1 nogil:
+        """Comes before relying on these bytes of the index."""
+        if not is_sound(&self.pages, section, data, size):
+            self.damaged("the index of the range fails its checksum")
+        return 0
 
     cdef int read_masks(self, Slice encoded) except -1:
         cdef size_t start, stop, size
@@ -120,13 +188,30 @@ cdef class Range:
             encoded = after(encoded, size)
         return 0
 
+    cdef inline const Fence* fence(self, size_t index) except NULL nogil:
+        cdef const u8* fence = self.fences + index * self.fence_size
+        self.require(&self.fence_section, fence, sizeof(Fence))
+        return <const Fence*>fence
+
     cdef int fence_key(self, size_t index, Slice* key) except -1 nogil:
         """Points `key` at a block's fence, without the range's shared prefix."""
-        cdef u64 start = self.fences[index - 1].key_end if index else 0, end = self.fences[index].key_end
+        cdef u64 start = self.fence(index - 1).key_end if index else 0, end = self.fence(index).key_end
         if not start <= end <= self.footer.fence_keys_size:
             self.damaged("a fence points outside the index")
         key[0] = span(self.fence_keys + start, end - start)
-        return 0
+        return self.require(&self.fence_section, key.data, key.size)
+
+    cdef ssize_t page_for(self, u64 head) except -1 nogil:
+        """The last page of heads that does not start above `head`, from the samples."""
+        cdef const u64* samples = <const u64*>self.sample_section.data.data
+        cdef size_t low = 0, left = self.sample_section.data.size // 8, half
+        while left > 1:
+            half = left >> 1
+            self.require(&self.sample_section, samples + low + half, 8)
+            if samples[low + half] <= head:
+                low += half
+            left -= half
+        return low
 
     cdef ssize_t block_for(self, Slice key) except -1 nogil:
         """The last block whose fence is not above `key`. The first block's fence is below every key."""
@@ -142,6 +227,12 @@ cdef class Range:
                 return 0 if side < 0 else left - 1
             key = after(key, self.prefix.size)
         cdef u64 head = head_of(key)
+        if not self.search_section.checked:
+            low = self.page_for(head) * HEADS_PER_PAGE
+            last, left = self.heads + low, min(left - low, <size_t>HEADS_PER_PAGE)
+            # The page of offsets is known already, so the disk can read both at once.
+            expect_page(&self.pages, <const u8*>(self.offsets + low))
+            self.require(&self.search_section, last, 8 * left)
         while left > NEAR_FENCES:
             half = left >> 1
             prefetch(last + (half >> 1))
@@ -162,7 +253,10 @@ cdef class Range:
             return high
         # Equal heads: widen to the left until they differ, then let the whole fence keys decide.
         half = 1
-        while half < high and self.heads[high - half] == head:
+        while half < high:
+            self.require(&self.search_section, self.heads + high - half, 8)
+            if self.heads[high - half] != head:
+                break
             half *= 2
         low = high - min(half, high)
         while low < high:
@@ -180,15 +274,32 @@ cdef class Range:
         for line in range(6):
             prefetch(start + 64 * line)
 
-    cdef int open_block(self, size_t index, Block* block) except -1 nogil:
+    cdef inline int locate_block(self, size_t index, Block* block) except -1 nogil:
+        """Points `block` at all its bytes, without touching them."""
+        self.require(&self.search_section, self.offsets + index, 16)
         cdef u64 start = self.offsets[index], end = self.offsets[index + 1]
-        if not start < end <= self.footer.blocks_size or end - start < BLOCK_HEADER:
+        if not start < end <= self.footer.blocks_size or end - start < BLOCK_HEADER + ROW_OVERHEAD:
             self.damaged("a block lies outside its range")
         block.data, block.size = self.data + start, end - start
+        return 0
+
+    cdef int check_block(self, size_t index, Block* block) except -1 nogil:
+        cdef u64 stored, seed = 0
+        if self.footer.layout == FORMAT_1:
+            stored = load64(<const u8*>self.fence(index) - BLOCK_CHECKSUM)
+        else:
+            stored, seed = load64(block.data + block.size), block.data - self.data
+        if checksum(span(block.data, block.size), seed) != stored:
+            self.damaged("a block fails its checksum")
+        self.checked[index] = True
+        return 0
+
+    cdef inline int read_block(self, size_t index, Block* block) except -1 nogil:
+        """Checks a block that has been located, and reads its header."""
+        if self.footer.layout != FORMAT_1:
+            block.size -= BLOCK_CHECKSUM
         if not self.checked[index]:
-            if checksum(span(block.data, block.size), 0) != self.fences[index].checksum:
-                self.damaged("a block fails its checksum")
-            self.checked[index] = True
+            self.check_block(index, block)
         block.rows = load16(block.data)
         block.prefix = span(block.data + BLOCK_HEADER, load16(block.data + 2))
         block.heads = block.prefix.data + block.prefix.size
@@ -196,6 +307,20 @@ cdef class Range:
         if block.rows == 0 or BLOCK_HEADER + block.prefix.size + ROW_OVERHEAD * block.rows > block.size:
             self.damaged("a block's header does not fit it")
         return 0
+
+    cdef int open_block(self, size_t index, Block* block) except -1 nogil:
+        self.locate_block(index, block)
+        if not self.checked[index] or may_be_evicted(index, block.size):
+            fetch(span(block.data, block.size))
+        return self.read_block(index, block)
+
+    cdef int enter_block(self, size_t index, Block* block, Window* window) except -1 nogil:
+        """`open_block` for a reader that may go on to the blocks beyond."""
+        self.locate_block(index, block)
+        if not follow(window, span(self.data, self.footer.blocks_size), block.data, block.size):
+            if not self.checked[index] or may_be_evicted(index, block.size):
+                fetch(span(block.data, block.size))
+        return self.read_block(index, block)
 
     cdef int prefetch_row(self, size_t index, Slice key) except -1 nogil:
         cdef Block block
@@ -268,7 +393,7 @@ cdef class Range:
             return 0
         index = self.block_for(key)
         self.open_block(index, &block)
-        totals[0] = Totals(self.fences[index].rows_before, self.fences[index].bytes_before)
+        totals[0] = Totals(self.fence(index).rows_before, self.fence(index).bytes_before)
         for index in range(<size_t>self.seek_in(&block, key) >> 1):
             if not read_row(&block, index, &row):
                 self.damaged("a row lies outside its block")
@@ -284,13 +409,15 @@ cdef class Range:
             return self.footer.rows if key.data == NULL else 0
         cdef size_t index = self.block_for(key)
         self.open_block(index, &block)
-        return min(self.fences[index].rows_before, self.footer.rows) + (self.seek_in(&block, key) >> 1)
+        return min(self.fence(index).rows_before, self.footer.rows) + (self.seek_in(&block, key) >> 1)
 
     cdef ssize_t offset_of(self, Slice key) except -1 nogil:
         """Where in the range the block for `key` starts, from the index alone. For no bound, where the blocks end."""
         if key.data == NULL or key.size == 0 or self.footer.blocks == 0:
             return self.footer.blocks_size if key.data == NULL else 0
-        return min(self.offsets[self.block_for(key)], self.footer.blocks_size)
+        cdef Block block
+        self.locate_block(self.block_for(key), &block)
+        return block.data - self.data
 
     cdef int check_rows(self) except -1 nogil:
         cdef u8[2][MAX_KEY] keys
@@ -300,10 +427,12 @@ cdef class Range:
         cdef Block block
         cdef Row row
         cdef u8* whole
+        cdef Window window
+        memset(&window, 0, sizeof(Window))
         for index in range(self.footer.blocks):
             self.checked[index] = False
-            self.open_block(index, &block)
-            if self.fences[index].rows_before != rows or self.fences[index].bytes_before != live_bytes:
+            self.enter_block(index, &block, &window)
+            if self.fence(index).rows_before != rows or self.fence(index).bytes_before != live_bytes:
                 self.damaged("the counts in the index do not match the rows")
             for at in range(block.rows):
                 if not read_row(&block, at, &row) or block.prefix.size + row.suffix.size > MAX_KEY:

@@ -1,8 +1,8 @@
 """Reading what is left of a range whose index is sound but whose blocks may not be."""
 
-from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of
+from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of, u64
 from keyrange.keyfile.checksum cimport checksum
-from keyrange.keyfile.reader cimport Block, Range, Row, may_hold, read_row
+from keyrange.keyfile.reader cimport Block, Range, Row, filter_is_sound, may_hold, read_row
 
 
 def blocks(Range source not None):
@@ -13,7 +13,7 @@ def blocks(Range source not None):
     for index in range(source.footer.blocks):
         source.fence_key(index, &fence)
         starts.append(bytes_of(source.prefix) + bytes_of(fence))
-        rows.append(source.fences[index].rows_before)
+        rows.append(source.fence(index).rows_before)
     rows.append(source.footer.rows)
     return [
         (start, stop, rows[number + 1] - rows[number])
@@ -38,4 +38,7 @@ def block_rows(Range source not None, size_t index):
 
 def filter_admits(Range source not None, bytes key not None):
     """Asks the range's Bloom filter: False only if the range certainly has no row or tombstone for `key`."""
-    return source.filter == NULL or may_hold(source.filter, source.footer.filter_words, checksum(slice_of(key), 0))
+    cdef u64 hash = checksum(slice_of(key), 0)
+    if source.filter == NULL:
+        return True
+    return may_hold(source.filter, source.footer.filter_words, hash) or not filter_is_sound(source, hash)

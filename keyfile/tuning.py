@@ -7,6 +7,23 @@ NEAR_FENCES = 16
 
 # Linux cuts one request for read-ahead down to the device's limit, which by default is no less than this.
 READ_AHEAD_CALL = 128 << 10
+# A touch that takes longer has waited for the disk. Mapping a page that is in the page cache takes less.
+DISK_WAIT_NS = 15_000
+# After such a wait, blocks are asked for before they are touched, until this many in a row have not waited.
+COLD_READS = 16
+# Of the blocks that have been read before, lookups time one in this many, and all that are larger than LARGE_BLOCK.
+TIMED_BLOCKS = 256
+LARGE_BLOCK = 64 << 10
+# A cursor times a touch once it has come this far in order, and then at intervals that grow to LOOK_INTERVAL.
+FIRST_LOOK = 16 << 10
+LOOK_INTERVAL = 128 << 10
+# The least and the most that a cursor reads ahead. A merge has a window for each of its inputs.
+MIN_WINDOW = 16 << 10
+MAX_WINDOW = 2 << 20
+# An index and filter of more than about this size are checksummed in pages. Smaller ones are read whole on opening.
+PAGED_INDEX_SIZE = 32 << 10
+# Checking many pages of an index reads this many at a time.
+INDEX_PAGES_AT_ONCE = 512
 
 # Whole, aligned writes of this size let the kernel cache the file in huge pages.
 CHUNK = 2 << 20

@@ -11,7 +11,7 @@ from keyrange.keyfile.cursor cimport open_cursor
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.merge cimport merge
 from keyrange.keyfile.rangeformat cimport filter_word
-from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, may_hold
+from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, filter_is_sound, may_hold
 from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, LONG_COUNT, PROBES
 
 from keyrange.caches import remember
@@ -210,7 +210,7 @@ cdef class ExtentLayer(Layer):
             return self.range.footer.blocks != 0
         if probe.hash == 0:
             probe.hash = checksum(probe.key, 0)
-        return may_hold(self.filter, self.filter_words, probe.hash)
+        return may_hold(self.filter, self.filter_words, probe.hash) or not filter_is_sound(self.range, probe.hash)
 
     cdef int look(self, Probe* probe) except -1 nogil:
         cdef int outcome = self.range.find(probe.key, &probe.value) if self.admits(probe) else ABSENT

@@ -18,6 +18,7 @@ cdef class RangeWriter:
     cdef Buffer first_key  # Of the range.
     cdef Buffer last_key  # Of the last finished block.
     cdef Buffer filter
+    cdef Buffer page_array  # The samples, and then the page checksums, until they are written.
     cdef Output block_notes  # Spools a BlockNote for each finished block, from which the index is written.
     cdef Output hashes  # Spools each key's hash, since the filter's size is known only at the end.
 
@@ -27,5 +28,7 @@ cdef class RangeWriter:
     cdef int write_block(self) except -1 nogil
     cdef int write_fences(self) except -1 nogil
     cdef int write_masks(self, Intervals masks) except -1 nogil
+    cdef size_t filter_words(self) noexcept nogil
     cdef int write_filter(self) except -1 nogil
+    cdef int write_pages(self, u64 heads) except -1 nogil
     cdef int finish(self, Intervals masks) except -1 nogil

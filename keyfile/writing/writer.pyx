@@ -8,9 +8,10 @@ from keyrange.keyfile.bytes cimport (after, append, contents, copy, extend, head
                                      span, store16, store32, store64, u8, u32)
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.intervals cimport Interval
-from keyrange.keyfile.rangeformat cimport (BLOCK_HEADER, DELETED, NO_STOP, RANGE_ALIGNMENT, ROW_OVERHEAD, Fence,
-                                           filter_bits, filter_word)
-from keyrange.keyfile.tuning cimport FILTER_BITS_PER_KEY, MAX_FILTER_WORDS
+from keyrange.keyfile.rangeformat cimport (BLOCK_CHECKSUM, BLOCK_HEADER, DELETED, NO_STOP, PAGE, PAGED_INDEX,
+                                           RANGE_ALIGNMENT, ROW_OVERHEAD, WHOLE_INDEX, Fence, filter_bits, filter_word,
+                                           page_of, pages_in)
+from keyrange.keyfile.tuning cimport FILTER_BITS_PER_KEY, MAX_FILTER_WORDS, PAGED_INDEX_SIZE
 
 from keyrange.checks import require_block_size
 
@@ -51,6 +52,7 @@ cdef class RangeWriter:
         free(self.first_key.data)
         free(self.last_key.data)
         free(self.filter.data)
+        free(self.page_array.data)
 
     def close(self):
         self.output.close()
@@ -106,7 +108,7 @@ cdef class RangeWriter:
         if self.staged_size > self.block_size:
             # One oversized row. Its suffix is empty, so this aligns its value, for callers that compute on it in place.
             gap = round_up(note.offset + at, RANGE_ALIGNMENT) - note.offset - at
-        cdef u8* block = self.output.claim(at + gap + self.staged.size - count * shared)
+        cdef u8* block = self.output.claim(at + gap + self.staged.size - count * shared + BLOCK_CHECKSUM)
         store16(block, count)
         store16(block + 2, shared)
         copy(block + BLOCK_HEADER, span(first.data, shared))
@@ -125,7 +127,8 @@ cdef class RangeWriter:
             else:
                 self.footer.rows += 1
                 self.footer.live_bytes += shared + size
-        note.fence.checksum = checksum(span(block, at), 0)
+        # The seed keeps a sound block from passing in the place of another.
+        store64(block + at, checksum(span(block, at), note.offset))
 
         # The fence is the shortest start of the first key that is above the block before.
         note.key_size = 0
@@ -163,7 +166,9 @@ cdef class RangeWriter:
                 else:
                     self.output.add(note_key(note, shared))
                 note = next_note(note)
-            if part == 1:
+            if part == 0 and self.footer.layout == PAGED_INDEX:
+                self.output.pad(PAGE, 0)
+            elif part == 1:
                 store64(self.output.claim(8), self.footer.blocks_size)
         self.footer.prefix_size = shared
         return self.output.add(span(self.first_key.data, shared))
@@ -181,12 +186,17 @@ cdef class RangeWriter:
             self.footer.masks_size += 4 + mask.start.size + mask.stop.size
         return 0
 
+    cdef size_t filter_words(self) noexcept nogil:
+        if not self.filtered:
+            return 0
+        return min(self.hashes.position() // 8 * FILTER_BITS_PER_KEY // 64 + 1, <size_t>MAX_FILTER_WORDS)
+
     cdef int write_filter(self) except -1 nogil:
         cdef Slice hashes
         cdef size_t index
         cdef u64 hash
         self.hashes.read_back(0, &hashes)
-        cdef size_t words = min(hashes.size // 8 * FILTER_BITS_PER_KEY // 64 + 1, <size_t>MAX_FILTER_WORDS)
+        cdef size_t words = self.filter_words()
         self.filter.size = 0
         cdef u64* filter = <u64*>extend(&self.filter, 8 * words)
         memset(filter, 0, 8 * words)
@@ -196,21 +206,45 @@ cdef class RangeWriter:
         self.footer.filter_words = words
         return self.output.add(contents(&self.filter))
 
-    cdef int finish(self, Intervals masks) except -1 nogil:
+    cdef int write_pages(self, u64 heads) except -1 nogil:
+        """Writes the samples and the page checksums of the index that starts at `heads` in the output."""
         cdef Slice index
+        cdef size_t page
+        self.page_array.size = 0
+        self.output.read_back(heads, &index)
+        for page in range(pages_in(8 * self.footer.blocks)):
+            append(&self.page_array, span(index.data + page * PAGE, 8))
+        self.output.add(contents(&self.page_array))
+        self.page_array.size = 0
+        self.output.read_back(heads, &index)
+        for page in range(pages_in(index.size)):
+            store64(extend(&self.page_array, 8), checksum(page_of(index, page), page))
+        return self.output.add(contents(&self.page_array))
+
+    cdef int finish(self, Intervals masks) except -1 nogil:
+        cdef Slice covered
         if self.staged_size:
             self.write_block()
-        self.footer.blocks_size = self.output.position() - self.start
-        self.output.pad(8, 0)
+        cdef u64 covered_from = self.output.position()
+        self.footer.blocks_size = covered_from - self.start
+        # A block's note is as large as its entries in the index.
+        cdef bint paged = self.block_notes.position() + 8 * self.filter_words() > PAGED_INDEX_SIZE
+        self.footer.layout = PAGED_INDEX if paged else WHOLE_INDEX
+        self.output.pad(PAGE if paged else 8, 0)
+        cdef u64 heads = self.output.position()
+        self.footer.gap = (heads - covered_from) // RANGE_ALIGNMENT
         self.write_fences()
         if masks is not None:
             self.write_masks(masks)
         self.output.pad(8, 0)
         if self.filtered:
             self.write_filter()
+        if paged:
+            self.write_pages(heads)
+            covered_from = self.output.position()
         self.output.pad(RANGE_ALIGNMENT, sizeof(RangeFooter))
         self.output.add(span(<u8*>&self.footer, sizeof(RangeFooter) - 8))
-        self.output.read_back(self.start + self.footer.blocks_size, &index)
-        self.footer.checksum = checksum(index, 0)
+        self.output.read_back(covered_from, &covered)
+        self.footer.checksum = checksum(covered, 0)
         store64(self.output.claim(8), self.footer.checksum)
         return 0

@@ -1,0 +1,66 @@
+"""When to ask for bytes before they are touched. In a keyfile's mapping, a fault reads only its own page.
+
+Asking is a system call, which costs more than a whole get from the page cache. So a touch is timed now and then,
+and reading ahead starts only once one has had to wait. mincore would not do: it is a system call too, and calls
+every page resident in a file that the process may not write.
+"""
+
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+from keyrange.keyfile.bytes cimport u64
+from keyrange.keyfile.rangeformat cimport PAGE
+from keyrange.keyfile.syscalls cimport read_ahead
+from keyrange.keyfile.tuning cimport COLD_READS, DISK_WAIT_NS, LOOK_INTERVAL, MAX_WINDOW, MIN_WINDOW
+
+cdef extern from * nogil:
+    """
+    #define touch_byte(address) ((void)*(const volatile unsigned char*)(address))
+    """
+    void touch_byte(const u8* address)
+
+
+cdef inline u64 nanoseconds() noexcept nogil:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return <u64>now.tv_sec * 1_000_000_000 + now.tv_nsec
+
+
+cdef inline bint waits_for(const u8* address, u64 since) noexcept nogil:
+    """Touches `address`, and tells whether the time from `since` is that of a read from the disk."""
+    touch_byte(address)
+    return nanoseconds() - since > DISK_WAIT_NS
+
+
+cdef void fetch(Slice data) noexcept nogil:
+    """Comes before reading all of `data`, so that its pages arrive from the disk together and not one by one."""
+    global cold_reads_expected
+    if <size_t>data.data % PAGE + data.size <= PAGE:
+        return
+    cdef int expected = cold_reads_expected
+    cdef u64 began = nanoseconds()
+    if expected:
+        read_ahead(data.data, data.size)
+    # The pages at either end may be there for a neighbour's sake.
+    if waits_for(data.data + data.size // 2, began):
+        cold_reads_expected = COLD_READS
+        if not expected:
+            read_ahead(data.data, data.size)
+    elif expected:
+        cold_reads_expected = expected - 1
+
+
+cdef void move_window(Window* window, Slice blocks, size_t start) noexcept nogil:
+    """Reads ahead of the block at `start`, in proportion to the way come, so that a short scan wastes little."""
+    cdef size_t come = window.reached - window.origin, unread, ahead, stop
+    if not window.cold:
+        unread = min(window.reached + PAGE, blocks.size) - 1
+        window.cold = waits_for(blocks.data + (blocks.size - 1 - unread if window.reverse else unread), nanoseconds())
+        if not window.cold:
+            window.due = window.reached + min(come, <size_t>LOOK_INTERVAL)
+            return
+    ahead = min(max(2 * come, <size_t>MIN_WINDOW), <size_t>MAX_WINDOW)
+    start, stop = max(start, window.asked), min(window.reached + ahead, blocks.size)
+    if start < stop:
+        read_ahead(blocks.data + (blocks.size - stop if window.reverse else start), stop - start)
+        window.asked = stop
+    window.due = window.reached + ahead // 4
