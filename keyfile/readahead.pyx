@@ -9,8 +9,9 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from keyrange.keyfile.bytes cimport u64
 from keyrange.keyfile.rangeformat cimport PAGE
-from keyrange.keyfile.syscalls cimport read_ahead
-from keyrange.keyfile.tuning cimport COLD_READS, DISK_WAIT_NS, LOOK_INTERVAL, MAX_WINDOW, MIN_WINDOW
+from keyrange.keyfile.syscalls cimport read_ahead, read_in_order
+from keyrange.keyfile.tuning cimport (COLD_READS, DISK_WAIT_NS, KERNEL_MARGIN, KERNEL_STEP, LONG_SCAN, LOOK_INTERVAL,
+                                      MAX_WINDOW, MIN_WINDOW)
 
 cdef extern from * nogil:
     """
@@ -49,18 +50,26 @@ cdef void fetch(Slice data) noexcept nogil:
         cold_reads_expected = expected - 1
 
 
+cdef inline const u8* byte_at(Window* window, Slice blocks, size_t position) noexcept nogil:
+    return blocks.data + (blocks.size - 1 - position if window.reverse else position)
+
+
 cdef void move_window(Window* window, Slice blocks, size_t start) noexcept nogil:
     """Reads ahead of the block at `start`, in proportion to the way come, so that a short scan wastes little."""
-    cdef size_t come = window.reached - window.origin, unread, ahead, stop
+    cdef size_t come = window.reached - window.origin, ahead, stop
     if not window.cold:
-        unread = min(window.reached + PAGE, blocks.size) - 1
-        window.cold = waits_for(blocks.data + (blocks.size - 1 - unread if window.reverse else unread), nanoseconds())
+        window.cold = waits_for(byte_at(window, blocks, min(window.reached + PAGE, blocks.size) - 1), nanoseconds())
         if not window.cold:
             window.due = window.reached + min(come, <size_t>LOOK_INTERVAL)
             return
+    start, stop = max(start, window.asked), window.reached + KERNEL_STEP
+    if come >= LONG_SCAN and not window.reverse and stop + KERNEL_MARGIN <= blocks.size:
+        if stop <= start or read_in_order(blocks.data + start, stop - start):
+            window.due = window.asked = max(start, stop)
+            return
     ahead = min(max(2 * come, <size_t>MIN_WINDOW), <size_t>MAX_WINDOW)
-    start, stop = max(start, window.asked), min(window.reached + ahead, blocks.size)
+    stop = min(window.reached + ahead, blocks.size)
     if start < stop:
-        read_ahead(blocks.data + (blocks.size - stop if window.reverse else start), stop - start)
+        read_ahead(byte_at(window, blocks, stop - 1 if window.reverse else start), stop - start)
         window.asked = stop
-    window.due = window.reached + ahead // 4
+    window.due = window.reached + ahead // 2

@@ -6,6 +6,7 @@ cdef int try_sync(int fd) noexcept nogil
 cdef int check(int error, object path) except -1 nogil
 cdef void start_writeback(int fd, u64 offset, u64 size) noexcept nogil
 cdef void read_ahead(const u8* data, size_t size) noexcept nogil
+cdef bint read_in_order(const u8* data, size_t size) noexcept nogil
 cdef bint observed() noexcept nogil
 
 

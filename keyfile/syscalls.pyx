@@ -19,18 +19,26 @@ cdef extern from * nogil:
     #include <sys/mman.h>
     #include <sys/stat.h>
     #include <sys/vfs.h>
+    enum { populate_read = 22 };
     /* On tmpfs, reading a hole through a mapping takes room, and raises SIGBUS if there is none. So the holes are
        filled beforehand by MADV_POPULATE_READ, from Linux 5.14, which fails instead. */
     static int holes_lack_room(int fd, void* address, size_t size) {
-        const long tmpfs = 0x01021994, populate_read = 22;
+        const long tmpfs = 0x01021994;
         struct stat file;
         struct statfs disk;
         if (fstat(fd, &file) || file.st_blocks * 512 >= file.st_size) return 0;
         if (fstatfs(fd, &disk) || disk.f_type != tmpfs) return 0;
         return madvise(address, size < (size_t)file.st_size ? size : file.st_size, populate_read) && errno == EFAULT;
     }
+    /* The advice is taken back at once, so that lookups in these pages go on reading only what they touch. */
+    static int fault_in_order(void* pages, size_t size) {
+        int done = !madvise(pages, size, MADV_NORMAL) && !madvise(pages, size, populate_read);
+        madvise(pages, size, MADV_RANDOM);
+        return done;
+    }
     #else
     #define holes_lack_room(fd, address, size) 0
+    #define fault_in_order(pages, size) 0
     #endif
     #ifdef F_FULLFSYNC  /* On macOS, fsync stops at the drive's cache. */
     #define sync_data(fd) fcntl(fd, F_FULLFSYNC)
@@ -44,6 +52,7 @@ cdef extern from * nogil:
     #endif
     """
     bint holes_lack_room(int fd, void* address, size_t size)
+    bint fault_in_order(void* pages, size_t size)
     int sync_data(int fd)
     int begin_writeback(int fd, u64 offset, u64 size)
 
@@ -129,6 +138,16 @@ cdef void read_ahead(const u8* data, size_t size) noexcept nogil:
     while size and at < end:
         madvise(<void*>at, min(end - at, <size_t>READ_AHEAD_CALL), MADV_WILLNEED)
         at += READ_AHEAD_CALL
+
+
+cdef bint read_in_order(const u8* data, size_t size) noexcept nogil:
+    """Waits for these mapped bytes, and lets the kernel's own read-ahead run on past them. False if it cannot.
+
+    That fills the page cache in large pieces. `read_ahead` does so a page at a time, which takes the processor
+    longer than a fast disk needs to deliver them.
+    """
+    cdef size_t skipped = <size_t>data & (page_size - 1)
+    return fault_in_order(<void*>(data - skipped), skipped + size)
 
 
 def write(int fd, data, u64 offset, path):

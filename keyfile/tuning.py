@@ -19,7 +19,12 @@ FIRST_LOOK = 16 << 10
 LOOK_INTERVAL = 128 << 10
 # The least and the most that a cursor reads ahead. A merge has a window for each of its inputs.
 MIN_WINDOW = 16 << 10
-MAX_WINDOW = 2 << 20
+MAX_WINDOW = 1 << 20
+# A cursor that has come this far forwards hands over to the kernel's read-ahead, which it drives in steps of
+# KERNEL_STEP. It takes over again KERNEL_MARGIN before the end of its range, since the kernel would not stop there.
+LONG_SCAN = 512 << 10
+KERNEL_STEP = 256 << 10
+KERNEL_MARGIN = 2 << 20
 # An index and filter of more than about this size are checksummed in pages. Smaller ones are read whole on opening.
 PAGED_INDEX_SIZE = 32 << 10
 # Checking many pages of an index reads this many at a time.
