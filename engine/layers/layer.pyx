@@ -246,7 +246,7 @@ cdef class ExtentLayer(Layer):
         return outcome
 
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil:
-        cdef void*[PROBES] layers
+        cdef (void*)[PROBES] layers
         cdef size_t index
         for index in range(count):
             layers[index] = <void*>self

@@ -103,7 +103,7 @@ cdef class PartsLayer(Layer):
         return UNOPENED if self.parts[foreseen].top == NULL else lookup(self.parts[foreseen].top, probe)
 
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil:
-        cdef void*[PROBES] layers
+        cdef (void*)[PROBES] layers
         cdef size_t index
         cdef bint deeper = True
         for index in range(count):

@@ -73,10 +73,11 @@ class Machine(RuleBasedStateMachine):
         self.stores, self.scans, self.snapshots = [], [], []
 
     @initialize(
-        log_size=st.sampled_from([256, 2048, 1 << 16]), block_size=st.sampled_from([32, 128, 4096]), merge=st.booleans()
+        log_size=st.sampled_from([256, 2048, 1 << 16]), block_size=st.sampled_from([32, 128, 4096]), merge=st.booleans(), volume_size=st.sampled_from([256, 1024, 1 << 20])
     )
-    def start(self, log_size, block_size, merge):
+    def start(self, log_size, block_size, merge, volume_size):
         self.options = {"log_size": log_size, "block_size": block_size, "auto_compact": merge, "sync": False}
+        self.options["volume_size"] = volume_size
         self.stores = [keyrange.open(self.folder, **self.options) for _ in range(2)]
 
     def both(self, table):
@@ -160,6 +161,11 @@ class Machine(RuleBasedStateMachine):
     def compact(self):
         self.stores[0].compact()
         assert all(len(table.extents) == 1 and not table.dead_bytes for table in self.stores[1].layout())
+
+    @rule(tenant=st.sampled_from([None, "a", "ab"]))
+    def reclaim(self, tenant):
+        assert self.stores[0].reclaim(tenant).problems == []
+        assert not any(table.dead_bytes for table in self.stores[1].layout(tenant))
 
     @rule()
     def reopen(self):

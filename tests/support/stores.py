@@ -1,5 +1,6 @@
 """Looking at stores and their folders."""
 
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from keyrange.keyfile import syscalls
@@ -51,3 +52,36 @@ def skip_syncs():
 def settle(store):
     """Waits for the background flushes and merges."""
     store._engine.upkeep.wait()
+
+
+def regions(store):
+    return store._engine.catalog.manifest().regions
+
+
+def size_on_disk(folder):
+    """Of the keyfiles, segments and logs. A file may go while they are added up."""
+    size = 0
+    for path in Path(folder).glob("0*"):
+        with suppress(FileNotFoundError):
+            size += path.stat().st_size
+    return size
+
+
+def holds_deleted_files(folder, pid="self"):
+    """Whether a process has a deleted file of the store mapped or open."""
+    names = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            names.append(str(link.readlink()))
+    return any(str(folder) in name and "deleted" in name for name in names)
+
+
+@contextmanager
+def bytes_written():
+    """Gives a list that then has the size of every write to the store's files, Table.meta aside."""
+    sizes = []
+    syscalls.observe(lambda operation, *rest: sizes.append(len(rest[2])) if operation == "write" else None)
+    try:
+        yield sizes
+    finally:
+        syscalls.observe(None)

@@ -1,0 +1,180 @@
+"""Dead bytes come back, on request and without one, and an idle neighbour is not rewritten for them."""
+
+import os
+import random
+
+import pytest
+from children import eventually, paused_in
+from stores import bytes_written, contents, files_of, holds_deleted_files, rows, settle, size_on_disk
+from workload import run_background_work_inline
+
+import keyrange
+from keyrange import Column
+from keyrange.instance import rounds
+
+KIB = 1 << 10
+VOLUME = 64 * KIB
+SMALL = {"sync": False, "volume_size": VOLUME, "log_size": 32 * KIB}
+LARGE = rows(20_000, bytes(60))
+
+
+@pytest.fixture
+def quick_rounds(monkeypatch):
+    monkeypatch.setattr(rounds, "ROUND_SECONDS", 0.01)
+
+
+def files_with(store, tenant):
+    return {extent.file for table in store.layout(tenant) for extent in table.extents}
+
+
+def fill_idle_tenant(store, how):
+    idle = store.tenant("idle")
+    if how == "one load":
+        idle.table("t").load(LARGE)
+    elif how == "many tables":
+        store.load((idle.table(f"t{number:03}"), LARGE[:100]) for number in range(200))
+    else:
+        for start in range(0, len(LARGE), 100):
+            idle.table("t").put_many(LARGE[start : start + 100])
+            store.tenant("small").table("t").put(b"SECRET", b"SECRET")
+        store.flush()
+
+
+@pytest.mark.parametrize("small", ["a", "small"])
+@pytest.mark.parametrize("how", ["one load", "many tables", "appends"])
+def test_a_small_tenants_churn_and_erasure_leave_an_idle_neighbour_alone(folder, monkeypatch, how, small):
+    run_background_work_inline(monkeypatch)
+    with keyrange.open(folder, **SMALL) as store:
+        fill_idle_tenant(store, how)
+        store.reclaim("idle")
+        before, table = files_with(store, "idle"), store.tenant(small).table("t")
+        for turn in range(500):
+            table.put_many(rows(20, b"SECRET%500d" % turn))
+        assert store.stats().file_bytes < sum(map(store.stats().files.get, before)) + 3 * VOLUME
+        store.drop_tenant(small)
+        with bytes_written() as written:
+            report = store.reclaim(small)
+        assert report.written <= sum(written) <= 2 * VOLUME
+        assert files_with(store, "idle") == before
+        assert how == "appends" and small == "a" or not any(b"SECRET" in data for data in files_of(folder).values())
+
+
+@pytest.mark.parametrize("earlier", ["flush", "reclaim", "compact"])
+@pytest.mark.parametrize("how", ["drop_tenant", "drop_table", "delete", "delete_range", "overwrite"])
+def test_after_reclaiming_a_tenant_what_it_deleted_is_in_no_file(folder, how, earlier):
+    """Its keys have been the bounds of regions, and so have been in Table.meta and the manifest too."""
+    secrets = [(b"m-SECRET key %05d" % number, b"SECRET value" * 5) for number in range(5000)]
+    with keyrange.open(folder, **SMALL) as store:
+        table, other = store.tenant("acme").table("t"), store.tenant("other").table("t")
+        table.load([*rows(3000), *secrets, *((b"z" + key, value) for key, value in rows(3000))])
+        for start in range(0, 5000, 250):
+            table.put_many(secrets[start : start + 20])
+            other.put_many(rows(100, start=start))
+        getattr(store, earlier)()
+        kept = list(other.scan())
+        {
+            "drop_tenant": lambda: store.drop_tenant("acme"),
+            "drop_table": lambda: store.tenant("acme").drop_table("t"),
+            "delete": lambda: [table.delete(key) for key, _ in secrets],
+            "delete_range": lambda: table.delete_range(prefix=b"m-SECRET"),
+            "overwrite": lambda: table.put_many((key, b"") for key, _ in secrets),
+        }[how]()
+        report = store.reclaim("acme")
+        settle(store)
+        gone = b"SECRET value" if how == "overwrite" else b"SECRET"
+        assert [name for name, data in files_of(folder).items() if gone in data] == []
+        assert (report.problems, list(other.scan()), store.verify().problems) == ([], kept, [])
+        assert len(store.tenant("acme").table("t")) == {"overwrite": 11_000}.get(how, 0 if "drop" in how else 6000)
+
+
+def test_a_sharded_store_erases_spread_collections_and_what_a_move_left_behind(folder):
+    with keyrange.open_sharded(folder, 2, **SMALL) as store:
+        names = [f"tenant{number}" for number in range(8)]
+        for name in names:
+            store.tenant(name).table("t").load(rows(50, f"{name}'s SECRET".encode()))
+            things = store.tenant(name).create_collection("c", [Column("s", "text")], spread=True)
+            things.put_many((str(number), {"s": f"{name}'s SECRET"}) for number in range(20))
+        store.reshard(3)
+        for name in names:
+            store.drop_tenant(name)
+            store.reclaim(name)
+            held = b"".join(data for shard in os.scandir(folder) if shard.is_dir() for data in files_of(shard).values())
+            assert f"{name}'s SECRET".encode() not in held
+        assert store.health().ok
+
+
+def test_reclaiming_everything_leaves_only_live_volumes_as_the_survey_foretold(folder):
+    with keyrange.open(folder, auto_compact=False, **SMALL) as store:
+        for name in "abc":
+            store.tenant(name).table("t").load(LARGE[:5000])
+        store.tenant("a").table("t").put_many(random.Random(0).sample(LARGE[:5000], 2000))
+        store.drop_tenant("b")
+        store.tenant("tiny").table("t").put(b"k", b"v")
+        settle(store)
+        expected, foretold, untouched, calls = contents(store), store.survey(), files_with(store, "c"), []
+        report = store.reclaim(progress=lambda *figures: calls.append(figures))
+        assert report.freed == pytest.approx(foretold.reclaim_wins, rel=0.15)
+        assert report.written == pytest.approx(foretold.reclaim_writes, rel=0.15)
+        assert calls == sorted(calls) and calls[-1][0] == calls[-1][1] > 0
+        assert (contents(store), files_with(store, "c"), store.stats().segments) == (expected, untouched, 0)
+        assert not any(table.dead_bytes for table in store.layout())
+        assert store.survey()[-2:] == (0, 0) == store.reclaim()[1:]
+
+
+def test_reclaim_is_refused_where_writes_are(folder):
+    keyrange.open(folder).close()
+    with keyrange.open(folder, readonly=True) as store:
+        assert store.health().ok
+        with pytest.raises(keyrange.ReadOnlyError):
+            store.reclaim()
+    for call in store.reclaim, store.health, store.survey:
+        with pytest.raises(keyrange.ClosedError):
+            call()
+
+
+@pytest.mark.parametrize("then", ["idle", "reopened", "beside a writer"])
+@pytest.mark.parametrize("how", ["drop", "delete_range", "delete", "overwrite", "load again"])
+def test_dead_bytes_come_back_with_no_further_call(folder, quick_rounds, how, then):
+    pairs, options = rows(400, bytes(4000)), SMALL | {"log_size": 8 << 20}
+    store = keyrange.open(folder, auto_compact=then != "reopened", **options)
+    table = store.tenant("a").table("t")
+    table.load(pairs)
+    full = size_on_disk(folder)
+    {
+        "drop": lambda: store.drop_tenant("a"),
+        "delete_range": lambda: table.delete_range(b"key000010"),
+        "delete": lambda: [table.delete(key) for key, _ in pairs[10:]],
+        "overwrite": lambda: table.put_many((key, b"") for key, _ in pairs),
+        "load again": lambda: [table.load(pairs) for _ in range(2)],
+    }[how]()
+    if then == "reopened":
+        store.close()
+        store = keyrange.open(folder, **options)
+
+    def is_back():
+        if then == "beside a writer":
+            store.tenant("b").table("t").put(b"k", b"")
+        return store._engine.catalog.manifest().size < full * (1.2 if how == "load again" else 0.1)
+
+    with store:
+        eventually(is_back)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs /proc")
+@pytest.mark.parametrize("idler", ["writer", "reader", "forked child"])
+def test_an_idle_process_lets_go_of_deleted_files(folder, idler):
+    def idle(pause, inherited):
+        store = inherited or keyrange.open(folder, readonly=idler == "reader", auto_compact=False)
+        table = store.tenant("a").table("t")
+        if idler == "writer":
+            table.put(b"k", b"")
+        assert len(list(table.scan())) >= len(LARGE)
+        pause()
+
+    with keyrange.open(folder, **SMALL) as store:
+        store.tenant("a").table("t").load(LARGE)
+    inherited = keyrange.open(folder) if idler == "forked child" else None
+    with paused_in(idle, inherited) as child, inherited or keyrange.open(folder) as store:
+        store.drop_tenant("a")
+        store.reclaim()
+        eventually(lambda: not holds_deleted_files(folder, child.pid))
