@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 from keyrange.errors import Error, StorageError
 from keyrange.host.forks import fork_depth
 from keyrange.host.guards import Closing, Exits, holding
-from keyrange.host.patience import Patience
+from keyrange.host.patience import Patience, Retries
 from keyrange.keyfile.descriptor import Descriptor, storage_error
 from keyrange.keyfile.syscalls import Mapping, announce
 
@@ -182,6 +182,19 @@ class Folder:
         with self.removing(name), Closing(self.create(name, private=True)) as file:
             yield file
 
+    @holding
+    def locked_draft(self) -> Iterator[tuple[str, Descriptor]]:
+        """A `draft` and its temporary name. It is locked, which tells a sweep that it is not abandoned."""
+        retries = Retries(self.patience, "making a temporary file")
+        while True:
+            name = temporary_name()
+            with self.draft(name) as file:
+                # A sweep may take it in the moment before it is locked.
+                if file.try_lock() and file.status().st_nlink:
+                    yield name, file
+                    return
+            retries.count()
+
     @storage_errors()
     def scratch(self, *, private: bool = True) -> Descriptor:
         """A new file without a name, which goes away when it is closed."""
@@ -211,6 +224,14 @@ class Folder:
         announce("rename", self.path_of(source), self.path_of(target))
         with self.directory.borrowed() as fd:
             os.rename(source, target, src_dir_fd=fd, dst_dir_fd=fd)
+
+    @storage_errors()
+    def link(self, source: str, target: str) -> None:
+        """Gives the file `source` a second name, which must be free."""
+        self.require_anchors()
+        announce("link", self.path_of(source), self.path_of(target))
+        with self.directory.borrowed() as fd:
+            os.link(source, target, src_dir_fd=fd, dst_dir_fd=fd)
 
     @storage_errors()
     def remove(self, name: str) -> None:

@@ -4,12 +4,13 @@ import os
 from contextlib import AbstractContextManager, nullcontext, suppress
 from sys import is_finalizing
 from typing import Protocol
-from weakref import WeakSet
+from weakref import WeakMethod, WeakSet
 
 from keyrange.errors import ClosedError, ReadOnlyError, StorageError, UnavailableError
 from keyrange.host.guards import GuardStack, is_claimed
 from keyrange.host.patience import Patience, Retries, turn
 from keyrange.instance.background import logger
+from keyrange.instance.committing import Commit
 from keyrange.instance.creation import ensure_store, open_folder
 from keyrange.instance.enforcement import RuleEnforcer
 from keyrange.instance.fileset import FileSet, tenant_tag
@@ -17,13 +18,13 @@ from keyrange.instance.follower import Follower
 from keyrange.instance.membership import Membership, enter
 from keyrange.instance.settings import Settings
 from keyrange.instance.upkeep import Upkeep
+from keyrange.instance.validation import Validation
 from keyrange.keyfile import Extent
 from keyrange.keyfile.fs import Folder
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.log.journal import Journal, Outcome
-from keyrange.log.logfiles import position, split_position
-from keyrange.log.logreader import HEADER_SIZE
+from keyrange.log.logfiles import split_position
 from keyrange.log.logwriter import LogWriter
 from keyrange.log.readset import ReadSet
 from keyrange.meta.catalog import Catalog
@@ -74,7 +75,8 @@ class Engine:
             self.catalog = Catalog(folder)
             store_id = self.catalog.load().manifest.store_id
             self._membership = membership = Membership(self.catalog, store_id, readonly=settings.readonly)
-            self.journal = Journal(self.control, settings.sync, tenant_tag(STORE_PREFIX))
+            self.journal = Journal(self.control, folder.directory, settings.sync, tenant_tag(STORE_PREFIX))
+            self.journal.slow_commit = WeakMethod(self.commit)
             self.writer = LogWriter(self.catalog, store_id, membership, self.journal, settings.log_size)
             if not settings.readonly:
                 self.writer.recover_from_failed_sync()
@@ -120,29 +122,23 @@ class Engine:
 
     def commit(self, batch: Batch, reads: ReadSet | None = None, fileset: FileSet | None = None) -> bool:
         """Appends `batch`; or returns False if `reads`, which were made in `fileset`, have changed."""
-        retries = wait = None
-        while True:
-            outcome = self.journal.append(batch, reads)
-            if outcome in (Outcome.DONE, Outcome.CONFLICT):
-                return outcome == Outcome.DONE
-            self.require_writable()
-            if outcome == Outcome.BUSY:
-                wait = self.writer.pause(wait)
-                continue
-            retries = retries or Retries(self.folder.patience, "appending to the log")
-            retries.count()
-            if outcome == Outcome.FULL:
-                self.upkeep.make_room(batch.size)
-                continue
-            with self.writer.locked():
-                self.writer.make_ready()
-            if reads is not None and fileset is not None and not self.unchanged(reads, fileset):
-                return False
+        outcome = self.journal.try_append(batch, reads)
+        if outcome in (Outcome.DONE, Outcome.CONFLICT):
+            return outcome == Outcome.DONE
+        validation = None
+        if reads is not None:
+            assert fileset is not None
+            validation = self.validation(reads, fileset)
+        commit = Commit(batch, validation, self.control, self.writer, self.upkeep)
+        return commit.finish(outcome, Retries(self.folder.patience, "appending to the log"), self.require_writable)
+
+    def validation(self, reads: ReadSet, fileset: FileSet) -> Validation:
+        """What tells whether `reads`, which were made in `fileset`, still stand."""
+        return Validation(self.follower, self.folder.patience, reads, fileset)
 
     def sync(self) -> None:
         """Makes every write so far survive power loss, whatever the settings."""
-        with self.writer.locked():
-            self.writer.sync()
+        self.writer.sync()
 
     def table_keys(self) -> set[bytes]:
         """The keys of all tables of all tenants, hidden ones too."""
@@ -157,22 +153,6 @@ class Engine:
         return (
             [extent._replace(file=os.path.join(self.subfolder, extent.file)) for extent in row.extents] if row else []
         )
-
-    def unchanged(self, reads: ReadSet, fileset: FileSet) -> bool:
-        """Whether no visible frame conflicts with `reads`, which were made in `fileset`.
-
-        A log that neither `fileset` nor the current file set has mapped cannot be checked, and counts as a conflict.
-        """
-        current, committed = self.follower.now()
-        logs = {log.number: log.log for log in (*fileset.logs, *current.logs)}
-        last, end = split_position(committed)
-        while (number := reads.since >> 32) < last:
-            if number not in logs or number + 1 not in logs:
-                return False
-            if reads.conflicts(logs[number], logs[number + 1].previous_end):
-                return False
-            reads.since = position(number + 1, HEADER_SIZE)
-        return last in logs and not reads.conflicts(logs[last], end)
 
     def close(self) -> None:
         """Syncs this process's writes, stops background work and lets go of the files.
@@ -210,9 +190,7 @@ class Engine:
         self._sync_own_writes()
         if self.journal.has_written and not self.control.failed:
             try:
-                with self.writer.locked():
-                    self.writer.sync()
-                    self.control.attest_synced()
+                self.journal.attest_synced()
                 if split_position(self.control.tail)[1] > LOG_LEFT_AT_CLOSE:
                     self.upkeep.flush()
                 self.upkeep.flush_sealed()

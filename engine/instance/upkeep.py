@@ -5,17 +5,15 @@ from collections.abc import Callable
 from keyrange.compaction.compactor import Compactor, Progress, merge_due
 from keyrange.compaction.policy import STALL_FILES
 from keyrange.host.forks import fork_depth
-from keyrange.host.patience import Patience, Retries
+from keyrange.host.patience import Patience
 from keyrange.instance.background import Worker
 from keyrange.instance.flush import flush_logs_before
 from keyrange.instance.follower import Follower
+from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.log.journal import Journal
 from keyrange.log.logwriter import LogWriter
 from keyrange.meta.publisher import Publisher
-
-# With this many logs waiting for their flush, a writer that needs a new log flushes one first.
-MAX_SEALED_LOGS = 2
 
 
 class Failures:
@@ -64,32 +62,27 @@ class Upkeep:
             self._flusher.wake(self.flush_sealed)
         self._wake_merger()
 
-    def make_room(self, size: int) -> None:
-        """Rotates the log for a frame that does not fit."""
-        retries = Retries(self._publisher.folder.patience, "making room in the log")
-        while True:
-            with self._writer.locked():
-                self._writer.make_ready()
-                if self._writer.has_room(size):
-                    return
-                # A finalizer that writes in the middle of a flush cannot wait for that flush.
-                if self._sealed_logs() < MAX_SEALED_LOGS or self._publisher.is_locked_here():
-                    self._writer.rotate(size)
-                    break
-            retries.count()
-            self.flush_sealed(keep=MAX_SEALED_LOGS - 1)
+    def admit(self, batch: Batch) -> None:
+        """Called, before any lock, once a tenant has used up the journal's allowance. It may sleep or raise."""
+
+    def find_room(self, batch: Batch) -> bool:
+        """Called when the disk has no room for `batch`. Returns whether it is worth trying again."""
+        return False
+
+    def after_rotation(self) -> None:
         self._flusher.wake(self.flush_sealed)
-        self.limit_files()
 
     def flush(self) -> None:
         """Seals the current log, and flushes it with all before it."""
-        with self._writer.locked():
-            self._writer.rotate()
+        self._writer.rotate()
         self.flush_sealed()
 
-    def flush_sealed(self, keep: int = 0) -> None:
-        """Turns the sealed logs into segments, all but the newest `keep`."""
-        goal = (self._control.committed >> 32) - keep
+    def flush_sealed(self) -> None:
+        """Turns the sealed logs into segments."""
+        goal = self._control.tail >> 32
+        if self._publisher.catalog.manifest().first_log < goal:
+            # Table.meta may name a log as the first only once that log is on the disk.
+            self._writer.sync()
         while self._publisher.catalog.manifest().first_log < goal:
             # A log at a time, so that a waiting writer can go on as soon as there is room.
             with self._publisher.locked():

@@ -7,6 +7,8 @@ cdef class Batch:
     cdef size_t section  # Where in `buffer` the open section starts.
     cdef size_t operations  # Where that section's operations start.
     cdef readonly u64 tag  # The tenant's, or LOAD_TAG.
+    cdef Buffer loaded_tags  # In a load's marker, the tags of the load's tenants.
+    cdef bint admitted  # Whether upkeep has let it through, so that the journal's allowance does not apply.
     cdef readonly size_t count  # Of operations.
     cdef bint drops  # Whether it drops a table, so that appending it must move the control page's `last_drop`.
     # The position at which a blind write found its table alive and its tenant free of rules. The journal refuses the

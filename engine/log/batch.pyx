@@ -3,10 +3,11 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport append, copy, extend, reserve, slice_of, span, store16, store32, store64, u8
+from keyrange.keyfile.bytes cimport (append, bytes_of, copy, extend, reserve, slice_of, span, store16, store32, store64,
+                                     u8)
 from keyrange.limits cimport MAX_BATCH
-from keyrange.log.frame cimport (DELETE, DELETE_FROM, DIRECTORY, LOAD_TAG, OPERATION_HEADER, PUT, SECTION_HEADER,
-                                 payload_checksum)
+from keyrange.log.frame cimport (DELETE, DELETE_FROM, DIRECTORY, LOAD_NOTE, LOAD_TAG, OPERATION_HEADER, PUT,
+                                 SECTION_HEADER, Section, kind_of, payload_checksum, take_operation, take_section)
 
 from keyrange.checks import batch_too_large
 
@@ -53,12 +54,17 @@ def rows_batch(u64 tag, changes):
     return batch
 
 
-def load_marker(table_ids, created):
-    """The frame that a load leaves in the log for transactions to conflict with. It is never applied.
+def load_marker(tags, table_ids, created, bytes note not None):
+    """The frame that commits a load into the tenants with these tags. `LogReader.load_note` gives its note back.
 
-    It says that any key of these tables may have changed, and that the tables with the `created` keys are new.
+    To transactions it says that any key of these tables may have changed, and that those with `created` keys are new.
     """
     cdef Batch batch = new_batch(LOAD_TAG, 64)
+    cdef u64 tag
+    for tag in set(tags):
+        store64(extend(&batch.loaded_tags, sizeof(u64)), tag)
+    batch.open(LOAD_NOTE, slice_of(b""))
+    batch.add(PUT, slice_of(b""), slice_of(note))
     batch.open(DIRECTORY, slice_of(b""))
     for key in created:
         batch.add(DELETE, slice_of(key), span(NULL, 0))
@@ -75,11 +81,26 @@ cdef class Batch:
 
     def __dealloc__(self):
         free(self.buffer.data)
+        free(self.loaded_tags.data)
 
     @property
     def size(self):
         """An upper bound of the room that the frame takes in the log."""
         return self.buffer.size + PADDING
+
+    def tables_put(self):
+        """The set of the keys of the tables in which it has puts. Creating a table is not one."""
+        cdef Slice rest = self.payload()
+        cdef Section section
+        cdef const u8* operation
+        keys = set()
+        while take_section(&rest, &section):
+            operation = take_operation(&section.operations) if section.name.size else NULL
+            while operation != NULL and kind_of(operation) != PUT:
+                operation = take_operation(&section.operations)
+            if operation != NULL:
+                keys.add(bytes_of(section.name))
+        return keys
 
     def extend(self, Batch other not None):
         self.add_sections(other.payload())

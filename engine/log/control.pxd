@@ -7,6 +7,7 @@ cdef extern from * nogil:
     """
     #define shared_load(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
     #define shared_store(word, value) __atomic_store_n(word, value, __ATOMIC_SEQ_CST)
+    #define shared_release(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
     static inline void shared_raise(uint64_t* word, uint64_t value) {
         uint64_t seen = shared_load(word);
         while (seen < value && !__atomic_compare_exchange_n(
@@ -15,7 +16,12 @@ cdef extern from * nogil:
     """
     u64 shared_load(const u64* word)
     void shared_store(u64* word, u64 value)
+    void shared_release(u64* word, u64 value)
     void shared_raise(u64* word, u64 value)
+
+cdef enum:
+    # As many as fill the page.
+    WRITE_SLOTS = 480
 
 # A position or a generation that was durable before it was written here, so it holds even in a stale copy of the page.
 # Files that fall short of a witness are damaged, where they would otherwise pass for the result of a crash.
@@ -29,7 +35,7 @@ ctypedef struct PageWords:
     # The first cache line has what readers watch. The state of the log's writers starts the second, at `tail`.
 
     # The position up to which frames are visible. Only ever raised, atomically: by an appender once it has unlocked
-    # and, with `sync`, synced; by a writer that met a conflict; and under the write lock by `restart` or `commit_tail`.
+    # and, with `sync`, synced; by a writer that met a conflict; by whoever syncs the tail; and by a rotation.
     u64 committed
     # The newest generation that has been announced. Only ever raised, atomically: by `announce` under the publish lock,
     # and by recovery under the write lock.
@@ -54,7 +60,7 @@ ctypedef struct PageWords:
     u64 previous  # The last frame's checksum, which the next frame repeats; 0 in an empty log.
     u64 last_frame  # The position at which the last frame starts; `tail` in an empty log.
     u64 allocated  # The size of the log's file, with the zeros that were written ahead of the tail.
-    # Set by the holder of the write lock while it appends, rotates or publishes a load. A holder that finds it set
+    # Set by the holder of the write lock while it appends or rotates. A holder that finds it set
     # knows that the last one died or failed halfway, and recovers the log before it writes.
     u64 dirty
     # The errno of a failed sync of the log, or 0. Set by the thread that synced, which needs no write lock. All writes
@@ -65,13 +71,16 @@ ctypedef struct PageWords:
     u32 write_lock
     u32 spare  # Padding.
     # A position up to which the log was durable; it lags `synced`. Written under the write lock, by appends, `restart`
-    # and `attest_synced`.
+    # and the journal's `attest_synced`.
     Witness log_witness
     Witness generation_witness  # A generation that was committed. Written by `announce`, under the publish lock.
     u64 reserved[4]  # Unused.
     # Version 0.1.0 has its mutex here. The page is built with all ones in it, an invalid mutex, which keeps that
     # version's writers out.
     u64 old_mutex[8]
+    # Each tenant has two of these slots, which it shares with others. Both are at or past the end of its last frame,
+    # and of the marker of its last load. Written under the write lock, before `tail`.
+    u64 last_writes[WRITE_SLOTS]
 
 
 cdef class Control:
@@ -110,3 +119,21 @@ cdef inline bint has_moved(Control control) noexcept:
 cdef inline int lack_of_room(Control control) noexcept:
     """ENOSPC if storing into the page would raise SIGBUS on a full disk, else 0. Ask before each run of stores."""
     return control.ask_for_room() if control.stores_into_file and control.had_room_at != coarse_tick() else 0
+
+
+cdef inline size_t first_slot(u64 tag) noexcept nogil:
+    return <u32>(tag >> 1) % WRITE_SLOTS
+
+
+cdef inline size_t second_slot(u64 tag) noexcept nogil:
+    return <u32>(tag >> 33) % WRITE_SLOTS
+
+
+cdef inline void note_write(PageWords* words, u64 tag, u64 end) noexcept nogil:
+    shared_release(&words.last_writes[first_slot(tag)], end)
+    shared_release(&words.last_writes[second_slot(tag)], end)
+
+
+cdef inline u64 last_write_of(const PageWords* words, u64 tag) noexcept nogil:
+    """The lower of the tenant's slots: it takes writes to both to make a quiet tenant look written to."""
+    return min(shared_load(&words.last_writes[first_slot(tag)]), shared_load(&words.last_writes[second_slot(tag)]))

@@ -132,6 +132,10 @@ cdef class Control:
         return shared_load(&self.words.tail)
 
     @property
+    def synced(self):
+        return shared_load(&self.words.synced)
+
+    @property
     def failed(self):
         return shared_load(&self.words.failed)
 
@@ -139,9 +143,13 @@ cdef class Control:
     def dirty(self):
         return shared_load(&self.words.dirty) != 0
 
-    @dirty.setter
-    def dirty(self, bint dirty):
-        shared_store(&self.words.dirty, dirty)
+    def last_write(self, u64 tag):
+        """A position after which the tenant has no frame and no load. Other tenants' writes may have raised it."""
+        return last_write_of(self.words, tag)
+
+    def require_room(self):
+        """Raises StorageError if storing into the page would raise SIGBUS."""
+        check(lack_of_room(self), "control")
 
     def witnessed(self):
         """A position and a generation that the files must have reached; 0 where nothing is known."""
@@ -153,52 +161,43 @@ cdef class Control:
 
     def announce(self, u64 generation):
         """Tells all processes that `generation` has been committed. The caller holds the publish lock."""
-        check(lack_of_room(self), "control")
+        self.require_room()
         shared_raise(&self.words.generation, generation)
         if self.words.generation_witness.value != generation:
             self.attest(&self.words.generation_witness, generation)
             self.save()
 
-    def forget(self):
-        """Resets the words of a stored page that `restart` would only raise, or would leave alone.
-
-        For a private page.
-        """
-        self.words.committed = self.words.generation = self.words.last_drop = self.words.synced = 0
-        self.words.write_lock = 0
+    def rebuild(self, u64 generation, u64 tail):
+        """Resets a private page's words that are only ever raised, for a store that has been recovered up to `tail`."""
+        cdef size_t slot
+        self.words.generation, self.words.committed = generation, tail
+        self.words.last_drop = self.words.synced = self.words.write_lock = 0
         # Above a new Watch's `handled`, so that watchers look for jobs that were queued before the page was built.
         self.words.last_notice = 1
+        for slot in range(WRITE_SLOTS):
+            self.words.last_writes[slot] = tail
 
-    def restart(self, u64 generation, u64 tail, u64 last_frame, u64 previous, u64 allocated, bint synced):
-        """Sets the state of the log after a recovery or a rotation, and makes all its frames visible.
+    def restart(self, u64 tail, u64 last_frame, u64 previous, u64 allocated, bint synced):
+        """Sets the state of the log after a recovery. If it was `synced`, all its frames become visible.
 
-        A live page needs the write lock. Without `synced`, as in a reader's private page, the page is left dirty.
+        A live page needs the write lock.
         """
-        shared_raise(&self.words.generation, generation)
         self.words.previous, self.words.last_frame, self.words.allocated = previous, last_frame, allocated
         shared_store(&self.words.tail, tail)
         if synced:
             shared_raise(&self.words.synced, tail)
             shared_store(&self.words.failed, 0)
             self.attest(&self.words.log_witness, last_frame)
-        shared_raise(&self.words.committed, tail)
-        shared_store(&self.words.dirty, not synced)
-
-    def attest_synced(self):
-        """Sets the log's witness to what is synced, and saves it. The caller holds the write lock.
-
-        The witness stops before the last frame, so that recovery can still take that one for a torn write.
-        """
-        self.attest(&self.words.log_witness, min(shared_load(&self.words.synced), self.words.last_frame))
-        self.save()
+            shared_raise(&self.words.committed, tail)
+        shared_store(&self.words.dirty, False)
 
     def attest_durable(self, u64 position):
         """Sets the log's witness, in the page of a copy that is known to be synced up to `position`."""
         self.attest(&self.words.log_witness, position)
 
     def commit_tail(self):
-        """Makes every appended frame visible. The caller holds the write lock."""
-        shared_raise(&self.words.committed, self.words.tail)
+        """Makes every appended frame visible."""
+        shared_raise(&self.words.committed, shared_load(&self.words.tail))
 
     cdef bint still_awaits_file(self) noexcept:
         """After `await_file` or `await_copy`: whether there is still no sign of a writer. Otherwise False."""

@@ -24,19 +24,32 @@ cdef enum:
 
     # Creating and dropping a table are a put and a delete in this table of its tenant.
     DIRECTORY = 0
-    # Frames with this tag record a load. They are read only to find conflicts.
+    # A load's marker starts with a section of this table, whose one put has the load's note. Real ids are odd.
+    LOAD_NOTE = 2
+    # Frames with this tag mark a load. They hold no rows.
     LOAD_TAG = 0
 
 cdef extern from *:
     # An offset beyond the end of any log: reading up to it takes in every frame.
     const u32 PAST_EVERY_LOG "0xFFFFFFFFu"
 
+ctypedef packed struct LogHeader:
+    u8[32] owner  # The magic, the version, the flags and the store's id.
+    u32 number
+    u32 capacity
+    u32 previous_end
+    u32 unused
+    u64 salt
+    u64 checksum
+
 ctypedef packed struct Frame:
     u64 checksum  # Of the rest of this header; see `header_checksum`.
     u64 payload_checksum  # Of the sections and their padding.
     u64 tag  # A hash of the tenant's prefix, or LOAD_TAG.
     u32 payload_size
-    u32 synced  # The offset up to which this log was durable at the append. A bad frame below it is damage, not a tear.
+    # The offset up to which this log, and with it every earlier one, was durable at the append; 0 if not even its
+    # header was. A bad frame below it is damage, not a tear.
+    u32 synced
     u64 previous  # The checksum of the frame before; 0 in a log's first.
 
 ctypedef struct Section:

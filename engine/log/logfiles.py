@@ -7,6 +7,7 @@ from typing import NamedTuple
 from keyrange.host.guards import Closing
 from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
 from keyrange.keyfile.fs import Folder
+from keyrange.log.logfolder import LogFolder
 from keyrange.log.logreader import HEADER_SIZE, LogReader
 from keyrange.meta.names import LOG, file_name, file_number
 
@@ -14,7 +15,7 @@ MAGIC = b"KEYRALOG"
 # Magic, version, flags, store id, number, capacity, where the log before ends, salt.
 HEADER = struct.Struct("<8sII16sIII4xQ")
 
-# A log's name until its header is durable.
+# The name of a new or repaired store's first log, until its header is durable.
 NEW_LOG = "log.new"
 
 
@@ -23,6 +24,7 @@ class MappedLog(NamedTuple):
 
     reader: LogReader
     size: int
+    version: int
 
 
 def position(number: int, offset: int) -> int:
@@ -34,16 +36,19 @@ def split_position(position: int) -> tuple[int, int]:
 
 
 def log_numbers(folder: Folder) -> list[int]:
-    return sorted(number for name in folder.names() if (number := file_number(name, LOG)) is not None)
+    names = LogFolder(folder.directory).log_names()
+    return sorted(number for name in names if (number := file_number(name, LOG)) is not None)
+
+
+def new_header(store_id: bytes, number: int, capacity: int, previous_end: int) -> bytes:
+    salt = int.from_bytes(os.urandom(8))
+    return seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0, store_id, number, capacity, previous_end, salt))
 
 
 def create_log(folder: Folder, store_id: bytes, number: int, capacity: int, previous_end: int) -> None:
-    """Called with the write lock. The log appears with its header whole, or not at all."""
-    salt = int.from_bytes(os.urandom(8))
+    """Makes the first log of a store that nobody has open. It appears durably and with its header, or not at all."""
     folder.remove(NEW_LOG)
-    folder.write_file(
-        NEW_LOG, seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0, store_id, number, capacity, previous_end, salt))
-    )
+    folder.write_file(NEW_LOG, new_header(store_id, number, capacity, previous_end))
     folder.rename(NEW_LOG, file_name(number, LOG))
     folder.sync()
 
@@ -62,7 +67,14 @@ def open_log(folder: Folder, store_id: bytes, number: int, *, writable: bool = F
         require_known_format(version, flags, name)
         if (magic, owner, own_number) != (MAGIC, store_id, number) or capacity < HEADER_SIZE:
             raise damage(f"{name} belongs to another store, or was written under another name")
-        return MappedLog(LogReader(file.map(capacity), name, number, salt, previous_end), file.status().st_size)
+        reader = LogReader(file.map(capacity), name, number, salt, previous_end)
+        return MappedLog(reader, file.status().st_size, version)
+
+
+def has_blank_header(folder: Folder, number: int) -> bool:
+    """Whether a log's header never reached the disk. It lies within one sector, so it cannot be torn."""
+    with Closing(folder.open(file_name(number, LOG))) as file:
+        return not any(file.read(HEADER_SIZE, 0))
 
 
 def missing_log(number: int) -> Exception:

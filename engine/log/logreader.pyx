@@ -2,10 +2,10 @@
 
 cimport cython
 
-from keyrange.keyfile.bytes cimport Slice, bytes_of
+from keyrange.keyfile.bytes cimport Slice, after, bytes_of
 from keyrange.log.batch cimport Batch, new_batch
-from keyrange.log.frame cimport (LOAD_TAG, LOG_HEADER, PAST_EVERY_LOG, Section, frame_size, header_checksum,
-                                 payload_checksum, payload_of, take_section)
+from keyrange.log.frame cimport (LOAD_NOTE, LOAD_TAG, LOG_HEADER, OPERATION_HEADER, PAST_EVERY_LOG, Section, frame_size,
+                                 header_checksum, payload_checksum, payload_of, take_section)
 
 from keyrange.keyfile.envelope import damage
 
@@ -31,6 +31,31 @@ cdef class LogReader:
                 last, previous = offset, frame.checksum
                 offset += frame_size(frame)
         return offset, last, previous
+
+    def synced_at(self, u64 offset, u64 end):
+        """The `synced` of the frame at `offset`; 0 if there is none before `end`."""
+        cdef const Frame* frame = self.header_at(offset, end)
+        return 0 if frame == NULL else frame.synced
+
+    def load_note(self, u64 end):
+        """The note of the load whose marker is the log's first frame, if that lies before `end`; otherwise None.
+
+        Raises CorruptionError if the marker is damaged, or the header of whichever frame comes first.
+        """
+        cdef Section section
+        if end <= LOG_HEADER:
+            return None
+        cdef const Frame* frame = self.committed_at(LOG_HEADER, end)
+        if frame.tag != LOAD_TAG:
+            return None
+        if frame.payload_checksum != payload_checksum(frame):
+            self.damaged(frame)
+        cdef Slice rest = payload_of(frame)
+        if not take_section(&rest, &section) or section.table != LOAD_NOTE:
+            return None
+        if section.operations.size < OPERATION_HEADER:
+            self.damaged(frame)
+        return bytes_of(after(section.operations, OPERATION_HEADER))
 
     def leftovers(self, u64 end, u64 size):
         """What lies past `end`: where the non-zero bytes stop, and the highest `synced` of any frame header there.

@@ -3,8 +3,9 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport Slice, extend, u8, u32
+from keyrange.keyfile.bytes cimport Slice, extend, store64, u8, u32
 from keyrange.keyfile.intervals cimport Intervals, intervals_of
+from keyrange.log.control cimport Control, last_write_of
 from keyrange.log.frame cimport (DELETE_RANGE, LOAD_TAG, Frame, Section, frame_size, key_of, kind_of, payload_of,
                                  position_of, stop_of, take_operation, take_section)
 
@@ -25,22 +26,50 @@ cdef bint touches(Intervals read, Slice operations) noexcept nogil:
     return False
 
 
+cdef const void* find_sorted(const Buffer* items, size_t item_size, u64 wanted) noexcept nogil:
+    """The item that starts with the number `wanted`, among items in the order of those numbers; or NULL."""
+    cdef size_t low = 0, high = items.size // item_size, middle
+    cdef const u64* item
+    while low < high:
+        middle = (low + high) // 2
+        item = <const u64*>(items.data + middle * item_size)
+        if item[0] == wanted:
+            return item
+        low, high = (middle + 1, high) if item[0] < wanted else (low, middle)
+    return NULL
+
+
 @cython.final
 cdef class ReadSet:
-    """The key intervals that a transaction read. `since` is the position up to which no frame conflicts with them."""
+    """The key intervals that were read, at the position `taken_at`, in the tenants with these tags.
 
-    def __init__(self, u64 tag, u64 since, dict reads not None):
-        """`reads` maps a table's id to a list of (start, stop)."""
+    `since` is the position up to which nothing is known to conflict with them.
+    """
+
+    def __init__(self, tags, u64 since, dict reads not None):
+        """`reads` maps a table's id to a list of (start, stop). No interval of the directory spans two tenants."""
         cdef Intervals intervals
-        self.tag, self.since, self.intervals = tag, since, []
-        for table, bounds in reads.items():
-            intervals = intervals_of(bounds)
+        cdef u64 tag, table
+        self.since, self.taken_at, self.intervals = since, since, {}
+        for tag in sorted(tags):
+            store64(extend(&self.tags, sizeof(u64)), tag)
+        for table in sorted(reads):
+            intervals = intervals_of(reads[table])
             if intervals.count:
-                self.intervals.append(intervals)
+                self.intervals[table] = intervals
                 (<TableReads*>extend(&self.tables, sizeof(TableReads)))[0] = TableReads(table, <void*>intervals)
 
     def __dealloc__(self):
+        free(self.tags.data)
         free(self.tables.data)
+
+    def bounds(self):
+        """By table id, the (start, stop) that were read, with those that overlap joined."""
+        return {table: intervals.bounds() for table, intervals in self.intervals.items()}
+
+    def tenants_are_quiet(self, Control control not None):
+        """Whether the control page shows that none of the tenants has been written to after `since`."""
+        return self.is_quiet(control.words)
 
     def conflicts(self, LogReader log not None, u64 end):
         """Whether a frame between `since`, which must be in `log`, and the offset `end` writes to what was read.
@@ -49,21 +78,27 @@ cdef class ReadSet:
         """
         return bool(self.changed_by(log, end))
 
+    cdef bint is_quiet(self, const PageWords* words) noexcept nogil:
+        cdef size_t index
+        for index in range(self.tags.size // sizeof(u64)):
+            if last_write_of(words, (<const u64*>self.tags.data)[index]) > self.since:
+                return False
+        return True
+
     cdef int changed_by(self, LogReader log, u64 end) except -1 nogil:
-        cdef TableReads* tables = <TableReads*>self.tables.data
         cdef u64 offset = <u32>self.since
+        cdef const TableReads* read
         cdef const Frame* frame
         cdef Section section
         cdef Slice rest
-        cdef size_t index
         while offset < end:
             frame = log.committed_at(offset, end)
-            rest = payload_of(frame)
-            while (frame.tag == self.tag or frame.tag == LOAD_TAG) and take_section(&rest, &section):
-                for index in range(self.tables.size // sizeof(TableReads)):
-                    if tables[index].table == section.table:
-                        if touches(<Intervals>tables[index].intervals, section.operations):
-                            return True
+            if frame.tag == LOAD_TAG or find_sorted(&self.tags, sizeof(u64), frame.tag):
+                rest = payload_of(frame)
+                while take_section(&rest, &section):
+                    read = <const TableReads*>find_sorted(&self.tables, sizeof(TableReads), section.table)
+                    if read and touches(<Intervals>read.intervals, section.operations):
+                        return True
             offset += frame_size(frame)
         self.since = position_of(log.number, offset)
         return False

@@ -1,11 +1,21 @@
 """Thresholds of this folder's compiled code. setup.py turns them into C constants."""
 
-# A frame of up to this size is written without giving up the GIL, and into space that was zeroed ahead.
+# A frame of up to this size is written without giving up the GIL. If it is synced, the log is zeroed ahead of it.
 SMALL_FRAME = 32 << 10
-# The log is zeroed ahead of its tail in writes of the first size, and at most as far as the second.
-ZERO_STEP, MAX_AHEAD = 64 << 10, 512 << 10
-# Without `sync`, the kernel is asked to start writing the log out each time that it has grown by this much.
+# Ahead of an unsynced frame, the log is zeroed only if the frame has at most this size.
+TINY_FRAME = 512
+# A larger frame is written outside the write lock, as the first of a new log.
+LARGE_FRAME = 4 << 20
+# The log is zeroed ahead of its tail in writes of this size.
+ZERO_STEP = 64 << 10
+# It is zeroed at most as far as the second size, and not at all if less than the first is likely to pay.
+LEAST_AHEAD, MAX_AHEAD = 4 << 10, 512 << 10
+# The kernel is asked to start writing out unsynced frames that are not small, in steps of this size.
 WRITEBACK_STEP = 2 << 20
+# How many bytes a process appends for a tenant before upkeep is asked whether the tenant must slow down.
+ALLOWANCE = 256 << 10
+# How many such counts a process keeps. Tenants that share one are only asked about sooner.
+ADMISSION_SLOTS = 256
 # How long compiled code waits for the write lock, in nanoseconds, before it lets Python decide whether to go on.
 LONGEST_LOCK_WAIT = 2_000_000
 # How many random tokens for the write lock a process tries, should they be in use.

@@ -150,24 +150,23 @@ class Load:
         engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}
         with engine.publisher.locked():
             if _in_logs(engine, tables):
-                with engine.writer.locked():
-                    engine.writer.rotate()
+                engine.writer.rotate()
+                engine.writer.sync()
                 flush_logs_before(engine.publisher, engine.control.committed >> 32)
             with engine.writer.locked():
                 engine.writer.sync()
                 if _in_logs(engine, tables):
                     # Only what came in during the flush above, so writers are not held for long.
-                    engine.writer.rotate()
+                    engine.writer.rotate_locked()
+                    engine.writer.sync()
                     flush_logs_before(engine.publisher, engine.control.committed >> 32)
                 _require_as_they_were(engine.catalog.load(), tables)
                 if not same_quotas():
                     raise ConflictError("a quota was changed as this load was ending, so nothing was loaded")
                 created = [key for key, table in tables.items() if table.creates]
-                engine.writer.append(load_marker((table.identity.id for table in tables.values()), created))
-                engine.control.dirty = True
+                ids = [table.identity.id for table in tables.values()]
                 engine.publisher.publish(self._writer)
-                engine.control.commit_tail()
-                engine.control.dirty = False
+                engine.writer.append_locked(load_marker(map(tenant_tag, self._tenants), ids, created, b""))
             engine.publisher.sweep()
 
 

@@ -10,6 +10,7 @@ from keyrange.host.threads import rest
 from keyrange.instance.enforcement import Sizes
 from keyrange.instance.engine import Engine, Home
 from keyrange.instance.fileset import apply_changes, apply_listing, tenant_tag
+from keyrange.instance.validation import Validation
 from keyrange.keyfile.locks import is_held_here, wait_for_holder
 from keyrange.layers.binding import Binding
 from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
@@ -178,7 +179,7 @@ class TransactionScope(SnapshotScope):
             for table, reads in self._reads.items()
         }
         if not self._frame.count:
-            if not self.engine.unchanged(ReadSet(self.tag, self.position, bounds), self.fileset):
+            if not self._validation(bounds).passes():
                 raise _conflict()
         elif self._creates:
             # A move conflicts with a write by dropping the tenant's tables. A new tenant has none to drop, so this
@@ -220,35 +221,39 @@ class TransactionScope(SnapshotScope):
         Rules and counters are read at the latest position, not at the snapshot's. If they change before the append,
         only this step is repeated, not the caller's function.
         """
-        fileset, mark = self.fileset, self._frame.mark()
-        earlier: ReadSet | None = None
+        mark = self._frame.mark()
+        earlier: Validation | None = None
         retries = None
         while True:
             now = SnapshotScope(self.engine, self.prefix, self.tag)
-            if now.position != self.position:
+            if self.engine.control.last_write(self.tag) > self.position:
                 # Checking now, without the write lock, also leaves only the newest frames to check under it.
-                earlier = earlier or ReadSet(self.tag, self.position, bounds)
-                if not self.engine.unchanged(earlier, fileset):
+                earlier = earlier or self._validation(bounds)
+                if not earlier.passes():
                     raise _conflict()
-                fileset = now.fileset
-            rules = now.rules()
-            barrier = None if rules.barrier == self.own_barrier else rules.barrier
-            if barrier is not None and any(key.startswith(rules.barred) for key in self._touched()):
-                wait_at_barrier(self.engine, self.prefix, barrier)
-            elif self._append(now, rules, bounds, mark):
-                return
+            # A comparison at a later position does not show that `now` holds what was read.
+            if earlier is None or earlier.compared_at <= now.position:
+                rules = now.rules()
+                barrier = None if rules.barrier == self.own_barrier else rules.barrier
+                if barrier is not None and any(key.startswith(rules.barred) for key in self._touched()):
+                    wait_at_barrier(self.engine, self.prefix, barrier)
+                elif self._append(now, rules, bounds, mark):
+                    return
             retries = retries or Retries(self.engine.folder.patience, "committing")
             retries.count()
 
+    def _validation(self, bounds: ReadBounds) -> Validation:
+        return self.engine.validation(ReadSet([self.tag], self.position, bounds), self.fileset)
+
     def _append(self, now: SnapshotScope, rules: Rules, bounds: ReadBounds, mark: tuple[int, int]) -> bool:
-        # What the commit itself reads at `now`: the rules, counters' stripes, and sizes for a quota.
         """One attempt to commit. Returns False if something that was read has changed since `now`."""
+        # What the commit itself reads at `now`: the rules, counters' stripes, and sizes for a quota.
         late: ReadBounds = {DIRECTORY_ID: [(self.prefix + RULES, self.prefix + RULES + b"\0")]}
         self._frame.rewind(mark)
         self._add_counts(now, late)
         refund = self._admit(now, rules, late)
         reads = bounds | {table: more + bounds.get(table, []) for table, more in late.items()}
-        if self.engine.commit(self._frame, ReadSet(self.tag, now.position, reads), now.fileset):
+        if self.engine.commit(self._frame, ReadSet([self.tag], now.position, reads), now.fileset):
             return True
         refund()
         return False

@@ -61,7 +61,8 @@ def test_exactly_the_changes_to_what_was_read_conflict(store, acme, table, write
                     store.compact()
         except keyrange.ConflictError:
             conflicts.add(name)
-    assert conflicts == CONFLICTS[write]
+    # With the load's marker flushed away unseen, the rows are compared, and only those that it changed conflict.
+    assert conflicts == ({"first", "len"} if write == "load" and rotated else CONFLICTS[write])
     assert {key.decode() for key in acme.table("outcome")} == READS.keys() - conflicts
 
 
@@ -80,8 +81,8 @@ def test_write_skew_is_refused(acme):
         outer.table("events").put(b"key000002", outer.table("events")[b"key000001"])
 
 
-@pytest.mark.parametrize("change", ["drop", "create", "same name", "lost history", "read only"])
-def test_other_conflicts(store, acme, table, change):
+@pytest.mark.parametrize("change", ["drop", "create", "same name", "read only"])
+def test_other_conflicts(acme, table, change):
     with pytest.raises(keyrange.ConflictError), acme.transaction() as transaction:
         if change == "read only":
             transaction.table("events").get(b"k")
@@ -93,10 +94,6 @@ def test_other_conflicts(store, acme, table, change):
         elif change in ("create", "same name"):
             transaction.tables() if change == "create" else transaction.table("new")
             acme.table("new")
-        elif change == "lost history":
-            for _ in range(3):
-                store.tenant("other").table("t").put(b"", b"")
-                store.flush()
 
 
 def test_an_error_rolls_everything_back(acme, table):

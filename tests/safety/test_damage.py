@@ -28,8 +28,7 @@ def build(folder):
         tables[1].load(rows(40, b"loaded", start=80))
         for table in tables[:5]:
             table.put(b"sealed", b"yes")
-        with store._engine.writer.locked():
-            store._engine.writer.rotate()
+        store._engine.writer.rotate()
         for table in tables[:8]:
             table.delete(b"key000001")
         before_last = contents(store)

@@ -39,17 +39,17 @@ def live_through(folder, seed, disk):
     model = ModelStore()
     with keyrange.open(folder, **TINY) as store:
         syscalls.observe(disk)
-        for name, step in steps(seed):
+        for _, step in steps(seed):
             before = contents(model)
             step(model)
             try:
                 step(store)
             except keyrange.StorageError as error:
                 assert error.errno == errno.ENOSPC and disk.full
-                # A load is done once it is published, and the merge after it runs inline here.
-                assert contents(store) in ([before, contents(model)] if name == "load" else [before])
                 disk.full = False
-                step(store)
+                # The flush or merge that follows a write runs inline here, and so can fail a write that was stored.
+                if contents(store) == before:
+                    step(store)
             assert contents(store) == contents(model)
         assert store.verify().problems == []
         disk.left, reached = -1, disk.left < 0
@@ -118,17 +118,15 @@ def test_a_background_failure_reaches_the_log_and_the_next_caller(folder, caplog
         assert list(store.tenant("a").table("t")) == [b"first", b"second"]
 
 
-def test_a_writer_that_outruns_flushing_waits(folder):
+def test_a_writer_never_waits_for_a_flush(folder):
     with keyrange.open(folder, sync=False, log_size=1024) as store:
         table = store.tenant("a").table("t")
-        writer = threading.Thread(target=lambda: [table.put(*row) for row in rows(500)])
+        writer = threading.Thread(target=lambda: [table.put(*row) for row in rows(200)])
         with store._engine.publisher.locked():
             writer.start()
-            writer.join(0.5)
-            assert writer.is_alive()
-            assert sum(name.endswith(".log") for name in os.listdir(folder)) == 3
-        writer.join()
-        assert list(table.scan()) == rows(500)
+            writer.join()
+            assert sum(name.endswith(".log") for name in os.listdir(folder)) > 10
+        assert list(table.scan()) == rows(200)
 
 
 @pytest.mark.parametrize("limit", [1 << 20, 5 << 20, 9 << 20])

@@ -196,7 +196,7 @@ def uses_of_log(log, end, tables):
             if batch is not None:
                 index.add(batch)
 
-    reads = ReadSet(tables[0][0], 64, {table: [(b"unread", b"unread\0")] for _, table, _ in tables})
+    reads = ReadSet([tables[0][0]], 64, {table: [(b"unread", b"unread\0")] for _, table, _ in tables})
     return [lambda: log.leftovers(log.sound_part(end)[0], end), replay, salvage_all, lambda: reads.conflicts(log, end)]
 
 
