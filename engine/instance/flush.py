@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 from keyrange.compaction.claims import Lane, claiming, standing_claims
 from keyrange.compaction.placing import place_on_top
@@ -14,8 +14,8 @@ from keyrange.instance.loads import load_at_start
 from keyrange.keyfile.writing.rewrite import Merge
 from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
-from keyrange.log.logfiles import missing_log, open_log, require_length
-from keyrange.log.logreader import EVERYTHING
+from keyrange.log.logfiles import MappedLog, missing_log, open_log, require_length, split_position
+from keyrange.log.logreader import EVERYTHING, LogReader
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.drafts import LoadNote
 from keyrange.meta.generation import Generation, ReplacedError
@@ -31,15 +31,15 @@ LOGS_AT_ONCE = 64
 OWN_SEGMENT_SHARE = 1 / 8
 
 
-def flush_next(publisher: Publisher, goal: int, sizes: Sizes, block_size: int) -> None:
-    """Flushes the oldest logs below `goal`, which must be durable. It does nothing if another is doing that."""
+def flush_next(publisher: Publisher, tail: int, sizes: Sizes, block_size: int) -> None:
+    """Flushes the oldest logs before the position `tail`, which is durable. It does nothing if another is doing that."""
     folder, catalog = publisher.folder, publisher.catalog
     with claiming(folder, Lane.FLUSH) as drafts, suppress(ReplacedError):
         if any(claim.lane == Lane.FLUSH and claim.is_moving for claim in standing_claims(folder, drafts)):
             return
         generation = catalog.load()
         manifest = generation.manifest
-        logs, load = _replay(catalog, generation, goal, sizes.volume)
+        logs, load = _replay(catalog, generation, tail, sizes.volume)
         if logs:
             with Closing(VolumeWriter(drafts, manifest.store_id, manifest.generation + 1, block_size)) as writer:
                 Segments(catalog, generation, logs).write(writer, sizes)
@@ -59,26 +59,31 @@ def _publish(first: int, logs: int, names: list[str], load: LoadNote | None, siz
     return True
 
 
-def _replay(catalog: Catalog, generation: Generation, goal: int, most: int) -> tuple[list[LogIndex], LoadNote | None]:
+def _replay(catalog: Catalog, generation: Generation, tail: int, most: int) -> tuple[list[LogIndex], LoadNote | None]:
     """Replays logs, up to `most` bytes or the next load, into indexes that no reader shares and that need no GIL."""
     store_id, first = generation.manifest.store_id, generation.manifest.first_log
+    last, last_end = split_position(tail)
+
+    @cache
+    def opened(number: int) -> MappedLog:
+        if (log := open_log(catalog.folder, store_id, number)) is None:
+            raise missing_log(number) if catalog.manifest().first_log == first else ReplacedError
+        return log
+
+    def whole(number: int) -> tuple[LogReader, int]:
+        end = last_end if number == last else opened(number + 1).reader.previous_end
+        require_length(opened(number), end)
+        return opened(number).reader, end
+
     logs: list[LogIndex] = []
     size, load = 0, None
-    for number in range(first, min(goal, first + LOGS_AT_ONCE)):
-        sealed, following = open_log(catalog.folder, store_id, number), open_log(catalog.folder, store_id, number + 1)
-        if sealed is None or following is None:
-            if catalog.manifest().first_log != first:
-                raise ReplacedError
-            raise missing_log(number if sealed is None else number + 1)
-        end = following.reader.previous_end
-        if logs and size + end > most:
+    for number in range(first, min(last, first + LOGS_AT_ONCE)):
+        reader, end = whole(number)
+        if load is not None or (logs and size + end > most):
             break
-        require_length(sealed, end)
-        logs.append(LogIndex(sealed.reader))
+        logs.append(LogIndex(reader))
         logs[-1].apply_all(end)
-        size += end
-        if (load := load_at_start(following.reader, following.size)) is not None:
-            break
+        size, load = size + end, load_at_start(*whole(number + 1))
     return logs, load
 
 

@@ -5,7 +5,9 @@ append. Its files lie between that log and the one before, until the flush of th
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from keyrange.errors import CorruptionError
 from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.survey import first_key, last_key
@@ -25,8 +27,10 @@ def logged_loads(folder: Folder, store_id: bytes, first_log: int) -> set[str]:
     """The tokens of the loads that wait for a flush. The caller holds the publish lock."""
     tokens, number = set(), first_log + 1
     while (log := open_log(folder, store_id, number)) is not None:
-        if (load := load_at_start(log.reader, log.size)) is not None:
-            tokens.add(load.token)
+        # A log may have no whole frame yet. One with a marker has it from the moment that it has its name.
+        with suppress(CorruptionError):
+            if (load := load_at_start(log.reader, log.size)) is not None:
+                tokens.add(load.token)
         number += 1
     return tokens
 

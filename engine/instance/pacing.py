@@ -18,6 +18,7 @@ from keyrange.instance.upkeep import MERGING_LANES, Upkeep
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.log.logfiles import split_position
+from keyrange.log.logreader import HEADER_SIZE
 from keyrange.log.logwriter import LogWriter
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.manifest import Manifest
@@ -51,6 +52,7 @@ class Pacer:
         self._admitted: dict[int, dict[int, int]] = {}
         # The generation that was last seen, and when it was first.
         self._seen = -1, 0.0
+        self.after_rotation = upkeep.after_rotation
         self._fit_to(upkeep.room.measure(catalog.manifest().size))
 
     def _fit_to(self, space: Space) -> None:
@@ -132,7 +134,7 @@ class Pacer:
     def _frees_something(self) -> bool:
         """Flushes, or takes a step, or finds another doing so. Returns False if there is nothing of the kind."""
         upkeep = self._upkeep
-        if upkeep.sealed_logs() or self._writer.has_frames():
+        if upkeep.sealed_logs() or split_position(self._control.tail)[1] > HEADER_SIZE:
             upkeep.flush()
             return True
         if upkeep.settings.auto_compact and any(map(upkeep.take_step, MERGING_LANES)):

@@ -20,6 +20,7 @@ from keyrange.log.control import Control
 from keyrange.log.journal import Journal
 from keyrange.log.logfiles import split_position
 from keyrange.log.logreader import EVERYTHING
+from keyrange.log.watches import watch_files, watch_writes
 from keyrange.meta.generation import ReplacedError
 from keyrange.meta.manifest import Manifest, Region
 from keyrange.meta.names import past_prefix, prefix_of
@@ -51,7 +52,7 @@ class LettingGo:
 
     def _start_watching(self) -> None:
         self._control = self._membership.control
-        self._watch = self._control.watch_files(_weakly(self._look))
+        self._watch = watch_files(self._control, _weakly(self._look))
         if self._closed:
             self._watch.close()
 
@@ -80,8 +81,10 @@ class Rounds:
         self._position, self._regions = 0, set[Region]()
         # The position up to which the log has been looked through, and the rounds since.
         self._looked_at = self._unlooked_rounds = 0
+        # Set first, since the watcher may call back before `watch_writes` has returned.
         self._watch: Watch | None = None
-        self._watch = watch = control.watch_writes(_weakly(self._wake), ROUND_SECONDS)
+        self._watch = watch = watch_writes(control, _weakly(self._wake))
+        watch.postpone(ROUND_SECONDS)
         self.close = watch.close
 
     def _wake(self) -> None:

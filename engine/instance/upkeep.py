@@ -61,7 +61,7 @@ class Upkeep:
             self.room.fill_reserve(self._catalog.manifest().size)
 
     def sealed_logs(self) -> int:
-        return (self._control.committed >> 32) - self._catalog.manifest().first_log
+        return (self._control.tail >> 32) - self._catalog.manifest().first_log
 
     def after_rotation(self) -> None:
         self._flusher.wake(self.flush_sealed)
@@ -77,12 +77,13 @@ class Upkeep:
 
     def flush_sealed(self) -> None:
         """Turns the sealed logs into segments."""
-        goal, folder = self._control.committed >> 32, self._catalog.folder
+        tail, folder = self._control.tail, self._catalog.folder
         retries = Retries(folder.patience, "flushing")
-        while (first := self._catalog.manifest().first_log) < goal:
-            if self._control.synced >> 32 < goal:
+        while (first := self._catalog.manifest().first_log) < tail >> 32:
+            # Table.meta may name a log as the first only once that log is on the disk, and readers know of it.
+            if min(self._control.synced, self._control.committed) < tail:
                 self._writer.sync()
-            self._with_reserve(partial(flush_next, self._publisher, goal, self.compactor.sizes(), self.settings.block_size))
+            self._with_reserve(partial(flush_next, self._publisher, tail, self.compactor.sizes(), self.settings.block_size))
             if self._catalog.manifest().first_log > first:
                 self.after_publish()
             elif not wait_for_claims(folder, lambda claim: claim.lane == Lane.FLUSH):

@@ -17,7 +17,7 @@ from keyrange.layers.tuning cimport PROBES
 from keyrange.log.batch cimport Batch, new_batch
 from keyrange.log.control cimport Control, PageWords, shared_load
 from keyrange.log.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
-from keyrange.log.journal cimport CONFLICT, DONE, Journal
+from keyrange.log.journal cimport DONE, Journal
 
 from keyrange.checks import negative_limit, one_key_for_many
 
@@ -189,7 +189,6 @@ cdef class Handle:
 
     cdef int submit(self, Batch batch) except -1:
         cdef Journal journal
-        cdef int outcome
         if not self.live:
             # Raises if the snapshot or transaction has ended, or has dropped the table.
             self.current()
@@ -201,11 +200,8 @@ cdef class Handle:
             journal, batch.checked_at = self.journal, self.checked_at
             # The check may have found a new id, if the tenant has moved since the batch was begun.
             store64(batch.buffer.data + sizeof(Frame), self.table)
-            if journal is not None and batch.count:
-                outcome = journal.append(batch, None)
-                # A full log or a busy lock needs no transaction, which would replay all that the tenant has logged.
-                if outcome == DONE or (outcome != CONFLICT and self._scope.append_blind(journal, batch)):
-                    return 0
+            if journal is not None and batch.count and journal.append(batch, None) == DONE:
+                return 0
         self._scope.commit(self, batch)
         return 0
 

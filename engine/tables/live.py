@@ -16,7 +16,6 @@ from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
-from keyrange.log.journal import Journal
 from keyrange.meta.generation import ReplacedError
 from keyrange.meta.rows import Identity
 from keyrange.tables.abstract import Pairs
@@ -161,11 +160,6 @@ class LiveScope(TableDirectory):
             allow_writes(table, now.fileset.control, now.position, table_id, now.engine.journal if free else None)
 
         self._glance(check)
-
-    def append_blind(self, journal: Journal, batch: Batch) -> bool:
-        """Sees a write into the log that `journal` has refused. False if the handle must check its table again."""
-        engine = self.home.engine_for(self.prefix)
-        return engine.journal is journal and engine.commit(batch)
 
     def commit(self, table: Table, batch: Batch) -> None:
         def add(inside: Table) -> None:

@@ -38,6 +38,9 @@ LEFT_OUT = {
     "It overwrites a random byte with a fixed one, which changes nothing once in 256 runs. Today's copy flips a bit.": [
         "meta/test_catalog.py::test_a_wrong_row_is_noticed[altered]",
     ],
+    "They take format 2 for one that is yet to come. Today's copies use the next number.": [
+        "meta/test_catalog.py::test_a_newer_format_is_refused_and_nothing_changes",
+    ],
     "They test the released source tree, and not the code that is installed.": [
         "test_docs.py::test_links_lead_somewhere",
         "test_packaging.py",
