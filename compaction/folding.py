@@ -108,7 +108,9 @@ class Folding:
                 # Only a table's first region says which of the tables that have had this key is the present one.
                 if (row := self._catalog.row_despite_damage(self._generation, key)) is None:
                     raise damage(f"{CATALOG} has rows of a table that it does not list")
-                inputs = [(part, found) for part, found in inputs if found and found[0][1].detail == row.identity.encode()]
+                inputs = [
+                    (part, found) for part, found in inputs if found and found[0][1].detail == row.identity.encode()
+                ]
                 if not inputs:
                     continue
             size = sum(file.share(entry, part.start, part.stop) for part, found in inputs for file, entry in found)
@@ -195,7 +197,9 @@ class Folding:
         sizes = [revision.file(file).bytes_in(region.start, stop) for file in output]
         files = (*region.files[:first], *output, *region.files[end:])
         dead = region.dead if len(files) > 1 else 0
-        revision.regions[index] = Region(region.start, files, (*region.sizes[:first], *sizes, *region.sizes[end:]), dead)
+        revision.regions[index] = Region(
+            region.start, files, (*region.sizes[:first], *sizes, *region.sizes[end:]), dead
+        )
         return bool(places)
 
 

@@ -65,7 +65,10 @@ class _Placement:
         for index, size in added.items():
             region = revision.regions[index]
             revision.regions[index] = Region(
-                region.start, (*region.files, self._id), (*region.sizes, size), min(region.dead + dead[index], region.size)
+                region.start,
+                (*region.files, self._id),
+                (*region.sizes, size),
+                min(region.dead + dead[index], region.size),
             )
 
     def _clear_if_replaced(self, entry: Entry) -> bool:

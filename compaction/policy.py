@@ -131,7 +131,9 @@ def _first_of_merge(region: Region, lowest: int, situation: Situation) -> int | 
 
 def moving_out(manifest: Manifest, file: int, most: int) -> list[Step]:
     """The steps that copy what still counts of a file to new ones, after which it is deleted."""
-    places = ((index, region.files.index(file)) for index, region in enumerate(manifest.regions) if file in region.files)
+    places = (
+        (index, region.files.index(file)) for index, region in enumerate(manifest.regions) if file in region.files
+    )
     parts = [part_of(manifest, index, place, place + 1) for index, place in places]
     unlisted = max(0, manifest.facts[file].body - sum(part.size for part in parts))
     steps = in_groups(parts, most)

@@ -78,7 +78,13 @@ def _is_unlisted(generation: Generation, file_id: int, file: StoreFile, entry: E
 class Reclaiming:
     """One call of `reclaim`, for the tenants with these prefixes; an empty one stands for all."""
 
-    def __init__(self, compactor: Compactor, prefixes: Sequence[bytes], progress: Progress | None, after_step: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        compactor: Compactor,
+        prefixes: Sequence[bytes],
+        progress: Progress | None,
+        after_step: Callable[[], object],
+    ) -> None:
         self._compactor, self._catalog, self._after_step = compactor, compactor.catalog, after_step
         self._prefixes, self._progress = prefixes, progress
         self._sizes = compactor.sizes()
@@ -175,7 +181,9 @@ class Reclaiming:
 
     def _move_out_of(self, file_id: int) -> None:
         retries = Retries(self._compactor.folder.patience, "reclaiming")
-        while file_id in (manifest := (generation := self._catalog.load()).manifest).facts and can_move(manifest, file_id):
+        while file_id in (manifest := (generation := self._catalog.load()).manifest).facts and can_move(
+            manifest, file_id
+        ):
             if not self._take(generation, moving_out(manifest, file_id, self._sizes.volume)[0]):
                 retries.count()
 

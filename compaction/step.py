@@ -48,7 +48,9 @@ def part_of(manifest: Manifest, index: int, first: int = 0, end: int | None = No
     region = manifest.regions[index]
     files = region.files[first:end]
     dead = region.dead if files == region.files else 0
-    return Part(region.start, manifest.start(index + 1), files, region.files[:first], sum(region.sizes[first:end]), dead)
+    return Part(
+        region.start, manifest.start(index + 1), files, region.files[:first], sum(region.sizes[first:end]), dead
+    )
 
 
 def in_groups(parts: list[Part], most: int) -> list[Step]:

@@ -54,9 +54,9 @@ if TYPE_CHECKING:
     from keyrange.maintenance.health import Health
     from keyrange.maintenance.layout import TableLayout
     from keyrange.maintenance.reclaim import ReclaimReport
-    from keyrange.maintenance.survey import FileLayout, Survey
     from keyrange.maintenance.repair import RepairReport, repair
     from keyrange.maintenance.stats import Stats
+    from keyrange.maintenance.survey import FileLayout, Survey
     from keyrange.maintenance.verify import Problem, VerifyReport
     from keyrange.records.columns import Column
     from keyrange.search.hit import Hit

@@ -21,7 +21,7 @@ OPEN_RANGES = 2048
 NOTE = struct.Struct("<16sQ")
 
 
-class TableDamage(CorruptionError):  # noqa: N818 - Users only ever know it by its base's name.
+class TableDamage(CorruptionError):
     """Damage that concerns one table. Its message names the tenant, and so must reach no other."""
 
 

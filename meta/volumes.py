@@ -4,15 +4,15 @@ import os
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.file import HEADER_SIZE, Entry
+from keyrange.keyfile.fs import map_whole
 from keyrange.keyfile.reader import Range
+from keyrange.keyfile.syscalls import Mapping
 from keyrange.keyfile.writing.building import KeyfileBuilder
 from keyrange.keyfile.writing.output import NO_LIMIT
 from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite, write_ranges
 from keyrange.keyfile.writing.sorter import Sorter
-from keyrange.keyfile.cursor import cursor_over
-from keyrange.keyfile.fs import map_whole
-from keyrange.keyfile.syscalls import Mapping
 from keyrange.meta.drafts import Drafts
 from keyrange.meta.manifest import START, Position
 from keyrange.meta.rows import Identity
@@ -112,7 +112,9 @@ class VolumeWriter:
             planned += size
         return pieces | self._write_batch(batch)
 
-    def write_sorted(self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], filtered: bool) -> tuple[list[Piece], int]:
+    def write_sorted(
+        self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], filtered: bool
+    ) -> tuple[list[Piece], int]:
         """Writes the rows that `feed` gives to a sorter. Returns the pieces, oldest first, and how many rows it gave.
 
         If rows came in order only at first, the later pieces overlap the earlier.

@@ -10,8 +10,8 @@ from keyrange.keyfile.locks import Span, exclusive
 from keyrange.log.logfiles import NEW_LOG, create_log
 from keyrange.log.logreader import HEADER_SIZE
 from keyrange.meta.catalog import NEW_CATALOG, standing, write_catalog
-from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, file_name, file_number
 from keyrange.meta.manifest import Manifest
+from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, file_name, file_number
 
 FIRST_LOG = file_name(1, LOG)
 # What a creation that is under way, or was interrupted, has in the folder.

@@ -44,7 +44,14 @@ class FileSet:
     number of a log, the files of a load that lies just before it.
     """
 
-    def __init__(self, catalog: Catalog, control: Control, generation: Generation, logs: Sequence[LogIndex], loads: Mapping[int, Sequence[StoreFile]]) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        control: Control,
+        generation: Generation,
+        logs: Sequence[LogIndex],
+        loads: Mapping[int, Sequence[StoreFile]],
+    ) -> None:
         self._catalog, self.control = catalog, control
         self.generation = generation
         self.number = generation.manifest.generation

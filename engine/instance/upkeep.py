@@ -83,7 +83,9 @@ class Upkeep:
             # Table.meta may name a log as the first only once that log is on the disk, and readers know of it.
             if min(self._control.synced, self._control.committed) < tail:
                 self._writer.sync()
-            self._with_reserve(partial(flush_next, self._publisher, tail, self.compactor.sizes(), self.settings.block_size))
+            self._with_reserve(
+                partial(flush_next, self._publisher, tail, self.compactor.sizes(), self.settings.block_size)
+            )
             if self._catalog.manifest().first_log > first:
                 self.after_publish()
             elif not wait_for_claims(folder, lambda claim: claim.lane == Lane.FLUSH):

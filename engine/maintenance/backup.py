@@ -39,7 +39,10 @@ def backup(engine: Engine, destination: str, progress: Progress | None = None) -
     destination = require_room_for_backup(engine.folder, destination)
     fileset, position = engine.follower.pinned(b"")
     manifest = fileset.generation.manifest
-    files = [*map(fileset.generation.file, manifest.file_ids), *(file for each in fileset.loads.values() for file in each)]
+    files = [
+        *map(fileset.generation.file, manifest.file_ids),
+        *(file for each in fileset.loads.values() for file in each),
+    ]
     contents = {file.name: (file.mapping, file.size) for file in files}
     for log, end in zip(fileset.logs, fileset.log_ends(position), strict=True):
         contents[log.log.name] = log.log.mapping, end

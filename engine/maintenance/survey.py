@@ -84,7 +84,9 @@ def _reclaim_estimate(
     """The bytes won and written. The tenants' own dead bytes are counted; their neighbours' are taken to stay."""
     generation, sizes, wanted = fileset.generation, engine.upkeep.compactor.sizes(), tuple(prefixes)
     manifest, facts = generation.manifest, generation.facts()
-    folded = {each for start in wanted for each in manifest.under(start) if needs_folding(generation, each, start, sizes)}
+    folded = {
+        each for start in wanted for each in manifest.under(start) if needs_folding(generation, each, start, sizes)
+    }
     logged = stored = 0
     for log in fileset.logs:
         keys = set(log.directory_changes(None, EVERYTHING))

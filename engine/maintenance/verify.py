@@ -70,7 +70,9 @@ def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     loaded = [file for files in fileset.loads.values() for file in files]
     ranges = done = 0
     total = sum(file.size for file in (*generation.mapped.values(), *loaded))
-    checks = [(file, name_of(file), partial(_open_anew, engine, generation, file)) for file in generation.manifest.file_ids]
+    checks = [
+        (file, name_of(file), partial(_open_anew, engine, generation, file)) for file in generation.manifest.file_ids
+    ]
     for file_id, name, opened in [*checks, *((0, file.name, partial(lambda file: file, file)) for file in loaded)]:
         for key, error, size in _check_file(opened):
             if error is not None:

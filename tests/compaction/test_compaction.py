@@ -10,7 +10,6 @@ from keyrange.compaction.policy import MAX_SEGMENTS, STALL_FILES, first_to_merge
 from keyrange.instance.background import Worker
 
 
-
 @pytest.mark.parametrize(
     ("sizes", "first"),
     [([100], None), ([10_000, 1, 1, 1, 1], None), ([10_000, 1, 1, 1, 1, 1], 1), ([10_000, 500, 1, 1, 1, 1, 1], 2)],

@@ -56,7 +56,7 @@ def test_a_small_tenants_churn_and_erasure_leave_an_idle_neighbour_alone(folder,
             report = store.reclaim(small)
         assert report.written <= sum(written) <= 2 * VOLUME
         assert files_with(store, "idle") == before
-        assert how == "appends" and small == "a" or not any(b"SECRET" in data for data in files_of(folder).values())
+        assert (how == "appends" and small == "a") or not any(b"SECRET" in data for data in files_of(folder).values())
 
 
 @pytest.mark.parametrize("earlier", ["flush", "reclaim", "compact"])

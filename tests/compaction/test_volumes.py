@@ -44,7 +44,9 @@ def random_step(chance):
         lambda store: table(store).put_many(pairs): 12,
         lambda store: table(store).load(pairs): 5,
         lambda store: [table(store).delete(key) for key in keys[:40]]: 3,
-        lambda store: table(store).delete_range(keys[0], b"%04d" % (start + count)) if keys[0] < b"%04d" % start else 0: 2,
+        lambda store: (
+            table(store).delete_range(keys[0], b"%04d" % (start + count)) if keys[0] < b"%04d" % start else 0
+        ): 2,
         lambda store: table(store).delete_range(b"%04d" % start, b"%04d" % (start + count)): 2,
         lambda store: table(store).delete_range(b"%04d" % start): 0.5,
         lambda store: table(store).clear(): 0.2,
@@ -127,7 +129,10 @@ def test_a_collection_in_many_volumes_is_searched_exported_and_held_to_its_quota
         for tenant in "ab":
             things = store.tenant(tenant).collection("things")
             assert (len(things), len(things.search("common", limit=None))) == (4000, 3900)
-            assert [hit.id for hit in things.search("word7", where={"n": {"gt": 3900}}, order_by="-n")] == ["03957", "03907"]
+            assert [hit.id for hit in things.search("word7", where={"n": {"gt": 3900}}, order_by="-n")] == [
+                "03957",
+                "03907",
+            ]
         assert max(store.stats().files.values()) <= 9 * KIB
         assert store.verify().problems == []
 

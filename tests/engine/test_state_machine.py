@@ -73,7 +73,10 @@ class Machine(RuleBasedStateMachine):
         self.stores, self.scans, self.snapshots = [], [], []
 
     @initialize(
-        log_size=st.sampled_from([256, 2048, 1 << 16]), block_size=st.sampled_from([32, 128, 4096]), merge=st.booleans(), volume_size=st.sampled_from([256, 1024, 1 << 20])
+        log_size=st.sampled_from([256, 2048, 1 << 16]),
+        block_size=st.sampled_from([32, 128, 4096]),
+        merge=st.booleans(),
+        volume_size=st.sampled_from([256, 1024, 1 << 20]),
     )
     def start(self, log_size, block_size, merge, volume_size):
         self.options = {"log_size": log_size, "block_size": block_size, "auto_compact": merge, "sync": False}

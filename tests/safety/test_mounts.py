@@ -3,10 +3,9 @@
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 from children import in_child

@@ -26,7 +26,11 @@ def damage_the_victim(folder, size, place):
         store.reclaim()
         file, offset, length = victim.extents()[len(victim.extents()) // 2]
         victim.put_many(rows(size)[::50])
-    flip(Path(folder, file), {"block": offset + 100, "index": offset + length - 30, "trailer": -12}[place] % os.path.getsize(Path(folder, file)))
+    flip(
+        Path(folder, file),
+        {"block": offset + 100, "index": offset + length - 30, "trailer": -12}[place]
+        % os.path.getsize(Path(folder, file)),
+    )
 
 
 @pytest.mark.parametrize(("size", "place"), [(100, "block"), (100, "index"), (9000, "block"), (9000, "trailer")])

@@ -53,7 +53,9 @@ def test_on_a_full_disk_deleting_works_and_gives_the_room_back(tmp_path, kind, f
         with keyrange.open(disk / "store", sync=False) as store:
             tenant, other = store.tenant("a"), store.tenant("b").table("t")
             if how == "delete records":
-                target = tenant.create_collection("c", [keyrange.Column("v", "bytes"), keyrange.Column("n", "int", index=True)])
+                target = tenant.create_collection(
+                    "c", [keyrange.Column("v", "bytes"), keyrange.Column("n", "int", index=True)]
+                )
                 keys = [f"{number:05}" for number in range(8000)]
                 target.load((key, {"v": VALUE, "n": 1}) for key in keys)
             else:
