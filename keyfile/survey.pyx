@@ -22,17 +22,23 @@ def last_key(Range source not None):
 def bytes_between(Range source not None, bytes start not None, bytes stop):
     """About how much of the range's length is for [start, stop).
 
-    It is 0 exactly if the range has no row, tombstone or mask there.
+    It is 0 exactly if the range has no row, tombstone or mask there. The figures of adjacent intervals add up.
     """
     cdef Slice low = slice_of(start), high = slice_of(stop)
-    cdef RangeCursor cursor
-    if source.footer.blocks:
-        cursor = open_cursor(source, False)
-        cursor.seek(low)
-        if cursor.valid and before(cursor.key, high):
-            blocks = max(0, source.offset_of(high) - source.offset_of(low))
-            return max(1, blocks * <object>source.length // source.footer.blocks_size)
-    return int(source.masks is not None and source.masks.overlaps(low, high))
+    cdef bint masked = source.masks is not None and source.masks.overlaps(low, high)
+    cdef ssize_t first, end = source.footer.blocks_size
+    if source.footer.blocks == 0:
+        return source.length if masked else 0
+    cdef RangeCursor cursor = open_cursor(source, False)
+    cursor.seek(low)
+    if not (cursor.valid and before(cursor.key, high)):
+        return int(masked)
+    first = source.offset_of(cursor.key)
+    if stop is not None:
+        cursor.seek(high)
+        if cursor.valid:
+            end = source.offset_of(cursor.key)
+    return max(1, (end - first) * <object>source.length // max(1, source.footer.blocks_size))
 
 
 cdef double size_in(list older, Slice key) except -1:

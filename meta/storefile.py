@@ -91,7 +91,9 @@ class StoreFile(MappedKeyfile):
         if not entry.detail or (not low and high is None):
             return max(entry.length, not low)
         try:
-            return max(bytes_between(self.range(entry), low, high), not low)
+            rows = self.range(entry)
+            least = 0 if low else 1 if rows.rows or rows.tombstones else entry.length
+            return max(bytes_between(rows, low, high), least)
         except CorruptionError:
             return entry.length
 
