@@ -1,5 +1,5 @@
 from keyrange.keyfile.bytes cimport Slice, u8
-from keyrange.keyfile.tuning cimport FIRST_LOOK, LARGE_BLOCK, TIMED_BLOCKS
+from keyrange.keyfile.tuning cimport FIRST_LOOK, LARGE_BLOCK, TIMED_NEW_BLOCKS, TIMED_OLD_BLOCKS
 
 # A cursor's read-ahead. Its positions count bytes in the cursor's direction, from that end of the blocks.
 ctypedef struct Window:
@@ -17,9 +17,10 @@ cdef void fetch(Slice data) noexcept nogil
 cdef void move_window(Window* window, Slice blocks, size_t start) noexcept nogil
 
 
-cdef inline bint may_be_evicted(size_t index, size_t size) noexcept nogil:
-    """Whether to `fetch` a block that has been read before. Some always are, or evictions would go unnoticed."""
-    return cold_reads_expected > 0 or size > LARGE_BLOCK or index % TIMED_BLOCKS == TIMED_BLOCKS - 1
+cdef inline bint worth_fetching(size_t index, size_t size, bint read_before) noexcept nogil:
+    """Whether to `fetch` a block. Even timing costs a warm get too much, so a cold disk is noticed from a sample."""
+    cdef size_t sample = TIMED_OLD_BLOCKS - 1 if read_before else TIMED_NEW_BLOCKS - 1
+    return index & sample == sample or size > LARGE_BLOCK or cold_reads_expected > 0
 
 
 cdef inline bint follow(Window* window, Slice blocks, const u8* block, size_t size) noexcept nogil:

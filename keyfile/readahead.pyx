@@ -19,6 +19,9 @@ cdef extern from * nogil:
     """
     void touch_byte(const u8* address)
 
+# A process that has just started is the likeliest to find the disk cold.
+cold_reads_expected = COLD_READS
+
 
 cdef inline u64 nanoseconds() noexcept nogil:
     cdef timespec now

@@ -10,7 +10,7 @@ from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.indexpages cimport check_pages, expect_page
 from keyrange.keyfile.rangeformat cimport (BLOCK_CHECKSUM, BLOCK_HEADER, FORMAT_1, HEADS_PER_PAGE, NO_STOP, PAGE,
                                            PAGED_INDEX, RANGE_ALIGNMENT, ROW_OVERHEAD, pages_in)
-from keyrange.keyfile.readahead cimport fetch, follow, may_be_evicted
+from keyrange.keyfile.readahead cimport fetch, follow, worth_fetching
 from keyrange.keyfile.tuning cimport NEAR_FENCES
 from keyrange.limits cimport MAX_KEY
 
@@ -72,11 +72,6 @@ cdef class Range:
     def block_offset(self, bytes key):
         """`offset_of`, with None for no bound."""
         return self.offset_of(slice_of(key))
-
-    def verify_index(self):
-        """Checks the checksums of the index afresh, and reads no block."""
-        with nogil:
-            self.check_index()
 
     def verify(self):
         """Checks every checksum afresh, the order of the keys, and the index against the rows."""
@@ -195,11 +190,16 @@ cdef class Range:
 
     cdef int fence_key(self, size_t index, Slice* key) except -1 nogil:
         """Points `key` at a block's fence, without the range's shared prefix."""
-        cdef u64 start = self.fence(index - 1).key_end if index else 0, end = self.fence(index).key_end
+        cdef const u8* fence = self.fences + index * self.fence_size
+        cdef const u8* before = fence - self.fence_size if index else fence
+        cdef u64 start = (<const Fence*>before).key_end if index else 0, end = (<const Fence*>fence).key_end
         if not start <= end <= self.footer.fence_keys_size:
             self.damaged("a fence points outside the index")
         key[0] = span(self.fence_keys + start, end - start)
-        return self.require(&self.fence_section, key.data, key.size)
+        if not self.fence_section.checked:
+            self.require(&self.fence_section, before, fence + sizeof(Fence) - before)
+            self.require(&self.fence_section, key.data, key.size)
+        return 0
 
     cdef ssize_t page_for(self, u64 head) except -1 nogil:
         """The last page of heads that does not start above `head`, from the samples."""
@@ -310,7 +310,7 @@ cdef class Range:
 
     cdef int open_block(self, size_t index, Block* block) except -1 nogil:
         self.locate_block(index, block)
-        if not self.checked[index] or may_be_evicted(index, block.size):
+        if worth_fetching(index, block.size, self.checked[index]):
             fetch(span(block.data, block.size))
         return self.read_block(index, block)
 
@@ -318,7 +318,7 @@ cdef class Range:
         """`open_block` for a reader that may go on to the blocks beyond."""
         self.locate_block(index, block)
         if not follow(window, span(self.data, self.footer.blocks_size), block.data, block.size):
-            if not self.checked[index] or may_be_evicted(index, block.size):
+            if worth_fetching(index, block.size, self.checked[index]):
                 fetch(span(block.data, block.size))
         return self.read_block(index, block)
 

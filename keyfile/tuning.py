@@ -11,8 +11,10 @@ READ_AHEAD_CALL = 128 << 10
 DISK_WAIT_NS = 15_000
 # After such a wait, blocks are asked for before they are touched, until this many in a row have not waited.
 COLD_READS = 16
-# Of the blocks that have been read before, lookups time one in this many, and all that are larger than LARGE_BLOCK.
-TIMED_BLOCKS = 256
+# Otherwise lookups time one block in this many (powers of two), of those not read yet and of those that have been.
+TIMED_NEW_BLOCKS = 8
+TIMED_OLD_BLOCKS = 256
+# A larger block is always timed, since it would be many faults.
 LARGE_BLOCK = 64 << 10
 # A cursor times a touch once it has come this far in order, and then at intervals that grow to LOOK_INTERVAL.
 FIRST_LOOK = 16 << 10

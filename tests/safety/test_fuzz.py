@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 
 import pytest
+from rangebytes import FORMAT_1, PAGED_INDEX, WHOLE_INDEX, as_format_1, places, reseal
 from scale import rounds
 from stores import only, rows, skip_syncs
 from xxhash import xxh3_64_intdigest
@@ -32,7 +33,7 @@ from keyrange.log.logreader import EVERYTHING, LogReader
 from keyrange.log.readset import ReadSet
 
 MARGIN = 1 << 17
-FOOTER_SIZE, FENCE_SIZE, FRAME_SIZE = 72, 32, 40
+FRAME_SIZE = 40
 ODD_NUMBERS = [
     0,
     1,
@@ -94,17 +95,6 @@ def mapped_alone(path, data, margin_before):
         process["__asan_unpoison_memory_region"](ctypes.c_void_p(address), ctypes.c_size_t(mapping.size))
 
 
-def reseal_range(data):
-    blocks, blocks_size = struct.unpack_from("<QQ", data, len(data) - FOOTER_SIZE)
-    offsets = (blocks_size + 7) // 8 * 8 + 8 * blocks
-    fences = offsets + 8 * (blocks + 1)
-    for block in range(blocks if fences + FENCE_SIZE * blocks < len(data) - FOOTER_SIZE else 0):
-        start, end = struct.unpack_from("<QQ", data, offsets + 8 * block)
-        struct.pack_into("<Q", data, fences + FENCE_SIZE * block, xxh3_64_intdigest(data[start:end]))
-    struct.pack_into("<Q", data, len(data) - 8, xxh3_64_intdigest(data[blocks_size:-8]))
-    return data
-
-
 def reseal_log(data, salt):
     offset, previous = 64, 0
     while offset + FRAME_SIZE <= len(data):
@@ -149,6 +139,8 @@ def uses_of_range(fuzzed, sound, key, folder):
 
     return [
         lambda: fuzzed.get(key),
+        lambda: fuzzed.block_offset(key),
+        lambda: ExtentLayer(fuzzed, ExtentLayer(sound, None)).get(key),
         lambda: fuzzed.measure(key, key + b"9"),
         lambda: [merged(reverse, *pair) for reverse in (False, True) for pair in ((fuzzed, sound), (sound, fuzzed))],
         lambda: ExtentLayer(fuzzed, ExtentLayer(sound, None)).totals(),
@@ -158,24 +150,31 @@ def uses_of_range(fuzzed, sound, key, folder):
     ]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_the_keyfile_reader(folder, tmp_path, seed):
-    with keyrange.open(folder, block_size=128, auto_compact=False) as store:
+@pytest.mark.parametrize("layout", [FORMAT_1, WHOLE_INDEX, PAGED_INDEX])
+def test_the_keyfile_reader(folder, tmp_path, layout):
+    count = 700 if layout == PAGED_INDEX else 40
+    with keyrange.open(folder, block_size=32 if layout == PAGED_INDEX else 128, auto_compact=False) as store:
         table = store.tenant("a").table("t")
         table.load(rows(40))
         write_some_of_everything(table)
+        table.put_many(rows(count - 40, start=40))
         store.flush()
         file, offset, length = table.extents()[0]
     original = only(folder, file).read_bytes()[offset : offset + length]
-    assert reseal_range(bytearray(original)) == original
+    if layout == FORMAT_1:
+        original = as_format_1(original)
+    parts = places(original)
+    assert parts.layout == layout and reseal(bytearray(original)) == original
     sound = Range(mapped(only(folder, file)), offset, length, "sound")
-    chance, opened, refused = random.Random(seed), 0, 0
+    chance, opened, refused = random.Random(layout), 0, 0
     for _ in range(ROUNDS):
-        data = reseal_range(mutate(original, chance))
+        # Among the bytes of a large range, chance alone would seldom hit the samples or the footer.
+        first = chance.choice([0, 0, parts.heads, parts.samples]) if layout == PAGED_INDEX else 0
+        data = reseal(mutate(original, chance, first))
         with mapped_alone(tmp_path / "range", data, MARGIN) as mapping, suppress(keyrange.CorruptionError):
-            fuzzed = Range(mapping, MARGIN, length, "fuzzed")
+            fuzzed = Range(mapping, MARGIN, len(data), "fuzzed")
             opened += 1
-            refused += attempt_all(uses_of_range(fuzzed, sound, b"key%06d" % chance.randrange(40), folder)) > 0
+            refused += attempt_all(uses_of_range(fuzzed, sound, b"key%06d" % chance.randrange(count), folder)) > 0
     assert opened > ROUNDS // 2 and opened // 10 < refused < opened
 
 
