@@ -22,16 +22,16 @@ cdef bint check_pages(IndexPages* pages, Slice data) noexcept nogil:
     return True
 
 
-cdef bint check_touched(IndexPages* pages, Section* section, Slice data) noexcept nogil:
-    """`check_pages`, for a part of `section`.
+cdef bint check_touched(IndexPages* pages, IndexPart* part, Slice data) noexcept nogil:
+    """`check_pages`, for some bytes of `part`.
 
-    After as many touches as it has pages, the rest of the section is checked too. All told, no more than one page
+    After as many touches as it has pages, the rest of the part is checked too. All told, no more than one page
     is then read for each touch.
     """
-    section.touches += 1
-    if section.touches >= pages_in(section.data.size):
-        section.touches = 0
-        section.checked = check_pages(pages, section.data)
+    part.touches += 1
+    if part.touches >= pages_in(part.data.size):
+        part.touches = 0
+        part.checked = check_pages(pages, part.data)
     return check_pages(pages, data)
 
 

@@ -1,5 +1,5 @@
 from keyrange.keyfile.bytes cimport Slice, load16, span, u8, u64
-from keyrange.keyfile.indexpages cimport IndexPages, Section, is_sound
+from keyrange.keyfile.indexpages cimport IndexPages, IndexPart, is_sound
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.rangeformat cimport DELETED, Fence, RangeFooter, filter_bits, filter_word
 from keyrange.keyfile.readahead cimport Window
@@ -36,15 +36,15 @@ cdef class Range:
     cdef const u64* offsets  # Where each block starts, and where the last one ends.
     cdef u8* checked  # For each block, whether it has passed its checksum.
     cdef Slice prefix
-    cdef Section search_section  # The heads and the offsets.
+    cdef IndexPart search_part  # The heads and the offsets.
     cdef RangeFooter footer
-    cdef Section filter_section
+    cdef IndexPart filter_part
     cdef const u64* filter  # Its "no" counts only if `filter_is_sound`.
-    cdef Section fence_section  # The fences and their keys.
+    cdef IndexPart fence_part  # The fences and their keys.
     cdef const u8* fences
     cdef size_t fence_size  # From one fence to the next.
     cdef const u8* fence_keys
-    cdef Section sample_section
+    cdef IndexPart sample_part
     cdef IndexPages pages  # All null unless the layout is PAGED_INDEX.
     cdef readonly size_t length
     cdef readonly Intervals masks
@@ -58,7 +58,7 @@ cdef class Range:
     cdef int read_index(self) except -1 nogil
     cdef int check_footer(self) except -1 nogil
     cdef int check_index(self) except -1 nogil
-    cdef inline int require(self, Section* section, const void* data, size_t size) except -1 nogil
+    cdef inline int require(self, IndexPart* part, const void* data, size_t size) except -1 nogil
     cdef int read_masks(self, Slice encoded) except -1
     cdef inline const Fence* fence(self, size_t index) except NULL nogil
     cdef int fence_key(self, size_t index, Slice* key) except -1 nogil
@@ -99,6 +99,6 @@ cdef inline bint may_hold(const u64* filter, u64 words, u64 hash) noexcept nogil
 
 cdef inline bint filter_is_sound(Range range, u64 hash) noexcept nogil:
     """Whether the filter's word for `hash` passes its checksum. If not, searching the range still gives the answer."""
-    return range.filter_section.checked or is_sound(
-        &range.pages, &range.filter_section, range.filter + filter_word(hash, range.footer.filter_words), 8
+    return range.filter_part.checked or is_sound(
+        &range.pages, &range.filter_part, range.filter + filter_word(hash, range.footer.filter_words), 8
     )

@@ -113,10 +113,10 @@ cdef class Range:
         self.fences, self.fence_keys = self.data + fences + self.fence_size - sizeof(Fence), self.data + fence_keys
         self.prefix = span(self.data + prefix, footer.prefix_size)
         self.filter = <const u64*>(self.data + filter) if footer.filter_words else NULL
-        self.search_section = Section(not paged, 0, span(self.data + heads, fences - heads))
-        self.fence_section = Section(not paged, 0, span(self.data + fences, prefix - fences))
-        self.filter_section = Section(not paged, 0, span(self.data + filter, samples - filter))
-        self.sample_section = Section(not paged, 0, span(self.data + samples, end - samples))
+        self.search_part = IndexPart(not paged, 0, span(self.data + heads, fences - heads))
+        self.fence_part = IndexPart(not paged, 0, span(self.data + fences, prefix - fences))
+        self.filter_part = IndexPart(not paged, 0, span(self.data + filter, samples - filter))
+        self.sample_part = IndexPart(not paged, 0, span(self.data + samples, end - samples))
         self.checked = <u8*>calloc(footer.blocks + 1 + page_count, 1)
         if self.checked == NULL:
             out_of_memory()
@@ -147,21 +147,21 @@ cdef class Range:
             return 0
         memset(self.pages.checked, 0, pages_in(self.pages.data.size))
         cdef bint sound = check_pages(&self.pages, self.pages.data)
-        self.search_section.checked = self.fence_section.checked = sound
-        self.filter_section.checked = self.sample_section.checked = sound
+        self.search_part.checked = self.fence_part.checked = sound
+        self.filter_part.checked = self.sample_part.checked = sound
         if not sound:
             self.damaged("the index of the range fails its checksum")
         for at in range(self.footer.blocks_size, <size_t>(self.pages.data.data - self.data)):
             if self.data[at]:
                 self.damaged("the padding before the index is not zeros")
-        for at in range(self.sample_section.data.size // 8):
-            if load64(self.sample_section.data.data + 8 * at) != self.heads[at * HEADS_PER_PAGE]:
+        for at in range(self.sample_part.data.size // 8):
+            if load64(self.sample_part.data.data + 8 * at) != self.heads[at * HEADS_PER_PAGE]:
                 self.damaged("the samples do not match the heads")
         return 0
 
-    cdef inline int require(self, Section* section, const void* data, size_t size) except -1 nogil:
+    cdef inline int require(self, IndexPart* part, const void* data, size_t size) except -1 nogil:
         """Comes before relying on these bytes of the index."""
-        if not is_sound(&self.pages, section, data, size):
+        if not is_sound(&self.pages, part, data, size):
             self.damaged("the index of the range fails its checksum")
         return 0
 
@@ -185,7 +185,7 @@ cdef class Range:
 
     cdef inline const Fence* fence(self, size_t index) except NULL nogil:
         cdef const u8* fence = self.fences + index * self.fence_size
-        self.require(&self.fence_section, fence, sizeof(Fence))
+        self.require(&self.fence_part, fence, sizeof(Fence))
         return <const Fence*>fence
 
     cdef int fence_key(self, size_t index, Slice* key) except -1 nogil:
@@ -196,18 +196,18 @@ cdef class Range:
         if not start <= end <= self.footer.fence_keys_size:
             self.damaged("a fence points outside the index")
         key[0] = span(self.fence_keys + start, end - start)
-        if not self.fence_section.checked:
-            self.require(&self.fence_section, before, fence + sizeof(Fence) - before)
-            self.require(&self.fence_section, key.data, key.size)
+        if not self.fence_part.checked:
+            self.require(&self.fence_part, before, fence + sizeof(Fence) - before)
+            self.require(&self.fence_part, key.data, key.size)
         return 0
 
     cdef ssize_t page_for(self, u64 head) except -1 nogil:
         """The last page of heads that does not start above `head`, from the samples."""
-        cdef const u64* samples = <const u64*>self.sample_section.data.data
-        cdef size_t low = 0, left = self.sample_section.data.size // 8, half
+        cdef const u64* samples = <const u64*>self.sample_part.data.data
+        cdef size_t low = 0, left = self.sample_part.data.size // 8, half
         while left > 1:
             half = left >> 1
-            self.require(&self.sample_section, samples + low + half, 8)
+            self.require(&self.sample_part, samples + low + half, 8)
             if samples[low + half] <= head:
                 low += half
             left -= half
@@ -227,12 +227,12 @@ cdef class Range:
                 return 0 if side < 0 else left - 1
             key = after(key, self.prefix.size)
         cdef u64 head = head_of(key)
-        if not self.search_section.checked:
+        if not self.search_part.checked:
             low = self.page_for(head) * HEADS_PER_PAGE
             last, left = self.heads + low, min(left - low, <size_t>HEADS_PER_PAGE)
             # The page of offsets is known already, so the disk can read both at once.
             expect_page(&self.pages, <const u8*>(self.offsets + low))
-            self.require(&self.search_section, last, 8 * left)
+            self.require(&self.search_part, last, 8 * left)
         while left > NEAR_FENCES:
             half = left >> 1
             prefetch(last + (half >> 1))
@@ -254,7 +254,7 @@ cdef class Range:
         # Equal heads: widen to the left until they differ, then let the whole fence keys decide.
         half = 1
         while half < high:
-            self.require(&self.search_section, self.heads + high - half, 8)
+            self.require(&self.search_part, self.heads + high - half, 8)
             if self.heads[high - half] != head:
                 break
             half *= 2
@@ -276,7 +276,7 @@ cdef class Range:
 
     cdef inline int locate_block(self, size_t index, Block* block) except -1 nogil:
         """Points `block` at all its bytes, without touching them."""
-        self.require(&self.search_section, self.offsets + index, 16)
+        self.require(&self.search_part, self.offsets + index, 16)
         cdef u64 start = self.offsets[index], end = self.offsets[index + 1]
         if not start < end <= self.footer.blocks_size or end - start < BLOCK_HEADER + ROW_OVERHEAD:
             self.damaged("a block lies outside its range")
