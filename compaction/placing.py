@@ -46,6 +46,8 @@ class _Placement:
             if self._stands_apart(start, stop):
                 revision.split(start, stop)
         for entry in entries:
+            if entry.detail and revision.has_to_itself(entry.name):
+                self._clear_masked(entry)
             if entry.length >= max(self._sizes.least, body // 8):
                 self._adopt(entry)
 
@@ -53,7 +55,7 @@ class _Placement:
             (index, entry, size)
             for entry in entries
             for index in revision.between(*table_edges(entry.name))
-            if (size := self._file.share(entry, revision.regions[index].start, revision.stop(index)))
+            if (size := self._share(index, entry))
         ]
         samples = max(1, min(SAMPLES_PER_RANGE, SAMPLES_PER_FILE // max(1, len(shares))))
         added, dead = Counter[int](), Counter[int]()
@@ -70,6 +72,24 @@ class _Placement:
                 (*region.sizes, size),
                 min(region.dead + dead[index], region.size),
             )
+
+    def _share(self, index: int, entry: Entry) -> int:
+        region, stop = self._revision.regions[index], self._revision.stop(index)
+        if region.start[1] and not region.files:
+            # A mask has nothing to hide here.
+            key = first_key(self._file.range(entry), region.start[1])
+            if key is None or (entry.name, key) >= stop:
+                return 0
+        return self._file.share(entry, region.start, stop)
+
+    def _clear_masked(self, entry: Entry) -> None:
+        """Empties those of a table's own regions that one of its range deletes covers. Nothing is read."""
+        revision, masks = self._revision, self._file.range(entry).masks
+        for low, high in masks.bounds() if masks else ():
+            start, stop = (entry.name, low), table_edges(entry.name)[1] if high is None else (entry.name, high)
+            for index in revision.between(start, stop):
+                if start <= revision.regions[index].start and revision.stop(index) <= stop:
+                    revision.regions[index] = Region(revision.regions[index].start)
 
     def _clear_if_replaced(self, entry: Entry) -> bool:
         """Empties the regions that a table has to itself, if the entry drops it or makes it anew. Nothing is read."""

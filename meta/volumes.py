@@ -21,8 +21,8 @@ from keyrange.meta.storefile import NOTE
 # How many ranges are written for each release of the GIL.
 RANGES_AT_ONCE = 2048
 BACKGROUND_SORT_MEMORY = 32 << 20
-# A range's index comes after its rows, so the rows stop at this share of a file's limit.
-ROWS_SHARE = 0.95
+# Ranges stop at this share of a file's limit, which leaves room for its trailer.
+ROWS_SHARE = 0.98
 
 
 class Written(NamedTuple):

@@ -1,8 +1,12 @@
 """Adding rows to a range that goes on in another file once its output has reached its `limit`."""
 
-from keyrange.keyfile.bytes cimport Slice, before, bytes_of, contents, shared_prefix, span
+from keyrange.keyfile.bytes cimport Slice, before, bytes_of, contents, shared_prefix, span, u64
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.writing.writer cimport RangeWriter
+
+cdef enum:
+    # About what the index takes for each block: its head, offset, fence and fence key.
+    INDEX_PER_BLOCK = 64
 
 
 cdef inline int hand_over(RangeWriter writer, Slice key) except -1 with gil:
@@ -14,7 +18,9 @@ cdef inline int hand_over(RangeWriter writer, Slice key) except -1 with gil:
 
 cdef inline int add_row(RangeWriter writer, Slice key, Slice value, bint deleted) except -1 nogil:
     cdef bint filtered
-    if writer.output.written + writer.output.buffer.size >= writer.output.limit and writer.footer.blocks:
+    cdef u64 index = INDEX_PER_BLOCK * writer.footer.blocks + (2 * writer.footer.rows if writer.filtered else 0)
+    cdef u64 size = writer.output.written + writer.output.buffer.size + writer.staged_size + index
+    if size + key.size + value.size >= writer.output.limit and (writer.footer.blocks or writer.staged_size):
         filtered = writer.filtered
         writer.finish(None)
         hand_over(writer, key)

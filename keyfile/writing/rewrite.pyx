@@ -2,13 +2,14 @@
 
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport Buffer, Slice, before, compare, extend, resized, slice_of, span, u64
+from keyrange.keyfile.bytes cimport Buffer, Slice, after, before, compare, extend, resized, slice_of, span, u64
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Interval, Intervals
 from keyrange.keyfile.merge cimport merge
+from keyrange.keyfile.rangeformat cimport PAGE
 from keyrange.keyfile.reader cimport Range
-from keyrange.keyfile.syscalls cimport Mapping, read_ahead
-from keyrange.keyfile.tuning cimport CHUNK
+from keyrange.keyfile.syscalls cimport Mapping, read_ahead, read_in_order
+from keyrange.keyfile.tuning cimport KERNEL_MARGIN, KERNEL_STEP
 from keyrange.keyfile.writing.cutting cimport add_rows
 from keyrange.keyfile.writing.writer cimport RangeWriter
 
@@ -43,15 +44,16 @@ cdef class CopyBytes(Rewrite):
         self.size = self.data.size
 
     cdef int write(self, RangeWriter writer) except -1 nogil:
-        cdef size_t done = 0, left
+        cdef Slice left = self.data
+        cdef size_t size
         self.offset = writer.output.position()
-        read_ahead(self.data.data, min(self.data.size, <size_t>CHUNK))
-        while done < self.data.size:
-            left = self.data.size - done
-            if left > CHUNK:
-                read_ahead(self.data.data + done + CHUNK, min(left - CHUNK, <size_t>CHUNK))
-            writer.output.add(span(self.data.data + done, min(left, <size_t>CHUNK)))
-            done += CHUNK
+        while left.size:
+            size = min(left.size, <size_t>KERNEL_STEP)
+            # The kernel's own read-ahead is faster, but would run on into other tenants' ranges near the end.
+            if size > PAGE and not (left.size > KERNEL_MARGIN and read_in_order(left.data, size)):
+                read_ahead(left.data, min(left.size, <size_t>(2 * KERNEL_STEP)))
+            writer.output.add(span(left.data, size))
+            left = after(left, size)
         return 0
 
 

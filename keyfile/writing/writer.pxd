@@ -1,5 +1,4 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u64
-from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.rangeformat cimport RangeFooter
 from keyrange.keyfile.writing.output cimport Output
@@ -24,7 +23,6 @@ cdef class RangeWriter:
 
     cdef void begin(self, bint filtered) noexcept nogil
     cdef int add(self, Slice key, Slice value, bint deleted) except -1 nogil
-    cdef int add_all(self, Cursor cursor, bint purge) except -1 nogil
     cdef int write_block(self) except -1 nogil
     cdef int write_fences(self) except -1 nogil
     cdef int write_masks(self, Intervals masks) except -1 nogil

@@ -82,15 +82,6 @@ cdef class RangeWriter:
             store64(self.hashes.claim(8), checksum(key, 0))
         return 0
 
-    cdef int add_all(self, Cursor cursor, bint purge) except -1 nogil:
-        """Adds every row of `cursor`. With `purge`, tombstones are left out."""
-        cursor.seek(span(NULL, 0))
-        while cursor.valid:
-            if not (purge and cursor.deleted):
-                self.add(cursor.key, cursor.value, cursor.deleted)
-            cursor.step()
-        return 0
-
     cdef int write_block(self) except -1 nogil:
         cdef StagedRow* rows = <StagedRow*>self.staged_rows.data
         cdef size_t count = self.staged_rows.size // sizeof(StagedRow), index, size

@@ -80,7 +80,7 @@ def holds_deleted_files(folder, pid="self"):
 def bytes_written():
     """Gives a list that then has the size of every write to the store's files, Table.meta aside."""
     sizes = []
-    syscalls.observe(lambda operation, *rest: sizes.append(len(rest[2])) if operation == "write" else None)
+    syscalls.observe(lambda name, *rest: sizes.append(len(rest[2])) if name == "write" else name.startswith("sync"))
     try:
         yield sizes
     finally:
