@@ -191,15 +191,16 @@ class Folding:
             self.replaced_all = False
             return False
         places = [place for place, file in enumerate(region.files) if file in part.files]
-        if not places and (region.files or not self._step.is_fold):
+        shares = [(file, revision.file(file).bytes_in(region.start, stop)) for file in output]
+        if not places and (region.files or not self._step.is_fold or any(size for _, size in shares)):
             return False
         first, end = (places[0], places[-1] + 1) if places else (0, 0)
-        sizes = [revision.file(file).bytes_in(region.start, stop) for file in output]
-        files = (*region.files[:first], *output, *region.files[end:])
-        dead = region.dead if len(files) > 1 else 0
-        revision.regions[index] = Region(
-            region.start, files, (*region.sizes[:first], *sizes, *region.sizes[end:]), dead
-        )
+        listed = list(zip(region.files, region.sizes, strict=True))
+        shares = [*listed[:first], *shares, *listed[end:]]
+        if places and stop[1] and not region.start[1]:
+            shares = revision.naming_table(region.start[0], shares)
+        files, sizes = tuple(file for file, _ in shares), tuple(size for _, size in shares)
+        revision.regions[index] = Region(region.start, files, sizes, region.dead if len(files) > 1 else 0)
         return bool(places)
 
 

@@ -80,7 +80,11 @@ class _Placement:
             key = first_key(self._file.range(entry), region.start[1])
             if key is None or (entry.name, key) >= stop:
                 return 0
-        return self._file.share(entry, region.start, stop)
+        size = self._file.share(entry, region.start, stop)
+        if not size and not region.start[1]:
+            shares = [*zip(region.files, region.sizes, strict=True), (self._id, 0)]
+            return self._revision.naming_table(entry.name, shares)[-1][1]
+        return size
 
     def _clear_masked(self, entry: Entry) -> None:
         """Empties those of a table's own regions that one of its range deletes covers. Nothing is read."""

@@ -4,7 +4,7 @@ All rows of all tables are in one order, by table key and then by key. The manif
 lists for each the files that count there. What a file holds for a region that does not list it is dead.
 
 A boundary lies between two tables or inside one. A table with a boundary inside it *spans* regions, and shares them
-with no other table.
+with no other table. The first of them always lists a file that has its identity.
 """
 
 import struct

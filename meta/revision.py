@@ -95,8 +95,25 @@ class Revision:
                 above = self.file(file).holds_any(middle, stop)
             left.append((file, below))
             right.append((file, above and max(1, size - below)))
+        if middle[1] and not region.start[1]:
+            left = self.naming_table(middle[0], left)
         dead = region.dead * sum(size for _, size in left) // max(1, region.size)
         return [with_files(region, left, dead), with_files(Region(middle), right, region.dead - dead)]
+
+    def naming_table(self, key: bytes, shares: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        """The (file, size) of a spanning table's first region, so changed that it says which table this is.
+
+        Only that region is asked. So the newest file with the table stays listed, even with no row there, unless one
+        that has rows there says the same.
+        """
+        try:
+            listed = [(place, entry.detail) for place, each in enumerate(shares) if (entry := self.file(each[0]).entry(key))]
+        except CorruptionError:
+            return [(file, max(1, size)) for file, size in shares]
+        kept = [detail for place, detail in listed if shares[place][1]]
+        if not listed or kept[-1:] == [listed[-1][1]]:
+            return shares
+        return [(file, size or int(place == listed[-1][0])) for place, (file, size) in enumerate(shares)]
 
     def _share(self, file: int, start: Position, stop: Position, otherwise: int) -> int:
         try:

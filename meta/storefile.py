@@ -85,15 +85,16 @@ class StoreFile(MappedKeyfile):
     def share(self, entry: Entry, start: Position, stop: Position) -> int:
         """About how many of the entry's bytes lie between two positions; 0 exactly if it means nothing there.
 
-        An entry always counts where its table starts, since it says that the table exists, or was dropped.
+        An entry without rows counts where its table starts, since it says that the table exists, or was dropped.
         """
         low, high = key_bounds(entry.name, start, stop)
         if not entry.detail or (not low and high is None):
             return max(entry.length, not low)
         try:
             rows = self.range(entry)
-            least = 0 if low else 1 if rows.rows or rows.tombstones else entry.length
-            return max(bytes_between(rows, low, high), least)
+            if not (low or rows.rows or rows.tombstones or rows.masks):
+                return entry.length
+            return bytes_between(rows, low, high)
         except CorruptionError:
             return entry.length
 

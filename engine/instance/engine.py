@@ -85,7 +85,7 @@ class Engine:
                 self.writer.recover_from_failed_sync()
             self.follower = Follower(self.catalog, membership)
             # Before the first look at the files, so that no later generation is missed.
-            folder.keep(LettingGo(membership, self.follower, self.journal))
+            self._letting_go = LettingGo(folder, membership, self.follower, self.journal)
             self.follower.now()
             self.publisher = Publisher(self.catalog, membership.announce, partial(logged_loads, folder, store_id))
             # Snapshots and transactions in users' hands, which closing ends.
@@ -99,7 +99,7 @@ class Engine:
                 on_failure.callback(self._stop_upkeep)
                 self.publisher.upgrade()
                 self.upkeep.resume()
-                folder.keep(Rounds(self.control, self.follower, self.upkeep))
+                self._rounds = Rounds(folder, self.control, self.follower, self.upkeep)
             on_failure.dismiss()
 
     @property

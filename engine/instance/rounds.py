@@ -8,12 +8,13 @@ from contextlib import suppress
 from weakref import WeakMethod
 
 from keyrange.compaction.policy import Sizes
-from keyrange.errors import ClosedError, CorruptionError, Error
+from keyrange.errors import ClosedError, CorruptionError, StorageError, UnavailableError
 from keyrange.host.watch import Watch
 from keyrange.instance.fileset import FileSet, apply_listing, tenant_tag
 from keyrange.instance.follower import Follower
 from keyrange.instance.membership import Membership
 from keyrange.instance.upkeep import Upkeep
+from keyrange.keyfile.fs import Folder
 from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.control import Control
@@ -45,25 +46,18 @@ def _weakly(method: Callable[[], None]) -> Callable[[], None]:
 class LettingGo:
     """Moves an idle process on to each new generation, since a deleted file stays on the disk while it is mapped."""
 
-    def __init__(self, membership: Membership, follower: Follower, journal: Journal) -> None:
-        self._membership, self._follower, self._journal = membership, follower, journal
-        self._closed = False
+    def __init__(self, folder: Folder, membership: Membership, follower: Follower, journal: Journal) -> None:
+        self._folder, self._membership, self._follower, self._journal = folder, membership, follower, journal
         self._start_watching()
 
     def _start_watching(self) -> None:
         self._control = self._membership.control
-        self._watch = watch_files(self._control, _weakly(self._look))
-        if self._closed:
-            self._watch.close()
-
-    def close(self) -> None:
-        self._closed = True
-        self._watch.close()
+        self._watch = self._folder.keep(watch_files(self._control, _weakly(self._look)))
 
     def _look(self) -> None:
         self._watch.handled = self._watch.word
         # The next call will meet the same error, and has somebody to raise it to.
-        with suppress(Error):
+        with suppress(CorruptionError, StorageError, UnavailableError):
             self._follower.now()
         self._journal.drop_stale_log()
         if self._membership.control is not self._control:
@@ -75,7 +69,7 @@ class LettingGo:
 class Rounds:
     """Looks for dead bytes every ROUND_SECONDS, from when the store is opened or written to until it has settled."""
 
-    def __init__(self, control: Control, follower: Follower, upkeep: Upkeep) -> None:
+    def __init__(self, folder: Folder, control: Control, follower: Follower, upkeep: Upkeep) -> None:
         self._control, self._follower, self._upkeep = control, follower, upkeep
         # What the last round found: the committed position, and the regions.
         self._position, self._regions = 0, set[Region]()
@@ -83,9 +77,8 @@ class Rounds:
         self._looked_at = self._unlooked_rounds = 0
         # Set first, since the watcher may call back before `watch_writes` has returned.
         self._watch: Watch | None = None
-        self._watch = watch = watch_writes(control, _weakly(self._wake))
+        self._watch = watch = folder.keep(watch_writes(control, _weakly(self._wake)))
         watch.postpone(ROUND_SECONDS)
-        self.close = watch.close
 
     def _wake(self) -> None:
         if self._watch is not None:

@@ -111,6 +111,7 @@ def test_a_load_writes_volumes_directly(folder, order):
         # What has been written when a key comes out of order is spooled, and written again, up to the last volume.
         assert sum(written) < (2 if given is None else 1.2) * sum(sizes)
         assert (list(table.scan()), len(table)) == (pairs, len(pairs))
+        assert store._engine.catalog.manifest().depth <= 3
         assert sum(extent.length for extent in table.extents()) > 0.9 * sum(sizes)
 
 

@@ -111,6 +111,7 @@ def test_a_stopped_process_blocks_no_writer(folder, call, operation, monkeypatch
         table.put(b"stopped", b"")
         syscalls.observe(lambda each, *_: each == operation and pause())
         table.load(rows(10)) if call == "load" else getattr(store, call)()
+        settle(store)
 
     def write():
         with keyrange.open(folder, timeout=20, **SMALL) as store:
