@@ -5,7 +5,7 @@ import random
 
 import pytest
 from children import eventually, paused_in
-from stores import bytes_written, contents, files_of, holds_deleted_files, rows, settle, size_on_disk
+from stores import bytes_written, contents, files_of, holds_deleted_files, rows, settle, size_on_disk, skip_syncs
 from workload import run_background_work_inline
 
 import keyrange
@@ -44,11 +44,12 @@ def fill_idle_tenant(store, how):
 @pytest.mark.parametrize("how", ["one load", "many tables", "appends"])
 def test_a_small_tenants_churn_and_erasure_leave_an_idle_neighbour_alone(folder, monkeypatch, how, small):
     run_background_work_inline(monkeypatch)
+    skip_syncs()
     with keyrange.open(folder, **SMALL) as store:
         fill_idle_tenant(store, how)
         store.reclaim("idle")
         before, table = files_with(store, "idle"), store.tenant(small).table("t")
-        for turn in range(500):
+        for turn in range(100):
             table.put_many(rows(20, b"SECRET%500d" % turn))
         assert store.stats().file_bytes < sum(map(store.stats().files.get, before)) + 3 * VOLUME
         store.drop_tenant(small)

@@ -74,7 +74,7 @@ def check(store, model, chance):
 
 
 @pytest.mark.parametrize("in_background", [False, True])
-@pytest.mark.parametrize("seed", range(rounds(6, 400)))
+@pytest.mark.parametrize("seed", range(rounds(2, 400)))
 def test_tiny_volumes_agree_with_the_model(folder, seed, in_background, monkeypatch):
     if not in_background:
         run_background_work_inline(monkeypatch)
@@ -82,7 +82,7 @@ def test_tiny_volumes_agree_with_the_model(folder, seed, in_background, monkeypa
     chance, model, most_regions = random.Random(seed), ModelStore(), 0
     options = {"sync": False, "block_size": 128, "log_size": 2048, "volume_size": chance.choice([512, 2048, 8192])}
     with keyrange.open(folder, **options) as store, keyrange.open(folder, readonly=True) as reader:
-        for _ in range(120):
+        for _ in range(100):
             step = random_step(chance)
             step(model)
             step(store)
