@@ -5,6 +5,7 @@ engine              Puts the parts below together. Everything above reads throug
 committing          Seeing a batch into the log when the journal refuses it at first.
 validation          Whether what a transaction read still stands.
 comparison          Telling that from the rows, when the logs that would show it have gone.
+leases              Waiting at a write barrier that may be taken down once its time is over.
 settings, creation  The arguments of `open`, and telling or making a store's folder.
 membership          Joining the other processes that have the store open, and so finding the control page.
 follower, fileset   Keeping up with that page; and the files and logs that it led to, mapped.

@@ -23,12 +23,13 @@ class Validation:
     def __init__(self, follower: Follower, patience: Patience, reads: ReadSet, fileset: FileSet) -> None:
         self._follower, self._patience, self.reads, self._snapshot = follower, patience, reads, fileset
         self._logs = fileset.logs  # As of `reads.since`. Holding them keeps them readable after their flush.
-        # The position of the last comparison. What was read may have been different before that, and changed back.
-        self.compared_at = 0
+        # Whether the last `passes` compared rows. It then says nothing of the positions before the one it compared.
+        self.has_compared = False
 
     def passes(self) -> bool:
         """Whether no visible write has changed what was read. If so, `reads.since` moves past them all."""
         verdict, retries = self._check_frames(), None
+        self.has_compared = verdict is None
         while verdict is None:
             retries = retries or Retries(self._patience, "checking what a transaction has read")
             retries.count()
@@ -61,7 +62,7 @@ class Validation:
     def _compare(self) -> bool | None:
         """As `_check_frames`, by comparing the snapshot with the store now."""
         current, committed = self._follower.now()
-        self.reads.since, self._logs, self.compared_at = committed, current.logs, committed
+        self.reads.since, self._logs = committed, current.logs
         then = Moment(self._snapshot, self.reads.taken_at & EVERYTHING)
         for count, same in enumerate(compare_reads(self.reads.bounds(), then, Moment(current, committed & EVERYTHING))):
             if not same:

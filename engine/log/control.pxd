@@ -20,7 +20,7 @@ cdef extern from * nogil:
     void shared_raise(u64* word, u64 value)
 
 cdef enum:
-    # As many as fill the page.
+    # The length of `last_writes`, which fills the page.
     WRITE_SLOTS = 480
 
 # A position or a generation that was durable before it was written here, so it holds even in a stale copy of the page.
@@ -80,7 +80,7 @@ ctypedef struct PageWords:
     u64 old_mutex[8]
     # Each tenant has two of these slots, which it shares with others. Both are at or past the end of its last frame,
     # and of the marker of its last load. Written under the write lock, before `tail`.
-    u64 last_writes[WRITE_SLOTS]
+    u64 last_writes[480]
 
 
 cdef class Control:

@@ -16,6 +16,7 @@ from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.meta.rows import Identity
 from keyrange.tables.abstract import Pairs
+from keyrange.tables.contention import transact_to_the_end
 from keyrange.tables.directory import TableDirectory, dropped, new_identity
 from keyrange.tables.handle import (
     allow_writes,
@@ -30,7 +31,7 @@ from keyrange.tables.loading import Load, loading
 from keyrange.tables.rules import NO_RULES
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
-from keyrange.tables.transaction import TransactionScope, transact
+from keyrange.tables.transaction import TransactionScope
 
 CACHED_HANDLES = 64
 
@@ -84,7 +85,7 @@ class LiveScope(TableDirectory):
         return scope
 
     def atomic(self, function: Callable[[TransactionScope], Result]) -> Result:
-        return transact(self.begin, function)
+        return transact_to_the_end(self.begin, function)
 
     def find(self, key: bytes) -> Table | None:
         now = self.snapshot()

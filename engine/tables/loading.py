@@ -152,7 +152,7 @@ class Load:
             if _in_logs(engine, tables):
                 engine.writer.rotate()
                 engine.writer.sync()
-                flush_logs_before(engine.publisher, engine.control.committed >> 32)
+                flush_logs_before(engine.publisher, engine.control.synced >> 32)
             with engine.writer.locked():
                 engine.writer.sync()
                 if _in_logs(engine, tables):

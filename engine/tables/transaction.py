@@ -10,6 +10,7 @@ from keyrange.host.threads import rest
 from keyrange.instance.enforcement import Sizes
 from keyrange.instance.engine import Engine, Home
 from keyrange.instance.fileset import apply_changes, apply_listing, tenant_tag
+from keyrange.instance.leases import is_lease, wait_out_lease
 from keyrange.instance.validation import Validation
 from keyrange.keyfile.locks import is_held_here, wait_for_holder
 from keyrange.layers.binding import Binding
@@ -226,13 +227,13 @@ class TransactionScope(SnapshotScope):
         retries = None
         while True:
             now = SnapshotScope(self.engine, self.prefix, self.tag)
-            if self.engine.control.last_write(self.tag) > self.position:
+            if earlier is not None or self.engine.control.last_write(self.tag) > self.position:
                 # Checking now, without the write lock, also leaves only the newest frames to check under it.
                 earlier = earlier or self._validation(bounds)
                 if not earlier.passes():
                     raise _conflict()
-            # A comparison at a later position does not show that `now` holds what was read.
-            if earlier is None or earlier.compared_at <= now.position:
+            # A comparison was made after `now`, and so calls for a newer one.
+            if earlier is None or not earlier.has_compared:
                 rules = now.rules()
                 barrier = None if rules.barrier == self.own_barrier else rules.barrier
                 if barrier is not None and any(key.startswith(rules.barred) for key in self._touched()):
@@ -310,9 +311,13 @@ def transact(
         if attempts is None:
             retries = retries or Retries(scope.engine.folder.patience, "a write")
             retries.count()
-        # From the kernel, because forked workers would draw the same pseudo-random waits.
-        jitter = os.urandom(1)[0] / 255
-        rest(jitter * min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** min(attempt, 20)))
+        back_off(attempt)
+
+
+def back_off(losses: int) -> None:
+    # From the kernel, because forked workers would draw the same pseudo-random waits.
+    jitter = os.urandom(1)[0] / 255
+    rest(jitter * min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** min(losses, 20)))
 
 
 def transact_in(engine: Engine, prefix: bytes, function: Callable[[TransactionScope], Result]) -> Result:
@@ -330,8 +335,11 @@ def take_down_barrier(engine: Engine, prefix: bytes, name: str) -> None:
 
 
 def wait_at_barrier(engine: Engine, prefix: bytes, name: str) -> None:
-    """Waits until the write barrier's holder has finished or died, and takes the barrier down if it still stands."""
-    if is_held_here(engine.folder, name):
+    """Waits until the write barrier's holder has finished or died, or its lease is over, and takes it down."""
+    if is_lease(name):
+        wait_out_lease(engine.folder, name)
+    elif is_held_here(engine.folder, name):
         raise reentered(f"the data of tenant {tenant_name(prefix)!r} that is being loaded or moved")
-    wait_for_holder(engine.folder, os.path.basename(name))
+    else:
+        wait_for_holder(engine.folder, os.path.basename(name))
     take_down_barrier(engine, prefix, name)

@@ -9,7 +9,7 @@ import pytest
 from children import in_child
 from scale import rounds
 from stores import contents, rows, settle
-from workload import TINY, run_background_work_inline, steps
+from workload import LARGE_FRAME, TINY, run_background_work_inline, steps
 
 import keyrange
 from keyrange.keyfile import syscalls
@@ -38,6 +38,7 @@ class FullDisk:
 def live_through(folder, seed, disk):
     model = ModelStore()
     with keyrange.open(folder, **TINY) as store:
+        store._engine.journal.large_frame = LARGE_FRAME
         syscalls.observe(disk)
         for _, step in steps(seed):
             before = contents(model)

@@ -6,7 +6,7 @@ import pytest
 from powerloss import Disk
 from scale import rounds
 from stores import contents, lay_out, skip_syncs
-from workload import TINY, run_background_work_inline, steps
+from workload import LARGE_FRAME, TINY, run_background_work_inline, steps
 
 import keyrange
 from keyrange.keyfile import syscalls
@@ -18,8 +18,11 @@ def repeatable(monkeypatch):
     run_background_work_inline(monkeypatch)
 
 
-def crashes_of_a_life(folder, seed, sync, **disk_options):
-    """(image, the states it may show, operation) for a power loss before every operation on a file."""
+def crashes_of_a_life(folder, seed, sync, flushing=True, **disk_options):
+    """(image, the states it may show, operation) for a power loss before every operation on a file.
+
+    Without `flushing`, sealed logs are left to pile up unsynced.
+    """
     disk = Disk(folder, random.Random(seed), **disk_options)
     model, crashes, allowed = ModelStore(), [], [{}]
 
@@ -29,6 +32,9 @@ def crashes_of_a_life(folder, seed, sync, **disk_options):
 
     syscalls.observe(observe)
     with keyrange.open(folder, sync=sync, **TINY) as store:
+        store._engine.journal.large_frame = LARGE_FRAME
+        if not flushing:
+            store._engine.upkeep.after_rotation = lambda: None
         for name, step in steps(seed):
             step(model)
             allowed.append(contents(model))
@@ -46,19 +52,23 @@ def check(folder, image, allowed):
     skip_syncs()
     shutil.rmtree(folder)
     lay_out(folder, image)
+    read_only = None
+    if "Table.meta" in image:
+        with keyrange.open(folder, readonly=True) as store:
+            read_only = contents(store)
     with keyrange.open(folder, **TINY) as store:
         found = contents(store)
-        assert found in allowed
+        assert found in allowed and read_only in (None, found)
         store.tenant("after").table("t").put(b"still", b"writable")
         assert store.verify().problems == []
     with keyrange.open(folder, readonly=True) as store:
         assert contents(store) == found | {("after", "t"): [(b"still", b"writable")]}
 
 
-@pytest.mark.parametrize("sync", [True, False])
+@pytest.mark.parametrize(("sync", "flushing"), [(True, True), (False, True), (False, False)])
 @pytest.mark.parametrize("seed", range(rounds(2, 40)))
-def test_every_acknowledged_write_survives_and_no_batch_is_half_there(folder, seed, sync):
-    crashes = crashes_of_a_life(folder, seed, sync)
+def test_every_acknowledged_write_survives_and_no_batch_is_half_there(folder, seed, sync, flushing):
+    crashes = crashes_of_a_life(folder, seed, sync, flushing)
     assert {"create", "write", "sync", "sync_folder", "rename", "commit", "remove"} <= {each[2] for each in crashes}
     for image, allowed, _ in crashes:
         check(folder, image, allowed)
@@ -67,7 +77,7 @@ def test_every_acknowledged_write_survives_and_no_batch_is_half_there(folder, se
 @pytest.mark.parametrize("seed", range(rounds(1, 10)))
 def test_the_power_may_go_again_during_recovery(folder, seed):
     chance = random.Random(seed)
-    crashes = [each for each in crashes_of_a_life(folder, seed, sync=False) if "Table.meta" in each[0]]
+    crashes = [each for each in crashes_of_a_life(folder, seed, False, flushing=False) if "Table.meta" in each[0]]
     for image, allowed, _ in chance.sample(crashes, rounds(25, 100)):
         shutil.rmtree(folder)
         lay_out(folder, image)

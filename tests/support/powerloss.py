@@ -27,7 +27,7 @@ class Disk:
         """Returns True to skip the real sync, which would only cost time."""
         if operation == "sync":
             inode = os.fstat(target).st_ino
-            name = next(name for name, each in self._list().items() if each == inode)
+            name = next((name for name, each in self._list().items() if each == inode), "")
             if not self._removed_sync(operation, name):
                 self._synced[inode] = self._read(inode)
         elif operation == "sync_folder" and target == self._folder and not self._removed_sync(operation, ""):

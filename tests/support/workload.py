@@ -5,6 +5,8 @@ import random
 from keyrange.instance.background import Worker
 
 TINY = {"log_size": 1024, "block_size": 128}
+# About half of the batches are larger, and so start a log of their own.
+LARGE_FRAME = 380
 TABLES = [("a", "t"), ("a", "u"), ("b", "t")]
 
 
