@@ -16,6 +16,7 @@ SECONDS = 3000
 CALLS = {
     "first put": 1,
     "put that rotates": 1,
+    "large batch": 3,
     "put under a quota": 1,
     "load": 1,
     "flush": 1,

@@ -25,7 +25,10 @@ def write(folder, slot, counters, sync, bulk=False):
     """Each write is two rows, so that half a batch would show."""
     with keyrange.open(folder, sync=sync, **OPTIONS) as store:
         table = store.tenant(f"writer{slot}").table("t", keys="tuple")
+        usual = store._engine.journal.large_frame
         for number in itertools.count(counters[slot]):
+            # Now and then a batch counts as large, and starts a log of its own.
+            store._engine.journal.large_frame = usual if number % 100 else 0
             (table.load if bulk else table.put_many)([((number, half), bytes(40)) for half in (0, 1)])
             counters[slot] = number + 1
             if slot == SURVIVOR:

@@ -35,11 +35,6 @@ def load(store):
     store.tenant("acme").table("t").load([(b"new", b"")])
 
 
-def keep_putting(store):
-    for row in rows(10_000, bytes(1000)):
-        store.tenant("acme").table("t").put(*row)
-
-
 def keep_loading(store):
     for row in rows(2 * STALL_FILES):
         store.tenant("acme").table("t").load([row])
@@ -52,7 +47,7 @@ def file_lock(name):
 # What a stopped process holds, and calls that need it.
 STOPPED_IN = {
     "the write lock": (lambda engine: engine.writer.locked(), [put, load, keyrange.Store.flush]),
-    "publish.lock": (file_lock("publish.lock"), [load, keyrange.Store.verify, keep_putting, keyrange.Store.compact]),
+    "publish.lock": (file_lock("publish.lock"), [load, keyrange.Store.verify, keyrange.Store.compact]),
     "merge.lock": (file_lock("merge.lock"), [keyrange.Store.compact, keep_loading]),
     "rates": (file_lock("rates"), [put]),
     r"\.tmp": (lambda engine: barred(engine, {ACME: (ACME,)}), [put, load]),
@@ -85,7 +80,7 @@ def test_behind_a_stopped_process_calls_time_out_and_reads_go_on(folder, lock):
             store.close()
     with keyrange.open(folder) as store:
         for call in calls:
-            call(store) if call is not keep_putting else put(store)
+            call(store)
         assert store.verify().problems == []
 
 

@@ -159,6 +159,10 @@ class Subject:
             self.store.flush()
             self.table.put(b"filler", bytes(3000))
             return lambda: self.table.put_many([*pairs, (b"filler", bytes(1500))]), both
+        if kind == "large batch":
+            self.store.flush()
+            self.store._engine.journal.large_frame = 3000
+            return lambda: self.table.put_many([*pairs, (b"filler", bytes(3000))]), both
         if kind == "first put":
             self.reopen()
         if kind == "load":
