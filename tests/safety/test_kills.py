@@ -8,7 +8,7 @@ import time
 import pytest
 from children import Child, in_child
 from scale import rounds
-from stores import rows
+from stores import rows, settle
 
 import keyrange
 from keyrange.keyfile import syscalls
@@ -31,6 +31,8 @@ def write(folder, slot, counters, sync, bulk=False):
             store._engine.journal.large_frame = usual if number % 100 else 0
             (table.load if bulk else table.put_many)([((number, half), bytes(40)) for half in (0, 1)])
             counters[slot] = number + 1
+            if number % 100 == 0 and slot != SURVIVOR:
+                settle(store)  # Logs this small fill far faster than they are flushed.
             if slot == SURVIVOR:
                 time.sleep(0.001)
                 if counters[STOP]:

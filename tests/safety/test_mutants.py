@@ -15,8 +15,10 @@ PRELUDE = "import sys, signal; from hostile import *; folder = sys.argv[1]\n"
 READS = "overtake_each_line_of_a_read(folder)"
 EXCEPTIONS = "strike_each_line(folder, 'flush', lambda _: interrupt())"
 HANDLERS = """
-strike = lambda _: signal.raise_signal(signal.SIGUSR1)
-strike_each_line(folder, 'put that rotates', strike, 7, lambda subject: subject.table.put(b'handler', b''))
+subject = Subject(folder)
+signal.signal(signal.SIGUSR1, lambda *_: subject.table.put(b'handler', b''))
+with subject.store._engine.writer.locked():
+    signal.raise_signal(signal.SIGUSR1)
 """
 
 

@@ -38,6 +38,10 @@ LEFT_OUT = {
     "It overwrites a random byte with a fixed one, which changes nothing once in 256 runs. Today's copy flips a bit.": [
         "meta/test_catalog.py::test_a_wrong_row_is_noticed[altered]",
     ],
+    "A transaction whose logs had been flushed always conflicted. Now it does only if what it read has changed.": [
+        "engine/test_transactions.py::test_exactly_the_changes_to_what_was_read_conflict[load-True]",
+        "engine/test_transactions.py::test_other_conflicts[lost history]",
+    ],
     "They test the released source tree, and not the code that is installed.": [
         "test_docs.py::test_links_lead_somewhere",
         "test_packaging.py",
