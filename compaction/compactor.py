@@ -65,12 +65,13 @@ class Compactor:
             writer.cancel()
 
     def sizes(self) -> Sizes:
-        return Sizes(self.room.measure(self.catalog.manifest().size).volume)
+        space = self.room.measure(self.catalog.manifest().size)
+        return Sizes(space.volume, space.step)
 
     def due(self, manifest: Manifest, *, heed_room: bool = True, heed_claims: bool = False) -> list[Step]:
         space = self.room.measure(manifest.size)
         room = space.free + (self.room.reserved() if space.is_short else 0)
-        situation = Situation(Sizes(space.volume), short=space.is_short, settled=self.settled)
+        situation = Situation(Sizes(space.volume, space.step), short=space.is_short, settled=self.settled)
         if heed_room:
             situation = situation._replace(fits=lambda step: room_needed(step) <= room)
         if heed_claims:
@@ -83,7 +84,7 @@ class Compactor:
 
     @staticmethod
     def _lane(step: Step, sizes: Sizes) -> Lane:
-        return Lane.QUICK if step.writes <= (sizes.large if step.is_fold else sizes.oversize) else Lane.LONG
+        return Lane.QUICK if step.writes <= (sizes.step // 4 if step.is_fold else 2 * sizes.step) else Lane.LONG
 
     def take_next(self, lane: Lane) -> bool:
         """Takes the best step that is due in this lane, unless the lane is busy. Returns whether to ask again."""

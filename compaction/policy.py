@@ -27,9 +27,10 @@ SPARE_REGIONS, REGIONS_PER_VOLUME = 256, 16
 
 
 class Sizes(NamedTuple):
-    """The thresholds that follow from the size of a volume."""
+    """The thresholds that follow from the size of a volume. `step` is how much of one table a step takes in."""
 
     volume: int
+    step: int
 
     @property
     def large(self) -> int:
@@ -88,19 +89,19 @@ def floors(manifest: Manifest, claims: Sequence[Claimed] = ()) -> dict[int, int]
 
 def steps_due(manifest: Manifest, situation: Situation) -> list[Step]:
     """Steps that do not overlap, in no order."""
-    floor, steps, merges, taken = floors(manifest, situation.claims), [], [], set()
+    floor, folds, merges, taken = floors(manifest, situation.claims), [], [], set()
     for index, region in enumerate(manifest.regions):
         if not region.files:
             continue
         if index not in floor and _is_worth_folding(region, situation):
-            if situation.fits(fold := Step((part_of(manifest, index),))):
-                steps.append(fold)
+            if situation.fits(Step((fold := part_of(manifest, index),))):
+                folds.append(fold)
                 taken.add(index)
                 continue
         if (first := _first_of_merge(region, floor.get(index, 1), situation)) is not None:
             merges.append(part_of(manifest, index, first))
             taken.add(index)
-    steps += in_groups(merges, situation.sizes.volume)
+    steps = in_groups(folds, situation.sizes.step) + in_groups(merges, situation.sizes.step)
     steps += _evacuations(manifest, situation, taken)
     steps += _gatherings(manifest, situation.sizes, taken | floor.keys())
     return list(filter(situation.fits, steps))
@@ -158,7 +159,7 @@ def _evacuations(manifest: Manifest, situation: Situation, taken: set[int]) -> I
         share = UNLISTED_IF_SHORT if situation.short else UNLISTED_WHILE_BUSY if file in busy else UNLISTED_ONCE_SETTLED
         enough = max(min(share * facts.body, situation.sizes.volume), situation.sizes.least)
         if facts.body - listed[file] >= enough and file not in excluded and can_move(manifest, file):
-            yield from moving_out(manifest, file, situation.sizes.volume)
+            yield from moving_out(manifest, file, situation.sizes.step)
             taken.update(index for index, region in enumerate(manifest.regions) if file in region.files)
             excluded.update(each for index in taken for each in manifest.regions[index].files)
 

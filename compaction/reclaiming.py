@@ -137,7 +137,8 @@ class Reclaiming:
             if manifest.start(index + 1) <= start:
                 continue
             wanted = index not in damaged and needs_folding(generation, index, prefix, self._sizes)
-            if run and (size + region.size > self._sizes.large or (region.files and not wanted)):
+            most = self._sizes.step if region.start[1] else self._sizes.large
+            if run and (size + region.size > most or (region.files and not wanted)):
                 yield Step(tuple(part_of(manifest, each) for each in run))
                 run, size = [], 0
             if wanted or (run and not region.files):
@@ -184,7 +185,7 @@ class Reclaiming:
         while file_id in (manifest := (generation := self._catalog.load()).manifest).facts and can_move(
             manifest, file_id
         ):
-            if not self._take(generation, moving_out(manifest, file_id, self._sizes.volume)[0]):
+            if not self._take(generation, moving_out(manifest, file_id, self._sizes.step)[0]):
                 retries.count()
 
     def _tidy(self, revision: Revision) -> bool:

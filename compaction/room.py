@@ -10,11 +10,13 @@ from keyrange.host.guards import Closing
 from keyrange.keyfile.fs import Folder, storage_errors
 from keyrange.meta.names import RESERVE
 
-# A volume, and a log, is at most this share of the room that the store has: its own size and the free space.
+# A volume, a log or a step is at most this share of the room that the store has: its own size and the free space.
 PIECES_OF_ROOM = 64
 SMALLEST_PIECE = 256 << 10
-# Upkeep frees all that it can once the free space is down to this many volumes, beyond the headroom.
-SHORT_VOLUMES = 8
+# Publishing takes several syncs, so a step takes in this much of a large table even if its volumes are smaller.
+LEAST_STEP = 2 << 20
+# Upkeep frees all that it can once the free space is down to this many steps, beyond the headroom.
+SHORT_STEPS = 8
 # The reserve always has enough to log some deletes and to publish.
 LEAST_RESERVE = 128 << 10
 # On a disk with this much free space, it has at most the second size more. On others it has enough for one step.
@@ -30,20 +32,21 @@ def lacks_room(error: BaseException) -> bool:
 
 
 class Space(NamedTuple):
-    """The disk at one moment, and how large a volume and a log may be on it."""
+    """The disk at one moment, and how large a volume, a log and a step may be on it."""
 
     free: int
     volume: int
     log: int
+    step: int
 
     @property
     def headroom(self) -> int:
         """What puts must leave free, for flushing a log and for taking a step."""
-        return self.log + 2 * self.volume
+        return self.log + 2 * self.step
 
     @property
     def is_short(self) -> bool:
-        return self.free < self.headroom + SHORT_VOLUMES * self.volume
+        return self.free < self.headroom + SHORT_STEPS * self.step
 
 
 class Room:
@@ -59,7 +62,8 @@ class Room:
         """`stored` is the size of the store's files."""
         free = self.free()
         piece = max(SMALLEST_PIECE, (free + stored) // PIECES_OF_ROOM)
-        return Space(free, min(self.volume_size, piece), min(self._log_size, piece))
+        sizes = self.volume_size, self._log_size, max(self.volume_size, LEAST_STEP)
+        return Space(free, *(min(size, piece) for size in sizes))
 
     def reserved(self) -> int:
         status = self._folder.status(RESERVE)
@@ -68,7 +72,7 @@ class Room:
     def fill_reserve(self, stored: int) -> None:
         """Brings the reserve to the size that the store needs, as far as there is room to spare."""
         space, reserved = self.measure(stored), self.reserved()
-        more = min(stored // 32, RESERVE_IF_ROOMY) if space.free > ROOMY else min(stored // 4, space.volume + space.log)
+        more = min(stored // 32, RESERVE_IF_ROOMY) if space.free > ROOMY else min(stored // 4, space.step + space.log)
         wanted = min(LEAST_RESERVE + more, reserved + max(0, space.free - space.headroom))
         if not 0.8 * reserved <= wanted <= 1.2 * reserved and hasattr(os, "posix_fallocate"):
             self._resize(reserved, wanted)

@@ -60,7 +60,8 @@ def in_groups(parts: list[Part], most: int) -> list[Step]:
     for part in parts:
         last = groups[-1][-1] if groups else None
         alike = last and part.start[1] and last.start[0] == part.start[0] and bool(last.under) == bool(part.under)
-        if not alike or size + part.size > most:
+        # A volume that reached over a region which is left as it is would be listed in two places.
+        if not (last and alike and (part.under or last.stop == part.start)) or size + part.size > most:
             groups.append([])
             size = 0
         groups[-1].append(part)

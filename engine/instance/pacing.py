@@ -29,8 +29,8 @@ ALLOWANCE = 256 << 10
 SEALED_LOGS, SEALED_BYTES = 2, 8 << 20
 # And beyond this many files in one of the tenant's regions.
 DEEP = MAX_SEGMENTS + 6
-# And once fewer than this many volumes are free, beyond the headroom.
-TIGHT_VOLUMES = 4
+# And once fewer than this many steps have room, beyond the headroom.
+TIGHT_STEPS = 4
 # The seconds of delay for each byte: when slowing starts, and at most. Each unit of strain doubles it.
 GENTLEST, HARSHEST = 1 / 1e9, 1 / 13e6
 # While upkeep is publishing, and so will catch up, a heavy writer may be slowed this many times as much.
@@ -58,7 +58,7 @@ class Pacer:
     def _fit_to(self, space: Space) -> None:
         self._writer.log_size = space.log
         # What tenants write unasked must stay well within the headroom.
-        allowance = min(ALLOWANCE, max(space.log, space.volume) // (32 if space.is_short else 4))
+        allowance = min(ALLOWANCE, max(space.log, space.step) // (32 if space.is_short else 4))
         self._writer.journal.allowance = 0 if space.free < space.headroom else allowance
 
     def admit(self, batch: Batch) -> None:
@@ -86,7 +86,7 @@ class Pacer:
         strain = max(
             4 * (behind - 1) if heavy else 0,
             self._depth(manifest, tables[0]) - DEEP,
-            8 * (1 - spare / (TIGHT_VOLUMES * space.volume)),
+            8 * (1 - spare / (TIGHT_STEPS * space.step)),
         )
         if strain > 0:
             most = HARSHEST * (HARSHER_WHILE_MOVING if heavy and self._is_moving(manifest) else 1)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakMethod
 
-from keyrange.compaction.policy import Sizes
 from keyrange.errors import ClosedError, CorruptionError, StorageError, UnavailableError
 from keyrange.host.watch import Watch
 from keyrange.instance.fileset import FileSet, apply_listing, tenant_tag
@@ -129,11 +128,11 @@ class Rounds:
         sizes, end = self._upkeep.compactor.sizes(), split_position(position)[1]
         if (quiet or dropped) and end >= 2 * sizes.least:
             return True
-        return _frees_enough(fileset, end, Sizes(sizes.volume // 4) if short else sizes)
+        return _frees_enough(fileset, end, sizes.least // (4 if short else 1))
 
 
-def _frees_enough(fileset: FileSet, end: int, sizes: Sizes) -> bool:
-    """Whether the active log may have made `sizes.least` bytes of the files dead. It errs towards yes."""
+def _frees_enough(fileset: FileSet, end: int, enough: int) -> bool:
+    """Whether the active log may have made `enough` bytes of the files dead. It errs towards yes."""
     log, generation, dead = LogIndex(fileset.active.log), fileset.generation, 0
     log.apply_all(end)
     changes = log.directory_changes(None, EVERYTHING)
@@ -151,7 +150,7 @@ def _frees_enough(fileset: FileSet, end: int, sizes: Sizes) -> bool:
                 rows = sum(file.range(entry).rows for file, entry in entries)
                 dead += stored if layer.masks else min(stored, layer.estimate(b"", None) * stored // max(1, rows))
         except CorruptionError:
-            dead += sizes.least * (key in changes)
-        if dead >= sizes.least:
+            dead += enough * (key in changes)
+        if dead >= enough:
             return True
     return False

@@ -148,10 +148,12 @@ class Upkeep:
         return bool(lanes)
 
     def _merge(self, lane: Lane) -> None:
+        steps = 0
         while self.take_step(lane):
-            # A step can make another due in the other lane.
-            for other in self.compactor.lanes_with_work() - {lane}:
-                self._mergers[other].wake(partial(self._merge, other))
+            steps += 1
+        if steps:
+            # Those may have made a step due in the other lane.
+            self.wake_mergers()
 
     def _with_reserve(self, work: Callable[[], object]) -> object:
         """Runs `work`, and again if the disk was full and giving up the reserve has made room."""
