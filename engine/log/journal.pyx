@@ -185,6 +185,7 @@ cdef class Journal:
             self.give_back(lock, log)
         if outcome == DONE and batch is not None and batch.tag != LOAD_TAG:
             self.unadmitted[admission_slot(batch)] += batch.buffer.size
+        self.drop_stale_log()
         return outcome
 
     def sync_tail(self):

@@ -188,11 +188,12 @@ def test_a_loads_marker_starts_a_log_and_carries_its_note(store, table, folder):
     flip(Path(folder, log.name), 125)
 
 
-def test_an_idle_process_can_let_go_of_a_sealed_log(store, table):
+def test_an_idle_process_can_let_go_of_a_sealed_log(store, table, folder):
     journal = store._engine.journal
     journal.drop_stale_log()
     assert journal.log is not None
-    store._engine.writer.rotate()
+    with keyrange.open(folder) as other:
+        other.flush()
     journal.drop_stale_log()
     assert journal.log is None
     table.put(b"k", b"")
