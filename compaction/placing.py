@@ -136,8 +136,9 @@ class _Placement:
                 index = revision.index_at((entry.name, first))
                 low = revision.regions[index].start[1]
                 ranges = [file.range(each) for file, each in self._older(index, entry.name)]
-                if not low and not any(each.rows or each.tombstones or each.masks for each in ranges):
-                    # All that is there is the table's creation, which the new range tells as well.
+                is_volume = self._id & 1
+                if is_volume and not low and not any(each.rows or each.tombstones or each.masks for each in ranges):
+                    # All that is there is the table's creation, which the new volume tells as well.
                     revision.regions[index] = Region(revision.regions[index].start)
                 elif any((key := first_key(each, low)) is not None and key < first for each in ranges):
                     revision.split((entry.name, first))

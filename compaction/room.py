@@ -1,6 +1,5 @@
 """The disk's free space, the sizes that follow from it, and the reserve that lets a full disk be freed."""
 
-import errno
 import os
 from contextlib import suppress
 from typing import NamedTuple
@@ -25,10 +24,6 @@ ROOMY, RESERVE_IF_ROOMY = 4 << 30, 2 << 20
 PUBLISHING = 64 << 10
 # For a file system that does not say how large it is.
 UNKNOWN = 1 << 60
-
-
-def lacks_room(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 class Space(NamedTuple):

@@ -6,6 +6,7 @@ file                       A whole file: its header, its trailer, and the public
 rangeformat, reader        The bytes of one range, and the binary search in it.
 indexpages, readahead      Reading little from a cold disk: a large index by the page, and blocks before their touch.
 cursor, merge, intervals   Walking a range in order, several cursors as one, and the intervals that range deletes mask.
+survey                     What an interval of a range holds, and what it makes dead.
 salvage                    Reading what is left of a damaged range.
 bytes, checksum, envelope  What all compiled code works on, XXH3, and small structures sealed by a checksum.
 fs, syscalls, descriptor   The file-system seam. Every change to a file passes through these, so tests can fail any one.

@@ -38,8 +38,12 @@ def storage_errors() -> Iterator[None]:
         raise storage_error(error, error.filename) from error.__cause__
 
 
-def temporary_name() -> str:
-    return os.urandom(8).hex() + TEMPORARY
+def lacks_room(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def temporary_name(suffix: str = TEMPORARY) -> str:
+    return os.urandom(8).hex() + suffix
 
 
 def map_whole(file: Descriptor) -> Mapping:
@@ -183,11 +187,11 @@ class Folder:
             yield file
 
     @holding
-    def locked_draft(self) -> Iterator[tuple[str, Descriptor]]:
+    def locked_draft(self, suffix: str = TEMPORARY) -> Iterator[tuple[str, Descriptor]]:
         """A `draft` and its temporary name. It is locked, which tells a sweep that it is not abandoned."""
         retries = Retries(self.patience, "making a temporary file")
         while True:
-            name = temporary_name()
+            name = temporary_name(suffix)
             with self.draft(name) as file:
                 # A sweep may take it in the moment before it is locked.
                 if file.try_lock() and file.status().st_nlink:

@@ -4,14 +4,12 @@ A flush, a merge or a load holds the lock of one file, `TOKEN.claim`, however ma
 `TOKEN-0.tmp` and on; or `TOKEN-0.load` and on, if they must outlive the claim until a flush publishes them.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from keyrange.host.forks import fork_depth
 from keyrange.host.guards import holding
-from keyrange.host.patience import Retries
 from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.fs import TEMPORARY, Folder
 
@@ -58,17 +56,11 @@ class Drafts:
 
 @holding
 def new_drafts(folder: Folder, suffix: str = TEMPORARY) -> Iterator[Drafts]:
-    retries, depth = Retries(folder.patience, "making a temporary file"), fork_depth()
-    while True:
-        token = os.urandom(8).hex()
-        with folder.draft(token + CLAIM) as claim:
-            # A sweep may take it in the moment before it is locked.
-            if claim.try_lock() and claim.status().st_nlink:
-                drafts = Drafts(folder, token, claim, suffix)
-                try:
-                    yield drafts
-                finally:
-                    for name in drafts.names if depth == fork_depth() else ():
-                        folder.discard(name)
-                return
-        retries.count()
+    depth = fork_depth()
+    with folder.locked_draft(CLAIM) as (name, claim):
+        drafts = Drafts(folder, name.removesuffix(CLAIM), claim, suffix)
+        try:
+            yield drafts
+        finally:
+            for each in drafts.names if depth == fork_depth() else ():
+                folder.discard(each)

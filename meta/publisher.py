@@ -1,13 +1,12 @@
 """How files join and leave the store. Always in this order: sync, commit Table.meta, announce, delete."""
 
-import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from keyrange.errors import StorageError
 from keyrange.host.guards import GuardStack, holding
-from keyrange.keyfile.fs import TEMPORARY
+from keyrange.keyfile.fs import TEMPORARY, lacks_room
 from keyrange.keyfile.locks import Span, exclusive, is_held_here, remove_if_abandoned
 from keyrange.meta.catalog import Catalog, read_manifest_copy, write_manifest_copy
 from keyrange.meta.drafts import CLAIM, LOADED, token_of
@@ -102,7 +101,7 @@ class Publisher:
         try:
             self._copy_manifest(manifest)
         except StorageError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not unneeded:
+            if not lacks_room(error) or not unneeded:
                 raise
             # On a full disk, only the deleting can make room for it.
             for name in MANIFEST, *unneeded:

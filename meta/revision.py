@@ -107,7 +107,9 @@ class Revision:
         that has rows there says the same.
         """
         try:
-            listed = [(place, entry.detail) for place, each in enumerate(shares) if (entry := self.file(each[0]).entry(key))]
+            listed = [
+                (place, entry.detail) for place, each in enumerate(shares) if (entry := self.file(each[0]).entry(key))
+            ]
         except CorruptionError:
             return [(file, max(1, size)) for file, size in shares]
         kept = [detail for place, detail in listed if shares[place][1]]

@@ -9,8 +9,12 @@ leases              Waiting at a write barrier that may be taken down once its t
 settings, creation  The arguments of `open`, and telling or making a store's folder.
 membership          Joining the other processes that have the store open, and so finding the control page.
 follower, fileset   Keeping up with that page; and the files and logs that it led to, mapped.
-upkeep              When to rotate, flush and merge, and making writers wait that have run too far ahead.
-flush               Turning a sealed log into a segment.
+stored, loads       A table's layers in those files, and in the files of loads that are not published yet.
+upkeep              When to flush and merge.
+rounds              What a process does for that without being called.
+pacing              Slowing writers that have run too far ahead, and refusing puts on a full disk.
+flush               Turning sealed logs into segments.
+failures            What has gone wrong in the background.
 background          The threads that upkeep and jobs run on.
 enforcement         The hook through which tenancy/ is asked about quotas.
 """

@@ -1,30 +1,35 @@
 """Seeing one batch into the log, past whatever makes the journal refuse it."""
 
-import errno
 from collections.abc import Callable
 
 from keyrange.errors import StorageError
 from keyrange.host.guards import Exits, GuardStack
 from keyrange.host.patience import Retries, Wait
+from keyrange.instance.pacing import Pacer
 from keyrange.instance.upkeep import Upkeep
 from keyrange.instance.validation import Validation
+from keyrange.keyfile.fs import lacks_room
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.log.draft import LogDraft
 from keyrange.log.journal import Outcome
 from keyrange.log.logwriter import LogWriter
 
-OUT_OF_ROOM = errno.ENOSPC, errno.EDQUOT
-
 
 class Commit:
     """A batch that the journal has refused once. `validation` has what its transaction read, if it has one."""
 
     def __init__(
-        self, batch: Batch, validation: Validation | None, control: Control, writer: LogWriter, upkeep: Upkeep
+        self,
+        batch: Batch,
+        validation: Validation | None,
+        control: Control,
+        writer: LogWriter,
+        upkeep: Upkeep,
+        pacer: Pacer,
     ) -> None:
         self._batch, self._validation = batch, validation
-        self._control, self._writer, self._upkeep = control, writer, upkeep
+        self._control, self._writer, self._upkeep, self._pacer = control, writer, upkeep, pacer
         self._draft: LogDraft | None = None
         # The log that the tail was in before the last try. If that one was full, it is the one to seal.
         self._tried_log = 0
@@ -38,7 +43,7 @@ class Commit:
                 if outcome == Outcome.BUSY:
                     wait = self._writer.pause(wait)
                 elif outcome == Outcome.UNADMITTED:
-                    self._upkeep.admit(self._batch)
+                    self._pacer.admit(self._batch)
                     self._writer.journal.note_admitted(self._batch)
                 else:
                     retries.count()
@@ -63,7 +68,7 @@ class Commit:
             self._mend(outcome, drafts)
         except StorageError as error:
             self._discard_draft(drafts)
-            if error.errno not in OUT_OF_ROOM or self._control.failed or not self._upkeep.find_room(self._batch):
+            if not lacks_room(error) or self._control.failed or not self._pacer.find_room(self._batch):
                 raise
 
     def _mend(self, outcome: int, drafts: Exits) -> None:

@@ -7,7 +7,7 @@ from sys import is_finalizing
 from typing import Protocol
 from weakref import WeakMethod, WeakSet
 
-from keyrange.errors import ClosedError, ReadOnlyError, StorageError, UnavailableError
+from keyrange.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, UnavailableError
 from keyrange.host.guards import GuardStack, is_claimed
 from keyrange.host.patience import Patience, Retries, turn
 from keyrange.instance.background import logger
@@ -134,7 +134,7 @@ class Engine:
         if reads is not None:
             assert fileset is not None
             validation = self.validation(reads, fileset)
-        commit = Commit(batch, validation, self.control, self.writer, self.pacer)
+        commit = Commit(batch, validation, self.control, self.writer, self.upkeep, self.pacer)
         return commit.finish(outcome, Retries(self.folder.patience, "appending to the log"), self.require_writable)
 
     def validation(self, reads: ReadSet, fileset: FileSet) -> Validation:
@@ -197,8 +197,8 @@ class Engine:
                 if split_position(self.control.tail)[1] > LOG_LEFT_AT_CLOSE:
                     self.upkeep.flush()
                 self.upkeep.flush_sealed()
-            except (StorageError, UnavailableError, ClosedError) as error:
-                logger().warning("the log is safe, but could not be flushed on closing: %s", error)
+            except (StorageError, UnavailableError, ClosedError, CorruptionError) as error:
+                logger().warning("the log could not be flushed on closing: %s", error)
 
     def _refuse_calls(self) -> None:
         self.closed = self.journal.attention = True

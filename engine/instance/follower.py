@@ -110,7 +110,7 @@ class Follower:
         loads: dict[int, Sequence[StoreFile]] = {}
         # A load at the start of the first log has been published.
         for log in logs[1:]:
-            if outdated is not None and log in outdated.logs and log.number in outdated.loads:
+            if outdated is not None and log.number in outdated.loads:
                 loads[log.number] = outdated.loads[log.number]
             elif (load := load_at_start(log.log, log.end)) is not None:
                 try:
@@ -127,12 +127,14 @@ class Follower:
             return last
         logs: list[LogIndex] = []
         for number in range(last, manifest.first_log - 1, -1):
-            opened = open_log(self._catalog.folder, manifest.store_id, number)
-            if opened is None:
-                return number
-            require_length(opened, end)
-            log = known.get(number) or LogIndex(opened.reader)
-            log.follow(end)
-            logs.insert(0, log)
-            end = opened.reader.previous_end
-        return logs
+            log = known.get(number)
+            # Logs can pile up behind a stopped process, so one that has been followed to its end is not opened again.
+            if log is None or number == last or log.end < end:
+                if (opened := open_log(self._catalog.folder, manifest.store_id, number)) is None:
+                    return number
+                require_length(opened, end)
+                log = log or LogIndex(opened.reader)
+                log.follow(end)
+            logs.append(log)
+            end = log.log.previous_end
+        return logs[::-1]

@@ -5,6 +5,7 @@ tenant is seldom asked about at all, and a delay is in proportion to what was wr
 """
 
 import errno
+from contextlib import suppress
 from time import monotonic
 
 from keyrange.caches import remember
@@ -25,8 +26,8 @@ from keyrange.meta.manifest import Manifest
 from keyrange.meta.names import VERSIONS, is_data, prefix_of
 
 ALLOWANCE = 256 << 10
-# Slowing starts beyond this many sealed logs, or this many of their bytes if that is more.
-SEALED_LOGS, SEALED_BYTES = 2, 8 << 20
+# Slowing starts beyond this many sealed logs, or this many of their bytes if that is more, up to the third number.
+SEALED_LOGS, SEALED_BYTES, MOST_SEALED_LOGS = 2, 8 << 20, 32
 # And beyond this many files in one of the tenant's regions.
 DEEP = MAX_SEGMENTS + 6
 # And once fewer than this many steps have room, beyond the headroom.
@@ -37,6 +38,8 @@ GENTLEST, HARSHEST = 1 / 1e9, 1 / 13e6
 HARSHER_WHILE_MOVING, MOVING_SECONDS = 8, 2.0
 # Other processes let go of deleted files, and file systems count freed blocks, within this many seconds.
 FREEING_SECONDS = 1.0
+# On a full disk, the log is flushed once it has this share of the room that is left.
+DELETES_SHARE = 1 / 8
 COUNTED_TENANTS = 1024
 
 
@@ -52,7 +55,6 @@ class Pacer:
         self._admitted: dict[int, dict[int, int]] = {}
         # The generation that was last seen, and when it was first.
         self._seen = -1, 0.0
-        self.after_rotation = upkeep.after_rotation
         self._fit_to(upkeep.room.measure(catalog.manifest().size))
 
     def _fit_to(self, space: Space) -> None:
@@ -68,10 +70,12 @@ class Pacer:
         self._fit_to(space)
         number, end = split_position(self._control.committed)
         own = self._count(batch.tag, number, manifest.first_log, size)
-        behind = (number - manifest.first_log) * space.log / max(SEALED_LOGS * space.log, SEALED_BYTES)
+        tolerated = min(max(SEALED_LOGS, SEALED_BYTES // space.log), MOST_SEALED_LOGS)
+        behind = (number - manifest.first_log) / tolerated
         if not (space.is_short or behind > 1 or manifest.depth > DEEP or end > 2 * space.log):
             return
         if not (tables := _stores_rows(batch)):
+            self._keep_room_for_deleting(space, end)
             return
         if end > 2 * space.log:
             # The log was made when there was more room.
@@ -82,7 +86,7 @@ class Pacer:
                 upkeep.flush_sealed()  # The process is out of threads.
         spare = self.require_room(2 * batch.size)
         # Only a tenant that has a fair part in the logs is to blame for them.
-        heavy = own >= max(space.log, SEALED_BYTES) // 2
+        heavy = own >= tolerated * space.log // 4
         strain = max(
             4 * (behind - 1) if heavy else 0,
             self._depth(manifest, tables[0]) - DEEP,
@@ -91,6 +95,15 @@ class Pacer:
         if strain > 0:
             most = HARSHEST * (HARSHER_WHILE_MOVING if heavy and self._is_moving(manifest) else 1)
             rest(size * min(most, GENTLEST * 2 ** min(strain, 16)))
+
+    def _keep_room_for_deleting(self, space: Space, logged: int) -> None:
+        """Deletes take room until they are flushed and folded, which must happen while there is some left for it."""
+        upkeep = self._upkeep
+        if space.free < space.headroom and logged > (space.free + upkeep.room.reserved()) * DELETES_SHARE:
+            with suppress(StorageError):
+                upkeep.flush()
+                while upkeep.settings.auto_compact and any(map(upkeep.take_step, MERGING_LANES)):
+                    pass
 
     def _count(self, tag: int, number: int, first_log: int, size: int) -> int:
         """Adds to what the tenant has in the logs that are not flushed, and returns that."""

@@ -8,7 +8,7 @@ from sys import is_finalizing
 from keyrange.compaction.claims import STALLED_SECONDS, Lane, wait_for_claims
 from keyrange.compaction.compactor import Compactor, Progress
 from keyrange.compaction.policy import STALL_FILES
-from keyrange.compaction.room import Room, lacks_room
+from keyrange.compaction.room import Room
 from keyrange.errors import Error, StorageError, UnavailableError
 from keyrange.host.forks import Unforkable
 from keyrange.host.patience import Patience, Retries, with_short_waits
@@ -17,6 +17,7 @@ from keyrange.instance.failures import Failures
 from keyrange.instance.flush import flush_next
 from keyrange.instance.follower import Follower
 from keyrange.instance.settings import Settings
+from keyrange.keyfile.fs import lacks_room
 from keyrange.log.control import Control
 from keyrange.log.logwriter import LogWriter
 from keyrange.meta.catalog import FEW_FILES

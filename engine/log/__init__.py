@@ -12,6 +12,7 @@ readset               Checking what a transaction read against the frames since.
 control, controlfile  The control page, and whether it is kept in its file or in shared memory.
 logfiles, logreader   Making and mapping a log's file, and finding its frames.
 logfolder             Listing, naming and opening logs without the GIL.
+watches               Waking an idle process when the control page moves.
 recovery              Finding where the log ends after a crash.
 tuning                Thresholds of the compiled code.
 

@@ -144,17 +144,10 @@ cdef class Journal:
             unadmitted[0] += size
         return outcome
 
-    def append_locked(self, Batch batch not None):
-        """Appends for a caller that holds the write lock, keeping the GIL. The frame is not synced or made visible."""
-        cdef u64 end = 0
-        cdef OpenLog log = self.log
-        batch.complete()
-        return OTHER_LOG if log is None else self.place(log, batch, None, &end)
-
-    def start_log(self, LogDraft draft not None, ReadSet reads, bint locked=False):
+    def start_log(self, LogDraft draft not None, ReadSet reads):
         """Seals the log and makes `draft` the next, which commits its first frame, unless `reads` conflict.
 
-        It syncs only as an append of that frame would. `locked` says that the caller holds the write lock.
+        It syncs only as an append of that frame would.
         """
         cdef WriteLock lock = self.lock
         cdef OpenLog log = self.log
@@ -169,12 +162,11 @@ cdef class Journal:
             draft.file.borrow()
             try:
                 with nogil:
-                    if locked or lock.take_soon():
+                    if lock.take_soon():
                         try:
                             outcome = self.switch_to(draft, log, reads, &end)
                         finally:
-                            if not locked:
-                                lock.give()
+                            lock.give()
                     if batch is not None:
                         if outcome == DONE:
                             known.number, known.fd = end >> 32, draft.file.fd

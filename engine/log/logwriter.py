@@ -123,21 +123,6 @@ class LogWriter:
                 if self._control.failed:
                     recover(self._catalog, self._control, first=False, writable=True)
 
-    def rotate_locked(self, batch: Batch | None = None) -> None:
-        """For a caller inside `locked`: starts a new log, with `batch` if there is one."""
-        self._clean_up()
-        with self.draft(batch) as draft:
-            while (outcome := self.journal.start_log(draft, None, locked=True)) != Outcome.DONE:
-                self.mend(outcome)
-
-    def append_locked(self, batch: Batch) -> None:
-        """For a caller inside `locked`: appends `batch` and makes it visible."""
-        self._clean_up()
-        self._open_tail()
-        if self.journal.append_locked(batch) != Outcome.DONE:
-            self.rotate_locked(batch)
-        self._control.commit_tail()
-
     def _usable_lock(self) -> WriteLock:
         if (lock := self.journal.lock) is None or not lock.usable:
             self.journal.use_lock(lock := self._membership.new_write_lock())

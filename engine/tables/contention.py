@@ -9,9 +9,9 @@ from time import monotonic
 from keyrange.errors import ConflictError, StorageError
 from keyrange.host.guards import GuardStack, holding
 from keyrange.host.patience import Retries, tidy_up
-from keyrange.instance.committing import OUT_OF_ROOM
 from keyrange.instance.engine import Engine
 from keyrange.instance.leases import is_lease, lease_name
+from keyrange.keyfile.fs import lacks_room
 from keyrange.keyfile.locks import passing_lock
 from keyrange.tables.table import Result
 from keyrange.tables.transaction import TransactionScope, back_off, take_down_barrier, transact, wait_at_barrier
@@ -63,7 +63,7 @@ def _leased(begin: Begin, engine: Engine, prefix: bytes, seconds: float) -> Iter
             held.enter(passing_lock(engine.folder, name))
             standing = _put_up(begin, engine, prefix, name)
         except StorageError as error:
-            if error.errno not in OUT_OF_ROOM:
+            if not lacks_room(error):
                 raise
             standing = False  # The operation may be a delete, which needs to go through all the more.
         if standing:

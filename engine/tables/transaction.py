@@ -20,7 +20,7 @@ from keyrange.layers.scan import Scan
 from keyrange.log.batch import DIRECTORY_ID, Batch, directory_batch, empty_batch, rows_batch
 from keyrange.log.logreader import EVERYTHING
 from keyrange.log.readset import ReadSet
-from keyrange.meta.names import tenant_name
+from keyrange.meta.names import PAST_NAMES, tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.directory import dropped, new_identity, no_such_table
@@ -34,8 +34,6 @@ from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.0001, 0.05
-# Sorts after every table's name, which may start with one 0xFF but never with two.
-PAST_NAMES = b"\xff\xff"
 
 # By table id, the key ranges that were read.
 ReadBounds = dict[int, list[tuple[bytes, bytes | None]]]

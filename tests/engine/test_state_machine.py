@@ -2,13 +2,14 @@
 
 import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from scale import rounds
-from stores import contents, skip_syncs
+from stores import contents, format_1_files, skip_syncs
 
 import keyrange
 from keyrange.testing import ModelStore, key_order, strategies
@@ -71,17 +72,44 @@ class Machine(RuleBasedStateMachine):
         skip_syncs()
         self.folder, self.model = tempfile.mkdtemp(), ModelStore()
         self.stores, self.scans, self.snapshots = [], [], []
+        self.numbers = {}
 
     @initialize(
         log_size=st.sampled_from([256, 2048, 1 << 16]),
         block_size=st.sampled_from([32, 128, 4096]),
         merge=st.booleans(),
         volume_size=st.sampled_from([256, 1024, 1 << 20]),
+        upgraded=st.booleans(),
     )
-    def start(self, log_size, block_size, merge, volume_size):
+    def start(self, log_size, block_size, merge, volume_size, upgraded):
+        if upgraded:
+            self.start_from_format_1()
         self.options = {"log_size": log_size, "block_size": block_size, "auto_compact": merge, "sync": False}
-        self.options["volume_size"] = volume_size
+        self.options |= {"volume_size": volume_size, "run_jobs": False}
         self.stores = [keyrange.open(self.folder, **self.options) for _ in range(2)]
+
+    def start_from_format_1(self):
+        for name, data in format_1_files().items():
+            Path(self.folder, name).write_bytes(data)
+        with keyrange.open(self.folder, readonly=True) as old:
+            for (tenant, name), pairs in contents(old).items():
+                table = old.tenant(tenant).table(name)
+                self.model.tenant(tenant).table(name, keys=table.key_type, values=table.value_type).put_many(pairs)
+
+    @rule(
+        numbers=st.dictionaries(st.integers(0, 40).map(str), st.integers(0, 3), max_size=30),
+        method=st.sampled_from(["load", "put_many"]),
+        deleted=st.integers(0, 7),
+    )
+    def change_the_collection(self, numbers, method, deleted):
+        tenant = self.stores[0].tenant("records")
+        if not tenant.collections():
+            tenant.create_collection("c", [keyrange.Column("n", "int", index=True)])
+        getattr(tenant.collection("c"), method)((id, {"n": n}) for id, n in numbers.items())
+        tenant.collection("c").delete_where({"n": deleted})
+        self.numbers = {id: n for id, n in (self.numbers | numbers).items() if n != deleted}
+        found = self.stores[1].tenant("records").collection("c").search(where={"n": {"gte": 0}}, limit=None)
+        assert {hit.id: hit.record["n"] for hit in found} == self.numbers
 
     def both(self, table):
         # Two openings take turns, as two processes would.

@@ -200,7 +200,7 @@ def test_damage_before_the_last_frame_raises_even_without_the_control_page(folde
         keyrange.open(folder)
 
 
-@pytest.mark.parametrize("failing", ["instance.upkeep.Upkeep._wake_merger", "jobs.watching.WatchedJobQueue.wake"])
+@pytest.mark.parametrize("failing", ["instance.upkeep.Upkeep.wake_mergers", "jobs.watching.WatchedJobQueue.wake"])
 def test_an_opening_that_fails_leaves_no_thread_at_work(folder, monkeypatch, failing):
     ended = []
 
@@ -212,7 +212,7 @@ def test_an_opening_that_fails_leaves_no_thread_at_work(folder, monkeypatch, fai
     def damaged(*_):
         raise keyrange.CorruptionError("damaged")
 
-    monkeypatch.setattr("keyrange.instance.upkeep.Upkeep._sealed_logs", lambda _: 1)
+    monkeypatch.setattr("keyrange.instance.upkeep.Upkeep.sealed_logs", lambda _: 1)
     monkeypatch.setattr("keyrange.instance.upkeep.Upkeep.flush_sealed", flush_until_stopped)
     monkeypatch.setattr(f"keyrange.{failing}", damaged)
     before = set(threading.enumerate())

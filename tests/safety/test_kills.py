@@ -13,7 +13,7 @@ from stores import rows, settle
 import keyrange
 from keyrange.keyfile import syscalls
 
-OPTIONS = {"log_size": 16384, "block_size": 512}
+OPTIONS = {"log_size": 16384, "block_size": 512, "volume_size": 32768}
 SURVIVOR, READER, STOP = 0, 1, 2
 
 
@@ -43,6 +43,7 @@ def compact(folder):
     with keyrange.open(folder, **OPTIONS) as store:
         while True:
             store.compact()
+            store.reclaim()
 
 
 def check(store, slot, acknowledged):

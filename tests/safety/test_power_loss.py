@@ -39,7 +39,7 @@ def crashes_of_a_life(folder, seed, sync, flushing=True, **disk_options):
             step(model)
             allowed.append(contents(model))
             step(store)
-            if sync or name in ("flush", "compact", "load"):
+            if sync or name in ("flush", "compact", "reclaim", "load"):
                 del allowed[:-1]
             observe("acknowledged", None)
     del allowed[:-1]
@@ -69,7 +69,9 @@ def check(folder, image, allowed):
 @pytest.mark.parametrize("seed", range(rounds(2, 40)))
 def test_every_acknowledged_write_survives_and_no_batch_is_half_there(folder, seed, sync, flushing):
     crashes = crashes_of_a_life(folder, seed, sync, flushing)
-    assert {"create", "write", "sync", "sync_folder", "rename", "commit", "remove"} <= {each[2] for each in crashes}
+    assert {"create", "write", "sync", "sync_folder", "rename", "link", "commit", "remove"} <= {
+        each[2] for each in crashes
+    }
     for image, allowed, _ in crashes:
         check(folder, image, allowed)
 

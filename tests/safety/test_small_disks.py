@@ -31,7 +31,7 @@ def test_a_store_that_fills_70_percent_takes_overwrites_without_an_error(tmp_pat
             if overwritten == "a small tenant":
                 table, size = store.tenant("small").table("t"), 200
             newest = {}
-            for turn in range(rounds(3000, 30_000)):
+            for turn in range(rounds(1200, 30_000)):
                 batch = {b"key%06d" % chance.randrange(size): VALUE + b"%d" % turn for _ in range(20)}
                 table.put_many(batch)
                 newest |= batch

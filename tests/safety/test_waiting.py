@@ -15,7 +15,6 @@ from stores import rows
 import keyrange
 from keyrange import Column
 from keyrange.collections.front import backend_of
-from keyrange.compaction.policy import STALL_FILES
 from keyrange.host import patience
 from keyrange.indexing import building
 from keyrange.keyfile.locks import exclusive
@@ -35,11 +34,6 @@ def load(store):
     store.tenant("acme").table("t").load([(b"new", b"")])
 
 
-def keep_loading(store):
-    for row in rows(2 * STALL_FILES):
-        store.tenant("acme").table("t").load([row])
-
-
 def file_lock(name):
     return lambda engine: exclusive(engine.folder, name)
 
@@ -47,8 +41,11 @@ def file_lock(name):
 # What a stopped process holds, and calls that need it.
 STOPPED_IN = {
     "the write lock": (lambda engine: engine.writer.locked(), [put, load, keyrange.Store.flush]),
-    "publish.lock": (file_lock("publish.lock"), [load, keyrange.Store.verify, keyrange.Store.compact]),
-    "merge.lock": (file_lock("merge.lock"), [keyrange.Store.compact, keep_loading]),
+    "publish.lock": (
+        file_lock("publish.lock"),
+        [keyrange.Store.reclaim, keyrange.Store.verify, keyrange.Store.compact],
+    ),
+    "merge.lock": (file_lock("merge.lock"), [keyrange.Store.compact, keyrange.Store.reclaim]),
     "rates": (file_lock("rates"), [put]),
     r"\.tmp": (lambda engine: barred(engine, {ACME: (ACME,)}), [put, load]),
     "control": (file_lock("control"), [lambda store: keyrange.open(store.path, timeout=0.05)]),

@@ -59,7 +59,7 @@ class Disk:
     def _list(self):
         names = {}
         for entry in os.scandir(self._folder) if os.path.isdir(self._folder) else ():
-            if not entry.name.endswith("lock"):
+            if not entry.name.endswith(("lock", "reserve")):
                 names[entry.name] = entry.inode()
                 if entry.inode() not in self._open:
                     self._open[entry.inode()] = os.open(entry.path, os.O_RDONLY)

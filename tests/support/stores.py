@@ -1,5 +1,6 @@
 """Looking at stores and their folders."""
 
+import tarfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -85,3 +86,10 @@ def bytes_written():
         yield sizes
     finally:
         syscalls.observe(None)
+
+
+def format_1_files():
+    """Of a store with tables, collections and queued jobs, in a keyfile, a segment and a log."""
+    with tarfile.open(Path(__file__).parents[1] / "formats" / "1.tar.gz") as archive:
+        members = (each for each in archive if each.isfile() and Path(each.name).parent.name == "plain")
+        return {Path(each.name).name: archive.extractfile(each).read() for each in members}

@@ -4,7 +4,7 @@ import random
 
 from keyrange.instance.background import Worker
 
-TINY = {"log_size": 1024, "block_size": 128}
+TINY = {"log_size": 1024, "block_size": 128, "volume_size": 512}
 # About half of the batches are larger, and so start a log of their own.
 LARGE_FRAME = 380
 TABLES = [("a", "t"), ("a", "u"), ("b", "t")]
@@ -41,7 +41,8 @@ def steps(seed, count=24):
         lambda: [("drop", lambda store: store.drop_tenant("b")), create("b", "t")],
         lambda: [upkeep("flush")],
         lambda: [upkeep("compact")],
+        lambda: [upkeep("reclaim")],
     ]
-    chosen = kinds + chance.choices(kinds, weights=[4, 4, 4, 1, 1, 1, 1, 1], k=count - len(kinds))
+    chosen = kinds + chance.choices(kinds, weights=[4, 4, 4, 1, 1, 1, 1, 1, 1], k=count - len(kinds))
     chance.shuffle(chosen)
     return [create(*names) for names in TABLES] + [step for kind in chosen for step in kind()]
