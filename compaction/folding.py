@@ -28,7 +28,7 @@ from keyrange.meta.volumes import VolumeWriter
 ESTIMATE_MARGIN = 1.15
 
 
-class _Table(NamedTuple):
+class _TableInputs(NamedTuple):
     """One table's ranges in each part of a step, newest first, and their bytes there."""
 
     key: bytes
@@ -77,7 +77,7 @@ class Folding:
         expected, volume = ESTIMATE_MARGIN * self._live(size), self._sizes.volume
         return volume if expected <= volume else int(expected / -(-expected // volume))
 
-    def _large_ones(self, tables: list[_Table]) -> dict[bytes, tuple[Position, Position]]:
+    def _large_ones(self, tables: list[_TableInputs]) -> dict[bytes, tuple[Position, Position]]:
         """For each table that is large, or whose tenant is: the edges of that."""
         if self._sizes is None:
             return {}
@@ -101,7 +101,7 @@ class Folding:
                     listed.setdefault(entry.name, []).append((file, entry))
             yield from ((key, part, listed[key]) for key in sorted(listed))
 
-    def _tables(self) -> Iterator[_Table]:
+    def _tables(self) -> Iterator[_TableInputs]:
         for key, listings in groupby(self._listings(), lambda listing: listing[0]):
             inputs = [(part, current_entries(entries)) for _, part, entries in listings]
             if len(self._generation.manifest.span(key)) > 1:
@@ -114,9 +114,9 @@ class Folding:
                 if not inputs:
                     continue
             size = sum(file.share(entry, part.start, part.stop) for part, found in inputs for file, entry in found)
-            yield _Table(key, inputs[0][1][0][1].detail if inputs[0][1] else b"", inputs, size)
+            yield _TableInputs(key, inputs[0][1][0][1].detail if inputs[0][1] else b"", inputs, size)
 
-    def _rewrites(self, tables: list[_Table], writer: VolumeWriter) -> Iterator[tuple[bytes, Identity, Rewrite]]:
+    def _rewrites(self, tables: list[_TableInputs], writer: VolumeWriter) -> Iterator[tuple[bytes, Identity, Rewrite]]:
         for table in tables:
             if table.detail:
                 yield table.key, Identity.decode(table.detail), self._rewrite(table)
@@ -124,13 +124,13 @@ class Folding:
                 writer.list_dropped(table.key)
 
     def _under(self, part: Part, key: bytes) -> bytes | None:
-        """The table's encoded identity in the files under the part: empty if it has none, None if that is unreadable."""
+        """The table's encoded identity under the part: empty if it has none there, None if that is unreadable."""
         with suppress(CorruptionError):
             found = self._generation.entries(key, part.under)
             return found[0][1].detail if found else b""
         return None
 
-    def _rewrite(self, table: _Table) -> Rewrite:
+    def _rewrite(self, table: _TableInputs) -> Rewrite:
         (part, found), *others = table.inputs
         if len(self._generation.manifest.span(table.key)) > 1:
             oldest = self._step.is_fold
@@ -167,7 +167,7 @@ class Folding:
             for index in revision.between(part.start, part.stop):
                 at = bisect_right(starts, revision.regions[index].start)
                 replaced |= self._replace(revision, index, part, outputs[at - 1 : at])
-        for file, key, message in self._damage():
+        for _, key, message in self._damage():
             revision.damage += [Damage(each, key, message) for each in outputs if revision.file(each).entry(key)]
         if step.is_fold:
             for low, high in zip((start, *self._edges), (*self._edges, stop), strict=True):

@@ -114,7 +114,7 @@ class _Placement:
         return True
 
     def _stands_apart(self, start: Position, stop: Position) -> bool:
-        """Whether the file's rows in the interval overlap so little that merging them with older ones would gain nothing.
+        """Whether the file's rows in the interval overlap older ones so little that merging would gain nothing.
 
         It also holds where earlier files of the same load have filled the region.
         """

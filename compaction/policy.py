@@ -93,12 +93,11 @@ def steps_due(manifest: Manifest, situation: Situation) -> list[Step]:
     for index, region in enumerate(manifest.regions):
         if not region.files:
             continue
-        if index not in floor and _is_worth_folding(region, situation):
-            if situation.fits(Step((fold := part_of(manifest, index),))):
-                folds.append(fold)
-                taken.add(index)
-                continue
-        if (first := _first_of_merge(region, floor.get(index, 1), situation)) is not None:
+        foldable = index not in floor and _is_worth_folding(region, situation)
+        if foldable and situation.fits(Step((fold := part_of(manifest, index),))):
+            folds.append(fold)
+            taken.add(index)
+        elif (first := _first_of_merge(region, floor.get(index, 1), situation)) is not None:
             merges.append(part_of(manifest, index, first))
             taken.add(index)
     steps = in_groups(folds, situation.sizes.step) + in_groups(merges, situation.sizes.step)
@@ -122,12 +121,13 @@ def _is_worth_folding(region: Region, situation: Situation) -> bool:
 
 
 def _first_of_merge(region: Region, lowest: int, situation: Situation) -> int | None:
-    newer = sum(region.sizes[lowest:])
-    if len(region.files) - lowest > 1 and (situation.short or region in situation.settled):
-        # Where a fold is not worth its cost, or cannot be made, the dead bytes among the segments can still be won.
-        if region.dead >= max(situation.sizes.least, newer // 2):
-            return lowest
-    return first_to_merge(region.sizes, lowest) if len(region.files) > lowest else None
+    if len(region.files) - lowest < 2:
+        return None
+    # Where a fold is not worth its cost, or cannot be made, the dead bytes among the segments can still be won.
+    mostly_dead = region.dead >= max(situation.sizes.least, sum(region.sizes[lowest:]) // 2)
+    if mostly_dead and (situation.short or region in situation.settled):
+        return lowest
+    return first_to_merge(region.sizes, lowest)
 
 
 def moving_out(manifest: Manifest, file: int, most: int) -> list[Step]:

@@ -7,7 +7,6 @@ region no longer lists, and in a key that has become a region's bound.
 import errno
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from os.path import commonprefix
 from typing import TypeVar
 
 from keyrange.compaction.claims import wait_for_claims
@@ -208,7 +207,8 @@ def _renew_bound(revision: Revision, index: int) -> None:
     keys = [first_key(file.range(entry), bound) for file, entry in entries if entry is not None and entry.detail]
     first = min((key for key in keys if key is not None and (table, key) < stop), default=None)
     if first is None or not first.startswith(bound):
-        moved = stop if first is None else (table, first[: len(commonprefix([first, bound])) + 1])
+        starts = () if first is None else (first[:size] for size in range(len(first) + 1))
+        moved = next(((table, start) for start in starts if start > bound), stop)
         files = {*revision.regions[index - 1].files, *region.files}
         if not any(revision.file(file).holds_any(region.start, moved) for file in files):
             revision.remove_boundary(index) if first is None else revision.move_boundary(index, moved)

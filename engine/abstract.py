@@ -169,7 +169,7 @@ class AbstractStore(ABC):
 
     @abstractmethod
     def survey(self, tenant: str | None = None) -> "Survey":
-        """The files and tables at one moment, and what `reclaim` would win and write. Damage is reported, not raised."""
+        """The files and tables at one moment, and what `reclaim` would win and write. Damage is only reported."""
 
     @abstractmethod
     def verify(self, *, progress: Progress | None = None) -> "VerifyReport":

@@ -1,6 +1,6 @@
 """Table.meta: which extents make up each table, and how files become part of the store.
 
-publisher           Committing a revision and deleting what it frees, in the one order that survives a crash at any step.
+publisher           Committing a revision and deleting what it frees, in the one order that survives any crash.
 revision            The next manifest while it is worked out: adding files, and splitting and joining regions.
 catalog             Reading the manifest, and looking up or committing the row of a table.
 generation          A manifest with its files, mapped when first needed. Rows are built from their trailers.

@@ -48,7 +48,8 @@ class Generation:
             try:
                 file = self.mapped.setdefault(file_id, open_file(self.folder, self.manifest, file_id))
             except NotFoundError as missing:
-                if self._newest().stamp(file_id) is None:
+                newest = self._newest()
+                if newest.generation != self.manifest.generation and newest.stamp(file_id) is None:
                     raise ReplacedError from None
                 raise damage(f"{missing}, though {CATALOG} lists it") from None
         return file

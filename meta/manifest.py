@@ -13,7 +13,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgpack
 
@@ -98,6 +98,9 @@ class Manifest:
                 self.next_file = self.generation + 1
             else:
                 columns = msgpack.unpackb(data[HEAD.size :])
+            self._tables: list[bytes]
+            self._keys: list[bytes]
+            self._stacks: list[bytes]
             self._tables, self._keys, self._stacks, self._dead, ids, self._facts, marks = columns
             self.file_ids = _numbers(ids)
             self.damage = tuple(Damage(*each) for each in marks)
@@ -173,7 +176,7 @@ class Manifest:
         return range(self.span(prefix).start, bisect_left(self._tables, past_prefix(prefix)))
 
 
-def _columns(regions: Sequence[Region], facts: Mapping[int, FileFacts], marks: Iterable[Damage]) -> list[object]:
+def _columns(regions: Sequence[Region], facts: Mapping[int, FileFacts], marks: Iterable[Damage]) -> list[Any]:
     ids = sorted(facts)
     return [
         [region.start[0] for region in regions],

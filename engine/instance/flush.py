@@ -32,7 +32,7 @@ OWN_SEGMENT_SHARE = 1 / 8
 
 
 def flush_next(publisher: Publisher, tail: int, sizes: Sizes, block_size: int) -> None:
-    """Flushes the oldest logs before the position `tail`, which is durable. It does nothing if another is doing that."""
+    """Flushes the oldest logs before the durable position `tail`, unless another is doing that."""
     folder, catalog = publisher.folder, publisher.catalog
     with claiming(folder, Lane.FLUSH) as drafts, suppress(ReplacedError):
         if any(claim.lane == Lane.FLUSH and claim.is_moving for claim in standing_claims(folder, drafts)):

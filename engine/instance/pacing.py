@@ -139,8 +139,8 @@ class Pacer:
             else:
                 raise StorageError(
                     errno.ENOSPC,
-                    f"No space left to spare: the disk has {space.free:,} bytes free, too few to write on and keep {space.headroom:,} for "
-                    "upkeep; deleting rows and dropping tables still work, and give room back",
+                    f"No space left to spare: the disk has {space.free:,} bytes free, too few to write on and keep "
+                    f"{space.headroom:,} for upkeep; deleting rows and dropping tables still work, and give room back",
                     self._catalog.folder.path,
                 )
 

@@ -10,7 +10,7 @@ from keyrange.keyfile.reader cimport ABSENT, Totals
 from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, look_in_extents, lookup
 from keyrange.layers.tuning cimport PROBES
 
-ctypedef struct Part:
+ctypedef struct PartSlot:
     void* top  # Its newest ExtentLayer, or None if it has none; NULL until it has been opened.
     Slice start
 
@@ -25,7 +25,7 @@ cdef class PartsLayer(Layer):
     """
 
     cdef u64* heads  # Of each start, after the `prefix` that all but the first share.
-    cdef Part* parts  # One more than `count`, so that the last part's stop is a null bound.
+    cdef PartSlot* parts  # One more than `count`, so that the last part's stop is a null bound.
     cdef size_t count
     cdef Slice prefix
     cdef readonly size_t unopened
@@ -38,7 +38,7 @@ cdef class PartsLayer(Layer):
         self.count = self.unopened = len(starts)
         self.owners, self.below, self.is_stored = [tuple(starts)], below, True
         self.over_memtable = below is not None and (not below.is_stored or below.over_memtable)
-        self.heads, self.parts = <u64*>calloc(self.count + 1, 8), <Part*>calloc(self.count + 1, sizeof(Part))
+        self.heads, self.parts = <u64*>calloc(self.count + 1, 8), <PartSlot*>calloc(self.count + 1, sizeof(PartSlot))
         if self.heads == NULL or self.parts == NULL:
             out_of_memory()
         for index in range(self.count):

@@ -23,7 +23,7 @@ from keyrange.log.controlfile import stored_page
 from keyrange.log.logfiles import HEADER, create_log, log_numbers
 from keyrange.log.logreader import EVERYTHING
 from keyrange.maintenance.logremains import LogRemains
-from keyrange.maintenance.remains import FileRemains, Section, read_catalog, read_copy
+from keyrange.maintenance.remains import FileRemains, Portion, read_catalog, read_copy
 from keyrange.maintenance.salvage import DamagedRange, ReadableLayer, live_rows
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.catalog import standing, write_catalog
@@ -169,17 +169,17 @@ class Rebuild:
                     sources.setdefault((key, Identity.decode(detail).id), []).append(Extent(file.name, offset, length))
         return sources
 
-    def _sections(self, key: bytes, identity: Identity) -> Iterator[Section]:
+    def _portions(self, key: bytes, identity: Identity) -> Iterator[Portion]:
         """They cover all keys, since the logs may have rows where no file has any."""
         table = self._files.tables.get(key)
         reached: bytes | None = b""
-        for section in table.sections if table is not None and table.identity == identity else ():
-            if reached is not None and reached < section.start:
-                yield Section(reached, section.start, ())
-            yield section
-            reached = section.stop
+        for portion in table.portions if table is not None and table.identity == identity else ():
+            if reached is not None and reached < portion.start:
+                yield Portion(reached, portion.start, ())
+            yield portion
+            reached = portion.stop
         if reached is not None:
-            yield Section(reached, None, ())
+            yield Portion(reached, None, ())
 
     def _write_tables(self, writer: VolumeWriter) -> None:
         logged = self._logged_sources()
@@ -195,12 +195,12 @@ class Rebuild:
             found = [cursor_over(each) if isinstance(each, Range) else each.rows() for each in opened if each]
             return found if len(found) == len(opened) else None
 
-        sections = [(each, [*newer, *each.extents]) for each in self._sections(key, identity)]
-        inputs = [(section, sources, cursors(sources)) for section, sources in sections]
+        portions = [(each, [*newer, *each.extents]) for each in self._portions(key, identity)]
+        inputs = [(portion, sources, cursors(sources)) for portion, sources in portions]
         if all(found is not None for _, _, found in inputs):
             rows = Merge([], True)
-            for section, _, found in inputs:
-                rows.extend(found or [], section.start, section.stop)
+            for portion, _, found in inputs:
+                rows.extend(found or [], portion.start, portion.stop)
             writer.write_tables([(key, identity, rows)])
         else:
             pairs = (pair for each in inputs for pair in self._rows_of(key, *each))
@@ -215,16 +215,16 @@ class Rebuild:
         return found
 
     def _rows_of(
-        self, key: bytes, section: Section, sources: list[Source], cursors: list[Cursor] | None
+        self, key: bytes, portion: Portion, sources: list[Source], cursors: list[Cursor] | None
     ) -> Iterator[tuple[bytes, bytes]]:
-        rows = self._salvaged(key, section, sources) if cursors is None else merge(cursors).rows(section.start)
+        rows = self._salvaged(key, portion, sources) if cursors is None else merge(cursors).rows(portion.start)
         for row_key, value in rows:
-            if value is not None and section.start <= row_key and (section.stop is None or row_key < section.stop):
+            if value is not None and portion.start <= row_key and (portion.stop is None or row_key < portion.stop):
                 yield row_key, value
             elif cursors is not None and value is not None:
                 return
 
-    def _salvaged(self, key: bytes, section: Section, sources: list[Source]) -> Iterator[tuple[bytes, bytes]]:
+    def _salvaged(self, key: bytes, portion: Portion, sources: list[Source]) -> Iterator[tuple[bytes, bytes]]:
         layers: list[ReadableLayer] = []
         damaged: dict[Extent, DamagedRange] = {}
         for source in sources:
@@ -241,7 +241,7 @@ class Rebuild:
         for extent, layer in damaged.items():
             place = f"{extent.file}, {describe(key)}"
             for start, stop, rows in layer.holes:
-                if (stop is None or section.start < stop) and (section.stop is None or start < section.stop):
+                if (stop is None or portion.start < stop) and (portion.stop is None or start < portion.stop):
                     end = "the end" if stop is None else f"before {stop!r}"
                     self._lose(f"{place}: {rows} rows with encoded keys from {start!r} to {end} are lost", extent, key)
             if layer.withheld:

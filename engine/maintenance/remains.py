@@ -18,7 +18,7 @@ from keyrange.meta.rows import CatalogRow, Identity
 from keyrange.meta.storefile import StoreFile, key_bounds
 
 
-class Section(NamedTuple):
+class Portion(NamedTuple):
     """The extents of a table, newest first, that count for its keys from `start` up to `stop`."""
 
     start: bytes
@@ -28,7 +28,7 @@ class Section(NamedTuple):
 
 class TableRemains(NamedTuple):
     identity: Identity
-    sections: list[Section]
+    portions: list[Portion]
 
 
 class CatalogRemains(NamedTuple):
@@ -132,7 +132,7 @@ class FileRemains:
                 continue
             table = self.tables.setdefault(key, TableRemains(Identity.decode(detail), []))
             if table.identity.encode() == detail:
-                table.sections.append(Section(*key_bounds(key, start, stop), extents))
+                table.portions.append(Portion(*key_bounds(key, start, stop), extents))
 
     def _entries_from_rows(self, manifest: Manifest, file_id: int, start: Position, stop: Position) -> list[Entry]:
         """For a file whose trailer is unreadable: its ranges as Table.meta has them."""

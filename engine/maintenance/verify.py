@@ -74,9 +74,9 @@ def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
         (file, name_of(file), partial(_open_anew, engine, generation, file)) for file in generation.manifest.file_ids
     ]
     for file_id, name, opened in [*checks, *((0, file.name, partial(lambda file: file, file)) for file in loaded)]:
-        for key, error, size in _check_file(opened):
-            if error is not None:
-                problems.append(problem(error, name, key))
+        for key, failure, size in _check_file(opened):
+            if failure is not None:
+                problems.append(problem(failure, name, key))
                 found += [Damage(file_id, key or b"", problems[-1].message)] * bool(file_id)
             ranges += size > 0
             done += size

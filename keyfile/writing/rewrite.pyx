@@ -13,7 +13,7 @@ from keyrange.keyfile.tuning cimport KERNEL_MARGIN, KERNEL_STEP
 from keyrange.keyfile.writing.cutting cimport add_rows
 from keyrange.keyfile.writing.writer cimport RangeWriter
 
-ctypedef struct Section:
+ctypedef struct Stretch:
     void* rows
     Slice start
     Slice stop
@@ -80,7 +80,7 @@ cdef class Merge(Rewrite):
     may go to an output that has a limit.
     """
 
-    cdef Buffer sections
+    cdef Buffer stretches
     cdef list owners
     cdef Intervals masks
     cdef bint oldest
@@ -90,38 +90,38 @@ cdef class Merge(Rewrite):
         self.extend(sources, start, stop)
 
     def __dealloc__(self):
-        free(self.sections.data)
+        free(self.stretches.data)
 
     def extend(self, list sources, bytes start not None, bytes stop):
         """Goes on with the merge of other `sources`, in an interval that is above the earlier ones."""
         cdef Cursor source, rows = merge(sources)
-        cdef Section section = Section(<void*>rows, slice_of(start), slice_of(stop))
+        cdef Stretch stretch = Stretch(<void*>rows, slice_of(start), slice_of(stop))
         cdef Interval* mask
         cdef size_t index
         self.owners += [rows, start, stop]
-        (<Section*>extend(&self.sections, sizeof(Section)))[0] = section
+        (<Stretch*>extend(&self.stretches, sizeof(Stretch)))[0] = stretch
         for source in sources:
             if source.masks is None or self.oldest:
                 continue
             # Outside the interval a mask would hide rows that are newer than it.
-            for index in range(source.masks.first_past(section.start), source.masks.count):
+            for index in range(source.masks.first_past(stretch.start), source.masks.count):
                 mask = source.masks.at(index)
-                if not before(mask.start, section.stop):
+                if not before(mask.start, stretch.stop):
                     break
                 self.masks = self.masks or Intervals(self.owners)
                 self.masks.add(
-                    mask.start if compare(mask.start, section.start) > 0 else section.start,
-                    mask.stop if mask.stop.data != NULL and before(mask.stop, section.stop) else section.stop,
+                    mask.start if compare(mask.start, stretch.start) > 0 else stretch.start,
+                    mask.stop if mask.stop.data != NULL and before(mask.stop, stretch.stop) else stretch.stop,
                     0,
                 )
 
     cdef int write(self, RangeWriter writer) except -1 nogil:
-        cdef Section* sections = <Section*>self.sections.data
+        cdef Stretch* stretches = <Stretch*>self.stretches.data
         cdef size_t index
         # A filter only saves looking in a range on the way to an older one.
         writer.begin(not self.oldest)
-        for index in range(self.sections.size // sizeof(Section)):
-            add_rows(writer, <Cursor>sections[index].rows, sections[index].start, sections[index].stop, self.oldest)
+        for index in range(self.stretches.size // sizeof(Stretch)):
+            add_rows(writer, <Cursor>stretches[index].rows, stretches[index].start, stretches[index].stop, self.oldest)
         writer.finish(self.masks)
         self.offset = writer.start
         return 0

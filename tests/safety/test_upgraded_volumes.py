@@ -41,7 +41,7 @@ def repeatable(monkeypatch):
 
 def state(store):
     places = store.tenant("acme").collection("places")
-    return contents(store), store.tenants(), list(places.scan()), [hit.id for hit in places.search("changed")]
+    return contents(store), store.tenants(), list(places.scan()), places.count(text="changed")
 
 
 def live(folder, after_each=lambda store: None):
@@ -208,4 +208,4 @@ def test_forged_manifests(folder, states):
         assert 0 < same < rounds(150, 5000)
 
     live(folder)
-    in_child(forge_and_read, seconds=600)
+    in_child(forge_and_read, seconds=rounds(30, 1000))

@@ -13,6 +13,7 @@ TABLES = [("a", "t"), ("a", "u"), ("b", "t")]
 def run_background_work_inline(monkeypatch):
     """Makes the order of file operations repeatable."""
     monkeypatch.setattr(Worker, "wake", lambda worker, work: worker._stopped or work())
+    monkeypatch.setattr("keyrange.instance.rounds.ROUND_SECONDS", 3600)
 
 
 def steps(seed, count=24):

@@ -26,7 +26,7 @@ cdef enum:
 
 
 # An item of the walk's heap. `code` and `level` name a cell, by its first geohash.
-ctypedef struct Step:
+ctypedef struct Visit:
     double least  # A lower bound on the distance, as a haversine. The heap has the least on top.
     u64 code  # For an entry, the offset of its id in `Walk.ids`.
     u32 level  # For an entry, the size of its id.
@@ -111,7 +111,7 @@ def walk_cells(Sieve sieve not None, Place place not None, Layer entries, bint b
 
 @cython.final
 cdef class Walk:
-    """A best-first search of the grid: it takes the nearest Step off a heap until none left can make the page."""
+    """A best-first search of the grid: it takes the nearest Visit off a heap until none left can make the page."""
 
     cdef Sieve sieve
     cdef Place place
@@ -132,7 +132,7 @@ cdef class Walk:
 
     cdef int run(self) except -1:
         cdef Place place = self.place
-        cdef Step step
+        cdef Visit step
         cdef int index
         self.origin = Origin(radians(place.lat), radians(place.lon), max(0.0, cos(radians(place.lat)) - 1e-15))
         self.limit_metres, self.limit = place.radius, at_most(place.radius)
@@ -180,21 +180,21 @@ cdef class Walk:
         self.push_cell(code, level)
         return self.push_beyond(code, level)
 
-    cdef int push(self, Step step) except -1:
+    cdef int push(self, Visit step) except -1:
         cdef size_t child = self.steps
-        self.heap.size = self.steps * sizeof(Step)
-        extend(&self.heap, sizeof(Step))
-        cdef Step* heap = <Step*>self.heap.data
+        self.heap.size = self.steps * sizeof(Visit)
+        extend(&self.heap, sizeof(Visit))
+        cdef Visit* heap = <Visit*>self.heap.data
         while child and step.least < heap[(child - 1) // 2].least:
             heap[child], child = heap[(child - 1) // 2], (child - 1) // 2
         heap[child] = step
         self.steps += 1
         return 0
 
-    cdef Step pop(self) noexcept:
-        cdef Step* heap = <Step*>self.heap.data
+    cdef Visit pop(self) noexcept:
+        cdef Visit* heap = <Visit*>self.heap.data
         self.steps -= 1
-        cdef Step first = heap[0], last = heap[self.steps]
+        cdef Visit first = heap[0], last = heap[self.steps]
         cdef size_t parent = 0, child = 1
         while child < self.steps:
             child += child + 1 < self.steps and heap[child + 1].least < heap[child].least
@@ -227,10 +227,10 @@ cdef class Walk:
 
     cdef int push_cell(self, u64 code, int level) except -1:
         cdef double least = self.least(cell_of(code, level))
-        return self.push(Step(least, code, level, CELL)) if least >= 0 else 0
+        return self.push(Visit(least, code, level, CELL)) if least >= 0 else 0
 
     cdef int push_beyond(self, u64 code, int level) except -1:
-        return self.push(Step(least_beyond(&self.origin, cell_of(code, level)), code, level, BEYOND)) if level else 0
+        return self.push(Visit(least_beyond(&self.origin, cell_of(code, level)), code, level, BEYOND)) if level else 0
 
     cdef int widen(self, u64 code, int level) except -1:
         """Expands a BEYOND step into the cell's three siblings, and everything beyond their parent."""
@@ -303,7 +303,7 @@ cdef class Walk:
         if least < 0:
             return 0
         if later:
-            return self.push(Step(least, entry.id_start, entry.id_size, ENTRY))
+            return self.push(Visit(least, entry.id_start, entry.id_size, ENTRY))
         if self.place.exact is None and self.is_inside(cell):
             return self.sieve.accept(id)
         return self.sieve.offer(id)
