@@ -1,97 +1,95 @@
-"""What `engine inspect` reports, as data and as text."""
+"""What `engine inspect` reports, as data."""
 
 from collections import Counter
 from typing import Any
 
 import keyrange
-from keyrange import TableLayout
-from keyrange.host.patience import Patience, Retries
-from keyrange.tools.terminal import counted, print_table, printable, size
+from keyrange.tools.terminal import counted, size
+from keyrange.tools.totals import CollectionTotals, TenantTotals, Totals, collection_totals, tenant_totals
 
-FILES_LISTED = 20
-# Roughly what a keyfile spends on listing one table.
-TRAILER_ENTRY = 44
-
-
-def stored(table: TableLayout) -> int:
-    return sum(extent.length for extent in table.extents)
+# The estimates of what the listed tables would win may be off by this share, which must not pass for dropped bytes.
+ESTIMATE_ERROR = 0.05
 
 
 class Inspection:
-    """A store's stats and layout, taken so that they agree. `tables` come largest tenant first."""
+    """A store's survey with its sums. `tenants`, `collections` and `tables` come largest first."""
 
     def __init__(self, store: "keyrange.Store | keyrange.ShardedStore", tenant: str | None) -> None:
         self.path, self.tenant = store.path, tenant
-        retries = Retries(Patience(), "inspecting the store")
-        while True:
-            retries.count()
-            self.stats, tables = store.stats(), store.layout(tenant)
-            # An extent in a file that `stats` lacks means that the files changed between the two calls, so ask again.
-            if all(extent.file in self.stats.files for table in tables for extent in table.extents):
-                break
-        self.tenant_sizes: Counter[str] = Counter()
-        self.ranges: Counter[str] = Counter()
-        for table in tables:
-            self.tenant_sizes[table.tenant] += table.live_bytes + table.dead_bytes
-            self.ranges.update(extent.file for extent in table.extents)
-        self.tables = sorted(tables, key=lambda each: (-self.tenant_sizes[each.tenant], each.tenant, -each.live_bytes))
-        self.rows = sum(table.rows for table in tables)
-        self.live_bytes = sum(table.live_bytes for table in tables)
-        self.dead_bytes = sum(table.dead_bytes for table in tables)
-        if tenant is not None:
-            held = sum(map(stored, tables))
-        elif self.stats.segments or self.stats.log_bytes:
-            held = sum(self.stats.files.values()) + self.stats.log_bytes - TRAILER_ENTRY * len(tables)
-        else:
-            held = 0
-        self.reclaimable_bytes = max(0, held - sum(table.compacted_size for table in tables))
+        self.survey = survey = store.survey(tenant)
+        self.generation = _generation(store)
+        self.tenants = tenant_totals(survey.tables)
+        self.collections = collection_totals(store, survey.tables)
+        ranks = {each.tenant: rank for rank, each in enumerate(self.tenants)}
+        self.tables = sorted(survey.tables, key=lambda each: (ranks[each.tenant], -each.live_bytes))
+        self.total = Totals.of(survey.tables)
+        self.ranges = Counter(extent.file for table in survey.tables for extent in table.extents)
+        self.volumes = [file for file in survey.files if file.is_volume]
+        self.segments = [file for file in survey.files if not file.is_volume]
+        self.dropped_bytes = self._dropped_bytes()
+
+    def _dropped_bytes(self) -> int:
+        """An estimate of the bytes that no table owns any more.
+
+        The files know of a drop only once it has been flushed. Until then it shows as what reclaiming would win
+        beyond the listed tables' own dead bytes.
+        """
+        own = sum(max(each.dead_bytes, Totals.of([each]).file_bytes - each.compacted_size) for each in self.tables)
+        beyond = self.survey.reclaim_wins - own
+        unlisted = sum(file.unlisted_bytes for file in self.survey.files) if self.tenant is None else 0
+        return max(unlisted, beyond if beyond > own * ESTIMATE_ERROR else 0)
 
     def summary(self) -> list[str]:
-        return [
-            f"{counted(len(self.tenant_sizes), 'tenant')}, {counted(len(self.tables), 'table')}, "
-            f"{counted(self.rows, 'row')}: {size(self.live_bytes)} live, {size(self.dead_bytes)} dead",
-            f"{size(self.stats.log_bytes)} in the log; compaction would win about {size(self.reclaimable_bytes)}",
+        survey, total = self.survey, self.total
+        volumes, segments = (size(sum(file.size for file in files)) for files in (self.volumes, self.segments))
+        lines = [
+            f"{counted(len(self.tenants), 'tenant')}, {counted(len(self.tables), 'table')}, "
+            f"{counted(total.rows, 'row')}: {size(total.live_bytes)} live, {size(total.dead_bytes)} dead",
+            f"{volumes} in {counted(len(self.volumes), 'volume')}, {segments} in {counted(len(self.segments), 'segment')}",
+            f"{size(survey.log_bytes)} in the log; compaction would win about {size(survey.reclaim_wins)}, "
+            f"and write about {size(survey.reclaim_writes)} if done stepwise",
         ]
+        if self.dropped_bytes:
+            lines.append(
+                f"About {size(self.dropped_bytes)} belong to dropped tenants and tables, or have been merged elsewhere"
+            )
+        return lines
 
     def as_json(self) -> dict[str, Any]:
+        survey = self.survey
         return {
-            "generation": self.stats.generation,
-            "files": [{"name": name, "size": length} for name, length in self.stats.files.items()],
-            "log_bytes": self.stats.log_bytes,
-            "rows": self.rows,
-            "live_bytes": self.live_bytes,
-            "dead_bytes": self.dead_bytes,
-            "reclaimable_bytes": self.reclaimable_bytes,
+            "generation": self.generation,
+            "files": [{**file._asdict(), "kind": "volume" if file.is_volume else "segment"} for file in survey.files],
+            "log_bytes": survey.log_bytes,
+            "rows": self.total.rows,
+            "live_bytes": self.total.live_bytes,
+            "dead_bytes": self.total.dead_bytes,
+            "dropped_bytes": self.dropped_bytes,
+            "reclaimable_bytes": survey.reclaim_wins,
+            "reclaim_writes": survey.reclaim_writes,
+            "problems": [problem._asdict() for problem in survey.problems],
+            "tenants": list(map(_tenant_json, self.tenants)),
+            "collections": list(map(_collection_json, self.collections)),
             "tables": [
                 {**table._asdict(), "extents": [extent._asdict() for extent in table.extents]} for table in self.tables
             ],
         }
 
 
-def print_inspection(inspection: Inspection, top: int) -> None:
-    print(printable(inspection.path), *inspection.summary(), sep="\n")
-    files = list(inspection.stats.files.items())
-    if files:
-        print()
-        rows = [(name, size(length), f"{inspection.ranges[name]:,}") for name, length in files[:FILES_LISTED]]
-        print_table(("file", "size", "ranges"), rows, "<>>")
-    if len(files) > FILES_LISTED:
-        print(f"and {counted(len(files) - FILES_LISTED, 'more segment')}")
-    if inspection.tables:
-        print()
-        print_table(
-            ("tenant", "table", "rows", "live", "dead", "extents (file @ offset + length)"),
-            (row for table in inspection.tables[:top] for row in _table_rows(table, inspection.tenant is not None)),
-            "<<>>><",
-        )
-    if rest := inspection.tables[top:]:
-        live = size(sum(table.live_bytes for table in rest))
-        print(f"and {counted(len(rest), 'more table')} with {live} live; see --top, --tenant and --json")
+def _generation(store: "keyrange.Store | keyrange.ShardedStore") -> int | None:
+    try:
+        return store.stats().generation
+    except keyrange.CorruptionError:
+        # `stats` reads the tenants' jobs and analytics, so damage to those keeps it from answering.
+        return None
 
 
-def _table_rows(table: TableLayout, every_extent: bool) -> list[tuple[str, ...]]:
-    extents = [f"{file} @ {offset:,} + {length:,}" for file, offset, length in table.extents] or ["in the log"]
-    if len(extents) > 3 and not every_extent:
-        extents[2:] = [f"and {len(extents) - 2} more"]
-    figures = table.tenant, table.table, f"{table.rows:,}", size(table.live_bytes), size(table.dead_bytes)
-    return [(*figures, extents[0]), *(("", "", "", "", "", extent) for extent in extents[1:])]
+def _tenant_json(totals: TenantTotals) -> dict[str, Any]:
+    return {"tenant": totals.tenant, "tables": totals.tables, **totals.total._asdict()}
+
+
+def _collection_json(totals: CollectionTotals) -> dict[str, Any]:
+    parts = {"records": totals.records, "indexes": totals.indexes, "total": totals.total}
+    return {"tenant": totals.tenant, "collection": totals.collection} | {
+        name: part._asdict() for name, part in parts.items()
+    }

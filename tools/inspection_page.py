@@ -7,11 +7,13 @@ from importlib.resources import files
 from string import Template
 from typing import NamedTuple
 
-from keyrange import TableLayout
+from keyrange import FileLayout, TableLayout
 from keyrange.tools.inspection import Inspection
+from keyrange.tools.inspection_lists import Listing, collection_listing, left_out, tenant_listing
 from keyrange.tools.terminal import counted, printable, size
+from keyrange.tools.totals import Totals, worth_listing
 
-TABLES_LISTED = 100
+TENANTS_LISTED, COLLECTIONS_LISTED, TABLES_LISTED = 1000, 1000, 100
 COLOURS = 10
 # Neighbouring ranges thinner than this share of their file are drawn as one.
 THINNEST = 1 / 500
@@ -42,13 +44,15 @@ def _bands(ranges: list[Band], file_size: int) -> list[Band]:
     return bands
 
 
-def _draw_files(inspection: Inspection, colours: dict[str, str]) -> Iterator[str]:
+def _draw_files(inspection: Inspection, drawn: list[FileLayout], colours: dict[str, str]) -> Iterator[str]:
     ranges = defaultdict(list)
     for table in inspection.tables:
         for file, offset, length in table.extents:
             ranges[file].append(Band(offset, length, [table]))
-    for name, file_size in inspection.stats.files.items():
-        yield f"<h3>{name} <small>{size(file_size)}, {counted(len(ranges[name]), 'range')}</small></h3>"
+    for file_layout in drawn:
+        name, file_size, unlisted = file_layout.name, file_layout.size, file_layout.unlisted_bytes
+        facts = f"{size(file_size)}, {counted(len(ranges[name]), 'range')}"
+        yield f"<h3>{_text(name)} <small>{facts}{f', {size(unlisted)} unlisted' if unlisted else ''}</small></h3>"
         yield '<div class="file">'
         for offset, length, tables in _bands(ranges[name], file_size):
             first, alone = tables[0], len(tables) == 1
@@ -62,22 +66,41 @@ def _draw_files(inspection: Inspection, colours: dict[str, str]) -> Iterator[str
         yield "</div>"
 
 
-def _list_tables(inspection: Inspection, colours: dict[str, str]) -> Iterator[str]:
-    for table in inspection.tables[:TABLES_LISTED]:
-        figures = f"{table.rows:,}", size(table.live_bytes), size(table.dead_bytes), str(len(table.extents))
-        swatch = f'<i class="{colours.get(table.tenant, "other")}"></i>'
-        cells = "".join(f"<td>{cell}</td>" for cell in (swatch + _text(table.tenant), _text(table.table), *figures))
-        yield f"<tr>{cells}</tr>"
-    if (more := len(inspection.tables) - TABLES_LISTED) > 0:
-        yield f'<tr><td colspan="6">and {counted(more, "more table")}</td></tr>'
+def _table_listing(inspection: Inspection) -> Listing:
+    listed, rest = worth_listing(inspection.tables, TABLES_LISTED, lambda table: table.dead_bytes)
+    rows: list[tuple[str, ...]] = [
+        (each.tenant, each.table, f"{each.rows:,}", size(each.live_bytes), size(each.dead_bytes), f"{len(each.extents):,}")
+        for each in listed
+    ]
+    notes = left_out("table", [Totals.of([table]) for table in rest])
+    return Listing(("tenant", "table", "rows", "live", "dead", "extents"), 2, rows, notes)
+
+
+def _draw_listing(listing: Listing, colours: dict[str, str]) -> Iterator[str]:
+    if not listing.rows and not listing.notes:
+        return
+    yield f'<table class="names{listing.names}">'
+    yield f"<tr>{''.join(f'<th>{title.capitalize()}</th>' for title in listing.header)}</tr>"
+    for tenant, *cells in listing.rows:
+        swatch = f'<i class="{colours.get(tenant, "other")}"></i>'
+        yield f"<tr><td>{swatch}{_text(tenant)}</td>{''.join(f'<td>{_text(cell)}</td>' for cell in cells)}</tr>"
+    for note in listing.notes:
+        yield f'<tr><td colspan="{len(listing.header)}">{_text(note)}</td></tr>'
+    yield "</table>"
 
 
 def render_page(inspection: Inspection) -> str:
-    largest = inspection.tenant_sizes.most_common(COLOURS)
-    colours = {tenant: f"c{rank}" for rank, (tenant, _) in enumerate(largest)}
+    colours = {each.tenant: f"c{rank}" for rank, each in enumerate(inspection.tenants[:COLOURS])}
+    sections = {
+        "problems": (f'<p class="problem">{_text(each.message)}</p>' for each in inspection.survey.problems),
+        "tenants": _draw_listing(tenant_listing(inspection, TENANTS_LISTED), colours),
+        "collections": _draw_listing(collection_listing(inspection, COLLECTIONS_LISTED), colours),
+        "volumes": _draw_files(inspection, inspection.volumes, colours),
+        "segments": _draw_files(inspection, inspection.segments, colours),
+        "tables": _draw_listing(_table_listing(inspection), colours),
+    }
     return Template((files("keyrange.tools") / "inspection_page.html").read_text(encoding="utf-8")).substitute(
+        {name: "\n".join(lines) or '<p class="note">None.</p>' for name, lines in sections.items()},
         path=_text(inspection.path),
         summary="<br>".join(map(_text, inspection.summary())),
-        files="\n".join(_draw_files(inspection, colours)),
-        tables="\n".join(_list_tables(inspection, colours)),
     )

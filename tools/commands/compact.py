@@ -1,31 +1,79 @@
 import time
+from typing import Annotated, NamedTuple
 
-from keyrange import AbstractStore
+import typer
+
+import keyrange
 from keyrange.tools.arguments import Json, StorePath, open_store
-from keyrange.tools.terminal import counted, print_json, progress_bar, size
+from keyrange.tools.terminal import counted, print_json, printable, progress_bar, size
 
 
-def compact(store: StorePath, as_json: Json = False) -> None:
-    """Merge everything into one keyfile, one range per table."""
+class Footprint(NamedTuple):
+    files: int
+    file_bytes: int
+    log_bytes: int
+
+    def __str__(self) -> str:
+        return f"{size(self.file_bytes)} in {counted(self.files, 'file')}, {size(self.log_bytes)} in the log"
+
+
+def compact(
+    store: StorePath,
+    stepwise: Annotated[
+        bool, typer.Option("--stepwise", help="Free dead bytes a volume at a time, which needs little spare disk.")
+    ] = False,
+    tenant: Annotated[
+        str | None, typer.Option(help="Stepwise, and only this tenant's dead bytes. It may have been dropped.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Merge everything into one keyfile, one range per table; or stepwise, which exits 1 if it meets damage."""
     with open_store(store, readonly=False, auto_compact=False) as opened:
-        compact_and_report(opened, as_json)
+        if stepwise or tenant is not None:
+            _reclaim_and_report(opened, tenant, as_json)
+        else:
+            compact_and_report(opened, as_json)
 
 
-def compact_and_report(store: AbstractStore, as_json: bool = False) -> None:
-    before, started = store.stats(), time.perf_counter()
-    with progress_bar("Compacting") as report:
-        store.compact(progress=report)
-    seconds, after = time.perf_counter() - started, store.stats()
-    states = {"before": before, "after": after}
+def _footprint(store: "keyrange.Store | keyrange.ShardedStore") -> Footprint:
+    try:
+        stats = store.stats()
+    except keyrange.CorruptionError:
+        # A survey takes longer, since it counts every table, but it gets past damage.
+        survey = store.survey()
+        return Footprint(len(survey.files), sum(file.size for file in survey.files), survey.log_bytes)
+    return Footprint(len(stats.files), stats.file_bytes, stats.log_bytes)
+
+
+def compact_and_report(store: "keyrange.Store | keyrange.ShardedStore", as_json: bool = False) -> None:
+    before, started = _footprint(store), time.perf_counter()
+    with progress_bar("Compacting") as progress:
+        store.compact(progress=progress)
+    seconds, after = time.perf_counter() - started, _footprint(store)
     if as_json:
-        figures = {
-            name: {"files": len(stats.files), "file_bytes": stats.file_bytes, "log_bytes": stats.log_bytes}
-            for name, stats in states.items()
-        }
-        print_json({**figures, "seconds": seconds})
-        return
-    for name, stats in states.items():
-        files = counted(len(stats.files), "file")
-        print(f"{name.title() + ':':8}{size(stats.file_bytes)} in {files}, {size(stats.log_bytes)} in the log")
-    won = before.file_bytes + before.log_bytes - after.file_bytes - after.log_bytes
-    print(f"Won {size(max(won, 0))} in {seconds:.2f} s.")
+        print_json({"before": before._asdict(), "after": after._asdict(), "seconds": seconds})
+    else:
+        won = before.file_bytes + before.log_bytes - after.file_bytes - after.log_bytes
+        print(f"Before: {before}\nAfter:  {after}\nWon {size(max(won, 0))} in {seconds:.2f} s.")
+
+
+def _reclaim_and_report(store: "keyrange.Store | keyrange.ShardedStore", tenant: str | None, as_json: bool) -> None:
+    before, started = _footprint(store), time.perf_counter()
+    with progress_bar("Reclaiming") as progress:
+        report = store.reclaim(tenant, progress)
+    seconds, after = time.perf_counter() - started, _footprint(store)
+    if as_json:
+        outcome = report._asdict() | {"problems": [problem._asdict() for problem in report.problems]}
+        print_json({"before": before._asdict(), "after": after._asdict(), "seconds": seconds, **outcome})
+    else:
+        print(f"Before: {before}\nAfter:  {after}")
+        print(f"Won {size(report.freed)} and wrote {size(report.written)} in {seconds:.2f} s.")
+        # A mistyped name reclaims nothing, and must not be taken for a tenant that has been erased unnoticed.
+        if tenant is not None and tenant not in store.tenants():
+            print(printable(f"There is no tenant {tenant!r}: it has been dropped, or never existed."))
+        for problem in report.problems:
+            print(printable(problem.message))
+        if report.problems:
+            print(f"Kept {counted(len(report.problems), 'damaged range')}. `engine repair` salvages what is readable.")
+    if report.problems:
+        raise typer.Exit(1)

@@ -10,7 +10,8 @@ import keyrange
 from keyrange.tools.commands.compact import compact_and_report
 from keyrange.tools.connecting import print_replicas
 from keyrange.tools.geonames import CREDIT, Place, places_by_country
-from keyrange.tools.inspection import Inspection, print_inspection
+from keyrange.tools.inspection import Inspection
+from keyrange.tools.inspection_text import print_inspection
 from keyrange.tools.localcluster import LocalCluster
 from keyrange.tools.showcase import COLUMNS, as_records, show_searches, step
 

@@ -1,0 +1,47 @@
+"""The lists of tenants and collections, which the text and the page of `engine inspect` both show."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from keyrange.tools.inspection import Inspection
+from keyrange.tools.terminal import counted, size
+from keyrange.tools.totals import Totals, worth_listing
+
+
+class Listing(NamedTuple):
+    """The first `names` columns hold users' names, and the rest figures. `notes` account for what has no row."""
+
+    header: tuple[str, ...]
+    names: int
+    rows: list[tuple[str, ...]]
+    notes: list[str]
+
+
+def left_out(noun: str, totals: Sequence[Totals]) -> list[str]:
+    if not totals:
+        return []
+    live, dead = sum(each.live_bytes for each in totals), sum(each.dead_bytes for each in totals)
+    return [f"and {counted(len(totals), f'more {noun}')} with {size(live)} live, {size(dead)} dead"]
+
+
+def _sizes(totals: Totals) -> tuple[str, ...]:
+    return size(totals.live_bytes), size(totals.dead_bytes), size(totals.file_bytes)
+
+
+def tenant_listing(inspection: Inspection, count: int) -> Listing:
+    listed, rest = worth_listing(inspection.tenants, count, lambda each: each.total.dead_bytes)
+    rows = [(each.tenant, f"{each.tables:,}", f"{each.total.rows:,}", *_sizes(each.total)) for each in listed]
+    notes = left_out("tenant", [each.total for each in rest])
+    if inspection.dropped_bytes:
+        notes.append(f"and about {size(inspection.dropped_bytes)} dead that no tenant owns any more")
+    return Listing(("tenant", "tables", "rows", "live", "dead", "in files"), 1, rows, notes)
+
+
+def collection_listing(inspection: Inspection, count: int) -> Listing:
+    listed, rest = worth_listing(inspection.collections, count, lambda each: each.total.dead_bytes)
+    rows = [
+        (tenant, name, f"{records.rows:,}", size(records.live_bytes), size(indexes.live_bytes), *_sizes(total))
+        for tenant, name, records, indexes, total in listed
+    ]
+    header = "tenant", "collection", "records", "in records", "in indexes", "live", "dead", "in files"
+    return Listing(header, 2, rows, left_out("collection", [each.total for each in rest]))
