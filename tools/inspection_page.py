@@ -69,7 +69,14 @@ def _draw_files(inspection: Inspection, drawn: list[FileLayout], colours: dict[s
 def _table_listing(inspection: Inspection) -> Listing:
     listed, rest = worth_listing(inspection.tables, TABLES_LISTED, lambda table: table.dead_bytes)
     rows: list[tuple[str, ...]] = [
-        (each.tenant, each.table, f"{each.rows:,}", size(each.live_bytes), size(each.dead_bytes), f"{len(each.extents):,}")
+        (
+            each.tenant,
+            each.table,
+            f"{each.rows:,}",
+            size(each.live_bytes),
+            size(each.dead_bytes),
+            f"{len(each.extents):,}",
+        )
         for each in listed
     ]
     notes = left_out("table", [Totals.of([table]) for table in rest])

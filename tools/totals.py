@@ -64,7 +64,9 @@ def tenant_totals(tables: Sequence[TableLayout]) -> list[TenantTotals]:
     return sorted(totals, key=lambda each: (-each.total.live_bytes - each.total.dead_bytes, each.tenant))
 
 
-def collection_totals(store: "keyrange.Store | keyrange.ShardedStore", tables: Sequence[TableLayout]) -> list[CollectionTotals]:
+def collection_totals(
+    store: "keyrange.Store | keyrange.ShardedStore", tables: Sequence[TableLayout]
+) -> list[CollectionTotals]:
     """Largest first. The parts of a spread collection are summed over the shards."""
     totals = []
     candidates = (table for table in tables if MEMBER.fullmatch(table.table))
@@ -77,7 +79,9 @@ def collection_totals(store: "keyrange.Store | keyrange.ShardedStore", tables: S
     return sorted(totals, key=lambda each: (-each.total.live_bytes - each.total.dead_bytes, each[:2]))
 
 
-def _members(store: "keyrange.Store | keyrange.ShardedStore", tenant: str, candidates: list[TableLayout]) -> Iterator[TableLayout]:
+def _members(
+    store: "keyrange.Store | keyrange.ShardedStore", tenant: str, candidates: list[TableLayout]
+) -> Iterator[TableLayout]:
     """Those of a tenant's tables with a member's name that do belong to a collection."""
     try:
         owner = store.tenant(tenant, create=False)

@@ -27,7 +27,7 @@ def raw_size(pairs):
 
 
 def fill_collection(tenant, name, **options):
-    records = ((number, {"name": f"place {number}", "rank": number}) for number in range(50))
+    records = ((str(number), {"name": f"place {number}", "rank": number}) for number in range(50))
     tenant.create_collection(name, COLUMNS, **options).put_many(records)
 
 
@@ -70,7 +70,9 @@ def test_a_spread_collection_is_summed_over_its_shards(sharded, folder):
     fill_collection(sharded.tenant("acme"), "wide/records", spread=True)
     for options in (), ("--tenant", "acme"):
         report = engine("inspect", folder, "--json", *options).json
-        assert [(each["collection"], each["records"]["rows"]) for each in report["collections"]] == [("wide/records", 50)]
+        assert [(each["collection"], each["records"]["rows"]) for each in report["collections"]] == [
+            ("wide/records", 50)
+        ]
         assert [each["tenant"] for each in report["tenants"]] == ["acme"]
 
 
@@ -85,8 +87,8 @@ def test_the_tenant_with_the_dead_bytes_is_listed_among_thousands(store, folder)
 
 
 def test_many_files_are_counted_in_the_text_and_drawn_on_the_page(folder):
-    with keyrange.open(folder, sync=False, volume_size=keyrange.limits.MIN_VOLUME_SIZE) as store:
-        store.tenant("acme").table("t").load(rows(50 * keyrange.limits.MIN_VOLUME_SIZE // 1000, bytes(1000)))
+    with keyrange.open(folder, sync=False, volume_size=8192) as store:
+        store.tenant("acme").table("t").load(rows(400, bytes(1000)))
         store.reclaim()
         names = set(store.stats().files)
     assert f"and {len(names) - 20} more volumes" in engine("inspect", folder).out

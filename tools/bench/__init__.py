@@ -6,4 +6,5 @@ keyvalue, scale, isolation, upkeep  The suites that use those.
 atlas, searcher, searchpeers        The same for searches: the places, keyrange and its peers.
 places, crowds                      The suites that use those.
 tenancy, shards, service, cluster   A suite for each of these features.
+volumes/                            The suite for stores of many volumes, in five parts.
 """

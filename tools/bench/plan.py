@@ -15,6 +15,8 @@ class Plan(NamedTuple):
     rows: int
     rounds: int
     shapes: tuple[str, ...]
+    # Of the suite `volumes`.
+    parts: tuple[str, ...]
 
     def scaled(self, count: int, least: int = 1) -> int:
         """`count` is meant for a run of the full size."""

@@ -158,6 +158,8 @@ def _huge_range(plan: Plan, folder: Path) -> Iterator[Figure]:
     with keyrange.open(folder) as store:
         table = store.tenant("one").table("rows")
         seconds = once(lambda: table.load((key, key + filler) for key in (n.to_bytes(8) for n in range(count)))) / 1e6
+        # A load writes volumes, and only `compact` makes one range of them.
+        store.compact()
         keys = [n.to_bytes(8) for n in (0, *random.Random(0).choices(range(count), k=count // 50), count - 1)]
         if any(table[key] != key + filler for key in keys) or len(table) != count or store.verify().problems:
             raise DisagreementError("a huge range did not read back as it was loaded")

@@ -1,7 +1,6 @@
 """What flushing and compaction cost, and what reads pay while they are pending."""
 
 import os
-import random
 import shutil
 import time
 from collections.abc import Iterator
@@ -9,9 +8,7 @@ from pathlib import Path
 
 import keyrange
 from keyrange.instance.settings import LOG_SIZE
-from keyrange.keyfile import syscalls
-from keyrange.tools.bench.contender import Keyrange
-from keyrange.tools.bench.datasets import VALUE_SIZE, Dataset, fresh
+from keyrange.tools.bench.datasets import Dataset, fresh
 from keyrange.tools.bench.plan import Plan, say
 from keyrange.tools.bench.processes import process_pool
 from keyrange.tools.bench.results import Figure, number
@@ -30,10 +27,6 @@ def run(plan: Plan) -> Iterator[Figure]:
         yield _compaction(plan, folder)
         say("upkeep: reader processes")
         yield _readers(plan, data, folder / "compacted")
-        say("upkeep: cold cache")
-        yield _cold(plan, data, folder / "compacted")
-        say("upkeep: write amplification")
-        yield _amplification(plan, data, folder / "compacted")
 
 
 def _tables(store: keyrange.Store, data: Dataset) -> list[keyrange.Table]:
@@ -121,42 +114,3 @@ def _readers(plan: Plan, data: Dataset, path: Path) -> Figure:
         one, two = medians_in_turns(plan.rounds, lambda: rate(1), lambda: rate(2))
     detail = f"{two / 1e6:.2f} against {one / 1e6:.2f} million gets a second"
     return Figure("Two reader processes ÷ one", two / one, "×", detail, at_least=1.8)
-
-
-def _cold(plan: Plan, data: Dataset, path: Path) -> Figure:
-    count = plan.scaled(1000)
-    if not hasattr(os, "posix_fadvise"):
-        return Figure("Cold-cache gets are missing", 0, "", "this system cannot drop a file from its cache")
-    for name in path.glob("*.keyfile"):
-        with open(name, "rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    with keyrange.open(path, readonly=True) as store:
-        mean = _gets(_tables(store, data), data, count)
-    return Figure(
-        "Get from a cold cache", mean, " µs", f"the mean of the first {count:,}, with the system's read-ahead"
-    )
-
-
-def _amplification(plan: Plan, data: Dataset, path: Path) -> Figure:
-    written = 0
-
-    def note(operation: str, *details: object) -> None:
-        nonlocal written
-        if operation == "write" and isinstance(details[-1], bytes):
-            written += len(details[-1])
-
-    engine, count, chance = Keyrange(path), 3 * plan.rows, random.Random(0)
-    engine.open(sync=False)
-    syscalls.observe(note)
-    try:
-        for _ in range(count // 100):
-            tenant, _ = data.any_row()
-            engine.tables[tenant].put_many(
-                (key, data.value()) for key, _ in chance.choices(data.tenants[tenant], k=100)
-            )
-        engine.rest()
-    finally:
-        syscalls.observe(None)
-        engine.close()
-    detail = f"every row overwritten three times, in batches of 100; {written / 1e6:,.0f} MB written, logs included"
-    return Figure("Write amplification", written / (count * (16 + VALUE_SIZE)), "×", detail)

@@ -26,6 +26,15 @@ class Suite(StrEnum):
     SHARDS = "shards"
     SERVICE = "service"
     CLUSTER = "cluster"
+    VOLUMES = "volumes"
+
+
+class Part(StrEnum):
+    IDLE = "idle"
+    WRITES = "writes"
+    LARGE = "large"
+    COLD = "cold"
+    STALLS = "stalls"
 
 
 class Shape(StrEnum):
@@ -39,15 +48,23 @@ def bench(
     rows: Annotated[int, typer.Option(min=2000, help="Every other size scales with this.")] = FULL_ROWS,
     rounds: Annotated[int, typer.Option(min=1, help="How many turns each engine takes.")] = 5,
     shape: Annotated[list[Shape] | None, typer.Option(help="Only keys of this shape.")] = None,
+    part: Annotated[
+        list[Part] | None,
+        typer.Option(help="Only this part of `volumes`. `large` takes 40 GB of disk, and runs only if named."),
+    ] = None,
     folder: Annotated[Path, typer.Option(exists=True, file_okay=False, help="On the disk to measure.")] = Path("."),
     chart: Annotated[Path | None, typer.Option(help="Write the ratios as an SVG file.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Measure keyrange beside its peers. At full size it takes over an hour and 15 GB of disk."""
+    """Measure keyrange beside its peers. At full size it takes over an hour and 25 GB of disk."""
+    if part and suites and Suite.VOLUMES not in suites:
+        raise typer.BadParameter("--part belongs to the suite volumes")
+    chosen = suites or ([Suite.VOLUMES] if part else list(Suite))
+    parts = part or [each for each in Part if each != Part.LARGE]
     results: list[Result] = []
     with tempfile.TemporaryDirectory(prefix="keyrange-bench-", dir=folder) as scratch, collector_paused():
-        plan = Plan(Path(scratch).resolve(), rows, rounds, tuple(shape or Shape))
-        for suite in suites or Suite:
+        plan = Plan(Path(scratch).resolve(), rows, rounds, tuple(shape or Shape), tuple(parts))
+        for suite in chosen:
             results += importlib.import_module(f"keyrange.tools.bench.{suite}").run(plan)
     if chart is not None:
         chart.write_text(as_chart(results), encoding="utf-8")

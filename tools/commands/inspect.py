@@ -13,7 +13,9 @@ from keyrange.tools.terminal import print_json, printable, progress_bar
 def inspect(
     store: StorePath,
     tenant: Annotated[str | None, typer.Option(help="Only this tenant, with every extent.")] = None,
-    top: Annotated[int, typer.Option(min=1, help="How many tenants, collections and tables to list. --json lists all.")] = 20,
+    top: Annotated[
+        int, typer.Option(min=1, help="How many tenants, collections and tables to list. --json lists all.")
+    ] = 20,
     html: Annotated[Path | None, typer.Option(help="Write a page that draws each file as its ranges.")] = None,
     as_json: Json = False,
 ) -> None:
