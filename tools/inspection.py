@@ -4,11 +4,9 @@ from collections import Counter
 from typing import Any
 
 import keyrange
+from keyrange.tools.leftovers import leftover_bytes
 from keyrange.tools.terminal import counted, size
 from keyrange.tools.totals import CollectionTotals, TenantTotals, Totals, collection_totals, tenant_totals
-
-# The estimates of what the listed tables would win may be off by this share, which must not pass for dropped bytes.
-ESTIMATE_ERROR = 0.05
 
 
 class Inspection:
@@ -18,7 +16,12 @@ class Inspection:
         self.path, self.tenant = store.path, tenant
         self.survey = survey = store.survey(tenant)
         self.generation = _generation(store)
-        self.tenants = tenant_totals(survey.tables)
+        leftovers = leftover_bytes(store.path, survey)
+        if tenant is not None:
+            # The files also hold other tenants' ranges, which this survey does not list.
+            leftovers = Counter({tenant: leftovers[tenant]} if tenant in leftovers else {})
+        self.leftover_bytes = leftovers.total()
+        self.tenants = tenant_totals(survey.tables, leftovers)
         self.collections = collection_totals(store, survey.tables)
         ranks = {each.tenant: rank for rank, each in enumerate(self.tenants)}
         self.tables = sorted(survey.tables, key=lambda each: (ranks[each.tenant], -each.live_bytes))
@@ -26,33 +29,21 @@ class Inspection:
         self.ranges = Counter(extent.file for table in survey.tables for extent in table.extents)
         self.volumes = [file for file in survey.files if file.is_volume]
         self.segments = [file for file in survey.files if not file.is_volume]
-        self.dropped_bytes = self._dropped_bytes()
-
-    def _dropped_bytes(self) -> int:
-        """An estimate of the bytes that no table owns any more.
-
-        The files know of a drop only once it has been flushed. Until then it shows as what reclaiming would win
-        beyond the listed tables' own dead bytes.
-        """
-        own = sum(max(each.dead_bytes, Totals.of([each]).file_bytes - each.compacted_size) for each in self.tables)
-        beyond = self.survey.reclaim_wins - own
-        unlisted = sum(file.unlisted_bytes for file in self.survey.files) if self.tenant is None else 0
-        return max(unlisted, beyond if beyond > own * ESTIMATE_ERROR else 0)
 
     def summary(self) -> list[str]:
         survey, total = self.survey, self.total
         volumes, segments = (size(sum(file.size for file in files)) for files in (self.volumes, self.segments))
+        tenants = sum(each.tables > 0 for each in self.tenants)
         lines = [
-            f"{counted(len(self.tenants), 'tenant')}, {counted(len(self.tables), 'table')}, "
+            f"{counted(tenants, 'tenant')}, {counted(len(self.tables), 'table')}, "
             f"{counted(total.rows, 'row')}: {size(total.live_bytes)} live, {size(total.dead_bytes)} dead",
-            f"{volumes} in {counted(len(self.volumes), 'volume')}, {segments} in {counted(len(self.segments), 'segment')}",
+            f"{volumes} in {counted(len(self.volumes), 'volume')}, "
+            f"{segments} in {counted(len(self.segments), 'segment')}",
             f"{size(survey.log_bytes)} in the log; compaction would win about {size(survey.reclaim_wins)}, "
             f"and write about {size(survey.reclaim_writes)} if done stepwise",
         ]
-        if self.dropped_bytes:
-            lines.append(
-                f"About {size(self.dropped_bytes)} belong to dropped tenants and tables, or have been merged elsewhere"
-            )
+        if self.leftover_bytes:
+            lines.append(f"{size(self.leftover_bytes)} left over from dropped tenants and tables, and from merges")
         return lines
 
     def as_json(self) -> dict[str, Any]:
@@ -64,7 +55,7 @@ class Inspection:
             "rows": self.total.rows,
             "live_bytes": self.total.live_bytes,
             "dead_bytes": self.total.dead_bytes,
-            "dropped_bytes": self.dropped_bytes,
+            "leftover_bytes": self.leftover_bytes,
             "reclaimable_bytes": survey.reclaim_wins,
             "reclaim_writes": survey.reclaim_writes,
             "problems": [problem._asdict() for problem in survey.problems],
@@ -85,7 +76,12 @@ def _generation(store: "keyrange.Store | keyrange.ShardedStore") -> int | None:
 
 
 def _tenant_json(totals: TenantTotals) -> dict[str, Any]:
-    return {"tenant": totals.tenant, "tables": totals.tables, **totals.total._asdict()}
+    return {
+        "tenant": totals.tenant,
+        "tables": totals.tables,
+        **totals.total._asdict(),
+        "leftover_bytes": totals.leftover_bytes,
+    }
 
 
 def _collection_json(totals: CollectionTotals) -> dict[str, Any]:

@@ -29,12 +29,14 @@ def _sizes(totals: Totals) -> tuple[str, ...]:
 
 
 def tenant_listing(inspection: Inspection, count: int) -> Listing:
-    listed, rest = worth_listing(inspection.tenants, count, lambda each: each.total.dead_bytes)
-    rows = [(each.tenant, f"{each.tables:,}", f"{each.total.rows:,}", *_sizes(each.total)) for each in listed]
-    notes = left_out("tenant", [each.total for each in rest])
-    if inspection.dropped_bytes:
-        notes.append(f"and about {size(inspection.dropped_bytes)} dead that no tenant owns any more")
-    return Listing(("tenant", "tables", "rows", "live", "dead", "in files"), 1, rows, notes)
+    listed, rest = worth_listing(inspection.tenants, count, lambda each: each.waste)
+    rows = [
+        (tenant, f"{tables:,}" if tables else "dropped", f"{total.rows:,}", *_sizes(total), size(leftover))
+        for tenant, tables, total, leftover in listed
+    ]
+    leftover = size(sum(each.leftover_bytes for each in rest))
+    notes = [f"{note}, {leftover} left over" for note in left_out("tenant", [each.total for each in rest])]
+    return Listing(("tenant", "tables", "rows", "live", "dead", "in files", "left over"), 1, rows, notes)
 
 
 def collection_listing(inspection: Inspection, count: int) -> Listing:

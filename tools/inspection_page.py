@@ -84,7 +84,7 @@ def _table_listing(inspection: Inspection) -> Listing:
 
 
 def _draw_listing(listing: Listing, colours: dict[str, str]) -> Iterator[str]:
-    if not listing.rows and not listing.notes:
+    if not listing.rows:
         return
     yield f'<table class="names{listing.names}">'
     yield f"<tr>{''.join(f'<th>{title.capitalize()}</th>' for title in listing.header)}</tr>"

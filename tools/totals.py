@@ -1,7 +1,7 @@
 """Sums over tables, for each tenant and each collection, and the choice of which to list."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from heapq import nlargest
@@ -35,9 +35,16 @@ class Totals(NamedTuple):
 
 
 class TenantTotals(NamedTuple):
+    """A dropped tenant has no tables, only `leftover_bytes`."""
+
     tenant: str
     tables: int
     total: Totals
+    leftover_bytes: int
+
+    @property
+    def waste(self) -> int:
+        return self.total.dead_bytes + self.leftover_bytes
 
 
 class CollectionTotals(NamedTuple):
@@ -57,10 +64,10 @@ def _grouped(tables: Iterable[TableLayout], name: Callable[[TableLayout], str]) 
     return groups
 
 
-def tenant_totals(tables: Sequence[TableLayout]) -> list[TenantTotals]:
+def tenant_totals(tables: Sequence[TableLayout], leftovers: Counter[str]) -> list[TenantTotals]:
     """Largest first."""
-    owned = _grouped(tables, lambda table: table.tenant)
-    totals = (TenantTotals(tenant, len(own), Totals.of(own)) for tenant, own in owned.items())
+    owned = {tenant: list[TableLayout]() for tenant in leftovers} | _grouped(tables, lambda table: table.tenant)
+    totals = (TenantTotals(tenant, len(own), Totals.of(own), leftovers[tenant]) for tenant, own in owned.items())
     return sorted(totals, key=lambda each: (-each.total.live_bytes - each.total.dead_bytes, each.tenant))
 
 

@@ -42,7 +42,7 @@ def test_volumes_segments_and_tenants_add_up(local, folder):
         ("b", 2, 1000, raw_size(rows(500))),
         ("a", 2, 1000, 0),
     ]
-    assert report["dropped_bytes"] == 0 and report["problems"] == []
+    assert report["leftover_bytes"] == 0 and report["problems"] == []
     outcome = engine("compact", folder, "--stepwise", "--json").json
     assert outcome["freed"] == pytest.approx(report["reclaimable_bytes"], rel=0.3)
     assert outcome["written"] == pytest.approx(report["reclaim_writes"], rel=0.3)
@@ -103,14 +103,18 @@ def test_a_dropped_tenant_s_bytes_are_shown_until_it_is_erased(local, folder, fl
     if flushed:
         local.flush()
     for options in (), ("--tenant", "secret"):
-        dropped = engine("inspect", folder, "--json", *options).json["dropped_bytes"]
-        assert 1 <= dropped / raw_size(rows(1000, b"secret")) < 2
-    assert "dropped tenants" in engine("inspect", folder).out
-    assert any("dropped tenants" in text for text in page_of(folder)[1])
+        tenants = engine("inspect", folder, "--json", *options).json["tenants"]
+        (dropped,) = (each for each in tenants if each["leftover_bytes"])
+        assert (dropped["tenant"], dropped["tables"]) == ("secret", 0)
+        assert 1 <= dropped["leftover_bytes"] / raw_size(rows(1000, b"secret")) < 2
+    assert ["secret", "dropped"] in [
+        line.split()[:2] for line in engine("inspect", folder, "--top", 1).out.splitlines()
+    ]
+    assert {"secret", "dropped"} <= set(page_of(folder)[1])
     status, out, _ = engine("compact", folder, "--tenant", "secret")
     assert status == 0 and "and wrote" in out and "no tenant 'secret'" in out
     assert not any(b"secret999" in path.read_bytes() for path in Path(folder).rglob("0*"))
-    assert engine("inspect", folder, "--json").json["dropped_bytes"] == 0
+    assert engine("inspect", folder, "--json").json["leftover_bytes"] == 0
     assert engine("inspect", folder, "--tenant", "secret").status == 1
 
 

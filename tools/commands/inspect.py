@@ -23,7 +23,7 @@ def inspect(
     with open_store(store) as opened, progress_bar("Measuring"):
         inspection = Inspection(opened, tenant)
         damaged = any(problem.tenant == tenant for problem in inspection.survey.problems)
-        if tenant is not None and not (inspection.tables or inspection.dropped_bytes or damaged):
+        if tenant is not None and not (inspection.tenants or inspection.survey.reclaim_wins or damaged):
             # A name that has left no trace may be mistyped, in which case this raises.
             opened.tenant(tenant, create=False)
     if html is not None:

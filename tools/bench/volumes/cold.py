@@ -71,8 +71,8 @@ def _get_figures(plan: Plan, subjects: list[Subject], rows: Rows, shape: str) ->
         yield missing(f"A cold get of {shape}", "nothing was read from a disk; choose a --folder that is on one")
         return
     detail = (
-        f"the mean of the first {count:,} in {megabytes(rows.raw_bytes)}, after {number(ours.opening_kibibytes)} KiB to "
-        f"open; RocksDB {number(theirs.kibibytes)} KiB, after {number(theirs.opening_kibibytes)} KiB"
+        f"the mean of the first {count:,} in {megabytes(rows.raw_bytes)}, after {number(ours.opening_kibibytes)} KiB "
+        f"to open; RocksDB {number(theirs.kibibytes)} KiB, after {number(theirs.opening_kibibytes)} KiB"
     )
     yield Figure(f"Read by a cold get of {shape}", ours.kibibytes, " KiB", detail, at_most=16)
     yield compared(f"Time of a cold get of {shape} ÷ RocksDB's", ours.microseconds, theirs.microseconds, at_most=1)

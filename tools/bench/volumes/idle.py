@@ -12,7 +12,7 @@ from keyrange.tools.bench.volumes.rows import Rows, batches
 from keyrange.tools.bench.volumes.subjects import Keyrange, RocksDb, Subject, file_size, quiet_seconds
 
 IDLE_ROWS, SMALL_ROWS, CHURNED_ROWS, VALUE_SIZE = 4_000_000, 1000, 2_000_000, 984
-GIVE_UP_SECONDS = 60
+GIVE_UP_SECONDS = 30
 
 
 class Costs(NamedTuple):

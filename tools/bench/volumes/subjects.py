@@ -22,8 +22,11 @@ QUIET_SECONDS = 5
 
 
 def file_size(plan: Plan) -> int:
-    """Files shrink with the data, so that a small run has as many of them as a full one."""
-    return plan.scaled(FILE_SIZE)
+    """Files shrink with the data, so that a small run has as many of them as a full one.
+
+    Below a megabyte the run would consist of little but syncs.
+    """
+    return plan.scaled(FILE_SIZE, least=1 << 20)
 
 
 def quiet_seconds(plan: Plan) -> float:
@@ -136,7 +139,8 @@ class RocksDb(Subject):
     `frugal` pages the indexes and filters through a small cache and bounds the open files, for a very large table.
     """
 
-    BUSY = "num-running-compactions", "num-running-flushes", "compaction-pending", "mem-table-flush-pending"
+    # Not "compaction-pending", which universal compaction may leave set for good when it finds nothing to pick.
+    BUSY = "num-running-compactions", "num-running-flushes", "mem-table-flush-pending"
     FRUGAL_CACHE, FRUGAL_FILES = 128 << 20, 200
     READ_AHEAD = 2 << 20
 

@@ -13,7 +13,8 @@ from keyrange.tools.bench.volumes.rows import BATCH, KEY_SIZE, Rows, batches
 from keyrange.tools.bench.volumes.subjects import Keyrange, RocksDb, Subject, file_size, quiet_seconds
 
 TABLE_BYTES, VALUE_SIZE = 5_000_000_000, 200
-PEERS = [
+SUBJECTS: list[Callable[[Path, int], Subject]] = [Keyrange]
+SUBJECTS += [
     partial(RocksDb, universal=universal, half_buffer=half) for universal in (False, True) for half in (True, False)
 ]
 
@@ -36,7 +37,8 @@ class Trial(NamedTuple):
     def __str__(self) -> str:
         writing = self.writing
         return (
-            f"{self.name}: {megabytes(writing.traffic.wchar)} ({megabytes(writing.by_last_put.wchar)} by the last put), "
+            f"{self.name}: {megabytes(writing.traffic.wchar)} "
+            f"({megabytes(writing.by_last_put.wchar)} by the last put), "
             f"{writing.rows_per_second:,.0f} rows/s, worst stall {number(writing.worst_stall * 1000)} ms, "
             f"disk {megabytes(self.peaks.disk)} at its peak and {megabytes(writing.disk_at_rest)} at rest"
         )
@@ -83,12 +85,12 @@ def run(plan: Plan) -> Iterator[Figure]:
     rows = Rows(plan.scaled(TABLE_BYTES // (KEY_SIZE + VALUE_SIZE)), VALUE_SIZE)
     amount = f"{megabytes(rows.raw_bytes)} in batches of {BATCH}"
 
-    ours, *peers = (_trial(plan, kind, rows, overwriting=True) for kind in (Keyrange, *PEERS))
+    ours, *peers = (_trial(plan, kind, rows, overwriting=True) for kind in SUBJECTS)
     detail = f"random overwrites of a table as large, {amount}; {ours}"
     yield Figure("Write amplification", ours.writing.traffic.wchar / rows.raw_bytes, "×", detail)
     yield from _against_the_best("overwrites", ours, peers, 1)
 
-    ours, *peers = (_trial(plan, kind, rows, overwriting=False) for kind in (Keyrange, *PEERS))
+    ours, *peers = (_trial(plan, kind, rows, overwriting=False) for kind in SUBJECTS)
     times = ours.writing.traffic.wchar / rows.raw_bytes
     yield Figure("Write amplification of appends in key order", times, "×", f"{amount}; {ours}", at_most=2.5)
     yield from _against_the_best("appends", ours, peers, None)
