@@ -80,7 +80,11 @@ class _Placement:
             key = first_key(self._file.range(entry), region.start[1])
             if key is None or (entry.name, key) >= stop:
                 return 0
-        return self._file.share(entry, region.start, stop)
+        size = self._file.share(entry, region.start, stop)
+        if not size and not region.start[1]:
+            shares = [*zip(region.files, region.sizes, strict=True), (self._id, 0)]
+            return self._revision.naming_table(entry.name, shares)[-1][1]
+        return size
 
     def _clear_masked(self, entry: Entry) -> None:
         """Empties those of a table's own regions that one of its range deletes covers. Nothing is read."""
@@ -132,7 +136,10 @@ class _Placement:
                 index = revision.index_at((entry.name, first))
                 low = revision.regions[index].start[1]
                 ranges = [file.range(each) for file, each in self._older(index, entry.name)]
-                if any((key := first_key(each, low)) is not None and key < first for each in ranges):
+                if not low and not any(each.rows or each.tombstones or each.masks for each in ranges):
+                    # All that is there is the table's creation, which the new range tells as well.
+                    revision.regions[index] = Region(revision.regions[index].start)
+                elif any((key := first_key(each, low)) is not None and key < first for each in ranges):
                     revision.split((entry.name, first))
 
     def _older(self, index: int, key: bytes) -> list[tuple[StoreFile, Entry]]:

@@ -41,6 +41,10 @@ LEFT_OUT = {
     "They take format 2 for one that is yet to come. Today's copies use the next number.": [
         "meta/test_catalog.py::test_a_newer_format_is_refused_and_nothing_changes",
     ],
+    "A transaction whose logs had been flushed always conflicted. Now it does only if what it read has changed.": [
+        "engine/test_transactions.py::test_exactly_the_changes_to_what_was_read_conflict[load-True]",
+        "engine/test_transactions.py::test_other_conflicts[lost history]",
+    ],
     "They test the released source tree, and not the code that is installed.": [
         "test_docs.py::test_links_lead_somewhere",
         "test_packaging.py",
