@@ -6,13 +6,15 @@ from libc.stdlib cimport calloc, free
 from keyrange.keyfile.bytes cimport (Slice, after, before, compare, compare_prefix, head_of, out_of_memory,
                                      shared_prefix, slice_of, span, u64)
 from keyrange.keyfile.cursor cimport Cursor, RangeCursor
-from keyrange.keyfile.reader cimport ABSENT, Totals
+from keyrange.keyfile.reader cimport ABSENT, Range, Totals
 from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, look_in_extents, lookup
 from keyrange.layers.tuning cimport PROBES
 
 ctypedef struct PartSlot:
     void* top  # Its newest ExtentLayer, or None if it has none; NULL until it has been opened.
     Slice start
+    # If it is one range: the blocks that lie wholly inside the part, once a cursor has worked them out.
+    size_t first_inner, inner_blocks
 
 
 @cython.final
@@ -170,6 +172,13 @@ cdef extern from "Python.h":
     int PyGC_Enable()
 
 
+cdef int find_inner_blocks(PartSlot* part, Range rows) except -1:
+    cdef size_t first = rows.block_for(part.start) + 1
+    cdef size_t end = rows.footer.blocks if part[1].start.data == NULL else rows.block_for(part[1].start)
+    part.inner_blocks, part.first_inner = max(first, end) - first, first
+    return 0
+
+
 @cython.final
 cdef class PartsCursor(Cursor):
     """Walks one part after another. A part's masks hide only its own older extents, so this cursor has none."""
@@ -178,12 +187,11 @@ cdef class PartsCursor(Cursor):
     cdef Cursor inner  # Over the part `index`; None before the first seek.
     cdef size_t index
     cdef Slice end  # The bound of that part which the cursor moves towards.
-    # If the part is one range: a block of it that is known to lie wholly on this side of `end`, plus one.
-    cdef size_t safe_block
-    cdef bint plain
+    cdef size_t first_inner, inner_blocks  # The part's; no blocks unless `inner` is a RangeCursor.
 
     cdef int enter(self, size_t index) except -1 with gil:
-        cdef Layer top = <Layer>self.layer.parts[index].top
+        cdef PartSlot* part = self.layer.parts + index
+        cdef Layer top = <Layer>part.top
         # Whoever moves a cursor with the GIL counts on keeping it, and a collection's finalizers could give it up.
         cdef int collecting = PyGC_Disable()
         try:
@@ -191,8 +199,12 @@ cdef class PartsCursor(Cursor):
         finally:
             if collecting:
                 PyGC_Enable()
-        self.index, self.plain, self.safe_block = index, type(self.inner) is RangeCursor, 0
+        self.index, self.inner_blocks = index, 0
         self.end = self.layer.parts[index if self.reverse else index + 1].start
+        if type(self.inner) is RangeCursor:
+            if not part.first_inner:
+                find_inner_blocks(part, (<RangeCursor>self.inner).range)
+            self.first_inner, self.inner_blocks = part.first_inner, part.inner_blocks
         return 0
 
     cdef inline bint within(self) noexcept nogil:
@@ -228,4 +240,10 @@ cdef class PartsCursor(Cursor):
     cdef int step(self) except -1 nogil:
         self.valid = False
         self.inner.step()
+        # Comparing each key with the part's end would cost a scan a tenth of its speed.
+        if self.inner_blocks and (<RangeCursor>self.inner).block_index - self.first_inner < self.inner_blocks:
+            if self.inner.valid:
+                self.key, self.value, self.deleted = self.inner.key, self.inner.value, self.inner.deleted
+                self.valid = True
+                return 0
         return self.settle()
