@@ -6,6 +6,7 @@ A region's newest few files are *merged* when there are enough of them, which ke
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
+from math import isqrt
 from typing import NamedTuple
 
 from keyrange.compaction.claims import Claimed
@@ -16,6 +17,8 @@ from keyrange.meta.manifest import Manifest, Region
 MERGE_WIDTH = 4
 # Beyond about this many segments in a region, they are merged even if their sizes are far apart.
 MAX_SEGMENTS = 10
+# While a large table is being written to, its merges are wider, up to this. A lookup then asks up to twice as many.
+WIDEST_MERGE = 12
 # Beyond this many files in a region, whoever adds one helps to merge them.
 STALL_FILES = 32
 # The share of a region that must be dead for a fold: while it is written to, once it has settled, and if room is short.
@@ -57,15 +60,15 @@ class Situation(NamedTuple):
     claims: Sequence[Claimed] = ()
 
 
-def first_to_merge(sizes: Sequence[int], lowest: int) -> int | None:
+def first_to_merge(sizes: Sequence[int], lowest: int, width: int = MERGE_WIDTH) -> int | None:
     """The index of the first file to merge with all newer ones, from `lowest` on; None for no merge."""
     # A segment joins the newer ones only if together they are about its size or more, so a byte is rewritten a
     # logarithmic number of times.
     first, newer = len(sizes) - 1, sizes[-1]
-    while first > lowest and (sizes[first - 1] <= 1.5 * newer or first - lowest > MAX_SEGMENTS - MERGE_WIDTH):
+    while first > lowest and (sizes[first - 1] <= 1.5 * newer or first - lowest > width + MAX_SEGMENTS - 2 * MERGE_WIDTH):
         first -= 1
         newer += sizes[first]
-    return first if len(sizes) - first > MERGE_WIDTH else None
+    return first if len(sizes) - first > width else None
 
 
 def floors(manifest: Manifest, claims: Sequence[Claimed] = ()) -> dict[int, int]:
@@ -90,6 +93,7 @@ def floors(manifest: Manifest, claims: Sequence[Claimed] = ()) -> dict[int, int]
 def steps_due(manifest: Manifest, situation: Situation) -> list[Step]:
     """Steps that do not overlap, in no order."""
     floor, folds, merges, taken = floors(manifest, situation.claims), [], [], set()
+    widths = _merge_widths(manifest, situation.sizes)
     for index, region in enumerate(manifest.regions):
         if not region.files:
             continue
@@ -97,13 +101,25 @@ def steps_due(manifest: Manifest, situation: Situation) -> list[Step]:
         if foldable and situation.fits(Step((fold := part_of(manifest, index),))):
             folds.append(fold)
             taken.add(index)
-        elif (first := _first_of_merge(region, floor.get(index, 1), situation)) is not None:
+        elif (first := _first_of_merge(region, floor.get(index, 1), widths, situation)) is not None:
             merges.append(part_of(manifest, index, first))
             taken.add(index)
     steps = in_groups(folds, situation.sizes.step) + in_groups(merges, situation.sizes.step)
     steps += _evacuations(manifest, situation, taken)
     steps += _gatherings(manifest, situation.sizes, taken | floor.keys())
     return list(filter(situation.fits, steps))
+
+
+def _merge_widths(manifest: Manifest, sizes: Sizes) -> dict[bytes, int]:
+    """For each table that spans regions, a width with which a row is merged about once before it is folded.
+
+    A fold comes after about as many flushes as the table has half volumes, so that is the square root of their number.
+    """
+    tables = Counter[bytes]()
+    for region in manifest.regions:
+        if region.start[1] and region.sizes:
+            tables[region.start[0]] += max(region.sizes)
+    return {key: min(max(MERGE_WIDTH, isqrt(2 * size // sizes.volume)), WIDEST_MERGE) for key, size in tables.items()}
 
 
 def _is_worth_folding(region: Region, situation: Situation) -> bool:
@@ -120,14 +136,15 @@ def _is_worth_folding(region: Region, situation: Situation) -> bool:
     return newer >= region.sizes[0] and (len(region.files) > MERGE_WIDTH or newer >= sizes.oversize)
 
 
-def _first_of_merge(region: Region, lowest: int, situation: Situation) -> int | None:
+def _first_of_merge(region: Region, lowest: int, widths: dict[bytes, int], situation: Situation) -> int | None:
     if len(region.files) - lowest < 2:
         return None
     # Where a fold is not worth its cost, or cannot be made, the dead bytes among the segments can still be won.
     mostly_dead = region.dead >= max(situation.sizes.least, sum(region.sizes[lowest:]) // 2)
     if mostly_dead and (situation.short or region in situation.settled):
         return lowest
-    return first_to_merge(region.sizes, lowest)
+    width = MERGE_WIDTH if region in situation.settled else widths.get(region.start[0], MERGE_WIDTH)
+    return first_to_merge(region.sizes, lowest, width)
 
 
 def moving_out(manifest: Manifest, file: int, most: int) -> list[Step]:

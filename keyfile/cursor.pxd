@@ -1,7 +1,9 @@
-from keyrange.keyfile.bytes cimport Buffer, Slice
+from keyrange.keyfile.bytes cimport Buffer, Slice, copy, prefetch, reserve, span
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.readahead cimport Window
-from keyrange.keyfile.reader cimport Block, Range
+from keyrange.keyfile.reader cimport Block, Range, Row, read_row
+from keyrange.keyfile.tuning cimport LOOKAHEAD
+from keyrange.limits cimport MAX_KEY
 
 
 cdef class Cursor:
@@ -31,3 +33,22 @@ cdef class RangeCursor(Cursor):
 
 
 cdef RangeCursor open_cursor(Range range, bint reverse)
+
+
+cdef inline int show_row(RangeCursor source, Cursor shown) except -1 nogil:
+    """Makes the row that `source` is at the current one of `shown`: that same cursor, or one that wraps it."""
+    cdef Row row
+    cdef size_t shared = source.block.prefix.size
+    if not read_row(&source.block, source.row, &row) or shared + row.suffix.size > MAX_KEY:
+        source.valid = shown.valid = False
+        source.range.damaged("a row lies outside its block")
+    if shared:
+        reserve(&source.whole_key, row.suffix.size)
+        copy(source.whole_key.data + shared, row.suffix)
+        shown.key = span(source.whole_key.data, shared + row.suffix.size)
+    else:
+        shown.key = row.suffix
+    prefetch(row.value.data + (-LOOKAHEAD if source.reverse else LOOKAHEAD))
+    prefetch(row.value.data + (-LOOKAHEAD if source.reverse else LOOKAHEAD) + 64)
+    shown.value, shown.deleted, shown.valid = row.value, row.deleted, True
+    return 0

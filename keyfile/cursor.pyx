@@ -3,10 +3,7 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport append, bytes_of, copy, prefetch, reserve, slice_of, span
-from keyrange.keyfile.reader cimport Row, read_row
-from keyrange.keyfile.tuning cimport LOOKAHEAD
-from keyrange.limits cimport MAX_KEY
+from keyrange.keyfile.bytes cimport append, bytes_of, slice_of
 
 
 cdef class Cursor:
@@ -65,21 +62,7 @@ cdef class RangeCursor(Cursor):
         return 0
 
     cdef int read(self) except -1 nogil:
-        cdef Row row
-        cdef size_t shared = self.block.prefix.size
-        if not read_row(&self.block, self.row, &row) or shared + row.suffix.size > MAX_KEY:
-            self.valid = False
-            self.range.damaged("a row lies outside its block")
-        if shared:
-            reserve(&self.whole_key, row.suffix.size)
-            copy(self.whole_key.data + shared, row.suffix)
-            self.key = span(self.whole_key.data, shared + row.suffix.size)
-        else:
-            self.key = row.suffix
-        prefetch(row.value.data + (-LOOKAHEAD if self.reverse else LOOKAHEAD))
-        prefetch(row.value.data + (-LOOKAHEAD if self.reverse else LOOKAHEAD) + 64)
-        self.value, self.deleted, self.valid = row.value, row.deleted, True
-        return 0
+        return show_row(self, self)
 
     cdef int seek(self, Slice target) except -1 nogil:
         cdef size_t index

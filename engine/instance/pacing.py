@@ -10,7 +10,7 @@ from time import monotonic
 
 from keyrange.caches import remember
 from keyrange.compaction.claims import standing_claims
-from keyrange.compaction.policy import MAX_SEGMENTS
+from keyrange.compaction.policy import WIDEST_MERGE
 from keyrange.compaction.room import PUBLISHING, Space
 from keyrange.errors import StorageError
 from keyrange.host.patience import Wait
@@ -29,7 +29,7 @@ ALLOWANCE = 256 << 10
 # Slowing starts beyond this many sealed logs, or this many of their bytes if that is more, up to the third number.
 SEALED_LOGS, SEALED_BYTES, MOST_SEALED_LOGS = 2, 8 << 20, 32
 # And beyond this many files in one of the tenant's regions.
-DEEP = MAX_SEGMENTS + 6
+DEEP = 2 * WIDEST_MERGE + 4
 # And once fewer than this many steps have room, beyond the headroom.
 TIGHT_STEPS = 4
 # The seconds of delay for each byte: when slowing starts, and at most. Each unit of strain doubles it.

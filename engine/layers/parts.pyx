@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free
 
 from keyrange.keyfile.bytes cimport (Slice, after, before, compare, compare_prefix, head_of, out_of_memory,
                                      shared_prefix, slice_of, span, u64)
-from keyrange.keyfile.cursor cimport Cursor, RangeCursor
+from keyrange.keyfile.cursor cimport Cursor, RangeCursor, show_row
 from keyrange.keyfile.reader cimport ABSENT, Range, Totals
 from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, look_in_extents, lookup
 from keyrange.layers.tuning cimport PROBES
@@ -238,12 +238,13 @@ cdef class PartsCursor(Cursor):
         return self.settle()
 
     cdef int step(self) except -1 nogil:
+        cdef size_t row
+        # Moving the inner cursor and comparing its key with the part's end would cost a scan a tenth of its speed.
+        if self.inner_blocks and (<RangeCursor>self.inner).block_index - self.first_inner < self.inner_blocks:
+            row = (<RangeCursor>self.inner).row + (-1 if self.reverse else 1)
+            if row < (<RangeCursor>self.inner).block.rows:
+                (<RangeCursor>self.inner).row = row
+                return show_row(<RangeCursor>self.inner, self)
         self.valid = False
         self.inner.step()
-        # Comparing each key with the part's end would cost a scan a tenth of its speed.
-        if self.inner_blocks and (<RangeCursor>self.inner).block_index - self.first_inner < self.inner_blocks:
-            if self.inner.valid:
-                self.key, self.value, self.deleted = self.inner.key, self.inner.value, self.inner.deleted
-                self.valid = True
-                return 0
         return self.settle()

@@ -13,7 +13,7 @@ from workload import run_background_work_inline
 
 import keyrange
 from keyrange import Column
-from keyrange.compaction.policy import MAX_SEGMENTS
+from keyrange.compaction.policy import WIDEST_MERGE
 from keyrange.testing import ModelStore
 
 KIB = 1 << 10
@@ -166,7 +166,7 @@ def test_sustained_overwrites_keep_files_steps_and_space_bounded(folder, inline)
             table.put_many(batch)
             pairs |= batch
             manifest = store._engine.catalog.manifest()
-            assert manifest.depth <= MAX_SEGMENTS + 3 and manifest.size < 2.6 * live
+            assert manifest.depth <= 2 * WIDEST_MERGE + 3 and manifest.size < 2.6 * live
             assert max(each.size for each in manifest.facts.values()) <= 2 * SMALL["volume_size"]
         assert dict(table.scan()) == pairs
 
