@@ -150,7 +150,7 @@ class _Placement:
     def _made_dead(self, index: int, entry: Entry, samples: int) -> int:
         """About how many of the region's bytes the entry drops, deletes or overwrites."""
         revision = self._revision
-        if not entry.detail or revision.regions[index].start[0] != entry.name:
+        if not revision.regions[index].start[1]:
             older = self._older(index, entry.name)
             if older and older[0][1].detail != entry.detail:
                 return sum(each.length for _, each in older)

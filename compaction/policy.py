@@ -65,7 +65,9 @@ def first_to_merge(sizes: Sequence[int], lowest: int, width: int = MERGE_WIDTH) 
     # A segment joins the newer ones only if together they are about its size or more, so a byte is rewritten a
     # logarithmic number of times.
     first, newer = len(sizes) - 1, sizes[-1]
-    while first > lowest and (sizes[first - 1] <= 1.5 * newer or first - lowest > width + MAX_SEGMENTS - 2 * MERGE_WIDTH):
+    while first > lowest and (
+        sizes[first - 1] <= 1.5 * newer or first - lowest > width + MAX_SEGMENTS - 2 * MERGE_WIDTH
+    ):
         first -= 1
         newer += sizes[first]
     return first if len(sizes) - first > width else None

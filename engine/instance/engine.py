@@ -9,7 +9,7 @@ from weakref import WeakMethod, WeakSet
 
 from keyrange.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, UnavailableError
 from keyrange.host.guards import GuardStack, is_claimed
-from keyrange.host.patience import Patience, Retries, turn
+from keyrange.host.patience import Patience, Retries, tidy_up, turn
 from keyrange.instance.background import logger
 from keyrange.instance.committing import Commit
 from keyrange.instance.creation import ensure_store, open_folder
@@ -174,6 +174,7 @@ class Engine:
                 self._sync_own_writes()
                 # In the interpreter's last moments no other thread runs and nothing can be imported.
                 if not is_finalizing():
+                    self._help_to_merge()
                     self._stop_upkeep()
                     self._settle_log()
                 self.upkeep.failures.raise_pending()
@@ -181,6 +182,10 @@ class Engine:
     def _sync_own_writes(self) -> None:
         if self.journal.has_written and not self.control.failed:
             self.journal.sync_tail()
+
+    def _help_to_merge(self) -> None:
+        if self.journal.has_written:
+            tidy_up(self.upkeep.limit_files)
 
     def _stop_upkeep(self) -> None:
         self.upkeep.cancel()

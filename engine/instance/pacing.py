@@ -38,6 +38,8 @@ GENTLEST, HARSHEST = 1 / 1e9, 1 / 13e6
 HARSHER_WHILE_MOVING, MOVING_SECONDS = 8, 2.0
 # Other processes let go of deleted files, and file systems count freed blocks, within this many seconds.
 FREEING_SECONDS = 1.0
+# Others may keep upkeep busy for ever, so waiting for room ends once it has not grown for this many seconds.
+FRUITLESS_SECONDS = 30.0
 # On a full disk, the log is flushed once it has this share of the room that is left.
 DELETES_SHARE = 1 / 8
 COUNTED_TENANTS = 1024
@@ -72,7 +74,9 @@ class Pacer:
         own = self._count(batch.tag, number, manifest.first_log, size)
         tolerated = min(max(SEALED_LOGS, SEALED_BYTES // space.log), MOST_SEALED_LOGS)
         behind = (number - manifest.first_log) / tolerated
-        if not (space.is_short or behind > 1 or manifest.depth > DEEP or end > 2 * space.log):
+        # A batch needs room in the log, and as much again to be flushed.
+        tight = space.is_short or space.free < space.headroom + 2 * batch.size
+        if not (tight or behind > 1 or manifest.depth > DEEP or end > 2 * space.log):
             return
         if not (tables := _stores_rows(batch)):
             self._keep_room_for_deleting(space, end)
@@ -123,7 +127,7 @@ class Pacer:
 
     def require_room(self, size: int) -> int:
         """Returns what is free beyond the headroom and `size` more bytes, after reclaiming if that was nothing."""
-        upkeep, wait, freed_at = self._upkeep, None, 0.0
+        upkeep, wait, freed_at, most_free, grown_at = self._upkeep, None, 0.0, -1, 0.0
         while True:
             manifest = self._catalog.manifest()
             space = upkeep.room.measure(manifest.size)
@@ -132,7 +136,9 @@ class Pacer:
             if wait is None:
                 wait = Wait(self._catalog.folder.patience, "room on the disk")
                 freed_at = self._seen[1] if self._is_moving(manifest) else 0.0
-            if self._frees_something():
+            if space.free > most_free:
+                most_free, grown_at = space.free, monotonic()
+            if monotonic() - grown_at < FRUITLESS_SECONDS and self._frees_something():
                 freed_at = monotonic()
             elif monotonic() - freed_at < FREEING_SECONDS:
                 wait.pause()
@@ -159,7 +165,6 @@ class Pacer:
     def find_room(self, batch: Batch) -> bool:
         """After an append has found the disk full: whether to try again. The reserve is for those that free room."""
         upkeep = self._upkeep
-        if not upkeep.is_short_of_room():
-            return False
-        self._writer.journal.allowance = 0
+        if upkeep.is_short_of_room():
+            self._writer.journal.allowance = 0
         return not _stores_rows(batch) and upkeep.room.draw_on_reserve(batch.size + PUBLISHING // 4)

@@ -7,7 +7,7 @@ from sys import is_finalizing
 
 from keyrange.compaction.claims import STALLED_SECONDS, Lane, wait_for_claims
 from keyrange.compaction.compactor import Compactor, Progress
-from keyrange.compaction.policy import STALL_FILES
+from keyrange.compaction.policy import MAX_SEGMENTS, STALL_FILES
 from keyrange.compaction.room import Room
 from keyrange.errors import Error, StorageError, UnavailableError
 from keyrange.host.forks import Unforkable
@@ -47,11 +47,12 @@ class Upkeep:
     def resume(self) -> None:
         """Takes up what earlier processes left undone.
 
-        In a store of many files that waits for the first round, so that the time to open does not grow with it.
+        In a large store that is not behind, that waits for the first round, so that the time to open does not grow with it.
         """
         if self.sealed_logs():
             self.after_rotation()
-        if len(self._catalog.manifest().file_ids) <= FEW_FILES:
+        manifest = self._catalog.manifest()
+        if len(manifest.file_ids) <= FEW_FILES or manifest.depth > MAX_SEGMENTS:
             self.tidy()
             self.wake_mergers()
 
@@ -161,7 +162,7 @@ class Upkeep:
         try:
             return work()
         except StorageError as error:
-            if not (lacks_room(error) and self.is_short_of_room() and self.room.draw_on_reserve()):
+            if not (lacks_room(error) and self.room.draw_on_reserve()):
                 raise
         return work()
 

@@ -13,7 +13,7 @@ from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import FileSet
 from keyrange.log.logfiles import split_position
 from keyrange.log.logreader import EVERYTHING, HEADER_SIZE
-from keyrange.maintenance.health import located, problems_of
+from keyrange.maintenance.health import known_damage, located, problems_of
 from keyrange.maintenance.layout import TableLayout, table_layout
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.names import KEYFILE, STORE_PREFIX, name_of
@@ -87,21 +87,27 @@ def _reclaim_estimate(
     folded = {
         each for start in wanted for each in manifest.under(start) if needs_folding(generation, each, start, sizes)
     }
-    logged = stored = 0
+    logged, stored = Counter[bytes](), Counter[bytes]()
     for log in fileset.logs:
         keys = set(log.directory_changes(None, EVERYTHING))
         for tag, table_id, key in log.tables():
             if key and key.startswith(wanted):
                 keys.add(key)
-                logged += log.puts(tag, table_id)[1]
+                logged[key] += log.puts(tag, table_id)[1]
         folded.update(index for key in keys if key.startswith(wanted) for index in manifest.span(key))
     rewritten = generation.files_in(folded - floors(manifest).keys())
     rewritten.update(file for file in facts if any(has_unlisted_rows(generation, file, each) for each in wanted))
-    if not rewritten and not logged:
-        return 0, 0
     for file in generation.mapped.copy().values():
         with suppress(CorruptionError):
-            entries = (entry for prefix in wanted for entry in file.entries(prefix))
-            stored += sum(entry.length for entry in entries if entry.name not in file.found_damage)
-    live = sum(table.compacted_size for table in tables.values())
-    return max(0, stored + logged - live), max(0, sum(facts[file].body for file in rewritten) + live - stored)
+            stored.update({entry.name: entry.length for prefix in wanted for entry in file.entries(prefix)})
+    damaged = {each.table for each in known_damage(engine, generation)}
+    wins = sum(_dead(tables.get(key), stored[key], logged[key]) for key in (stored + logged).keys() - damaged)
+    return wins, max(0, sum(facts[file].body for file in rewritten) + logged.total() - wins)
+
+
+def _dead(table: TableLayout | None, stored: int, logged: int) -> int:
+    """Of the bytes that files and logs have under a table's name. `table` is None if it has been dropped."""
+    if table is None:
+        return stored + logged
+    listed = sum(extent.length for extent in table.extents)
+    return stored - listed + (listed + logged) * table.dead_bytes // max(1, table.live_bytes + table.dead_bytes)

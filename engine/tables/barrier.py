@@ -11,18 +11,20 @@ from keyrange.errors import UnavailableError
 from keyrange.host.guards import GuardStack, holding
 from keyrange.host.patience import Retries, tidy_up
 from keyrange.instance.engine import Engine
+from keyrange.instance.leases import PULSE, pulsing
 from keyrange.keyfile.fs import temporary_name
 from keyrange.keyfile.locks import passing_lock
 from keyrange.tables.transaction import TransactionScope, take_down_barrier, transact_in, wait_at_barrier
 
 
 @holding
-def barred(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterator[str]:
+def barred(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]], *, revocable: bool = False) -> Iterator[str]:
     """Holds a write barrier for the length of a `with` block, and yields the barrier's name.
 
-    `starts` maps each tenant's prefix to the starts of the keys of the tables to bar.
+    `starts` maps each tenant's prefix to the starts of the keys of the tables to bar. Writers take a
+    `revocable` barrier down if this process is stopped, so the caller must commit only if it still stands.
     """
-    name, stuck = temporary_name(), False
+    name, stuck = PULSE * revocable + temporary_name(), False
 
     def put_up(scope: TransactionScope) -> str | None:
         rules = scope.rules()
@@ -39,6 +41,8 @@ def barred(engine: Engine, starts: Mapping[bytes, tuple[bytes, ...]]) -> Iterato
     with GuardStack() as held:
         if starts:
             held.enter(passing_lock(engine.folder, name))
+            if revocable:
+                held.enter(pulsing(engine.folder, engine.control, name))
         with GuardStack() as standing:
             try:
                 # In order, so that two holders cannot wait for each other.

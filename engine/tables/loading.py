@@ -133,7 +133,7 @@ class Load:
         self.engine.require_open()
         started = self.engine.control.committed
         starts = dict.fromkeys(self._quotas(), ()) | self._barred
-        with GuardStack() as ending, barred(self.engine, starts) as barrier, GuardStack() as refunds:
+        with GuardStack() as ending, barred(self.engine, starts, revocable=True) as barrier, GuardStack() as refunds:
             for step in self._steps:
                 step()
             # Signal handlers are put off until the barrier is down: one that wrote would wait for its own thread.
@@ -151,12 +151,22 @@ class Load:
             self._writer.finish()
             self.engine.folder.sync()
             self.engine.require_open()
-            self._commit(lambda: self.engine.control.last_drop <= started or self._quotas() == quotas)
+            self._commit(partial(self._require_same_rules, started, quotas, dict.fromkeys(starts, barrier)))
             refunds.dismiss()
         return True
 
     def _quotas(self) -> dict[bytes, Mapping[str, Any]]:
         return {prefix: quota for prefix in self._tenants if (quota := self.now(prefix).rules().quota) is not None}
+
+    def _require_same_rules(
+        self, since: int, quotas: dict[bytes, Mapping[str, Any]], barriers: dict[bytes, str]
+    ) -> None:
+        # Every change of a tenant's rules drops a table.
+        if self.engine.control.last_drop > since:
+            if self._quotas() != quotas:
+                raise ConflictError("a quota was changed as this load was ending, so nothing was loaded")
+            if any(self.now(prefix).rules().barrier != name for prefix, name in barriers.items()):
+                raise ConflictError("this process stood still and writers went on, so nothing was loaded")
 
     def _sizes(self, prefix: bytes) -> tuple[Sizes, Sizes]:
         now = self.now(prefix)
@@ -165,7 +175,7 @@ class Load:
         after = ((key, self.outcome(now, key, identity.id)) for key, identity in identities.items() if identity)
         return now.usage(), usage_of(after)
 
-    def _commit(self, same_quotas: Callable[[], bool]) -> None:
+    def _commit(self, require_same_rules: Callable[[], None]) -> None:
         engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}
         tags, note = list(map(tenant_tag, self._tenants)), LoadNote(self._drafts.token, len(self._writer.files))
         created = [key for key, table in tables.items() if table.creates]
@@ -180,8 +190,7 @@ class Load:
             fileset, position = engine.follower.now()
             with suppress(ReplacedError):
                 _require_as_they_were(fileset, position, tables)
-                if not same_quotas():
-                    raise ConflictError("a quota was changed as this load was ending, so nothing was loaded")
+                require_same_rules()
                 if engine.commit(marker, ReadSet(tags, position, {DIRECTORY_ID: read}), fileset):
                     return engine.sync()
             retries.count()

@@ -10,7 +10,7 @@ from keyrange.host.threads import rest
 from keyrange.instance.enforcement import Sizes
 from keyrange.instance.engine import Engine, Home
 from keyrange.instance.fileset import apply_changes, apply_listing, tenant_tag
-from keyrange.instance.leases import is_lease, wait_out_lease
+from keyrange.instance.leases import PULSE, is_lease, wait_out_lease, wait_while_pulsing
 from keyrange.instance.validation import Validation
 from keyrange.keyfile.locks import is_held_here, wait_for_holder
 from keyrange.layers.binding import Binding
@@ -333,11 +333,13 @@ def take_down_barrier(engine: Engine, prefix: bytes, name: str) -> None:
 
 
 def wait_at_barrier(engine: Engine, prefix: bytes, name: str) -> None:
-    """Waits until the write barrier's holder has finished or died, or its lease is over, and takes it down."""
+    """Waits until the write barrier's holder has finished or died, or its lease or its pulse has ended, and takes it down."""
     if is_lease(name):
         wait_out_lease(engine.folder, name)
     elif is_held_here(engine.folder, name):
         raise reentered(f"the data of tenant {tenant_name(prefix)!r} that is being loaded or moved")
+    elif name.startswith(PULSE):
+        wait_while_pulsing(engine.folder, name)
     else:
         wait_for_holder(engine.folder, os.path.basename(name))
     take_down_barrier(engine, prefix, name)

@@ -102,11 +102,12 @@ def test_overwrites_keep_the_log_and_the_files_bounded(folder):
         assert list(table.values()) == [b"49999"] * 20
 
 
-def test_processes_too_short_lived_to_merge_still_keep_the_files_few(folder, monkeypatch):
+@pytest.mark.parametrize("write", ["load", "put_many"])
+def test_processes_too_short_lived_to_merge_still_keep_the_files_few(folder, monkeypatch, write):
     monkeypatch.setattr(Worker, "wake", lambda *_: None)
     for number in range(2 * STALL_FILES):
         with keyrange.open(folder) as store:
-            store.tenant("a").table("t").load(rows(1, start=number))
+            getattr(store.tenant("a").table("t"), write)(rows(1, bytes(140_000 * (write != "load")), start=number))
             assert len(store.stats().files) <= STALL_FILES + 2
 
 

@@ -1,17 +1,21 @@
 """One tenant's damage, and one process that has stopped, cost the other tenants nothing."""
 
 import os
+import signal
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from children import in_child, paused_in
+from children import Child, eventually, in_child, paused_in
 from stores import contents, files_of, flip, rows, settle
 
 import keyrange
 from keyrange import Column
 from keyrange.compaction import claims
 from keyrange.compaction.policy import STALL_FILES
-from keyrange.instance import pacing
+from keyrange.indexing.bulk import CollectionLoad
+from keyrange.instance import leases, pacing
 from keyrange.keyfile import syscalls
 
 KIB = 1 << 10
@@ -166,3 +170,27 @@ def test_only_the_tenant_that_outruns_flushing_is_slowed_and_never_in_deleting(f
             for row in rows(100, bytes(500)):
                 quiet.put(*row)
             assert delays == []
+
+
+@pytest.mark.parametrize("loader", ["stopped", "slow"])
+def test_writers_wait_for_a_collections_load_only_while_its_process_runs(folder, monkeypatch, loader):
+    def load():
+        def before_the_indexes(*arguments):
+            Path(folder, "barred").touch()
+            os.kill(os.getpid(), signal.SIGSTOP) if loader == "stopped" else time.sleep(2 * leases.SILENT_SECONDS)
+            index(*arguments)
+
+        index, CollectionLoad._index = CollectionLoad._index, before_the_indexes
+        with keyrange.open(folder) as other, suppress(keyrange.ConflictError):
+            other.tenant("a").collection("c").load([("x", {"n": 1}), ("y", {"n": 1})])
+
+    monkeypatch.setattr(leases, "SILENT_SECONDS", 1.2)
+    with keyrange.open(folder) as store:
+        things = store.tenant("a").create_collection("c", [Column("n", "int", index=True)])
+        child = Child(load)
+        eventually(Path(folder, "barred").exists)
+        things.put("x", {"n": 2})
+        os.kill(child.pid, signal.SIGCONT)
+        child.result()
+        assert dict(things.scan()) == {"x": {"n": 2}} | ({"y": {"n": 1}} if loader == "slow" else {})
+        assert store.verify().problems == []

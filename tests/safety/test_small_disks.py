@@ -82,6 +82,15 @@ def test_on_a_full_disk_deleting_works_and_gives_the_room_back(tmp_path, kind, f
         in_child(live, disk)
 
 
+def test_a_batch_that_could_be_logged_but_never_flushed_is_refused(tmp_path):
+    with small_disk(tmp_path, "tmpfs", 32) as disk, keyrange.open(disk / "store", sync=False) as store:
+        table = store.tenant("a").table("t")
+        with pytest.raises(keyrange.StorageError, match="No space"):
+            table.put(b"k", bytes(20 << 20))
+        table.put(b"k", bytes(10 << 20))
+        store.flush()
+
+
 def test_without_room_to_cut_a_large_file_segments_go_on_merging_and_health_says_so(tmp_path):
     def live(disk):
         with keyrange.open(tmp_path / "store") as store:
