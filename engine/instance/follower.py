@@ -22,11 +22,26 @@ from keyrange.meta.generation import Generation, ReplacedError
 from keyrange.meta.storefile import StoreFile
 
 
+# Freeing a file of this size takes some milliseconds.
+LARGE_FILE = 16 << 20
+
+
+def _large_files_left_behind(outdated: FileSet, fileset: FileSet) -> list[object]:
+    kept, first_log = fileset.generation.mapped, fileset.logs[0].number
+    files = (file for each, file in outdated.generation.mapped.copy().items() if each not in kept)
+    logs = (log for log in outdated.logs if log.number < first_log and log.end >= LARGE_FILE)
+    return [*(file for file in files if file.size >= LARGE_FILE), *logs]
+
+
 class Follower:
     def __init__(self, catalog: Catalog, membership: Membership) -> None:
         self._catalog, self._membership = catalog, membership
         self._fileset: FileSet | None = None
         self._closed = False
+        # Whoever lets go of a deleted file last waits for its blocks to be freed. So large ones are kept here for a
+        # background thread to drop, which `on_parting` asks for.
+        self.parting: list[object] = []
+        self.on_parting: Callable[[], object] = self.parting.clear
 
     def now(self) -> tuple[FileSet, int]:
         """The current file set, and the committed position. A file of it that is not mapped yet may go at any time."""
@@ -64,6 +79,7 @@ class Follower:
         self._closed = True
         self._membership.control.retire()
         self._replace(None)
+        self.parting.clear()
 
     def _renew(self, outdated: FileSet | None) -> None:
         """Loads a file set to replace `outdated`, unless another thread does so first. The caller must check again."""
@@ -85,6 +101,9 @@ class Follower:
     def _replace(self, fileset: FileSet | None) -> None:
         outdated, self._fileset = self._fileset, fileset
         if outdated is not None:
+            if fileset is not None and (large := _large_files_left_behind(outdated, fileset)):
+                self.parting.append(large)
+                self.on_parting()
             outdated.unbind_all()
 
     def _load(self, control: Control, outdated: FileSet | None) -> FileSet:

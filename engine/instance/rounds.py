@@ -48,6 +48,10 @@ class LettingGo:
     def __init__(self, folder: Folder, membership: Membership, follower: Follower, journal: Journal) -> None:
         self._folder, self._membership, self._follower, self._journal = folder, membership, follower, journal
         self._start_watching()
+        follower.on_parting = _weakly(self._look_soon)
+
+    def _look_soon(self) -> None:
+        self._watch.handled = self._watch.word + 1
 
     def _start_watching(self) -> None:
         self._control = self._membership.control
@@ -59,10 +63,11 @@ class LettingGo:
         with suppress(CorruptionError, StorageError, UnavailableError):
             self._follower.now()
         self._journal.drop_stale_log()
+        self._follower.parting.clear()
         if self._membership.control is not self._control:
             self._watch.close()
             self._start_watching()
-            self._watch.handled = 0
+            self._look_soon()
 
 
 class Rounds:

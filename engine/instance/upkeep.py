@@ -47,7 +47,7 @@ class Upkeep:
     def resume(self) -> None:
         """Takes up what earlier processes left undone.
 
-        In a large store that is not behind, that waits for the first round, so that the time to open does not grow with it.
+        In a large store that is not behind, that waits for the first round, so that opening stays quick.
         """
         if self.sealed_logs():
             self.after_rotation()
@@ -126,6 +126,7 @@ class Upkeep:
         """Lets go of the mappings of deleted files, even if this process never reads."""
         self._follower.now()
         self._writer.journal.drop_stale_log()
+        self._follower.parting.clear()
 
     def limit_files(self) -> None:
         """Makes the caller merge, if a region has more than STALL_FILES files and nobody else is merging.

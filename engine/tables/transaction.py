@@ -333,7 +333,7 @@ def take_down_barrier(engine: Engine, prefix: bytes, name: str) -> None:
 
 
 def wait_at_barrier(engine: Engine, prefix: bytes, name: str) -> None:
-    """Waits until the write barrier's holder has finished or died, or its lease or its pulse has ended, and takes it down."""
+    """Waits until the barrier's holder has finished or died, or its lease or pulse has ended, and takes it down."""
     if is_lease(name):
         wait_out_lease(engine.folder, name)
     elif is_held_here(engine.folder, name):

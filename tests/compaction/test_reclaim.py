@@ -10,7 +10,7 @@ from workload import run_background_work_inline
 
 import keyrange
 from keyrange import Column
-from keyrange.instance import rounds
+from keyrange.instance import follower, rounds
 
 KIB = 1 << 10
 VOLUME = 64 * KIB
@@ -179,3 +179,17 @@ def test_an_idle_process_lets_go_of_deleted_files(folder, idler):
         store.drop_tenant("a")
         store.reclaim()
         eventually(lambda: not holds_deleted_files(folder, child.pid))
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs /proc")
+def test_a_read_leaves_the_freeing_of_a_large_file_to_the_background(folder, monkeypatch):
+    monkeypatch.setattr(follower, "LARGE_FILE", 1)
+    with keyrange.open(folder) as store, keyrange.open(folder, readonly=True) as reader:
+        store.tenant("a").table("t").load(LARGE)
+        table, watch = reader.tenant("a").table("t"), reader._engine._letting_go._watch
+        assert len(table) == len(LARGE)
+        watch.postpone(3600)
+        store.compact()
+        assert len(table) == len(LARGE) and holds_deleted_files(folder)
+        watch.postpone(0)
+        eventually(lambda: not holds_deleted_files(folder))
