@@ -42,6 +42,8 @@ cdef Watched* first = NULL  # The head of the list of watched words.
 cdef pthread_t thread
 # Whether the looking thread is to run, and whether a thread for the callbacks is under way.
 cdef bint running = False, calling_back = False
+# Whether this is a forked child that has not called `resume_watching`.
+cdef bint resting = False
 # When the next look is due, in nanoseconds of the monotonic clock. It outlasts the thread, so that a process that forks
 # often still gets to look.
 cdef long long next_look = 0
@@ -64,6 +66,9 @@ cdef class Watch:
     @handled.setter
     def handled(self, uint64_t value):
         self.watched.handled = value
+
+    def rest_in_children(self):
+        self.watched.rests_in_children = True
 
     def postpone(self, double seconds):
         """Makes no callback for that long."""
@@ -94,7 +99,7 @@ cdef Watch watch(const uint64_t* word, object memory, object callback):
     made.memory, made.callback = memory, callback
     watches[id(made)] = ref(made)
     pthread_mutex_lock(&listing)
-    made.watched = Watched(word, 0, 0, first)
+    made.watched = Watched(word, 0, 0, False, first)
     first = &made.watched
     pthread_mutex_unlock(&listing)
     steer()
@@ -172,8 +177,21 @@ cdef void set_running(bint wanted) noexcept nogil:
 cdef void steer() noexcept nogil:
     """Has the thread run if and only if there is something to watch."""
     pthread_mutex_lock(&steering)
-    set_running(first != NULL)
+    pthread_mutex_lock(&listing)
+    cdef Watched* watched = first
+    while watched != NULL and resting and watched.rests_in_children:
+        watched = watched.next
+    pthread_mutex_unlock(&listing)
+    set_running(watched != NULL)
     pthread_mutex_unlock(&steering)
+
+
+def resume_watching():
+    """For a forked child that has turned out to use a store."""
+    global resting
+    if resting:
+        resting = False
+        steer()
 
 
 cdef void before_fork() noexcept nogil:
@@ -194,7 +212,8 @@ cdef void after_fork() noexcept nogil:
 
 
 cdef void in_child() noexcept nogil:
-    global calling_back, next_look
+    global calling_back, next_look, resting
+    resting = True
     # The child's first look is delayed: the host may yet have to mend the interpreter, or be about to exec.
     calling_back, next_look = False, nanoseconds(CLOCK_MONOTONIC) + INTERVAL
     after_fork()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from keyrange.errors import ClosedError, CorruptionError, NotFoundError
 from keyrange.host.patience import Retries
+from keyrange.host.watch import resume_watching
 from keyrange.instance.fileset import FileSet, Holder
 from keyrange.instance.loads import load_at_start
 from keyrange.instance.membership import Membership
@@ -83,6 +84,7 @@ class Follower:
 
     def _renew(self, outdated: FileSet | None) -> None:
         """Loads a file set to replace `outdated`, unless another thread does so first. The caller must check again."""
+        resume_watching()
         if self._membership.control.moved and not self._closed:
             self._membership.rejoin()
         control = self._membership.control

@@ -15,6 +15,7 @@ from time import monotonic
 from keyrange.errors import ClosedError, CorruptionError, StorageError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience, Retries, Wait
+from keyrange.host.watch import resume_watching
 from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import Span, exclusive
 from keyrange.log.control import Control
@@ -68,6 +69,7 @@ class Membership:
         self.control.announce(generation)
 
     def new_write_lock(self) -> WriteLock:
+        resume_watching()
         file = self._folder.keep(self._folder.open(CONTROL, os.O_RDWR, private=True))
         return WriteLock(self.control, file, self._writers)
 

@@ -195,3 +195,18 @@ def test_the_host_can_join_the_background_threads(folder):
             assert store.stats().segments == 1 and not flusher.is_alive() and ours() == []
 
     in_child(check)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="needs /proc")
+def test_without_jobs_a_child_has_one_thread_until_it_writes(folder):
+    program = """
+import keyrange, os, sys
+table = keyrange.open(sys.argv[1], run_jobs=False).tenant("a").table("t")
+if os.fork() == 0:
+    print(len(os.listdir("/proc/self/task")), end=" ")
+    table.put(b"k", b"")
+    print(len(os.listdir("/proc/self/task")), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True).stdout == "1 2\n"
