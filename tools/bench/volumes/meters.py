@@ -44,11 +44,13 @@ def megabytes(count: float) -> str:
 
 
 def disk_bytes(folder: Path) -> int:
-    total = 0
+    # By inode, since a load's files have two names for a moment.
+    sizes = {}
     for path in folder.glob("*"):
         with suppress(FileNotFoundError):
-            total += path.stat().st_blocks * 512
-    return total
+            status = path.stat()
+            sizes[status.st_ino] = status.st_blocks * 512
+    return sum(sizes.values())
 
 
 def watched(folder: Path, work: Callable[[], Outcome]) -> tuple[Outcome, Peaks]:
