@@ -66,7 +66,7 @@ def claiming(folder: Folder, lane: Lane, step: Step | None = None) -> Iterator[D
         yield drafts
 
 
-def standing_claims(folder: Folder, but: Drafts | None = None) -> list[Claimed]:
+def _held_claims(folder: Folder, but: Drafts | None) -> list[Claimed]:
     names, found = [name for name in folder.names() if not name[:6].isdigit() or name[6] != "."], []
     for name in names:
         if name.endswith(CLAIM) and (token := token_of(name)) and (but is None or token != but.token):
@@ -79,7 +79,18 @@ def standing_claims(folder: Folder, but: Drafts | None = None) -> list[Claimed]:
                     # This thread's own work has been interrupted by the present call, and cannot move until it ends.
                     idle = STALLED_SECONDS if is_claimed(token) else idle
                     found.append(Claimed(token, lane, start, stop, frozenset(files), idle))
-    return [claim for claim in found if claim.idle < ABANDONED_SECONDS]
+    return found
+
+
+def standing_claims(folder: Folder, but: Drafts | None = None) -> list[Claimed]:
+    return [claim for claim in _held_claims(folder, but) if claim.idle < ABANDONED_SECONDS]
+
+
+def revoke_stalled_claims(folder: Folder) -> None:
+    """Their files may hold rows that have been deleted since. A sweep removes those, and the work is done again."""
+    for claim in _held_claims(folder, None):
+        if not claim.is_moving and not is_claimed(claim.token):
+            folder.remove(claim.token + CLAIM)
 
 
 def wait_for_claims(folder: Folder, matters: Callable[[Claimed], bool], but: Drafts | None = None) -> bool:

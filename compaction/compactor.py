@@ -9,8 +9,8 @@ from typing import NamedTuple
 from keyrange.compaction.claims import Lane, claiming, standing_claims, wait_for_claims
 from keyrange.compaction.folding import Folding, find_damage
 from keyrange.compaction.policy import Situation, Sizes, steps_due
-from keyrange.compaction.room import PUBLISHING, Room
-from keyrange.compaction.step import Step, part_of
+from keyrange.compaction.room import Room
+from keyrange.compaction.step import PUBLISHING, Step, part_of
 from keyrange.errors import ClosedError, CorruptionError, StorageError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Retries
@@ -26,8 +26,6 @@ from keyrange.meta.volumes import VolumeWriter
 
 # Called with the bytes written so far, and about how many there will be.
 Progress = Callable[[int, int], object]
-# A step may write this much more than it was estimated to.
-ESTIMATE_MARGIN = 1.1
 
 
 class Taken(NamedTuple):
@@ -35,10 +33,6 @@ class Taken(NamedTuple):
 
     whole: bool = False
     written: int = 0
-
-
-def room_needed(step: Step) -> int:
-    return min(step.reads, int(ESTIMATE_MARGIN * step.writes)) + PUBLISHING
 
 
 def _owner(step: Step) -> bytes:
@@ -70,10 +64,9 @@ class Compactor:
 
     def due(self, manifest: Manifest, *, heed_room: bool = True, heed_claims: bool = False) -> list[Step]:
         space = self.room.measure(manifest.size)
-        room = space.free + (self.room.reserved() if space.is_short else 0)
         situation = Situation(Sizes(space.volume, space.step), short=space.is_short, settled=self.settled)
         if heed_room:
-            situation = situation._replace(fits=lambda step: room_needed(step) <= room)
+            situation = situation._replace(room=self.room.for_steps() if space.is_short else space.free)
         if heed_claims:
             situation = situation._replace(claims=standing_claims(self.folder))
         return steps_due(manifest, situation)
@@ -134,7 +127,7 @@ class Compactor:
         if not manifest.file_ids or (len(manifest.regions) == 1 and [file & 1 for file in manifest.file_ids] == [1]):
             return True
         step = Step(tuple(part_of(manifest, index) for index in range(len(manifest.regions))))
-        if (needed := room_needed(step)) > (free := self.room.free() + self.room.reserved()):
+        if (needed := step.room_needed) > (free := self.room.for_steps()):
             raise StorageError(
                 errno.ENOSPC,
                 f"compact() needs {needed:,} bytes of free space and there are {free:,}; "
@@ -178,7 +171,7 @@ class Compactor:
         sizes: Sizes | None,
         progress: Callable[[int], object] | None,
     ) -> Taken:
-        if room_needed(step) > self.room.free():
+        if step.room_needed > self.room.free():
             self.room.draw_on_reserve()
         folding = Folding(self.catalog, generation, step, sizes)
         with Closing(VolumeWriter(drafts, generation.manifest.store_id, folding.age, self._block_size)) as writer:
@@ -187,7 +180,7 @@ class Compactor:
                 if self._cancelled:
                     raise ClosedError("the store is closed")
                 folding.write(writer)
-                self.publisher.revise(lambda revision: folding.place(revision, writer))
+                placed = self.publisher.revise(lambda revision: drafts.stand and folding.place(revision, writer))
             finally:
                 self._writers.pop(drafts.token, None)
-        return Taken(folding.replaced_all, writer.written)
+        return Taken(folding.replaced_all and (placed or drafts.stand), writer.written)

@@ -25,7 +25,7 @@ from keyrange.meta.storefile import StoreFile, current_entries, key_bounds
 from keyrange.meta.volumes import VolumeWriter
 
 # Files are planned to be this much larger than the estimate calls for, so that no sliver is left for another.
-ESTIMATE_MARGIN = 1.15
+CUTTING_MARGIN = 1.15
 
 
 class _TableInputs(NamedTuple):
@@ -74,7 +74,7 @@ class Folding:
         """A size for the files that cuts the live share of that many bytes about evenly."""
         if self._sizes is None:
             return NO_LIMIT
-        expected, volume = ESTIMATE_MARGIN * self._live(size), self._sizes.volume
+        expected, volume = CUTTING_MARGIN * self._live(size), self._sizes.volume
         return volume if expected <= volume else int(expected / -(-expected // volume))
 
     def _large_ones(self, tables: list[_TableInputs]) -> dict[bytes, tuple[Position, Position]]:
@@ -132,12 +132,13 @@ class Folding:
 
     def _rewrite(self, table: _TableInputs) -> Rewrite:
         (part, found), *others = table.inputs
+        file, entry = found[0]
+        if len(self._files) == 1 and (file.name, table.key) in self._set_aside:
+            return CopyBytes(file.mapping, entry.offset, entry.length)
         if len(self._generation.manifest.span(table.key)) > 1:
             oldest = self._step.is_fold
         else:
-            (file, entry), oldest = found[0], self._under(part, table.key) not in (None, table.detail)
-            if len(found) == 1 and (file.name, table.key) in self._set_aside:
-                return CopyBytes(file.mapping, entry.offset, entry.length)
+            oldest = self._under(part, table.key) not in (None, table.detail)
             ranges = [file.fresh_range(entry) for file, entry in found]
             filled = [each for each in ranges if each.rows or each.tombstones or each.masks] or ranges[:1]
             if len(filled) == 1 and not (oldest and (filled[0].tombstones or filled[0].masks)):

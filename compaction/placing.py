@@ -7,7 +7,7 @@ from contextlib import suppress
 from keyrange.compaction.policy import Sizes
 from keyrange.errors import CorruptionError
 from keyrange.keyfile.file import Entry
-from keyrange.keyfile.survey import bytes_between, bytes_replaced, first_key
+from keyrange.keyfile.survey import bytes_between, bytes_hidden, bytes_replaced, first_key, has_outsized_rows
 from keyrange.meta.manifest import Position, Region
 from keyrange.meta.names import past_prefix, prefix_of
 from keyrange.meta.revision import Revision, table_edges
@@ -31,6 +31,24 @@ def place_on_top(revision: Revision, files: Sequence[int], sizes: Sizes) -> None
             revision.split((prefix, b""), (past_prefix(prefix), b""))
     for file, entries in listed.items():
         _Placement(revision, file, files[0], sizes).place(entries)
+    for index in reversed(range(len(revision.regions))):
+        region = revision.regions[index]
+        if region.size - region.dead > sizes.oversize >= max(region.sizes) and not region.start[1]:
+            with suppress(CorruptionError):
+                _split_between_tables(revision, index, sizes)
+
+
+def _split_between_tables(revision: Revision, index: int, sizes: Sizes) -> None:
+    """Cuts up a region that many small tables have outgrown, so that folding it takes steps of a volume each."""
+    region, stop, tables = revision.regions[index], revision.stop(index), Counter[bytes]()
+    for file in map(revision.file, region.files):
+        tables.update({entry.name: entry.length for entry in file.entries_between(region.start, stop)})
+    size = 0
+    for key in sorted(tables):
+        if size and size + tables[key] > sizes.volume:
+            revision.split((key, b""))
+            size = 0
+        size += tables[key]
 
 
 class _Placement:
@@ -41,6 +59,7 @@ class _Placement:
     def place(self, entries: list[Entry]) -> None:
         revision, body = self._revision, self._file.facts.body
         entries = [entry for entry in entries if not self._clear_if_replaced(entry) or entry.detail]
+        is_shared = len({prefix_of(entry.name) for entry in entries}) > 1
         if len(entries) > 1 and body >= self._sizes.large:
             start, stop = (entries[0].name, b""), table_edges(entries[-1].name)[1]
             if self._stands_apart(start, stop):
@@ -48,7 +67,8 @@ class _Placement:
         for entry in entries:
             if entry.detail and revision.has_to_itself(entry.name):
                 self._clear_masked(entry)
-            if entry.length >= max(self._sizes.least, body // 8):
+            # Regions that share a file with other tenants cannot free it by themselves.
+            if entry.length >= max(self._sizes.large if is_shared else self._sizes.least, body // 8):
                 self._adopt(entry)
 
         shares = [
@@ -163,6 +183,8 @@ class _Placement:
         low, high = key_bounds(entry.name, revision.regions[index].start, revision.stop(index))
         newer = self._file.range(entry)
         dead = bytes_replaced(newer, ranges, low, high, samples)
+        uneven = filter(has_outsized_rows, ranges)
+        dead = max(dead, sum(bytes_hidden(each, newer, low, high, samples) for each in uneven))
         for start, stop in newer.masks.bounds() if newer.masks else ():
             start, stop = max(start, low), min(filter(None, (stop, high)), default=None)
             if stop is None or start < stop:

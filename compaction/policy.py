@@ -5,8 +5,9 @@ A region's newest few files are *merged* when there are enough of them, which ke
 """
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
-from math import isqrt
+from collections.abc import Container, Iterator, Sequence
+from functools import cache
+from math import inf, isqrt
 from typing import NamedTuple
 
 from keyrange.compaction.claims import Claimed
@@ -25,6 +26,7 @@ STALL_FILES = 32
 DEAD_WHILE_BUSY, DEAD_ONCE_SETTLED, DEAD_IF_SHORT = 0.5, 0.1, 0.03
 # The same for the share of a file that no region lists any more, before the rest is moved out of it.
 UNLISTED_WHILE_BUSY, UNLISTED_ONCE_SETTLED, UNLISTED_IF_SHORT = 0.8, 0.2, 0.1
+EVACUATIONS_AT_ONCE = 4
 # Small neighbours are folded together once there are more regions than the first number, plus the second per volume.
 SPARE_REGIONS, REGIONS_PER_VOLUME = 256, 16
 
@@ -51,10 +53,10 @@ class Sizes(NamedTuple):
 
 
 class Situation(NamedTuple):
-    """What decides, beside the manifest. `fits` says whether the disk has room for a step."""
+    """What decides, beside the manifest. `room` is how much a step may take of the disk."""
 
     sizes: Sizes
-    fits: Callable[[Step], bool] = lambda _: True
+    room: float = inf
     short: bool = False
     settled: Container[Region] = ()
     claims: Sequence[Claimed] = ()
@@ -93,23 +95,57 @@ def floors(manifest: Manifest, claims: Sequence[Claimed] = ()) -> dict[int, int]
 
 
 def steps_due(manifest: Manifest, situation: Situation) -> list[Step]:
-    """Steps that do not overlap, in no order."""
+    """In no order. Taking one may outdate others."""
     floor, folds, merges, taken = floors(manifest, situation.claims), [], [], set()
     widths = _merge_widths(manifest, situation.sizes)
     for index, region in enumerate(manifest.regions):
         if not region.files:
             continue
         foldable = index not in floor and _is_worth_folding(region, situation)
-        if foldable and situation.fits(Step((fold := part_of(manifest, index),))):
+        if foldable and Step((fold := part_of(manifest, index),)).room_needed <= situation.room:
             folds.append(fold)
             taken.add(index)
         elif (first := _first_of_merge(region, floor.get(index, 1), widths, situation)) is not None:
             merges.append(part_of(manifest, index, first))
             taken.add(index)
     steps = in_groups(folds, situation.sizes.step) + in_groups(merges, situation.sizes.step)
+    if situation.short:
+        return _freeing_room(manifest, situation, steps, floor)
     steps += _evacuations(manifest, situation, taken)
     steps += _gatherings(manifest, situation.sizes, taken | floor.keys())
-    return list(filter(situation.fits, steps))
+    return [step for step in steps if step.room_needed <= situation.room]
+
+
+def _freeing_room(manifest: Manifest, situation: Situation, steps: list[Step], floor: Container[int]) -> list[Step]:
+    """Of `steps`, and of those that move rows out of files, the ones to take when the disk is short.
+
+    A step frees only the files that no other region lists. One that writes more than that is taken only if nothing
+    better is due, and if it leaves room to move out of the files that it has left partly dead.
+    """
+    users: dict[int, list[int]] = {}
+    for index, region in enumerate(manifest.regions):
+        for file in region.files:
+            users.setdefault(file, []).append(index)
+
+    def pays(step: Step) -> bool:
+        uses = Counter(file for part in step.parts for file in part.files)
+        freed = sum(manifest.facts[file].size for file, count in uses.items() if count == len(users[file]))
+        return freed + situation.sizes.large >= step.writes and 2 * freed >= step.writes
+
+    @cache
+    def with_all_that_share(file: int) -> Step | None:
+        whole = Step(tuple(part_of(manifest, index) for index in users[file]))
+        return None if whole.writes > 2 * situation.sizes.step or any(each in floor for each in users[file]) else whole
+
+    paying = list(_evacuations(manifest, situation, set()))
+    for step in steps:
+        if pays(step):
+            paying.append(step)
+        elif step.is_fold and (whole := with_all_that_share(step.parts[0].files[0])) and pays(whole):
+            paying += [whole] * (whole.wins >= DEAD_IF_SHORT * whole.reads)
+    return [step for step in paying if step.room_needed <= situation.room] or [
+        step for step in steps if step.room_needed + 3 * situation.sizes.step <= situation.room
+    ]
 
 
 def _merge_widths(manifest: Manifest, sizes: Sizes) -> dict[bytes, int]:
@@ -151,17 +187,27 @@ def _first_of_merge(region: Region, lowest: int, widths: dict[bytes, int], situa
 
 def moving_out(manifest: Manifest, file: int, most: int) -> list[Step]:
     """The steps that copy what still counts of a file to new ones, after which it is deleted."""
-    places = (
-        (index, region.files.index(file)) for index, region in enumerate(manifest.regions) if file in region.files
-    )
-    parts = [part_of(manifest, index, place, place + 1) for index, place in places]
-    unlisted = max(0, manifest.facts[file].body - sum(part.size for part in parts))
-    steps = in_groups(parts, most)
-    return [step._replace(frees=unlisted // len(steps)) for step in steps]
+    groups: list[list[Part]] = [[]]
+    size, in_one = 0, is_damaged(manifest, file)
+    for index, region in enumerate(manifest.regions):
+        if file in region.files:
+            part = part_of(manifest, index, place := region.files.index(file), place + 1)
+            # A damaged range is copied as it is, and so only once.
+            if groups[-1] and size + part.size > 2 * most and not in_one:
+                groups.append([])
+                size = 0
+            groups[-1].append(part)
+            size += part.size
+    unlisted = max(0, manifest.facts[file].body - sum(part.size for group in groups for part in group))
+    return [Step(tuple(group), unlisted // len(groups)) for group in groups]
 
 
-def can_move(manifest: Manifest, file: int) -> bool:
-    """A damaged range can be copied as it is, but not in parts; and nothing can be found behind a damaged trailer."""
+def is_damaged(manifest: Manifest, file: int) -> bool:
+    return any(each.file == file for each in manifest.damage)
+
+
+def _wins_by_moving(manifest: Manifest, file: int) -> bool:
+    """A damaged range keeps its dead parts when it is copied, and nothing can be found behind a damaged trailer."""
     return all(each.table and len(manifest.span(each.table)) == 1 for each in manifest.damage if each.file == file)
 
 
@@ -174,13 +220,15 @@ def _evacuations(manifest: Manifest, situation: Situation, taken: set[int]) -> I
             excluded.update(region.files)
         elif region not in situation.settled:
             busy.update(region.files)
-    for file, facts in manifest.facts.items():
+    found = 0
+    for file, facts in sorted(manifest.facts.items(), key=lambda each: listed[each[0]] / max(1, each[1].body)):
         share = UNLISTED_IF_SHORT if situation.short else UNLISTED_WHILE_BUSY if file in busy else UNLISTED_ONCE_SETTLED
         enough = max(min(share * facts.body, situation.sizes.volume), situation.sizes.least)
-        if facts.body - listed[file] >= enough and file not in excluded and can_move(manifest, file):
+        if facts.body - listed[file] >= enough and file not in excluded and _wins_by_moving(manifest, file):
             yield from moving_out(manifest, file, situation.sizes.step)
-            taken.update(index for index, region in enumerate(manifest.regions) if file in region.files)
-            excluded.update(each for index in taken for each in manifest.regions[index].files)
+            # Finding a file's regions takes a pass over them all, and only one step is taken before the next look.
+            if (found := found + 1) == EVACUATIONS_AT_ONCE:
+                return
 
 
 def _gatherings(manifest: Manifest, sizes: Sizes, taken: set[int]) -> Iterator[Step]:

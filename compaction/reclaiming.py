@@ -9,22 +9,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from keyrange.compaction.claims import wait_for_claims
-from keyrange.compaction.compactor import Compactor, Progress, room_needed
-from keyrange.compaction.policy import Sizes, can_move, floors, moving_out
+from keyrange.compaction.claims import revoke_stalled_claims, wait_for_claims
+from keyrange.compaction.compactor import Compactor, Progress
+from keyrange.compaction.policy import Sizes, floors, moving_out
 from keyrange.compaction.step import Step, part_of
 from keyrange.errors import CorruptionError, StorageError
 from keyrange.host.patience import Retries
 from keyrange.keyfile.file import Entry
-from keyrange.keyfile.locks import exclusive
 from keyrange.keyfile.survey import bytes_between, first_key, last_key
 from keyrange.meta.generation import Generation, ReplacedError
 from keyrange.meta.manifest import END, START, Position
-from keyrange.meta.names import MERGE_LOCK, name_of, past_prefix
+from keyrange.meta.names import name_of, past_prefix
 from keyrange.meta.revision import Revision
 from keyrange.meta.storefile import StoreFile, key_bounds
 
 Found = TypeVar("Found")
+# Making room ends after this many steps that have freed none.
+FRUITLESS_STEPS = 8
 
 
 def needs_folding(generation: Generation, index: int, prefix: bytes, sizes: Sizes) -> bool:
@@ -32,7 +33,7 @@ def needs_folding(generation: Generation, index: int, prefix: bytes, sizes: Size
     manifest = generation.manifest
     region, seen = manifest.regions[index], set[bytes]()
     if not prefix and region.files:
-        is_volume = region.files[0] & 1 or sizes.least <= region.size <= sizes.oversize
+        is_volume = region.files[0] & 1 or sizes.least <= region.size <= sizes.volume
         if len(region.files) > 1 or not is_volume:
             return True
     bounds = max(region.start, (prefix, b"")), min(manifest.start(index + 1), (past_prefix(prefix), b""))
@@ -91,21 +92,20 @@ class Reclaiming:
 
     def run(self) -> None:
         compactor = self._compactor
-        with exclusive(compactor.folder, MERGE_LOCK):
-            if self._progress is not None:
-                self._total = self._at_newest(self._estimate)
-            while compactor.room.measure(self._catalog.manifest().size).is_short and self._make_room():
-                pass
-            for prefix in self._prefixes:
-                self._fold(prefix)
-            # A step that began before those folds may yet publish a file with what they have left out.
-            wait_for_claims(compactor.folder, lambda _: True)
-            for file_id in self._at_newest(self._with_unlisted_rows):
-                self._move_out_of(file_id)
-            compactor.publisher.revise(self._tidy)
-            with compactor.publisher.locked():
-                compactor.publisher.sweep()
-                self._catalog.wipe_unused()
+        if self._progress is not None:
+            self._total = self._at_newest(self._estimate)
+        for prefix in self._prefixes:
+            self._fold(prefix)
+        # A step that began before those folds may yet publish a file with what they have left out.
+        wait_for_claims(compactor.folder, lambda _: True)
+        with compactor.publisher.locked():
+            revoke_stalled_claims(compactor.folder)
+        for file_id in self._at_newest(self._with_unlisted_rows):
+            self._move_out_of(file_id)
+        compactor.publisher.revise(self._tidy)
+        with compactor.publisher.locked():
+            compactor.publisher.sweep()
+            self._catalog.wipe_unused()
         if self._progress is not None:
             self._progress(self._total, self._total)
 
@@ -119,13 +119,17 @@ class Reclaiming:
     def _estimate(self, generation: Generation) -> int:
         return sum(step.reads for prefix in self._prefixes for step in self._folds(generation, prefix, START))
 
-    def _make_room(self) -> bool:
-        """Takes the step that wins most, since the rest go in order of key and might not fit before it."""
-        generation = self._catalog.load()
-        steps = [step for step in self._compactor.due(generation.manifest) if step.wins > step.writes // 4]
-        if steps:
+    def _make_room(self) -> None:
+        """On a short disk, takes steps that free room, since folds go in order of key and may leave files half dead."""
+        compactor, fruitless = self._compactor, 0
+        while fruitless < FRUITLESS_STEPS:
+            generation = self._catalog.load()
+            space = compactor.room.measure(generation.manifest.size)
+            steps = compactor.due(generation.manifest) if space.free < space.headroom + 2 * space.step else ()
+            if not steps:
+                return
             self._take(generation, max(steps, key=lambda step: step.wins / (step.writes + 1)))
-        return bool(steps) and self._catalog.manifest().size < generation.manifest.size
+            fruitless += self._catalog.manifest().size >= generation.manifest.size
 
     def _folds(self, generation: Generation, prefix: bytes, start: Position) -> Iterator[Step]:
         """The folds that are needed from `start` on. Small neighbours go together."""
@@ -150,6 +154,7 @@ class Reclaiming:
         """Goes through the regions once, in order, so that it ends however much others write meanwhile."""
         start, retries = START, Retries(self._compactor.folder.patience, "reclaiming")
         while start < END:
+            self._make_room()
             with suppress(ReplacedError):
                 generation = self._catalog.load()
                 if (step := next(self._folds(generation, prefix, start), None)) is None:
@@ -162,7 +167,7 @@ class Reclaiming:
     def _take(self, generation: Generation, step: Step) -> bool:
         """Returns whether the step has replaced its inputs everywhere."""
         room = self._compactor.room
-        if (needed := room_needed(step)) > (free := room.free() + room.reserved()):
+        if (needed := step.room_needed) > (free := room.for_steps()):
             message = f"the next step of reclaim() needs {needed:,} bytes of free space, and there are {free:,}"
             raise StorageError(errno.ENOSPC, message, self._compactor.folder.path)
         replaced, written = self._compactor.take_asked(generation, step, self._report if self._progress else None)
@@ -181,9 +186,9 @@ class Reclaiming:
 
     def _move_out_of(self, file_id: int) -> None:
         retries = Retries(self._compactor.folder.patience, "reclaiming")
-        while file_id in (manifest := (generation := self._catalog.load()).manifest).facts and can_move(
-            manifest, file_id
-        ):
+        while file_id in (manifest := (generation := self._catalog.load()).manifest).facts:
+            if (file_id, b"") in (each[:2] for each in manifest.damage):
+                return  # Nothing can be found behind a damaged trailer. It is in every tenant's report.
             if not self._take(generation, moving_out(manifest, file_id, self._sizes.step)[0]):
                 retries.count()
 

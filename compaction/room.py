@@ -20,8 +20,6 @@ SHORT_STEPS = 8
 LEAST_RESERVE = 128 << 10
 # On a disk with this much free space, it has at most the second size more. On others it has enough for one step.
 ROOMY, RESERVE_IF_ROOMY = 4 << 30, 2 << 20
-# What a step needs beside its rows: a trailer, a commit of Table.meta and the copy of the manifest.
-PUBLISHING = 64 << 10
 # For a file system that does not say how large it is.
 UNKNOWN = 1 << 60
 
@@ -48,10 +46,15 @@ class Room:
     def __init__(self, folder: Folder, volume_size: int, log_size: int) -> None:
         self._folder, self.volume_size, self._log_size = folder, volume_size, log_size
 
-    def free(self) -> int:
+    def free(self, *, for_upkeep: bool = False) -> int:
+        """The blocks that a file system keeps for root count only for upkeep, since the reserve may be among them."""
         with storage_errors(), self._folder.directory.borrowed() as fd:
             disk = os.fstatvfs(fd)
-        return disk.f_bavail * disk.f_frsize if disk.f_blocks else UNKNOWN
+        blocks = disk.f_bfree if for_upkeep and os.geteuid() == 0 else disk.f_bavail
+        return blocks * disk.f_frsize if disk.f_blocks else UNKNOWN
+
+    def for_steps(self) -> int:
+        return self.free(for_upkeep=True) + self.reserved()
 
     def measure(self, stored: int) -> Space:
         """`stored` is the size of the store's files."""
@@ -68,7 +71,7 @@ class Room:
         """Brings the reserve to the size that the store needs, as far as there is room to spare."""
         space, reserved = self.measure(stored), self.reserved()
         more = min(stored // 32, RESERVE_IF_ROOMY) if space.free > ROOMY else min(stored // 4, space.step + space.log)
-        wanted = min(LEAST_RESERVE + more, reserved + max(0, space.free - space.headroom))
+        wanted = min(LEAST_RESERVE + more, reserved + max(0, space.free - space.headroom // 2))
         if not 0.8 * reserved <= wanted <= 1.2 * reserved and hasattr(os, "posix_fallocate"):
             self._resize(reserved, wanted)
 

@@ -4,6 +4,11 @@ from typing import NamedTuple
 
 from keyrange.meta.manifest import Manifest, Position
 
+# A step may write this much more than it was estimated to.
+ESTIMATE_MARGIN = 1.1
+# What a step needs beside its rows: a trailer, a commit of Table.meta and the copy of the manifest.
+PUBLISHING = 64 << 10
+
 
 class Part(NamedTuple):
     """One region's inputs: neighbours in its list, oldest first, with the files `under` them.
@@ -37,6 +42,10 @@ class Step(NamedTuple):
     @property
     def writes(self) -> int:
         return sum(part.size - part.dead for part in self.parts)
+
+    @property
+    def room_needed(self) -> int:
+        return min(self.reads, int(ESTIMATE_MARGIN * self.writes)) + PUBLISHING
 
     @property
     def wins(self) -> int:

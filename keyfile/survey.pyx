@@ -4,6 +4,7 @@ from keyrange.keyfile.bytes cimport Slice, before, bytes_of, compare, slice_of, 
 from keyrange.keyfile.cursor cimport RangeCursor, open_cursor
 from keyrange.keyfile.rangeformat cimport ROW_OVERHEAD
 from keyrange.keyfile.reader cimport ABSENT, FOUND, Range
+from keyrange.keyfile.tuning cimport USUAL_BLOCK
 
 
 def first_key(Range source not None, bytes start not None=b""):
@@ -80,3 +81,29 @@ def bytes_replaced(Range newer not None, list older not None, bytes start not No
             row, looked = row + stride, looked + 1
         total += found * cursor.block.rows / looked
     return int(total * blocks / visits)
+
+
+def has_outsized_rows(Range source not None):
+    """Whether some rows take a large block each while others are small, so that no one row stands for the rest."""
+    return source.footer.rows > source.footer.blocks and source.footer.blocks_size > USUAL_BLOCK * source.footer.blocks
+
+
+def bytes_hidden(Range older not None, Range newer not None, bytes start not None, bytes stop, size_t samples):
+    """As `bytes_replaced`, from rows of `older` that are picked by their bytes, which finds the few large ones."""
+    if older.footer.blocks == 0:
+        return 0
+    cdef Slice low = slice_of(start), high = slice_of(stop), value
+    cdef size_t first = older.offset_of(low), end = max(first, <size_t>older.offset_of(high)), visit, hidden = 0
+    cdef size_t index, left, half, place
+    cdef RangeCursor cursor = open_cursor(older, False)
+    for visit in range(samples):
+        place, index, left = first + (2 * visit + 1) * (end - first) // (2 * samples), 0, older.footer.blocks
+        while left > 1:
+            half = left >> 1
+            index += half * (older.offsets[index + half] <= place)
+            left -= half
+        cursor.enter(index)
+        cursor.row = cursor.block.rows // 2
+        cursor.read()
+        hidden += not cursor.deleted and newer.find(cursor.key, &value) != ABSENT
+    return (end - first) * hidden // samples

@@ -47,3 +47,6 @@ STREAM_CHUNK = 256 << 10
 RUN_BLOCK_SIZE = 16384
 # How many sorted rows ahead of the one being written are prefetched.
 SORTED_ROWS_AHEAD = 12
+
+# Blocks of the default size are smaller than this on average, unless some hold one large row.
+USUAL_BLOCK = 4400

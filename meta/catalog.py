@@ -14,7 +14,7 @@ from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import damage, seal, unseal
 from keyrange.keyfile.fs import Folder
 from keyrange.meta import environment
-from keyrange.meta.generation import Generation, ReplacedError
+from keyrange.meta.generation import Generation, Pin, ReplacedError
 from keyrange.meta.manifest import MANIFEST_KEY, Manifest
 from keyrange.meta.names import CATALOG, MANIFEST, describe, name_of
 from keyrange.meta.pages import Pages
@@ -105,7 +105,7 @@ class Catalog:
             manifest, latest = self.manifest(), self._latest
             if latest is not None and latest.manifest.sealed == manifest.sealed:
                 return latest
-            loaded = Generation(self.folder, manifest, self.manifest, latest.mapped.copy() if latest else {})
+            loaded = Generation(self.folder, manifest, self.manifest, dict(latest.mapped.copy()) if latest else {})
             with suppress(ReplacedError):
                 if latest is None and len(manifest.file_ids) <= FEW_FILES:
                     self._require_files(loaded)
@@ -136,6 +136,15 @@ class Catalog:
         if not generation.is_current(key, row):
             raise table_damage(f"{CATALOG} has an outdated row for {describe(key)}")
         return row
+
+    def table_keys(self, generation: Generation, prefix: bytes) -> set[bytes]:
+        """From the trailers; and where one is unreadable from Table.meta, so that its tables can still be dropped."""
+        with suppress(CorruptionError):
+            return generation.table_keys(prefix)
+        rows, whole = self.sound_rows()
+        if not whole:
+            return generation.table_keys(prefix)
+        return {key for key in rows if key.startswith(prefix)}
 
     def row_despite_damage(self, generation: Generation, key: bytes) -> CatalogRow | None:
         """As `listed_row`, with Table.meta's word taken for a file whose trailer cannot be read.
@@ -189,11 +198,10 @@ class Catalog:
         environment.check_structure(self.folder)
         self._structure_checked = True
 
-    def stored(self) -> tuple[Generation, dict[bytes, bytes]]:
+    def stored(self) -> tuple[Generation, Pin, dict[bytes, bytes]]:
         """The current generation with all its files mapped, and every value. The caller holds the publish lock."""
         generation = self.load()
-        generation.pin(b"")
-        return generation, self._pages.read(lambda tree: tree.everything())
+        return generation, generation.pin(b""), self._pages.read(lambda tree: tree.everything())
 
     def wipe_unused(self) -> None:
         """Zeroes what earlier commits have left in Table.meta, such as keys that were regions' bounds.

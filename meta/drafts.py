@@ -49,6 +49,11 @@ class Drafts:
         self.folder, self.token, self.claim, self._suffix = folder, token, claim, suffix
         self.names: list[str] = []
 
+    @property
+    def stand(self) -> bool:
+        """False once the claim has been revoked, after which its files must not be published."""
+        return self.claim.status().st_nlink > 0
+
     def create(self) -> tuple[str, Descriptor]:
         self.names.append(name := f"{self.token}-{len(self.names)}{self._suffix}")
         return name, self.folder.create(name, private=True)

@@ -24,6 +24,7 @@ KeyChanges = Iterable[tuple[bytes, bytes | None]]
 SPARE_MAP = 16 << 20
 # How often a commit is tried. The spare part is made four times as large each time that the map is too small.
 MAP_ATTEMPTS = 12
+NEARLY_FULL = 256 << 10
 
 
 def commit(folder: Folder, name: str, changes: KeyChanges) -> None:
@@ -38,6 +39,9 @@ def commit(folder: Folder, name: str, changes: KeyChanges) -> None:
                 continue
             except lmdb.Error as error:
                 code = getattr(error, "code", 0)
+                # That is LMDB's word for a short write, which is what a disk that fills halfway gives.
+                if code == errno.EIO and (disk := os.statvfs(path)).f_bavail * disk.f_frsize < NEARLY_FULL:
+                    code = errno.ENOSPC
                 if code > 0 and code != errno.EINVAL:
                     raise StorageError(code, os.strerror(code), CATALOG) from error
                 raise damage(f"{CATALOG} is unreadable ({error})") from error

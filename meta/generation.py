@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from keyrange.caches import remember
 from keyrange.errors import CorruptionError, NotFoundError
@@ -16,6 +17,8 @@ from keyrange.meta.storefile import StoreFile, current_entries
 
 # For how many tenants a generation remembers that their files are mapped.
 PINNED_TENANTS = 4096
+
+Pin = list[StoreFile]
 
 
 class ReplacedError(Exception):
@@ -33,14 +36,16 @@ def open_file(folder: Folder, manifest: Manifest, file_id: int) -> StoreFile:
 
 
 class Generation:
-    """A file that it has mapped stays readable after it has been deleted. `newest` gives the current manifest."""
+    """A file that it has mapped stays readable once deleted, until `retire`. `newest` gives the current manifest."""
 
     def __init__(
         self, folder: Folder, manifest: Manifest, newest: Callable[[], Manifest], known: Mapping[int, StoreFile]
     ) -> None:
         self.folder, self.manifest, self._newest = folder, manifest, newest
+        self.mapped: dict[int, StoreFile] | WeakValueDictionary[int, StoreFile]
         self.mapped = {each: known[each] for each in known.keys() & set(manifest.file_ids)} if known else {}
-        self._pinned: dict[bytes, bool] = {}
+        self._pins: dict[bytes, Pin] = {}
+        self._retired = False
 
     def file(self, file_id: int) -> StoreFile:
         file = self.mapped.get(file_id)
@@ -54,14 +59,25 @@ class Generation:
                 raise damage(f"{missing}, though {CATALOG} lists it") from None
         return file
 
-    def pin(self, prefix: bytes) -> None:
-        """Maps every file that the tenant can reach, or all for an empty prefix. Damage is left for reads to meet."""
-        if len(self.mapped) == len(self.manifest.file_ids) or prefix in self._pinned:
-            return
-        for file_id in self.files_in(self.manifest.under(prefix)) - self.mapped.keys():
-            with suppress(CorruptionError):
-                self.file(file_id)
-        remember(self._pinned, prefix, True, PINNED_TENANTS)
+    def pin(self, prefix: bytes) -> Pin:
+        """Maps every file that the tenant can reach, or all for an empty prefix. Damage is left for reads to meet.
+
+        They stay mapped for as long as the result is held.
+        """
+        if (pin := self._pins.get(prefix)) is None:
+            pin = []
+            for file_id in self.files_in(self.manifest.under(prefix)):
+                with suppress(CorruptionError):
+                    pin.append(self.file(file_id))
+            if not self._retired:
+                remember(self._pins, prefix, pin, PINNED_TENANTS)
+        return pin
+
+    def retire(self) -> None:
+        """Lets go of the files that no pin holds, so that one tenant's snapshot keeps no other's on the disk."""
+        self._retired = True
+        self.mapped = WeakValueDictionary(self.mapped.copy())
+        self._pins = {}
 
     def facts(self) -> dict[int, FileFacts]:
         """By id. A manifest of format 1 has none, so they are taken from the files."""
@@ -100,16 +116,15 @@ class Generation:
         found = current_entries(listings) if len(span) == 1 else listings
         return [(file, entry) for file, entry in found if entry is not None and entry.detail == detail]
 
-    def table_keys(self, prefix: bytes = b"", *, skip_damaged: bool = False) -> set[bytes]:
+    def table_keys(self, prefix: bytes = b"") -> set[bytes]:
         """The keys that start with `prefix` of the tables that exist in these files."""
         manifest, live = self.manifest, set[bytes]()
         for region in manifest.under(prefix):
             start, stop = manifest.start(region), manifest.start(region + 1)
             for file_id in () if start[1] else manifest.files_in(region):
-                with suppress(*[CorruptionError] * skip_damaged):
-                    bounds = max(start, (prefix, b"")), min(stop, (past_prefix(prefix), b""))
-                    for entry in self.file(file_id).entries_between(*bounds):
-                        (live.add if entry.detail else live.discard)(entry.name)
+                bounds = max(start, (prefix, b"")), min(stop, (past_prefix(prefix), b""))
+                for entry in self.file(file_id).entries_between(*bounds):
+                    (live.add if entry.detail else live.discard)(entry.name)
         return live
 
     def is_current(self, key: bytes, row: CatalogRow) -> bool:

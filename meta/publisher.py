@@ -50,7 +50,7 @@ class Publisher:
                 if revision.added:
                     self.folder.sync()
                 manifest = revision.manifest()
-                known = revision.base.mapped | revision.added
+                known = dict(revision.base.mapped.copy()) | revision.added
                 self.catalog.commit(
                     Generation(self.folder, manifest, self.catalog.manifest, known), revision.changed_tables
                 )

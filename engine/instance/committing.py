@@ -1,8 +1,9 @@
 """Seeing one batch into the log, past whatever makes the journal refuse it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
-from keyrange.errors import StorageError
+from keyrange.errors import Error, StorageError
 from keyrange.host.guards import Exits, GuardStack
 from keyrange.host.patience import Retries, Wait
 from keyrange.instance.pacing import Pacer
@@ -54,6 +55,9 @@ class Commit:
                 outcome = self._try()
         if outcome == Outcome.DONE and self._draft is not None:
             self._upkeep.after_rotation()
+            # The batch is in the log, so this must not fail it.
+            with suppress(Error):
+                self._pacer.review()
         return outcome == Outcome.DONE
 
     def _try(self) -> int:

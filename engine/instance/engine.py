@@ -147,7 +147,7 @@ class Engine:
 
     def table_keys(self) -> set[bytes]:
         """The keys of all tables of all tenants, hidden ones too."""
-        fileset, position = self.follower.pinned(b"")
+        fileset, position, _pin = self.follower.pinned(b"")
         return fileset.table_keys(b"", split_position(position)[1])
 
     def tenant_prefixes(self) -> set[bytes]:

@@ -72,6 +72,11 @@ class FileSet:
                 if (holder := reference()) is not None:
                     unbind(holder)
 
+    def retire(self) -> None:
+        """Once a later generation has come: from now on it keeps only the files that have been pinned."""
+        self.generation.retire()
+        self._logged_tables = {}
+
     def log_ends(self, position: int) -> list[int]:
         """The offset at which each log ends, as of `position`."""
         return [log.log.previous_end for log in self.logs[1:]] + [split_position(position)[1]]
@@ -100,9 +105,9 @@ class FileSet:
         row = self.row(key)
         return None if row is None else row.identity
 
-    def table_keys(self, prefix: bytes, offset: int, *, skip_damaged: bool = False) -> set[bytes]:
+    def table_keys(self, prefix: bytes, offset: int) -> set[bytes]:
         """The keys of the tables that exist at `offset`: the tenant's with this prefix, or all for an empty prefix."""
-        keys = self.generation.table_keys(prefix, skip_damaged=skip_damaged)
+        keys = self._catalog.table_keys(self.generation, prefix)
         tag = tenant_tag(prefix) if prefix else None
         for log in self.logs:
             keys.update(entry.name for file in self.loads.get(log.number, ()) for entry in file.entries(prefix))

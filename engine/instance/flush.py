@@ -44,7 +44,8 @@ def flush_next(publisher: Publisher, tail: int, sizes: Sizes, block_size: int) -
             with Closing(VolumeWriter(drafts, manifest.store_id, manifest.generation + 1, block_size)) as writer:
                 Segments(catalog, generation, logs).write(writer, sizes)
                 names = [each.name for each in writer.finish()]
-            publisher.revise(partial(_publish, manifest.first_log, len(logs), names, load, sizes))
+            publish = partial(_publish, manifest.first_log, len(logs), names, load, sizes)
+            publisher.revise(lambda revision: drafts.stand and publish(revision))
 
 
 def _publish(first: int, logs: int, names: list[str], load: LoadNote | None, sizes: Sizes, revision: Revision) -> bool:

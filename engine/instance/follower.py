@@ -19,9 +19,8 @@ from keyrange.log.logfiles import missing_log, open_log, require_length, split_p
 from keyrange.log.logreader import EVERYTHING
 from keyrange.log.recovery import fallen_back
 from keyrange.meta.catalog import Catalog
-from keyrange.meta.generation import Generation, ReplacedError
+from keyrange.meta.generation import Generation, Pin, ReplacedError
 from keyrange.meta.storefile import StoreFile
-
 
 # Freeing a file of this size takes some milliseconds.
 LARGE_FILE = 16 << 20
@@ -58,14 +57,16 @@ class Follower:
             retries.count()
             self._renew(fileset)
 
-    def pinned(self, prefix: bytes) -> tuple[FileSet, int]:
-        """As `now`, with every file mapped that the tenant can reach, or all for an empty prefix."""
+    def pinned(self, prefix: bytes) -> tuple[FileSet, int, Pin]:
+        """As `now`, with every file mapped that the tenant can reach, or all for an empty prefix.
+
+        The caller holds the pin for as long as it reads.
+        """
         retries = None
         while True:
             fileset, committed = self.now()
             try:
-                fileset.generation.pin(prefix)
-                return fileset, committed
+                return fileset, committed, fileset.generation.pin(prefix)
             except ReplacedError:
                 retries = retries or Retries(self._catalog.folder.patience, "mapping the store's files")
                 retries.count()
@@ -107,6 +108,8 @@ class Follower:
                 self.parting.append(large)
                 self.on_parting()
             outdated.unbind_all()
+            if fileset is not None and fileset.number > outdated.number:
+                outdated.retire()
 
     def _load(self, control: Control, outdated: FileSet | None) -> FileSet:
         # Under another page the logs are mapped anew: on overlayfs, its writer has moved them to the upper layer.

@@ -11,7 +11,8 @@ from time import monotonic
 from keyrange.caches import remember
 from keyrange.compaction.claims import standing_claims
 from keyrange.compaction.policy import WIDEST_MERGE
-from keyrange.compaction.room import PUBLISHING, Space
+from keyrange.compaction.room import Space
+from keyrange.compaction.step import PUBLISHING
 from keyrange.errors import StorageError
 from keyrange.host.patience import Wait
 from keyrange.host.threads import rest
@@ -28,13 +29,17 @@ from keyrange.meta.names import VERSIONS, is_data, prefix_of
 ALLOWANCE = 256 << 10
 # Slowing starts beyond this many sealed logs, or this many of their bytes if that is more, up to the third number.
 SEALED_LOGS, SEALED_BYTES, MOST_SEALED_LOGS = 2, 8 << 20, 32
+# That is for a heavy writer. The others are slowed at this many times as many.
+CROWD_BEHIND = 3
+# Under strain, a tenant is asked about after this share of a log.
+CROWD = 512
 # And beyond this many files in one of the tenant's regions.
 DEEP = 2 * WIDEST_MERGE + 4
 # And once fewer than this many steps have room, beyond the headroom.
 TIGHT_STEPS = 4
 # The seconds of delay for each byte: when slowing starts, and at most. Each unit of strain doubles it.
 GENTLEST, HARSHEST = 1 / 1e9, 1 / 13e6
-# While upkeep is publishing, and so will catch up, a heavy writer may be slowed this many times as much.
+# While upkeep is publishing, and so will catch up, a writer may be slowed this many times as much.
 HARSHER_WHILE_MOVING, MOVING_SECONDS = 8, 2.0
 # Other processes let go of deleted files, and file systems count freed blocks, within this many seconds.
 FREEING_SECONDS = 1.0
@@ -43,6 +48,10 @@ FRUITLESS_SECONDS = 30.0
 # On a full disk, the log is flushed once it has this share of the room that is left.
 DELETES_SHARE = 1 / 8
 COUNTED_TENANTS = 1024
+
+
+def _tolerated_logs(space: Space) -> int:
+    return SEALED_LOGS if space.is_short else min(max(SEALED_LOGS, SEALED_BYTES // space.log), MOST_SEALED_LOGS)
 
 
 def _stores_rows(batch: Batch) -> list[bytes]:
@@ -59,21 +68,32 @@ class Pacer:
         self._seen = -1, 0.0
         self._fit_to(upkeep.room.measure(catalog.manifest().size))
 
-    def _fit_to(self, space: Space) -> None:
+    def _fit_to(self, space: Space, strained: bool = False) -> None:
         self._writer.log_size = space.log
-        # What tenants write unasked must stay well within the headroom.
-        allowance = min(ALLOWANCE, max(space.log, space.step) // (32 if space.is_short else 4))
+        # What hundreds of tenants write unasked must together stay within the headroom.
+        share = CROWD if strained or space.is_short else 4
+        allowance = min(ALLOWANCE, max(space.log, space.step) // share)
         self._writer.journal.allowance = 0 if space.free < space.headroom else allowance
+
+    def review(self) -> tuple[Manifest, Space, float]:
+        """Sets the allowance, and says how far flushing is behind: 1 is as far as is tolerated.
+
+        It is also called at each rotation, since many tenants together can fill logs before any one is asked about.
+        """
+        manifest = self._catalog.manifest()
+        space, sealed = self._upkeep.room.measure(manifest.size), (self._control.tail >> 32) - manifest.first_log
+        # Sealed logs need as much room again to be flushed.
+        space = space._replace(free=max(0, space.free - max(0, sealed - 1) * space.log))
+        behind = sealed / _tolerated_logs(space)
+        self._fit_to(space, behind > 1 or manifest.depth > DEEP)
+        return manifest, space, behind
 
     def admit(self, batch: Batch) -> None:
         """Returns once the batch may be appended, or raises StorageError."""
-        manifest, upkeep = self._catalog.manifest(), self._upkeep
-        space, size = upkeep.room.measure(manifest.size), max(batch.size, self._writer.journal.allowance)
-        self._fit_to(space)
+        upkeep, size = self._upkeep, max(batch.size, self._writer.journal.allowance)
+        manifest, space, behind = self.review()
         number, end = split_position(self._control.committed)
         own = self._count(batch.tag, number, manifest.first_log, size)
-        tolerated = min(max(SEALED_LOGS, SEALED_BYTES // space.log), MOST_SEALED_LOGS)
-        behind = (number - manifest.first_log) / tolerated
         # A batch needs room in the log, and as much again to be flushed.
         tight = space.is_short or space.free < space.headroom + 2 * batch.size
         if not (tight or behind > 1 or manifest.depth > DEEP or end > 2 * space.log):
@@ -81,7 +101,7 @@ class Pacer:
         if not (tables := _stores_rows(batch)):
             self._keep_room_for_deleting(space, end)
             return
-        if end > 2 * space.log:
+        if end > 2 * space.log + batch.size:
             # The log was made when there was more room.
             self._writer.rotate()
         if upkeep.sealed_logs():
@@ -89,21 +109,23 @@ class Pacer:
             if behind > 2 and not upkeep.is_flushing:
                 upkeep.flush_sealed()  # The process is out of threads.
         spare = self.require_room(2 * batch.size)
-        # Only a tenant that has a fair part in the logs is to blame for them.
-        heavy = own >= tolerated * space.log // 4
+        # A tenant with a fair part in the logs is slowed first. If there is none, many small ones are to blame.
+        heavy = own >= _tolerated_logs(space) * space.log // 4
         strain = max(
-            4 * (behind - 1) if heavy else 0,
+            4 * (behind - (1 if heavy else CROWD_BEHIND)),
             self._depth(manifest, tables[0]) - DEEP,
             8 * (1 - spare / (TIGHT_STEPS * space.step)),
         )
         if strain > 0:
-            most = HARSHEST * (HARSHER_WHILE_MOVING if heavy and self._is_moving(manifest) else 1)
+            most = HARSHEST * (HARSHER_WHILE_MOVING if self._is_moving(manifest) else 1)
             rest(size * min(most, GENTLEST * 2 ** min(strain, 16)))
 
     def _keep_room_for_deleting(self, space: Space, logged: int) -> None:
         """Deletes take room until they are flushed and folded, which must happen while there is some left for it."""
         upkeep = self._upkeep
-        if space.free < space.headroom and logged > (space.free + upkeep.room.reserved()) * DELETES_SHARE:
+        if space.free < space.headroom and logged > max(
+            (space.free + upkeep.room.reserved()) * DELETES_SHARE, PUBLISHING // 4
+        ):
             with suppress(StorageError):
                 upkeep.flush()
                 while upkeep.settings.auto_compact and any(map(upkeep.take_step, MERGING_LANES)):
@@ -127,10 +149,9 @@ class Pacer:
 
     def require_room(self, size: int) -> int:
         """Returns what is free beyond the headroom and `size` more bytes, after reclaiming if that was nothing."""
-        upkeep, wait, freed_at, most_free, grown_at = self._upkeep, None, 0.0, -1, 0.0
+        wait, freed_at, most_free, grown_at = None, 0.0, -1, 0.0
         while True:
-            manifest = self._catalog.manifest()
-            space = upkeep.room.measure(manifest.size)
+            manifest, space, _ = self.review()
             if (spare := space.free - space.headroom - size) >= 0:
                 return spare
             if wait is None:

@@ -14,6 +14,7 @@ from keyrange.instance.follower import Follower
 from keyrange.instance.membership import Membership
 from keyrange.instance.upkeep import Upkeep
 from keyrange.keyfile.fs import Folder
+from keyrange.keyfile.survey import has_outsized_rows
 from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.control import Control
@@ -152,7 +153,9 @@ def _frees_enough(fileset: FileSet, end: int, enough: int) -> bool:
                 dead += stored
             elif key in written:
                 layer = LoggedTable(log, *written[key], None).at(EVERYTHING)
-                rows = sum(file.range(entry).rows for file, entry in entries)
+                ranges = [file.range(entry) for file, entry in entries]
+                # Where sizes differ widely, any one key may be that of a large row.
+                rows = 1 if any(map(has_outsized_rows, ranges)) else sum(each.rows for each in ranges)
                 dead += stored if layer.masks else min(stored, layer.estimate(b"", None) * stored // max(1, rows))
         except CorruptionError:
             dead += enough * (key in changes)

@@ -68,7 +68,7 @@ class Validation:
 
     def _compare(self) -> bool | None:
         """As `_check_frames`, by comparing the snapshot with the store now."""
-        current, committed = self._follower.pinned(self._prefix())
+        current, committed, _pin = self._follower.pinned(self._prefix())
         self.reads.since, self._logs = committed, current.logs
         then = Moment(self._snapshot, self.reads.taken_at & EVERYTHING)
         for count, same in enumerate(compare_reads(self.reads.bounds(), then, Moment(current, committed & EVERYTHING))):

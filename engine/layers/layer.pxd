@@ -20,6 +20,8 @@ cdef class Layer:
     cdef readonly Intervals masks  # What this layer's range deletes hide of the layers below; None if it has none.
     cdef bint is_stored  # Whether its rows are in files, and not in a memtable.
     cdef bint over_memtable  # For a stored layer: whether some layer below is a memtable.
+    cdef Totals counted  # The whole table's totals from this layer down, once `counted_yet`.
+    cdef bint counted_yet
 
     cdef int look(self, Probe* probe) except -1 nogil
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil
@@ -42,8 +44,6 @@ cdef class ExtentLayer(Layer):
     cdef Range range
     cdef const u64* filter  # The range's Bloom filter; NULL if it has none, or no layer lies below.
     cdef u64 filter_words
-    cdef Totals counted  # The whole table's totals from this layer down, once `counted_yet`.
-    cdef bint counted_yet
 
     cdef inline bint admits(self, Probe* probe) noexcept nogil
 

@@ -166,7 +166,13 @@ cdef class Layer:
         return False
 
     cdef int total(self, Totals* totals) except -1:
-        """Adds the whole table's live rows and bytes. Subclasses remember them."""
+        """Adds the whole table's live rows and bytes. They are remembered."""
+        cdef Totals counted = Totals(0, 0)
+        if not self.counted_yet:
+            self.measure(slice_of(b""), span(NULL, 0), &counted)
+            self.counted, self.counted_yet = counted, True
+        totals.rows += self.counted.rows
+        totals.bytes += self.counted.bytes
         return 0
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
@@ -274,15 +280,6 @@ cdef class ExtentLayer(Layer):
 
     cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
         return max(0, self.range.rank(stop) - self.range.rank(start))
-
-    cdef int total(self, Totals* totals) except -1:
-        cdef Totals counted = Totals(0, 0)
-        if not self.counted_yet:
-            self.measure(slice_of(b""), span(NULL, 0), &counted)
-            self.counted, self.counted_yet = counted, True
-        totals.rows += self.counted.rows
-        totals.bytes += self.counted.bytes
-        return 0
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
         cdef Totals low, high

@@ -32,8 +32,6 @@ cdef class PartsLayer(Layer):
     cdef Slice prefix
     cdef readonly size_t unopened
     cdef list owners
-    cdef Totals counted  # The whole table's totals from this layer down, once `counted_yet`.
-    cdef bint counted_yet
 
     def __init__(self, list starts not None, Layer below):
         cdef size_t index
@@ -155,15 +153,6 @@ cdef class PartsLayer(Layer):
             if <Layer>self.parts[index].top is not None:
                 (<Layer>self.parts[index].top).measure(self.start_in(index, start), self.stop_in(index, stop), totals)
             index += 1
-        return 0
-
-    cdef int total(self, Totals* totals) except -1:
-        cdef Totals counted = Totals(0, 0)
-        if not self.counted_yet:
-            self.measure(slice_of(b""), span(NULL, 0), &counted)
-            self.counted, self.counted_yet = counted, True
-        totals.rows += self.counted.rows
-        totals.bytes += self.counted.bytes
         return 0
 
 

@@ -19,6 +19,7 @@ cdef class Scan:
 
     cdef inline bint within(self) noexcept
     cdef int begin(self) except -1
+    cdef bint let_go(self) except -1
     cdef inline bint advance(self) except -1
 
 

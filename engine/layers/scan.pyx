@@ -166,13 +166,25 @@ cdef class Scan:
             note_dead_span(top, origin, self.reverse, edge)
         return 0
 
+    cdef bint let_go(self) except -1:
+        """For a scan that has reached its limit: frees its cursor, and with that its files. Returns False."""
+        if self.cursor is not None:
+            # The bounds become those that `covered` would have taken from the cursor.
+            if self.cursor.valid and self.reverse:
+                self.start = bytes_of(self.cursor.key)
+            elif self.cursor.valid:
+                self.stop = bytes_of(self.cursor.key) + b"\0"
+            finished, self.cursor = self.cursor, None
+            del finished
+        return False
+
     cdef inline bint advance(self) except -1:
         """Moves to the next live row; False if there is none.
 
         When it returns True, it has kept the GIL since the move.
         """
         if self.remaining == 0:
-            return False
+            return self.let_go()
         if self.top is not None:
             self.begin()
         # The rows have run out, perhaps on another thread while `begin` had lost the GIL.

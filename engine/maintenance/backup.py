@@ -37,7 +37,7 @@ def require_room_for_backup(folder: Folder, destination: str) -> str:
 def backup(engine: Engine, destination: str, progress: Progress | None = None) -> None:
     """Reads through this process's mappings, so a compaction may delete the files meanwhile."""
     destination = require_room_for_backup(engine.folder, destination)
-    fileset, position = engine.follower.pinned(b"")
+    fileset, position, _pin = engine.follower.pinned(b"")
     manifest = fileset.generation.manifest
     files = [
         *map(fileset.generation.file, manifest.file_ids),

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keyrange.compaction.compactor import room_needed
 from keyrange.compaction.policy import STALL_FILES
 from keyrange.errors import CorruptionError
 from keyrange.instance.engine import Engine
@@ -75,8 +74,9 @@ def _troubles(engine: Engine, generation: Generation) -> Iterator[str]:
         yield f"low disk: with {space.free:,} bytes of room, puts are refused; deletes and drops still work"
     elif space.is_short:
         yield f"low disk: with {space.free:,} bytes of room, upkeep works harder and writers may be slowed"
-    needs = map(room_needed, upkeep.compactor.due(manifest, heed_room=False) if manifest.format > 1 else ())
-    if (most := max(needs, default=0)) > space.free + upkeep.room.reserved():
+    due = upkeep.compactor.due(manifest, heed_room=False) if manifest.format > 1 else ()
+    most = max((step.room_needed for step in due), default=0)
+    if most > max(upkeep.room.for_steps(), space.headroom):
         yield (
             f"low disk: rewriting a large file as volumes needs {most:,} bytes of room and there are {space.free:,}; "
             "segments go on merging, but its dead bytes stay"

@@ -30,7 +30,7 @@ class TableLayout(NamedTuple):
 
 
 def layout(engine: Engine, prefix: bytes) -> list[TableLayout]:
-    fileset, position = engine.follower.pinned(prefix)
+    fileset, position, _pin = engine.follower.pinned(prefix)
     offset = split_position(position)[1]
     keys = (key for key in fileset.table_keys(prefix, offset) if not key.startswith(STORE_PREFIX))
     return sorted(table_layout(engine, fileset, offset, key) for key in keys)

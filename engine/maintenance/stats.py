@@ -34,12 +34,8 @@ class Stats(NamedTuple):
 
 
 def stats(engine: Engine) -> Stats:
-    fileset, position = engine.follower.pinned(b"")
-    keys = {
-        key
-        for key in fileset.table_keys(b"", split_position(position)[1], skip_damaged=True)
-        if is_tenant(prefix_of(key))
-    }
+    fileset, position, _pin = engine.follower.pinned(b"")
+    keys = {key for key in fileset.table_keys(b"", split_position(position)[1]) if is_tenant(prefix_of(key))}
     files = {name_of(file): facts.size for file, facts in fileset.generation.facts().items()}
     hidden = set(filter(is_hidden, keys))
 

@@ -56,10 +56,10 @@ def survey(engines: Sequence[Engine], prefixes: Sequence[bytes]) -> Survey:
 
 
 def _survey(engine: Engine, prefixes: Sequence[bytes]) -> Survey:
-    fileset, position = engine.follower.pinned(b"")
+    fileset, position, _pin = engine.follower.pinned(b"")
     generation, offset = fileset.generation, split_position(position)[1]
     tables, unreadable = {}, []
-    for key in {key for prefix in prefixes for key in fileset.table_keys(prefix, offset, skip_damaged=True)}:
+    for key in {key for prefix in prefixes for key in fileset.table_keys(prefix, offset)}:
         try:
             tables[key] = table_layout(engine, fileset, offset, key)
         except CorruptionError as error:

@@ -63,7 +63,7 @@ def inside(folder: str, problems: list[Problem]) -> list[Problem]:
 
 def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     try:
-        fileset, position = engine.follower.pinned(b"")
+        fileset, position, _pin = engine.follower.pinned(b"")
     except CorruptionError as error:
         return VerifyReport([Problem.from_error(error)], 0, 0, 0)
     generation, problems, found = fileset.generation, list[Problem](), list[Damage]()
@@ -146,7 +146,7 @@ def _catalog_mismatches(engine: Engine) -> list[bytes]:
     # If there is no lock file, no writer has ever opened the store.
     with exclusive(folder, PUBLISH_LOCK, os.O_RDONLY, span=Span.SHORT) if folder.has(PUBLISH_LOCK) else nullcontext():
         engine.catalog.check_structure()
-        generation, stored = engine.catalog.stored()
+        generation, _pin, stored = engine.catalog.stored()
     return mismatches(generation, stored)
 
 

@@ -84,7 +84,7 @@ class Shards:
             on_failure.callback(self.close)
             # Shards are opened later, and must be those of this router.
             self.folder.anchor(os.path.join(ROUTER, CATALOG))
-            self.folder.model = self.router.folder.model
+            self.folder.model, self.router.subfolder = self.router.folder.model, ROUTER
             if not settings.readonly:
                 self.folder.anchor(os.path.join(ROUTER, CONTROL))
             self.gates, self.enforcer = Gates(self.router.folder), TenantEnforcer(self, self.router)

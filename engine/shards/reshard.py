@@ -189,7 +189,8 @@ def _unused_low_bits(destination: Engine, prefix: bytes, current: list[Identity]
 
     Ranges left there from an earlier stay would otherwise be taken for its own.
     """
-    generation = destination.follower.pinned(prefix)[0].generation
+    fileset, _, _pin = destination.follower.pinned(prefix)
+    generation = fileset.generation
     files = map(generation.file, generation.files_in(generation.manifest.under(prefix)))
     entries = (entry for file in files for entry in file.entries(prefix))
     used = {each.id & LOW_BITS for each in (*current, *(Identity.decode(e.detail) for e in entries if e.detail))}

@@ -33,7 +33,11 @@ class SnapshotScope(TableDirectory):
     def __init__(self, engine: Engine, prefix: bytes, tag: int, *, pinned: bool = True) -> None:
         """Unless it is `pinned`, it maps files only as it needs them, and may then raise ReplacedError."""
         self.engine, self.prefix, self.tag = engine, prefix, tag
-        fileset, self.position = engine.follower.pinned(prefix) if pinned else engine.follower.now()
+        self._pin: object = None
+        if pinned:
+            fileset, self.position, self._pin = engine.follower.pinned(prefix)
+        else:
+            fileset, self.position = engine.follower.now()
         self._fileset: FileSet | None = fileset
         self.offset = self.position & EVERYTHING  # The position's offset in its log.
         self._tables: dict[bytes, Table] = {}
@@ -50,7 +54,7 @@ class SnapshotScope(TableDirectory):
         return False
 
     def end(self) -> None:
-        self._fileset = None
+        self._fileset = self._pin = None
         tables, self._tables = self._tables, {}
         while tables:
             unbind(tables.popitem()[1])

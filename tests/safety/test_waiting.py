@@ -45,7 +45,7 @@ STOPPED_IN = {
         file_lock("publish.lock"),
         [keyrange.Store.reclaim, keyrange.Store.verify, keyrange.Store.compact],
     ),
-    "merge.lock": (file_lock("merge.lock"), [keyrange.Store.compact, keyrange.Store.reclaim]),
+    "merge.lock": (file_lock("merge.lock"), [keyrange.Store.compact]),
     "rates": (file_lock("rates"), [put]),
     r"\.tmp": (lambda engine: barred(engine, {ACME: (ACME,)}), [put, load]),
     "control": (file_lock("control"), [lambda store: keyrange.open(store.path, timeout=0.05)]),
