@@ -11,14 +11,14 @@ from keyrange.compaction.policy import Sizes
 from keyrange.compaction.step import Part, Step
 from keyrange.errors import CorruptionError
 from keyrange.keyfile.cursor import cursor_over
-from keyrange.keyfile.envelope import REPAIR_ADVICE, damage
+from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import Entry
 from keyrange.keyfile.writing.output import NO_LIMIT
 from keyrange.keyfile.writing.rewrite import Copy, CopyBytes, Merge, Rewrite
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.generation import Generation
 from keyrange.meta.manifest import START, Damage, Position, Region
-from keyrange.meta.names import CATALOG, past_prefix, prefix_of
+from keyrange.meta.names import past_prefix, prefix_of
 from keyrange.meta.revision import Revision, table_edges, with_files
 from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFile, current_entries, key_bounds
@@ -106,8 +106,11 @@ class Folding:
             inputs = [(part, current_entries(entries)) for _, part, entries in listings]
             if len(self._generation.manifest.span(key)) > 1:
                 # Only a table's first region says which of the tables that have had this key is the present one.
-                if (row := self._catalog.row_despite_damage(self._generation, key)) is None:
-                    raise damage(f"{CATALOG} has rows of a table that it does not list")
+                # Where nothing says, `listed_row` tells a table that was dropped from one that cannot be read.
+                row = self._catalog.row_despite_damage(self._generation, key) or self._generation.listed_row(key)
+                if row is None:
+                    yield _TableInputs(key, b"", inputs, 0)
+                    continue
                 inputs = [
                     (part, found) for part, found in inputs if found and found[0][1].detail == row.identity.encode()
                 ]
@@ -168,6 +171,9 @@ class Folding:
             for index in revision.between(part.start, part.stop):
                 at = bisect_right(starts, revision.regions[index].start)
                 replaced |= self._replace(revision, index, part, outputs[at - 1 : at])
+        for key in {key for key, row in starts if row}:
+            with suppress(CorruptionError):
+                revision.forget_earlier_tables(key)
         for _, key, message in self._damage():
             revision.damage += [Damage(each, key, message) for each in outputs if revision.file(each).entry(key)]
         if step.is_fold:

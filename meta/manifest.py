@@ -11,12 +11,12 @@ import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import msgpack
 
+from keyrange.host.computed import computed_once
 from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
 from keyrange.meta.names import past_prefix
 
@@ -128,7 +128,7 @@ class Manifest:
         """In format 1, each file's note is the manifest that it was published with."""
         return cls(seal(FORMAT.pack(1, 0) + note, MANIFEST_KEY), "a trailer")
 
-    @cached_property
+    @computed_once
     def regions(self) -> tuple[Region, ...]:
         starts, stacks = zip(self._tables, self._keys, strict=True), map(_numbers, self._stacks)
         return tuple(
@@ -136,16 +136,16 @@ class Manifest:
             for start, stack, dead in zip(starts, stacks, _numbers(self._dead), strict=True)
         )
 
-    @cached_property
+    @computed_once
     def facts(self) -> dict[int, FileFacts]:
         """By id, in the order in which the files were published."""
         return dict(zip(self.file_ids, map(FileFacts._make, struct.iter_unpack("<QQQ", self._facts)), strict=True))
 
-    @cached_property
+    @computed_once
     def size(self) -> int:
         return sum(_numbers(self._facts)[::3])
 
-    @cached_property
+    @computed_once
     def depth(self) -> int:
         """The most files that any one lookup may have to ask."""
         return max(map(len, self._stacks)) // 16

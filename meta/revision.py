@@ -117,6 +117,18 @@ class Revision:
             return shares
         return [(file, size or int(place == listed[-1][0])) for place, (file, size) in enumerate(shares)]
 
+    def forget_earlier_tables(self, key: bytes) -> None:
+        """Unlists, beyond a spanning table's first region, the rows of tables that had its key before a drop."""
+        first, *others = self.between(*table_edges(key))
+        entries = (self.file(file).entry(key) for file in reversed(self.regions[first].files))
+        present = next((entry.detail for entry in entries if entry), b"")
+        for index in others:
+            region = self.regions[index]
+            shares = zip(region.files, region.sizes, strict=True)
+            kept = [each for each in shares if (entry := self.file(each[0]).entry(key)) and entry.detail == present]
+            if len(kept) < len(region.files):
+                self.regions[index] = with_files(region, kept, 0)
+
     def _share(self, file: int, start: Position, stop: Position, otherwise: int) -> int:
         try:
             return self.file(file).bytes_in(start, stop)

@@ -6,7 +6,9 @@ terminal, notation, hits     Showing things to a person; keys and values as text
 pairfiles                    The input of `engine load`. importing/ does `engine import`.
 inspection, totals           What `engine inspect` finds, and its sums for tenants and collections.
 leftovers                    The ranges that no table reads any more, dropped tenants' among them.
-inspection_*                 How it shows them: the lists, the text and the page.
+inspection_lists             The lists of tenants and collections that it shows.
+inspection_text              Its output as text.
+inspection_page              Its output as a page.
 showcase, geonames           The demo's searches, and its real places.
 servers, localcluster        Servers on loopback, for the demo, the tests and the benchmark in bench/.
 """

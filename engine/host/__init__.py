@@ -6,5 +6,6 @@ patience          Every wait for others and every retry, and when each gives up.
 forks             Noticing a fork, whoever made it, and choosing a safe moment for it.
 threads, listing  The threads that background work runs on, and showing them to the threading module.
 watch             Waking an idle process when a word of shared memory moves.
+computed          A cached attribute that takes no lock.
 clock, tuning     A cheap coarse clock, and the intervals of all the above.
 """

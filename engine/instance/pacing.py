@@ -29,7 +29,7 @@ from keyrange.meta.names import VERSIONS, is_data, prefix_of
 ALLOWANCE = 256 << 10
 # Slowing starts beyond this many sealed logs, or this many of their bytes if that is more, up to the third number.
 SEALED_LOGS, SEALED_BYTES, MOST_SEALED_LOGS = 2, 8 << 20, 32
-# That is for a heavy writer. The others are slowed at this many times as many.
+# That is for a heavy writer. Light ones are slowed once they together have written this many times as much.
 CROWD_BEHIND = 3
 # Under strain, a tenant is asked about after this share of a log.
 CROWD = 512
@@ -109,16 +109,25 @@ class Pacer:
             if behind > 2 and not upkeep.is_flushing:
                 upkeep.flush_sealed()  # The process is out of threads.
         spare = self.require_room(2 * batch.size)
-        # A tenant with a fair part in the logs is slowed first. If there is none, many small ones are to blame.
-        heavy = own >= _tolerated_logs(space) * space.log // 4
         strain = max(
-            4 * (behind - (1 if heavy else CROWD_BEHIND)),
+            4 * self._blame(own, behind, _tolerated_logs(space) * space.log, manifest.first_log),
             self._depth(manifest, tables[0]) - DEEP,
             8 * (1 - spare / (TIGHT_STEPS * space.step)),
         )
         if strain > 0:
             most = HARSHEST * (HARSHER_WHILE_MOVING if self._is_moving(manifest) else 1)
             rest(size * min(most, GENTLEST * 2 ** min(strain, 16)))
+
+    def _blame(self, own: int, behind: float, tolerated: int, first_log: int) -> float:
+        """How far a tenant with `own` bytes in the logs has outrun flushing. Light writers count together."""
+        heavy = tolerated // 4
+        if own >= heavy:
+            return behind - 1
+        if behind <= CROWD_BEHIND:
+            return 0
+        admitted = list(self._admitted.values())
+        parts = (sum(size for log, size in list(logs.items()) if log >= first_log) for logs in admitted)
+        return min(behind, sum(part for part in parts if part < heavy) / tolerated) - CROWD_BEHIND
 
     def _keep_room_for_deleting(self, space: Space, logged: int) -> None:
         """Deletes take room until they are flushed and folded, which must happen while there is some left for it."""

@@ -193,3 +193,29 @@ def test_a_read_leaves_the_freeing_of_a_large_file_to_the_background(folder, mon
         assert len(table) == len(LARGE) and holds_deleted_files(folder)
         watch.postpone(0)
         eventually(lambda: not holds_deleted_files(folder))
+
+
+@pytest.mark.parametrize("small_ones_too", [0, 2000])
+def test_deleting_the_few_large_rows_among_many_small_ones_gives_their_room_back(folder, quick_rounds, small_ones_too):
+    large = [(b"key%06d-large" % number, bytes(256 * KIB)) for number in range(0, 40_000, 2000)]
+    with keyrange.open(folder, sync=False) as store:
+        table = store.tenant("a").table("t")
+        table.load(sorted([*rows(40_000), *large]))
+        for key, _ in [*large, *rows(40_000)[::20][:small_ones_too]]:
+            table.delete(key)
+        eventually(lambda: size_on_disk(folder) < 2000 * KIB)
+
+
+@pytest.mark.parametrize("holder", ["a neighbour's snapshot", "a scan that has reached its limit"])
+def test_deleted_files_are_not_kept_by(folder, holder):
+    with keyrange.open(folder, **SMALL) as store:
+        store.tenant("a").table("t").load(LARGE)
+        table = store.tenant("b").table("t")
+        table.load(LARGE)
+        store.reclaim()
+        names = files_with(store, "b") - files_with(store, "a")
+        held = store.tenant("a").snapshot() if "snapshot" in holder else table.scan(limit=1)
+        assert len(held.table("t") if "snapshot" in holder else list(held))
+        store.drop_tenant("b")
+        store.reclaim("b")
+        eventually(lambda: not any(holds_deleted_files(os.path.join(folder, name)) for name in names))

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 from children import Child, in_child
 from scale import rounds
-from stores import bytes_written, contents, regions, rows, settle, skip_syncs
+from stores import bytes_written, contents, files_of, regions, rows, settle, skip_syncs
 from workload import run_background_work_inline
 
 import keyrange
 from keyrange import Column
+from keyrange.compaction.folding import Folding
 from keyrange.compaction.policy import WIDEST_MERGE
 from keyrange.testing import ModelStore
 
@@ -167,7 +168,8 @@ def test_sustained_overwrites_keep_files_steps_and_space_bounded(folder, inline)
             pairs |= batch
             manifest = store._engine.catalog.manifest()
             assert manifest.depth <= 2 * WIDEST_MERGE + 3 and manifest.size < 2.6 * live
-            assert max(each.size for each in manifest.facts.values()) <= 2 * SMALL["volume_size"]
+            for name, size in store.stats().files.items():
+                assert size <= (1.1 if name.endswith("keyfile") else 3) * SMALL["volume_size"]
         assert dict(table.scan()) == pairs
 
 
@@ -237,7 +239,8 @@ def test_reads_that_have_begun_outlast_another_process_reclaiming(folder, tmp_pa
             in_child(rewrite)
             assert table[b"key009999"] == b"new9999"
         elif reader == "backup":
-            store.backup(tmp_path / "copy", progress=lambda done, _: done < 1000 and in_child(rewrite))
+            pending = [rewrite]
+            store.backup(tmp_path / "copy", progress=lambda *_: pending and in_child(pending.pop()))
             with keyrange.open(tmp_path / "copy") as copy:
                 assert contents(copy) == {("a", "t"): old}
         else:
@@ -276,3 +279,26 @@ def test_a_bad_volume_size_is_refused_before_anything_is_made(tmp_path, size, er
         with pytest.raises(error, match="volume_size must be"):
             opener(tmp_path / "store", volume_size=size)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("made_anew", [False, True])
+def test_a_table_that_is_dropped_while_it_is_cut_into_volumes_is_freed(folder, monkeypatch, made_anew):
+    def write_then_drop(folding, writer):
+        monkeypatch.undo()
+        folding.write(writer)
+        tenant.drop_table("t")
+        if made_anew:
+            tenant.table("t").put(b"key005000", b"anew")
+        store.flush()
+
+    with keyrange.open(folder, auto_compact=False, **SMALL) as store:
+        tenant = store.tenant("a")
+        tenant.table("t").load(rows(10_000, b"SECRET" * 9))
+        store.compact()
+        tenant.table("t").put(b"key000000", b"")
+        monkeypatch.setattr(Folding, "write", write_then_drop)
+        store.reclaim()
+        assert store.stats().file_bytes < 2 * SMALL["volume_size"]
+        assert store.reclaim().problems == store.verify().problems == []
+        assert contents(store) == ({("a", "t"): [(b"key005000", b"anew")]} if made_anew else {})
+        assert not any(b"SECRET" in data for data in files_of(folder).values())

@@ -10,6 +10,7 @@ from stores import files_of, flip, lay_out, rows
 
 import keyrange
 from keyrange.instance.fileset import tenant_tag
+from keyrange.instance.pacing import Pacer
 from keyrange.instance.upkeep import Upkeep
 from keyrange.keyfile import syscalls
 from keyrange.log.batch import load_marker
@@ -176,10 +177,10 @@ def test_a_failed_sync_is_made_good_in_every_log_that_it_covered(folder):
 def test_a_loads_marker_starts_a_log_and_carries_its_note(store, table, folder):
     engine, tags = store._engine, [tenant_tag(tenant_prefix(name)) for name in "ab"]
     fileset, before = engine.follower.now()
-    assert engine.commit(load_marker(tags, [1], [], b"the note"), ReadSet(tags, before, {}), fileset)
+    assert engine.commit(load_marker(tags, [1], [], b"no-files 0"), ReadSet(tags, before, {}), fileset)
     fileset, after = engine.follower.now()
     log, end = fileset.active.log, after & 0xFFFFFFFF
-    assert (log.load_note(end), log.load_note(64)) == (b"the note", None)
+    assert (log.load_note(end), log.load_note(64)) == (b"no-files 0", None)
     assert fileset.logs[0].log.load_note(log.previous_end) is None
     assert [engine.control.last_write(tag) for tag in tags] == [after, after]
     flip(Path(folder, log.name), 125)
@@ -202,13 +203,13 @@ def test_an_idle_process_can_let_go_of_a_sealed_log(store, table, folder):
 def test_a_tenant_is_admitted_once_for_each_allowance(store, table, monkeypatch):
     asked, refusing = [], False
 
-    def admit(upkeep, batch):
+    def admit(pacer, batch):
         asked.append((batch.tag, batch.tables_put()))
         if refusing and batch.tables_put():
             raise keyrange.StorageError(errno.ENOSPC, "full")
 
     quiet = store.tenant("quiet").table("t")
-    monkeypatch.setattr(Upkeep, "admit", admit)
+    monkeypatch.setattr(Pacer, "admit", admit)
     store._engine.journal.allowance, store._engine.journal.large_frame = 10_000, 20_000
     for row in rows(20, bytes(1000)):
         table.put(*row)
@@ -232,11 +233,11 @@ def test_a_write_is_tried_again_once_upkeep_has_found_room(store, table, monkeyp
 
     store._engine.journal.large_frame = 1000
     syscalls.observe(fill)
-    monkeypatch.setattr(Upkeep, "find_room", lambda upkeep, batch: False)
+    monkeypatch.setattr(Pacer, "find_room", lambda pacer, batch: False)
     with pytest.raises(keyrange.StorageError) as raised:
         table.put(b"refused", bytes(size))
     assert raised.value.errno == error
-    monkeypatch.setattr(Upkeep, "find_room", lambda upkeep, batch: syscalls.observe(None) or True)
+    monkeypatch.setattr(Pacer, "find_room", lambda pacer, batch: syscalls.observe(None) or True)
     table.put(b"stored", bytes(size))
     assert list(table) == [b"stored"]
 

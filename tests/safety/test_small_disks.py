@@ -45,6 +45,27 @@ def test_a_store_that_fills_70_percent_takes_overwrites_without_an_error(tmp_pat
         in_child(live, disk)
 
 
+@pytest.mark.parametrize("filled_by", ["load", "puts"])
+def test_hundreds_of_small_tenants_that_fill_70_percent_take_overwrites_without_an_error(tmp_path, filled_by):
+    def live(disk):
+        chance, size = random.Random(0), int(0.7 * free(disk)) // 1020 // 300
+        with keyrange.open(disk / "store", sync=False) as store:
+            tables = [store.tenant(f"tenant{number:03}").table("t") for number in range(300)]
+            if filled_by == "load":
+                store.load((table, rows(size, VALUE)) for table in tables)
+            else:
+                for start in range(0, size, 10):
+                    for table in tables:
+                        table.put_many(rows(min(10, size - start), VALUE, start))
+            for _ in range(rounds(1500, 30_000)):
+                chance.choice(tables).put_many(chance.sample(rows(size, VALUE), 10))
+            assert store.reclaim().problems == []
+            assert {len(table) for table in tables} == {size}
+
+    with small_disk(tmp_path, "tmpfs", 32) as disk:
+        in_child(live, disk)
+
+
 @pytest.mark.parametrize("how", ["drop_tenant", "delete_range", "delete", "delete records"])
 @pytest.mark.parametrize("filled_by", ["puts", "another program"])
 @pytest.mark.parametrize("kind", KINDS)
