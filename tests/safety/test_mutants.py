@@ -51,7 +51,10 @@ def test_it_finds_a_read_that_goes_back_to_the_handle_for_its_binding(mutant, tm
     source = mutant / "tables/handle.pyx"
     source.write_text(mutated(ROOT / "engine/tables/handle.pyx", "<void*>binding.first", "<void*>self.binding.first"))
     extension = Extension("keyrange.tables.handle", [str(source)], extra_compile_args=["-O0", "-g0", "-w"])
-    build = Distribution({"ext_modules": cythonize(extension, include_path=[str(mutant.parent)], quiet=True)})
+    modules = cythonize(
+        extension, include_path=[str(mutant.parent)], compiler_directives={"cdivision": True}, quiet=True
+    )
+    build = Distribution({"ext_modules": modules})
     command = build.get_command_obj("build_ext")
     command.build_lib, command.build_temp, command.force = str(mutant.parent), str(tmp_path / "objects"), True
     build.run_command("build_ext")
