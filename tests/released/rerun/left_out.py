@@ -41,6 +41,9 @@ LEFT_OUT = {
     "They take format 2 for one that is yet to come. Today's copies use the next number.": [
         "meta/test_catalog.py::test_a_newer_format_is_refused_and_nothing_changes",
     ],
+    "It spells out a range in format 1, which is still read but no longer written. Today's copy has format 2.": [
+        "test_docs.py::test_the_worked_example_is_what_the_writer_writes",
+    ],
     "A transaction whose logs had been flushed always conflicted. Now it does only if what it read has changed.": [
         "engine/test_transactions.py::test_exactly_the_changes_to_what_was_read_conflict[load-True]",
         "engine/test_transactions.py::test_other_conflicts[lost history]",
