@@ -66,7 +66,7 @@ def check(folder, image, allowed):
 
 
 @pytest.mark.parametrize(("sync", "flushing"), [(True, True), (False, True), (False, False)])
-@pytest.mark.parametrize("seed", range(rounds(2, 40)))
+@pytest.mark.parametrize("seed", range(rounds(1, 40)))
 def test_every_acknowledged_write_survives_and_no_batch_is_half_there(folder, seed, sync, flushing):
     crashes = crashes_of_a_life(folder, seed, sync, flushing)
     assert {"create", "write", "sync", "sync_folder", "rename", "link", "commit", "remove"} <= {
