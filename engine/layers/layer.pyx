@@ -41,7 +41,7 @@ cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil:
 
 
 cdef int look_in_extents(void** layers, Probe* probes, size_t count) except -1 nogil:
-    """Looks each probe that is still ABSENT up in its own ExtentLayer, if that is not None, with the misses overlapped."""
+    """Looks each probe that is still ABSENT up in its ExtentLayer, unless that is None. Cache misses overlap."""
     cdef size_t[PROBES] blocks, wanted
     cdef size_t index, at, found = 0
     for index in range(count):

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdlib cimport calloc, free
 
 from keyrange.keyfile.bytes cimport (Slice, after, before, compare, compare_prefix, head_of, out_of_memory,
-                                     shared_prefix, slice_of, span, u64)
+                                     shared_prefix, slice_of, u64)
 from keyrange.keyfile.cursor cimport Cursor, RangeCursor, show_row
 from keyrange.keyfile.reader cimport ABSENT, Range, Totals
 from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, look_in_extents, lookup

@@ -9,7 +9,8 @@ from keyrange.log.control cimport Control
 
 def watch_files(Control control not None, callback):
     """A Watch that calls back when files may have been deleted: at each new generation, or once a writer has come."""
-    cdef Watch made = watch(&control.words.generation if control.memory is not None else control.epoch, control, callback)
+    cdef Watch made = watch(&control.words.generation if control.memory is not None else control.epoch,
+                            control, callback)
     made.handled = made.word
     made.rest_in_children()
     return made
