@@ -10,7 +10,7 @@ from keyrange.compaction.claims import Lane, claiming, standing_claims, wait_for
 from keyrange.compaction.folding import Folding, find_damage
 from keyrange.compaction.policy import Situation, Sizes, steps_due
 from keyrange.compaction.room import Room
-from keyrange.compaction.step import PUBLISHING, Step, part_of
+from keyrange.compaction.step import PUBLISHING, Step, fold_of
 from keyrange.errors import ClosedError, CorruptionError, StorageError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Retries
@@ -126,7 +126,7 @@ class Compactor:
             raise damage(manifest.damage[0].message)
         if not manifest.file_ids or (len(manifest.regions) == 1 and [file & 1 for file in manifest.file_ids] == [1]):
             return True
-        step = Step(tuple(part_of(manifest, index) for index in range(len(manifest.regions))))
+        step = fold_of(manifest, range(len(manifest.regions)))
         if (needed := step.room_needed) > (free := self.room.for_steps()):
             raise StorageError(
                 errno.ENOSPC,

@@ -17,8 +17,8 @@ from keyrange.keyfile.writing.output import NO_LIMIT
 from keyrange.keyfile.writing.rewrite import Copy, CopyBytes, Merge, Rewrite
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.generation import Generation
-from keyrange.meta.manifest import START, Damage, Position, Region
-from keyrange.meta.names import past_prefix, prefix_of
+from keyrange.meta.manifest import START, Damage, Position, Region, tenant_edges
+from keyrange.meta.names import prefix_of
 from keyrange.meta.revision import Revision, table_edges, with_files
 from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFile, current_entries, key_bounds
@@ -89,7 +89,7 @@ class Folding:
             if self._live(table.size) >= self._sizes.large:
                 found[table.key] = table_edges(table.key)
             elif self._live(tenants[prefix]) >= self._sizes.large:
-                found[table.key] = (prefix, b""), (past_prefix(prefix), b"")
+                found[table.key] = tenant_edges(prefix)
         return found
 
     def _listings(self) -> Iterator[tuple[bytes, Part, list[tuple[StoreFile, Entry]]]]:
@@ -143,7 +143,7 @@ class Folding:
         else:
             oldest = self._under(part, table.key) not in (None, table.detail)
             ranges = [file.fresh_range(entry) for file, entry in found]
-            filled = [each for each in ranges if each.rows or each.tombstones or each.masks] or ranges[:1]
+            filled = [each for each in ranges if not each.is_empty] or ranges[:1]
             if len(filled) == 1 and not (oldest and (filled[0].tombstones or filled[0].masks)):
                 return Copy(filled[0], True)
         cursors = [cursor_over(file.fresh_range(entry)) for file, entry in found]

@@ -8,8 +8,8 @@ from keyrange.compaction.policy import Sizes
 from keyrange.errors import CorruptionError
 from keyrange.keyfile.file import Entry
 from keyrange.keyfile.survey import bytes_between, bytes_hidden, bytes_replaced, first_key, has_outsized_rows
-from keyrange.meta.manifest import Position, Region
-from keyrange.meta.names import past_prefix, prefix_of
+from keyrange.meta.manifest import Position, Region, tenant_edges
+from keyrange.meta.names import prefix_of
 from keyrange.meta.revision import Revision, table_edges
 from keyrange.meta.storefile import StoreFile, current_entries, key_bounds
 
@@ -28,7 +28,7 @@ def place_on_top(revision: Revision, files: Sequence[int], sizes: Sizes) -> None
             tenants[prefix_of(entry.name)] += entry.length
     for prefix, size in tenants.items():
         if size >= sizes.large:
-            revision.split((prefix, b""), (past_prefix(prefix), b""))
+            revision.split(*tenant_edges(prefix))
     for file, entries in listed.items():
         _Placement(revision, file, files[0], sizes).place(entries)
     for index in reversed(range(len(revision.regions))):
@@ -157,7 +157,7 @@ class _Placement:
                 low = revision.regions[index].start[1]
                 ranges = [file.range(each) for file, each in self._older(index, entry.name)]
                 is_volume = self._id & 1
-                if is_volume and not low and not any(each.rows or each.tombstones or each.masks for each in ranges):
+                if is_volume and not low and all(each.is_empty for each in ranges):
                     # All that is there is the table's creation, which the new volume tells as well.
                     revision.regions[index] = Region(revision.regions[index].start)
                 elif any((key := first_key(each, low)) is not None and key < first for each in ranges):

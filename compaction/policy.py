@@ -11,7 +11,7 @@ from math import inf, isqrt
 from typing import NamedTuple
 
 from keyrange.compaction.claims import Claimed
-from keyrange.compaction.step import Part, Step, in_groups, part_of
+from keyrange.compaction.step import Part, Step, fold_of, in_groups, part_of
 from keyrange.meta.manifest import Manifest, Region
 
 # No merge is started for this many files or fewer, which are cheap to read through; only dead bytes override that.
@@ -134,15 +134,17 @@ def _freeing_room(manifest: Manifest, situation: Situation, steps: list[Step], f
 
     @cache
     def with_all_that_share(file: int) -> Step | None:
-        whole = Step(tuple(part_of(manifest, index) for index in users[file]))
+        whole = fold_of(manifest, users[file])
         return None if whole.writes > 2 * situation.sizes.step or any(each in floor for each in users[file]) else whole
 
     paying = list(_evacuations(manifest, situation, set()))
     for step in steps:
         if pays(step):
             paying.append(step)
-        elif step.is_fold and (whole := with_all_that_share(step.parts[0].files[0])) and pays(whole):
-            paying += [whole] * (whole.wins >= DEAD_IF_SHORT * whole.reads)
+            continue
+        whole = with_all_that_share(step.parts[0].files[0]) if step.is_fold else None
+        if whole and pays(whole) and whole.wins >= DEAD_IF_SHORT * whole.reads:
+            paying.append(whole)
     return [step for step in paying if step.room_needed <= situation.room] or [
         step for step in steps if step.room_needed + 3 * situation.sizes.step <= situation.room
     ]

@@ -12,14 +12,14 @@ from typing import TypeVar
 from keyrange.compaction.claims import revoke_stalled_claims, wait_for_claims
 from keyrange.compaction.compactor import Compactor, Progress
 from keyrange.compaction.policy import Sizes, floors, moving_out
-from keyrange.compaction.step import Step, part_of
+from keyrange.compaction.step import Step, fold_of
 from keyrange.errors import CorruptionError, StorageError
 from keyrange.host.patience import Retries
 from keyrange.keyfile.file import Entry
 from keyrange.keyfile.survey import bytes_between, first_key, last_key
 from keyrange.meta.generation import Generation, ReplacedError
 from keyrange.meta.manifest import END, START, Position
-from keyrange.meta.names import name_of, past_prefix
+from keyrange.meta.names import name_of
 from keyrange.meta.revision import Revision
 from keyrange.meta.storefile import StoreFile, key_bounds
 
@@ -36,7 +36,7 @@ def needs_folding(generation: Generation, index: int, prefix: bytes, sizes: Size
         is_volume = region.files[0] & 1 or sizes.least <= region.size <= sizes.volume
         if len(region.files) > 1 or not is_volume:
             return True
-    bounds = max(region.start, (prefix, b"")), min(manifest.start(index + 1), (past_prefix(prefix), b""))
+    bounds = manifest.tenant_bounds(index, prefix)
     try:
         for file in map(generation.file, region.files):
             for entry in file.entries_between(*bounds):
@@ -142,13 +142,13 @@ class Reclaiming:
             wanted = index not in damaged and needs_folding(generation, index, prefix, self._sizes)
             most = self._sizes.step if region.start[1] else self._sizes.large
             if run and (size + region.size > most or (region.files and not wanted)):
-                yield Step(tuple(part_of(manifest, each) for each in run))
+                yield fold_of(manifest, run)
                 run, size = [], 0
             if wanted or (run and not region.files):
                 run.append(index)
                 size += region.size
         if run:
-            yield Step(tuple(part_of(manifest, each) for each in run))
+            yield fold_of(manifest, run)
 
     def _fold(self, prefix: bytes) -> None:
         """Goes through the regions once, in order, so that it ends however much others write meanwhile."""

@@ -1,5 +1,6 @@
 """A step: merging some files of some regions. It publishes by itself, and so frees its inputs at once."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from keyrange.meta.manifest import Manifest, Position
@@ -60,6 +61,11 @@ def part_of(manifest: Manifest, index: int, first: int = 0, end: int | None = No
     return Part(
         region.start, manifest.start(index + 1), files, region.files[:first], sum(region.sizes[first:end]), dead
     )
+
+
+def fold_of(manifest: Manifest, regions: Iterable[int]) -> Step:
+    """The step that takes in all the files of these regions."""
+    return Step(tuple(part_of(manifest, index) for index in regions))
 
 
 def in_groups(parts: list[Part], most: int) -> list[Step]:

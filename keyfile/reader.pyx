@@ -69,6 +69,11 @@ cdef class Range:
         self.totals_before(slice_of(stop), &high)
         return high.rows - low.rows, high.bytes - low.bytes
 
+    @property
+    def is_empty(self):
+        """Whether it has no row, tombstone or mask, and so says only that its table exists."""
+        return not (self.rows or self.tombstones or self.masks)
+
     def block_offset(self, bytes key):
         """`offset_of`, with None for no bound."""
         return self.offset_of(slice_of(key))

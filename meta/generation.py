@@ -11,7 +11,7 @@ from keyrange.keyfile.envelope import damage
 from keyrange.keyfile.file import Entry
 from keyrange.keyfile.fs import Folder
 from keyrange.meta.manifest import FileFacts, Manifest, Region
-from keyrange.meta.names import CATALOG, name_of, past_prefix
+from keyrange.meta.names import CATALOG, name_of
 from keyrange.meta.rows import CatalogRow, Identity
 from keyrange.meta.storefile import StoreFile, current_entries
 
@@ -120,9 +120,8 @@ class Generation:
         """The keys that start with `prefix` of the tables that exist in these files."""
         manifest, live = self.manifest, set[bytes]()
         for region in manifest.under(prefix):
-            start, stop = manifest.start(region), manifest.start(region + 1)
-            for file_id in () if start[1] else manifest.files_in(region):
-                bounds = max(start, (prefix, b"")), min(stop, (past_prefix(prefix), b""))
+            bounds = manifest.tenant_bounds(region, prefix)
+            for file_id in () if manifest.start(region)[1] else manifest.files_in(region):
                 for entry in self.file(file_id).entries_between(*bounds):
                     (live.add if entry.detail else live.discard)(entry.name)
         return live

@@ -65,6 +65,10 @@ class Damage(NamedTuple):
     message: str
 
 
+def tenant_edges(prefix: bytes) -> tuple[Position, Position]:
+    return (prefix, b""), (past_prefix(prefix), b"")
+
+
 def _words(numbers: Iterable[int]) -> bytes:
     return array("Q", numbers).tobytes()
 
@@ -161,6 +165,11 @@ class Manifest:
     def start(self, region: int) -> Position:
         """Where the region starts, and so where the one before it stops."""
         return (self._tables[region], self._keys[region]) if region < len(self._tables) else END
+
+    def tenant_bounds(self, region: int, prefix: bytes) -> tuple[Position, Position]:
+        """The part of the region that can hold this tenant's tables; all of it for an empty prefix."""
+        first, end = tenant_edges(prefix)
+        return max(self.start(region), first), min(self.start(region + 1), end)
 
     def span(self, table: bytes) -> range:
         """The regions that hold the table."""

@@ -92,7 +92,7 @@ class StoreFile(MappedKeyfile):
             return max(entry.length, not low)
         try:
             rows = self.range(entry)
-            if not (low or rows.rows or rows.tombstones or rows.masks):
+            if not low and rows.is_empty:
                 return entry.length
             return bytes_between(rows, low, high)
         except CorruptionError:

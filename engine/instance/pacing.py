@@ -22,21 +22,21 @@ from keyrange.log.control import Control
 from keyrange.log.logfiles import split_position
 from keyrange.log.logreader import HEADER_SIZE
 from keyrange.log.logwriter import LogWriter
+from keyrange.log.tuning import ALLOWANCE
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.manifest import Manifest
 from keyrange.meta.names import VERSIONS, is_data, prefix_of
 
-ALLOWANCE = 256 << 10
 # Slowing starts beyond this many sealed logs, or this many of their bytes if that is more, up to the third number.
 SEALED_LOGS, SEALED_BYTES, MOST_SEALED_LOGS = 2, 8 << 20, 32
 # That is for a heavy writer. Light ones are slowed once they together have written this many times as much.
 CROWD_BEHIND = 3
-# Under strain, a tenant is asked about after this share of a log.
-CROWD = 512
-# And beyond this many files in one of the tenant's regions.
+# Slowing also starts beyond this many files in one of the tenant's regions.
 DEEP = 2 * WIDEST_MERGE + 4
 # And once fewer than this many steps have room, beyond the headroom.
 TIGHT_STEPS = 4
+# Under strain, a tenant is asked about after this share of a log.
+CROWD = 512
 # The seconds of delay for each byte: when slowing starts, and at most. Each unit of strain doubles it.
 GENTLEST, HARSHEST = 1 / 1e9, 1 / 13e6
 # While upkeep is publishing, and so will catch up, a writer may be slowed this many times as much.

@@ -14,7 +14,7 @@ from keyrange.meta.rows import CatalogRow
 def _stacked(ranges: Iterable[Range | None]) -> ExtentLayer | None:
     top = None
     for each in ranges:
-        if each is not None and (each.rows or each.tombstones or each.masks):
+        if each is not None and not each.is_empty:
             top = ExtentLayer(each, top)
     return top
 

@@ -77,7 +77,8 @@ def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
         for key, failure, size in _check_file(opened):
             if failure is not None:
                 problems.append(problem(failure, name, key))
-                found += [Damage(file_id, key or b"", problems[-1].message)] * bool(file_id)
+                if file_id:
+                    found.append(Damage(file_id, key or b"", problems[-1].message))
             ranges += size > 0
             done += size
             if progress is not None:
