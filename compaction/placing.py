@@ -17,6 +17,8 @@ from keyrange.meta.storefile import StoreFile, current_entries, key_bounds
 SLIGHT_OVERLAP = 0.25
 # About how many keys of one file are looked up to estimate what it replaces, and how many at most in one range.
 SAMPLES_PER_FILE, SAMPLES_PER_RANGE = 512, 32
+# What a range takes for a row beside its key and value, in its block, index and filter, erring on the high side.
+MOST_PER_ROW = 32
 
 
 def place_on_top(revision: Revision, files: Sequence[int], sizes: Sizes) -> None:
@@ -83,14 +85,14 @@ class _Placement:
             added[index] += size
             # One tenant's damaged range must not keep everyone's log from being flushed.
             with suppress(CorruptionError):
-                dead[index] += self._made_dead(index, entry, samples)
+                dead[index] += self._share_of_deletions(entry, size) + self._made_dead(index, entry, samples)
         for index, size in added.items():
             region = revision.regions[index]
             revision.regions[index] = Region(
                 region.start,
                 (*region.files, self._id),
                 (*region.sizes, size),
-                min(region.dead + dead[index], region.size),
+                min(region.dead + dead[index], region.size + size),
             )
 
     def _share(self, index: int, entry: Entry) -> int:
@@ -166,6 +168,12 @@ class _Placement:
     def _older(self, index: int, key: bytes) -> list[tuple[StoreFile, Entry]]:
         files = map(self._revision.file, reversed(self._revision.regions[index].files))
         return current_entries((file, file.entry(key)) for file in files)
+
+    def _share_of_deletions(self, entry: Entry, size: int) -> int:
+        """How much of `size` bytes of a range is tombstones and masks, which a fold wins even if they hide nothing."""
+        if not entry.detail or not ((rows := self._file.range(entry)).tombstones or rows.masks):
+            return 0
+        return size * max(0, rows.length - rows.live_bytes - MOST_PER_ROW * rows.rows) // rows.length
 
     def _made_dead(self, index: int, entry: Entry, samples: int) -> int:
         """About how many of the region's bytes the entry drops, deletes or overwrites."""

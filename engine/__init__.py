@@ -4,6 +4,7 @@ This file exports the public names. docs/architecture.md is the map of the folde
 together:
 
 store                   `open` and Store: all the tenants of one folder.
+repairs                 `repair`, of a plain or a sharded store.
 localstore              What a plain and a sharded store share.
 tenant                  Tenant: one tenant of either.
 scoped                  A tenant's tables and collections, and Snapshot and Transaction.
@@ -54,11 +55,12 @@ if TYPE_CHECKING:
     from keyrange.maintenance.health import Health
     from keyrange.maintenance.layout import TableLayout
     from keyrange.maintenance.reclaim import ReclaimReport
-    from keyrange.maintenance.repair import RepairReport, repair
+    from keyrange.maintenance.repair import RepairReport
     from keyrange.maintenance.stats import Stats
     from keyrange.maintenance.survey import FileLayout, Survey
     from keyrange.maintenance.verify import Problem, VerifyReport
     from keyrange.records.columns import Column
+    from keyrange.repairs import past_repairs, repair
     from keyrange.search.hit import Hit
     from keyrange.search.page import Page
     from keyrange.search.parsing import ParsedQuery, parse_query
@@ -80,7 +82,8 @@ _LATER = {
     "JobState": "jobs.ledger",
     "RowError": "jobs.ledger",
     "RepairReport": "maintenance.repair",
-    "repair": "maintenance.repair",
+    "repair": "repairs",
+    "past_repairs": "repairs",
     "AccessKey": "tenancy.access",
     "Job": "jobs.front",
     "Jobs": "jobs.front",
@@ -170,6 +173,7 @@ __all__ = [
     "open",
     "open_sharded",
     "parse_query",
+    "past_repairs",
     "repair",
     "run_node",
     "verify_export",

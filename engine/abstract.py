@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from keyrange.maintenance.reclaim import ReclaimReport
     from keyrange.maintenance.stats import Stats
     from keyrange.maintenance.survey import Survey
-    from keyrange.maintenance.verify import VerifyReport
+    from keyrange.maintenance.verify import Problem, VerifyReport
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
 
@@ -150,9 +150,10 @@ class AbstractStore(ABC):
         """Turns the log into a segment."""
 
     @abstractmethod
-    def compact(self, *, progress: Progress | None = None) -> None:
+    def compact(self, *, progress: Progress | None = None) -> list["Problem"]:
         """Rewrites everything into one keyfile, one range per table. Reads and writes go on meanwhile.
 
+        Afterwards, what had been deleted is in no file, but for the places that it returns, and logs as warnings.
         It needs room for a copy of the live data, and checks that first. For a large store, use `reclaim`.
         """
 
@@ -160,7 +161,7 @@ class AbstractStore(ABC):
     def reclaim(self, tenant: str | None = None, progress: Progress | None = None) -> "ReclaimReport":
         """Folds segments in and frees dead bytes, a volume at a time: one tenant's, even if it was dropped, or all.
 
-        Afterwards, what had been deleted from the tenant is in no file. Damaged ranges are kept, and reported.
+        Afterwards, what had been deleted from the tenant is in no file, but for the places that the report lists.
         """
 
     @abstractmethod

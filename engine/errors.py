@@ -20,6 +20,9 @@ class ConflictError(Error):
 class UniqueError(Error):
     """A write would put the same value into a unique column twice."""
 
+    # The name of that column.
+    column: str | None = None
+
 
 class ReadOnlyError(Error):
     """A write through a read-only store or a snapshot."""

@@ -22,6 +22,12 @@ MAX_COLUMN_NUMBERS = 60_000
 MAX_DIMS = 16384
 MAX_SHARDS = 256
 
+# A tenant with a limit of size has an allowance for what that does not count: the first number, plus max_bytes divided
+# by the second; or without max_bytes, plus max_records times the third.
+LEAST_ALLOWANCE, ALLOWANCE_SHARE, ALLOWANCE_PER_RECORD = 128 << 10, 4, 1024
+# What a table counts against the allowance, beside its name: about what it takes on the disk while it is empty.
+TABLE_COST = 256
+
 # Of one search: the characters and the different words of its text, and the names in its order_by.
 MAX_TEXT, MAX_TERMS, MAX_SORT_KEYS = 4096, 256, 16
 # Of one `where`: its nesting, its conditions, and the values in one of its lists.
@@ -32,6 +38,8 @@ MAX_WHERE_DEPTH, MAX_CONDITIONS, MAX_LISTED_VALUES = 16, 1000, 100_000
 MAX_INTEGER_BYTES = 255
 # An index entry keeps at most this many bytes of a value's ordered form.
 INDEXED_SIZE = 256
+# In an index of text or bytes, a value that fills those is followed by this many bytes of a hash of the whole.
+VALUE_HASH_SIZE = 8
 # A term of more than the first number of bytes is cut to the second, and then has a hash of the whole added.
 MAX_TERM_SIZE, KEPT_OF_TERM = 64, 49
 # A text with more terms counts as this long.

@@ -13,10 +13,11 @@ from keyrange.compaction.compactor import Progress
 from keyrange.errors import Error, InvalidInputError
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import GuardStack
+from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine, Home
 from keyrange.jobs.queue import JobQueue
 from keyrange.jobs.watching import WatchedJobQueue
-from keyrange.meta.names import tenant_prefix
+from keyrange.meta.names import is_system, tenant_prefix
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import Load, loading
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from keyrange.maintenance.health import Health
     from keyrange.maintenance.reclaim import ReclaimReport
     from keyrange.maintenance.survey import Survey
+    from keyrange.maintenance.verify import Problem
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
 
@@ -50,7 +52,7 @@ def share_of(progress: Progress | None, index: int, count: int) -> Progress | No
     def report(progress: Progress, done: int, total: int) -> None:
         progress(1000 * index + 1000 * done // max(total, 1), 1000 * count)
 
-    return None if progress is None else partial(report, progress)
+    return progress if progress is None or count == 1 else partial(report, progress)
 
 
 class LocalStore(AbstractStore):
@@ -101,8 +103,14 @@ class LocalStore(AbstractStore):
         scope = self._scope(name)
         # Read before the drop, so that a job submitted after it keeps the tenant in the job queue.
         mark = self._job_queue.entries().get(scope.prefix)
-        if not scope.drop_all():
+        if not (dropped := scope.drop_all()):
             raise no_such_tenant(name)
+        if any(map(is_system, dropped)):
+            with Unforkable():
+                from keyrange.tenancy import access
+
+            if keys := list(filter(access.is_key, dropped)):
+                access.confirm_revoked(scope, keys)
         self._enforcer.recorder.flush(scope.prefix)
         if mark is not None:
             self._job_queue.remove(scope.prefix, mark)
@@ -186,16 +194,51 @@ class LocalStore(AbstractStore):
     def _parts(self, tenant: str | None) -> tuple[list[Engine], list[bytes]]:
         """Every engine of the store, and the prefixes of the tenant's tables; an empty one for None."""
 
+    def _drop_leftovers(self) -> list["Problem"]:
+        """Drops tables that belong to no tenant any more. Returns where it could not."""
+        return []
+
+    def _erase_leftovers(self, engines: list[Engine], prefixes: list[bytes]) -> list["Problem"]:
+        """Deletes what live rows still hold of deleted data, for merging to free. Returns where it could not."""
+        with Unforkable():
+            from keyrange.maintenance.erasure import erase_leftovers
+
+        for engine in engines:
+            engine.require_writable()
+        erase = partial(erase_leftovers, self._home, self._engine.folder, prefixes=prefixes)
+        return self._drop_leftovers() + [each for engine in engines for each in erase(engine)]
+
+    def _say_what_remains(self, engines: list[Engine], remains: list["Problem"]) -> list["Problem"]:
+        with Unforkable():
+            from keyrange.maintenance.erasure import kept_by_repairs
+
+        remains = remains + kept_by_repairs(self._home.folder, engines)
+        for each in remains:
+            logger().warning("%s", each)
+        return remains
+
+    def compact(self, *, progress: Progress | None = None) -> list["Problem"]:
+        engines, prefixes = self._parts(None)
+        remains = self._erase_leftovers(engines, prefixes)
+        for index, engine in enumerate(engines):
+            engine.upkeep.compact(share_of(progress, index, len(engines)))
+        return self._say_what_remains(engines, remains)
+
     def reclaim(self, tenant: str | None = None, progress: Progress | None = None) -> "ReclaimReport":
         with Unforkable():
             from keyrange.maintenance.reclaim import ReclaimReport, reclaim
 
+        def reclaim_each() -> list[ReclaimReport]:
+            return [reclaim(each, prefixes, share_of(progress, n, len(engines))) for n, each in enumerate(engines)]
+
         engines, prefixes = self._parts(tenant)
-        reports = [
-            reclaim(engine, prefixes, progress if len(engines) == 1 else share_of(progress, index, len(engines)))
-            for index, engine in enumerate(engines)
-        ]
-        problems = [each for report in reports for each in report.problems]
+        remains = self._erase_leftovers(engines, prefixes)
+        reports = last = reclaim_each()
+        # Rewriting records needs room, which there may be only now.
+        if remains and len(still := self._erase_leftovers(engines, prefixes)) < len(remains):
+            remains, progress = still, None
+            reports = reports + (last := reclaim_each())
+        problems = [each for report in last for each in report.problems] + self._say_what_remains(engines, remains)
         return ReclaimReport(problems, sum(each.freed for each in reports), sum(each.written for each in reports))
 
     def health(self) -> "Health":

@@ -6,6 +6,7 @@ from keyrange.abstract import Path
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError
 from keyrange.host.forks import Unforkable
+from keyrange.instance.creation import require_no_unfinished_repair
 from keyrange.instance.engine import Engine, open_engine
 from keyrange.instance.settings import LOG_SIZE, VOLUME_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
@@ -41,6 +42,7 @@ def open(
     folder = folder_named(path)
     if is_sharded(folder):
         raise InvalidInputError(f"{folder} is a sharded store; open it with open_sharded")
+    require_no_unfinished_repair(folder)
     settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout, volume_size)
     return Store(open_engine(folder, settings, create=create), run_jobs)
 
@@ -62,10 +64,6 @@ class Store(LocalStore):
     def flush(self) -> None:
         self._engine.require_writable()
         self._engine.upkeep.flush()
-
-    def compact(self, *, progress: Progress | None = None) -> None:
-        self._engine.require_writable()
-        self._engine.upkeep.compact(progress)
 
     def _parts(self, tenant: str | None) -> tuple[list[Engine], list[bytes]]:
         return [self._engine], [b"" if tenant is None else tenant_prefix(tenant)]

@@ -53,12 +53,14 @@ class Tenant(ScopedData, AbstractTenant):
 
     def snapshot(self) -> Snapshot:
         scope = self._scope.snapshot()
+        scope.hand_out(self._scope.guard)
         # So that closing the store ends the scope, which lets go of its files.
         scope.engine.scopes.add(scope)
         return Snapshot(scope)
 
     def transaction(self) -> Transaction:
         scope = self._scope.begin()
+        scope.hand_out(self._scope.guard)
         scope.engine.scopes.add(scope)
         return Transaction(scope)
 
@@ -70,6 +72,7 @@ class Tenant(ScopedData, AbstractTenant):
         subject = self._scope.home.folder.identity, self._scope.prefix
 
         def attempt(scope: TransactionScope) -> Result:
+            scope.hand_out(self._scope.guard)
             transaction = Transaction(scope)
             result = call_as_transaction(subject, function, transaction)
             if result is not None:

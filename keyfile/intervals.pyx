@@ -4,7 +4,7 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memmove
 
-from keyrange.keyfile.bytes cimport Slice, before, bound_of, bytes_of, compare, reserve, slice_of, u64
+from keyrange.keyfile.bytes cimport Slice, before, bound_of, bytes_of, compare, extend, reserve, slice_of, u64
 
 from operator import itemgetter
 
@@ -26,7 +26,7 @@ cdef Intervals intervals_of(bounds):
 @cython.final
 @cython.no_gc
 cdef class Intervals:
-    """Bounds point into memory that `owners` keeps alive. Never changed once others can see it."""
+    """Bounds point into memory that `owners` keeps alive. Masks are never changed once others can see them."""
 
     def __init__(self, *owners):
         self.owners = list(owners)
@@ -35,8 +35,13 @@ cdef class Intervals:
         free(self.items.data)
 
     def bounds(self):
-        cdef size_t index
-        return [(bytes_of(self.at(index).start), bound_of(self.at(index).stop)) for index in range(self.count)]
+        cdef Interval found
+        cdef Slice reached = slice_of(b"")
+        bounds = []
+        while reached.data != NULL and self.next_from(reached, &found):
+            bounds.append((bytes_of(found.start), bound_of(found.stop)))
+            reached = found.stop
+        return bounds
 
     cdef Interval* at(self, size_t index) noexcept nogil:
         return <Interval*>self.items.data + index
@@ -56,7 +61,26 @@ cdef class Intervals:
         cdef size_t index = self.first_past(key)
         if index < self.count and compare(self.at(index).start, key) <= 0:
             return self.at(index)
-        return NULL
+        return NULL if self.older is None else self.older.covering(key)
+
+    cdef bint next_from(self, Slice key, Interval* found) noexcept nogil:
+        """Finds the first stretch from `key` on that has one stamp throughout. False if there is none."""
+        cdef size_t index = self.first_past(key)
+        cdef Interval older
+        if index < self.count:
+            found[0] = self.at(index)[0]
+            if compare(found.start, key) <= 0:
+                found.start = key
+                return True
+        if self.older is None or not self.older.next_from(key, &older):
+            return index < self.count
+        if index == self.count:
+            found[0] = older
+        elif compare(older.start, found.start) < 0:
+            if before(found.start, older.stop):
+                older.stop = found.start
+            found[0] = older
+        return True
 
     cdef bint overlaps(self, Slice start, Slice stop) noexcept nogil:
         cdef size_t index = self.first_past(start)
@@ -85,14 +109,12 @@ cdef class Intervals:
         self.items.size = self.count * sizeof(Interval)
         return 0
 
-    cdef int add_all(self, Intervals others) except -1:
-        cdef size_t index
-        if self.count == 0:
-            reserve(&self.items, others.items.size)
-            memmove(self.items.data, others.items.data, others.items.size)
-            self.items.size, self.count = others.items.size, others.count
+    cdef int append(self, Slice start, Slice stop, u64 stamp) except -1:
+        """Adds an interval that is above all the others. It joins the last if they touch and have one stamp."""
+        cdef Interval* last = self.at(self.count - 1) if self.count else NULL
+        if last != NULL and last.stamp == stamp and compare(last.stop, start) == 0:
+            last.stop = stop
         else:
-            for index in range(others.count):
-                self.add(others.at(index).start, others.at(index).stop, others.at(index).stamp)
-        self.owners += [owner for owner in others.owners if owner not in self.owners]
+            (<Interval*>extend(&self.items, sizeof(Interval)))[0] = Interval(start, stop, stamp)
+            self.count += 1
         return 0

@@ -1,5 +1,6 @@
 from keyrange.keyfile.bytes cimport Slice
 from keyrange.keyfile.cursor cimport Cursor
+from keyrange.keyfile.intervals cimport Interval
 
 ctypedef struct Input:
     void* cursor
@@ -13,11 +14,14 @@ cdef class MergeCursor(Cursor):
     cdef size_t count
     cdef size_t queued
     cdef bint any_masks
+    cdef bint shows_masked
+    cdef Interval* mask  # What hides the current row, if that is a masked one; else NULL.
 
     cdef int order(self, Input left, Input right) noexcept nogil
     cdef int enqueue(self, Input source) except -1 nogil
     cdef Input dequeue(self) noexcept nogil
+    cdef int skip_masked(self) except -1 nogil
     cdef int settle(self) except -1 nogil
 
 
-cpdef Cursor merge(list sources, bint reverse=*)
+cpdef Cursor merge(list sources, bint reverse=*, bint shows_masked=*)

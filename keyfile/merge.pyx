@@ -4,17 +4,19 @@ cimport cython
 from libc.stdlib cimport free
 
 from keyrange.keyfile.bytes cimport compare, resized
-from keyrange.keyfile.intervals cimport Interval
 
 
-cpdef Cursor merge(list sources, bint reverse=False):
-    """`sources` come newest first. Tombstones are passed on."""
+cpdef Cursor merge(list sources, bint reverse=False, bint shows_masked=False):
+    """`sources` come newest first. Tombstones are passed on.
+
+    With `shows_masked`, so is the first row under each mask, as a tombstone. A reader then sees how many it crosses.
+    """
     cdef MergeCursor merged
     cdef Cursor source
     if len(sources) == 1:
         return <Cursor?>sources[0]
     merged = MergeCursor.__new__(MergeCursor)
-    merged.sources, merged.reverse = sources, reverse
+    merged.sources, merged.reverse, merged.shows_masked = sources, reverse, shows_masked
     merged.all = <Input*>resized(NULL, 2 * len(sources) * sizeof(Input))
     merged.queue = merged.all + len(sources)
     for source in sources:
@@ -68,6 +70,14 @@ cdef class MergeCursor(Cursor):
         self.queued -= 1
         return self.queue[self.queued]
 
+    cdef int skip_masked(self) except -1 nogil:
+        """Moves the source in the lead past `mask`."""
+        cdef Input lead = self.dequeue()
+        if self.reverse or self.mask.stop.data != NULL:
+            (<Cursor>lead.cursor).skip_to(self.mask.start if self.reverse else self.mask.stop)
+            self.enqueue(lead)
+        return 0
+
     cdef int settle(self) except -1 nogil:
         """Moves masked sources past their masks, without visiting the rows, and shows the next row."""
         cdef Interval* mask
@@ -78,14 +88,12 @@ cdef class MergeCursor(Cursor):
             for newer in range(lead.age if self.any_masks else 0):
                 if mask == NULL and (<Cursor>self.all[newer].cursor).masks is not None:
                     mask = (<Cursor>self.all[newer].cursor).masks.covering((<Cursor>lead.cursor).key)
-            if mask == NULL:
+            self.mask = mask
+            if mask == NULL or self.shows_masked:
                 self.key, self.value = (<Cursor>lead.cursor).key, (<Cursor>lead.cursor).value
-                self.deleted, self.valid = (<Cursor>lead.cursor).deleted, True
+                self.deleted, self.valid = (<Cursor>lead.cursor).deleted | (mask != NULL), True
                 return 0
-            self.dequeue()
-            if self.reverse or mask.stop.data != NULL:
-                (<Cursor>lead.cursor).skip_to(mask.start if self.reverse else mask.stop)
-                self.enqueue(lead)
+            self.skip_masked()
         self.valid = False
         return 0
 
@@ -98,8 +106,12 @@ cdef class MergeCursor(Cursor):
         return self.settle()
 
     cdef int step(self) except -1 nogil:
-        cdef Input lead = self.dequeue()
+        cdef Input lead
         self.valid = False
-        (<Cursor>lead.cursor).step()
-        self.enqueue(lead)
+        if self.mask != NULL:
+            self.skip_masked()
+        else:
+            lead = self.dequeue()
+            (<Cursor>lead.cursor).step()
+            self.enqueue(lead)
         return self.settle()

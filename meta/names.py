@@ -16,6 +16,10 @@ PUBLISH_LOCK = "publish.lock"
 MERGE_LOCK = "merge.lock"
 # The folders in a sharded store: the store that holds its map, and the shards.
 ROUTER, SHARD = "router", "shard-"
+# What the names of the folders start with in which repairs keep damaged files, and their reports.
+ORIGINALS = "damaged-"
+# What a repair has found so far. While this file is there, the store is refused.
+UNFINISHED_REPAIR = "unfinished-repair.json"
 KEYFILE, SEGMENT, LOG = ".keyfile", ".segment", ".log"
 
 
@@ -26,8 +30,12 @@ MEMBER = b"\xfe"
 # What the names of the engine's own tables start with: as a collection's would, if it had no name.
 SYSTEM = HIDDEN + MEMBER
 RECORDS, STATE, VERSIONS = MEMBER + b"records", MEMBER + b"state", MEMBER + b"versions"
+# The key of a collection's stored columns in its STATE table.
+DEFINITION = b"layout"
 # This and a collection's name make the table that marks it as spread over the shards. See also `parts_prefix`.
 SPREAD = SYSTEM + b"spread "
+# The table of the store's own tenant that has a sharded store's map: in its router, and as a copy in its shards.
+SHARD_MAP = SYSTEM + b"map"
 # Sorts after every table's name, which may start with one 0xFF but never with two.
 PAST_NAMES = b"\xff\xff"
 # The tenant without a name, which holds what belongs to the store as a whole.
@@ -127,3 +135,27 @@ def split_key(key: bytes) -> tuple[str, str]:
 
 def describe(key: bytes) -> str:
     return "tenant {!r}, table {!r}".format(*split_key(key))
+
+
+def subject_of(key: bytes) -> str:
+    """As `describe`, but in users' terms for the hidden tables. `key` may also be the start of a collection's."""
+    tenant, name = f"tenant {tenant_name(prefix_of(key))!r}", key[1 + key[0] :]
+    if not name.startswith(HIDDEN):
+        return describe(key)
+    if is_system(key):
+        kind, _, detail = name.removeprefix(SYSTEM).decode(errors="replace").partition(" ")
+        return f"{tenant}, {_SETTINGS.get(kind, kind).format(detail)}"
+    collection, _, member = (part.decode(errors="replace") for part in name[1:].rpartition(MEMBER))
+    return f"{tenant}, {_MEMBERS.get(member, 'an index of ')}collection {collection!r}"
+
+
+_MEMBERS = {"": "", "records": "", "state": "the columns of ", "versions": "the source versions of "}
+_SETTINGS = {
+    "rules": "its quota and analytics setting",
+    "key": "its access key numbered {}",
+    "jobs": "its list of jobs",
+    "upload": "the upload of job {}",
+    "analytics": "its search analytics",
+    "spread": "the placement of collection {!r}",
+    "moved": "the note that it has moved",
+}

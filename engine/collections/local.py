@@ -126,12 +126,7 @@ class LocalBackend(Backend):
     def put_many(self, pairs: RecordPairs) -> None:
         encoder = self.read_to_write().schema
         batch = encode_batch(encoder, pairs)
-
-        def store(writing: Writing) -> None:
-            writing.adopt(encoder, batch)
-            writing.apply(batch)
-
-        self.write(store)
+        self.write(lambda writing: writing.apply(writing.adopt(encoder, batch)))
 
     def load(self, pairs: RecordPairs) -> None:
         with self.scope.loading() as load:

@@ -5,5 +5,6 @@ indexchange, unique  What it does to one index, and refusing a value twice in a 
 bulk, newentries     A load, and its inner loop for a collection that was empty.
 changes              Creating and dropping a collection, and the steps of a change of columns.
 building             Seeing such a change through, for its caller or after that has been killed.
-scrub                Comparing records and indexes, for `verify` and `repair`.
+purging              Taking dropped columns' values out of the records.
+scrub, mending       Comparing records and indexes, for `verify`; and making them agree, for `repair`.
 """

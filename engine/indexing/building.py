@@ -4,10 +4,20 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
-from keyrange.errors import ClosedError, Error, InvalidInputError, NotFoundError, QuotaExceededError, UniqueError
+from keyrange.errors import (
+    ClosedError,
+    CorruptionError,
+    Error,
+    InvalidInputError,
+    NotFoundError,
+    QuotaExceededError,
+    StorageError,
+    UnavailableError,
+    UniqueError,
+)
 from keyrange.host.patience import tidy_up
 from keyrange.host.threads import give_way
-from keyrange.indexing import changes
+from keyrange.indexing import changes, purging
 from keyrange.indexing.writing import Writing
 from keyrange.instance.background import logger
 from keyrange.keyfile.fs import TEMPORARY
@@ -53,6 +63,13 @@ class Builder:
                 if self._definition().pending is not None:
                     self._scope.snapshot().engine.upkeep.in_background("index build", self._start, self.resume)
             raise
+        try:
+            purging.purge(self._scope, self._start, self._identity)
+        except NotFoundError:
+            pass
+        except (CorruptionError, StorageError, UnavailableError) as error:
+            # The change itself is in force, so the caller must not be told that it failed.
+            logger().warning("the values of a dropped column stay until the next compact() or reclaim(): %s", error)
 
     def resume(self) -> None:
         """Finishes or undoes a pending change, in the background. Does nothing while its caller holds the lock."""

@@ -17,6 +17,7 @@ from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.search.contract import Index
 from keyrange.search.kinds import indexes_of
+from keyrange.tables.accounts import room_for_more
 from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.loading import Load
 
@@ -47,6 +48,22 @@ def encode_batch(schema: Schema, pairs: RecordPairs) -> dict[bytes, bytes]:
     return batch
 
 
+def updated_batch(
+    reading: Reading, records: Iterable[tuple[bytes, bytes]], changes: Mapping[str, Any]
+) -> dict[bytes, bytes]:
+    """The records with some columns set. It is given up as soon as it is too large for a batch, or for the quota."""
+    batch, size, scope = {}, 0, reading.scope
+    most_records, most_bytes = room_for_more(scope.snapshot, 0, 0)
+    for id, stored in records:
+        batch[id] = changed = reading.schema.changed(stored, changes)
+        if (size := size + len(id) + len(changed)) > MAX_BATCH:
+            raise batch_too_large()
+        if len(batch) > most_records or size > most_bytes:
+            more_records, more_bytes = room_for_more(scope.snapshot, len(batch), size)
+            most_records, most_bytes = len(batch) + more_records, size + more_bytes
+    return batch
+
+
 class CollectionLoad:
     def __init__(self, load: Load, reading: Reading) -> None:
         self._load, self._start, self._identity = load, reading.start, reading.identity
@@ -74,6 +91,9 @@ class CollectionLoad:
         # If the columns have changed since the records were encoded, they must meet the new limits.
         for _, stored in self._records() if reading.schema is not self._encoder else ():
             reading.schema.check(stored)
+        if reading.schema.dropped != self._encoder.dropped:
+            purged = ((id, reading.schema.without_dropped(stored)) for id, stored in self._records())
+            self._load.replace_added(self._key, purged)
         counters = []
         for index in indexes_of(reading.schema).all:
             key, table_id = reading.address(index.number)

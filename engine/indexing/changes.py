@@ -14,16 +14,17 @@ from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.indexing.writing import Writing
 from keyrange.layers.scan import scan_rows
 from keyrange.limits import MAX_COLUMN_NUMBERS, MAX_COLUMNS
+from keyrange.meta.names import DEFINITION
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
 from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE, Arrangement, Definition, stored_default
-from keyrange.records.reading import DEFINITION, PROGRESS, Reading, member_id, member_key, name_in, no_such_collection
+from keyrange.records.reading import PROGRESS, Reading, member_id, member_key, name_in, no_such_collection
 from keyrange.records.schema import Schema
 from keyrange.search.contract import counter_of
-from keyrange.search.kinds import indexes_of, wanted_indexes
+from keyrange.search.kinds import indexes_of, serves_as, wanted_indexes
 from keyrange.tables.counters import STRIPES
 from keyrange.tables.directory import new_identity
-from keyrange.tables.transaction import Rows, TransactionScope
+from keyrange.tables.transaction import TransactionScope
 
 ALTERABLE = "search", "index", "unique", "required", "default", "max_length", "metric"
 # A step of `advance` ends once it has read this many bytes of records.
@@ -94,9 +95,10 @@ def _rearrange(
     for plan in wanted_indexes(new):
         # A new column without a default has nothing to index yet.
         filled = tuple(number for number in plan.columns if number in old or fills[number] is not None)
-        same = (each for each in definition.current.indexes if (each.kind, each.columns) == (plan.kind, filled))
+        same = (each for each in definition.current.indexes if serves_as(each, plan) and each.columns == filled)
         kept = next((each for each in same if each.unique >= plan.unique and not rebuild), None)
-        indexes.append(plan._replace(number=next(fresh) if kept is None else kept.number))
+        kind, number = (plan.kind, next(fresh)) if kept is None else (kept.kind, kept.number)
+        indexes.append(plan._replace(kind=kind, number=number))
         must_scan |= kept is None and bool(filled)
     return definition._replace(fills=fills, next_index=next(fresh)), Arrangement(new, tuple(indexes)), must_scan
 
@@ -108,24 +110,27 @@ def _is_stricter(column: Column, old: Column | None) -> bool:
     return shorter or column.required > old.required
 
 
-def _index_numbers(definition: Definition) -> set[int]:
+def index_numbers(definition: Definition) -> set[int]:
     return {plan.number for each in (definition.current, definition.pending) if each for plan in each.indexes}
 
 
 def _store(scope: TransactionScope, start: bytes, state: Identity, old: set[int], definition: Definition) -> None:
     """Stores the definition, and creates and drops index members to match. `old` are the index numbers before."""
-    new = _index_numbers(definition)
+    new = index_numbers(definition)
     for number in sorted(new - old):
         scope.create(member_key(start, number), state._replace(id=member_id(state.id, number)))
     if old - new:
         scope.drop([member_key(start, number) for number in sorted(old - new)])
-    rows: list[tuple[bytes, bytes | None]] = [(DEFINITION, definition.encode()), (PROGRESS, None)]
+    rows: list[tuple[bytes, bytes | None]] = [
+        (DEFINITION, definition.without_dropped_fills().encode()),
+        (PROGRESS, None),
+    ]
     rows += [(counter_of(number) + bytes([stripe]), None) for number in old - new for stripe in range(STRIPES)]
     scope.write([(member_key(start, STATE), state.id, rows)])
 
 
 def _replace_definition(writing: Writing, definition: Definition) -> None:
-    _store(writing.scope, writing.start, writing.identity, _index_numbers(writing.schema.definition), definition)
+    _store(writing.scope, writing.start, writing.identity, index_numbers(writing.schema.definition), definition)
 
 
 def create(
@@ -171,11 +176,16 @@ def begin(writing: Writing, edit: Edit, *, rebuild: bool = False, by_job: bool =
         return None
     for number, column in target.columns.items():
         if number not in definition.current.columns and _is_stricter(column, None):
-            raise InvalidInputError(
+            error = InvalidInputError(
                 f"column {column.name!r} is required, so it needs a default for the records that exist"
             )
+            error.column = column.name
+            raise error
     change = os.urandom(8).hex()
-    _replace_definition(writing, definition._replace(pending=target, change=change, by_job=by_job))
+    definition = definition._replace(pending=target, change=change, by_job=by_job)
+    if definition.only_drops():
+        writing.scope.waive_quota()
+    _replace_definition(writing, definition)
     return change
 
 
@@ -186,30 +196,32 @@ def advance(writing: Writing, change: str, most: int) -> int | None:
         raise InvalidInputError("another process has given this change of the columns up")
     if definition.pending is None:
         return None
+    if definition.only_drops():
+        writing.scope.waive_quota()
     start, size = writing.get(STATE, PROGRESS) or b"", 0
-    steps: list[tuple[bytes, bytes | None, bytes | None]] = []
+    steps: dict[bytes, bytes] = {}
     for id, stored in islice(scan_rows(writing.records, start), most):
         try:
             writing.schema.check(stored)
         except InvalidInputError as error:
-            raise InvalidInputError(f"record {id.decode()!r}, {error}") from None
-        steps.append((id, stored, stored))
-        if (size := size + len(stored)) > BUILD_BYTES:
+            error.args = (f"record {id.decode()!r}, {error}",)
+            raise
+        steps[id] = stored
+        # A record that is older than a column has that column's value in the fills.
+        if (size := size + len(stored) + len(writing.schema.fills)) > BUILD_BYTES:
             break
     if not steps:
         # Records that come later are written with the pending indexes anyway.
         _replace_definition(writing, definition._replace(current=definition.pending, pending=None, by_job=False))
         return None
-    reached = steps[-1][0] + b"\0"
+    reached = max(steps) + b"\0"
     writing.note_read(RECORDS, start, reached)
-    progress: Rows = [(PROGRESS, reached)]
-    writing.write_indexes(
-        (index for index in indexes_of(writing.schema).all if not index.ready), steps, [(STATE, progress)]
-    )
+    writing.build([index for index in indexes_of(writing.schema).all if not index.ready], steps, reached)
     return len(steps)
 
 
 def abandon(writing: Writing, change: str) -> None:
     definition = writing.schema.definition
     if definition.change == change and definition.pending is not None:
+        writing.scope.waive_quota()
         _replace_definition(writing, definition._replace(pending=None, change=None, by_job=False))

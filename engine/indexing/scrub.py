@@ -1,17 +1,13 @@
 """Comparing a collection's records and indexes, both ways."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
 from keyrange.errors import CorruptionError, NotFoundError, UniqueError
 from keyrange.indexing import changes, unique
-from keyrange.indexing.building import Builder
-from keyrange.records.columns import Column
-from keyrange.records.definition import RECORDS, STATE
+from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE
 from keyrange.records.reading import PROGRESS, Reading, member_key
 from keyrange.search.contract import Index
 from keyrange.search.kinds import indexes_of
-from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 
 
@@ -19,35 +15,27 @@ def mismatches(scope: SnapshotScope, start: bytes) -> Iterator[tuple[bytes, str]
     """(table key, what is wrong with it)."""
     try:
         reading = Reading(scope, start)
+        yield from ((key, "it is missing") for key in wrong_members(reading, ()))
         for index in indexes_of(reading.schema).all:
             for problem in _check(reading, index):
                 yield member_key(start, index.number), f"the index on {index.label} {problem}"
     except NotFoundError:
-        return  # It has been dropped since it was listed.
+        # Unless some of its tables are there, it has been dropped since it was listed.
+        if any(key.startswith(start) for key in scope.table_keys()):
+            yield member_key(start, STATE), "it is missing"
     except CorruptionError as error:
         yield member_key(start, STATE), str(error)
 
 
-def mend(scope: LiveScope, start: bytes) -> str | None:
-    """Rebuilds the collection's indexes if they do not match its records. Returns what was lost, in words, or None."""
-    if next(mismatches(scope.snapshot(), start), None) is None:
-        return None
-    try:
-        identity = Reading(scope.snapshot(), start).identity
-    except CorruptionError:
-        scope.atomic(lambda transaction: changes.drop(transaction, start))
-        return "its columns are lost, and so its records; it has been dropped"
-    builder = Builder(scope, start, identity)
-    try:
-        builder.change(lambda columns: columns, rebuild=True)
-    except UniqueError as error:
-        builder.change(lambda columns: {name: _not_unique(column) for name, column in columns.items()}, rebuild=True)
-        return f"outdated records are back, and its columns are no longer unique: {error}"
-    return None
+def wrong_members(reading: Reading, keys: Iterable[bytes]) -> dict[bytes, int | None]:
+    """By key, the id that each member should have that is missing or has another; None for one that is left over.
 
-
-def _not_unique(column: Column) -> Column:
-    return replace(column, unique=False, index=column.index or column.unique)
+    `keys` are those of the tables that the collection was found to have.
+    """
+    numbers = changes.index_numbers(reading.schema.definition).union(range(FIRST_INDEX))
+    wanted: dict[bytes, int | None] = {**dict.fromkeys(keys), **dict(map(reading.address, sorted(numbers)))}
+    found = {key: identity.id for key in wanted if (identity := reading.scope.identity(key)) is not None}
+    return {key: table_id for key, table_id in wanted.items() if found.get(key) != table_id}
 
 
 def _check(reading: Reading, index: Index) -> Iterator[str]:

@@ -1,20 +1,27 @@
 """Changing records together with their index entries."""
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+
+from xxhash import xxh3_64_digest
 
 from keyrange.errors import InvalidInputError
 from keyrange.indexing import unique
 from keyrange.indexing.indexchange import IndexChange
+from keyrange.log.batch import Batch, rows_batch
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE, VERSIONS
-from keyrange.records.reading import Reading
+from keyrange.records.reading import PROGRESS, Reading
 from keyrange.records.schema import Schema
 from keyrange.search.contract import Index
 from keyrange.search.kinds import indexes_of
 from keyrange.tables.transaction import Rows, TransactionScope
 
 VERSION = struct.Struct("<q")
+# How many index entries a write holds as Python objects.
+ROWS_UNPACKED = 20_000
+# A job lists the start of a long id, which has at least this many bytes.
+QUOTED_OF_ID = 300
 
 # By id: the stored record, or None to delete it.
 Changes = Mapping[bytes, bytes | None]
@@ -32,6 +39,11 @@ def version_of(reading: Reading, id: bytes) -> int | None:
     return None if stored is None else VERSION.unpack(stored)[0]
 
 
+def mark_of(id: bytes) -> bytes:
+    """The key of a row in the collection's state which says that a job's errors list this id. A delete removes it."""
+    return b"quoted" + xxh3_64_digest(id[:QUOTED_OF_ID])
+
+
 class Writing(Reading):
     """A Reading in a transaction, which can also write. Make a new one for each write: it may not see its own."""
 
@@ -41,56 +53,103 @@ class Writing(Reading):
     def __init__(self, scope: TransactionScope, start: bytes, known: Identity | None = None) -> None:
         Reading.__init__(self, scope, start, known)
 
-    def adopt(self, encoder: Schema, changes: Changes) -> None:
-        """Checks records that were encoded before the transaction began, in case the columns have changed."""
-        for stored in changes.values() if encoder is not self.schema else ():
-            if stored is not None:
-                self.schema.check(stored)
+    def adopt(self, encoder: Schema, changes: Mapping[bytes, bytes]) -> Changes:
+        """Records that were encoded before the transaction began, brought in line with any change of the columns."""
+        return changes if encoder is self.schema else {id: self.adopted(stored) for id, stored in changes.items()}
+
+    def adopted(self, stored: bytes) -> bytes:
+        self.schema.check(stored)
+        return self.schema.without_dropped(stored)
 
     def apply_if_newer(self, id: bytes, stored: bytes | None, version: int) -> bool:
         last = version_of(self, id)
         if last is not None and version <= last:
             return False
-        self.apply({id: stored}, [(id, VERSION.pack(version))])
+        existed = self.apply({id: stored}, [(id, VERSION.pack(version))])
+        self.scope.lone_versions += stored is None and not existed
         return True
 
     def apply(self, changes: Changes, versions: Rows = ()) -> int:
         """Applies all the changes, or none if it raises. Returns how many of the ids had a record."""
-        steps = [(id, self.get(RECORDS, id), new) for id, new in changes.items()]
-        records = [(id, new) for id, old, new in steps if old is not None or new is not None]
-        self.write_indexes(indexes_of(self.schema).all, steps, [(RECORDS, records), (VERSIONS, versions)])
-        return sum(old is not None for _, old, _ in steps)
+        rows, existed = self._rows_for(indexes_of(self.schema).all, changes), 0
+        records, marks = rows.of(RECORDS), rows.of(STATE)
+        for id, new in changes.items():
+            old = self.get(RECORDS, id)
+            existed += old is not None
+            if old is not None or new is not None:
+                records.append((id, new))
+            if new is None and self.layer(STATE).get(mark := mark_of(id)) is not None:
+                marks.append((mark, None))
+            rows.index(id, old, new)
+        rows.of(VERSIONS).extend(versions)
+        rows.write()
+        return existed
 
-    def write_indexes(
-        self,
-        indexes: Iterable[Index],
-        steps: list[tuple[bytes, bytes | None, bytes | None]],
-        others: list[tuple[int, Rows]],
-    ) -> None:
-        """Writes what `steps`, each (id, old, new), change in the indexes, in one batch with the rows of `others`."""
-        counts = []
+    def build(self, indexes: list[Index], records: Mapping[bytes, bytes], reached: bytes) -> None:
+        """Enters stored records in indexes that are being built, and notes the id at which that goes on."""
+        rows = self._rows_for(indexes, records)
+        for id, stored in records.items():
+            rows.index(id, stored, stored)
+        rows.of(STATE).append((PROGRESS, reached))
+        rows.write()
+
+    def _rows_for(self, indexes: list[Index], changes: Changes) -> "MemberRows":
         for index in indexes:
             if index.unique:
-                self._require_unique(index, steps)
-            change = IndexChange(index, None if index.ready else self.layer(index.number))
-            rows = [row for step in steps for row in change.rows(*step)]
-            if not index.ready:
-                self._note_presence(index, steps)
-            others.append((index.number, rows))
+                for value, id in unique.claims(index, changes.items()).items():
+                    self.note_read(index.number, *unique.bounds_of(index, value))
+                    unique.require_free(index, self.layer(index.number), self.records, id, value, changes)
+        return MemberRows(self, indexes)
+
+
+class MemberRows:
+    """The rows of one write, by member.
+
+    They are packed into a batch as they mount up. So a write that is too large is refused before it takes much memory.
+    """
+
+    __slots__ = "_changes", "_packed", "_rows", "_waiting", "_writing"
+
+    def __init__(self, writing: Writing, indexes: list[Index]) -> None:
+        self._writing, self._waiting = writing, 0
+        self._packed: Batch | None = None
+        self._rows: dict[int, list[tuple[bytes, bytes | None]]] = {RECORDS: [], VERSIONS: [], STATE: []}
+        self._changes = [
+            (index, IndexChange(index, None if index.ready else writing.layer(index.number))) for index in indexes
+        ]
+        for index in indexes:
+            self._rows[index.number] = []
+
+    def of(self, member: int) -> list[tuple[bytes, bytes | None]]:
+        return self._rows[member]
+
+    def index(self, id: bytes, old: bytes | None, new: bytes | None) -> None:
+        """Adds what one record's change does to the indexes."""
+        for index, change in self._changes:
+            rows = change.rows(id, old, new)
+            self._rows[index.number] += rows
+            self._waiting += len(rows)
+            # A read of the record's first entry makes this conflict if the build indexes the record meanwhile.
+            for entry in index.entries(id, old)[:1] if old is not None and not index.ready else ():
+                self._writing.note_read(index.number, entry, entry + b"\0")
+        if self._waiting > ROWS_UNPACKED:
+            self._pack()
+            for rows in self._rows.values():
+                rows.clear()
+
+    def _pack(self) -> Batch:
+        address = self._writing.address
+        members = [(*address(member), rows) for member, rows in self._rows.items() if rows]
+        batch, self._waiting = rows_batch(self._writing.scope.tag, members), 0
+        if self._packed is None:
+            self._packed = batch
+        else:
+            self._packed.extend(batch)
+        return self._packed
+
+    def write(self) -> None:
+        scope = self._writing.scope
+        scope.write_batch(self._pack())
+        for index, change in self._changes:
             if change.records or change.size:
-                counts.append((index.counter, change.records, change.size))
-        self.scope.write([(*self.address(member), rows) for member, rows in others if rows])
-        for counter, records, size in counts:
-            self.scope.count(*self.address(STATE), counter, records, size)
-
-    def _note_presence(self, index: Index, steps: list[tuple[bytes, bytes | None, bytes | None]]) -> None:
-        """Notes a read of each record's first entry, so that this conflicts if the build indexes it meanwhile."""
-        for id, old, _ in steps:
-            for entry in index.entries(id, old)[:1] if old is not None else ():
-                self.note_read(index.number, entry, entry + b"\0")
-
-    def _require_unique(self, index: Index, steps: list[tuple[bytes, bytes | None, bytes | None]]) -> None:
-        changing = {id for id, _, _ in steps}
-        for value, id in unique.claims(index, ((id, new) for id, _, new in steps)).items():
-            self.note_read(index.number, *unique.bounds_of(value))
-            unique.require_free(index, self.layer(index.number), self.records, id, value, changing)
+                scope.count(*self._writing.address(STATE), index.counter, change.records, change.size)

@@ -8,6 +8,7 @@ from keyrange.instance.fileset import FileSet, tenant_tag
 from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.layers.scan import scan_rows
 from keyrange.log.batch import DIRECTORY_ID
+from keyrange.log.readset import ANY_TABLE
 from keyrange.meta.names import prefix_of
 from keyrange.meta.rows import Identity
 
@@ -32,6 +33,7 @@ class Moment(NamedTuple):
 
 def compare_reads(reads: dict[int, Bounds], then: Moment, now: Moment) -> Iterator[bool]:
     """Yields, for each table and each row within `reads`, whether it is the same at both moments."""
+    yield ANY_TABLE not in reads
     listed = reads.get(DIRECTORY_ID, [])
     for start, stop in listed:
         for key in _tables_within(start, stop, then, now):

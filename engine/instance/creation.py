@@ -2,7 +2,8 @@
 
 import os
 
-from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
+from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience
 from keyrange.keyfile.envelope import damage
 from keyrange.keyfile.fs import Folder, make_folder
@@ -11,7 +12,7 @@ from keyrange.log.logfiles import NEW_LOG, create_log
 from keyrange.log.logreader import HEADER_SIZE
 from keyrange.meta.catalog import NEW_CATALOG, standing, write_catalog
 from keyrange.meta.manifest import Manifest
-from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, file_name, file_number
+from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, UNFINISHED_REPAIR, file_name, file_number
 
 FIRST_LOG = file_name(1, LOG)
 # What a creation that is under way, or was interrupted, has in the folder.
@@ -77,3 +78,15 @@ def ensure_store(folder: Folder, *, create: bool, log_size: int) -> None:
             manifest = Manifest.of(os.urandom(16), generation=0, first_log=1)
             create_log(folder, manifest.store_id, 1, log_size, HEADER_SIZE)
             write_catalog(folder, standing(folder, manifest))
+
+
+def make_store_in(parent: Folder, name: str, log_size: int) -> None:
+    """Makes a sharded store's router or shard, unless it is there."""
+    parent.make_subfolder(name)
+    with Closing(Folder(name, inside=parent)) as folder:
+        ensure_store(folder, create=True, log_size=log_size)
+
+
+def require_no_unfinished_repair(path: str) -> None:
+    if os.path.exists(os.path.join(path, UNFINISHED_REPAIR)):
+        raise CorruptionError(f"a repair of {path} is under way or was cut off; `engine repair` finishes it")

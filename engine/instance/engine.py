@@ -4,7 +4,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from sys import is_finalizing
-from typing import Protocol
+from typing import Any, Protocol
 from weakref import WeakMethod, WeakSet
 
 from keyrange.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, UnavailableError
@@ -91,6 +91,8 @@ class Engine:
             # Snapshots and transactions in users' hands, which closing ends.
             self.scopes: WeakSet[Endable] = WeakSet()
             self.enforcer: RuleEnforcer | None = None
+            # By prefix, what tenants with a quota were last found to hold. tables/accounts.py keeps it.
+            self.accounts: dict[bytes, Any] = {}
             # For a shard, the name of its folder inside the sharded store's.
             self.subfolder = ""
             self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings)

@@ -5,4 +5,7 @@ ledger           A tenant's jobs as they are stored, and JobState.
 queue, watching  The store's list of the tenants that have jobs, and noticing that it has changed.
 runner           Giving each of those tenants a step in turn, in one process at a time.
 steps            What one step of each kind of job does.
+ending           Finishing, stopping and forgetting one.
+erasing          Deleting what jobs still have of deleted data, for `compact` and `reclaim`.
+quoting          The ids and values in a job's errors.
 """

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
 from math import inf
@@ -11,31 +11,49 @@ from typing import Any
 
 from keyrange.checks import encode_id
 from keyrange.collections.directory import open_collection
-from keyrange.errors import InvalidInputError, QuotaExceededError, UnavailableError
+from keyrange.encoding.codec import pack_value
+from keyrange.errors import InvalidInputError, UnavailableError
 from keyrange.host.patience import tidy_up, with_short_waits
 from keyrange.host.threads import rest
 from keyrange.indexing.bulk import RecordPairs, as_pairs
-from keyrange.jobs import ledger, steps
+from keyrange.jobs import ending, ledger, quoting, steps
 from keyrange.jobs.ledger import JobRow, JobState, RowError
 from keyrange.jobs.queue import JobQueue
-from keyrange.keyfile.fs import TEMPORARY
-from keyrange.keyfile.locks import passing_lock
 from keyrange.records import wire
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.search.values.where import filter_for, require_where
+from keyrange.tables.accounts import allowance_of
 from keyrange.tables.live import LiveScope
-from keyrange.tables.rules import over_quota
+from keyrange.tables.rules import over_quota, quota_error
+from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
 
 # Unfinished jobs of one tenant; bytes of one upload; and bytes of one job's packed arguments.
 MAX_QUEUED, MAX_UPLOAD, MAX_ARGUMENTS = 16, 4 << 30, 1 << 20
 # A smaller upload goes through the log, so that many of them do not make as many segments.
 SMALL_UPLOAD = 1 << 20
+# Beside its allowance, a tenant's unfinished jobs may hold this many times its max_bytes.
+WAITING_QUOTAS = 2
 
 
-def _upload_lock(id: str) -> str:
-    return f"upload-{id}{TEMPORARY}"
+def _waiting_size(entry: JobRow) -> int:
+    """What an unfinished job keeps until it has run."""
+    return int(entry.get("size", 0)) + len(entry["arguments"] or b"") + len(pack_value(entry["errors"]))
+
+
+def _require_room_to_wait(scope: SnapshotScope, id: str, size: int) -> int:
+    """Raises unless `size` bytes of this job fit beside the tenant's other unfinished ones. Returns how many would."""
+    quota = scope.standing_rules().quota or {}
+    others = (each for each in ledger.entries(scope) if "max_bytes" in quota and each["id"] != id)
+    # A job that is alone always fits, so that a delete can pass however long its filter is.
+    if not (used := sum(_waiting_size(each) for each in others if each["status"] in (ledger.QUEUED, ledger.RUNNING))):
+        return MAX_UPLOAD
+    limit: int = WAITING_QUOTAS * quota["max_bytes"] + (allowance_of(quota) or 0)
+    if used + size > limit:
+        message = f"this tenant's unfinished jobs are limited to {limit:,} bytes, and have {used:,}; wait for one"
+        raise quota_error(message, "unfinished_job_bytes", limit, used)
+    return limit - used
 
 
 class Job:
@@ -85,7 +103,7 @@ class Job:
 
     def cancel(self) -> bool:
         """Stops the job, keeping what it has applied. Returns False if it had ended already."""
-        return self._scope.atomic(lambda scope: steps.stop(scope, self.id, ledger.CANCELLED))
+        return self._scope.atomic(lambda scope: ending.stop(scope, self.id, ledger.CANCELLED))
 
     def __repr__(self) -> str:
         return f"<Job {self.id}>"
@@ -101,7 +119,7 @@ class Jobs:
         """Takes any number of (id, record), in bounded memory. A record that does not fit is listed in `errors`."""
         reading, id = self._read(collection), os.urandom(8).hex()
         entry = self._entry(id, "upload", collection, reading, None) | {"total": 0}
-        with self._receiving(id, wait=True):
+        with ending.receiving(self._job_queue.engine.folder, id, wait=True):
             try:
                 self._enter(entry | {"status": ledger.RECEIVING})
                 self._receive(id, self._encoded(reading.schema, reading.rules.quota or {}, entry, pairs))
@@ -138,7 +156,7 @@ class Jobs:
 
     def _was_given_up(self, entry: JobRow) -> bool:
         """Whether this is an upload that failed without removing its entry. The tenant's next job removes that."""
-        if entry["status"] != ledger.RECEIVING or self._job_queue.engine.folder.has(_upload_lock(entry["id"])):
+        if entry["status"] != ledger.RECEIVING or self._job_queue.engine.folder.has(ending.upload_lock(entry["id"])):
             return False
         # The lock's file also goes when the upload is queued, which it may have been since its entry was read.
         now = (each for each in ledger.entries(self._scope) if each["id"] == entry["id"])
@@ -182,30 +200,22 @@ class Jobs:
 
         def enter(scope: TransactionScope) -> None:
             others = ledger.entries(scope)
-            finished = [each["id"] for each in others if each["status"] not in ledger.UNFINISHED]
-            abandoned = [each["id"] for each in others if each["status"] == ledger.RECEIVING and self._is_dead(each)]
+            finished = [each for each in others if each["status"] not in ledger.UNFINISHED]
+            abandoned = [each for each in others if ending.is_abandoned(self._job_queue.engine.folder, each)]
             if (queued := len(others) - len(finished) - len(abandoned)) >= MAX_QUEUED:
-                error = QuotaExceededError(f"a tenant is limited to {MAX_QUEUED} unfinished jobs; wait for one")
-                error.quota, error.limit, error.used = "unfinished_jobs", MAX_QUEUED, queued
-                raise error
-            for id in finished[: -ledger.FINISHED_KEPT] + abandoned:
-                self._forget(scope, id)
+                message = f"a tenant is limited to {MAX_QUEUED} unfinished jobs; wait for one"
+                raise quota_error(message, "unfinished_jobs", MAX_QUEUED, queued)
+            _require_room_to_wait(scope, entry["id"], _waiting_size(entry))
+            for each in finished[: -ledger.FINISHED_KEPT] + abandoned:
+                ending.forget(scope, each)
             ledger.ledger(scope).put(entry["id"], entry | {"number": others[-1]["number"] + 1 if others else 0})
             if entry["status"] == ledger.RECEIVING:
-                scope.table(ledger.UPLOAD + entry["id"].encode(), None, None, True)
+                scope.table(ledger.upload_name(entry["id"]), None, None, True)
 
         self._scope.atomic(enter)
 
-    def _receiving(self, id: str, *, wait: bool) -> AbstractContextManager[bool]:
-        """The lock that an upload holds while it is received. If it is free, the uploader has ended or died."""
-        return passing_lock(self._job_queue.engine.folder, _upload_lock(id), wait=wait)
-
-    def _is_dead(self, entry: JobRow) -> bool:
-        with self._receiving(entry["id"], wait=False) as free:
-            return free
-
     def _receive(self, id: str, rows: Iterator[tuple[bytes, bytes]]) -> None:
-        upload = self._scope.table(ledger.UPLOAD + id.encode(), None, None, False)
+        upload = self._scope.table(ledger.upload_name(id), None, None, False)
         first, size = [], 0
         for row in rows:
             first.append(row)
@@ -222,7 +232,7 @@ class Jobs:
         Records that do not fit the columns are noted in `entry`. An upload that could not fit even into an empty tenant
         is refused before it is stored.
         """
-        records = size = 0
+        records = size = room = 0
         for number, (id, record) in enumerate(as_pairs(pairs)):
             entry["total"] += 1
             try:
@@ -238,7 +248,10 @@ class Jobs:
                 raise over_quota(self._scope.prefix, "max_bytes", quota["max_bytes"], self._used(1), size)
             if size > MAX_UPLOAD:
                 raise InvalidInputError("one upload is limited to 4 GiB; split it")
-            yield number.to_bytes(8) + key, stored
+            if size > room:
+                room = _require_room_to_wait(self._scope.snapshot(), entry["id"], size)
+            entry["size"] = size
+            yield number.to_bytes(steps.NUMBER_SIZE) + key, stored
 
     def _used(self, which: int) -> int:
         return self._scope.snapshot().usage()[which]
@@ -246,13 +259,11 @@ class Jobs:
     def _queue_received(self, scope: TransactionScope, entry: JobRow) -> None:
         stored = ledger.entry_of(scope, entry["id"])
         if stored["status"] == ledger.RECEIVING:
-            ledger.ledger(scope).put(entry["id"], stored | entry)
+            _require_room_to_wait(scope, entry["id"], _waiting_size(entry))
+            quoting.mark_new_errors(scope, queued := stored | entry)
+            ledger.ledger(scope).put(entry["id"], queued)
 
     def _forget_unless_queued(self, scope: TransactionScope, id: str) -> None:
         """Removes a failed upload, unless it was queued: a runner may then have applied some of it."""
-        if ledger.entry_of(scope, id)["status"] == ledger.RECEIVING:
-            self._forget(scope, id)
-
-    def _forget(self, scope: TransactionScope, id: str) -> None:
-        ledger.finish(scope, ledger.entry_of(scope, id), ledger.CANCELLED)
-        ledger.ledger(scope).delete(id)
+        if (entry := ledger.entry_of(scope, id))["status"] == ledger.RECEIVING:
+            ending.forget(scope, entry)

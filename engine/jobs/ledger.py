@@ -1,13 +1,12 @@
 """How jobs are stored: a row each in one hidden table of the tenant, and a table for each upload's records."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from keyrange.errors import NotFoundError
 from keyrange.meta.names import SYSTEM
 from keyrange.tables.scope import Scope
 from keyrange.tables.table import Table
-from keyrange.tables.transaction import TransactionScope
 
 JOBS, UPLOAD = SYSTEM + b"jobs", SYSTEM + b"upload "
 RECEIVING, QUEUED, RUNNING = UNFINISHED = "receiving", "queued", "running"
@@ -60,6 +59,10 @@ def ledger(scope: Scope) -> Table:
     return scope.table(JOBS, "str", "msgpack", True)
 
 
+def upload_name(id: str) -> bytes:
+    return UPLOAD + id.encode()
+
+
 def entries(scope: Scope) -> list[JobRow]:
     """Oldest first."""
     table = scope.find(scope.prefix + JOBS)
@@ -81,11 +84,3 @@ def reject(entry: JobRow, row: int | None, id: object, error: Exception) -> None
     if len(entry["errors"]) < ERRORS_KEPT:
         texts = (str(each)[:300].encode(errors="replace").decode() for each in (id, error))
         entry["errors"].append([row, *texts])
-
-
-def finish(scope: TransactionScope, entry: JobRow, status: str, error: str | None = None) -> None:
-    entry.update(status=status, error=error, finished=datetime.now(UTC), arguments=None)
-    ledger(scope).put(entry["id"], entry)
-    upload = scope.prefix + UPLOAD + entry["id"].encode()
-    if scope.identity(upload) is not None:
-        scope.drop([upload])

@@ -18,7 +18,7 @@ from keyrange.errors import (
 from keyrange.host.threads import rest
 from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine
-from keyrange.jobs import ledger, steps
+from keyrange.jobs import ending, ledger, steps
 from keyrange.jobs.queue import JobQueue
 from keyrange.keyfile.locks import exclusive
 from keyrange.tables.live import LiveScope
@@ -141,4 +141,4 @@ class Runner:
             raise
         except (Error, TypeError) as error:
             message = str(error)
-            scope.atomic(lambda inside: steps.stop(inside, id, ledger.FAILED, message))
+            scope.atomic(lambda inside: ending.stop(inside, id, ledger.FAILED, message))

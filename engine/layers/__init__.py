@@ -6,7 +6,9 @@ binding          What a handle knows of its table at one position. A read uses o
 layer            Looking a key up, and counting, through a list of layers; and the layer that is an extent.
 parts            The layer of a large table, which has other extents for each interval of keys.
 scan             Iterating over the same.
+deadspans        Leaping over runs of deleted rows, for scans and for searches.
 loggedtable      The layer that is a memtable, as of any position in its log.
+rangedeletes     A memtable's range deletes as masks.
 logindex         All the memtables of one log. It replays a tenant's frames only when that tenant is read.
 memtable, order  One table's operations in one log: hashed by key, and sorted once a scan needs it.
 rowlist          A copy of that order, for work that gives up the GIL.

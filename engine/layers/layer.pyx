@@ -145,7 +145,7 @@ cdef class Layer:
         while layer is not None:
             cursors.append(layer.cursor(reverse))
             layer = layer.below
-        return merge(cursors, reverse)
+        return merge(cursors, reverse, True)
 
     cdef Cursor cursor_without_gil(self):
         """A forward cursor over this layer that may be moved without the GIL."""
@@ -191,20 +191,15 @@ cdef class Layer:
 
     cdef int measure_below(self, Slice start, Slice stop, Totals* totals) except -1:
         """Adds the live rows and bytes of the layers below, in the parts of [start, stop) that are not masked here."""
-        cdef Interval* mask
-        cdef size_t index
+        cdef Interval mask
         if self.below is None:
             return 0
-        if self.masks is not None:
-            for index in range(self.masks.first_past(start), self.masks.count):
-                mask = self.masks.at(index)
-                if not before(mask.start, stop):
-                    break
-                if compare(start, mask.start) < 0:
-                    self.below.measure(start, mask.start, totals)
-                start = mask.stop
-                if start.data == NULL:
-                    return 0
+        while self.masks is not None and self.masks.next_from(start, &mask) and before(mask.start, stop):
+            if compare(start, mask.start) < 0:
+                self.below.measure(start, mask.start, totals)
+            start = mask.stop
+            if start.data == NULL:
+                return 0
         if start.size == 0 and stop.data == NULL:
             return self.below.total(totals)
         return self.below.measure(start, stop, totals) if before(start, stop) else 0
@@ -283,6 +278,7 @@ cdef class ExtentLayer(Layer):
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
         cdef Totals low, high
+        cdef size_t masks = 0 if self.masks is None else self.masks.count
         if self.below is None:
             self.range.totals_before(start, &low)
             self.range.totals_before(stop, &high)
@@ -293,7 +289,7 @@ cdef class ExtentLayer(Layer):
             else:
                 self.measure_below(start, stop, &high)
                 self.reconcile_own(start, stop, &high)
-                if self.range.footer.tombstones > DEAR_COUNT or self.own_rows(start, stop) > DEAR_COUNT:
+                if self.range.footer.tombstones + masks > DEAR_COUNT or self.own_rows(start, stop) > DEAR_COUNT:
                     if self.range.measured is None:
                         self.range.measured = {}
                     remember(self.range.measured, bounds, (high.rows, high.bytes), KEPT_COUNTS)

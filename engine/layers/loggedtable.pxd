@@ -15,8 +15,10 @@ cdef class LoggedTable:
     cdef size_t masks_used
     cdef Totals totals  # The whole table's, as of the memtable's first `totals_bound` entries; unknown while that is 0.
     cdef u32 totals_bound
-    cdef dict measured  # Costly counts: (start, stop) to (the bound at which it was made, rows, bytes).
-    cdef dict dead_spans  # Runs of deleted rows that scans may skip; see `note_dead_span` in scan.pyx.
+    cdef Intervals totals_masks  # The masks at that bound.
+    cdef dict measured  # Costly counts: (start, stop) to (the bound when it was made, its masks, rows, bytes).
+    cdef Intervals dead_spans  # Kept by deadspans.pyx, as is the next.
+    cdef u32 dead_bound
 
     cpdef MemtableLayer at(self, u64 offset)
     cdef Intervals masks_at(self, Memtable* memtable, u32 bound)
@@ -30,4 +32,7 @@ cdef class MemtableLayer(Layer):
 
     cpdef Layer first(self)
     cdef int resolve(self, u32 entry, Probe* probe) noexcept nogil
+    cdef int count_afresh(self, Slice start, Slice stop, Totals* totals) except -1
+    cdef int recount(self, u32 known, Intervals known_masks, Slice start, Slice stop, Totals* totals) except -1
+    cdef int add_if_newest_put(self, u32 entry, Totals* totals) noexcept
     cdef int tally(self, u32 first, Slice start, Slice stop, Totals* totals) except -1

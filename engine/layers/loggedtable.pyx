@@ -2,30 +2,23 @@
 
 cimport cython
 
-from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, load32, slice_of, span, u8
+from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, slice_of, span, u8
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE
 from keyrange.layers.layer cimport lookup
 from keyrange.layers.memtable cimport NONE, find, prefetch_slot
 from keyrange.layers.order cimport MemtableCursor, keys_between
+from keyrange.layers.rangedeletes cimport masks_of, range_deletes_below
 from keyrange.layers.rowlist cimport list_rows
 from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, TALLIES_PER_LOOKUP
-from keyrange.log.frame cimport PUT, key_of, kind_of, stop_of, value_of
+from keyrange.log.frame cimport DELETE_RANGE, PUT, key_of, kind_of, value_of
 
 from keyrange.caches import remember
 
 
-cdef inline u32 range_delete(const Memtable* memtable, size_t index) noexcept:
-    """The entry number of the memtable's range delete with this index."""
-    return load32(memtable.range_deletes.data + 4 * index)
-
-
-cdef size_t range_deletes_below(const Memtable* memtable, u32 bound) noexcept:
-    cdef size_t count = memtable.range_deletes.size // 4
-    while count and range_delete(memtable, count - 1) >= bound:
-        count -= 1
-    return count
+cdef inline bint is_between(Slice key, Slice start, Slice stop) noexcept:
+    return compare(key, start) >= 0 and before(key, stop)
 
 
 @cython.final
@@ -51,17 +44,14 @@ cdef class LoggedTable:
 
         Each is stamped with its entry's number, since in this memtable it masks only the entries before that.
         """
-        cdef size_t wanted = range_deletes_below(memtable, bound), used = self.masks_used, index
+        cdef size_t wanted = range_deletes_below(memtable, bound), used = self.masks_used
         cdef Intervals masks, known = self.masks
-        cdef const u8* operation
         if wanted == 0 or wanted == used:
             return known if wanted else None
-        masks = Intervals(self.index)
-        if 0 < used < wanted:
-            masks.add_all(known)
-        for index in range(used if used < wanted else 0, wanted):
-            operation = memtable.entries[range_delete(memtable, index)].operation
-            masks.add(key_of(operation), stop_of(operation), range_delete(memtable, index))
+        if used < wanted:
+            masks = masks_of(memtable, used, wanted, known, self.index)
+        else:
+            masks = masks_of(memtable, 0, wanted, None, self.index)
         if wanted > self.masks_used:
             self.masks, self.masks_used = masks, wanted
         return masks
@@ -114,20 +104,20 @@ cdef class MemtableLayer(Layer):
         cdef u32 known = 0
         if self.bound == 0:
             return self.measure_below(start, stop, totals)
-        cdef size_t own = self.own_rows(start, stop)
-        if own <= DEAR_COUNT or self.masks is not None:
-            return Layer.measure(self, start, stop, totals)
+        cdef size_t work = self.own_rows(start, stop) + range_deletes_below(self.memtable, self.bound)
+        if work <= DEAR_COUNT:
+            return self.count_afresh(start, stop, totals)
         bounds = bytes_of(start), bound_of(stop)
         if logged.measured is None:
             logged.measured = {}
-        known, counted.rows, counted.bytes = logged.measured.get(bounds, (0, 0, 0))
-        if 0 < known <= self.bound and self.bound - known < TALLIES_PER_LOOKUP * own:
-            self.tally(known, start, stop, &counted)
+        known, known_masks, counted.rows, counted.bytes = logged.measured.get(bounds, (0, None, 0, 0))
+        if 0 < known <= self.bound and self.bound - known < TALLIES_PER_LOOKUP * work:
+            self.recount(known, known_masks, start, stop, &counted)
         else:
             counted = Totals(0, 0)
-            Layer.measure(self, start, stop, &counted)
+            self.count_afresh(start, stop, &counted)
         if self.bound > known:
-            remember(logged.measured, bounds, (self.bound, counted.rows, counted.bytes), KEPT_COUNTS)
+            remember(logged.measured, bounds, (self.bound, self.masks, counted.rows, counted.bytes), KEPT_COUNTS)
         totals.rows += counted.rows
         totals.bytes += counted.bytes
         return 0
@@ -135,33 +125,97 @@ cdef class MemtableLayer(Layer):
     cdef int total(self, Totals* totals) except -1:
         cdef LoggedTable logged = self.logged
         cdef u32 known = logged.totals_bound
-        cdef Totals counted = logged.totals
-        cdef size_t range_deletes = range_deletes_below(self.memtable, self.bound) if self.bound else 0
-        if 0 < known <= self.bound and range_deletes_below(self.memtable, known) == range_deletes:
-            self.tally(known, slice_of(b""), span(NULL, 0), &counted)
+        cdef Totals counted = Totals(0, 0)
+        cdef Slice start = slice_of(b""), stop = span(NULL, 0)
+        if self.counted_yet:
+            counted = self.counted
+        elif 0 < known <= self.bound:
+            counted = logged.totals
+            self.recount(known, logged.totals_masks, start, stop, &counted)
+        elif self.masks is not None:
+            self.count_afresh(start, stop, &counted)
         else:
-            counted = Totals(0, 0)
-            if range_deletes:
-                self.measure(slice_of(b""), span(NULL, 0), &counted)
-            else:
-                self.measure_below(slice_of(b""), span(NULL, 0), &counted)
-                self.tally(0, slice_of(b""), span(NULL, 0), &counted)
+            self.measure_below(start, stop, &counted)
+            self.tally(0, start, stop, &counted)
+        self.counted, self.counted_yet = counted, True
         if self.bound > logged.totals_bound:
-            logged.totals, logged.totals_bound = counted, self.bound
+            logged.totals, logged.totals_bound, logged.totals_masks = counted, self.bound, self.masks
         totals.rows += counted.rows
         totals.bytes += counted.bytes
         return 0
 
+    cdef int count_afresh(self, Slice start, Slice stop, Totals* totals) except -1:
+        """`measure`, without a look at earlier counts."""
+        cdef Interval mask
+        cdef u32 entry
+        while self.masks is not None and self.masks.next_from(start, &mask) and before(mask.start, stop):
+            if compare(start, mask.start) < 0:
+                Layer.measure(self, start, mask.start, totals)
+            start = mask.stop
+            if stop.data != NULL and before(stop, mask.stop):
+                mask.stop = stop
+            # Only what was put since is live under a mask, and there may be far less of that than of deleted keys.
+            if self.bound - mask.stamp < <size_t>self.own_rows(mask.start, mask.stop):
+                for entry in range(mask.stamp + 1, self.bound):
+                    if is_between(key_of(self.memtable.entries[entry].operation), mask.start, mask.stop):
+                        self.add_if_newest_put(entry, totals)
+            else:
+                self.reconcile_own(mask.start, mask.stop, totals)
+            if start.data == NULL:
+                return 0
+        return Layer.measure(self, start, stop, totals) if before(start, stop) else 0
+
+    cdef int recount(self, u32 known, Intervals known_masks, Slice start, Slice stop, Totals* totals) except -1:
+        """Brings the totals of [start, stop) up to date, from what they were at the bound `known`."""
+        cdef size_t first, end, index
+        cdef Totals gone = Totals(0, 0)
+        cdef MemtableLayer earlier
+        cdef Intervals deleted
+        cdef Interval part
+        first, end = range_deletes_below(self.memtable, known), range_deletes_below(self.memtable, self.bound)
+        if first < end:
+            deleted, earlier = masks_of(self.memtable, first, end, None, None), MemtableLayer.__new__(MemtableLayer)
+            earlier.memtable, earlier.logged, earlier.below = self.memtable, self.logged, self.below
+            earlier.bound, earlier.masks = known, known_masks
+            for index in range(deleted.first_past(start), deleted.count):
+                part = deleted.at(index)[0]
+                if not before(part.start, stop):
+                    break
+                earlier.count_afresh(
+                    part.start if compare(part.start, start) > 0 else start,
+                    stop if stop.data != NULL and before(stop, part.stop) else part.stop,
+                    &gone,
+                )
+            totals.rows -= gone.rows
+            totals.bytes -= gone.bytes
+        return self.tally(known, start, stop, totals)
+
+    cdef int add_if_newest_put(self, u32 entry, Totals* totals) noexcept:
+        cdef const u8* operation = self.memtable.entries[entry].operation
+        if kind_of(operation) == PUT and find(self.memtable, key_of(operation), self.bound) == entry:
+            totals.rows += 1
+            totals.bytes += key_of(operation).size + value_of(operation).size
+        return 0
+
     cdef int tally(self, u32 first, Slice start, Slice stop, Totals* totals) except -1:
-        """Adds what the entries from `first` on change in the totals of [start, stop). None may be a range delete."""
+        """Adds what the puts and deletes from the entry `first` on change in the totals of [start, stop).
+
+        The caller has taken off all that was live at `first` under the range deletes since.
+        """
         cdef const u8* operation
+        cdef Interval* mask
         cdef Probe older
         cdef int outcome
         cdef u32 entry
         for entry in range(first, self.bound):
             operation = self.memtable.entries[entry].operation
             older.key, older.hash = key_of(operation), 0
-            if compare(older.key, start) < 0 or not before(older.key, stop):
+            if kind_of(operation) >= DELETE_RANGE or not is_between(older.key, start, stop):
+                continue
+            mask = NULL if self.masks is None else self.masks.covering(older.key)
+            if mask != NULL and mask.stamp >= first:
+                if entry > mask.stamp:
+                    self.add_if_newest_put(entry, totals)
                 continue
             outcome = self.resolve(self.memtable.entries[entry].previous, &older)
             if outcome == ABSENT:

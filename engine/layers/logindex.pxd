@@ -17,7 +17,7 @@ cdef class LogIndex:
     cdef Memtable* existing(self, u64 tag, u64 table) noexcept nogil
     cdef Memtable* obtain(self, u64 tag, u64 table) except NULL nogil
     cdef int walk(self, u64 end) except -1 nogil
-    cdef int apply_payload(self, u64 tag, Slice payload) except -1 nogil
+    cdef int apply_payload(self, u64 tag, Slice payload, Memtable* directory, u32 offset) except -1 nogil
     cdef int apply_pending(self, Memtable* directory) except -1 nogil
     cdef int memtable(self, u64 tag, u64 table, Memtable** found) except -1 nogil
     cdef u32 bound(self, Memtable* memtable, u64 offset) noexcept nogil

@@ -80,7 +80,7 @@ cdef class LogIndex:
         if not well_formed(batch.payload()):
             raise CorruptionError("a batch is malformed")
         self.batches.append(batch)
-        self.apply_payload(batch.tag, batch.payload())
+        self.apply_payload(batch.tag, batch.payload(), NULL, 0)
 
     def listed(self, u64 tag, bytes key not None, u64 offset):
         """The last that this log says of the table `key` before `offset`.
@@ -108,6 +108,20 @@ cdef class LogIndex:
         """Whether the tenant has no frame from `offset` on, as far as the log has been followed."""
         cdef Memtable* directory = self.existing(tag, DIRECTORY)
         return directory == NULL or directory.last_frame < offset
+
+    def changed_since(self, u64 tag, u64 offset):
+        """The keys of the tenant's tables that were created, dropped or written to from `offset` on. Some may repeat."""
+        cdef Memtable* memtable
+        cdef u32 entry
+        keys = []
+        self.memtable(tag, DIRECTORY, &memtable)
+        if memtable != NULL:
+            for entry in range(self.bound(memtable, offset), memtable.count):
+                keys.append(bytes_of(key_of(memtable.entries[entry].operation)))
+            while memtable.older != NULL and memtable.older.last_frame >= offset:
+                memtable = memtable.older
+                keys.append(bytes_of(memtable.name))
+        return keys
 
     def mentions(self, u64 tag, u64 table):
         """Whether the log, as far as it has been followed, writes to the table. Deletes count too."""
@@ -199,12 +213,15 @@ cdef class LogIndex:
             self.end += frame_size(frame)
         return 0
 
-    cdef int apply_payload(self, u64 tag, Slice payload) except -1 nogil:
+    cdef int apply_payload(self, u64 tag, Slice payload, Memtable* directory, u32 offset) except -1 nogil:
+        """For a frame of the log, `directory` is its tenant's and `offset` its own; for any other, NULL and 0."""
         cdef Section section
         cdef Memtable* memtable
         while take_section(&payload, &section):
             memtable = self.obtain(tag, section.table)
             memtable.name = section.name
+            if directory != NULL and memtable != directory:
+                put_first(directory, memtable, offset)
             expect(memtable, count_operations(section.operations))
             while section.operations.size:
                 apply(memtable, take_operation(&section.operations))
@@ -223,7 +240,7 @@ cdef class LogIndex:
             # Checked whole before any of it is applied, so that no reader sees half a batch.
             if frame.payload_checksum != payload_checksum(frame) or not well_formed(payload_of(frame)):
                 self.log.damaged(frame)
-            self.apply_payload(frame.tag, payload_of(frame))
+            self.apply_payload(frame.tag, payload_of(frame), directory, <const u8*>frame - self.log.data)
             directory.applied += 4
         directory.applied = directory.pending.size = 0
         return 0
@@ -243,6 +260,21 @@ cdef class LogIndex:
         if self.log is None or offset >= self.end:
             return memtable.count
         return count_before(memtable, self.log.data + offset)
+
+
+cdef inline void put_first(Memtable* directory, Memtable* memtable, u32 offset) noexcept nogil:
+    """Moves a memtable to the front of its tenant's list, for the frame at `offset`."""
+    memtable.last_frame = offset
+    if directory.older == memtable:
+        return
+    if memtable.newer != NULL:
+        memtable.newer.older = memtable.older
+    if memtable.older != NULL:
+        memtable.older.newer = memtable.newer
+    memtable.newer, memtable.older = directory, directory.older
+    if directory.older != NULL:
+        directory.older.newer = memtable
+    directory.older = memtable
 
 
 cdef void place(Memtable** slots, size_t mask, Memtable* memtable) noexcept nogil:

@@ -7,7 +7,9 @@ cdef enum:
 ctypedef struct MemtableEntry:
     const u8* operation  # In the mapped log, or in a transaction's batch.
     u32 previous  # The same key's entry before this one, or NONE.
-    u32 latest  # In a key's first entry: its newest one.
+    # In a key's first entry: its newest one. In any other: the nearest earlier one that `outranks` it, or else the
+    # first. Those shortcuts lead an old snapshot to its version of a key in far fewer steps than there are versions.
+    u32 link
 
 ctypedef struct Memtable:
     u64 tag
@@ -22,7 +24,11 @@ ctypedef struct Memtable:
     Buffer range_deletes  # The u32 numbers of the entries that are range deletes, which are not in `slots`.
     Buffer pending  # In a tenant's directory: the u32 offsets of the frames not yet applied to its memtables.
     u32 applied  # How many bytes of `pending` are done, so that applying can go on after an error.
-    u32 last_frame  # In a tenant's directory: the offset of its newest frame that has been followed.
+    # The offset of the newest frame that has been applied to it; in a tenant's directory, that has been followed.
+    u32 last_frame
+    # A list of a tenant's memtables that starts at its directory, and goes on from the last written to the first.
+    Memtable* newer
+    Memtable* older
     # Kept by order.pyx: how many entries the order takes in, and the pointers to its leaves.
     u32 ordered
     Buffer leaves
@@ -37,9 +43,12 @@ cdef void destroy(Memtable* memtable) noexcept nogil
 
 cdef inline u32 version(const Memtable* memtable, u32 first, u32 bound) noexcept nogil:
     """The newest entry below `bound` of the key whose first entry is `first`, or NONE."""
-    cdef u32 entry = memtable.entries[first].latest
+    cdef u32 entry = memtable.entries[first].link
     if first >= bound:
         return NONE
     while entry >= bound:
-        entry = memtable.entries[entry].previous
+        if memtable.entries[entry].link >= bound:
+            entry = memtable.entries[entry].link
+        else:
+            entry = memtable.entries[entry].previous
     return entry

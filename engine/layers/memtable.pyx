@@ -54,9 +54,18 @@ cdef int expect(Memtable* memtable, size_t operations) except -1 nogil:
     return 0
 
 
+cdef inline u64 scrambled(u64 number) noexcept nogil:
+    number *= <u64>0x9E3779B97F4A7C15ULL
+    return (number ^ number >> 32) * <u64>0xD6E8FEB86659FD93ULL
+
+
+cdef inline bint outranks(u32 entry, u32 other) noexcept nogil:
+    """An order of entries that is as good as random, as the heights in a skip list are."""
+    return scrambled(entry) > scrambled(other)
+
+
 cdef int apply(Memtable* memtable, const u8* operation) except -1 nogil:
-    cdef u32 number = memtable.count, hash
-    cdef MemtableEntry* first
+    cdef u32 number = memtable.count, hash, first, earlier
     cdef u64* slot
     expect(memtable, 1)
     memtable.entries[number] = MemtableEntry(operation, NONE, number)
@@ -66,9 +75,11 @@ cdef int apply(Memtable* memtable, const u8* operation) except -1 nogil:
         hash = <u32>checksum(key_of(operation), seed)
         slot = slot_for(memtable, key_of(operation), hash)
         if slot[0]:
-            first = memtable.entries + (<u32>slot[0] - 1)
-            memtable.entries[number].previous = first.latest
-            first.latest = number
+            first = <u32>slot[0] - 1
+            earlier = memtable.entries[number].previous = memtable.entries[first].link
+            while earlier != first and not outranks(earlier, number):
+                earlier = memtable.entries[earlier].link
+            memtable.entries[number].link, memtable.entries[first].link = earlier, number
         else:
             slot[0] = <u64>hash << 32 | (number + 1)
             memtable.keys += 1

@@ -8,17 +8,18 @@ cdef class Scan:
     cdef Slice end  # The bound that the scan moves towards: `stop`, or `start` in reverse.
     cdef Py_ssize_t remaining  # How many more rows the limit allows; negative if there is no limit.
     cdef bint has_yielded  # Whether the cursor's row has been yielded, so that the next row takes a step.
+    cdef bint has_begun
     cdef bint reverse
     cdef int key_kind
     cdef int value_kind
     cdef int yields  # What to yield: KEYS, VALUES or PAIRS.
     cdef tuple pair  # The first pair of a table with bytes values, refilled whenever nothing else refers to it.
-    cdef MemtableLayer top  # The layers to scan; None once `begin` has made the cursor.
+    cdef MemtableLayer top  # The layers to scan; None once the rows have run out.
     cdef bytes start
     cdef bytes stop
 
-    cdef inline bint within(self) noexcept
     cdef int begin(self) except -1
+    cdef inline int drop_layers(self) except -1
     cdef bint let_go(self) except -1
     cdef inline bint advance(self) except -1
 

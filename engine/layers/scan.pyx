@@ -11,12 +11,9 @@ from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from cpython.version cimport PY_VERSION_HEX
 
 from keyrange.encoding.codec cimport RAW, decode_key, decode_value
-from keyrange.keyfile.bytes cimport before, bytes_of, compare, slice_of, u8, u32
+from keyrange.keyfile.bytes cimport bytes_of, slice_of
+from keyrange.layers.deadspans cimport is_within, step_on
 from keyrange.layers.layer cimport Layer
-from keyrange.layers.tuning cimport LONG_SPAN, MAX_SPANS
-from keyrange.log.frame cimport PUT, key_of, kind_of
-
-from keyrange.caches import remember
 
 cdef extern from "Python.h":
     Py_ssize_t reference_count "Py_REFCNT"(PyObject*)
@@ -39,39 +36,6 @@ cdef Scan open_scan(MemtableLayer top, bytes start, bytes stop, bint reverse, Py
 def scan_rows(MemtableLayer top not None, bytes start=b"", bytes stop=None):
     """The encoded (key, value) of each live row."""
     return open_scan(top, start or b"", stop, False, -1)
-
-
-cdef bytes past_dead_span(MemtableLayer top, bytes origin, bint reverse):
-    """Where a scan from `origin` may start instead: past the deleted rows that an earlier one crossed, but not past any
-    key that has been put since.
-
-    A queue deletes at the end where it reads. Without this, each read would cross every earlier tombstone.
-    """
-    cdef const u8* operation
-    cdef bytes edge
-    cdef u32 known, entry
-    cdef Slice key
-    edge, known = top.logged.dead_spans.get((origin, reverse), (origin, top.bound))
-    if known > top.bound:
-        return origin
-    for entry in range(known, top.bound):
-        operation = top.memtable.entries[entry].operation
-        key = key_of(operation)
-        if kind_of(operation) != PUT:
-            continue
-        if reverse and compare(slice_of(edge), key) <= 0 and before(key, slice_of(origin)):
-            edge = bytes_of(key) + b"\0"
-        elif not reverse and compare(slice_of(origin), key) <= 0 and before(key, slice_of(edge)):
-            edge = bytes_of(key)
-    return edge
-
-
-cdef int note_dead_span(MemtableLayer top, bytes origin, bint reverse, bytes edge) except -1:
-    """Remembers that, as of `top.bound`, no row between `origin` and `edge` is live."""
-    if top.logged.dead_spans is None:
-        top.logged.dead_spans = {}
-    remember(top.logged.dead_spans, (origin, reverse), (edge, top.bound), MAX_SPANS)
-    return 0
 
 
 @cython.final
@@ -123,7 +87,7 @@ cdef class Scan:
 
         It is empty before the start.
         """
-        if self.top is not None:
+        if not self.has_begun:
             return self.start, self.start
         if self.cursor is not None and self.cursor.valid:
             if self.reverse:
@@ -131,39 +95,21 @@ cdef class Scan:
             return self.start, bytes_of(self.cursor.key) + b"\0"
         return self.start, self.stop
 
-    cdef inline bint within(self) noexcept:
-        """Whether the cursor is on a row that is not beyond `end`."""
-        if not self.cursor.valid:
-            return False
-        return self.end.data == NULL or (compare(self.cursor.key, self.end) < 0) != self.reverse
-
     cdef int begin(self) except -1:
-        """Makes the cursor, and moves it to the first live row.
-
-        The GIL may be lost before `self.cursor` is set and in `note_dead_span`, but not in between.
-        """
+        """Makes the cursor, and moves it to the first row. The GIL may be lost before `self.cursor` is set."""
         cdef MemtableLayer top = self.top
         cdef Layer layer = top.first()
-        cdef bytes origin = self.stop if self.reverse else self.start
-        cdef bytes target = origin, edge
-        cdef size_t skipped = 0
         cdef Cursor cursor = Cursor() if layer is None else layer.merged(self.reverse)
-        if top.logged.dead_spans is not None:
-            target = past_dead_span(top, origin, self.reverse)
-        if self.top is None:
+        if self.has_begun:
             return 0  # Another thread got here first, while this one was allocating.
-        self.cursor, self.top = cursor, None
-        if self.reverse or target is not None:
-            cursor.seek(slice_of(target))
-        while self.within() and cursor.deleted:
-            cursor.step()
-            skipped += 1
-        if skipped >= LONG_SPAN or target is not origin:
-            if self.reverse:
-                edge = bytes_of(cursor.key) + b"\0" if cursor.valid else b""
-            else:
-                edge = bytes_of(cursor.key) if cursor.valid else None
-            note_dead_span(top, origin, self.reverse, edge)
+        self.cursor, self.has_begun = cursor, True
+        return cursor.seek(slice_of(self.stop if self.reverse else self.start))
+
+    cdef inline int drop_layers(self) except -1:
+        # Freeing them can unmap a file, which gives up the GIL, so by then both fields must have their new values.
+        cursor, top = self.cursor, self.top
+        self.cursor = self.top = None
+        del cursor, top
         return 0
 
     cdef bint let_go(self) except -1:
@@ -174,8 +120,7 @@ cdef class Scan:
                 self.start = bytes_of(self.cursor.key)
             elif self.cursor.valid:
                 self.stop = bytes_of(self.cursor.key) + b"\0"
-            finished, self.cursor = self.cursor, None
-            del finished
+            self.drop_layers()
         return False
 
     cdef inline bint advance(self) except -1:
@@ -185,7 +130,7 @@ cdef class Scan:
         """
         if self.remaining == 0:
             return self.let_go()
-        if self.top is not None:
+        if not self.has_begun:
             self.begin()
         # The rows have run out, perhaps on another thread while `begin` had lost the GIL.
         if self.cursor is None:
@@ -193,12 +138,10 @@ cdef class Scan:
         if self.has_yielded and self.cursor.valid:
             self.cursor.step()
         self.has_yielded = True
-        while self.within():
+        while is_within(self.cursor, self.end):
             if not self.cursor.deleted:
                 self.remaining -= 1
                 return True
-            self.cursor.step()
-        # Freeing the cursor can unmap a file, which gives up the GIL, so by then the field must have its new value.
-        finished, self.cursor = self.cursor, None
-        del finished
+            step_on(self.top, self.cursor, self.end)
+        self.drop_layers()
         return False

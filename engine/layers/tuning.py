@@ -12,10 +12,14 @@ LONG_COUNT = 20000
 # Passing over this many new entries, to update a remembered count, costs about as much as one lookup to count anew.
 TALLIES_PER_LOOKUP = 16
 
-# A scan that had to cross this many tombstones before its first row notes where they end, for the next scan.
-LONG_SPAN = 8
+# A read that has crossed the first number of deleted rows asks whether an earlier one has noted where they end. If it
+# then has to cross the second number, it notes that itself. After the third, its caller gets a turn.
+SHORT_SPAN, LONG_SPAN, LONGEST_CROSSING = 8, 32, 256
 # How many such notes are kept for one table.
-MAX_SPANS = 256
+MAX_SPANS = 4096
+
+# A memtable's masks are in levels, newest first. Each has more than this many times the intervals of the one before.
+MASK_LEVEL_RATIO = 4
 
 # The keys that a leaf of a memtable's order can hold, and that it is filled with, which leaves room for inserts.
 LEAF_SIZE, LEAF_FILL = 127, 96

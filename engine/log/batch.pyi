@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Sequence
 
 DIRECTORY_ID: int
+LOAD_MARKER_TAG: int
 
 class Batch:
     tag: int

@@ -15,7 +15,7 @@ cdef enum:
     # Room for the zeros that bring a frame to a multiple of 8.
     PADDING = 8
 
-DIRECTORY_ID = DIRECTORY
+DIRECTORY_ID, LOAD_MARKER_TAG = DIRECTORY, LOAD_TAG
 
 
 cdef Batch new_batch(u64 tag, size_t room):

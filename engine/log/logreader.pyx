@@ -93,21 +93,27 @@ cdef class LogReader:
             yield offset, offset + frame_size(frame), batch
             offset += frame_size(frame)
 
-    def tables_at(self, u64 offset, u64 end):
-        """The table keys in the frame at `offset`, if its header is sound.
+    def frame_at(self, u64 offset, u64 end):
+        """(tag, where it ends, sections) of the frame at `offset`; None unless its header is sound.
 
-        The payload is unchecked, so may be wrong.
+        The sections are (table id, table key), with (0, b"") for any rest that is none. They are from the payload,
+        which is unchecked, and so may be wrong.
         """
         cdef const Frame* frame = self.header_at(offset, end)
         cdef Section section
-        cdef Slice rest
-        names = []
-        if frame != NULL and offset + frame_size(frame) <= min(end, self.capacity):
-            rest = payload_of(frame)
-            while take_section(&rest, &section):
-                if section.name.size:
-                    names.append(bytes_of(section.name))
-        return names
+        if frame == NULL:
+            return None
+        cdef Slice rest = payload_of(frame)
+        sections = []
+        while offset + frame_size(frame) <= min(end, self.capacity) and take_section(&rest, &section):
+            sections.append((section.table, bytes_of(section.name)))
+        return frame.tag, offset + frame_size(frame), sections + [(0, b"")] * bool(rest.size)
+
+    def next_header(self, u64 offset, u64 end):
+        """Where the first sound header of a frame is, from `offset` on; `end` if there is none before that."""
+        while offset < min(end, self.capacity) and self.header_at(offset, self.capacity) == NULL:
+            offset += 8
+        return offset if offset < min(end, self.capacity) else end
 
     cdef const Frame* header_at(self, u64 offset, u64 end) noexcept nogil:
         """The frame at `offset` if its header lies before `end` and passes its checksum; else NULL."""

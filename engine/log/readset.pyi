@@ -3,6 +3,8 @@ from collections.abc import Iterable
 from keyrange.log.control import Control
 from keyrange.log.logreader import LogReader
 
+ANY_TABLE: int
+
 class ReadSet:
     since: int
     def __init__(self, tags: Iterable[int], since: int, reads: dict[int, list[tuple[bytes, bytes | None]]]) -> None: ...

@@ -9,6 +9,9 @@ from keyrange.log.control cimport Control, last_write_of
 from keyrange.log.frame cimport (DELETE_RANGE, LOAD_TAG, Frame, Section, frame_size, key_of, kind_of, payload_of,
                                  position_of, stop_of, take_operation, take_section)
 
+# In the place of a table's id: every write of the tenant conflicts, and so does any load. Real ids are odd.
+ANY_TABLE = 4
+
 ctypedef struct TableReads:
     u64 table
     void* intervals
@@ -51,6 +54,7 @@ cdef class ReadSet:
         cdef Intervals intervals
         cdef u64 tag, table
         self.since, self.taken_at, self.intervals = since, since, {}
+        self.has_everything = ANY_TABLE in reads
         for tag in sorted(tags):
             store64(extend(&self.tags, sizeof(u64)), tag)
         for table in sorted(reads):
@@ -94,6 +98,8 @@ cdef class ReadSet:
         while offset < end:
             frame = log.committed_at(offset, end)
             if frame.tag == LOAD_TAG or find_sorted(&self.tags, sizeof(u64), frame.tag):
+                if self.has_everything:
+                    return True
                 rest = payload_of(frame)
                 while take_section(&rest, &section):
                     read = <const TableReads*>find_sorted(&self.tables, sizeof(TableReads), section.table)

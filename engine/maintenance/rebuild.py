@@ -1,8 +1,7 @@
 """Writing a damaged store anew. Nobody has it open, and if this is interrupted it can simply be run again."""
 
 import os
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 from keyrange.errors import CorruptionError
@@ -22,14 +21,16 @@ from keyrange.layers.logindex import LogIndex
 from keyrange.log.controlfile import stored_page
 from keyrange.log.logfiles import HEADER, create_log, log_numbers
 from keyrange.log.logreader import EVERYTHING
-from keyrange.maintenance.logremains import LogRemains
+from keyrange.maintenance.listing import Listing
+from keyrange.maintenance.logremains import Gap, LogRemains
+from keyrange.maintenance.losses import Losses
 from keyrange.maintenance.remains import FileRemains, Portion, read_catalog, read_copy
 from keyrange.maintenance.salvage import DamagedRange, ReadableLayer, live_rows
-from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.catalog import standing, write_catalog
 from keyrange.meta.drafts import LOADED, new_drafts
+from keyrange.meta.generation import Generation
 from keyrange.meta.manifest import END, START, Manifest, Region
-from keyrange.meta.names import CATALOG, KEYFILE, LMDB_LOCK, LOG, SEGMENT, describe, file_name, file_number
+from keyrange.meta.names import CATALOG, KEYFILE, LMDB_LOCK, LOG, SEGMENT, file_name, file_number, subject_of
 from keyrange.meta.revision import Revision, with_files
 from keyrange.meta.rows import Identity
 from keyrange.meta.volumes import VolumeWriter, Written
@@ -38,22 +39,17 @@ from keyrange.meta.volumes import VolumeWriter, Written
 Source = Layer | Extent
 
 
-def _keep_originals(folder: Folder, names: set[str], path: str | None = None) -> str:
-    """Links the files into the folder at `path`, or into a new one. Returns its path."""
-    originals = os.path.basename(path or f"damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
+def keep_originals(folder: Folder, names: set[str], originals: str) -> None:
+    """Links the files into the subfolder `originals`."""
     folder.make_subfolder(originals)
     with Closing(Folder(originals, inside=folder)) as kept, folder.directory.borrowed() as fd:
         for name in names.intersection(folder.names()).difference(kept.names()):
             os.link(name, os.path.join(originals, name), src_dir_fd=fd, dst_dir_fd=fd)
         kept.sync()
-    return kept.path
 
 
-def rebuild_catalog(folder: Folder) -> str | None:
-    """Makes Table.meta anew from the manifest and the trailers, without rewriting a row.
-
-    Returns the folder that has the damaged one; or None, having changed nothing, if those are not enough.
-    """
+def renewed_catalog(folder: Folder) -> Generation | None:
+    """What Table.meta should hold, from the manifest and the trailers; None if those are not enough."""
     known = [each for each in (read_catalog(folder).manifest, read_copy(folder)) if each and each.format > 1]
     if len({each.store_id for each in known}) != 1:
         return None
@@ -68,9 +64,7 @@ def rebuild_catalog(folder: Folder) -> str | None:
             renewed.file(file).verify_trailer()
     except CorruptionError:
         return None
-    originals = _keep_originals(folder, {CATALOG})
-    write_catalog(folder, renewed)
-    return originals
+    return renewed
 
 
 class Rebuild:
@@ -78,9 +72,8 @@ class Rebuild:
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self.losses: list[Problem] = []
-        self._damaged = {CATALOG}
-        self._files = files = FileRemains(folder, self.losses, self._damaged)
+        self.losses = Losses()
+        self._files = files = FileRemains(folder, self.losses)
         known = files.manifest
         self._store_id = known.store_id if known else self._store_id_from_logs()
         first_log, last = (known.first_log, known.generation) if known else (1, 0)
@@ -89,10 +82,12 @@ class Rebuild:
             if known is None or known.format > 1 or last < files.last_number:
                 first_log = max(first_log, min(log_numbers(folder), default=first_log))
             if generation > max(files.last_number, last) and (known is None or known.format == 1):
-                self.losses.append(problem(f"the file of generation {generation} is missing, and lost", CATALOG))
+                self.losses.lose_listing(f"the file of generation {generation} is missing, and lost", CATALOG)
         self._generation = max(generation, files.last_number, last)
         self._next_file = max(files.last_number + 1, known.next_file if known else 0)
-        self._logs = LogRemains(folder, first_log, witnessed, self.losses, self._damaged)
+        self._logs = LogRemains(folder, first_log, witnessed, self.losses)
+        in_files = {key: table.identity for key, table in files.tables.items()}
+        self._tables = Listing(in_files, self._logs.stages, self.losses).tables
 
     def _store_id_from_logs(self) -> bytes:
         for number in log_numbers(self._folder):
@@ -100,8 +95,8 @@ class Rebuild:
                 return bytes(HEADER.unpack(log.read(HEADER.size, 0).ljust(HEADER.size))[3])
         return os.urandom(16)
 
-    def run(self, reported: set[str], originals: str | None) -> str:
-        """Writes the new files and Table.meta, and removes the old. Returns the folder of damaged originals."""
+    def run(self, reported: set[str], originals: str, before_replacing: Callable[[], None]) -> None:
+        """Writes the new files and Table.meta, and removes the old. The damaged ones are kept in `originals`."""
         folder, first_log = self._folder, self._logs.last_number + 1
         old = [name for name in folder.names() if file_number(name, KEYFILE, SEGMENT, LOG) or name.endswith(LOADED)]
         with (
@@ -110,7 +105,8 @@ class Rebuild:
         ):
             self._write_tables(writer)
             written = writer.finish()
-            originals = _keep_originals(folder, self._damaged | reported, originals)
+            keep_originals(folder, self.losses.damaged | reported, originals)
+            before_replacing()
             create_log(folder, self._store_id, first_log, LOG_SIZE, 0)
             manifest = self._manifest_of(written, first_log)
         folder.sync()
@@ -118,7 +114,6 @@ class Rebuild:
         write_catalog(folder, standing(folder, manifest))
         for name in old:
             folder.remove(name)
-        return originals
 
     def _manifest_of(self, written: list[Written], first_log: int) -> Manifest:
         empty = Manifest.of(self._store_id, self._generation, first_log, self._next_file)
@@ -133,28 +128,6 @@ class Rebuild:
                 revision.regions[index] = with_files(Region(low), [(file, size)], 0)
         return revision.manifest()
 
-    def _identities(self) -> dict[bytes, Identity]:
-        identities = {key: table.identity for key, table in self._files.tables.items()}
-        listed = set[bytes]()
-        for stage in self._logs.stages:
-            if isinstance(stage, LogIndex):
-                changes = stage.directory_changes(None, EVERYTHING)
-            else:
-                changes = {entry.name: entry.detail for file in stage for entry in file.entries()}
-            listed.update(changes)
-            for key, detail in changes.items():
-                if detail:
-                    identities[key] = Identity.decode(detail)
-                else:
-                    identities.pop(key, None)
-        logged = (each for stage in self._logs.stages if isinstance(stage, LogIndex) for each in stage.tables())
-        for _, table_id, key in list(logged) if self.losses else ():
-            if key and key not in identities and key not in listed:
-                identities[key] = Identity(table_id, 0, 0)
-                message = f"{describe(key)}: its types are lost, so its keys and values now read as bytes"
-                self.losses.append(problem(message, CATALOG, key))
-        return identities
-
     def _logged_sources(self) -> dict[tuple[bytes, int], list[Source]]:
         """By table key and id, what the logs and their loads have, newest first."""
         sources: dict[tuple[bytes, int], list[Source]] = {}
@@ -164,7 +137,7 @@ class Rebuild:
                     layer = LoggedTable(stage, tag, table_id, None).at(EVERYTHING)
                     sources.setdefault((key, table_id), []).append(layer)
                 continue
-            for file in reversed(stage):
+            for file in () if isinstance(stage, Gap) else reversed(stage):
                 for key, offset, length, detail in file.entries():
                     sources.setdefault((key, Identity.decode(detail).id), []).append(Extent(file.name, offset, length))
         return sources
@@ -183,7 +156,7 @@ class Rebuild:
 
     def _write_tables(self, writer: VolumeWriter) -> None:
         logged = self._logged_sources()
-        for key, identity in sorted(self._identities().items()):
+        for key, identity in sorted(self._tables.items()):
             self._write_table(writer, key, identity, logged.get((key, identity.id), []))
 
     def _write_table(self, writer: VolumeWriter, key: bytes, identity: Identity, newer: list[Source]) -> None:
@@ -236,19 +209,17 @@ class Rebuild:
                 layers.append(damaged[source])
             except CorruptionError as error:
                 older = "" if source is sources[-1] else "; rows that it overwrote or deleted may be back"
-                self._lose(f"{str(error).removesuffix(REPAIR_ADVICE)}, so all of it is lost{older}", source, key)
+                self.losses.lose(
+                    f"{str(error).removesuffix(REPAIR_ADVICE)}, so all of it is lost{older}", source.file, key
+                )
+                self.losses.lose_ids(key, portion.start, portion.stop)
         yield from live_rows(layers)
         for extent, layer in damaged.items():
-            place = f"{extent.file}, {describe(key)}"
-            for start, stop, rows in layer.holes:
-                if (stop is None or portion.start < stop) and (portion.stop is None or start < portion.stop):
-                    end = "the end" if stop is None else f"before {stop!r}"
-                    self._lose(f"{place}: {rows} rows with encoded keys from {start!r} to {end} are lost", extent, key)
+            for hole in layer.holes:
+                if (hole.stop is None or portion.start < hole.stop) and (
+                    portion.stop is None or hole.start < portion.stop
+                ):
+                    self.losses.lose_hole(extent.file, key, self._tables[key], hole)
             if layer.withheld:
                 message = f"{layer.withheld} older rows among those keys are left out, as they may be outdated"
-                self._lose(f"{place}: {message}", extent, key)
-
-    def _lose(self, message: str, extent: Extent, key: bytes) -> None:
-        self._damaged.add(extent.file)
-        if (loss := problem(message, extent.file, key)) not in self.losses:
-            self.losses.append(loss)
+                self.losses.lose(f"{extent.file}, {subject_of(key)}: {message}", extent.file, key)

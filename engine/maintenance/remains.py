@@ -10,10 +10,10 @@ from keyrange.keyfile.file import HEADER, HEADER_SIZE, Entry
 from keyrange.keyfile.fs import Folder, map_whole
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.syscalls import Mapping
-from keyrange.maintenance.verify import Problem, problem
+from keyrange.maintenance.losses import Losses
 from keyrange.meta.catalog import Catalog, read_manifest_copy
 from keyrange.meta.manifest import START, FileFacts, Manifest, Position, Region
-from keyrange.meta.names import CATALOG, KEYFILE, MANIFEST, SEGMENT, describe, file_number, id_of, name_of
+from keyrange.meta.names import CATALOG, KEYFILE, MANIFEST, SEGMENT, file_number, id_of, name_of, subject_of
 from keyrange.meta.rows import CatalogRow, Identity
 from keyrange.meta.storefile import StoreFile, key_bounds
 
@@ -65,8 +65,8 @@ class FileRemains:
     `is_certain` says that the manifest is known to be the last one, or to lead to the same rows with its logs.
     """
 
-    def __init__(self, folder: Folder, losses: list[Problem], damaged: set[str]) -> None:
-        self._folder, self._losses, self._damaged = folder, losses, damaged
+    def __init__(self, folder: Folder, losses: Losses) -> None:
+        self._folder, self._losses = folder, losses
         self._mappings: dict[str, Mapping] = {}
         numbers = {name: file_number(name, KEYFILE, SEGMENT) or 0 for name in folder.names()}
         self.last_number = max(numbers.values(), default=0)
@@ -85,7 +85,7 @@ class FileRemains:
         generation = manifest.generation if manifest else 0
         for name in sorted(name for name in filter(numbers.get, numbers) if owner is None and name not in self._files):
             if manifest is None or manifest.format > 1 or numbers[name] > generation:
-                self._lose(name, f"{name} and {CATALOG} are both unreadable, so all of {name} is lost")
+                self._losses.lose_listing(f"{name} and {CATALOG} are both unreadable, so all of {name} is lost", name)
         same = manifest and catalog.manifest and catalog.manifest.generation == generation
         self._rows, self._has_all_rows = (catalog.rows, catalog.whole) if same else ({}, False)
         self.tables: dict[bytes, TableRemains] = {}
@@ -105,7 +105,9 @@ class FileRemains:
 
     def _guessed(self) -> Manifest:
         """With no list of the files left, every one of them counts, in the order of their ages."""
-        self._lose(MANIFEST, f"{CATALOG} and {MANIFEST} are both unreadable, so the files are taken in order of age")
+        self._losses.lose_listing(
+            f"{CATALOG} and {MANIFEST} are both unreadable, so the files are taken in order of age", MANIFEST
+        )
         files = sorted(self._files.values(), key=lambda file: (file.age, file.name))
         facts: dict[int, FileFacts] = {id_of(file.name): file.facts for file in files}
         region = Region(START, tuple(facts), (1,) * len(facts))
@@ -137,9 +139,11 @@ class FileRemains:
     def _entries_from_rows(self, manifest: Manifest, file_id: int, start: Position, stop: Position) -> list[Entry]:
         """For a file whose trailer is unreadable: its ranges as Table.meta has them."""
         name = name_of(file_id)
-        self._damaged.add(name)
+        self._losses.damaged.add(name)
         if not self._has_all_rows:
-            self._lose(name, f"the trailer of {name} and {CATALOG} are both damaged, so tables in it may be lost")
+            self._losses.lose_listing(
+                f"the trailer of {name} and {CATALOG} are both damaged, so tables in it may be lost", name
+            )
         if len(manifest.span(start[0])) > 1 and (row := self._rows.get(start[0])) is not None:
             # A large table's row has no extents, but its files nearly always hold one range and nothing else.
             return [Entry(start[0], HEADER_SIZE, manifest.facts[file_id].body, row.identity.encode())]
@@ -153,11 +157,6 @@ class FileRemains:
     def open_range(self, key: bytes, extent: Extent) -> Range:
         if extent.file not in self._mappings:
             if (file := self._folder.find(extent.file)) is None:
-                raise CorruptionError(f"{extent.file}, {describe(key)}: the file is missing")
+                raise CorruptionError(f"{extent.file}, {subject_of(key)}: the file is missing")
             self._mappings[extent.file] = map_whole(file)
-        return Range(self._mappings[extent.file], extent.offset, extent.length, f"{extent.file}, {describe(key)}")
-
-    def _lose(self, name: str, message: str) -> None:
-        self._damaged.add(name)
-        if (loss := problem(f"{message}; what was overwritten or deleted may be back", name)) not in self._losses:
-            self._losses.append(loss)
+        return Range(self._mappings[extent.file], extent.offset, extent.length, f"{extent.file}, {subject_of(key)}")

@@ -1,21 +1,21 @@
-"""Making a damaged store sound again, with all that can still be read and an account of the rest."""
+"""Making the files of one folder sound again, with all that can still be read. keyrange/repairs.py does the rest."""
 
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from keyrange.errors import CorruptionError, InvalidInputError
-from keyrange.host.forks import Unforkable
 from keyrange.host.guards import Closing, holding
 from keyrange.host.patience import Patience
-from keyrange.instance.creation import open_folder
+from keyrange.instance.creation import FIRST_LOG, open_folder
 from keyrange.instance.engine import open_engine
 from keyrange.instance.settings import Settings
 from keyrange.keyfile.fs import Folder, storage_errors
-from keyrange.maintenance.rebuild import Rebuild, rebuild_catalog
-from keyrange.maintenance.verify import Problem, collections_in, inside, problem, verify
-from keyrange.meta.names import CATALOG, CONTROL, ROUTER, SHARD, describe, prefix_of
-from keyrange.tables.live import LiveScope
+from keyrange.maintenance.findings import Findings
+from keyrange.maintenance.rebuild import Rebuild, keep_originals, renewed_catalog
+from keyrange.maintenance.verify import Problem, inside, verify
+from keyrange.meta.catalog import write_catalog
+from keyrange.meta.names import CATALOG, CONTROL, ROUTER
 
 
 class RepairReport(NamedTuple):
@@ -26,43 +26,24 @@ class RepairReport(NamedTuple):
     originals: str | None
 
 
-def repair(path: str | os.PathLike[str]) -> RepairReport:
-    """Rewrites a damaged store from what is readable. Nobody may have it open.
-
-    It needs room for a copy, unless only Table.meta is damaged.
-    """
-    folder = os.path.realpath(path)
-    if not os.path.isdir(os.path.join(folder, ROUTER)):
-        return _repair(folder)
-    names = [name for name in sorted(os.listdir(folder)) if name == ROUTER or name.startswith(SHARD)]
-    reports = {name: _repair(os.path.join(folder, name)) for name in names}
-    return RepairReport(
-        [each for name, report in reports.items() for each in inside(name, report.found)],
-        [each for name, report in reports.items() for each in inside(name, report.lost)],
-        ", ".join(report.originals for report in reports.values() if report.originals) or None,
-    )
+def report_of(findings: Findings) -> RepairReport:
+    folders = (os.path.join(findings.folder.path, part, name) for part, name in sorted(findings.originals.items()))
+    return RepairReport(findings.found, findings.lost, ", ".join(folders) or None)
 
 
-def _repair(path: str) -> RepairReport:
-    found = left = _problems(path)
-    if not found:
-        return RepairReport([], [], None)
-    originals, losses = None, []
-    if all(each.file == CATALOG for each in found):
-        with _alone(path) as folder:
-            originals = rebuild_catalog(folder)
-        if originals is not None:
-            left = _problems(path)
-            found = found + [each for each in left if each not in found]
-    if left:
-        with _alone(path) as folder:
-            rebuild = Rebuild(folder)
-            originals, losses = rebuild.run({each.file for each in left}, originals), rebuild.losses
-    return RepairReport(found, losses + _mend_collections(path), originals)
+def problems_in(path: str) -> list[Problem]:
+    # Opening would take a store that has never been written to, and has lost Table.meta, for no store at all.
+    if os.path.exists(os.path.join(path, FIRST_LOG)) and not os.path.exists(os.path.join(path, CATALOG)):
+        return [Problem(f"{path} has a store's files but no {CATALOG}", CATALOG)]
+    try:
+        with Closing(open_engine(path, Settings(readonly=True), create=False)) as engine:
+            return verify(engine).problems
+    except CorruptionError as error:
+        return [Problem.from_error(error)]
 
 
 @holding
-def _alone(path: str) -> Iterator[Folder]:
+def alone(path: str) -> Iterator[Folder]:
     with Closing(open_folder(path, Patience(), create=False)) as folder, storage_errors():
         if not folder.keep(folder.open(".", private=True)).try_lock():
             raise InvalidInputError("the store is open in some process; stop them all before repairing it")
@@ -70,22 +51,31 @@ def _alone(path: str) -> Iterator[Folder]:
         yield folder
 
 
-def _mend_collections(path: str) -> list[Problem]:
-    """Rebuilds indexes that do not match the records that are left. Returns what could not be saved."""
-    lost = []
-    with Closing(open_engine(path, Settings(auto_compact=False), create=False)) as engine:
-        for start in collections_in(engine):
-            with Unforkable():
-                from keyrange.indexing.scrub import mend
+def repair_files(findings: Findings, part: str, found: list[Problem]) -> None:
+    """Repairs one part of the store, in which `problems_in` has `found` something."""
 
-            if (loss := mend(LiveScope(engine, prefix_of(start)), start)) is not None:
-                lost.append(problem(f"{describe(start)}: {loss}", CATALOG, start))
-    return lost
+    def located(problems: list[Problem]) -> list[Problem]:
+        return inside(part, problems) if part else problems
 
+    path, originals = os.path.join(findings.folder.path, part), findings.originals_in(part)
+    if all(each.file == CATALOG for each in found):
+        with alone(path) as folder:
+            if (renewed := renewed_catalog(folder)) is not None:
+                keep_originals(folder, {CATALOG}, originals)
+                write_catalog(folder, renewed)
+        if renewed is not None:
+            findings.found += located(found)
+            found = problems_in(path)
+    if not found:
+        findings.note()
+        return
+    with alone(path) as folder:
+        rebuild = Rebuild(folder)
 
-def _problems(path: str) -> list[Problem]:
-    try:
-        with Closing(open_engine(path, Settings(readonly=True), create=False)) as engine:
-            return verify(engine).problems
-    except CorruptionError as error:
-        return [Problem.from_error(error)]
+        def before_replacing() -> None:
+            losses = located(rebuild.losses.problems)
+            findings.add_lost_ids(part, rebuild.losses.ids)
+            # All that the router has is made anew from the shards.
+            findings.note(located(found) + losses * (part == ROUTER), losses * (part != ROUTER))
+
+        rebuild.run({each.file for each in found}, originals, before_replacing)

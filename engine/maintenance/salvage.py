@@ -15,11 +15,16 @@ RowVersion = tuple[bytes, bytes | None]
 
 
 class Hole(NamedTuple):
-    """A damaged block: the keys that it could hold, and how many live rows it had."""
+    """Damaged blocks in a row: the keys that they could hold, and how many live rows they had.
+
+    `after` and `before` are the nearest keys on either side that can be read, if there are any.
+    """
 
     start: bytes
     stop: bytes | None
     rows: int
+    after: bytes | None
+    before: bytes | None = None
 
 
 def _within(intervals: Sequence[tuple[bytes, bytes | None] | Hole], key: bytes) -> bool:
@@ -46,13 +51,19 @@ class DamagedRange(ReadableLayer):
         self._range = layer
         self.holes: list[Hole] = []
         self.withheld = 0
-        sound = []
-        for index, block in enumerate(blocks(layer)):
+        sound, last_key, in_hole = [], None, False
+        for index, (start, stop, count) in enumerate(blocks(layer)):
             try:
-                block_rows(layer, index)
-                sound.append(index)
+                rows = block_rows(layer, index)
             except CorruptionError:
-                self.holes.append(Hole(*block))
+                hole = self.holes.pop() if in_hole else Hole(start, stop, 0, last_key)
+                self.holes.append(hole._replace(stop=stop, rows=hole.rows + count))
+                in_hole = True
+                continue
+            if in_hole:
+                self.holes[-1] = self.holes[-1]._replace(before=rows[0][0])
+            sound.append(index)
+            last_key, in_hole = rows[-1][0], False
         super().__init__((row for index in sound for row in block_rows(layer, index)), layer.masks)
 
     def may_have_replaced(self, key: bytes) -> bool:

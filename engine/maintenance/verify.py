@@ -137,7 +137,8 @@ def _check_logs(engine: Engine, fileset: FileSet, ends: list[int]) -> Iterator[P
         except CorruptionError as error:
             yield problem(error, log.log.name)
             continue
-        key = next(iter(log.log.tables_at(sound, end)), None)
+        frame = log.log.frame_at(sound, end)
+        key = next((key for _, key in frame[2] if key), None) if frame else None
         place = log.log.name if key is None else f"{log.log.name}, {describe(key)}"
         yield problem(f"{place}: the frame at offset {sound} is damaged", log.log.name, key)
 
@@ -164,14 +165,9 @@ def _check_catalog(engine: Engine, reported: set[str]) -> Iterator[Problem]:
             yield found
 
 
-def collections_in(engine: Engine) -> list[bytes]:
-    """For each collection in the store, what the keys of its members start with."""
-    return collection_starts(engine.table_keys())
-
-
 def _check_collections(engine: Engine, damaged: set[str | None]) -> Iterator[Problem]:
     """Compares records and indexes, skipping `damaged` tenants; or all, if some damage is not one tenant's."""
-    for start in () if None in damaged else collections_in(engine):
+    for start in () if None in damaged else collection_starts(engine.table_keys()):
         with Unforkable():
             from keyrange.indexing import scrub
 

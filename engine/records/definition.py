@@ -53,7 +53,7 @@ class Definition(NamedTuple):
 
     `pending` replaces `current` once every record has been checked and indexed for it. `change` is a random name for
     that work, and `by_job` says that a job is doing it. `fills` has, for every column number ever given out, the value
-    of records that are older than the column.
+    of records that are older than the column. `purged` is how many dropped columns are known to be in no record.
     """
 
     current: Arrangement
@@ -62,6 +62,22 @@ class Definition(NamedTuple):
     pending: Arrangement | None = None
     change: str | None = None
     by_job: bool = False
+    purged: int = 0
+
+    def dropped(self) -> list[int]:
+        """The numbers that no column has any more. They only ever get more."""
+        kept = self.current.columns.keys() | (self.pending.columns if self.pending else ())
+        return [number for number in range(len(self.fills)) if number not in kept]
+
+    def without_dropped_fills(self) -> "Definition":
+        dropped = set(self.dropped())
+        return self._replace(fills=[None if number in dropped else fill for number, fill in enumerate(self.fills)])
+
+    def only_drops(self) -> bool:
+        """Whether a change is pending that drops columns, and leaves the others as they are."""
+        if self.pending is None or len(self.pending.columns) == len(self.current.columns):
+            return False
+        return all(self.current.columns.get(number) == column for number, column in self.pending.columns.items())
 
     def encode(self) -> bytes:
         arrangements = {"current": self.current.encode(), "pending": self.pending and self.pending.encode()}

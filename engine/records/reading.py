@@ -6,16 +6,17 @@ from keyrange.checks import encode_name
 from keyrange.errors import CorruptionError, NotFoundError
 from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.layers.scan import scan_rows
-from keyrange.meta.names import HIDDEN, MEMBER, prefix_of, tenant_name
+from keyrange.meta.names import DEFINITION, HIDDEN, MEMBER, prefix_of, tenant_name
 from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE
 from keyrange.records.schema import schema_of
 from keyrange.tables.snapshot import SnapshotScope
 
 MEMBER_NAMES = b"state", b"records", b"versions"
-# Keys in the state member, beside the text indexes' counters: of the stored Definition, and of the id at which a
-# pending change of columns goes on.
-DEFINITION, PROGRESS = b"layout", b"progress"
+# The key in the state member of the id at which a pending change of columns goes on.
+PROGRESS = b"progress"
+# Sorts after every id, since no UTF-8 has this byte.
+PAST_IDS = b"\xff"
 
 
 def collection_start(prefix: bytes, name: str) -> bytes:

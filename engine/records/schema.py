@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from keyrange.caches import remember
 from keyrange.checks import column_error
-from keyrange.encoding.codec import pack_value
+from keyrange.encoding.codec import pack_value, unpack_value
 from keyrange.errors import InvalidInputError
 from keyrange.limits import MAX_VALUE
 from keyrange.records.columns import GEO, Column, storer
@@ -28,6 +28,8 @@ class Schema:
         self.definition, self.fills = definition, pack_value(definition.fills)
         current, pending = definition.current, definition.pending
         self.columns = {column.name: (number, column) for number, column in current.columns.items()}
+        self.dropped = definition.dropped()
+        self.awaits_purge = len(self.dropped) > definition.purged
         self.geo_columns = [name for name, (_, column) in self.columns.items() if column.type in GEO]
         self.vector_columns = [name for name, (_, column) in self.columns.items() if column.type == "vector"]
         self._storers = {
@@ -92,6 +94,14 @@ class Schema:
 
     def changed(self, stored: bytes, changes: Mapping[str, Any]) -> bytes:
         return self.encode({**self.whole(stored), **changes})
+
+    def without_dropped(self, stored: bytes) -> bytes:
+        """The record less its values of dropped columns; the same object if it has none."""
+        values = unpack_value(stored) if self.dropped else []
+        left = [number for number in self.dropped if number < len(values) and values[number] is not None]
+        for number in left:
+            values[number] = None
+        return pack_value(values) if left else stored
 
     def check_changes(self, changes: Mapping[str, Any]) -> None:
         """Checks an update's values by themselves, so that a bad update is refused even if no record matches."""

@@ -25,11 +25,13 @@ from keyrange.search.tuning import FETCH_COST
 SortKey = tuple[int, int, bool]
 NEAREST_FIRST: SortKey = DISTANCE_KEY, 0, False
 BEST_FIRST: SortKey = SCORE_KEY, 0, True
+# What the names of all indexes' counters start with.
+COUNTERS = b"count"
 
 
 def counter_of(index_number: int) -> bytes:
     """The name of an index's counter in the collection's state table."""
-    return b"count" + index_number.to_bytes(4)
+    return COUNTERS + index_number.to_bytes(4)
 
 
 class Index(ABC):
@@ -37,6 +39,10 @@ class Index(ABC):
 
     # The name under which a collection's definition stores this kind, so it can never change.
     kind: ClassVar[str]
+    # A kind that this one is built in place of. An existing index of that kind serves until it is rebuilt.
+    succeeds: ClassVar[str | None] = None
+    # Whether the entry of a long value has a hash of it.
+    is_hashed: ClassVar[bool] = False
     # Whether one index of this kind covers all the columns that ask for it. Those are numbered after the others.
     spans_columns: ClassVar[bool] = False
     # Whether testing one of its candidates can take any length of time.
@@ -103,6 +109,10 @@ class Clause(ABC):
     @abstractmethod
     def paths(self, ranks: bool) -> Sequence[AccessPath]:
         """Access paths that each find all the clause's matches. `ranks` says that hits are wanted in its `order`."""
+
+    def in_id_order(self) -> AccessPath | None:
+        """A path that offers just the clause's matches, lowest id first, if it has one."""
+        return None
 
     def statistics(self) -> Statistics | None:
         """The collection-wide counts that the clause's scores depend on, or None if they depend on none."""

@@ -26,6 +26,11 @@ def wanted_indexes(columns: dict[int, Column]) -> list[IndexPlan]:
     return sorted(plans, key=lambda plan: (INDEX_TYPES[plan.kind].spans_columns, places[plan.columns[0]]))
 
 
+def serves_as(existing: IndexPlan, wanted: IndexPlan) -> bool:
+    """Whether an index is of the kind that is wanted, or of the one that this has succeeded."""
+    return existing.kind in (wanted.kind, INDEX_TYPES[wanted.kind].succeeds)
+
+
 def weigher_for(conditions: Conditions) -> Callable[[Statistics], Weights] | None:
     """A search has one set of weights, so only one of its kinds can need statistics."""
     for kind in KINDS:

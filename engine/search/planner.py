@@ -33,6 +33,8 @@ class FullScan(AccessPath):
 
 def plan(query: Query, wanted: int | None, after: bytes | None) -> Plan:
     """The access paths to try for the best `wanted` matches, or for all of them if that is None."""
+    if wanted is not None and not query.order and len(query.clauses) == 1 and (sole := query.clauses[0].in_id_order()):
+        return [(sole, None)]
     ranker = None if wanted is None else query.ranker
     paths: list[AccessPath] = []
     for clause in query.clauses:

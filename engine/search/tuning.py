@@ -41,6 +41,8 @@ PEEK = 16
 # A walk starts in about the smallest cell around its origin that has this many entries.
 NEIGHBOURS = 10
 
+# A descending walk that has met this many entries of one value takes the rest of them from their other end.
+MANY_TIES = 8
 # The size of a list of values is estimated from a sample of this many.
 ESTIMATED_INTERVALS = 32
 # Of the tags that must all be present, this many are considered for driving the search.

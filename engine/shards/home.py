@@ -9,20 +9,20 @@ import msgpack
 
 from keyrange.collections.placement import shard_for
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError, UnavailableError
-from keyrange.host.guards import Closing, GuardStack
+from keyrange.host.guards import GuardStack
 from keyrange.host.patience import Patience, Retries
-from keyrange.instance.creation import ensure_store, foreign_names, no_store_at, open_folder
+from keyrange.instance.creation import foreign_names, make_store_in, no_store_at, open_folder
 from keyrange.instance.engine import Engine
 from keyrange.instance.settings import Settings
-from keyrange.keyfile.envelope import require_known_format
+from keyrange.keyfile.envelope import damage, require_known_format
 from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import exclusive
-from keyrange.meta.names import CATALOG, CONTROL, ROUTER, SHARD, STORE_PREFIX, SYSTEM
+from keyrange.meta.names import CATALOG, CONTROL, ROUTER, SHARD, SHARD_MAP, STORE_PREFIX, SYSTEM
 from keyrange.shards.gates import Gates, tenant_stripe
 from keyrange.tables.live import LiveScope
 from keyrange.tenancy.enforcer import TenantEnforcer
 
-MAP, FORMAT = SYSTEM + b"map", 1
+FORMAT = 1
 # An empty table that says that its tenant has moved. It stays on the old shard until the reshard is over.
 MOVED = SYSTEM + b"moved"
 
@@ -47,7 +47,27 @@ def _decode(stored: bytes) -> ShardMap:
     return ShardMap(**fields)
 
 
+def stored_map(engine: Engine) -> ShardMap | None:
+    """The map in the router, or the copy in a shard."""
+    table = LiveScope(engine, STORE_PREFIX).find(STORE_PREFIX + SHARD_MAP)
+    return None if table is None or (stored := table.get(b"")) is None else _decode(stored)
+
+
 _place = lru_cache(maxsize=16384)(shard_for)
+
+
+def _has_left(engine: Engine, prefix: bytes) -> bool:
+    """Whether the tenant has been handed over from this shard.
+
+    If so, that is made durable first. The resharder may not have synced it yet, or have died before it could. A power
+    cut would then take the tenant back here, and away from what has been written to it on its new shard.
+    """
+    now, control = LiveScope(engine, prefix).snapshot(), engine.control
+    if now.identity(prefix + MOVED) is None:
+        return False
+    if not engine.settings.readonly and control.synced < min(control.last_drop, control.last_write(now.tag)):
+        engine.sync()
+    return True
 
 
 def shard_name(shard: int) -> str:
@@ -67,8 +87,10 @@ def _require_room(folder: Folder) -> None:
 class Shards:
     """A sharded store's Home: the router, which is a store that holds the shard map, and each shard's engine."""
 
-    def __init__(self, path: str, shards: int, settings: Settings, *, create: bool) -> None:
+    def __init__(self, path: str, shards: int, settings: Settings, *, create: bool, repairing: bool = False) -> None:
+        """When `repairing`, the map may be lost or outdated, and no quota is enforced."""
         settings.check()
+        self._repairing = repairing
         create = create and not settings.readonly
         self.folder, self.settings = open_folder(path, Patience(settings.timeout), create=create), settings
         self._engines: dict[int, Engine] = {}
@@ -95,9 +117,13 @@ class Shards:
 
     def _open_map(self, shards: int | None) -> None:
         scope = LiveScope(self.router, STORE_PREFIX)
-        if not scope.find(STORE_PREFIX + MAP) and shards is None:
-            raise NotFoundError(f"the sharded store at {self.folder.path} was never finished")
-        self._map = scope.table(MAP, None, None, True)
+        if stored_map(self.router) is None and shards is None:
+            if not self._repairing:
+                self._require_no_data()
+                raise NotFoundError(f"the sharded store at {self.folder.path} was never finished")
+            if self.settings.readonly:
+                return
+        self._map = scope.table(SHARD_MAP, None, None, True)
         if not self._map and shards is not None:
             with exclusive(self.router.folder, "create.lock"):
                 if not self._map:
@@ -107,11 +133,8 @@ class Shards:
 
     def _require_no_data(self) -> None:
         """A new map over old shards would look for their tenants in the wrong places."""
-        for shard in self.on_disk():
-            if self.folder.has(os.path.join(shard_name(shard), CATALOG)) and self.engine(shard).table_keys():
-                raise CorruptionError(
-                    f"{self.folder.path} has shards, but their map is lost; restore `router` from a backup"
-                )
+        if any(self.engine(shard).table_keys() for shard in self.on_disk()):
+            raise damage(f"{self.folder.path} has shards, but their map is lost")
 
     def map(self) -> ShardMap:
         return _decode(self._map[b""])
@@ -119,16 +142,30 @@ class Shards:
     def set_map(self, new: ShardMap) -> None:
         self._map.put(b"", msgpack.packb(new._asdict() | {"format": FORMAT, "version": new.version + 1}))
 
+    def copy_map_to_shards(self) -> None:
+        """The copies show up a router that has gone back in time, and let a repair restore its map."""
+        for engine in map(self.engine, self.on_disk()):
+            LiveScope(engine, STORE_PREFIX).table(SHARD_MAP, None, None, True).put(b"", self._map[b""])
+            engine.sync()
+
+    def _require_newest_map(self, shard: Engine) -> None:
+        try:
+            copy = stored_map(shard)
+        except CorruptionError:
+            return  # The shard's tenants need no copy.
+        # The router's is read last, since it is written first.
+        if copy is not None and copy.version > (stored_map(self.router) or copy).version:
+            raise damage(f"the shard map of {self.folder.path} is older than its copy in {shard.subfolder}")
+
     def make_shards(self, first: int, stop: int) -> None:
         for shard in range(first, stop):
-            self.folder.make_subfolder(shard_name(shard))
-            with Closing(Folder(shard_name(shard), inside=self.folder)) as folder:
-                ensure_store(folder, create=True, log_size=self.settings.log_size)
+            make_store_in(self.folder, shard_name(shard), self.settings.log_size)
 
     def on_disk(self) -> list[int]:
-        """The shards that have a folder. One that a reshard has emptied keeps it: a process may still have it open."""
+        """The shards that have a store. One that a reshard has emptied keeps it: a process may still have it open."""
         numbers = (name.removeprefix(SHARD) for name in self.folder.names() if name.startswith(SHARD))
-        return sorted(int(number) for number in numbers if number.isdecimal())
+        shards = sorted(int(number) for number in numbers if number.isdecimal())
+        return [shard for shard in shards if self.folder.has(os.path.join(shard_name(shard), CATALOG))]
 
     def engine(self, shard: int) -> Engine:
         engine = self._engines.get(shard)
@@ -141,7 +178,13 @@ class Shards:
                 opened = Engine(Folder(shard_name(shard), inside=self.folder), self.settings, create=False)
             except NotFoundError:
                 raise UnavailableError(f"shard {shard} is missing from {self.folder.path}") from None
-            opened.enforcer, opened.subfolder = self.enforcer, shard_name(shard)
+            opened.subfolder = shard_name(shard)
+            if not self._repairing:
+                opened.enforcer = self.enforcer
+                with GuardStack() as on_failure:
+                    on_failure.callback(opened.close)
+                    self._require_newest_map(opened)
+                    on_failure.dismiss()
             if (engine := self._engines.setdefault(shard, opened)) is not opened:
                 opened.close()
             if self.router.closed:
@@ -159,7 +202,7 @@ class Shards:
             new = old if now.target is None else _place(prefix[1:], now.target)
             if new == old or tenant_stripe(prefix) < now.stripes_done:
                 return new
-            moved = LiveScope(self.engine(old), prefix).snapshot().identity(prefix + MOVED) is not None
+            moved = _has_left(self.engine(old), prefix)
             # If the map has changed, the reshard may have ended and removed the MOVED table, so look again.
             if self.map() == now:
                 return new if moved else old

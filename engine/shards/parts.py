@@ -1,8 +1,9 @@
 """A spread collection on local shards: a marker with its tenant, which says where ids are, and a part on each shard."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,23 +12,22 @@ from keyrange.collections.backend import Found
 from keyrange.collections.local import LocalBackend, note_search
 from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadBackend
-from keyrange.errors import NotFoundError, UnavailableError
+from keyrange.errors import CorruptionError, NotFoundError, UnavailableError
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
 from keyrange.host.threads import rest
 from keyrange.indexing.writing import Writing
+from keyrange.keyfile.envelope import damage
 from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.records.columns import Column
 from keyrange.records.definition import RECORDS, VERSIONS
-from keyrange.records.reading import collection_start, no_such_collection
+from keyrange.records.reading import PAST_IDS, collection_start, no_such_collection
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.shards.gates import spread_stripe
-from keyrange.shards.home import Shards
+from keyrange.shards.home import ShardMap, Shards, shard_name
 from keyrange.tables.live import LiveScope
 
 IDS_PER_ROUND = 2000
-# Sorts after every id, since no UTF-8 has this byte.
-PAST_IDS = b"\xff"
 
 
 class Spreading(NamedTuple):
@@ -45,13 +45,16 @@ class Spreading(NamedTuple):
     def place(self, id: bytes) -> int:
         return shard_for(id, self.target if self.target and id < self.reached else self.shards)
 
+    def agrees_with(self, shards: ShardMap) -> bool:
+        return self.shards in (shards.shards, shards.target) and self.target in (None, shards.target)
+
 
 def _part_scope(home: Shards, shard: int, prefix: bytes) -> LiveScope:
     return LiveScope(home.engine(shard), parts_prefix(prefix))
 
 
 def drop_parts(home: Shards, prefix: bytes, name: str, first: int = 0) -> None:
-    for shard in range(first, home.map().in_use):
+    for shard in (shard for shard in home.on_disk() if shard >= first):
         with suppress(NotFoundError):
             directory.drop_collection(_part_scope(home, shard, prefix), name)
 
@@ -61,6 +64,26 @@ def make_parts(home: Shards, prefix: bytes, name: str, columns: list[Column], sh
     for shard in shards:
         directory.create_collection(_part_scope(home, shard, prefix), name, columns, False)
         home.engine(shard).sync()
+
+
+def move_records(
+    source: LocalBackend, destination: LocalBackend, records: dict[bytes, bytes], versions: dict[bytes, bytes]
+) -> None:
+    """Copies, syncs, and only then deletes."""
+    # Decoded on the way, because parts of different ages number their columns differently.
+    decode = source.schema().whole
+
+    def arrive(writing: Writing) -> None:
+        writing.apply({id: writing.schema.encode(decode(row)) for id, row in records.items()}, [*versions.items()])
+
+    destination.write(arrive)
+    destination.scope.snapshot().engine.sync()
+    source.write(partial(remove_ids, records, versions))
+    source.scope.snapshot().engine.sync()
+
+
+def remove_ids(records: Iterable[bytes], versions: Iterable[bytes], writing: Writing) -> None:
+    writing.apply(dict.fromkeys(records), [(id, None) for id in versions])
 
 
 class LocalSpread(SpreadBackend):
@@ -77,6 +100,8 @@ class LocalSpread(SpreadBackend):
     def spreading(self) -> Spreading:
         try:
             return Spreading(**self._marker[b""])
+        except KeyError:
+            raise self.damage("its placement is lost") from None
         except NotFoundError:
             self._tenant.snapshot()  # Raises if it is the access key that has gone.
             raise NotFoundError(f"collection {self.name!r} has been dropped; this handle stays dead") from None
@@ -84,9 +109,20 @@ class LocalSpread(SpreadBackend):
     def parts(self, now: Spreading) -> list[LocalBackend]:
         count, version = max(now.shards, now.target or 0), self.home.map().version
         if self._opened[0] != version or len(self._opened[1]) != count:
-            scopes = (_part_scope(self.home, shard, self._tenant.prefix) for shard in range(count))
-            self._opened = version, [directory.open_collection(scope, self.name) for scope in scopes]
+            self._opened = version, [self._open_part(shard) for shard in range(count)]
         return self._opened[1]
+
+    def _open_part(self, shard: int) -> LocalBackend:
+        try:
+            return directory.open_collection(_part_scope(self.home, shard, self._tenant.prefix), self.name)
+        except NotFoundError:
+            # The marker goes first in a drop, so this raises if that is the cause.
+            if shard >= max((now := self.spreading()).shards, now.target or 0):
+                raise
+            raise self.damage(f"its part on {shard_name(shard)} is missing") from None
+
+    def damage(self, what: str) -> CorruptionError:
+        return damage("tenant {!r}, collection {!r}: {}".format(*self.subject, what))
 
     @holding
     def _held(self, *, to_write: bool = False) -> Iterator[Placement]:
@@ -159,7 +195,7 @@ class LocalSpread(SpreadBackend):
         self._store(now._replace(moving=min(ends)))
 
     def finish_round(self) -> int:
-        """Moves the round's records: copies, syncs and only then deletes.
+        """Moves the round's records.
 
         Returns how many. Nobody writes to the collection until the round has ended, so it can be repeated after a
         crash.
@@ -167,6 +203,8 @@ class LocalSpread(SpreadBackend):
         now, moved = self.spreading(), 0
         if now.moving is None:
             return 0
+        # Whoever began the round may have died before syncing the marker, which tells where the records go.
+        self.home.engine_for(self._tenant.prefix).sync()
         after, parts = now._replace(reached=now.moving, moving=None), self.parts(now)
         for shard, part in enumerate(parts):
             reading = part.read()
@@ -176,26 +214,7 @@ class LocalSpread(SpreadBackend):
                     if (destination := after.place(id)) != shard:
                         leaving.setdefault(destination, ({}, {}))[index][id] = stored
             for destination, (records, versions) in leaving.items():
-                self._move(shard, destination, parts, records, versions)
+                move_records(part, parts[destination], records, versions)
                 moved += len(records)
         self._store(after)
         return moved
-
-    def _move(
-        self,
-        source: int,
-        destination: int,
-        parts: list[LocalBackend],
-        records: dict[bytes, bytes],
-        versions: dict[bytes, bytes],
-    ) -> None:
-        # Decoded on the way, because parts of different ages number their columns differently.
-        decode = parts[source].schema().whole
-
-        def arrive(writing: Writing) -> None:
-            writing.apply({id: writing.schema.encode(decode(row)) for id, row in records.items()}, [*versions.items()])
-
-        parts[destination].write(arrive)
-        self.home.engine(destination).sync()
-        parts[source].write(lambda writing: writing.apply(dict.fromkeys(records), [(id, None) for id in versions]))
-        self.home.engine(source).sync()

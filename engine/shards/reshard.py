@@ -2,23 +2,24 @@
 
 A tenant moves in three steps: its writers are barred, its ranges are copied, and one write to the old shard swaps its
 tables for a marker. Up to that write it is on the old shard and from then on the new, whenever the process dies.
+Whoever sees the marker syncs it before going to the new shard, so the same holds whenever the power fails.
 """
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from keyrange.collections.directory import collection_names, spread_names
 from keyrange.collections.placement import shard_for
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import NotFoundError
 from keyrange.instance.engine import Engine
-from keyrange.meta.names import HIDDEN, SPREAD, STORE_PREFIX, prefix_of, tenant_name, tenant_prefix
+from keyrange.keyfile.envelope import damage
+from keyrange.meta.names import prefix_of
 from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records.definition import RECORDS
+from keyrange.shards import whereabouts
 from keyrange.shards.gates import TENANT_STRIPES, tenant_stripe
 from keyrange.shards.home import MOVED, ShardMap, Shards
 from keyrange.shards.parts import LocalSpread, drop_parts
@@ -62,23 +63,33 @@ def residents(home: Shards, shard: int) -> list[bytes]:
 
 
 def spread_collections(home: Shards) -> list[LocalSpread]:
-    marked = {
-        prefix_of(key) for each in home.engines() for key in each.table_keys() if key.startswith(SPREAD, 1 + key[0])
-    }
-    scopes = (LiveScope(home, prefix) for prefix in sorted(marked))
-    return [LocalSpread(home, scope, name) for scope in scopes for name in spread_names(scope)]
+    return [LocalSpread(home, LiveScope(home, prefix), name) for prefix, name in whereabouts.marked_collections(home)]
 
 
-def drop_unmarked_parts(home: Shards) -> None:
-    """Drops parts without a marker, as a dropped tenant or a crash leaves. The caller holds the reshard's lock."""
-    for engine in home.engines():
-        for prefix in {prefix_of(key) for key in engine.table_keys()} - {STORE_PREFIX}:
-            if prefix.endswith(HIDDEN):
-                owner = tenant_prefix(tenant_name(prefix))
-                for name in set(collection_names(LiveScope(engine, prefix))) - set(
-                    spread_names(LiveScope(home, owner))
-                ):
-                    drop_parts(home, owner, name)
+def has_leftovers(home: Shards) -> bool:
+    """Whether `drop_leftovers` may have anything to do."""
+    return home.map().target is not None or bool(whereabouts.unmarked_collections(home))
+
+
+def drop_leftovers(home: Shards) -> None:
+    """Drops unfinished copies of tenants, and parts without a marker. The caller holds the reshard's lock."""
+    misplaced = set()
+    for prefix, shard in whereabouts.strays(home):
+        if whereabouts.is_unfinished_copy(home, shard, prefix):
+            drop_tenant_from(home, shard, prefix)
+        else:
+            misplaced.add(prefix)
+    for prefix, name in whereabouts.unmarked_collections(home):
+        # The marker of a tenant that is on the wrong shard only seems to be missing.
+        if prefix not in misplaced:
+            # Otherwise a power cut could bring the marker back without the parts.
+            home.engine_for(prefix).sync()
+            drop_parts(home, prefix, name)
+
+
+def drop_tenant_from(home: Shards, shard: int, prefix: bytes) -> None:
+    LiveScope(home.engine(shard), prefix).drop_all()
+    home.engine(shard).sync()
 
 
 def plan(home: Shards, target: int) -> ReshardPlan:
@@ -109,10 +120,15 @@ def reshard(home: Shards, target: int, progress: Progress | None) -> Moves:
     tenants = records = 0
     with home.gates.without_reshard():
         while (now := home.map()).target is not None or now.shards != target:
+            # A tenant that is not where the map has it would be left behind, and taken for a leftover later.
+            if misplaced := whereabouts.misplaced_tenants(home):
+                raise damage(f"nothing was moved, because {misplaced[0]}")
             if now.target is None:
                 home.make_shards(now.shards, target)
-                home.set_map(now._replace(target=target))
-                continue
+                home.set_map(now := now._replace(target=target))
+            home.copy_map_to_shards()
+            drop_leftovers(home)
+            assert now.target is not None
             for collection in spread_collections(home):
                 with suppress(NotFoundError):  # Its tenant has just been dropped.
                     records += collection.respread(now.target)
@@ -120,15 +136,17 @@ def reshard(home: Shards, target: int, progress: Progress | None) -> Moves:
                 tenants += _move_stripe(home, stripe, now.target)
                 if progress is not None:
                     progress(stripe + 1, TENANT_STRIPES)
-            for shard, engine in enumerate(home.engines()):
-                _drop_all(engine, engine.tenant_prefixes() - set(residents(home, shard)))
+            for engine in home.engines():
+                _drop_notes_of_moves(engine)
             home.set_map(ShardMap(now.target, version=home.map().version))
+            home.copy_map_to_shards()
     return Moves(tenants, records)
 
 
-def _drop_all(engine: Engine, prefixes: Iterable[bytes]) -> None:
-    for prefix in prefixes:
-        LiveScope(engine, prefix).drop_all()
+def _drop_notes_of_moves(engine: Engine) -> None:
+    for key in engine.table_keys():
+        if key == prefix_of(key) + MOVED:
+            LiveScope(engine, prefix_of(key)).drop_table(MOVED)
     engine.sync()
 
 
@@ -137,22 +155,17 @@ def _move_stripe(home: Shards, stripe: int, target: int) -> int:
     while True:
         # Nobody in the stripe can create a table or load one meanwhile, so no tenant is missed.
         with home.gates.alone(stripe):
-            routes, strays = defaultdict(list), defaultdict(list)
+            routes = defaultdict(list)
             for shard, engine in enumerate(home.engines()):
                 for prefix in (each for each in engine.tenant_prefixes() if tenant_stripe(each) == stripe):
-                    destination, is_here = shard_for(prefix[1:], target), home.shard_of(prefix) == shard
-                    if is_here and destination != shard:
+                    destination = shard_for(prefix[1:], target)
+                    if home.shard_of(prefix) == shard != destination:
                         routes[engine, home.engine(destination)].append(prefix)
-                    elif not is_here and destination == shard:
-                        strays[engine].append(prefix)
-            # Copies that were never handed over.
-            for engine, prefixes in strays.items():
-                _drop_all(engine, prefixes)
             if not routes:
                 home.set_map(home.map()._replace(stripes_done=stripe + 1))
                 return moved
             for (source, destination_engine), prefixes in routes.items():
-                moved += _move(source, destination_engine, _first_batch(source, prefixes))
+                moved += move(source, destination_engine, _first_batch(source, prefixes))
 
 
 def _first_batch(source: Engine, prefixes: list[bytes]) -> list[bytes]:
@@ -167,7 +180,7 @@ def _first_batch(source: Engine, prefixes: list[bytes]) -> list[bytes]:
     return batch
 
 
-def _move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
+def move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
     with barred(source, {prefix: (prefix,) for prefix in prefixes}) as barrier:
         with loading(destination) as load:
             for prefix in prefixes:
@@ -178,9 +191,11 @@ def _move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
                     [(key, was._replace(id=was.id & ~LOW_BITS | low), copy) for key, was, copy in copies]
                 )
         for prefix in prefixes:
-            take_down_barrier(destination, prefix, barrier)
             transact_in(source, prefix, partial(_hand_over, barrier))
         source.sync()
+        # The barrier was copied with the tenant's rules. While it stands, it shows that the copy is not in use.
+        for prefix in prefixes:
+            take_down_barrier(destination, prefix, barrier)
     return len(prefixes)
 
 

@@ -11,6 +11,7 @@ from keyrange.collections.placement import require_shard_count
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError, UnavailableError
 from keyrange.host.guards import Closing
+from keyrange.instance.creation import require_no_unfinished_repair
 from keyrange.instance.engine import Engine
 from keyrange.instance.settings import LOG_SIZE, VOLUME_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
@@ -18,11 +19,10 @@ from keyrange.keyfile.fs import Folder
 from keyrange.localstore import LocalStore, folder_named, share_of
 from keyrange.maintenance.backup import backup, require_room_for_backup
 from keyrange.maintenance.layout import TableLayout, layout
-from keyrange.maintenance.reclaim import ReclaimReport
 from keyrange.maintenance.stats import Stats, stats
-from keyrange.maintenance.verify import Problem, VerifyReport, inside, verify
+from keyrange.maintenance.verify import Problem, VerifyReport, inside, problem, verify
 from keyrange.meta.names import ROUTER, parts_prefix, tenant_name, tenant_prefix
-from keyrange.shards import reshard
+from keyrange.shards import reshard, whereabouts
 from keyrange.shards.gates import Gates
 from keyrange.shards.home import Shards, shard_name
 from keyrange.shards.parts import LocalSpread
@@ -49,7 +49,8 @@ def open_sharded(
     """As `open`, for a folder of many stores. `shards` counts only for a new one; `reshard` changes it later."""
     require_shard_count(shards)
     settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout, volume_size)
-    return ShardedStore(Shards(folder_named(path), shards, settings, create=create), run_jobs)
+    require_no_unfinished_repair(folder := folder_named(path))
+    return ShardedStore(Shards(folder, shards, settings, create=create), run_jobs)
 
 
 class ShardedStore(LocalStore):
@@ -104,8 +105,7 @@ class ShardedStore(LocalStore):
         super().drop_tenant(name)
         if had_parts:
             with self._home.gates.without_reshard():
-                self._home.engine_for(tenant_prefix(name)).sync()
-                reshard.drop_unmarked_parts(self._home)
+                reshard.drop_leftovers(self._home)
 
     def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs]]) -> None:
         def whole_ones() -> Iterator[tuple[AbstractTable | Collection, Pairs]]:
@@ -127,27 +127,23 @@ class ShardedStore(LocalStore):
             engine.require_writable()
             engine.upkeep.flush()
 
-    def _drop_unmarked_parts(self) -> None:
-        self._engine.require_writable()
-        with self._home.gates.without_reshard(wait=False) as alone:
-            if alone:
-                reshard.drop_unmarked_parts(self._home)
+    def _drop_leftovers(self) -> list[Problem]:
+        home = self._home
+        try:
+            if reshard.has_leftovers(home):
+                # Others hold the lock for a while, but a reshard holds it for long.
+                with home.gates.without_reshard(wait=home.map().target is None) as alone:
+                    if not alone:
+                        return [Problem("a reshard is under way, whose copies may hold deleted data", "")]
+                    reshard.drop_leftovers(home)
+        except CorruptionError as error:
+            return [problem(f"what dropped collections and reshards have left was not looked for: {error}", "")]
+        return []
 
     def _parts(self, tenant: str | None) -> tuple[list[Engine], list[bytes]]:
         # Every shard, since a tenant that has moved has left dead bytes behind.
         prefixes = [b""] if tenant is None else [tenant_prefix(tenant), parts_prefix(tenant_prefix(tenant))]
         return self._all_engines(), prefixes
-
-    def reclaim(self, tenant: str | None = None, progress: Progress | None = None) -> ReclaimReport:
-        self._drop_unmarked_parts()
-        return super().reclaim(tenant, progress)
-
-    def compact(self, *, progress: Progress | None = None) -> None:
-        self._drop_unmarked_parts()
-        engines = self._all_engines()
-        for index, engine in enumerate(engines):
-            engine.require_writable()
-            engine.upkeep.compact(share_of(progress, index, len(engines)))
 
     def verify(self, *, progress: Progress | None = None) -> VerifyReport:
         own, count = verify(self._engine), self._home.map().in_use
@@ -163,7 +159,17 @@ class ShardedStore(LocalStore):
                 report = VerifyReport([Problem("the folder is missing", "")], 0, 0, 0)
             problems += inside(shard_name(shard), report.problems)
             totals.append(report[1:])
-        return VerifyReport(problems, *map(sum, zip(*totals, strict=True)))
+        return VerifyReport(problems or self._disagreements(), *map(sum, zip(*totals, strict=True)))
+
+    def _disagreements(self) -> list[Problem]:
+        """Between the map and the shards. While a reshard runs, there is no moment at which to compare them."""
+        try:
+            with self._home.gates.without_reshard(wait=False) as alone:
+                if not alone:
+                    return []
+                return whereabouts.misplaced_tenants(self._home) or list(whereabouts.spread_problems(self._home))
+        except CorruptionError as error:
+            return [Problem.from_error(error)]
 
     def stats(self) -> Stats:
         shards = [stats(engine) for engine in self._home.engines()]

@@ -9,6 +9,7 @@ scope, directory             What the three scopes have in common.
 live, snapshot, transaction  The scopes themselves.
 loading                      Bulk loads, which go past the log.
 rules, barrier               What a tenant's writes must get past; and making them wait, during a load or a move.
+accounts                     What a tenant with a quota holds, and refusing a write that is still being built.
 contention                   Making them wait for an operation that keeps losing to them, too.
 counters, stepsize           For long or shared work above: counters that cause no conflicts, and steps that shrink
                              after one.

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from keyrange.keyfile.writing.sorter import Sorter
@@ -20,6 +20,7 @@ class Handle:
         identity: Identity,
         live: bool = False,
         reads: list[tuple[bytes, bytes | None] | Scan] | None = None,
+        guard: Callable[[], None] | None = None,
     ) -> None: ...
     def _scan_only(self, yields: int, reverse: bool) -> Iterator[Any]: ...
     def _count(self, start: Any, stop: Any, prefix: Any) -> int: ...

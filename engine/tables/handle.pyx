@@ -33,6 +33,7 @@ cdef class Handle:
     cdef const char* layer_hint
     cdef const char* range_hint
     cdef list reads  # In a transaction, the key ranges read so far; otherwise None.
+    cdef object guard  # Raises once the access key of its snapshot or transaction is revoked; None without a key.
     cdef int key_kind  # Indexes into KEY_TYPES and VALUE_TYPES.
     cdef int value_kind
 
@@ -51,13 +52,13 @@ cdef class Handle:
     cdef readonly object _scope
     cdef object __weakref__
 
-    def __init__(self, scope, bytes key not None, u64 tag, identity, bint live=False, list reads=None):
+    def __init__(self, scope, bytes key not None, u64 tag, identity, bint live=False, list reads=None, guard=None):
         """A `live` handle sees the latest writes; any other belongs to a snapshot or a transaction.
 
         With `reads`, each read adds its (start, stop), or its Scan, to that list.
         """
         self._scope, self._key, self._identity = scope, key, identity
-        self.tag, self.live, self.reads = tag, live, reads
+        self.tag, self.live, self.reads, self.guard = tag, live, reads, guard
         self.table, self.key_kind, self.value_kind = identity
 
     cdef inline int keep(self, Binding binding) except -1:
@@ -72,6 +73,8 @@ cdef class Handle:
         prefetch(self.layer_hint)
         prefetch(self.range_hint)
         prefetch(self.range_hint + 64)
+        if self.guard is not None:
+            self.guard()
         if self.binding is not None and is_current(self.binding):
             return self.binding
         return self.catch_up()

@@ -66,6 +66,11 @@ class LiveScope(TableDirectory):
         if checked is None or checked[0].last_drop > checked[1] or checked[0].moved:
             self._access_checked = self._glance(lambda now: (now.fileset.control, now.position))
 
+    @property
+    def guard(self) -> Callable[[], None] | None:
+        """What the snapshots and transactions that users get from this scope must call before each read."""
+        return None if self._permit is None else self.check_access
+
     def snapshot(self) -> SnapshotScope:
         return self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag))
 
@@ -123,13 +128,13 @@ class LiveScope(TableDirectory):
     def drop_table(self, name: bytes) -> None:
         self.atomic(lambda scope: scope.drop_table(name))
 
-    def drop_all(self) -> bool:
-        """Drops all the tenant's tables, hidden ones too. Returns whether there were any."""
+    def drop_all(self) -> list[bytes]:
+        """Drops all the tenant's tables, hidden ones too. Returns their keys."""
 
-        def drop(scope: TransactionScope) -> bool:
+        def drop(scope: TransactionScope) -> list[bytes]:
             keys = sorted(scope.table_keys())
             scope.drop(keys)
-            return bool(keys)
+            return keys
 
         return self.atomic(drop)
 

@@ -1,7 +1,7 @@
 """Bulk loads: rows go straight into new files, which one frame of the log then puts on top of their tables."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.host.guards import Closing, GuardStack, holding
 from keyrange.host.interrupts import Uninterrupted
 from keyrange.host.patience import Retries, tidy_up
-from keyrange.instance.enforcement import Sizes
+from keyrange.instance.enforcement import Holdings, Proposal
 from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import FileSet, tenant_tag
 from keyrange.instance.loads import loaded_layers
@@ -26,12 +26,13 @@ from keyrange.log.logreader import EVERYTHING
 from keyrange.log.readset import ReadSet
 from keyrange.meta.drafts import LOADED, Drafts, LoadNote, new_drafts
 from keyrange.meta.generation import ReplacedError
-from keyrange.meta.names import describe, past_table, prefix_of
+from keyrange.meta.names import describe, holds_records, is_data, past_table, prefix_of
 from keyrange.meta.rows import Identity
 from keyrange.meta.volumes import Piece, VolumeWriter
+from keyrange.tables.accounts import before_and_after, room_for_more
 from keyrange.tables.barrier import bar_whole_tenant, barred
 from keyrange.tables.directory import dropped
-from keyrange.tables.rules import RULES, usage_of
+from keyrange.tables.rules import RULES
 from keyrange.tables.snapshot import SnapshotScope
 
 
@@ -76,6 +77,9 @@ class Load:
         self._barred: dict[bytes, tuple[bytes, ...]] = {}
         self._steps: list[Callable[[], None]] = []
         self._changes = False
+        # By tenant: whether it had a quota when the load came to it, and if so the records and bytes added for it.
+        self._limited: dict[bytes, bool] = {}
+        self._metered: dict[bytes, tuple[int, int]] = {}
         # A caller waits for a load, so it may use a second core. Background merges may not.
         writer.overlapped = True
         writer.before_file = partial(engine.pacer.require_room, 0)
@@ -87,9 +91,42 @@ class Load:
         """
         if key in self._tenants[prefix_of(key)]:
             raise InvalidInputError(f"{describe(key)} is given twice in one load")
+        prefix = prefix_of(key)
+        if is_metered := is_data(key) and self._has_quota(prefix):
+            feed = partial(self._feed_within_quota, key, feed)
         pieces, rows = self._writer.write_sorted(key, identity, feed, filtered)
-        self._tenants[prefix_of(key)][key] = Loaded(identity, pieces, False)
+        self._tenants[prefix][key] = Loaded(identity, pieces, False)
         self._changes |= rows > 0
+        if is_metered:
+            self._metered[prefix] = self._with_earlier_tables(key, *self._totals_added(key))
+            room_for_more(partial(self.now, prefix), *self._metered[prefix])
+
+    def replace_added(self, key: bytes, pairs: Iterable[tuple[bytes, bytes]]) -> None:
+        """Adds rows that replace some of those that have been added to the table."""
+        identity, earlier, creates = self._tenants[prefix_of(key)][key]
+        # A file lists a table only once.
+        self._writer.cut()
+        pieces, _ = self._writer.write_sorted(key, identity, lambda sorter: sorter.add_pairs(pairs), True)
+        self._tenants[prefix_of(key)][key] = Loaded(identity, earlier + pieces, creates)
+
+    def _has_quota(self, prefix: bytes) -> bool:
+        if prefix not in self._limited:
+            self._limited[prefix] = self.now(prefix).rules().quota is not None
+        return self._limited[prefix]
+
+    def _feed_within_quota(self, key: bytes, feed: Callable[[Sorter], None], sorter: Sorter) -> None:
+        """Has the sorter stop a load that cannot fit, so that it never takes much more of the disk than the quota."""
+
+        def check(rows: int, size: int) -> tuple[int, int]:
+            room = room_for_more(partial(self.now, prefix_of(key)), *self._with_earlier_tables(key, rows, size))
+            return room if holds_records(key) else (room[1], room[1])
+
+        sorter.watch(check)
+        feed(sorter)
+
+    def _with_earlier_tables(self, key: bytes, rows: int, size: int) -> tuple[int, int]:
+        records, earlier_size = self._metered.get(prefix_of(key), (0, 0))
+        return records + rows * holds_records(key), earlier_size + size
 
     def add_new_tables(self, rewrites: list[tuple[bytes, Identity, Rewrite]]) -> None:
         """Adds tables that the load itself creates. Committing fails if one of them exists by then."""
@@ -107,9 +144,12 @@ class Load:
         return list(map(self._writer.read_back, self._tenants[prefix_of(key)][key].pieces))
 
     def rows_added(self, key: bytes) -> int:
+        return self._totals_added(key)[0]
+
+    def _totals_added(self, key: bytes) -> tuple[int, int]:
         ranges = self._ranges(key)
         layers = None if len(ranges) == 1 else loaded_layers(ranges, None)
-        return ranges[0].rows if layers is None else layers.totals()[0]
+        return (ranges[0].rows, ranges[0].live_bytes) if layers is None else layers.totals()
 
     def added(self, key: bytes) -> Cursor:
         layers = loaded_layers(self._ranges(key), None)
@@ -145,9 +185,8 @@ class Load:
             for prefix, quota in quotas.items():
                 if self.engine.enforcer is not None:
                     puts = {key: self.rows_added(key) for key in self._tenants[prefix]}
-                    refunds.callback(
-                        self.engine.enforcer.admit_write(prefix, quota, puts, partial(self._sizes, prefix))
-                    )
+                    write = Proposal(puts, 0, partial(self._holdings, prefix))
+                    refunds.callback(self.engine.enforcer.admit_write(prefix, quota, write))
             self._writer.finish()
             self.engine.folder.sync()
             self.engine.require_open()
@@ -168,12 +207,9 @@ class Load:
             if any(self.now(prefix).rules().barrier != name for prefix, name in barriers.items()):
                 raise ConflictError("this process stood still and writers went on, so nothing was loaded")
 
-    def _sizes(self, prefix: bytes) -> tuple[Sizes, Sizes]:
-        now = self.now(prefix)
-        identities = {key: now.identity(key) for key in now.table_keys()}
-        identities |= {key: loaded.identity for key, loaded in self._tenants[prefix].items()}
-        after = ((key, self.outcome(now, key, identity.id)) for key, identity in identities.items() if identity)
-        return now.usage(), usage_of(after)
+    def _holdings(self, prefix: bytes) -> tuple[Holdings, Holdings]:
+        now, tables = self.now(prefix), self._tenants[prefix]
+        return before_and_after(now, ((key, self.outcome(now, key, each.identity.id)) for key, each in tables.items()))
 
     def _commit(self, require_same_rules: Callable[[], None]) -> None:
         engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}

@@ -11,7 +11,6 @@ import msgpack
 
 from keyrange.checks import from_later_release
 from keyrange.errors import QuotaExceededError
-from keyrange.instance.enforcement import Sizes
 from keyrange.layers.layer import Layer
 from keyrange.meta.names import SYSTEM, holds_records, is_data, tenant_name
 
@@ -42,14 +41,22 @@ STORED_NAMES = {name: name for name in Rules._fields} | {"barrier": "fence", "ba
 FIELD_NAMES = {stored: name for name, stored in STORED_NAMES.items()}
 
 
-def over_quota(prefix: bytes, quota: str, limit: int, used: int, wanted: int) -> QuotaExceededError:
+def over_quota(
+    prefix: bytes, quota: str, limit: int, used: int, wanted: int, *, so_far: bool = False
+) -> QuotaExceededError:
+    """`so_far` says that the write was refused before all of it had been seen."""
     use = f"this batch has {wanted:,}" if quota == "max_batch_records" else f"it has {used:,} and would have {wanted:,}"
-    error = QuotaExceededError(f"tenant {tenant_name(prefix)!r} is limited to {quota}={limit:,}; {use}")
+    message = f"tenant {tenant_name(prefix)!r} is limited to {quota}={limit:,}; {use}{' or more' * so_far}"
+    return quota_error(message, quota, limit, used)
+
+
+def quota_error(message: str, quota: str, limit: int, used: int) -> QuotaExceededError:
+    error = QuotaExceededError(message)
     error.quota, error.limit, error.used = quota, limit, used
     return error
 
 
-def usage_of(tables: Iterable[tuple[bytes, Layer]]) -> Sizes:
+def usage_of(tables: Iterable[tuple[bytes, Layer]]) -> tuple[int, int]:
     """The (records, bytes) that these tables count for. An index adds bytes, but no records."""
     records = size = 0
     for key, layer in tables:

@@ -29,6 +29,8 @@ class SnapshotScope(TableDirectory):
     kind = "snapshot"
     # Whether `note_read` does anything, so that frequent callers can spare themselves the call.
     tracks_reads = False
+    is_users = False
+    _guard: Callable[[], None] | None = None
 
     def __init__(self, engine: Engine, prefix: bytes, tag: int, *, pinned: bool = True) -> None:
         """Unless it is `pinned`, it maps files only as it needs them, and may then raise ReplacedError."""
@@ -42,12 +44,19 @@ class SnapshotScope(TableDirectory):
         self.offset = self.position & EVERYTHING  # The position's offset in its log.
         self._tables: dict[bytes, Table] = {}
 
+    def hand_out(self, guard: Callable[[], None] | None) -> None:
+        """Makes it a user's. `guard` comes before each read, and raises once their access key has been revoked."""
+        self.is_users, self._guard = True, guard
+
     @property
     def fileset(self) -> FileSet:
         if self._fileset is None or self.engine.closed:
             self.engine.require_open()
             raise ClosedError(f"the {self.kind} has ended")
-        return self._fileset
+        fileset = self._fileset
+        if self._guard is not None:
+            self._guard()
+        return fileset
 
     @property
     def can_create(self) -> bool:
@@ -111,6 +120,8 @@ class SnapshotScope(TableDirectory):
         return usage_of((key, self.layer(key, table_id)) for key, table_id in tables)
 
     def find(self, key: bytes) -> Table | None:
+        if self._guard is not None:
+            self._guard()
         table = self._tables.get(key)
         if table is None and (identity := self.identity(key)) is not None:
             table = self._tables.setdefault(key, self.open(key, identity))
@@ -121,7 +132,7 @@ class SnapshotScope(TableDirectory):
         return self._tables.setdefault(key, self.open(key, Identity(identity.id, 0, 0)))
 
     def open(self, key: bytes, identity: Identity) -> Table:
-        return Table(self, key, self.tag, identity)
+        return Table(self, key, self.tag, identity, guard=self._guard)
 
     def create(self, key: bytes, identity: Identity) -> Table:
         raise self._read_only()

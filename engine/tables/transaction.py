@@ -1,13 +1,13 @@
 """Transactions: read from a snapshot, keep writes aside, and commit if nothing that was read has changed."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from keyrange.errors import ClosedError, ConflictError, Error, InvalidInputError
 from keyrange.host.patience import Retries, reentered
 from keyrange.host.threads import rest
-from keyrange.instance.enforcement import Sizes
+from keyrange.instance.enforcement import Holdings, Proposal
 from keyrange.instance.engine import Engine, Home
 from keyrange.instance.fileset import apply_changes, apply_listing, tenant_tag
 from keyrange.instance.leases import PULSE, is_lease, wait_out_lease, wait_while_pulsing
@@ -19,9 +19,10 @@ from keyrange.layers.logindex import LogIndex
 from keyrange.layers.scan import Scan
 from keyrange.log.batch import DIRECTORY_ID, Batch, directory_batch, empty_batch, rows_batch
 from keyrange.log.logreader import EVERYTHING
-from keyrange.log.readset import ReadSet
+from keyrange.log.readset import ANY_TABLE, ReadSet
 from keyrange.meta.names import PAST_NAMES, tenant_name
 from keyrange.meta.rows import Identity
+from keyrange.tables.accounts import before_and_after
 from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.directory import dropped, new_identity, no_such_table
 from keyrange.tables.handle import (
@@ -29,7 +30,7 @@ from keyrange.tables.handle import (
     table_key,
     unbind,
 )
-from keyrange.tables.rules import NO_RULES, RULES, Rules, usage_of
+from keyrange.tables.rules import NO_RULES, RULES, Rules
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
 
@@ -66,6 +67,11 @@ class TransactionScope(SnapshotScope):
         self._unfinished = 0
         # The name of a write barrier that the caller holds, and so must not wait at.
         self.own_barrier: str | None = None
+        # How many deletes of absent ids have stored a source version. A quota counts those as writes.
+        self.lone_versions = 0
+        self._is_waived = False
+        # By table id. They are kept, since each remembers its counts and masks from one write to the next.
+        self._own_tables: dict[int, LoggedTable] = {}
 
     @property
     def can_create(self) -> bool:
@@ -104,13 +110,17 @@ class TransactionScope(SnapshotScope):
 
     def layer(self, key: bytes, table_id: int) -> MemtableLayer:
         stored = self.fileset.logged_table(key, self.tag, table_id).at(self.offset)
-        return self._over(stored, table_id) if self._frame.count else stored
+        if not (self._frame.count and self._writes.mentions(self.tag, table_id)):
+            return stored
+        if table_id not in self._own_tables:
+            self._own_tables[table_id] = self._over(stored, table_id)
+        return self._own_tables[table_id].at(EVERYTHING)
 
     def note_read(self, table_id: int, start: bytes, stop: bytes | None) -> None:
         self._reads.setdefault(table_id, []).append((start, stop))
 
     def open(self, key: bytes, identity: Identity) -> Table:
-        return Table(self, key, self.tag, identity, reads=self._reads.setdefault(identity.id, []))
+        return Table(self, key, self.tag, identity, reads=self._reads.setdefault(identity.id, []), guard=self._guard)
 
     def create(self, key: bytes, identity: Identity) -> Table:
         self._add(directory_batch(self.tag, [(key, identity.encode())]))
@@ -133,7 +143,15 @@ class TransactionScope(SnapshotScope):
 
     def write(self, changes: Iterable[tuple[bytes, int, Rows]]) -> None:
         """Writes encoded rows, all or none, to tables given by key and id. Open handles may not see them."""
-        self._add(rows_batch(self.tag, changes))
+        self.write_batch(rows_batch(self.tag, changes))
+
+    def write_batch(self, batch: Batch) -> None:
+        if batch.count:
+            self._add(batch)
+
+    def waive_quota(self) -> None:
+        """For a step that only erases, and so must pass as a delete does. A user's transaction may do more."""
+        self._is_waived = not self.is_users
 
     def count(self, key: bytes, table_id: int, name: bytes, first: int, second: int) -> None:
         """Adds to a counter at the commit, without reading it, so that it is no cause of conflicts."""
@@ -193,7 +211,7 @@ class TransactionScope(SnapshotScope):
     def end(self) -> None:
         super().end()
         # A new dict, since a handler that closes the store may have interrupted a loop over the old one.
-        self._reads = {DIRECTORY_ID: []}
+        self._reads, self._own_tables = {DIRECTORY_ID: []}, {}
 
     def _add(self, batch: Batch, table: Table | None = None) -> None:
         """Adds `batch` to the transaction's writes. `table` is a handle whose later reads must see it."""
@@ -211,8 +229,8 @@ class TransactionScope(SnapshotScope):
             show_writes(table, self._writes)
         self._unfinished -= 1
 
-    def _over(self, stored: MemtableLayer, table_id: int) -> MemtableLayer:
-        return LoggedTable(self._writes, self.tag, table_id, stored.first()).at(EVERYTHING)
+    def _over(self, stored: MemtableLayer, table_id: int) -> LoggedTable:
+        return LoggedTable(self._writes, self.tag, table_id, stored.first())
 
     def _commit(self, bounds: ReadBounds) -> None:
         """Appends the frame, or raises ConflictError if anything within `bounds` has changed.
@@ -270,23 +288,24 @@ class TransactionScope(SnapshotScope):
 
     def _admit(self, now: SnapshotScope, rules: Rules, late: ReadBounds) -> Callable[[], object]:
         """Raises if the quota forbids the writes. Otherwise returns what gives their rate back if the append fails."""
-        if rules.quota is None or self.engine.enforcer is None:
+        if rules.quota is None or self.engine.enforcer is None or self._is_waived:
             return lambda: None
+        listed = self._writes.directory_changes(self.tag, EVERYTHING)
+        written = [(key, self._writes.puts(tag, table)[0]) for tag, table, key in self._writes.tables() if key]
+        # A table that was dropped and made anew has two memtables.
+        puts = {key: 0 for key, identity in listed.items() if identity}
+        puts |= {key: count for key, count in sorted(written) if count}
 
-        def sizes() -> tuple[Sizes, Sizes]:
-            late[DIRECTORY_ID].append((self.prefix, self.prefix + PAST_NAMES))
-            before, after = [], []
-            for key in now.table_keys() | set(self._writes.directory_changes(self.tag, EVERYTHING)):
-                if (old := now.identity(key)) is not None:
-                    late[old.id] = [(b"", None)]
-                    before.append((key, now.layer(key, old.id)))
-                if (new := apply_listing(old, self._writes.listed(self.tag, key, EVERYTHING))) is not None:
-                    after.append((key, self._over(now.layer(key, new.id), new.id)))
-            # `before` is counted first, since the counts of `after` are worked out from those of its lower layers.
-            return usage_of(before), usage_of(after)
+        def outcomes() -> Iterator[tuple[bytes, MemtableLayer | None]]:
+            for key in {key for key, _ in written}.union(listed):
+                new = apply_listing(now.identity(key), listed.get(key))
+                yield key, None if new is None else self._over(now.layer(key, new.id), new.id).at(EVERYTHING)
 
-        puts = {key: self._writes.puts(tag, table)[0] for tag, table, key in self._writes.tables() if key}
-        return self.engine.enforcer.admit_write(self.prefix, rules.quota, puts, sizes)
+        def holdings() -> tuple[Holdings, Holdings]:
+            late[ANY_TABLE] = [(b"", None)]
+            return before_and_after(now, outcomes())
+
+        return self.engine.enforcer.admit_write(self.prefix, rules.quota, Proposal(puts, self.lone_versions, holdings))
 
 
 def transact(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from keyrange.checks import encode_name
 from keyrange.errors import NotFoundError
 from keyrange.instance.engine import Home
-from keyrange.meta.names import SYSTEM, tenant_prefix
+from keyrange.meta.names import SYSTEM, prefix_of, tenant_prefix
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
 
@@ -54,11 +54,21 @@ def _locate(key: str) -> tuple[bytes, bytes]:
         raise _unknown() from None
 
 
+def is_key(table_key: bytes) -> bool:
+    return table_key.startswith(KEY, len(prefix_of(table_key)))
+
+
+def key_id(table_key: bytes) -> str:
+    prefix = prefix_of(table_key)
+    tenant = base64.urlsafe_b64encode(prefix[1:]).decode().rstrip("=")
+    return f"kr1.{tenant}.{table_key.removeprefix(prefix + KEY).decode()}"
+
+
 def create(scope: LiveScope, readonly: bool, label: str | None) -> str:
     if label is not None:
         encode_name(label, "label")
     number = secrets.token_hex(8)
-    id = f"kr1.{base64.urlsafe_b64encode(scope.prefix[1:]).decode().rstrip('=')}.{number}"
+    id = key_id(scope.prefix + KEY + number.encode())
     secret = f"{id}.{secrets.token_urlsafe(32)}"
     row = AccessKey(id, bool(readonly), datetime.now(UTC), label)._asdict() | {"sha256": _digest(secret)}
     scope.atomic(lambda inside: inside.table(KEY + number.encode(), "bytes", "msgpack", True).put(b"", row))
@@ -67,7 +77,7 @@ def create(scope: LiveScope, readonly: bool, label: str | None) -> str:
 
 def listed(scope: LiveScope) -> list[AccessKey]:
     now = scope.snapshot()
-    tables = (now.find(key) for key in now.table_keys() if key.startswith(scope.prefix + KEY))
+    tables = (now.find(key) for key in now.table_keys() if is_key(key))
     rows = (table[b""] for table in tables if table)
     return sorted(
         (AccessKey._make(row[name] for name in AccessKey._fields) for row in rows), key=lambda key: key.created
@@ -91,4 +101,18 @@ def revoke(home: Home, key: str) -> None:
             raise _unknown()
         scope.drop([prefix + name])
 
-    LiveScope(home, prefix).atomic(drop)
+    scope = LiveScope(home, prefix)
+    scope.atomic(drop)
+    confirm_revoked(scope, [prefix + name])
+
+
+def confirm_revoked(scope: LiveScope, table_keys: list[bytes]) -> None:
+    """Sees to it that no power cut and no damage undoes the drop of these keys unnoticed, whatever the settings.
+
+    Damage to a log's last frame looks like a torn write, and is passed over. So the drop is synced and then made again:
+    the second frame shows that the first was whole, and stands in for it.
+    """
+    engine = scope.home.engine_for(scope.prefix)
+    engine.sync()
+    scope.atomic(lambda inside: inside.drop(table_keys))
+    engine.sync()

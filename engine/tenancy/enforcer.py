@@ -5,33 +5,67 @@ from functools import partial
 from typing import Any
 
 from keyrange.errors import RateLimitedError
-from keyrange.instance.enforcement import Sizes
+from keyrange.instance.enforcement import Holdings, Proposal
 from keyrange.instance.engine import Engine, Home
-from keyrange.meta.names import VERSIONS, holds_records, is_data, tenant_name
-from keyrange.tables.rules import over_quota
+from keyrange.meta.names import VERSIONS, holds_records, is_data, is_system, tenant_name
+from keyrange.tables.accounts import allowance_of
+from keyrange.tables.rules import over_quota, quota_error
 from keyrange.tenancy.analytics import Recorder
 from keyrange.tenancy.rates import Rates
+
+
+def _require_within_limits(prefix: bytes, quota: Mapping[str, Any], before: Holdings, after: Holdings) -> None:
+    for name, used, wanted in ("max_records", before.records, after.records), ("max_bytes", before.bytes, after.bytes):
+        # A tenant that is over a lowered quota may still write what does not add to it.
+        if wanted > max(used, quota.get(name, wanted)):
+            raise over_quota(prefix, name, quota[name], used, wanted)
+
+
+def _uncovered_versions(quota: Mapping[str, Any], held: Holdings) -> int:
+    """The bytes of source versions that no limit covers: beyond max_bytes, or without it, beyond one for a record."""
+    if "max_bytes" in quota:
+        return min(held.version_bytes, max(0, held.bytes - int(quota["max_bytes"])))
+    return held.version_bytes * max(0, held.versions - held.records) // max(1, held.versions)
+
+
+def _require_within_allowance(
+    prefix: bytes, quota: Mapping[str, Any], allowance: int, before: Holdings, after: Holdings
+) -> None:
+    if after.structure > max(before.structure, allowance):
+        used, what, way_out = before.structure, "tables and columns", "drop some"
+    elif after.versions > before.versions and _uncovered_versions(quota, after) > allowance:
+        used, what = _uncovered_versions(quota, before), "the source versions of deleted records"
+        way_out = "they go with their collection"
+    else:
+        return
+    message = (
+        f"tenant {tenant_name(prefix)!r} has an allowance of {allowance:,} bytes for {what}, and this write does not "
+        f"fit beside the {used:,} that it uses; {way_out}, and a larger quota has a larger allowance"
+    )
+    raise quota_error(message, "allowance", allowance, used)
 
 
 class TenantEnforcer:
     def __init__(self, home: Home, engine: Engine) -> None:
         """`engine` has the folder that the rates are kept in."""
         self.rates, self.recorder = Rates(engine), Recorder(home)
+        # A cluster's node turns this off for the writes of clients that are older than the allowance.
+        self.holds_to_allowance = True
 
-    def admit_write(
-        self, prefix: bytes, quota: Mapping[str, Any], puts: dict[bytes, int], sizes: Callable[[], tuple[Sizes, Sizes]]
-    ) -> Callable[[], object]:
+    def admit_write(self, prefix: bytes, quota: Mapping[str, Any], write: Proposal) -> Callable[[], object]:
+        own = {key: count for key, count in write.puts.items() if not is_system(key)}
         # A delete may write the record's version, and must pass even so.
-        if not any(count and is_data(key) and not key.endswith(VERSIONS) for key, count in puts.items()):
+        if not write.lone_versions and all(key.endswith(VERSIONS) and count for key, count in own.items()):
             return lambda: None
-        records = sum(count for key, count in puts.items() if holds_records(key))
+        records = write.lone_versions + sum(count for key, count in own.items() if holds_records(key))
         if records > quota.get("max_batch_records", records):
             raise over_quota(prefix, "max_batch_records", quota["max_batch_records"], records, records)
-        if "max_records" in quota or "max_bytes" in quota:
-            for name, before, after in zip(("max_records", "max_bytes"), *sizes(), strict=True):
-                # A tenant that is over a lowered quota may still write what does not add to it.
-                if after > max(before, quota.get(name, after)):
-                    raise over_quota(prefix, name, quota[name], before, after)
+        if (allowance := allowance_of(quota)) is not None:
+            before, after = write.holdings()
+            if any(count and is_data(key) and not key.endswith(VERSIONS) for key, count in own.items()):
+                _require_within_limits(prefix, quota, before, after)
+            if self.holds_to_allowance:
+                _require_within_allowance(prefix, quota, allowance, before, after)
         return self._charge(prefix, quota, "writes_per_second", records)
 
     def admit_search(self, prefix: bytes, quota: Mapping[str, Any]) -> None:

@@ -4,11 +4,12 @@ The tenant's settings, access keys and jobs are not included.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import msgpack
 
+from keyrange.encoding.codec import successor
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
 from keyrange.host.guards import Closing
 from keyrange.indexing import changes
@@ -20,9 +21,14 @@ from keyrange.keyfile.fs import Folder, temporary_name
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.writing.building import KeyfileBuilder
 from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite, write_ranges
-from keyrange.meta.names import SPREAD, SYSTEM, collection_starts, is_system, tenant_name
+from keyrange.layers.logindex import LogIndex
+from keyrange.log.batch import DIRECTORY_ID
+from keyrange.meta.names import DEFINITION, SPREAD, SYSTEM, collection_starts, holds_records, is_system, tenant_name
 from keyrange.meta.rows import Identity
+from keyrange.records.definition import RECORDS, STATE
 from keyrange.records.reading import Reading
+from keyrange.search.contract import COUNTERS
+from keyrange.tables.accounts import room_for_more
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
@@ -49,7 +55,14 @@ def export_tenant(scope: LiveScope, path: str) -> None:
         raise InvalidInputError(f"tenant {name!r} has a spread collection; `engine export` writes its records")
     if os.path.lexists(path) and not os.path.isfile(path):
         raise InvalidInputError(f"{path} is not a regular file")
-    copies = table_copies(now, (key for key in keys if not is_system(key)))
+    write_export(now, [key for key in keys if not is_system(key)], path)
+
+
+def write_export(now: SnapshotScope, keys: list[bytes], path: str) -> None:
+    """Replaces the file at `path` only once the new one is whole."""
+    _require_sound(now, keys)
+    filtered = dict(pair for start in collection_starts(set(keys)) for pair in _filtered_members(Reading(now, start)))
+    copies = table_copies(now, (key for key in keys if key not in filtered))
     (parent, target), draft = os.path.split(os.path.abspath(path)), f".export-{temporary_name()}"
     with (
         Closing(Folder(parent)) as folder,
@@ -58,11 +71,45 @@ def export_tenant(scope: LiveScope, path: str) -> None:
     ):
         builder.output.overlapped = True
         write_ranges(builder.ranges, [rewrite for _, _, rewrite in copies])
-        for key, identity, rewrite in copies:
-            builder.list(Entry(key.removeprefix(scope.prefix), rewrite.offset, rewrite.length, identity.encode()))
-        builder.finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": name}))
+        places = {key: (rewrite.offset, rewrite.length) for key, _, rewrite in copies}
+        for key in keys:
+            if (identity := now.identity(key)) is not None:
+                place = places.get(key) or builder.write_sorted(filtered[key])
+                builder.list(Entry(key.removeprefix(now.prefix), *place, identity.encode()))
+        builder.finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": tenant_name(now.prefix)}))
         folder.rename(draft, target)
         folder.sync()
+
+
+def _require_sound(now: SnapshotScope, keys: list[bytes]) -> None:
+    """Checks afresh every byte that the tables have.
+
+    Copying checks nothing, and merging trusts the blocks that this process has read before.
+    """
+    fileset = now.fileset
+    for log in fileset.logs:
+        replayed = LogIndex(log.log)
+        replayed.follow(log.end)
+        replayed.mentions(now.tag, DIRECTORY_ID)
+    for key in keys:
+        row, loads = fileset.row(key), (file for files in fileset.loads.values() for file in files)
+        entries = [(file, entry) for file in loads if (entry := file.entry(key)) is not None]
+        entries += fileset.generation.all_entries(key, row.identity) if row is not None else ()
+        identity = now.identity(key)
+        for file, entry in entries:
+            if identity is not None and entry.detail == identity.encode():
+                file.fresh_range(entry).verify()
+
+
+def _filtered_members(reading: Reading) -> Iterator[tuple[bytes, Iterable[tuple[bytes, bytes]]]]:
+    """The members that are not exported as they are, each with its rows: nothing that was deleted may leave."""
+    schema = reading.schema
+    definition = schema.definition._replace(purged=len(schema.dropped)).without_dropped_fills()
+    # The rest of the state is about jobs, or a bookmark that a change of columns can do without.
+    counters = reading.scan(STATE, COUNTERS, successor(COUNTERS))
+    yield reading.address(STATE)[0], [*counters, (DEFINITION, definition.encode())]
+    if schema.awaits_purge:
+        yield reading.address(RECORDS)[0], ((id, schema.without_dropped(row)) for id, row in reading.scan(RECORDS))
 
 
 class Export:
@@ -102,6 +149,8 @@ class Export:
         with scope.loading() as load:
             if any(not is_system(key) or key.startswith(prefix + SPREAD) for key in scope.table_keys()):
                 raise InvalidInputError(f"tenant {tenant_name(prefix)!r} has data already; name another, or drop it")
+            records = sum(rows.rows for name, _, rows in self._tables if holds_records(prefix + name))
+            room_for_more(scope.snapshot, records, sum(rows.live_bytes for _, _, rows in self._tables))
             load.add_new_tables(
                 [(prefix + name, was._replace(id=was.id ^ mask), Copy(rows)) for name, was, rows in self._tables]
             )

@@ -2,7 +2,7 @@
 
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport Buffer, Slice, after, before, compare, extend, resized, slice_of, span, u64
+from keyrange.keyfile.bytes cimport Buffer, Slice, after, before, extend, resized, slice_of, span, u64
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Interval, Intervals
 from keyrange.keyfile.merge cimport merge
@@ -11,6 +11,7 @@ from keyrange.keyfile.reader cimport Range
 from keyrange.keyfile.syscalls cimport Mapping, read_ahead, read_in_order
 from keyrange.keyfile.tuning cimport KERNEL_MARGIN, KERNEL_STEP
 from keyrange.keyfile.writing.cutting cimport add_rows
+from keyrange.keyfile.writing.masking cimport add_in_any_order
 from keyrange.keyfile.writing.writer cimport RangeWriter
 
 ctypedef struct Stretch:
@@ -73,6 +74,17 @@ cdef class Copy(CopyBytes):
         return CopyBytes.write(self, writer)
 
 
+cdef int gather_masks(Buffer* gathered, Intervals masks, Slice start, Slice stop) except -1:
+    """Adds the parts of `masks` in [start, stop). Outside that, a mask would hide rows that are newer than it."""
+    cdef Interval mask
+    while start.data != NULL and masks.next_from(start, &mask) and before(mask.start, stop):
+        start = mask.stop
+        if stop.data != NULL and before(stop, mask.stop):
+            mask.stop = stop
+        (<Interval*>extend(gathered, sizeof(Interval)))[0] = Interval(mask.start, mask.stop, 0)
+    return 0
+
+
 cdef class Merge(Rewrite):
     """The merge of the cursors `sources`, newest first, between `start` and `stop`.
 
@@ -96,24 +108,18 @@ cdef class Merge(Rewrite):
         """Goes on with the merge of other `sources`, in an interval that is above the earlier ones."""
         cdef Cursor source, rows = merge(sources)
         cdef Stretch stretch = Stretch(<void*>rows, slice_of(start), slice_of(stop))
-        cdef Interval* mask
-        cdef size_t index
+        cdef Buffer masks = Buffer(NULL, 0, 0)
         self.owners += [rows, start, stop]
         (<Stretch*>extend(&self.stretches, sizeof(Stretch)))[0] = stretch
-        for source in sources:
-            if source.masks is None or self.oldest:
-                continue
-            # Outside the interval a mask would hide rows that are newer than it.
-            for index in range(source.masks.first_past(stretch.start), source.masks.count):
-                mask = source.masks.at(index)
-                if not before(mask.start, stretch.stop):
-                    break
+        try:
+            for source in sources:
+                if source.masks is not None and not self.oldest:
+                    gather_masks(&masks, source.masks, stretch.start, stretch.stop)
+            if masks.size:
                 self.masks = self.masks or Intervals(self.owners)
-                self.masks.add(
-                    mask.start if compare(mask.start, stretch.start) > 0 else stretch.start,
-                    mask.stop if mask.stop.data != NULL and before(mask.stop, stretch.stop) else stretch.stop,
-                    0,
-                )
+                add_in_any_order(self.masks, &masks)
+        finally:
+            free(masks.data)
 
     cdef int write(self, RangeWriter writer) except -1 nogil:
         cdef Stretch* stretches = <Stretch*>self.stretches.data

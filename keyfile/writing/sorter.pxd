@@ -16,8 +16,15 @@ cdef class Sorter:
     cdef bint streaming  # Some rows have gone straight to `writer`.
     cdef bint filtered  # Whether the range gets a Bloom filter.
     cdef readonly size_t rows  # Added since `begin`, counting repeated keys.
+    cdef size_t size  # The bytes of their keys and values, tombstones aside.
+    # Once `rows` or `size` is above its mark, `check` is called.
+    cdef size_t rows_mark, size_mark
+    cdef object check
 
     cdef int add(self, Slice key, Slice value) except -1
+    cdef int take_stock(self) except -1
+    cdef list read_runs(self)
+    cdef int join_runs(self) except -1
     cdef int make_room(self, size_t size) except -1
     cdef int drain(self, RangeWriter writer) except -1 nogil
     cdef int write_run(self) except -1

@@ -39,6 +39,7 @@ cdef class Sorter:
 
     def close(self):
         """Closes the file of runs, and also the RangeWriter that the sorter was given."""
+        self.check = None
         self.run_writer.close()
         self.writer.close()
 
@@ -49,9 +50,18 @@ cdef class Sorter:
 
     def begin(self, bint filtered):
         self.filtered, self.ascending, self.streaming, self.runs = filtered, True, False, []
-        self.used = self.items.size = self.rows = 0
+        self.used = self.items.size = self.rows = self.size = 0
+        self.rows_mark = self.size_mark = <size_t>-1
         self.run_writer.output.rewind(0)
         self.writer.begin(filtered)
+
+    def watch(self, check):
+        """Until `finish`, calls `check(rows, bytes)` with what the range has so far, counting a repeated key once.
+
+        That may raise. Otherwise it returns how many more (rows, bytes) may be added before it is called again.
+        """
+        self.check = check
+        self.take_stock()
 
     def add_pairs(self, pairs):
         cdef bytes key, value
@@ -68,17 +78,11 @@ cdef class Sorter:
 
     def finish(self):
         """Returns the (offset, length) of the range; or of its last part, if the output has a limit."""
-        cdef Output spilled = self.run_writer.output
         cdef Cursor merged
-        cdef Slice everything
+        self.check = None
         if self.runs:
             self.write_run()
-            spilled.flush()
-            spilled.read_back(0, &everything)
-            merged = merge([
-                open_cursor(Range(spilled.mapped, offset, length, "a temporary file"), False)
-                for offset, length in reversed(self.runs)
-            ])
+            merged = merge([open_cursor(run, False) for run in self.read_runs()])
             with nogil:
                 add_rows(self.writer, merged, span(NULL, 0), span(NULL, 0), False)
         else:
@@ -111,6 +115,44 @@ cdef class Sorter:
         )
         self.used += size
         self.rows += 1
+        self.size += size if value.data != NULL else 0
+        return self.take_stock() if self.rows > self.rows_mark or self.size > self.size_mark else 0
+
+    cdef int take_stock(self) except -1:
+        cdef size_t rows = self.rows, size = self.size
+        if not self.ascending:
+            # This also frees the room of the rows that have been replaced, which could otherwise grow without end.
+            self.join_runs()
+            (run,) = self.read_runs()
+            rows, size = run.rows, run.live_bytes
+        rows, size = self.check(rows, size)
+        self.rows_mark, self.size_mark = self.rows + rows, self.size + size
+        return 0
+
+    cdef list read_runs(self):
+        """The runs as ranges, newest first."""
+        cdef Output spilled = self.run_writer.output
+        cdef Slice everything
+        spilled.flush()
+        spilled.read_back(0, &everything)
+        return [Range(spilled.mapped, offset, length, "a temporary file") for offset, length in reversed(self.runs)]
+
+    cdef int join_runs(self) except -1:
+        """Makes one run of the arena and all the runs, in a new file."""
+        cdef RangeWriter old = self.run_writer
+        self.write_run()
+        if len(self.runs) == 1:
+            return 0
+        cdef Cursor merged = merge([open_cursor(run, False) for run in self.read_runs()])
+        self.run_writer = RangeWriter(Output(old.folder), old.folder, RUN_BLOCK_SIZE)
+        try:
+            with nogil:
+                self.run_writer.begin(False)
+                add_rows(self.run_writer, merged, span(NULL, 0), span(NULL, 0), False)
+                self.run_writer.finish(None)
+        finally:
+            old.close()
+        self.runs = [(self.run_writer.start, self.run_writer.output.position() - self.run_writer.start)]
         return 0
 
     cdef int make_room(self, size_t size) except -1:

@@ -210,3 +210,10 @@ def test_a_stopped_replica_says_why_and_other_shards_go_on(nats_server, tmp_path
         assert status.startswith("failing") and "'increment'" in status
         with cluster.connect() as patient:
             assert patient.tenant(other).table("t").setdefault(b"k", b"v") == b"v"
+
+
+def test_only_clients_that_know_the_allowance_are_held_to_it(state):
+    state.apply(message("set_quota", {"max_bytes": 0}))
+    columns = [Column("large", "bytes", default=bytes(200_000))]
+    sent = (message("create_collection", "large", columns, False, checked=checked) for checked in (True, False))
+    assert [state.apply(each).status for each in sent] == [REFUSED, OK]

@@ -191,7 +191,7 @@ def uses_of_log(log, end, tables):
     def salvage_all():
         index = LogIndex()
         for start, _, batch in log.salvage(end):
-            log.tables_at(start, end)
+            log.frame_at(log.next_header(start, end), end)
             if batch is not None:
                 index.add(batch)
 

@@ -66,7 +66,7 @@ def test_it_finds_a_read_that_goes_back_to_the_handle_for_its_binding(mutant, tm
 def test_it_finds_a_lock_that_is_held_by_contextlib(mutant):
     locks = mutant / "keyfile/locks.py"
     locks.write_text(mutated(locks, "@holding", "@__import__('contextlib').contextmanager"))
-    assert "held_locks(folder) == []" in failure(mutant, EXCEPTIONS)
+    assert "locks are still held" in failure(mutant, EXCEPTIONS)
 
 
 def test_it_finds_a_handler_that_runs_inside_the_write_lock(mutant):

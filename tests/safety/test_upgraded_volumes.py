@@ -120,7 +120,8 @@ def test_without_any_manifest_repair_keeps_the_rows_and_says_what_it_cannot_know
     live(folder)
     for name in "Table.meta", "manifest":
         Path(folder, name).unlink()
-    assert ["may be back" in loss.message for loss in keyrange.repair(folder).lost] == [True]
+    doubt, *revoked = keyrange.repair(folder).lost
+    assert "may be back" in doubt.message and ["has been revoked" in loss.message for loss in revoked] == [True]
     check(folder, states[-1:])
 
 

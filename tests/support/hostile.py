@@ -111,7 +111,8 @@ def held_locks(folder):
 
 def require_others_can_write(folder):
     """A second opening has a write lock of its own, as another process would."""
-    assert held_locks(folder) == []
+    held = held_locks(folder)
+    assert held == [], f"locks are still held: {held}"
     with keyrange.open(folder, sync=False, timeout=5, auto_compact=False, run_jobs=False) as other:
         other.tenant("neighbour").table("t").put(b"k", b"v")
 

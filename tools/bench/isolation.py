@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import keyrange
 from keyrange.tools.bench.contender import Call
@@ -81,10 +82,10 @@ def _idle_tail(calls: list[Call], seconds: float) -> float:
 def _disturbance(plan: Plan, store: keyrange.Store) -> Iterator[Figure]:
     with process_pool(1) as process, ThreadPoolExecutor(1) as thread:
 
-        def in_a_process() -> Future[None]:
+        def in_a_process() -> Future[Any]:
             return process.submit(_load_neighbour, store.path, plan.rows, compact=True)
 
-        def in_a_thread() -> Future[None]:
+        def in_a_thread() -> Future[Any]:
             process.submit(_load_neighbour, store.path, plan.rows, compact=False).result()
             return thread.submit(store.compact)
 

@@ -20,6 +20,7 @@ class Suite(StrEnum):
     UPKEEP = "upkeep"
     ISOLATION = "isolation"
     SCALE = "scale"
+    GROWTH = "growth"
     PLACES = "places"
     CROWDS = "crowds"
     TENANCY = "tenancy"

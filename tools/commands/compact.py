@@ -27,7 +27,7 @@ def compact(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Merge everything into one keyfile, one range per table; or stepwise, which exits 1 if it meets damage."""
+    """Merge everything into one keyfile, one range per table; or stepwise, which exits 1 if anything is kept."""
     with open_store(store, readonly=False, auto_compact=False) as opened:
         if stepwise or tenant is not None:
             _reclaim_and_report(opened, tenant, as_json)
@@ -48,10 +48,11 @@ def _footprint(store: "keyrange.Store | keyrange.ShardedStore") -> Footprint:
 def compact_and_report(store: "keyrange.Store | keyrange.ShardedStore", as_json: bool = False) -> None:
     before, started = _footprint(store), time.perf_counter()
     with progress_bar("Compacting") as progress:
-        store.compact(progress=progress)
+        remains = store.compact(progress=progress)
     seconds, after = time.perf_counter() - started, _footprint(store)
     if as_json:
-        print_json({"before": before._asdict(), "after": after._asdict(), "seconds": seconds})
+        problems = [problem._asdict() for problem in remains]
+        print_json({"before": before._asdict(), "after": after._asdict(), "seconds": seconds, "problems": problems})
     else:
         won = before.file_bytes + before.log_bytes - after.file_bytes - after.log_bytes
         print(f"Before: {before}\nAfter:  {after}\nWon {size(max(won, 0))} in {seconds:.2f} s.")
@@ -73,7 +74,7 @@ def _reclaim_and_report(store: "keyrange.Store | keyrange.ShardedStore", tenant:
             print(printable(f"There is no tenant {tenant!r}: it has been dropped, or never existed."))
         for problem in report.problems:
             print(printable(problem.message))
-        if report.problems:
-            print(f"Kept {counted(len(report.problems), 'damaged range')}. `engine repair` salvages what is readable.")
+        if damaged := [each for each in report.problems if each.file.endswith((".keyfile", ".segment"))]:
+            print(f"Kept {counted(len(damaged), 'damaged range')}. `engine repair` salvages what is readable.")
     if report.problems:
         raise typer.Exit(1)

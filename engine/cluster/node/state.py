@@ -21,6 +21,7 @@ from keyrange.store import Store
 from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
+from keyrange.tenancy.enforcer import TenantEnforcer
 
 # Faults of this machine, not outcomes of the message. Another replica may apply it, so this one must try again.
 FAULTS = OSError, MemoryError, ImportError, CorruptionError, ClosedError
@@ -44,6 +45,8 @@ class State:
         # The stream is the durable copy. What power loss takes from here is applied again.
         self._engine, self._salt = open_engine(folder, Settings(sync=False), create=True), salt
         self.store = Store(self._engine, run_jobs=False)
+        assert isinstance(self._engine.enforcer, TenantEnforcer)
+        self._enforcer = self._engine.enforcer
         try:
             own = self._scope(STORE_PREFIX)
             self._progress = own.table(APPLIED, "bytes", "msgpack", True)
@@ -111,6 +114,8 @@ class State:
         operation = known(WRITES, name, arguments)
         # The id of anything that the write creates must be the same on every replica, so it is not random.
         scope, new_id = self._scope(prefix), xxh3_64_intdigest(f"{self._salt} {sequence}".encode()) | 1
+        # Nodes of version 0.1.0 may be applying this write too, if its client is that old, and must come to the same.
+        self._enforcer.holds_to_allowance = end.is_checked
         items = known_items(operation, name, values)
         if name in REPEATABLE:
             return operation.run(

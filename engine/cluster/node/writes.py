@@ -121,6 +121,6 @@ REPEATABLE = {
     "load_rows": _write(_load_rows, takes_items=True),
     "load_records": _write(lambda scope, write, target: local(scope, target).load(write.items), takes_items=True),
     "change_columns": _write(_change_columns),
-    "drop_tenant": _write(lambda scope, _: scope.drop_all()),
+    "drop_tenant": _write(lambda scope, _: bool(scope.drop_all())),
 }
 WRITES = IN_ONE_BATCH | REPEATABLE

@@ -3,6 +3,7 @@
 from keyrange.geo.sphere cimport Rectangle, interleave, rectangle_of
 from keyrange.keyfile.bytes cimport after, head_of, leading_zeros, span, store64, swap64, u8, u64
 from keyrange.keyfile.cursor cimport Cursor
+from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
 from keyrange.search.geo.place cimport Place
@@ -71,5 +72,5 @@ cdef int walk_box(Sieve sieve, Place place, Layer entries) except -1:
                 sieve.accept(after(cursor.key, 8))
             else:
                 sieve.offer(after(cursor.key, 8))
-        cursor.step()
+        step_on(entries, cursor, span(NULL, 0))
     return 0

@@ -9,6 +9,7 @@ from keyrange.geo.sphere cimport (EARTH_RADIUS, FINEST, Degrees, Rectangle, cell
 from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, extend, head_of, leading_zeros, span, store64,
                                      swap64, u8, u32, u64)
 from keyrange.keyfile.cursor cimport Cursor
+from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
 from keyrange.search.geo.boxes cimport walk_box
@@ -281,7 +282,7 @@ cdef class Walk:
                 own += entry.level == <u32>level
                 if count == PEEK and not self.place.shapes and <size_t>entries_in(self.entries, code, level) > crowd:
                     crowd = 0
-            self.cursor.step()
+            step_on(self.entries, self.cursor, span(NULL, 0))
         if count > crowd and count > own:
             # The shapes filed under this very cell came first, and none of its quarters has them.
             count = own

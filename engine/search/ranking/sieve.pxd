@@ -55,6 +55,7 @@ cdef class Sieve:
     cdef bint tick(self) except -1 nogil
     cdef int pause(self) except -1 with gil
     cdef bint is_new(self, Slice id) except -1 with gil
+    cdef bint is_too_late(self, Slice id) noexcept nogil
     cdef bint out_by_id(self, Slice id) noexcept nogil
     cdef int offer(self, Slice id) except -1 nogil
     cdef int accept(self, Slice id) except -1 nogil

@@ -13,6 +13,7 @@ from keyrange.keyfile.bytes cimport append, bytes_of, compare, contents, extend,
 from keyrange.keyfile.cursor cimport Cursor, open_cursor
 from keyrange.keyfile.merge cimport merge
 from keyrange.keyfile.reader cimport ABSENT, FOUND, Range
+from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport lookup_many
 from keyrange.records.decoder cimport Decoder
 from keyrange.records.fields cimport TEXT, Field, append_ordered, field_at, ordered_real
@@ -47,7 +48,10 @@ cdef int sift(Sieve sieve, Cursor cursor, Slice start, bint by_id) except -1 nog
             sieve.judge(cursor.key, cursor.value)
             if by_id and worst(&sieve.ranking) != NULL:
                 break
-        cursor.step()
+        if sieve.without_gil:
+            cursor.step()
+        else:
+            step_on(sieve.records, cursor, span(NULL, 0))
     return 0
 
 
@@ -166,13 +170,17 @@ cdef class Sieve:
         self.seen.add(bytes_of(id))
         return len(self.seen) > before
 
+    cdef bint is_too_late(self, Slice id) noexcept nogil:
+        """Whether hits are ordered by id alone, and the page is full of lower ids."""
+        if self.order_count or self.counting:
+            return False
+        return worst(&self.ranking) != NULL and compare(id, id_of(worst(&self.ranking))) > 0
+
     cdef bint out_by_id(self, Slice id) noexcept nogil:
         """Whether hits are ordered by id alone, and this id is on an earlier page or too late for this one."""
         if self.order_count or self.counting:
             return False
-        if self.after.data != NULL and compare(id, self.after) <= 0:
-            return True
-        return worst(&self.ranking) != NULL and compare(id, id_of(worst(&self.ranking))) > 0
+        return (self.after.data != NULL and compare(id, self.after) <= 0) or self.is_too_late(id)
 
     cdef int offer(self, Slice id) except -1 nogil:
         """Takes a candidate, whose record will be fetched and judged.

@@ -7,6 +7,7 @@ from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, compare, comp
                                      u32, u64)
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.reader cimport FOUND
+from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport Layer, Probe, lookup
 from keyrange.limits cimport MAX_TERMS, MAX_TEXT_LENGTH
 from keyrange.records.fields cimport malformed
@@ -143,7 +144,7 @@ cdef class Postings:
                 if not self.cursor.deleted and not self.sieve.out_by_id(id):
                     if self.words.count == 1 or self.is_worth_fetching(turn, frequency_class, length, id):
                         self.sieve.offer(id)
-                self.cursor.step()
+                step_on(self.entries, self.cursor, nothing)
             elif best == worst(&self.sieve.ranking).score and length < MAX_TEXT_LENGTH:
                 # The posting lost a tie by its id, as all the rest of this length would.
                 self.cursor.seek(self.key_for(turn, frequency_class, length + 1, nothing))

@@ -2,8 +2,9 @@
 
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport Buffer, bytes_of, contents, slice_of
-from keyrange.limits cimport INDEXED_SIZE
+from keyrange.keyfile.bytes cimport Buffer, bytes_of, contents, slice_of, span, u8, u64
+from keyrange.keyfile.checksum cimport checksum
+from keyrange.limits cimport INDEXED_SIZE, VALUE_HASH_SIZE
 from keyrange.records.fields cimport TAGS, Field, append_ordered, field_at, take_scalar
 
 
@@ -23,16 +24,24 @@ def ordered_value(int number, int type, bytes fills not None, bytes stored not N
     return None if field.null else ordered_form(type, &field)
 
 
-def value_entries(int number, int type, bytes fills not None, bytes id not None, bytes stored not None):
-    """An entry for the value, or for each tag: up to INDEXED_SIZE bytes of its ordered form, and then the id."""
+cpdef bytes filed_under(bytes value, bint hashed):
+    """What the entries for a value start with, given its ordered form. Only a `hashed` index tells long ones apart."""
+    if len(value) < INDEXED_SIZE:
+        return value
+    cdef u64 hash = checksum(slice_of(value), 0)
+    return value[:INDEXED_SIZE] + bytes_of(span(<const u8*>&hash, VALUE_HASH_SIZE if hashed else 0))
+
+
+def value_entries(int number, int type, bytes fills not None, bint hashed, bytes id not None, bytes stored not None):
+    """An entry for the value, or for each tag: what it is `filed_under`, and then the id."""
     cdef Field field, tag
     field_at(slice_of(stored), slice_of(fills), number, &field)
     if field.null:
         return []
     if type != TAGS:
-        return [ordered_form(type, &field)[:INDEXED_SIZE] + id]
+        return [filed_under(ordered_form(type, &field), hashed) + id]
     entries = set()
     while field.data.size:
         take_scalar(&field.data, &tag)
-        entries.add(ordered_form(type, &tag)[:INDEXED_SIZE] + id)
+        entries.add(filed_under(ordered_form(type, &tag), hashed) + id)
     return list(entries)

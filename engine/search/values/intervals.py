@@ -1,11 +1,16 @@
 """Sets of ordered values, as sorted intervals that do not overlap."""
 
+from operator import itemgetter
+
 from keyrange.encoding.codec import successor
 from keyrange.limits import INDEXED_SIZE
+from keyrange.records.fields import TYPE_CODES
+from keyrange.search.values.entries import filed_under
 
 ValueRanges = list[tuple[bytes, bytes | None]]
 
 ALL: ValueRanges = [(b"", None)]
+TEXTUAL = TYPE_CODES["text"], TYPE_CODES["bytes"], TYPE_CODES["tags"]
 
 
 def starting_with(prefixes: list[bytes]) -> ValueRanges:
@@ -30,15 +35,32 @@ def intersection(first: ValueRanges, second: ValueRanges) -> ValueRanges:
     return both
 
 
-def in_index(bounds: ValueRanges) -> ValueRanges:
+def is_one_value(type: int, start: bytes, stop: bytes | None) -> bool:
+    """Whether an interval has a single value of a column of this type."""
+    # The ordered form of text ends with two zeros, which it has nowhere else. The others have a fixed size.
+    is_whole = start.endswith(b"\0\0") if type in TEXTUAL else len(start) == (1 if type == TYPE_CODES["bool"] else 8)
+    return is_whole and stop == successor(start)
+
+
+def in_index(bounds: ValueRanges, hashed: bool) -> ValueRanges:
     """The bounds as an index needs them. It has only the start of a long value, so they may widen and merge."""
     widened: ValueRanges = []
     for start, stop in bounds:
-        if stop is not None and len(stop) > INDEXED_SIZE:
-            stop = successor(stop[:INDEXED_SIZE])
-        start = start[:INDEXED_SIZE]
-        if widened and ((last_stop := widened[-1][1]) is None or start < last_stop):
-            start, earlier = widened.pop()
+        if hashed and len(start) >= INDEXED_SIZE and is_one_value(TEXTUAL[0], start, stop):
+            start = filed_under(start, True)
+            widened.append((start, successor(start)))
+        elif stop is not None and len(stop) > INDEXED_SIZE:
+            widened.append((start[:INDEXED_SIZE], successor(stop[:INDEXED_SIZE])))
+        else:
+            widened.append((start[:INDEXED_SIZE], stop))
+    return widened if len(widened) < 2 else _union(widened)
+
+
+def _union(bounds: ValueRanges) -> ValueRanges:
+    joined: ValueRanges = []
+    for start, stop in sorted(bounds, key=itemgetter(0)):
+        if joined and ((last_stop := joined[-1][1]) is None or start < last_stop):
+            start, earlier = joined.pop()
             stop = None if earlier is None or stop is None else max(earlier, stop)
-        widened.append((start, stop))
-    return widened
+        joined.append((start, stop))
+    return joined

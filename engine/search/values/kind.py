@@ -16,11 +16,13 @@ from keyrange.search.ranking.criterion import Criterion
 from keyrange.search.ranking.sieve import HAS_VALUE, Sieve
 from keyrange.search.tuning import ESTIMATED_INTERVALS
 from keyrange.search.values.entries import value_entries
-from keyrange.search.values.intervals import ALL, ValueRanges, in_index, intersection
+from keyrange.search.values.filters import Among
+from keyrange.search.values.intervals import ALL, ValueRanges, in_index, intersection, is_one_value
 from keyrange.search.values.walk import walk_values
 from keyrange.search.values.where import Compiler, Scans
 
 TAGS = TYPE_CODES["tags"]
+LONG = "text", "bytes"
 
 
 class ValueIndex(Index):
@@ -28,13 +30,19 @@ class ValueIndex(Index):
 
     def __init__(self, plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: bool) -> None:
         super().__init__(plan, columns, fills, ready)
-        self.entries = partial(value_entries, self.columns[0], self.types[0], fills)
+        self.entries = partial(value_entries, self.columns[0], self.types[0], fills, self.is_hashed)
 
     @classmethod
     def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:
         for number, column in columns.items():
-            if (column.index or column.unique) and column.type not in GEO:
+            if (column.index or column.unique) and column.type not in GEO and (column.type in LONG) == cls.is_hashed:
                 yield (number,), column.unique
+
+
+class HashedValueIndex(ValueIndex):
+    """For values that can be long. With a hash in their entries, one is found at once among many that start alike."""
+
+    kind, succeeds, is_hashed = "hashed value", ValueIndex.kind, True
 
 
 class ValueScans(AccessPath):
@@ -53,14 +61,15 @@ class ValueScans(AccessPath):
         total = 0
         for index, bounds in self._scans:
             entries, sample = self._reading.layer(index.number), bounds[:: len(bounds) // ESTIMATED_INTERVALS + 1]
-            found = sum([entries.estimate(start, stop) for start, stop in in_index(sample)])
+            found = sum([entries.estimate(start, stop) for start, stop in in_index(sample, index.is_hashed)])
             total += found * len(bounds) // (len(sample) or 1)
         return total
 
     def walk(self, sieve: Sieve) -> None:
         for index, bounds in self._scans:
-            entries = self._reading.layer(index.number).first()
-            walk_values(sieve, entries, index.types[0], in_index(bounds), False, False)
+            entries, type, hashed = self._reading.layer(index.number), index.types[0], index.is_hashed
+            by_id = len(bounds) == 1 and is_one_value(type, *bounds[0])
+            walk_values(sieve, entries, type, in_index(bounds, hashed), False, False, hashed, by_id)
 
 
 class ValuesInOrder(ValueScans):
@@ -77,14 +86,15 @@ class ValuesInOrder(ValueScans):
 
     def walk(self, sieve: Sieve) -> None:
         ((index, bounds),) = self._scans
-        bounds = in_index(bounds)
+        bounds = in_index(bounds, index.is_hashed)
         if self._after is not None:
             if not self._after.startswith(HAS_VALUE):
                 return  # The last page ended among the nulls.
             key = self._after[1 : 1 + INDEXED_SIZE]
             value = indexed_value(index.types[0], bytes(255 - byte for byte in key) if self._descending else key)
             bounds = intersection(bounds, [(b"", successor(value)) if self._descending else (value, None)])
-        walk_values(sieve, self._reading.layer(index.number).first(), index.types[0], bounds, True, self._descending)
+        entries = self._reading.layer(index.number)
+        walk_values(sieve, entries, index.types[0], bounds, True, self._descending, index.is_hashed)
 
 
 class WhereClause(Clause):
@@ -99,9 +109,19 @@ class WhereClause(Clause):
     def paths(self, ranks: bool) -> Sequence[AccessPath]:
         return [ValueScans(self._reading, scans) for scans in self.ways] if self.ways else ()
 
+    def in_id_order(self) -> AccessPath | None:
+        if type(self._filter) is not Among or not self.ways or len(self.ways[0]) != 1:
+            return None
+        ((index, bounds),) = self.ways[0]
+        if len(bounds) != 1 or not is_one_value(index.types[0], *bounds[0]):
+            return None
+        path = ValueScans(self._reading, self.ways[0])
+        path.ordered = True
+        return path
+
 
 class ValueKind(IndexKind):
-    index_types = (ValueIndex,)
+    index_types = ValueIndex, HashedValueIndex
 
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         if conditions.where is None:

@@ -8,4 +8,6 @@ def walk_values(
     bounds: list[tuple[bytes, bytes | None]],
     leads: bool,
     descending: bool,
+    hashed: bool = False,
+    by_id: bool = False,
 ) -> None: ...

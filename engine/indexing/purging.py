@@ -1,0 +1,82 @@
+"""Taking the values of dropped columns out of the records that still have them.
+
+A drop is in force as soon as the definition lacks the column, and no later write stores its values. The older records
+are then rewritten, a step at a time. The definition says how many dropped columns that has been finished for, so work
+that was cut off is noticed, and simply begun again.
+"""
+
+from functools import partial
+
+from keyrange.host.threads import give_way
+from keyrange.indexing.changes import BUILD_BYTES
+from keyrange.indexing.writing import Writing
+from keyrange.layers.scan import scan_rows
+from keyrange.meta.names import DEFINITION
+from keyrange.meta.rows import Identity
+from keyrange.records.definition import RECORDS, STATE
+from keyrange.records.reading import PAST_IDS, PROGRESS, Reading
+from keyrange.tables.live import LiveScope
+from keyrange.tables.stepsize import StepSize
+from keyrange.tables.transaction import TransactionScope
+
+# The most records that one step looks at.
+BATCH = 2000
+
+
+def advance(writing: Writing, dropped: int, start: bytes, most: int) -> bytes | None:
+    """Purges up to `most` records from the id `start` on. Returns where to go on, or None once that is the end.
+
+    `dropped` is how many columns had been dropped when the first step began.
+    """
+    writing.scope.waive_quota()
+    rows, size, reached = list[tuple[bytes, bytes]](), 0, None
+    for looked, (id, stored) in enumerate(scan_rows(writing.records, start)):
+        if looked == most or size > BUILD_BYTES:
+            reached = id
+            break
+        size += len(stored)
+        if (purged := writing.schema.without_dropped(stored)) is not stored:
+            writing.note_read(RECORDS, id, id + b"\0")
+            rows.append((id, purged))
+    writing.scope.write([(*writing.address(RECORDS), rows)])
+    if reached is None and (definition := writing.schema.definition).purged < dropped:
+        encoded = definition._replace(purged=dropped).without_dropped_fills().encode()
+        writing.scope.write([(*writing.address(STATE), [(DEFINITION, encoded)])])
+    return reached
+
+
+def purge(scope: LiveScope, start: bytes, identity: Identity) -> None:
+    """Purges the whole collection, if it needs that. Any number of callers may do so at once."""
+
+    def step(reached: bytes, inside: TransactionScope) -> bytes | None:
+        return advance(Writing(inside, start, identity), len(schema.dropped), reached, step_size.attempt(BATCH))
+
+    schema, step_size = Reading(scope.snapshot(), start, identity).schema, StepSize()
+    reached = b"" if schema.awaits_purge else None
+    while reached is not None:
+        reached = scope.atomic(partial(step, reached))
+        step_size.committed()
+        give_way()
+
+
+def discreet_bookmark(reading: Reading, reached: bytes) -> bytes:
+    """For work that will go on at the id `reached`: a place that is as good, and that gives no deleted id away."""
+    if not reached or any(reading.records.get(id) is not None for id in (reached, reached.removesuffix(b"\0"))):
+        return reached
+    return next((id for id, _ in scan_rows(reading.records, reached)), PAST_IDS)
+
+
+def erase_leftovers(scope: LiveScope, start: bytes) -> None:
+    """Deletes what a collection still has of dropped columns and deleted records."""
+
+    def move_progress(inside: TransactionScope) -> None:
+        writing = Writing(inside, start, reading.identity)
+        if (reached := writing.get(STATE, PROGRESS)) and (moved := discreet_bookmark(writing, reached)) != reached:
+            inside.waive_quota()
+            inside.write([(*writing.address(STATE), [(PROGRESS, moved)])])
+
+    reading = Reading(scope.snapshot(), start)
+    if reading.schema.definition.pending is not None:
+        scope.atomic(move_progress)
+    if reading.schema.awaits_purge:
+        purge(scope, start, reading.identity)
