@@ -16,7 +16,7 @@ from keyrange.layers.scan import scan_rows
 from keyrange.meta.names import DEFINITION
 from keyrange.records.columns import Column
 from keyrange.records.definition import RECORDS, STATE, VERSIONS, Definition
-from keyrange.records.reading import Reading, member_id, member_key
+from keyrange.records.reading import Reading, index_number, member_id, member_key
 from keyrange.records.schema import Schema
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
@@ -42,6 +42,9 @@ def mend(scope: LiveScope, start: bytes, keys: list[bytes], report: Report) -> N
     if wrong := scrub.wrong_members(reading, keys):
         if wrong.get(member_key(start, RECORDS)) is not None:
             report("its records are lost")
+        # A member's id follows from its number, so a new index under a used number would get the old one's entries.
+        definition, used = reading.schema.definition, [index_number(start, key) for key in wrong]
+        _store_definition(scope, start, definition._replace(next_index=max(definition.next_index - 1, *used) + 1))
         scope.atomic(partial(_replace_members, reading, wrong))
         reading = Reading(scope.snapshot(), start)
     if (missing := widest(reading.records) - len(reading.schema.definition.fills)) > 0:

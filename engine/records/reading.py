@@ -12,7 +12,7 @@ from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE
 from keyrange.records.schema import schema_of
 from keyrange.tables.snapshot import SnapshotScope
 
-MEMBER_NAMES = b"state", b"records", b"versions"
+MEMBER_NAMES, INDEX = (b"state", b"records", b"versions"), b"index "
 # The key in the state member of the id at which a pending change of columns goes on.
 PROGRESS = b"progress"
 # Sorts after every id, since no UTF-8 has this byte.
@@ -29,7 +29,12 @@ def name_in(start: bytes) -> str:
 
 
 def member_key(start: bytes, member: int) -> bytes:
-    return start + (MEMBER_NAMES[member] if member < FIRST_INDEX else b"index %d" % member)
+    return start + (MEMBER_NAMES[member] if member < FIRST_INDEX else INDEX + b"%d" % member)
+
+
+def index_number(start: bytes, key: bytes) -> int:
+    """The number in the key of an index's table; 0 for any other member's."""
+    return int(key.removeprefix(start + INDEX)) if key.startswith(start + INDEX) else 0
 
 
 def member_id(state_id: int, member: int) -> int:
