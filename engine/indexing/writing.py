@@ -81,7 +81,8 @@ class Writing(Reading):
             if new is None and self.layer(STATE).get(mark := mark_of(id)) is not None:
                 marks.append((mark, None))
             rows.index(id, old, new)
-        rows.of(VERSIONS).extend(versions)
+        if versions:
+            rows.of(VERSIONS).extend(versions)
         rows.write()
         return existed
 
@@ -108,31 +109,31 @@ class MemberRows:
     They are packed into a batch as they mount up. So a write that is too large is refused before it takes much memory.
     """
 
-    __slots__ = "_changes", "_packed", "_rows", "_waiting", "_writing"
+    __slots__ = "_changes", "_packed", "_rows", "_writing"
 
     def __init__(self, writing: Writing, indexes: list[Index]) -> None:
-        self._writing, self._waiting = writing, 0
+        self._writing = writing
         self._packed: Batch | None = None
-        self._rows: dict[int, list[tuple[bytes, bytes | None]]] = {RECORDS: [], VERSIONS: [], STATE: []}
+        self._rows: dict[int, list[tuple[bytes, bytes | None]]] = {}
         self._changes = [
-            (index, IndexChange(index, None if index.ready else writing.layer(index.number))) for index in indexes
+            (index, IndexChange(index, None if index.ready else writing.layer(index.number)), self.of(index.number))
+            for index in indexes
         ]
-        for index in indexes:
-            self._rows[index.number] = []
 
     def of(self, member: int) -> list[tuple[bytes, bytes | None]]:
-        return self._rows[member]
+        return self._rows.setdefault(member, [])
 
     def index(self, id: bytes, old: bytes | None, new: bytes | None) -> None:
         """Adds what one record's change does to the indexes."""
-        for index, change in self._changes:
-            rows = change.rows(id, old, new)
-            self._rows[index.number] += rows
-            self._waiting += len(rows)
-            # A read of the record's first entry makes this conflict if the build indexes the record meanwhile.
-            for entry in index.entries(id, old)[:1] if old is not None and not index.ready else ():
-                self._writing.note_read(index.number, entry, entry + b"\0")
-        if self._waiting > ROWS_UNPACKED:
+        waiting = 0
+        for index, change, rows in self._changes:
+            rows += change.rows(id, old, new)
+            waiting += len(rows)
+            if old is not None and not index.ready:
+                # A read of the record's first entry makes this conflict if the build indexes the record meanwhile.
+                for entry in index.entries(id, old)[:1]:
+                    self._writing.note_read(index.number, entry, entry + b"\0")
+        if waiting > ROWS_UNPACKED:
             self._pack()
             for rows in self._rows.values():
                 rows.clear()
@@ -140,7 +141,7 @@ class MemberRows:
     def _pack(self) -> Batch:
         address = self._writing.address
         members = [(*address(member), rows) for member, rows in self._rows.items() if rows]
-        batch, self._waiting = rows_batch(self._writing.scope.tag, members), 0
+        batch = rows_batch(self._writing.scope.tag, members)
         if self._packed is None:
             self._packed = batch
         else:
@@ -150,6 +151,6 @@ class MemberRows:
     def write(self) -> None:
         scope = self._writing.scope
         scope.write_batch(self._pack())
-        for index, change in self._changes:
+        for index, change, _ in self._changes:
             if change.records or change.size:
                 scope.count(*self._writing.address(STATE), index.counter, change.records, change.size)

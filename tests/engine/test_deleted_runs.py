@@ -111,11 +111,18 @@ def test_a_queue_of_records_gives_its_head_by_every_index(store, seed):
 
 
 @pytest.mark.parametrize("kind", ["text", "bytes"])
-def test_long_values_that_start_alike_are_told_apart(store, kind):
+@pytest.mark.parametrize("is_hashed", [True, False], ids=["hashed", "as version 0.1.0"])
+def test_long_values_that_start_alike_are_told_apart(store, monkeypatch, kind, is_hashed):
     texts = ["p" * size + end for size in (252, 253, 254, 255, 256, 300) for end in ("", "a", "b", "\0")]
     values = sorted({text if kind == "text" else text.encode() for text in texts})
-    things = store.tenant("acme").create_collection("things", [Column("u", kind, unique=True)])
+    with monkeypatch.context() as patch:
+        if not is_hashed:
+            patch.setattr("keyrange.search.values.kind.LONG", ())
+        things = store.tenant("acme").create_collection("things", [Column("u", kind, unique=True)])
     things.load({f"{n:02}": {"u": value} for n, value in enumerate(values)})
+    before = store.tenant("acme").usage().bytes
+    things.add_column(Column("other", "int"))
+    assert store.tenant("acme").usage().bytes == before
     for number, value in enumerate(values):
         with pytest.raises(keyrange.UniqueError):
             things.put("new", {"u": value})
@@ -123,6 +130,8 @@ def test_long_values_that_start_alike_are_told_apart(store, kind):
         assert things.count(where={"u": {"in": values[: number + 1]}}) == things.count(where={"u": {"lte": value}})
         assert things.count(where={"u": {"gt": value}}) == len(values) - number - 1
     assert [hit.record["u"] for hit in things.search(order_by="-u", limit=None)] == values[::-1]
+    things.reindex()
+    assert (store.tenant("acme").usage().bytes == before) == is_hashed
 
 
 def many_range_deletes(tenant):

@@ -111,7 +111,10 @@ def held_locks(folder):
 
 def require_others_can_write(folder):
     """A second opening has a write lock of its own, as another process would."""
-    held = held_locks(folder)
+    # A round of upkeep may start at any time and hold a lock for a moment. One that has leaked is held for good.
+    deadline = time.monotonic() + 3
+    while (held := held_locks(folder)) and time.monotonic() < deadline:
+        time.sleep(0.01)
     assert held == [], f"locks are still held: {held}"
     with keyrange.open(folder, sync=False, timeout=5, auto_compact=False, run_jobs=False) as other:
         other.tenant("neighbour").table("t").put(b"k", b"v")
@@ -185,7 +188,7 @@ def strike_each_line(folder, kind, strike, stride=1, handler=None):
     skip_syncs()
     sys.unraisablehook = lambda _: None  # A weak reference's callback can only drop what is raised in it.
     before = descriptors()
-    subject, lines = Subject(folder), set()
+    subject, lines, unstruck = Subject(folder), set(), 0
     signal.signal(signal.SIGUSR1, lambda *_: handler(subject))
     # The first call imports modules and checks Table.meta, which would put off all that matters for thousands of lines.
     for number in itertools.chain([-1], itertools.count(0, stride)):
@@ -206,7 +209,8 @@ def strike_each_line(folder, kind, strike, stride=1, handler=None):
             failure.add_note(f"struck at {struck}")
             raise
         lines.update(struck)
-        if number >= 0 and not struck:
+        # One call may be short, because a background thread has done some of its work.
+        if (unstruck := 0 if struck else unstruck + 1) == 3:
             break
         if number % (20 * stride) == 0:
             subject.store.compact()

@@ -1,0 +1,163 @@
+"""The shard map against the shards: in verifying, in resharding, after a power cut and in a repair."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from stores import flip, skip_syncs
+
+import keyrange
+from keyrange import Column
+from keyrange.keyfile import syscalls
+from keyrange.shards import reshard
+from keyrange.shards.home import ShardMap, Shards
+
+TENANTS = [f"t{number}" for number in range(24)]
+COLUMNS = [Column("n", "int", index=True), Column("name", "text", search=True)]
+RECORDS = {str(number): {"n": number, "name": "thing"} for number in range(200)}
+
+
+class CutOff(Exception):
+    pass
+
+
+def cut_off(*_):
+    raise CutOff
+
+
+@pytest.fixture
+def filled(folder):
+    skip_syncs()
+    with keyrange.open_sharded(folder, 2) as store:
+        for name in TENANTS:
+            store.tenant(name).table("t").put(b"k", name.encode())
+        store.tenant("wide").create_collection("things", COLUMNS, spread=True).put_many(RECORDS)
+        store.flush()
+    return Path(folder)
+
+
+def require_whole(folder, shards):
+    with keyrange.open_sharded(folder) as store:
+        assert (store.shards, store.verify().problems) == (shards, [])
+        assert [store.tenant(name).table("t")[b"k"].decode() for name in TENANTS] == TENANTS
+        things = store.tenant("wide").collection("things")
+        assert (dict(things.scan()), things.count("thing"), len(things)) == (RECORDS, 200, 200)
+
+
+def resharded(folder, shards):
+    with keyrange.open_sharded(folder) as store:
+        store.reshard(shards)
+        store.flush()
+
+
+@pytest.mark.parametrize("shards", [1, 2, 4])
+@pytest.mark.parametrize("harm", ["newest segment", "all segments", "no router", "old router"])
+@pytest.mark.parametrize("copies", [True, False], ids=["copies", "as version 0.1.0"])
+def test_the_map_is_restored_from_the_shards(filled, tmp_path, monkeypatch, shards, harm, copies):
+    if not copies:
+        monkeypatch.setattr(Shards, "copy_map_to_shards", lambda _: None)
+    old = shutil.copytree(filled / "router", tmp_path / "old")
+    resharded(filled, shards)
+    segments = sorted(filled.glob("router/*.segment"))
+    for segment in {"newest segment": segments[-1:], "all segments": segments}.get(harm, ()):
+        segment.unlink()
+    if "router" in harm:
+        shutil.rmtree(filled / "router")
+    if harm == "old router":
+        shutil.copytree(old, filled / "router")
+    report = keyrange.repair(filled)
+    assert report.lost == [] and bool(report.found) == (harm != "old router" or shards != 2)
+    require_whole(filled, shards)
+
+
+def test_an_old_router_is_refused_before_anything_is_read_through_it(filled, tmp_path):
+    old = shutil.copytree(filled / "router", tmp_path / "old")
+    resharded(filled, 4)
+    shutil.rmtree(filled / "router")
+    shutil.copytree(old, filled / "router")
+    with keyrange.open_sharded(filled) as store, pytest.raises(keyrange.CorruptionError, match="older than its copy"):
+        store.tenant("t0").tables()
+
+
+def test_under_a_wrong_map_nothing_is_dropped_and_both_copies_of_a_tenant_are_kept(filled, monkeypatch):
+    monkeypatch.setattr(Shards, "copy_map_to_shards", lambda _: None)
+    resharded(filled, 4)
+    with keyrange.open_sharded(filled) as store:
+        twice = next(name for name in TENANTS if store.shard_of(name) > 1)
+        secret = store.create_access_key(twice)
+        store._home.set_map(ShardMap(2))
+        store.tenant(twice).table("written meanwhile").put(b"k", b"v")
+        assert twice in {problem.tenant for problem in store.verify().problems}
+        with pytest.raises(keyrange.CorruptionError, match="nothing was moved"):
+            store.reshard(3)
+        store.compact()
+    report = keyrange.repair(filled)
+    require_whole(filled, 4)
+    assert [loss.tenant for loss in report.lost] == [twice] * 2
+    with keyrange.open_sharded(filled) as store:
+        (export,) = Path(report.originals).glob("*.export")
+        assert store.import_tenant(export, "other").table("written meanwhile")[b"k"] == b"v"
+        with pytest.raises(keyrange.NotFoundError):
+            store.authenticate(secret)
+
+
+def test_a_tenant_that_is_dropped_amid_a_move_stays_dropped(filled, monkeypatch):
+    with keyrange.open_sharded(filled) as store:
+        with monkeypatch.context() as patch, pytest.raises(CutOff):
+            patch.setattr(reshard, "_hand_over", cut_off)
+            store.reshard(1)
+        for name in TENANTS:
+            store.drop_tenant(name)
+        assert store.verify().problems == []
+        store.reshard(1)
+        assert store.tenants() == ["wide"]
+
+
+def test_a_hand_over_is_synced_before_anyone_follows_it(filled, monkeypatch):
+    """The resharder dies just after the hand-over, and another opening then writes to the tenant."""
+    hand_over, moved = reshard.transact_in, []
+
+    def hand_over_and_die(engine, prefix, function):
+        hand_over(engine, prefix, function)
+        moved.append((engine, prefix[1:].decode(), engine.control.tail))
+        raise CutOff
+
+    monkeypatch.setattr(reshard, "transact_in", hand_over_and_die)
+    with keyrange.open_sharded(filled, sync=False) as resharder, keyrange.open_sharded(filled) as writer:
+        with pytest.raises(CutOff):
+            resharder.reshard(1)
+        ((source, name, handed_over_at),) = moved
+        assert source.control.synced < handed_over_at
+        synced_at_writes = []
+        syscalls.observe(lambda operation, *_: operation == "write" and synced_at_writes.append(source.control.synced))
+        writer.tenant(name).table("t").put(b"later", b"")
+        assert writer.shard_of(name) == 0 and min(synced_at_writes) >= handed_over_at
+
+
+@pytest.mark.parametrize("table", ["$things/state", "$things/index 3", "$/spread things"])
+@pytest.mark.parametrize("place", [0, -1])
+@pytest.mark.parametrize("grown", [False, True])
+def test_a_spread_collection_that_has_lost_no_record_is_whole_again(filled, table, place, grown):
+    with keyrange.open_sharded(filled) as store:
+        things = store.tenant("wide").collection("things")
+        # After this the parts of new shards number their columns differently from the older ones.
+        things.drop_columns("n")
+        things.add_column(COLUMNS[0])
+        things.put_many(RECORDS)
+        store.reshard(4 if grown else 2)
+        store.compact()
+        layouts = [each for each in store.layout("wide") if each.table.startswith(table.rstrip("3"))]
+        file, offset, _ = sorted(each.extents[0] for each in layouts)[place]
+    flip(filled / file, offset + 20)
+    assert {loss.tenant for loss in keyrange.repair(filled).lost} <= {"wide"}
+    require_whole(filled, 4 if grown else 2)
+
+
+def test_a_missing_shard_is_named_and_the_rest_is_usable(filled):
+    shutil.rmtree(filled / "shard-001")
+    assert "shard-001 is missing" in keyrange.repair(filled).lost[0].message
+    with keyrange.open_sharded(filled) as store:
+        things = store.tenant("wide").collection("things")
+        assert 0 < len(things) == things.count("thing") < 200
+        things.put_many(RECORDS)
+        assert dict(things.scan()) == RECORDS and store.verify().problems == []
