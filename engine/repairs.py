@@ -9,7 +9,7 @@ import os
 from keyrange.abstract import Path
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience
-from keyrange.instance.creation import make_store_in, open_folder
+from keyrange.instance.creation import make_store_anew, open_folder
 from keyrange.instance.engine import open_engine
 from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.jobs.queue import JobQueue
@@ -34,9 +34,9 @@ def repair(path: Path) -> RepairReport:
     """
     with Closing(open_folder(folder_named(path), Patience(), create=False)) as folder:
         folder.model = folder.directory.status()
-        findings = Findings.so_far(folder)
+        findings = Findings.read(folder)
         shards = sorted(name for name in folder.names() if name.removeprefix(SHARD).isdecimal() and SHARD in name)
-        if not folder.has(CATALOG) and (shards or folder.has(ROUTER)):
+        if not folder.has(CATALOG) and any(_has_store(folder, part) for part in (ROUTER, *shards)):
             _repair_sharded(findings, shards)
         else:
             _repair_plain(findings)
@@ -69,7 +69,7 @@ def _repair_sharded(findings: Findings, shards: list[str]) -> None:
     folder = findings.folder
     if not _has_store(folder, ROUTER):
         findings.note([Problem("the router is missing", ROUTER)])
-        make_store_in(folder, ROUTER, LOG_SIZE)
+        make_store_anew(folder, ROUTER, LOG_SIZE)
     damaged = {part: problems_in(folder.path_of(part)) for part in (ROUTER, *shards) if _has_store(folder, part)}
     found = [] if any(damaged.values()) else _disagreements(folder.path)
     if not (found or any(damaged.values()) or folder.has(UNFINISHED_REPAIR)):

@@ -12,7 +12,17 @@ from keyrange.log.logfiles import NEW_LOG, create_log
 from keyrange.log.logreader import HEADER_SIZE
 from keyrange.meta.catalog import NEW_CATALOG, standing, write_catalog
 from keyrange.meta.manifest import Manifest
-from keyrange.meta.names import CATALOG, CONTROL, KEYFILE, LOG, SEGMENT, UNFINISHED_REPAIR, file_name, file_number
+from keyrange.meta.names import (
+    CATALOG,
+    CONTROL,
+    KEYFILE,
+    LOG,
+    ORIGINALS,
+    SEGMENT,
+    UNFINISHED_REPAIR,
+    file_name,
+    file_number,
+)
 
 FIRST_LOG = file_name(1, LOG)
 # What a creation that is under way, or was interrupted, has in the folder.
@@ -85,6 +95,16 @@ def make_store_in(parent: Folder, name: str, log_size: int) -> None:
     parent.make_subfolder(name)
     with Closing(Folder(name, inside=parent)) as folder:
         ensure_store(folder, create=True, log_size=log_size)
+
+
+def make_store_anew(parent: Folder, name: str, log_size: int) -> None:
+    """As `make_store_in`, for a repair that has found no data there. Whatever else the folder has is set aside."""
+    if parent.has(name):
+        with Closing(Folder(name, inside=parent)) as folder:
+            others = foreign_names(set(folder.names()))
+        if others:
+            parent.rename(name, f"{ORIGINALS}{name}-{os.urandom(2).hex()}")
+    make_store_in(parent, name, log_size)
 
 
 def require_no_unfinished_repair(path: str) -> None:

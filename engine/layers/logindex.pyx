@@ -110,7 +110,7 @@ cdef class LogIndex:
         return directory == NULL or directory.last_frame < offset
 
     def changed_since(self, u64 tag, u64 offset):
-        """The keys of the tenant's tables that were created, dropped or written to from `offset` on. Some may repeat."""
+        """The keys of the tenant's tables that were created, dropped or written to from `offset` on, with repeats."""
         cdef Memtable* memtable
         cdef u32 entry
         keys = []

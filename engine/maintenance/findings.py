@@ -27,11 +27,6 @@ class LostIds(NamedTuple):
     stop: bytes | None
 
 
-def _read(folder: Folder, name: str) -> dict[str, Any] | None:
-    file = folder.find(name)
-    return None if file is None else dict(json.loads(bytes(memoryview(map_whole(file)))))
-
-
 def _write(folder: Folder, name: str, fields: dict[str, Any]) -> None:
     with folder.locked_draft() as (draft, file):
         file.write(json.dumps(fields, indent=1).encode(), 0)
@@ -53,21 +48,21 @@ class Findings:
         self.time: float = stored.get("time", time.time())
 
     @classmethod
-    def so_far(cls, folder: Folder) -> "Findings":
-        """Those of a repair that was cut off, or none."""
+    def read(cls, folder: Folder, name: str = UNFINISHED_REPAIR) -> "Findings":
+        """By default those of a repair that was cut off. Without such a file there are none yet."""
+        if (file := folder.find(name)) is None:
+            return cls(folder)
         try:
-            return cls(folder, _read(folder, UNFINISHED_REPAIR))
+            return cls(folder, dict(json.loads(bytes(memoryview(map_whole(file))))))
         except (ValueError, TypeError):
-            findings, message = cls(folder), "what an earlier repair had found and lost is unreadable"
-            findings.found = findings.lost = [Problem(message, UNFINISHED_REPAIR)]
-            return findings
+            unreadable = [Problem("what an earlier repair found and lost is unreadable", name)._asdict()]
+            return cls(folder, {"found": unreadable, "lost": unreadable})
 
     @classmethod
     def past(cls, folder: Folder) -> list["Findings"]:
         patterns = (os.path.join(part, f"{ORIGINALS}*", REPORT) for part in ("", "*"))
         names = (name for pattern in patterns for name in glob(pattern, root_dir=folder.path))
-        found = [cls(folder, stored) for name in names if (stored := _read(folder, name)) is not None]
-        return sorted(found, key=lambda findings: findings.time)
+        return sorted((cls.read(folder, name) for name in names), key=lambda findings: findings.time)
 
     def note(self, found: Iterable[Problem] = (), lost: Iterable[Problem] = ()) -> None:
         """Adds to the findings, and stores them."""

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 
 from keyrange.collections.placement import shard_for
+from keyrange.instance.creation import make_store_anew
 from keyrange.maintenance.findings import Findings
 from keyrange.maintenance.listing import disabled_key
 from keyrange.maintenance.verify import Problem, inside, problem
@@ -57,8 +58,9 @@ def restore_map(home: Shards, findings: Findings) -> None:
     best = best_map(home)
     for shard in sorted(set(range(best.in_use)).difference(home.on_disk())):
         message = f"{shard_name(shard)} is missing, and all its tenants and spread records are lost; it is now empty"
-        findings.note(*[[Problem(message, os.path.join(shard_name(shard), ""))]] * 2)
-        home.make_shards(shard, shard + 1)
+        missing = [Problem(message, os.path.join(shard_name(shard), ""))]
+        findings.note(found=missing, lost=missing)
+        make_store_anew(home.folder, shard_name(shard), home.settings.log_size)
     if found := map_problems(home):
         findings.note(found)
         home.set_map(best)

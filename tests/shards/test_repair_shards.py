@@ -153,8 +153,12 @@ def test_a_spread_collection_that_has_lost_no_record_is_whole_again(filled, tabl
     require_whole(filled, 4 if grown else 2)
 
 
-def test_a_missing_shard_is_named_and_the_rest_is_usable(filled):
-    shutil.rmtree(filled / "shard-001")
+@pytest.mark.parametrize("gone", ["folder", "data"])
+def test_a_missing_shard_is_named_and_the_rest_is_usable(filled, gone):
+    for path in [*filled.glob("shard-001/0*"), filled / "shard-001/Table.meta"]:
+        path.unlink()
+    if gone == "folder":
+        shutil.rmtree(filled / "shard-001")
     assert "shard-001 is missing" in keyrange.repair(filled).lost[0].message
     with keyrange.open_sharded(filled) as store:
         things = store.tenant("wide").collection("things")

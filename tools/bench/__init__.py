@@ -6,6 +6,6 @@ keyvalue, scale, isolation, upkeep  The suites that use those.
 atlas, searcher, searchpeers        The same for searches: the places, keyrange and its peers.
 places, crowds                      The suites that use those.
 tenancy, shards, service, cluster   A suite for each of these features.
-growth                              The suite for work that could cost the square of its size.
+growth/                             The suite for work that could cost the square of its size.
 volumes/                            The suite for stores of many volumes, in five parts.
 """

@@ -1,18 +1,13 @@
-"""Work whose cost could grow with the square of its size: what ten times as much of it costs."""
+"""Work whose cost could grow with the square of its size."""
 
 import random
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import keyrange
 from keyrange import Column, Quota
-from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.results import Figure, compared
-from keyrange.tools.bench.timing import DisagreementError, medians_in_turns
 
-MOST_GROWTH = 15
 # Sets a store up for some size of work, and returns that work. It says whether all its answers were right.
 Work = Callable[[keyrange.Store, int], Callable[[], bool]]
 
@@ -120,21 +115,3 @@ WORKS: list[tuple[str, Work, int]] = [
     ("A put, and a snapshot's get of that key", _hot_key, 20_000),
     ("New tables with a row each, under a quota", _tables_under_a_quota, 500),
 ]
-
-
-def _milliseconds(plan: Plan, name: str, prepare: Work, size: int) -> float:
-    with plan.scratch("growth") as folder, keyrange.open(folder, sync=False) as store:
-        work, started = prepare(store, size), time.process_time()
-        if not work():
-            raise DisagreementError(f"a wrong answer in: {name}")
-        return (time.process_time() - started) * 1000
-
-
-def run(plan: Plan) -> Iterator[Figure]:
-    for name, prepare, full_size in WORKS:
-        say(f"growth: {name}")
-        size = plan.scaled(full_size, least=10)
-        small, large = medians_in_turns(
-            plan.rounds, *(partial(_milliseconds, plan, name, prepare, each) for each in (size, 10 * size))
-        )
-        yield compared(f"{name}: {10 * size:,} ÷ {size:,}", large, small, "ms", at_most=MOST_GROWTH)
