@@ -128,6 +128,7 @@ class LocalStore(AbstractStore):
                 engine = self._home.engine_for(scope.prefix)
                 if engine not in started:
                     started[engine] = publishing.enter(loading(engine))
+                scope.join(started[engine])
                 add_to_load(target, started[engine], pairs)
             self._engine.require_writable()
 

@@ -12,6 +12,7 @@ cdef class Intervals:
     cdef list owners
     # Intervals with lower stamps, which count where this has none. Only `covering` and `next_from` look there.
     cdef Intervals older
+    cdef size_t range_deletes  # In a memtable's masks, how many of its range deletes this and `older` stand for.
 
     cdef Interval* at(self, size_t index) noexcept nogil
     cdef size_t first_past(self, Slice key) noexcept nogil

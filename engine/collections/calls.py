@@ -13,7 +13,7 @@ from keyrange.collections.backend import Answer, Parameters, RecordCall, Routing
 from keyrange.collections.local import LocalBackend
 from keyrange.errors import NotFoundError
 from keyrange.geo.point import cell_name
-from keyrange.indexing.bulk import updated_batch
+from keyrange.indexing.bulk import batch_of
 from keyrange.indexing.writing import Writing, require_version, version_of
 from keyrange.records.definition import RECORDS
 from keyrange.records.schema import Record
@@ -129,10 +129,10 @@ def _change_matches(local: LocalBackend, where: Where, changes: Mapping[str, Any
     ids = matching_ids(local.read(), where)
 
     def change(writing: Writing) -> int:
-        rows = still_matching(writing, where, ids)
+        rows, changed = still_matching(writing, where, ids), writing.schema.changed
         if changes is None:
             return writing.apply(dict.fromkeys(id for id, _ in rows))
-        return writing.apply(updated_batch(writing, rows, changes))
+        return writing.apply(batch_of(((id, changed(stored, changes)) for id, stored in rows), writing.scope.snapshot))
 
     return local.write(change)
 

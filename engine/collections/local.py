@@ -124,8 +124,11 @@ class LocalBackend(Backend):
         return ((id.decode(), decode(stored)) for id, stored in matching_rows(reading, where))
 
     def put_many(self, pairs: RecordPairs) -> None:
-        encoder = self.read_to_write().schema
-        batch = encode_batch(encoder, pairs)
+        reading = self.read_to_write()
+        encoder, look = reading.schema, None if reading.rules.quota is None else self.scope.snapshot
+        # The pairs may take long to come, and a Reading keeps files on the disk.
+        del reading
+        batch = encode_batch(encoder, pairs, look)
         self.write(lambda writing: writing.apply(writing.adopt(encoder, batch)))
 
     def load(self, pairs: RecordPairs) -> None:

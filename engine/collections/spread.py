@@ -154,6 +154,7 @@ class SpreadBackend(Backend):
             for row in encoded(schema, pairs):
                 pickle.dump(row, spools[placement.place(row[0])])
             for shard, spool in spools.items():
+                self.schema()  # Raises if the caller's access key has been revoked meanwhile.
                 placement.parts[shard].load(_unpickled(spool, schema))
 
     def change_columns(self, edit: changes.Edit, *, rebuild: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from keyrange.checks import batch_too_large, encode_id
@@ -17,9 +18,12 @@ from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.search.contract import Index
 from keyrange.search.kinds import indexes_of
-from keyrange.tables.accounts import room_for_more
+from keyrange.tables.accounts import Look, room_for_more
 from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.loading import Load
+
+# A batch is held against the quota each time that it has grown by a quarter, plus this much.
+UNCHECKED_BYTES = 1 << 20
 
 RecordPairs = Iterable[tuple[str, Mapping[str, Any]]] | Mapping[str, Mapping[str, Any]]
 
@@ -39,28 +43,22 @@ def encoded(schema: Schema, pairs: RecordPairs) -> Iterator[tuple[bytes, bytes]]
         yield row
 
 
-def encode_batch(schema: Schema, pairs: RecordPairs) -> dict[bytes, bytes]:
-    batch, size = {}, 0
-    for id, stored in encoded(schema, pairs):
+def encode_batch(schema: Schema, pairs: RecordPairs, look: Look | None = None) -> dict[bytes, bytes]:
+    return batch_of(encoded(schema, pairs), look)
+
+
+def batch_of(records: Iterable[tuple[bytes, bytes]], look: Look | None) -> dict[bytes, bytes]:
+    """It is given up as soon as it is too large for a batch, or for the quota that `look` shows."""
+    batch, size, checked = {}, 0, 0
+    for id, stored in records:
         batch[id] = stored
         if (size := size + len(id) + len(stored)) > MAX_BATCH:
             raise batch_too_large()
-    return batch
-
-
-def updated_batch(
-    reading: Reading, records: Iterable[tuple[bytes, bytes]], changes: Mapping[str, Any]
-) -> dict[bytes, bytes]:
-    """The records with some columns set. It is given up as soon as it is too large for a batch, or for the quota."""
-    batch, size, scope = {}, 0, reading.scope
-    most_records, most_bytes = room_for_more(scope.snapshot, 0, 0)
-    for id, stored in records:
-        batch[id] = changed = reading.schema.changed(stored, changes)
-        if (size := size + len(id) + len(changed)) > MAX_BATCH:
-            raise batch_too_large()
-        if len(batch) > most_records or size > most_bytes:
-            more_records, more_bytes = room_for_more(scope.snapshot, len(batch), size)
-            most_records, most_bytes = len(batch) + more_records, size + more_bytes
+        if size > checked + UNCHECKED_BYTES:
+            checked = size + size // 4
+            if look is not None:
+                # Counted anew, since an id may have come twice.
+                room_for_more(look, len(batch), sum(map(len, chain(batch, batch.values()))))
     return batch
 
 
@@ -91,9 +89,9 @@ class CollectionLoad:
         # If the columns have changed since the records were encoded, they must meet the new limits.
         for _, stored in self._records() if reading.schema is not self._encoder else ():
             reading.schema.check(stored)
-        if reading.schema.dropped != self._encoder.dropped:
-            purged = ((id, reading.schema.without_dropped(stored)) for id, stored in self._records())
-            self._load.replace_added(self._key, purged)
+        now, then = reading.schema, self._encoder
+        if (now.dropped, len(now.definition.fills)) != (then.dropped, len(then.definition.fills)):
+            self._load.replace_added(self._key, ((id, now.renewed(stored)) for id, stored in self._records()))
         counters = []
         for index in indexes_of(reading.schema).all:
             key, table_id = reading.address(index.number)

@@ -7,13 +7,14 @@ that was cut off is noticed, and simply begun again.
 
 from functools import partial
 
+from keyrange.encoding.codec import unpack_value
 from keyrange.host.threads import give_way
 from keyrange.indexing.changes import BUILD_BYTES
 from keyrange.indexing.writing import Writing
 from keyrange.layers.scan import scan_rows
 from keyrange.meta.names import DEFINITION
 from keyrange.meta.rows import Identity
-from keyrange.records.definition import RECORDS, STATE
+from keyrange.records.definition import RECORDS, STATE, Definition, stored_default
 from keyrange.records.reading import PAST_IDS, PROGRESS, Reading
 from keyrange.tables.live import LiveScope
 from keyrange.tables.stepsize import StepSize
@@ -40,8 +41,7 @@ def advance(writing: Writing, dropped: int, start: bytes, most: int) -> bytes | 
             rows.append((id, purged))
     writing.scope.write([(*writing.address(RECORDS), rows)])
     if reached is None and (definition := writing.schema.definition).purged < dropped:
-        encoded = definition._replace(purged=dropped).without_dropped_fills().encode()
-        writing.scope.write([(*writing.address(STATE), [(DEFINITION, encoded)])])
+        _store_definition(writing, definition._replace(purged=dropped))
     return reached
 
 
@@ -66,8 +66,35 @@ def discreet_bookmark(reading: Reading, reached: bytes) -> bytes:
     return next((id for id, _ in scan_rows(reading.records, reached)), PAST_IDS)
 
 
+def _replace_unused_fills(scope: LiveScope, reading: Reading) -> None:
+    """A column's first default stays as its fill, for older records. Once none is left, it gives way to today's."""
+    definition = reading.schema.definition
+    defaults = {number: stored_default(column) for number, column in definition.current.columns.items()}
+    outdated = {number: now for number, now in defaults.items() if definition.fills[number] not in (None, now)}
+    # No write stores a record that needs a fill, so one look at them all is enough.
+    for _, stored in reading.scan(RECORDS) if outdated else ():
+        if (size := len(unpack_value(stored))) <= max(outdated):
+            outdated = {number: now for number, now in outdated.items() if number < size}
+            if not outdated:
+                return
+
+    def store(inside: TransactionScope) -> None:
+        writing = Writing(inside, reading.start, reading.identity)
+        fills = [outdated.get(number, fill) for number, fill in enumerate(writing.schema.definition.fills)]
+        _store_definition(writing, writing.schema.definition._replace(fills=fills))
+
+    if outdated:
+        scope.atomic(store)
+
+
+def _store_definition(writing: Writing, definition: Definition) -> None:
+    """Leaves a pending change where it is."""
+    writing.scope.waive_quota()
+    writing.scope.write([(*writing.address(STATE), [(DEFINITION, definition.without_dropped_fills().encode())])])
+
+
 def erase_leftovers(scope: LiveScope, start: bytes) -> None:
-    """Deletes what a collection still has of dropped columns and deleted records."""
+    """Deletes what a collection still has of dropped columns, replaced defaults and deleted records."""
 
     def move_progress(inside: TransactionScope) -> None:
         writing = Writing(inside, start, reading.identity)
@@ -80,3 +107,4 @@ def erase_leftovers(scope: LiveScope, start: bytes) -> None:
         scope.atomic(move_progress)
     if reading.schema.awaits_purge:
         purge(scope, start, reading.identity)
+    _replace_unused_fills(scope, reading)

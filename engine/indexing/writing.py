@@ -15,6 +15,7 @@ from keyrange.records.reading import PROGRESS, Reading
 from keyrange.records.schema import Schema
 from keyrange.search.contract import Index
 from keyrange.search.kinds import indexes_of
+from keyrange.tables.accounts import room_for_more
 from keyrange.tables.transaction import Rows, TransactionScope
 
 VERSION = struct.Struct("<q")
@@ -59,7 +60,7 @@ class Writing(Reading):
 
     def adopted(self, stored: bytes) -> bytes:
         self.schema.check(stored)
-        return self.schema.without_dropped(stored)
+        return self.schema.renewed(stored)
 
     def apply_if_newer(self, id: bytes, stored: bytes | None, version: int) -> bool:
         last = version_of(self, id)
@@ -109,10 +110,10 @@ class MemberRows:
     They are packed into a batch as they mount up. So a write that is too large is refused before it takes much memory.
     """
 
-    __slots__ = "_changes", "_packed", "_rows", "_writing"
+    __slots__ = "_changes", "_entry_bytes", "_packed", "_rows", "_writing"
 
     def __init__(self, writing: Writing, indexes: list[Index]) -> None:
-        self._writing = writing
+        self._writing, self._entry_bytes = writing, 0
         self._packed: Batch | None = None
         self._rows: dict[int, list[tuple[bytes, bytes | None]]] = {}
         self._changes = [
@@ -134,6 +135,9 @@ class MemberRows:
                 for entry in index.entries(id, old)[:1]:
                     self._writing.note_read(index.number, entry, entry + b"\0")
         if waiting > ROWS_UNPACKED:
+            self._entry_bytes += sum(len(row[0]) for *_, rows in self._changes for row in rows if row[1] is not None)
+            if not self._writing.scope.is_waived:
+                room_for_more(self._writing.scope.snapshot, 0, self._entry_bytes)
             self._pack()
             for rows in self._rows.values():
                 rows.clear()

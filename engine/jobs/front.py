@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from itertools import chain
 from math import inf
 from typing import Any
@@ -26,7 +27,6 @@ from keyrange.search.values.where import filter_for, require_where
 from keyrange.tables.accounts import allowance_of
 from keyrange.tables.live import LiveScope
 from keyrange.tables.rules import over_quota, quota_error
-from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
 
 # Unfinished jobs of one tenant; bytes of one upload; and bytes of one job's packed arguments.
@@ -35,6 +35,8 @@ MAX_QUEUED, MAX_UPLOAD, MAX_ARGUMENTS = 16, 4 << 30, 1 << 20
 SMALL_UPLOAD = 1 << 20
 # Beside its allowance, a tenant's unfinished jobs may hold this many times its max_bytes.
 WAITING_QUOTAS = 2
+# An upload takes its part of that in steps, of which this many make the whole.
+RESERVATIONS = 64
 
 
 def _waiting_size(entry: JobRow) -> int:
@@ -42,18 +44,27 @@ def _waiting_size(entry: JobRow) -> int:
     return int(entry.get("size", 0)) + len(entry["arguments"] or b"") + len(pack_value(entry["errors"]))
 
 
-def _require_room_to_wait(scope: SnapshotScope, id: str, size: int) -> int:
-    """Raises unless `size` bytes of this job fit beside the tenant's other unfinished ones. Returns how many would."""
-    quota = scope.standing_rules().quota or {}
-    others = (each for each in ledger.entries(scope) if "max_bytes" in quota and each["id"] != id)
+def _waiting_limit(quota: Mapping[str, Any]) -> int | None:
+    return WAITING_QUOTAS * int(quota["max_bytes"]) + (allowance_of(quota) or 0) if "max_bytes" in quota else None
+
+
+def _require_room_to_wait(scope: TransactionScope, entry: JobRow) -> None:
+    """Raises unless the job fits beside the tenant's other unfinished ones."""
+    if (limit := _waiting_limit(scope.standing_rules().quota or {})) is None:
+        return
+    others = (each for each in ledger.entries(scope) if each["id"] != entry["id"])
+    used = sum(_waiting_size(each) for each in others if each["status"] in ledger.UNFINISHED)
     # A job that is alone always fits, so that a delete can pass however long its filter is.
-    if not (used := sum(_waiting_size(each) for each in others if each["status"] in (ledger.QUEUED, ledger.RUNNING))):
-        return MAX_UPLOAD
-    limit: int = WAITING_QUOTAS * quota["max_bytes"] + (allowance_of(quota) or 0)
-    if used + size > limit:
+    if used and used + _waiting_size(entry) > limit:
         message = f"this tenant's unfinished jobs are limited to {limit:,} bytes, and have {used:,}; wait for one"
         raise quota_error(message, "unfinished_job_bytes", limit, used)
-    return limit - used
+
+
+def _reserve(id: str, size: int, scope: TransactionScope) -> None:
+    """Lets other jobs know how large an upload that is being received may have become."""
+    entry = ledger.entry_of(scope, id) | {"size": size}
+    _require_room_to_wait(scope, entry)
+    ledger.ledger(scope).put(id, entry)
 
 
 class Job:
@@ -205,9 +216,9 @@ class Jobs:
             if (queued := len(others) - len(finished) - len(abandoned)) >= MAX_QUEUED:
                 message = f"a tenant is limited to {MAX_QUEUED} unfinished jobs; wait for one"
                 raise quota_error(message, "unfinished_jobs", MAX_QUEUED, queued)
-            _require_room_to_wait(scope, entry["id"], _waiting_size(entry))
             for each in finished[: -ledger.FINISHED_KEPT] + abandoned:
                 ending.forget(scope, each)
+            _require_room_to_wait(scope, entry)
             ledger.ledger(scope).put(entry["id"], entry | {"number": others[-1]["number"] + 1 if others else 0})
             if entry["status"] == ledger.RECEIVING:
                 scope.table(ledger.upload_name(entry["id"]), None, None, True)
@@ -232,7 +243,8 @@ class Jobs:
         Records that do not fit the columns are noted in `entry`. An upload that could not fit even into an empty tenant
         is refused before it is stored.
         """
-        records = size = room = 0
+        records = size = reserved = 0
+        limit, entry["size"] = _waiting_limit(quota), 0
         for number, (id, record) in enumerate(as_pairs(pairs)):
             entry["total"] += 1
             try:
@@ -248,8 +260,9 @@ class Jobs:
                 raise over_quota(self._scope.prefix, "max_bytes", quota["max_bytes"], self._used(1), size)
             if size > MAX_UPLOAD:
                 raise InvalidInputError("one upload is limited to 4 GiB; split it")
-            if size > room:
-                room = _require_room_to_wait(self._scope.snapshot(), entry["id"], size)
+            if limit is not None and size > reserved:
+                reserved = size + limit // RESERVATIONS
+                self._scope.atomic(partial(_reserve, entry["id"], reserved))
             entry["size"] = size
             yield number.to_bytes(steps.NUMBER_SIZE) + key, stored
 
@@ -259,7 +272,7 @@ class Jobs:
     def _queue_received(self, scope: TransactionScope, entry: JobRow) -> None:
         stored = ledger.entry_of(scope, entry["id"])
         if stored["status"] == ledger.RECEIVING:
-            _require_room_to_wait(scope, entry["id"], _waiting_size(entry))
+            _require_room_to_wait(scope, entry)
             quoting.mark_new_errors(scope, queued := stored | entry)
             ledger.ledger(scope).put(entry["id"], queued)
 

@@ -20,17 +20,20 @@ from keyrange.tables.transaction import TransactionScope
 QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 ABOUT_A_RECORD = re.compile(rf"record {QUOTED}, ")
 NOT_UNIQUE = re.compile(rf"(column {QUOTED} is unique), and records ")
+NO_SUCH_COLUMN = re.compile(rf"column {QUOTED}: there is no such column")
 # The column and the reason, up to where the reason goes on to show the value.
-MISFIT = re.compile(rf"""(column {QUOTED}: .*?)(?:, not |;| where it has | ?['"\[{{])""", re.DOTALL)
+MISFIT = re.compile(rf"""(column {QUOTED}:)(.*?)(?:, not |;| where it has | b?['"\[{{])""", re.DOTALL)
 
 
 def without_data(message: str) -> str:
-    """The message of a refusal, less the ids and the value that it shows."""
+    """The message of a refusal, less the ids, the value or the unknown name that it shows."""
     if found := ABOUT_A_RECORD.match(message):
         message = message[found.end() :]
     if found := NOT_UNIQUE.match(message):
         return f"{found[1]}, and two records would have the same value in it"
-    return found[1] if (found := MISFIT.match(message)) else message
+    if NO_SUCH_COLUMN.match(message):
+        return "it names a column that the collection does not have"
+    return found[1] + (found[2] or " the value does not fit") if (found := MISFIT.match(message)) else message
 
 
 def collection_of(scope: TransactionScope, entry: JobRow) -> Writing:
@@ -68,8 +71,8 @@ def unquote(writing: Writing | None, entry: JobRow) -> None:
             return False
         if place < entry.get("marked", 0):
             return writing.get(STATE, mark_of(id)) is not None
-        # Version 0.1.0 made no marks. Only an upload can list an id that was never stored.
-        return entry["kind"] == "upload" or writing.get(RECORDS, id) is not None
+        # Version 0.1.0 made no marks, so any id without a record may have been deleted.
+        return writing.get(RECORDS, id) is not None
 
     entry["error"] = entry["error"] and without_data(entry["error"])
     entry["errors"] = [

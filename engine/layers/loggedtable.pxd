@@ -11,8 +11,7 @@ cdef class LoggedTable:
     cdef u64 tag
     cdef u64 table
     cdef Layer below
-    cdef Intervals masks  # The newest masks built so far, which cover the first `masks_used` range deletes.
-    cdef size_t masks_used
+    cdef Intervals masks  # The newest masks built so far.
     cdef Totals totals  # The whole table's, as of the memtable's first `totals_bound` entries; unknown while that is 0.
     cdef u32 totals_bound
     cdef Intervals totals_masks  # The masks at that bound.
@@ -32,6 +31,7 @@ cdef class MemtableLayer(Layer):
 
     cpdef Layer first(self)
     cdef int resolve(self, u32 entry, Probe* probe) noexcept nogil
+    cdef MemtableLayer at_bound(self, u32 bound, Intervals masks)
     cdef int count_afresh(self, Slice start, Slice stop, Totals* totals) except -1
     cdef int recount(self, u32 known, Intervals known_masks, Slice start, Slice stop, Totals* totals) except -1
     cdef int add_if_newest_put(self, u32 entry, Totals* totals) noexcept

@@ -44,16 +44,16 @@ cdef class LoggedTable:
 
         Each is stamped with its entry's number, since in this memtable it masks only the entries before that.
         """
-        cdef size_t wanted = range_deletes_below(memtable, bound), used = self.masks_used
-        cdef Intervals masks, known = self.masks
-        if wanted == 0 or wanted == used:
-            return known if wanted else None
-        if used < wanted:
-            masks = masks_of(memtable, used, wanted, known, self.index)
-        else:
-            masks = masks_of(memtable, 0, wanted, None, self.index)
-        if wanted > self.masks_used:
-            self.masks, self.masks_used = masks, wanted
+        cdef size_t wanted = range_deletes_below(memtable, bound)
+        cdef Intervals masks = self.masks
+        # For an older bound, the levels that have no later range delete still serve.
+        while masks is not None and masks.range_deletes > wanted:
+            masks = masks.older
+        if wanted == (0 if masks is None else masks.range_deletes):
+            return masks
+        masks = masks_of(memtable, 0 if masks is None else masks.range_deletes, wanted, masks, self.index)
+        if self.masks is None or wanted > self.masks.range_deletes:
+            self.masks = masks
         return masks
 
 
@@ -125,13 +125,19 @@ cdef class MemtableLayer(Layer):
     cdef int total(self, Totals* totals) except -1:
         cdef LoggedTable logged = self.logged
         cdef u32 known = logged.totals_bound
-        cdef Totals counted = Totals(0, 0)
+        cdef Totals counted = Totals(0, 0), since = Totals(0, 0)
         cdef Slice start = slice_of(b""), stop = span(NULL, 0)
         if self.counted_yet:
             counted = self.counted
         elif 0 < known <= self.bound:
             counted = logged.totals
             self.recount(known, logged.totals_masks, start, stop, &counted)
+        elif self.bound < known < 2 * self.bound:
+            # A snapshot that is a little behind: what has changed since is taken off the newest totals.
+            counted, later_masks = logged.totals, logged.totals_masks
+            self.at_bound(known, later_masks).recount(self.bound, self.masks, start, stop, &since)
+            counted.rows -= since.rows
+            counted.bytes -= since.bytes
         elif self.masks is not None:
             self.count_afresh(start, stop, &counted)
         else:
@@ -143,6 +149,13 @@ cdef class MemtableLayer(Layer):
         totals.rows += counted.rows
         totals.bytes += counted.bytes
         return 0
+
+    cdef MemtableLayer at_bound(self, u32 bound, Intervals masks):
+        """The same table at another bound, whose masks the caller has."""
+        cdef MemtableLayer layer = MemtableLayer.__new__(MemtableLayer)
+        layer.memtable, layer.logged, layer.below = self.memtable, self.logged, self.below
+        layer.bound, layer.masks = bound, masks
+        return layer
 
     cdef int count_afresh(self, Slice start, Slice stop, Totals* totals) except -1:
         """`measure`, without a look at earlier counts."""
@@ -174,9 +187,7 @@ cdef class MemtableLayer(Layer):
         cdef Interval part
         first, end = range_deletes_below(self.memtable, known), range_deletes_below(self.memtable, self.bound)
         if first < end:
-            deleted, earlier = masks_of(self.memtable, first, end, None, None), MemtableLayer.__new__(MemtableLayer)
-            earlier.memtable, earlier.logged, earlier.below = self.memtable, self.logged, self.below
-            earlier.bound, earlier.masks = known, known_masks
+            deleted, earlier = masks_of(self.memtable, first, end, None, None), self.at_bound(known, known_masks)
             for index in range(deleted.first_past(start), deleted.count):
                 part = deleted.at(index)[0]
                 if not before(part.start, stop):

@@ -16,6 +16,7 @@ from keyrange.log.frame cimport DELETE_RANGE, PUT, key_of, kind_of, value_of
 
 ctypedef struct Leaf:
     u32 count
+    u32 oldest  # The least of its entries. A cursor whose bound is not above that passes the whole leaf by.
     u32 entries[LEAF_SIZE]
 
 
@@ -64,8 +65,15 @@ cdef Leaf* add_leaf(Memtable* memtable, size_t index) except NULL nogil:
     extend(&memtable.leaves, sizeof(Leaf*))
     cdef Leaf** place = leaves_of(memtable) + index
     memmove(place + 1, place, (leaf_count(memtable) - 1 - index) * sizeof(Leaf*))
-    place[0], leaf.count = leaf, 0
+    place[0], leaf.count, leaf.oldest = leaf, 0, NONE
     return leaf
+
+
+cdef void find_oldest(Leaf* leaf) noexcept nogil:
+    cdef size_t index
+    leaf.oldest = NONE
+    for index in range(leaf.count):
+        leaf.oldest = min(leaf.oldest, leaf.entries[index])
 
 
 cdef int insert(Memtable* memtable, u32 entry) except -1 nogil:
@@ -77,6 +85,8 @@ cdef int insert(Memtable* memtable, u32 entry) except -1 nogil:
         upper.count = LEAF_SIZE // 2
         leaf.count -= upper.count
         memcpy(upper.entries, leaf.entries + leaf.count, 4 * upper.count)
+        find_oldest(leaf)
+        find_oldest(upper)
         if place > leaf.count:
             leaf, place = upper, place - leaf.count
     memmove(leaf.entries + place + 1, leaf.entries + place, 4 * (leaf.count - place))
@@ -103,6 +113,7 @@ cdef int rebuild(Memtable* memtable) except -1 nogil:
         if index % LEAF_FILL == 0:
             leaf = add_leaf(memtable, leaf_count(memtable))
         leaf.entries[leaf.count] = items[index].payload
+        leaf.oldest = min(leaf.oldest, items[index].payload)
         leaf.count += 1
     free(items)
     memtable.ordered = memtable.count
@@ -111,6 +122,8 @@ cdef int rebuild(Memtable* memtable) except -1 nogil:
 
 cdef int bring_up_to_date(Memtable* memtable) except -1 nogil:
     cdef u32 unordered = memtable.count - memtable.ordered
+    if memtable.keys == 0:
+        return 0  # It has only range deletes, which a rebuild would go through for nothing each time.
     if leaf_count(memtable) == 0 or unordered > memtable.ordered // RESORT_DIVISOR + RESORT_SLACK:
         return rebuild(memtable)
     while memtable.ordered < memtable.count:
@@ -180,7 +193,7 @@ cdef class MemtableCursor(Cursor):
         cdef u32 entry = NONE
         while entry == NONE:
             # One past either end is out of range, since both numbers are unsigned.
-            if self.place >= leaf.count:
+            while self.place >= leaf.count or leaf.oldest >= self.bound:
                 self.leaf += direction
                 if self.leaf >= leaf_count(self.memtable):
                     self.valid = False

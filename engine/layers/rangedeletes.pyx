@@ -47,5 +47,5 @@ cdef Intervals masks_of(const Memtable* memtable, size_t first, size_t end, Inte
         add_in_any_order(masks, &all)
     finally:
         free(all.data)
-    masks.older = older
+    masks.older, masks.range_deletes = older, end
     return masks

@@ -103,6 +103,11 @@ class Schema:
             values[number] = None
         return pack_value(values) if left else stored
 
+    def renewed(self, stored: bytes) -> bytes:
+        """For a record that was encoded under earlier columns and is only now stored: with no need of the fills."""
+        values, fills = unpack_value(stored), self.definition.fills
+        return self.without_dropped(pack_value(values + fills[len(values) :]) if len(values) < len(fills) else stored)
+
     def check_changes(self, changes: Mapping[str, Any]) -> None:
         """Checks an update's values by themselves, so that a bad update is refused even if no record matches."""
         if not isinstance(changes, Mapping):

@@ -111,7 +111,7 @@ class Clause(ABC):
         """Access paths that each find all the clause's matches. `ranks` says that hits are wanted in its `order`."""
 
     def in_id_order(self) -> AccessPath | None:
-        """A path that offers just the clause's matches, lowest id first, if it has one."""
+        """A path that offers just the clause's matches, and stops once it has those with the lowest ids; or None."""
         return None
 
     def statistics(self) -> Statistics | None:

@@ -8,15 +8,16 @@ from typing import Any
 
 from keyrange.search.contract import AccessPath
 from keyrange.search.query import Query
-from keyrange.search.ranking.sieve import Sieve
+from keyrange.search.ranking.sieve import ID_KEY, Sieve
 from keyrange.search.tuning import FETCH_COST, FEW, LONG_WALK, SCAN_COST
 
 # Each path with its budget of steps, to be tried in turn.
 Plan = list[tuple[AccessPath, int | None]]
+HIGHEST_ID_FIRST = ID_KEY, 0, True
 
 
 class FullScan(AccessPath):
-    """All the records, in the order of their ids."""
+    """All the records, in the order of their ids; backwards if that is the order asked for."""
 
     driver = "scan"
 
@@ -27,6 +28,9 @@ class FullScan(AccessPath):
         return self._query.reading.records.estimate(b"", None)
 
     def walk(self, sieve: Sieve) -> None:
+        if self.ordered and self._query.order:
+            sieve.scan_backwards()
+            return
         is_heavy = not self.ordered and any(clause.is_heavy for clause in self._query.clauses)
         sieve.scan(self.ordered, is_heavy and self.estimate() >= LONG_WALK)
 
@@ -42,7 +46,7 @@ def plan(query: Query, wanted: int | None, after: bytes | None) -> Plan:
     if len(paths) == 1 and paths[0].ordered:
         return [(paths[0], None)]
 
-    scan = FullScan(query, wanted is not None and not query.order)
+    scan = FullScan(query, wanted is not None and (not query.order or query.order[0] == HIGHEST_ID_FIRST))
     # The leader is the path that goes in the order asked for.
     leader: AccessPath | None = scan if scan.ordered else None
     for path in paths:

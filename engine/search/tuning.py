@@ -43,6 +43,8 @@ NEIGHBOURS = 10
 
 # A descending walk that has met this many entries of one value takes the rest of them from their other end.
 MANY_TIES = 8
+# A page of the records with one of this many values, or fewer, is taken from the start of each value's entries.
+FEW_VALUES = 8
 # The size of a list of values is estimated from a sample of this many.
 ESTIMATED_INTERVALS = 32
 # Of the tags that must all be present, this many are considered for driving the search.

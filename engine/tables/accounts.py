@@ -18,6 +18,9 @@ UNLIMITED = 1 << 62
 # A write that is being built is looked at no more often than once in this many rows, once it has passed a look.
 ROWS_BETWEEN_CHECKS = 1024
 
+# Gives a tenant as it is now, or as a transaction has it.
+Look = Callable[[], SnapshotScope]
+
 
 def allowance_of(quota: Mapping[str, Any]) -> int | None:
     """The bytes that a tenant may keep of each thing that its limits do not count. None if it has no limit of size."""
@@ -85,8 +88,8 @@ def before_and_after(now: SnapshotScope, outcomes: Iterable[tuple[bytes, Layer |
     return before, after
 
 
-def room_for_more(look: Callable[[], SnapshotScope], records: int, size: int) -> tuple[int, int]:
-    """Refuses a write that has these records and bytes so far, if it could not fit even by replacing all there is.
+def room_for_more(look: Look, records: int, size: int) -> tuple[int, int]:
+    """Refuses a write that has these records and bytes so far, if those would not fit even in the place of all there is.
 
     Otherwise returns how many more of each it may take before it must ask again.
     """

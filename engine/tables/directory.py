@@ -40,6 +40,10 @@ def dropped(key: bytes) -> NotFoundError:
     return NotFoundError(f"{describe(key)} has been dropped; this handle stays dead")
 
 
+def revoked() -> NotFoundError:
+    return NotFoundError("the access key has been revoked")
+
+
 class TableDirectory(ABC):
     """`prefix` starts the keys of the tenant's tables, and `tag` marks its frames in the log."""
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from keyrange.caches import remember
-from keyrange.errors import NotFoundError, ReadOnlyError
+from keyrange.errors import ReadOnlyError
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
 from keyrange.instance.engine import Engine, Home
@@ -20,7 +20,7 @@ from keyrange.meta.generation import ReplacedError
 from keyrange.meta.rows import Identity
 from keyrange.tables.abstract import Pairs
 from keyrange.tables.contention import transact_to_the_end
-from keyrange.tables.directory import TableDirectory, dropped, new_identity
+from keyrange.tables.directory import TableDirectory, dropped, new_identity, revoked
 from keyrange.tables.handle import (
     allow_writes,
     feed_sorter,
@@ -97,7 +97,7 @@ class LiveScope(TableDirectory):
             retries.count()
             scope = take(engine)
         if self._permit is not None and scope.identity(self._permit) is None:
-            raise NotFoundError("the access key has been revoked")
+            raise revoked()
         return scope
 
     def atomic(self, function: Callable[[TransactionScope], Result]) -> Result:
@@ -187,7 +187,13 @@ class LiveScope(TableDirectory):
     def loading(self) -> Iterator[Load]:
         self.require_writable()
         with self.home.stay(self.prefix), loading(self.home.engine_for(self.prefix)) as load:
+            self.join(load)
             yield load
+
+    def join(self, load: Load) -> None:
+        """Lets `load` commit only while this scope's access key is valid."""
+        if self._permit is not None:
+            load.permits.add(self._permit)
 
     def load(self, table: Table, pairs: Pairs) -> None:
         with self.loading() as load:

@@ -31,7 +31,7 @@ from keyrange.meta.rows import Identity
 from keyrange.meta.volumes import Piece, VolumeWriter
 from keyrange.tables.accounts import before_and_after, room_for_more
 from keyrange.tables.barrier import bar_whole_tenant, barred
-from keyrange.tables.directory import dropped
+from keyrange.tables.directory import dropped, revoked
 from keyrange.tables.rules import RULES
 from keyrange.tables.snapshot import SnapshotScope
 
@@ -77,6 +77,8 @@ class Load:
         self._barred: dict[bytes, tuple[bytes, ...]] = {}
         self._steps: list[Callable[[], None]] = []
         self._changes = False
+        # The table keys of the access keys through which rows have come. They must all still be there at the commit.
+        self.permits: set[bytes] = set()
         # By tenant: whether it had a quota when the load came to it, and if so the records and bytes added for it.
         self._limited: dict[bytes, bool] = {}
         self._metered: dict[bytes, tuple[int, int]] = {}
@@ -217,7 +219,7 @@ class Load:
         created = [key for key, table in tables.items() if table.creates]
         marker = load_marker(tags, [table.identity.id for table in tables.values()], created, note.encode())
         read: list[tuple[bytes, bytes | None]] = [
-            (key, past_table(key)) for key in (*tables, *(prefix + RULES for prefix in self._tenants))
+            (key, past_table(key)) for key in (*tables, *self.permits, *(prefix + RULES for prefix in self._tenants))
         ]
         # From here on the log may name the files, so only a sweep, which looks there, may remove them.
         self._drafts.names.clear()
@@ -226,6 +228,8 @@ class Load:
             fileset, position = engine.follower.now()
             with suppress(ReplacedError):
                 _require_as_they_were(fileset, position, tables)
+                if any(self.now(prefix_of(key)).identity(key) is None for key in self.permits):
+                    raise revoked()
                 require_same_rules()
                 if engine.commit(marker, ReadSet(tags, position, {DIRECTORY_ID: read}), fileset):
                     return engine.sync()

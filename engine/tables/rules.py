@@ -45,8 +45,11 @@ def over_quota(
     prefix: bytes, quota: str, limit: int, used: int, wanted: int, *, so_far: bool = False
 ) -> QuotaExceededError:
     """`so_far` says that the write was refused before all of it had been seen."""
-    use = f"this batch has {wanted:,}" if quota == "max_batch_records" else f"it has {used:,} and would have {wanted:,}"
-    message = f"tenant {tenant_name(prefix)!r} is limited to {quota}={limit:,}; {use}{' or more' * so_far}"
+    if quota == "max_batch_records":
+        use = f"this batch has {wanted:,}"
+    else:
+        use = f"it has {used:,} and {'this write has' if so_far else 'would have'} {wanted:,}"
+    message = f"tenant {tenant_name(prefix)!r} is limited to {quota}={limit:,}; {use}{' so far' * so_far}"
     return quota_error(message, quota, limit, used)
 
 

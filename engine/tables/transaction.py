@@ -69,7 +69,7 @@ class TransactionScope(SnapshotScope):
         self.own_barrier: str | None = None
         # How many deletes of absent ids have stored a source version. A quota counts those as writes.
         self.lone_versions = 0
-        self._is_waived = False
+        self.is_waived = False
         # By table id. They are kept, since each remembers its counts and masks from one write to the next.
         self._own_tables: dict[int, LoggedTable] = {}
 
@@ -151,7 +151,7 @@ class TransactionScope(SnapshotScope):
 
     def waive_quota(self) -> None:
         """For a step that only erases, and so must pass as a delete does. A user's transaction may do more."""
-        self._is_waived = not self.is_users
+        self.is_waived = not self.is_users
 
     def count(self, key: bytes, table_id: int, name: bytes, first: int, second: int) -> None:
         """Adds to a counter at the commit, without reading it, so that it is no cause of conflicts."""
@@ -288,7 +288,7 @@ class TransactionScope(SnapshotScope):
 
     def _admit(self, now: SnapshotScope, rules: Rules, late: ReadBounds) -> Callable[[], object]:
         """Raises if the quota forbids the writes. Otherwise returns what gives their rate back if the append fails."""
-        if rules.quota is None or self.engine.enforcer is None or self._is_waived:
+        if rules.quota is None or self.engine.enforcer is None or self.is_waived:
             return lambda: None
         listed = self._writes.directory_changes(self.tag, EVERYTHING)
         written = [(key, self._writes.puts(tag, table)[0]) for tag, table, key in self._writes.tables() if key]

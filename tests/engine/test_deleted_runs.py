@@ -1,9 +1,10 @@
 """Long histories of deletes and overwrites, which reads take shortcuts through. The answers must be the model's."""
 
 import random
-from itertools import islice
+from itertools import count, islice
 
 import pytest
+from bruteforce import passes
 from children import in_child
 from scale import rounds
 from sortedcontainers import SortedDict
@@ -58,6 +59,7 @@ def test_reads_agree_with_the_model_at_every_moment_that_is_held(store, seed):
     table.load(model)
     held = []
     for step in range(500):
+        just_before = acme.snapshot(), model.copy()
         if chance.random() < 0.1:
             with acme.transaction() as transaction:
                 for _ in range(chance.randrange(12)):
@@ -66,6 +68,7 @@ def test_reads_agree_with_the_model_at_every_moment_that_is_held(store, seed):
         else:
             change(table, model, chance)
         agree(table, model, chance)
+        agree(just_before[0].table("t"), just_before[1], chance)
         if step % 40 == 0:
             held.append((acme.snapshot().table("t"), model.copy()))
         agree(*chance.choice(held), chance)
@@ -77,35 +80,25 @@ def test_reads_agree_with_the_model_at_every_moment_that_is_held(store, seed):
 @pytest.mark.parametrize("seed", range(rounds(3, 60)))
 def test_a_queue_of_records_gives_its_head_by_every_index(store, seed):
     chance, columns = random.Random(seed), [Column("p", "int", index=True), Column("state", "text", index=True)]
-    queue, model, serial = store.tenant("acme").create_collection("queue", columns), {}, 0
+    queue, model, serials = store.tenant("acme").create_collection("queue", columns), {}, count()
+    filters = [{}, {"state": "a"}, {"state": {"in": ["a", "c"]}}, {"p": {"gt": 255, "lte": 511}}]
     for _ in range(150):
-        new = {
-            f"{(serial := serial + 1) * 7919 % 10007:05}": {
-                "p": chance.randrange(254, 258),
-                "state": chance.choice("ab"),
-            }
-            for _ in range(chance.choice([0, 2, 60]))
-        }
+        ids = [f"{next(serials) * 7919 % 10007:05}" for _ in range(chance.choice([0, 2, 60]))]
+        new = {id: {"p": chance.randrange(254, 258), "state": chance.choice("abc")} for id in ids}
         queue.put_many(new)
         model |= new
-        limit = chance.choice([1, 5, 40])
-        order, where = (
-            chance.choice(["p", "-p", None]),
-            chance.choice([None, {"state": "a"}, {"p": {"gt": 255, "lte": 511}}]),
-        )
-        matches = [
-            id
-            for id in sorted(model)
-            if not where or (model[id]["state"] == "a" if "state" in where else model[id]["p"] > 255)
-        ]
-        matches.sort(key=lambda id: {"p": 1, "-p": -1, None: 0}[order] * model[id]["p"])
-        page = queue.search(order_by=order, where=where, limit=limit)
+        limit, order = chance.choice([1, 5, 40]), chance.choice(["p", "-p", "-$id", None])
+        where = chance.choice(filters)
+        matches = sorted((id for id in model if passes(model[id], where)), reverse=order == "-$id")
+        matches.sort(key=lambda id: {"p": 1, "-p": -1}.get(order, 0) * model[id]["p"])
+        page = queue.search(order_by=order, where=where or None, limit=limit)
         assert [hit.id for hit in page] == matches[:limit]
         if page.cursor:
-            later = queue.search(order_by=order, where=where, limit=limit, after=page.cursor)
+            later = queue.search(order_by=order, where=where or None, limit=limit, after=page.cursor)
             assert [hit.id for hit in later] == matches[limit : 2 * limit]
         queue.delete_many(matches[:limit])
-        model = {id: record for id, record in model.items() if id not in matches[:limit]}
+        for id in matches[:limit]:
+            del model[id]
         if chance.random() < 0.02:
             store.flush()
 
@@ -143,10 +136,11 @@ def many_range_deletes(tenant):
 
 def len_after_each_range_delete(tenant):
     table = tenant.table("t")
-    for number in range(40_000):
-        table.put(key(2 * number + 1), b"")
-        table.delete_range(key(2 * number), key(2 * number + 1))
-        assert len(table) == number + 1
+    table.load((key(number), b"") for number in range(30_000))
+    for number in range(30_000):
+        with tenant.snapshot() as before:
+            table.delete_range(key(number), key(number + 1))
+            assert len(table) + 1 == len(before.table("t")) == 30_000 - number
     return 0
 
 

@@ -152,6 +152,30 @@ def test_what_usage_does_not_count_has_an_allowance_and_real_rows_still_pass(loc
     acme.table("room again")
 
 
+def test_records_that_each_leave_a_version_behind_meet_the_allowance(store):
+    store.set_quota("acme", Quota(max_records=10))
+    things = store.tenant("acme").create_collection("things", [])
+    with pytest.raises(QuotaExceededError, match="source versions"):
+        for number in range(400):
+            things.put(f"{number:0500}", {})
+            assert things.delete(f"{number:0500}", source_version=1)
+    assert len(things) == 0
+
+
+def test_uploads_that_are_still_being_received_count_together(store):
+    store.set_quota("acme", Quota(max_bytes=1 << 20))
+    acme, taken = store.tenant("acme"), itertools.count()
+    acme.create_collection("things", [Column("b", "bytes")])
+
+    def records(depth):
+        yield from ((str(next(taken)), {"b": bytes(10_000)}) for _ in range(100))
+        acme.jobs.upload("things", records(depth + 1))
+
+    with pytest.raises(QuotaExceededError, match="unfinished jobs are limited to 2,490,368 bytes"):
+        acme.jobs.upload("things", records(0))
+    assert 230 < next(taken) < 250 and list(acme.jobs) == []
+
+
 def test_versions_of_absent_ids_count_against_the_rate_and_the_batch(store):
     acme = store.tenant("acme")
     things = acme.create_collection("things", [])
@@ -179,7 +203,7 @@ def test_a_load_that_cannot_fit_is_refused_before_it_has_taken_much(store, quota
     def pairs(count, value=bytes(10_000)):
         return ((f"{next(taken):09}"[:: 1 if order == "ascending" else -1], value) for _ in range(count))
 
-    with pytest.raises(QuotaExceededError, match="or more"):
+    with pytest.raises(QuotaExceededError, match="so far"):
         if target == "collection":
             things.load(pairs(2000, {"b": bytes(10_000)}))
         else:
@@ -255,6 +279,16 @@ def test_update_where_is_refused_while_it_builds(store, monkeypatch, quota, chan
     things.load({str(n): {} for n in range(2000)})
     store.set_quota("acme", quota)
     assert peak_memory(pytest.raises, error, things.update_where, {}, changes) < 8 << 20
+
+
+@pytest.mark.parametrize("cause", ["defaults", "index entries"])
+def test_a_batch_that_swells_in_the_store_is_refused_while_it_builds(store, cause):
+    columns = [Column("b", "bytes", default=bytes(50_000 * (cause == "defaults"))), Column("t", "text", search=True)]
+    things = store.tenant("acme").create_collection("things", columns)
+    store.set_quota("acme", Quota(max_bytes=1 << 20))
+    records = {f"{n:0300}": {"t": " ".join(map(str, range(200 * (cause != "defaults"))))} for n in range(900)}
+    with pytest.raises(QuotaExceededError, match="so far"):
+        things.put_many(records)
 
 
 def test_a_large_write_holds_neither_the_old_records_nor_all_its_index_entries(store):

@@ -85,6 +85,7 @@ class Life:
             lambda: run(tenant, jobs.upload(name, {id: record})),
             lambda: (things.put(id, {}), run(tenant, jobs.update_where(name, {"plain": None}, record))),
             lambda: (run(tenant, jobs.upload(name, {id: {column: [value]}})), things.put(id, record)),
+            lambda: (run(tenant, jobs.upload(name, {id: {value: 1}})), things.put(id, record)),
             lambda: run(tenant, jobs.upload(name, {id: record} | {str(n): {} for n in range(9)}), 1),
             lambda: tenant.transact(lambda inside: inside.collection(name).put(id, record)),
         ]
@@ -111,6 +112,12 @@ class Life:
         things.add_column(Column("extra", "text", default=value, index=self.chance.random() < 0.5))
         things.put("newer", {})
         return [([value], lambda: things.drop_columns("extra")), ([value], lambda: tenant.drop_collection(things.name))]
+
+    def replaced_default(self, tenant):
+        value = self.marker()
+        things = tenant.create_collection(self.name(), [Column("extra", "text", default=value)])
+        things.put("a", {"extra": "its own"})
+        return [([value], lambda: things.alter_column("extra", default="another"))]
 
     def waiting_job(self, tenant):
         things, value = tenant.create_collection(self.name(), COLUMNS), self.marker()
@@ -185,7 +192,7 @@ def test_no_marker_outlives_its_delete(folder, tmp_path, monkeypatch, kind, seed
         life, planted = Life(store, chance, tmp_path), []
         ways = [life.row] * 3 + [life.record] * 8 + [life.default, life.waiting_job, life.bookmark]
         for _ in range(45):
-            way = chance.choice([*ways, life.failed_job, life.whole_tenant])
+            way = chance.choice([*ways, life.replaced_default, life.failed_job, life.whole_tenant])
             names = [f"t{n}" for n in range(6)] + ["wide"] * 2 * (way in (life.row, life.record))
             planted.append(chance.choice(way(store.tenant(chance.choice(names)))))
             stir(store, chance, monkeypatch)
@@ -256,6 +263,28 @@ def test_records_on_their_way_in_lose_a_column_that_is_dropped_meanwhile(local, 
         getattr(people, method)(records())
     local.compact()
     assert people.get("late") == {"n": 1} and b"secret" not in on_disk(local.path)
+
+
+def test_a_replaced_default_stays_while_older_records_have_it(local, people):
+    people.add_column(Column("plan", "text", default="first", index=True))
+    people.alter_column("plan", default="second")
+    local.compact()
+    assert people.count(where={"plan": "first"}) == 50
+
+
+@pytest.mark.parametrize("target", ["table", "collection", "spread", "store"])
+def test_a_load_ends_with_its_access_key(local, target):
+    tenant = local.authenticate(secret := local.create_access_key("acme"))
+    is_table = target in ("table", "store")
+    loaded = tenant.table("t", keys="str") if is_table else tenant.create_collection("t", [], spread=target == "spread")
+
+    def pairs():
+        yield "key", b"" if is_table else {}
+        local.revoke_access_key(secret)
+
+    with pytest.raises(keyrange.NotFoundError, match="revoked"):
+        local.load([(loaded, pairs())]) if target == "store" else loaded.load(pairs())
+    assert local.tenant("acme").usage().records == 0
 
 
 def test_a_job_goes_on_listing_what_has_not_been_deleted(local, people):

@@ -104,6 +104,11 @@ cdef class Sieve:
             sift(self, cursor, self.after if by_id else span(NULL, 0), by_id)
         self.without_gil = False
 
+    def scan_backwards(self):
+        """Tests the records from the highest id down, which is the order asked for, until the page is full."""
+        if self.records is not None:
+            sift(self, self.records.merged(True), span(NULL, 0), True)
+
     def end(self):
         """Ends a walk by judging the ids that still wait. Returns False, without that, if it ran out of its budget."""
         if self.ticks > self.budget:

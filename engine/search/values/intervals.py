@@ -5,6 +5,7 @@ from operator import itemgetter
 from keyrange.encoding.codec import successor
 from keyrange.limits import INDEXED_SIZE
 from keyrange.records.fields import TYPE_CODES
+from keyrange.search.tuning import FEW_VALUES
 from keyrange.search.values.entries import filed_under
 
 ValueRanges = list[tuple[bytes, bytes | None]]
@@ -40,6 +41,16 @@ def is_one_value(type: int, start: bytes, stop: bytes | None) -> bool:
     # The ordered form of text ends with two zeros, which it has nowhere else. The others have a fixed size.
     is_whole = start.endswith(b"\0\0") if type in TEXTUAL else len(start) == (1 if type == TYPE_CODES["bool"] else 8)
     return is_whole and stop == successor(start)
+
+
+def are_few_values(type: int, bounds: ValueRanges) -> bool:
+    """Whether there are a few intervals, each of one value. The entries of each then come in the order of their ids."""
+    if len(bounds) == 1:
+        return is_one_value(type, *bounds[0])
+    # Long values may be joined into one interval.
+    return len(bounds) <= FEW_VALUES and all(
+        len(low) < INDEXED_SIZE and is_one_value(type, low, high) for low, high in bounds
+    )
 
 
 def in_index(bounds: ValueRanges, hashed: bool) -> ValueRanges:

@@ -17,7 +17,7 @@ from keyrange.search.ranking.sieve import HAS_VALUE, Sieve
 from keyrange.search.tuning import ESTIMATED_INTERVALS
 from keyrange.search.values.entries import value_entries
 from keyrange.search.values.filters import Among
-from keyrange.search.values.intervals import ALL, ValueRanges, in_index, intersection, is_one_value
+from keyrange.search.values.intervals import ALL, ValueRanges, are_few_values, in_index, intersection
 from keyrange.search.values.walk import walk_values
 from keyrange.search.values.where import Compiler, Scans
 
@@ -68,7 +68,7 @@ class ValueScans(AccessPath):
     def walk(self, sieve: Sieve) -> None:
         for index, bounds in self._scans:
             entries, type, hashed = self._reading.layer(index.number), index.types[0], index.is_hashed
-            by_id = len(bounds) == 1 and is_one_value(type, *bounds[0])
+            by_id = are_few_values(type, bounds)
             walk_values(sieve, entries, type, in_index(bounds, hashed), False, False, hashed, by_id)
 
 
@@ -113,7 +113,7 @@ class WhereClause(Clause):
         if type(self._filter) is not Among or not self.ways or len(self.ways[0]) != 1:
             return None
         ((index, bounds),) = self.ways[0]
-        if len(bounds) != 1 or not is_one_value(index.types[0], *bounds[0]):
+        if not are_few_values(index.types[0], bounds):
             return None
         path = ValueScans(self._reading, self.ways[0])
         path.ordered = True

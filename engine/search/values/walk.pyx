@@ -63,7 +63,7 @@ def walk_values(
 ):
     """`bounds` are in key order. The walk ends once the page is certain, if the column `leads` the order.
 
-    It does so too if the entries come `by_id`, as those of one value do, and hits are wanted in that order.
+    With `by_id`, each interval has one value, and is left once its ids come too late for hits in the order of ids.
     """
     cdef Slice end, value, id, nothing = span(NULL, 0)
     cdef u8[INDEXED_SIZE] last_value
@@ -85,7 +85,7 @@ def walk_values(
                 if leads and is_beaten(sieve, value, id if ties_by_id and not descending else nothing, descending):
                     return
                 if by_id and sieve.is_too_late(id):
-                    return
+                    break
                 if ties_by_id and descending:
                     ties = ties + 1 if compare(value, span(last_value, last_size)) == 0 else 0
                     copy(last_value, value)

@@ -45,6 +45,19 @@ def _len_after_each(store: keyrange.Store, size: int) -> Callable[[], bool]:
     return lambda: all(step(count, number) for count, number in enumerate(numbers, 1))
 
 
+def _len_of_a_snapshot_too(store: keyrange.Store, size: int) -> Callable[[], bool]:
+    tenant = store.tenant("one")
+    table = tenant.table("rows")
+    table.load((_key(number), b"") for number in range(size))
+
+    def step(number: int) -> bool:
+        with tenant.snapshot() as before:
+            table.delete_range(_key(number), _key(number + 1))
+            return len(table) + 1 == len(before.table("rows")) == size - number
+
+    return lambda: all(map(step, range(size)))
+
+
 def _trimmed_table(store: keyrange.Store, size: int) -> Callable[[], bool]:
     table = store.tenant("one").table("rows")
     table.load((_key(number), b"") for number in range(size))
@@ -106,8 +119,10 @@ def _tables_under_a_quota(store: keyrange.Store, size: int) -> Callable[[], bool
 WORKS: list[tuple[str, Work, int]] = [
     ("Range deletes, then a get, a flush and a merge", _range_deletes, 20_000),
     ("A put, a range delete and `len`", _len_after_each, 4000),
+    ("A range delete, `len`, and a snapshot's `len`", _len_of_a_snapshot_too, 10_000),
     ("A table as a queue, trimmed by range deletes", _trimmed_table, 4000),
     ("A collection as a queue, by id", partial(_queue, None, {}), 1500),
+    ("The same, newest first", partial(_queue, None, {"order_by": "-$id"}), 1500),
     ("The same, by an indexed column", partial(_queue, None, {"order_by": "priority"}), 1500),
     ("The same, by the highest of three priorities", partial(_queue, 3, {"order_by": "-priority"}), 1500),
     ("The same, by a state that is then changed", partial(_queue, None, {"where": {"state": "new"}}), 1500),
