@@ -7,6 +7,7 @@ each tenant's tables must agree on. Every step can be made again, so a repair th
 import os
 
 from keyrange.abstract import Path
+from keyrange.errors import InvalidInputError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience
 from keyrange.instance.creation import make_store_anew, open_folder
@@ -16,10 +17,10 @@ from keyrange.jobs.queue import JobQueue
 from keyrange.keyfile.fs import Folder
 from keyrange.localstore import folder_named
 from keyrange.maintenance.findings import Findings
-from keyrange.maintenance.mending import mend_tenants
+from keyrange.maintenance.mending import mend_tenants, unqueued_tenants
 from keyrange.maintenance.repair import RepairReport, alone, problems_in, repair_files, report_of
 from keyrange.maintenance.verify import Problem
-from keyrange.meta.names import CATALOG, ROUTER, SHARD, UNFINISHED_REPAIR
+from keyrange.meta.names import CATALOG, ROUTER, SHARD, UNFINISHED_REPAIR, tenant_name
 from keyrange.shards import resettling, whereabouts
 from keyrange.shards.home import Shards
 from keyrange.shards.respreading import mend_spread_collections
@@ -67,6 +68,9 @@ def _has_store(folder: Folder, part: str) -> bool:
 
 def _repair_sharded(findings: Findings, shards: list[str]) -> None:
     folder = findings.folder
+    for path in map(folder.path_of, (ROUTER, *shards)):
+        if os.path.islink(path) and not os.path.exists(path):
+            raise InvalidInputError(f"{path} is a link that leads nowhere; mount its disk, or delete the link")
     if not _has_store(folder, ROUTER):
         findings.note([Problem("the router is missing", ROUTER)])
         make_store_anew(folder, ROUTER, LOG_SIZE)
@@ -97,4 +101,8 @@ def _disagreements(path: str) -> list[Problem]:
         if missing := set(range(home.map().in_use)).difference(home.on_disk()):
             return [Problem(f"shard {shard} is missing", "") for shard in sorted(missing)]
         with home.gates.without_reshard():
-            return whereabouts.misplaced_tenants(home) or list(whereabouts.spread_problems(home))
+            if found := whereabouts.misplaced_tenants(home) or list(whereabouts.spread_problems(home)):
+                return found
+        queue = JobQueue(home, home.router)
+        names = [tenant_name(prefix) for engine in home.engines() for prefix in unqueued_tenants(engine, queue)]
+        return [Problem(f"tenant {name!r} has jobs, but is not in the list of those", ROUTER, name) for name in names]

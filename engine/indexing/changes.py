@@ -139,11 +139,20 @@ def create(
     if scope.identity(member_key(start, STATE)) is not None:
         require_same(name_in(start), Reading(scope, start).schema, columns, exist_ok)
         return
+    create_as(start, first_definition(columns), scope, state)
+
+
+def first_definition(columns: dict[str, Column]) -> Definition:
+    definition, arrangement, _ = _rearrange(Definition(Arrangement({}, ()), [], FIRST_INDEX), columns, False)
+    return definition._replace(current=arrangement)
+
+
+def create_as(start: bytes, definition: Definition, scope: TransactionScope, state: Identity | None = None) -> None:
+    """Creates a collection that is not there. Of another one's `definition`, a pending change is left out."""
     state = state or new_identity(None, None)
     for member in range(FIRST_INDEX):
         scope.create(member_key(start, member), state._replace(id=member_id(state.id, member)))
-    definition, arrangement, _ = _rearrange(Definition(Arrangement({}, ()), [], FIRST_INDEX), columns, False)
-    _store(scope, start, state, set(), definition._replace(current=arrangement))
+    _store(scope, start, state, set(), definition._replace(pending=None, change=None, by_job=False))
 
 
 def require_same(name: str, schema: Schema, columns: dict[str, Column], exist_ok: bool) -> None:

@@ -112,17 +112,16 @@ def _without_limit(column: Column, error: Error) -> Column:
     return replace(column, required=False, max_length=None)
 
 
-def adopt_definition(scope: LiveScope, start: bytes, candidates: list[Schema]) -> bool:
-    """Gives a collection whose own columns are lost or outdated the first candidate's that fit all its records."""
-    now = scope.snapshot()
-    if (identity := now.identity(key := member_key(start, RECORDS))) is None:
-        return False
-    for schema in candidates:
-        if all(_fits(schema, stored) for _, stored in scan_rows(now.layer(key, identity.id))):
-            settled = schema.definition._replace(pending=None, change=None, by_job=False, purged=0)
-            _store_definition(scope, start, settled)
-            return True
-    return False
+def adopt_definition(scope: LiveScope, start: bytes, definition: Definition) -> None:
+    """Gives a collection whose own columns are lost or outdated those of another."""
+    _store_definition(scope, start, definition._replace(pending=None, change=None, by_job=False, purged=0))
+
+
+def fits_all(scope: LiveScope, start: bytes, schema: Schema) -> bool:
+    """Whether the collection has a table of records, all of which could have been stored under `schema`."""
+    now, key = scope.snapshot(), member_key(start, RECORDS)
+    identity = now.identity(key)
+    return identity is not None and all(_fits(schema, row) for _, row in scan_rows(now.layer(key, identity.id)))
 
 
 def _fits(schema: Schema, stored: bytes) -> bool:

@@ -7,13 +7,15 @@ folder, which keeps the store from being opened half mended. Then it moves in wi
 import json
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from glob import glob
 from typing import Any, NamedTuple
 
+from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError, UniqueError
 from keyrange.host.guards import Closing
 from keyrange.keyfile.fs import Folder, map_whole
-from keyrange.maintenance.verify import Problem
+from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.names import ORIGINALS, UNFINISHED_REPAIR
 
 REPORT = "report.json"
@@ -68,6 +70,15 @@ class Findings:
         """Adds to the findings, and stores them."""
         self.found, self.lost = list(dict.fromkeys([*self.found, *found])), list(dict.fromkeys([*self.lost, *lost]))
         _write(self.folder, UNFINISHED_REPAIR, self._fields() | {"lost_ids": self._lost_ids})
+
+    @contextmanager
+    def despite_failure(self, tenant: str) -> Iterator[None]:
+        """For mending one tenant. What cannot be mended is reported, since it must not keep all the others shut out."""
+        try:
+            yield
+        except (CorruptionError, InvalidInputError, NotFoundError, UniqueError) as error:
+            loss = problem(f"tenant {tenant!r} could not be mended in full: {error}", "")
+            self.note(lost=[loss._replace(tenant=tenant)])
 
     def add_lost_ids(self, part: str, intervals: Iterable[LostIds]) -> None:
         self._lost_ids.setdefault(part, []).extend(

@@ -1,6 +1,7 @@
 """Bringing each tenant's collections, settings and jobs into agreement again, once the files are sound."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 
@@ -50,12 +51,15 @@ def mend_tenants(findings: Findings, engine: Engine, job_queue: JobQueue) -> Non
         scope = LiveScope(engine, prefix)
         members = sorted(key for key in keys if is_hidden(key) and not is_system(key))
         for start, own in groupby(members, lambda key: collection_starts({key})[0]):
-            mending.mend(scope, start, list(own), partial(report_loss, findings, engine, start))
+            with findings.despite_failure(tenant_name(prefix)):
+                mending.mend(scope, start, list(own), partial(report_loss, findings, engine, start))
         if is_tenant(prefix):
-            scope.atomic(partial(_mend_settings, keys))
-            if JobsMending(findings, engine, scope).run():
-                with job_queue.enqueuing(prefix):
-                    pass
+            with findings.despite_failure(tenant_name(prefix)):
+                scope.atomic(partial(_mend_settings, keys, partial(report_loss, findings, engine)))
+                JobsMending(findings, engine, scope).run()
+    for prefix in unqueued_tenants(engine, job_queue):
+        with job_queue.enqueuing(prefix):
+            pass
     for key, low, high in findings.lost_ids(engine.subfolder):
         start = key.removesuffix(RECORDS[1:])
         report = partial(report_loss, findings, engine, start)
@@ -63,10 +67,22 @@ def mend_tenants(findings: Findings, engine: Engine, job_queue: JobQueue) -> Non
     engine.sync()
 
 
-def _mend_settings(keys: set[bytes], scope: TransactionScope) -> None:
-    """Drops the tables of rules and access keys that have lost their one row, which has been reported."""
+def unqueued_tenants(engine: Engine, job_queue: JobQueue) -> list[bytes]:
+    """The prefixes of those that have jobs which no runner would notice."""
+    having = {prefix_of(key) for key in engine.table_keys() if key == prefix_of(key) + ledger.JOBS}
+    return [
+        prefix
+        for prefix in sorted(having - job_queue.entries().keys())
+        if any(each["status"] in (ledger.QUEUED, ledger.RUNNING) for each in ledger.entries(LiveScope(engine, prefix)))
+    ]
+
+
+def _mend_settings(keys: set[bytes], report: Callable[[bytes, str], None], scope: TransactionScope) -> None:
+    """Drops the tables of rules and access keys that have lost their one row."""
     single = (key for key in keys if is_key(key) or key == scope.prefix + RULES)
     if empty := sorted(key for key in single if (table := scope.find(key)) is not None and not table):
+        for key in empty:
+            report(key, "it works no more" if is_key(key) else "the tenant has no quota until one is set again")
         scope.drop(empty)
     if (rules := scope.rules()).analytics:
         scope.table(ANALYTICS, "bytes", "msgpack", True)
@@ -81,8 +97,7 @@ class JobsMending:
         losses = findings.losses_of(tenant_name(scope.prefix), engine.subfolder)
         self._may_be_outdated = any(each.table in (None, split_key(jobs)[1]) for each in losses)
 
-    def run(self) -> bool:
-        """Returns whether any job is left to run."""
+    def run(self) -> None:
         scope = self._scope
         for entry in self._unfinished():
             scope.atomic(partial(self._mend, entry["id"]))
@@ -96,7 +111,6 @@ class JobsMending:
             definition = Reading(scope.snapshot(), start).schema.definition
             if definition.by_job and all(each["change"] != definition.change for each in unfinished):
                 mending.abandon_change(scope, start, partial(self._report, start))
-        return bool(unfinished)
 
     def _unfinished(self) -> list[JobRow]:
         return [entry for entry in ledger.entries(self._scope) if entry["status"] in ledger.UNFINISHED]

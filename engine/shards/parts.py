@@ -16,11 +16,11 @@ from keyrange.errors import CorruptionError, NotFoundError, UnavailableError
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
 from keyrange.host.threads import rest
+from keyrange.indexing import changes
 from keyrange.indexing.writing import Writing
 from keyrange.keyfile.envelope import damage
 from keyrange.meta.names import parts_prefix, tenant_name
-from keyrange.records.columns import Column
-from keyrange.records.definition import RECORDS, VERSIONS
+from keyrange.records.definition import RECORDS, VERSIONS, Definition
 from keyrange.records.reading import PAST_IDS, collection_start, no_such_collection
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.shards.gates import spread_stripe
@@ -28,6 +28,9 @@ from keyrange.shards.home import ShardMap, Shards, shard_name
 from keyrange.tables.live import LiveScope
 
 IDS_PER_ROUND = 2000
+# A row of the marker's table, which says that later parts were given the same column numbers as the first. Version
+# 0.1.0 numbered each new part afresh. Only if they are alike can a repair restore one part's columns from another's.
+NUMBERED_ALIKE = b"alike"
 
 
 class Spreading(NamedTuple):
@@ -59,18 +62,23 @@ def drop_parts(home: Shards, prefix: bytes, name: str, first: int = 0) -> None:
             directory.drop_collection(_part_scope(home, shard, prefix), name)
 
 
-def make_parts(home: Shards, prefix: bytes, name: str, columns: list[Column], shards: range) -> None:
+def make_parts(home: Shards, prefix: bytes, name: str, definition: Definition, shards: range) -> None:
     drop_parts(home, prefix, name, shards.start)
     for shard in shards:
-        directory.create_collection(_part_scope(home, shard, prefix), name, columns, False)
-        home.engine(shard).sync()
+        make_part(home, prefix, name, definition, shard)
+
+
+def make_part(home: Shards, prefix: bytes, name: str, definition: Definition, shard: int) -> None:
+    scope = _part_scope(home, shard, prefix)
+    scope.atomic(partial(changes.create_as, collection_start(scope.prefix, name), definition))
+    home.engine(shard).sync()
 
 
 def move_records(
     source: LocalBackend, destination: LocalBackend, records: dict[bytes, bytes], versions: dict[bytes, bytes]
 ) -> None:
     """Copies, syncs, and only then deletes."""
-    # Decoded on the way, because parts of different ages number their columns differently.
+    # Decoded on the way, because parts may number their columns differently.
     decode = source.schema().whole
 
     def arrive(writing: Writing) -> None:
@@ -164,7 +172,7 @@ class LocalSpread(SpreadBackend):
             columns = self.schema().by_name()
             for part in self.parts(now):
                 part.change_columns(lambda _: columns)
-            make_parts(self.home, prefix, self.name, list(columns.values()), range(now.shards, target))
+            make_parts(self.home, prefix, self.name, self.schema().definition, range(now.shards, target))
             with self.home.gates.alone(self._stripe):
                 self._store(now._replace(target=target))
         while self.spreading().target is not None:

@@ -4,11 +4,12 @@ import os
 from collections import Counter
 
 from keyrange.collections.placement import shard_for
+from keyrange.indexing.mending import readable
 from keyrange.instance.creation import make_store_anew
 from keyrange.maintenance.findings import Findings
 from keyrange.maintenance.listing import disabled_key
 from keyrange.maintenance.verify import Problem, inside, problem
-from keyrange.meta.names import ROUTER, SPREAD, is_system, prefix_of, tenant_name
+from keyrange.meta.names import ROUTER, SPREAD, collection_starts, is_system, prefix_of, split_key, tenant_name
 from keyrange.shards import reshard, whereabouts
 from keyrange.shards.home import MOVED, ShardMap, Shards, shard_name, stored_map
 from keyrange.tables.live import LiveScope
@@ -32,7 +33,7 @@ def best_map(home: Shards) -> ShardMap:
 
     if newest is not None and not misfits(newest.shards):
         return newest
-    counts = [*([newest.shards] if newest else []), *range(max(home.on_disk(), default=0) + 1, 0, -1)]
+    counts = [*([newest.shards] if newest else []), *range(max(home.on_disk(), default=0) + 1, 0, -1), *spread_over]
     return (newest or ShardMap(0))._replace(shards=min(counts, key=misfits))
 
 
@@ -41,8 +42,12 @@ def _spread_over(home: Shards) -> Counter[int]:
     counts = Counter[int]()
     for engine in map(home.engine, home.on_disk()):
         for key in (key for key in engine.table_keys() if key.startswith(SPREAD, 1 + key[0])):
-            if (marker := LiveScope(engine, prefix_of(key)).find(key)) and marker[b""]["target"] is None:
-                counts[marker[b""]["shards"]] += 1
+            if (
+                (marker := LiveScope(engine, prefix_of(key)).find(key))
+                and (now := marker.get(b""))
+                and not now["target"]
+            ):
+                counts[now["shards"]] += 1
     return counts
 
 
@@ -51,7 +56,10 @@ def map_problems(home: Shards) -> list[Problem]:
     if stored == best:
         return []
     state = "is lost" if stored is None else f"of {stored.shards} shards is outdated"
-    return [Problem(f"the shard map {state}; the shards show that there are {best.shards}", ROUTER)]
+    message = f"the shard map {state}; the shards that are here show that there are {best.shards}"
+    if stored is None and not any(stored_map(home.engine(shard)) for shard in home.on_disk()):
+        message += ", and if there were more, the tenants of those are lost"
+    return [Problem(message, ROUTER)]
 
 
 def restore_map(home: Shards, findings: Findings) -> None:
@@ -75,7 +83,8 @@ def resettle(home: Shards, findings: Findings) -> None:
                 LiveScope(home.engine(shard), prefix_of(key)).drop_table(MOVED)
     for prefix, shards in sorted(held.items()):
         if shards != [home.shard_of(prefix)]:
-            Resettling(home, findings, prefix).run(shards)
+            with findings.despite_failure(tenant_name(prefix)):
+                Resettling(home, findings, prefix).run(shards)
     for shard in home.on_disk():
         home.engine(shard).sync()
 
@@ -86,18 +95,26 @@ class Resettling:
     def __init__(self, home: Shards, findings: Findings, prefix: bytes) -> None:
         self._home, self._findings, self._prefix, self._name = home, findings, prefix, tenant_name(prefix)
         self._resident = home.shard_of(prefix)
-        self._is_harmed = bool(findings.losses_of(self._name, shard_name(self._resident)))
+        # Whether the shard that the map names may have lost the note that the tenant has left it, or the tenant itself.
+        losses = findings.losses_of(self._name, shard_name(self._resident))
+        self._is_harmed = any(each.table in (None, split_key(prefix + MOVED)[1]) for each in losses)
+        self._is_map_harmed = any(each.file.startswith(ROUTER) and not each.tenant for each in findings.found)
 
     def run(self, shards: list[int]) -> None:
         home, prefix = self._home, self._prefix
-        # Where the old shard has lost writes, the hand-over may be among them.
-        copies = [each for each in shards if not self._is_harmed and whereabouts.is_unfinished_copy(home, each, prefix)]
-        for shard in copies:
-            reshard.drop_tenant_from(home, shard, prefix)
-        if (shards := [each for each in shards if each not in copies]) in ([], [self._resident]):
+        if not self._is_harmed and (self._resident in shards or not self._is_map_harmed):
+            for shard in [each for each in shards if whereabouts.is_unfinished_copy(home, each, prefix)]:
+                reshard.drop_tenant_from(home, shard, prefix)
+                shards.remove(shard)
+        if shards in ([], [self._resident]):
             return
         best = max(shards, key=self._merit)
-        if len(shards) > 1 or any(self._findings.losses_of(self._name, shard_name(each)) for each in home.on_disk()):
+        # Only damage to the map explains a lone copy in the wrong place. Otherwise it may be an outdated one.
+        has_losses = any(self._findings.losses_of(self._name, shard_name(each)) for each in home.on_disk())
+        is_doubtful = has_losses or not self._is_map_harmed
+        if len(shards) == 1 and is_doubtful:
+            self._lose(best, f"tenant {self._name!r} is back from a copy; it may be outdated, or have been dropped")
+        if len(shards) > 1 or is_doubtful:
             self._revoke_keys(best)
         for shard in shards:
             if shard != best:
@@ -109,11 +126,11 @@ class Resettling:
         return LiveScope(self._home.engine(shard), self._prefix)
 
     def _merit(self, shard: int) -> tuple[bool, ...]:
-        """Of several copies, the one that has been in use counts: it has no barrier and has rows, or was moved to."""
-        target = self._home.map().target
-        was_moved_to = self._is_harmed and target is not None and shard == shard_for(self._prefix[1:], target)
-        in_use = not whereabouts.is_barred(self._home, shard, self._prefix)
-        return in_use, self._scope(shard).snapshot().usage()[0] > 0, was_moved_to, shard == self._resident
+        """Of several copies, the one that has been in use counts: it has no barrier, and was moved to or has rows."""
+        home, prefix = self._home, self._prefix
+        in_use = whereabouts.barrier_of_move(home.engine(shard), prefix) is None
+        was_moved_to = whereabouts.is_destination(home, shard, prefix) and not whereabouts.has_older_copies(home, shard)
+        return in_use, was_moved_to, self._scope(shard).snapshot().usage()[0] > 0, shard == self._resident
 
     def _lose(self, shard: int, message: str, key: bytes | None = None) -> None:
         loss = Problem(message, "", self._name) if key is None else problem(message, "", key)
@@ -130,16 +147,18 @@ class Resettling:
     def _set_aside(self, shard: int) -> None:
         now = self._scope(shard).snapshot()
         path = os.path.join(self._findings.own_folder(), f"{shard_name(shard)}-{os.urandom(4).hex()}.export")
-        write_export(now, [key for key in now.table_keys() if not is_system(key)], path)
+        keys = {key for key in now.table_keys() if not is_system(key)}
+        unreadable = tuple(each for each in collection_starts(keys) if readable(self._scope(shard), each) is None)
+        write_export(now, [key for key in keys if not key.startswith(unreadable)], path)
         message = f"tenant {self._name!r} was on two shards; this one's copy is in {path}, for import_tenant"
         self._lose(shard, message)
         reshard.drop_tenant_from(self._home, shard, self._prefix)
 
     def _bring_home(self, shard: int) -> None:
-        home, prefix, target = self._home, self._prefix, self._home.map().target
+        home, prefix = self._home, self._prefix
         message = f"tenant {self._name!r} was on {shard_name(shard)}, where the shard map did not place it"
         self._findings.note([Problem(message, shard_name(shard), self._name)])
-        if target is not None and shard == shard_for(prefix[1:], target):
+        if whereabouts.is_destination(home, shard, prefix):
             self._scope(self._resident).table(MOVED, None, None, True)
         else:
             reshard.move(home.engine(shard), home.engine(self._resident), [prefix])

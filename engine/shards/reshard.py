@@ -27,6 +27,7 @@ from keyrange.tables.barrier import barred
 from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import loading
+from keyrange.tables.rules import RULES
 from keyrange.tables.transaction import TransactionScope, take_down_barrier, transact_in
 from keyrange.tenancy.transfer import table_copies
 
@@ -87,8 +88,21 @@ def drop_leftovers(home: Shards) -> None:
             drop_parts(home, prefix, name)
 
 
+def drop_unfinished_copy(home: Shards, prefix: bytes) -> None:
+    """The caller holds the tenant's gate."""
+    if (target := home.map().target) is not None:
+        shard = shard_for(prefix[1:], target)
+        if whereabouts.is_unfinished_copy(home, shard, prefix):
+            drop_tenant_from(home, shard, prefix)
+
+
 def drop_tenant_from(home: Shards, shard: int, prefix: bytes) -> None:
-    LiveScope(home.engine(shard), prefix).drop_all()
+    def drop(scope: TransactionScope) -> None:
+        # Taking the barrier down first would leave, after a kill, a copy that seems to have been in use.
+        scope.own_barrier = scope.rules().barrier
+        scope.drop(sorted(scope.table_keys()))
+
+    transact_in(home.engine(shard), prefix, drop)
     home.engine(shard).sync()
 
 
@@ -126,8 +140,8 @@ def reshard(home: Shards, target: int, progress: Progress | None) -> Moves:
             if now.target is None:
                 home.make_shards(now.shards, target)
                 home.set_map(now := now._replace(target=target))
-            home.copy_map_to_shards()
             drop_leftovers(home)
+            home.copy_map_to_shards()
             assert now.target is not None
             for collection in spread_collections(home):
                 with suppress(NotFoundError):  # Its tenant has just been dropped.
@@ -136,18 +150,27 @@ def reshard(home: Shards, target: int, progress: Progress | None) -> Moves:
                 tenants += _move_stripe(home, stripe, now.target)
                 if progress is not None:
                     progress(stripe + 1, TENANT_STRIPES)
-            for engine in home.engines():
-                _drop_notes_of_moves(engine)
+            _drop_notes_of_moves(home)
             home.set_map(ShardMap(now.target, version=home.map().version))
             home.copy_map_to_shards()
     return Moves(tenants, records)
 
 
-def _drop_notes_of_moves(engine: Engine) -> None:
-    for key in engine.table_keys():
-        if key == prefix_of(key) + MOVED:
-            LiveScope(engine, prefix_of(key)).drop_table(MOVED)
-    engine.sync()
+def _drop_notes_of_moves(home: Shards) -> None:
+    moved = [
+        (each, prefix_of(key)) for each in home.engines() for key in each.table_keys() if key == prefix_of(key) + MOVED
+    ]
+    # A move that was cut off just after its hand-over has left the barrier up, as on a copy that was never in use.
+    for _, prefix in moved:
+        engine = home.engine_for(prefix)
+        if (barrier := whereabouts.barrier_of_move(engine, prefix)) is not None:
+            take_down_barrier(engine, prefix, barrier)
+    for engine in home.engines():
+        engine.sync()
+    for engine, prefix in moved:
+        LiveScope(engine, prefix).drop_table(MOVED)
+    for engine in home.engines():
+        engine.sync()
 
 
 def _move_stripe(home: Shards, stripe: int, target: int) -> int:
@@ -165,7 +188,10 @@ def _move_stripe(home: Shards, stripe: int, target: int) -> int:
                 home.set_map(home.map()._replace(stripes_done=stripe + 1))
                 return moved
             for (source, destination_engine), prefixes in routes.items():
-                moved += move(source, destination_engine, _first_batch(source, prefixes))
+                # What a resharder wrote just before it died may have come to light only since this one began.
+                for prefix in (batch := _first_batch(source, prefixes)):
+                    drop_unfinished_copy(home, prefix)
+                moved += move(source, destination_engine, batch)
 
 
 def _first_batch(source: Engine, prefixes: list[bytes]) -> list[bytes]:
@@ -192,6 +218,9 @@ def move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
                 )
         for prefix in prefixes:
             transact_in(source, prefix, partial(_hand_over, barrier))
+        # Damage to a log's last frame passes for a torn write. One more frame after the sync shows that these were not.
+        source.sync()
+        transact_in(source, prefixes[0], lambda scope: scope.drop([scope.prefix + RULES]))
         source.sync()
         # The barrier was copied with the tenant's rules. While it stands, it shows that the copy is not in use.
         for prefix in prefixes:

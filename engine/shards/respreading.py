@@ -11,9 +11,19 @@ from keyrange.maintenance.mending import report_loss
 from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.records.definition import RECORDS, VERSIONS
 from keyrange.records.reading import Reading, collection_start
+from keyrange.records.schema import Schema
 from keyrange.shards import whereabouts
 from keyrange.shards.home import Shards, shard_name
-from keyrange.shards.parts import IDS_PER_ROUND, LocalSpread, Spreading, drop_parts, move_records, remove_ids
+from keyrange.shards.parts import (
+    IDS_PER_ROUND,
+    NUMBERED_ALIKE,
+    LocalSpread,
+    Spreading,
+    drop_parts,
+    make_part,
+    move_records,
+    remove_ids,
+)
 from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 
@@ -22,7 +32,8 @@ def mend_spread_collections(home: Shards, findings: Findings) -> None:
     for prefix, name in whereabouts.unmarked_collections(home):
         SpreadMending(home, findings, prefix, name).mark_if_marker_may_be_lost()
     for prefix, name in whereabouts.marked_collections(home):
-        SpreadMending(home, findings, prefix, name).run()
+        with findings.despite_failure(tenant_name(prefix)):
+            SpreadMending(home, findings, prefix, name).run()
 
 
 class SpreadMending:
@@ -68,28 +79,46 @@ class SpreadMending:
         drop_parts(self._home, self._tenant.prefix, self._name, max(now.shards, now.target or 0))
 
     def _restore_columns(self) -> None:
-        """Gives a part that has lost its columns, or the addition of one, those of another that fit its records."""
+        """Gives a part that has lost its columns, or the addition of one, those of another that numbers them alike."""
         parts = self._readable_parts()
         for shard, scope in self._scopes.items():
             own = parts.get(shard)
             if own is None or mending.widest(own.records) > len(own.schema.definition.fills):
-                # Parts number their columns alike if they are equally old, and those on lower shards are no younger.
-                others = sorted(parts.keys() - {shard}, key=lambda other: (other > shard, abs(other - shard)))
-                mending.adopt_definition(scope, self._start, list(dict.fromkeys(parts[each].schema for each in others)))
+                others = {other: part.schema for other, part in parts.items() if other != shard}
+                schema = self._twin_of(shard, others)
+                if schema is not None and mending.fits_all(scope, self._start, schema):
+                    self._report(shard, "this part's columns have been restored from another's")
+                    mending.adopt_definition(scope, self._start, schema.definition)
+
+    def _twin_of(self, shard: int, others: dict[int, Schema]) -> Schema | None:
+        """The schema of a part that is known to number its columns as this one did. A guess could mix them up."""
+        marker = self._tenant.find(self._marker)
+        # Without a reshard, all parts were made together.
+        if (marker is not None and NUMBERED_ALIKE in marker) or self._home.map().version == 1:
+            candidates = list(others.values())
+        else:
+            # A part that was numbered afresh agrees with the older ones, on lower shards, if those had dropped nothing.
+            candidates = [schema for other, schema in others.items() if other < shard]
+            if any(schema.dropped for schema in candidates):
+                return None
+        # A change of columns that was cut off has reached only some parts, and the widest of those knows the most.
+        widest = max(candidates, key=lambda schema: len(schema.definition.fills), default=None)
+        numbers = {(name, number) for schema in candidates for name, (number, _) in schema.columns.items()}
+        return widest if len(numbers) == len(dict(numbers)) == len({number for _, number in numbers}) else None
 
     def _restore_marker(self) -> Spreading:
         marker, shards = self._tenant.find(self._marker), self._home.map()
         assert marker is not None
-        if not (marker and Spreading(**marker[b""]).agrees_with(shards)):
+        if not (b"" in marker and Spreading(**marker[b""]).agrees_with(shards)):
             marker.put(b"", Spreading(shards.target or shards.shards)._asdict())
         return Spreading(**marker[b""])
 
     def _complete_parts(self, parts: dict[int, Reading], needed: range) -> None:
-        columns = next(iter(parts.values())).schema.by_name().values()
+        definition = next(iter(parts.values())).schema.definition
         for shard in needed:
             if shard not in parts:
                 self._report(shard, "its part on this shard is lost, and has been made anew")
-                directory.create_collection(self._scopes[shard], self._name, columns, False)
+                make_part(self._home, self._tenant.prefix, self._name, definition, shard)
 
     def _align_columns(self) -> None:
         """Gives all parts the columns of one that has lost nothing; or, without one, every column that any has."""

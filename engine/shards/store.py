@@ -102,6 +102,11 @@ class ShardedStore(LocalStore):
 
     def drop_tenant(self, name: str) -> None:
         had_parts = spread_names(self._scope(name))
+        if self._home.map().target is not None:
+            self._engine.require_writable()
+            # Once the tenant has gone, a copy that a reshard has left could pass for its only one.
+            with self._home.stay(tenant_prefix(name)):
+                reshard.drop_unfinished_copy(self._home, tenant_prefix(name))
         super().drop_tenant(name)
         if had_parts:
             with self._home.gates.without_reshard():

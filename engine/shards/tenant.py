@@ -6,12 +6,13 @@ from keyrange.collections.directory import marker_key, require_room_to_spread, s
 from keyrange.collections.front import Collection
 from keyrange.collections.lifecycle import SpreadCollections
 from keyrange.host.guards import holding
+from keyrange.indexing.changes import by_name, first_definition
 from keyrange.jobs.queue import JobQueue
 from keyrange.meta.names import parts_prefix
 from keyrange.records.columns import Column
 from keyrange.scoped import Usage
 from keyrange.shards.home import Shards
-from keyrange.shards.parts import LocalSpread, Spreading, drop_parts, make_parts
+from keyrange.shards.parts import NUMBERED_ALIKE, LocalSpread, Spreading, drop_parts, make_parts
 from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
@@ -50,7 +51,7 @@ class LocalSpreadCollections(SpreadCollections[bytes]):
 
     def _make_parts(self, name: str, columns: list[Column]) -> bytes:
         require_room_to_spread(self._scope, name)
-        make_parts(self._home, self._scope.prefix, name, columns, range(self._shard_count()))
+        make_parts(self._home, self._scope.prefix, name, first_definition(by_name(columns)), range(self._shard_count()))
         return marker_key(self._scope.prefix, name)
 
     def _mark(self, name: str, marker: bytes) -> bytes:
@@ -58,7 +59,7 @@ class LocalSpreadCollections(SpreadCollections[bytes]):
 
         def mark(inside: TransactionScope) -> None:
             require_room_to_spread(inside, name)
-            inside.create(marker, new_identity(0, 1)).put(b"", spreading)
+            inside.create(marker, new_identity(0, 1)).put_many({b"": spreading, NUMBERED_ALIKE: True})
 
         self._scope.atomic(mark)
         return marker

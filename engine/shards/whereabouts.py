@@ -10,10 +10,12 @@ from contextlib import suppress
 from keyrange.collections.directory import collection_names, spread_names
 from keyrange.collections.placement import shard_for
 from keyrange.errors import CorruptionError, NotFoundError
+from keyrange.instance.engine import Engine
+from keyrange.instance.leases import PULSE, is_lease
 from keyrange.maintenance.verify import Problem
 from keyrange.meta.names import HIDDEN, SPREAD, is_tenant, prefix_of, tenant_name, tenant_prefix
 from keyrange.records.definition import RECORDS
-from keyrange.shards.home import MOVED, Shards, shard_name
+from keyrange.shards.home import MOVED, Shards, shard_name, stored_map
 from keyrange.shards.parts import LocalSpread
 from keyrange.tables.live import LiveScope
 
@@ -28,21 +30,34 @@ def holders(home: Shards) -> dict[bytes, list[int]]:
     return found
 
 
-def is_barred(home: Shards, shard: int, prefix: bytes) -> bool:
-    """Whether the tenant's tables on this shard have the barrier of a move, and so have not been written to since."""
-    rules = LiveScope(home.engine(shard), prefix).snapshot().rules()
-    return rules.barrier is not None and rules.barred == (prefix,)
+def barrier_of_move(engine: Engine, prefix: bytes) -> str | None:
+    """The name of a move's barrier, if the tenant's tables here have one, and so have not been written to since."""
+    name = LiveScope(engine, prefix).snapshot().rules().barrier
+    return None if name is None or is_lease(name) or name.startswith(PULSE) else name
+
+
+def is_destination(home: Shards, shard: int, prefix: bytes) -> bool:
+    """Whether a reshard is under way that takes the tenant to this shard."""
+    target = home.map().target
+    return target is not None and shard == shard_for(prefix[1:], target)
+
+
+def has_older_copies(home: Shards, shard: int) -> bool:
+    """Whether the reshard under way has been run by version 0.1.0 alone, which left no copy of the map in a shard."""
+    copy, now = stored_map(home.engine(shard)), home.map()
+    return copy is None or (copy.shards, copy.target) != (now.shards, now.target)
 
 
 def is_unfinished_copy(home: Shards, shard: int, prefix: bytes) -> bool:
     """Whether what a shard has of a tenant is from a move that was cut off before the hand-over."""
-    target, resident = home.map().target, home.shard_of(prefix)
-    if target is None or shard == resident or shard != shard_for(prefix[1:], target):
+    if shard == (resident := home.shard_of(prefix)) or not is_destination(home, shard, prefix):
         return False
+    if barrier_of_move(home.engine(shard), prefix) is not None:
+        return True
     # Version 0.1.0 took the copy's barrier down before the hand-over. Its tables then still match the original's.
     copy, original = (LiveScope(home.engine(each), prefix).snapshot() for each in (shard, resident))
     pairs = ((copy.identity(key), original.identity(key)) for key in copy.table_keys())
-    return is_barred(home, shard, prefix) or any(own and other and own.same_table(other) for own, other in pairs)
+    return has_older_copies(home, shard) and any(own and other and own.same_table(other) for own, other in pairs)
 
 
 def strays(home: Shards) -> Iterator[tuple[bytes, int]]:

@@ -89,7 +89,7 @@ def before_and_after(now: SnapshotScope, outcomes: Iterable[tuple[bytes, Layer |
 
 
 def room_for_more(look: Look, records: int, size: int) -> tuple[int, int]:
-    """Refuses a write that has these records and bytes so far, if those would not fit even in the place of all there is.
+    """Refuses a write that has these records and bytes so far, if they would not fit in the place of all there is.
 
     Otherwise returns how many more of each it may take before it must ask again.
     """

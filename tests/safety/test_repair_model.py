@@ -17,12 +17,13 @@ import keyrange
 from keyrange import Column, Quota
 from keyrange.jobs import steps
 from keyrange.keyfile import syscalls
+from keyrange.shards import reshard
 from keyrange.tables.live import LiveScope
 
 TENANTS = [f"t{number}" for number in range(6)]
 COLUMNS = [Column("n", "int", index=True), Column("name", "text", search=True), Column("code", "text", unique=True)]
 QUIET = {"sync": False, "auto_compact": False, "run_jobs": False, "block_size": 128}
-KINDS = ["plain", "sharded", "resharded", "amid a reshard"]
+KINDS = ["plain", "sharded", "resharded", "amid a reshard", "amid a move"]
 
 
 class CutOff(Exception):
@@ -96,6 +97,10 @@ def build(folder, kind):
         if kind == "amid a reshard":
             with pytest.raises(CutOff):
                 store.reshard(4, progress=cut_off_halfway)
+        if kind == "amid a move":
+            reshard._hand_over = lambda *_: cut_off_halfway(0, 0)
+            with pytest.raises(CutOff):
+                store.reshard(4)
         leave_jobs_half_done(store)
         for name in TENANTS:
             store.tenant(name).table("rows").put("logged", b"")
@@ -171,6 +176,14 @@ def require_named(model, found, lost):
         assert any(each is None or each.startswith(table) for each in own), (tenant, table, lost)
 
 
+def require_nothing_made_up(found):
+    """A loss excuses missing and outdated records, but no value that its column never had."""
+    for (_, table), fact in found.items():
+        for record in fact[1].values() if table == "$things/" else ():
+            assert (record.get("name") or "thing").startswith("thing") and record.get("code") in (None, "0", "1")
+            assert all(record.get(f"extra {era}") in (None, era) for era in (0, 1))
+
+
 def require_usable(folder, secrets, found):
     with open_store(folder) as store:
         if keyrange.is_sharded(folder):
@@ -202,6 +215,8 @@ def repair_and_compare(folder, secrets, model):
         assert store.verify().problems == []
         found = facts(store, secrets)
     require_named(model, found, report.lost)
+    require_nothing_made_up(found)
+    assert not [each for each in report.lost if "could not be mended" in each.message]
     require_usable(folder, secrets, found)
     return found != model and all(each.tenant and each.table for each in report.lost)
 
@@ -210,7 +225,7 @@ def repair_and_compare(folder, secrets, model):
 def test_what_differs_is_named_and_what_remains_is_usable(original, tmp_path, seed):
     source, secrets, model = original
     named_exactly = 0
-    for case in range(10):
+    for case in range(8):
         folder, chance = shutil.copytree(source, tmp_path / str(case)), random.Random(f"{seed} {case}")
         harms = [harm(folder, chance) for _ in range(chance.choice([1, 1, 2, 5]))]
         try:

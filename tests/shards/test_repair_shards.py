@@ -1,15 +1,18 @@
 """The shard map against the shards: in verifying, in resharding, after a power cut and in a repair."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
+from children import eventually
 from stores import flip, skip_syncs
 
 import keyrange
 from keyrange import Column
+from keyrange.indexing.changes import by_name, first_definition
 from keyrange.keyfile import syscalls
-from keyrange.shards import reshard
+from keyrange.shards import parts, reshard
 from keyrange.shards.home import ShardMap, Shards
 
 TENANTS = [f"t{number}" for number in range(24)]
@@ -23,6 +26,11 @@ class CutOff(Exception):
 
 def cut_off(*_):
     raise CutOff
+
+
+def take_down_any_barrier(scope):
+    scope.own_barrier = scope.rules().barrier
+    scope.set_rules(scope.rules()._replace(barrier=None, barred=()))
 
 
 @pytest.fixture
@@ -101,11 +109,16 @@ def test_under_a_wrong_map_nothing_is_dropped_and_both_copies_of_a_tenant_are_ke
             store.authenticate(secret)
 
 
-def test_a_tenant_that_is_dropped_amid_a_move_stays_dropped(filled, monkeypatch):
+@pytest.mark.parametrize("is_old", [False, True], ids=["today", "as version 0.1.0"])
+def test_a_tenant_that_is_dropped_amid_a_move_stays_dropped(filled, monkeypatch, is_old):
     with keyrange.open_sharded(filled) as store:
         with monkeypatch.context() as patch, pytest.raises(CutOff):
             patch.setattr(reshard, "_hand_over", cut_off)
+            if is_old:
+                patch.setattr(Shards, "copy_map_to_shards", lambda _: None)
             store.reshard(1)
+        for prefix in store._home.engine(0).tenant_prefixes() if is_old else ():
+            reshard.transact_in(store._home.engine(0), prefix, take_down_any_barrier)
         for name in TENANTS:
             store.drop_tenant(name)
         assert store.verify().problems == []
@@ -140,7 +153,6 @@ def test_a_hand_over_is_synced_before_anyone_follows_it(filled, monkeypatch):
 def test_a_spread_collection_that_has_lost_no_record_is_whole_again(filled, table, place, grown):
     with keyrange.open_sharded(filled) as store:
         things = store.tenant("wide").collection("things")
-        # After this the parts of new shards number their columns differently from the older ones.
         things.drop_columns("n")
         things.add_column(COLUMNS[0])
         things.put_many(RECORDS)
@@ -151,6 +163,85 @@ def test_a_spread_collection_that_has_lost_no_record_is_whole_again(filled, tabl
     flip(filled / file, offset + 20)
     assert {loss.tenant for loss in keyrange.repair(filled).lost} <= {"wide"}
     require_whole(filled, 4 if grown else 2)
+
+
+@pytest.mark.parametrize("place", [0, -1])
+def test_columns_that_another_part_numbers_differently_are_not_taken_for_the_lost_ones(filled, monkeypatch, place):
+    texts = [Column(name, "text") for name in ("first", "public", "private")]
+    with keyrange.open_sharded(filled) as store:
+        store.reshard(1)
+        people = store.tenant("wide").create_collection("people", texts[:2], spread=True)
+        # As version 0.1.0, which numbered each new part afresh.
+        del people._backend._marker[parts.NUMBERED_ALIKE]
+        make_part, definition = parts.make_part, first_definition(by_name(texts[1:]))
+        people.put_many({id: {"public": id} for id in RECORDS})
+        people.drop_columns("first")
+        people.add_column(texts[2])
+        store.tenant("wide").drop_collection("things")
+        monkeypatch.setattr(parts, "make_part", lambda *given: make_part(*given[:3], definition, given[4]))
+        store.reshard(2)
+        store.compact()
+        file, offset, _ = sorted(each.extents[0] for each in store.layout("wide") if "state" in each.table)[place]
+    flip(filled / file, offset + 20)
+    assert any("and so its records" in loss.message for loss in keyrange.repair(filled).lost)
+    with keyrange.open_sharded(filled) as store:
+        left = dict(store.tenant("wide").collection("people").scan())
+        assert left and left == {id: {"public": id, "private": None} for id in left}
+
+
+def cut_after_a_move(store, monkeypatch):
+    """Returns the name of a tenant that has moved, in a group that is not marked as done."""
+    move, moved = reshard.move, []
+    with monkeypatch.context() as patch, pytest.raises(CutOff):
+        patch.setattr(reshard, "move", lambda *given: (move(*given), moved.extend(given[2]), cut_off()))
+        store.reshard(1)
+    return moved[0][1:].decode()
+
+
+@pytest.mark.parametrize("how", ["flipped", "cut"])
+def test_a_lost_hand_over_costs_nothing_that_was_written_after_it(filled, monkeypatch, how):
+    with keyrange.open_sharded(filled) as store:
+        name = cut_after_a_move(store, monkeypatch)
+        store.tenant(name).table("t").put(b"later", b"")
+    (log,) = filled.glob("shard-001/*.log")
+    at = log.read_bytes().index(b"moved")
+    if how == "flipped":
+        flip(log, at)
+    else:
+        os.truncate(log, at)
+        (filled / "shard-001/control").unlink()
+        with keyrange.open_sharded(filled) as store:
+            store.compact()
+    assert name in {loss.tenant for loss in keyrange.repair(filled).lost}
+    with keyrange.open_sharded(filled) as store:
+        store.reshard(1)
+        assert b"later" in store.tenant(name).table("t")
+    require_whole(filled, 1)
+
+
+def test_a_tenant_whose_move_was_cut_off_twice_outlives_the_router(filled, monkeypatch):
+    with keyrange.open_sharded(filled) as store:
+        with monkeypatch.context() as patch, pytest.raises(CutOff):
+            patch.setattr(reshard, "take_down_barrier", cut_off)
+            store.reshard(1)
+        set_map = Shards.set_map
+        with monkeypatch.context() as patch, pytest.raises(CutOff):
+            patch.setattr(Shards, "set_map", lambda home, new: set_map(home, new) if new.target else cut_off())
+            store.reshard(1)
+    shutil.rmtree(filled / "router")
+    assert keyrange.repair(filled).lost == []
+    resharded(filled, 1)
+    require_whole(filled, 1)
+
+
+def test_a_job_that_the_router_has_forgotten_is_taken_up_again(filled):
+    with keyrange.open_sharded(filled, run_jobs=False) as store:
+        store.tenant("t0").create_collection("things", COLUMNS)
+        store.tenant("t0").jobs.upload("things", RECORDS)
+        store._job_queue.remove(b"\2t0")
+    assert [each.tenant for each in keyrange.repair(filled).found] == ["t0"]
+    with keyrange.open_sharded(filled) as store:
+        eventually(lambda: len(store.tenant("t0").collection("things")) == 200)
 
 
 @pytest.mark.parametrize("gone", ["folder", "data"])
