@@ -82,6 +82,12 @@ cdef class Intervals:
             found[0] = older
         return True
 
+    cdef size_t count_between(self, Slice start, Slice stop) noexcept nogil:
+        """About how many intervals lie in [start, stop)."""
+        cdef size_t end = self.count if stop.data == NULL else self.first_past(stop)
+        cdef size_t own = end - min(end, self.first_past(start))
+        return own if self.older is None else own + self.older.count_between(start, stop)
+
     cdef bint overlaps(self, Slice start, Slice stop) noexcept nogil:
         cdef size_t index = self.first_past(start)
         return index < self.count and before(self.at(index).start, stop)

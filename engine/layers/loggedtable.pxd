@@ -15,7 +15,9 @@ cdef class LoggedTable:
     cdef Totals totals  # The whole table's, as of the memtable's first `totals_bound` entries; unknown while that is 0.
     cdef u32 totals_bound
     cdef Intervals totals_masks  # The masks at that bound.
-    cdef dict measured  # Costly counts: (start, stop) to (the bound when it was made, its masks, rows, bytes).
+    # Costly counts by (start, stop), and the last of them. Each is (start, stop, bound, masks, rows, bytes).
+    cdef dict measured
+    cdef tuple last_measured
     cdef Intervals dead_spans  # Kept by deadspans.pyx, as is the next.
     cdef u32 dead_bound
 
@@ -31,6 +33,8 @@ cdef class MemtableLayer(Layer):
 
     cpdef Layer first(self)
     cdef int resolve(self, u32 entry, Probe* probe) noexcept nogil
+    cdef ssize_t work_between(self, Slice start, Slice stop) except -1
+    cdef bint count_from(self, tuple known, size_t work, Slice start, Slice stop, Totals* totals) except -1
     cdef MemtableLayer at_bound(self, u32 bound, Intervals masks)
     cdef int count_afresh(self, Slice start, Slice stop, Totals* totals) except -1
     cdef int recount(self, u32 known, Intervals known_masks, Slice start, Slice stop, Totals* totals) except -1

@@ -101,26 +101,57 @@ cdef class MemtableLayer(Layer):
         """A costly count, such as that of a common word, is remembered, and later updated from the newer entries."""
         cdef LoggedTable logged = self.logged
         cdef Totals counted = Totals(0, 0)
-        cdef u32 known = 0
         if self.bound == 0:
             return self.measure_below(start, stop, totals)
-        cdef size_t work = self.own_rows(start, stop) + range_deletes_below(self.memtable, self.bound)
+        cdef size_t work = self.work_between(start, stop)
         if work <= DEAR_COUNT:
             return self.count_afresh(start, stop, totals)
-        bounds = bytes_of(start), bound_of(stop)
         if logged.measured is None:
             logged.measured = {}
-        known, known_masks, counted.rows, counted.bytes = logged.measured.get(bounds, (0, None, 0, 0))
-        if 0 < known <= self.bound and self.bound - known < TALLIES_PER_LOOKUP * work:
-            self.recount(known, known_masks, start, stop, &counted)
-        else:
-            counted = Totals(0, 0)
+        bounds = bytes_of(start), bound_of(stop)
+        # Without a count of these very bounds, the last one may be near them, as when a window slides.
+        cdef tuple known = logged.measured.get(bounds, logged.last_measured)
+        if known is None or not self.count_from(known, work, start, stop, &counted):
             self.count_afresh(start, stop, &counted)
-        if self.bound > known:
-            remember(logged.measured, bounds, (self.bound, self.masks, counted.rows, counted.bytes), KEPT_COUNTS)
+        if known is None or self.bound >= <u32>known[2]:
+            logged.last_measured = (*bounds, self.bound, self.masks, counted.rows, counted.bytes)
+            remember(logged.measured, bounds, logged.last_measured, KEPT_COUNTS)
         totals.rows += counted.rows
         totals.bytes += counted.bytes
         return 0
+
+    cdef ssize_t work_between(self, Slice start, Slice stop) except -1:
+        """About how many lookups it takes to count [start, stop) afresh."""
+        return self.own_rows(start, stop) + (0 if self.masks is None else self.masks.count_between(start, stop))
+
+    cdef bint count_from(self, tuple known, size_t work, Slice start, Slice stop, Totals* totals) except -1:
+        """Sets `totals` from an earlier count, unless that would be more than the `work` of counting afresh."""
+        cdef Slice low = slice_of(<bytes>known[0]), high = slice_of(<bytes>known[1])
+        cdef u32 bound = known[2]
+        cdef Totals gone = Totals(0, 0)
+        if bound > self.bound or not (before(start, high) and before(low, stop)):
+            return False
+        # The stretches between the two starts, and between the two stops. Each is either added or taken off.
+        cdef bint starts_lower = compare(start, low) < 0, stops_higher = high.data != NULL and before(high, stop)
+        cdef Slice[4] edges
+        edges[0], edges[1] = start if starts_lower else low, low if starts_lower else start
+        edges[2], edges[3] = high if stops_higher else stop, stop if stops_higher else high
+        cdef bint low_moved = before(edges[0], edges[1])
+        cdef bint high_moved = edges[2].data != NULL and before(edges[2], edges[3])
+        cdef size_t needed = (self.bound - bound) // TALLIES_PER_LOOKUP
+        needed += self.work_between(edges[0], edges[1]) if low_moved else 0
+        needed += self.work_between(edges[2], edges[3]) if high_moved else 0
+        if needed >= work:
+            return False
+        totals.rows, totals.bytes = known[4], known[5]
+        self.recount(bound, known[3], low, high, totals)
+        if low_moved:
+            self.count_afresh(edges[0], edges[1], totals if starts_lower else &gone)
+        if high_moved:
+            self.count_afresh(edges[2], edges[3], totals if stops_higher else &gone)
+        totals.rows -= gone.rows
+        totals.bytes -= gone.bytes
+        return True
 
     cdef int total(self, Totals* totals) except -1:
         cdef LoggedTable logged = self.logged

@@ -141,6 +141,7 @@ def len_after_each_range_delete(tenant):
         with tenant.snapshot() as before:
             table.delete_range(key(number), key(number + 1))
             assert len(table) + 1 == len(before.table("t")) == 30_000 - number
+            assert table.count(stop=key(number + 2)) == (number < 29_999)
     return 0
 
 

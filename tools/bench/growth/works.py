@@ -58,6 +58,17 @@ def _len_of_a_snapshot_too(store: keyrange.Store, size: int) -> Callable[[], boo
     return lambda: all(map(step, range(size)))
 
 
+def _count_up_to_each(store: keyrange.Store, size: int) -> Callable[[], bool]:
+    table = store.tenant("one").table("rows")
+    table.load((_key(number), b"") for number in range(2 * size))
+
+    def step(number: int) -> bool:
+        table.delete_range(_key(2 * number), _key(2 * number + 1))
+        return table.count(stop=_key(2 * number + 2)) == number + 1
+
+    return lambda: all(map(step, range(size)))
+
+
 def _trimmed_table(store: keyrange.Store, size: int) -> Callable[[], bool]:
     table = store.tenant("one").table("rows")
     table.load((_key(number), b"") for number in range(size))
@@ -120,6 +131,7 @@ WORKS: list[tuple[str, Work, int]] = [
     ("Range deletes, then a get, a flush and a merge", _range_deletes, 20_000),
     ("A put, a range delete and `len`", _len_after_each, 4000),
     ("A range delete, `len`, and a snapshot's `len`", _len_of_a_snapshot_too, 10_000),
+    ("A range delete, and `count` up to its end", _count_up_to_each, 4000),
     ("A table as a queue, trimmed by range deletes", _trimmed_table, 4000),
     ("A collection as a queue, by id", partial(_queue, None, {}), 1500),
     ("The same, newest first", partial(_queue, None, {"order_by": "-$id"}), 1500),
