@@ -162,7 +162,9 @@ def old_version_of_a_hot_key(tenant):
     table = tenant.table("t")
     table.put(b"k", b"old")
     before = tenant.snapshot().table("t")
-    table.put_many([(b"k", b"new")] * 500_000)
+    # A larger batch would start a log, and so a memtable, of its own.
+    for _ in range(10):
+        table.put_many([(b"k", b"new")] * 50_000)
     return sum((table[b"k"], before[b"k"]) != (b"new", b"old") for _ in range(100_000))
 
 
