@@ -18,7 +18,7 @@ from keyrange.keyfile.writing.rewrite import Copy, CopyBytes, Merge, Rewrite
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.generation import Generation
 from keyrange.meta.manifest import START, Damage, Position, Region, tenant_edges
-from keyrange.meta.names import prefix_of
+from keyrange.meta.names import name_of, prefix_of
 from keyrange.meta.revision import Revision, table_edges, with_files
 from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFile, current_entries, key_bounds
@@ -174,8 +174,9 @@ class Folding:
         for key in {key for key, row in starts if row}:
             with suppress(CorruptionError):
                 revision.forget_earlier_tables(key)
-        for _, key, message in self._damage():
-            revision.damage += [Damage(each, key, message) for each in outputs if revision.file(each).entry(key)]
+        for old, key, message in self._damage():
+            for new in (each for each in outputs if revision.file(each).entry(key)):
+                revision.set_aside(Damage(new, key, message.replace(name_of(old), name_of(new))))
         if step.is_fold:
             for low, high in zip((start, *self._edges), (*self._edges, stop), strict=True):
                 if max(low, start) < min(high, stop):

@@ -195,10 +195,6 @@ class LocalStore(AbstractStore):
     def _parts(self, tenant: str | None) -> tuple[list[Engine], list[bytes]]:
         """Every engine of the store, and the prefixes of the tenant's tables; an empty one for None."""
 
-    def _drop_leftovers(self) -> list["Problem"]:
-        """Drops tables that belong to no tenant any more. Returns where it could not."""
-        return []
-
     def _erase_leftovers(self, engines: list[Engine], prefixes: list[bytes]) -> list["Problem"]:
         """Deletes what live rows still hold of deleted data, for merging to free. Returns where it could not."""
         with Unforkable():
@@ -207,7 +203,7 @@ class LocalStore(AbstractStore):
         for engine in engines:
             engine.require_writable()
         erase = partial(erase_leftovers, self._home, self._engine.folder, prefixes=prefixes)
-        return self._drop_leftovers() + [each for engine in engines for each in erase(engine)]
+        return [each for engine in engines for each in erase(engine)]
 
     def _say_what_remains(self, engines: list[Engine], remains: list["Problem"]) -> list["Problem"]:
         with Unforkable():

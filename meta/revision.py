@@ -158,15 +158,15 @@ class Revision:
                     self.remove_boundary(index)
 
     def set_aside(self, damage: Damage) -> None:
-        """Notes damage, and gives its table regions of its own, so that its neighbours can go on being merged."""
         if all(damage[:2] != known[:2] for known in self.damage):
             self.damage.append(damage)
-            if damage.table:
-                self.split(*table_edges(damage.table))
 
     def manifest(self) -> Manifest:
         if any(not left.files and not right.files for left, right in pairwise(self.regions)):
             self.join_alike(self._starts[0], END, only_empty=True)
+        # A damaged table keeps regions of its own, whatever has been joined, so that its neighbours can be merged.
+        damage = list(filter(self._still_counts, self.damage))
+        self.split(*(edge for each in damage if each.table for edge in table_edges(each.table)))
         live = {file for region in self.regions for file in region.files}
         base = self.base.manifest
         return Manifest.of(
@@ -176,7 +176,7 @@ class Revision:
             self._next_file,
             self.regions,
             {file: self.facts[file] for file in live},
-            filter(self._still_counts, self.damage),
+            filter(self._still_counts, damage),
         )
 
     def _still_counts(self, damage: Damage) -> bool:

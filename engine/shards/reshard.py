@@ -67,11 +67,6 @@ def spread_collections(home: Shards) -> list[LocalSpread]:
     return [LocalSpread(home, LiveScope(home, prefix), name) for prefix, name in whereabouts.marked_collections(home)]
 
 
-def has_leftovers(home: Shards) -> bool:
-    """Whether `drop_leftovers` may have anything to do."""
-    return home.map().target is not None or bool(whereabouts.unmarked_collections(home))
-
-
 def drop_leftovers(home: Shards) -> None:
     """Drops unfinished copies of tenants, and parts without a marker. The caller holds the reshard's lock."""
     misplaced = set()

@@ -20,9 +20,9 @@ from keyrange.localstore import LocalStore, folder_named, share_of
 from keyrange.maintenance.backup import backup, require_room_for_backup
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats
-from keyrange.maintenance.verify import Problem, VerifyReport, inside, problem, verify
+from keyrange.maintenance.verify import Problem, VerifyReport, inside, verify
 from keyrange.meta.names import ROUTER, parts_prefix, tenant_name, tenant_prefix
-from keyrange.shards import reshard, whereabouts
+from keyrange.shards import leftovers, reshard, whereabouts
 from keyrange.shards.gates import Gates
 from keyrange.shards.home import Shards, shard_name
 from keyrange.shards.parts import LocalSpread
@@ -132,18 +132,14 @@ class ShardedStore(LocalStore):
             engine.require_writable()
             engine.upkeep.flush()
 
-    def _drop_leftovers(self) -> list[Problem]:
-        home = self._home
-        try:
-            if reshard.has_leftovers(home):
-                # Others hold the lock for a while, but a reshard holds it for long.
-                with home.gates.without_reshard(wait=home.map().target is None) as alone:
-                    if not alone:
-                        return [Problem("a reshard is under way, whose copies may hold deleted data", "")]
-                    reshard.drop_leftovers(home)
-        except CorruptionError as error:
-            return [problem(f"what dropped collections and reshards have left was not looked for: {error}", "")]
-        return []
+    def _erase_leftovers(self, engines: list[Engine], prefixes: list[bytes]) -> list[Problem]:
+        self._engine.require_writable()
+        before = self._home.map()
+        remains = leftovers.drop(self._home, prefixes) + super()._erase_leftovers(engines, prefixes)
+        # A reshard that has run meanwhile may have moved a tenant to a shard that had been looked at already.
+        if self._home.map() != before and leftovers.RESHARDING not in remains:
+            remains.append(leftovers.RESHARDING)
+        return remains
 
     def _parts(self, tenant: str | None) -> tuple[list[Engine], list[bytes]]:
         # Every shard, since a tenant that has moved has left dead bytes behind.

@@ -34,7 +34,7 @@ def _require_within_allowance(
     # Deleting a record always passes, and may leave a version. So a new record must be refused as a new version is.
     adds_ids = after.versions > before.versions or after.records > before.records
     if after.structure > max(before.structure, allowance):
-        used, what, way_out = before.structure, "tables and columns", "drop some"
+        used, what, way_out = before.structure, "tables and columns", "it must have fewer"
     elif adds_ids and _uncovered_versions(quota, after) > allowance:
         used, what = _uncovered_versions(quota, before), "the source versions of deleted records"
         way_out = "they go with their collection"

@@ -247,3 +247,22 @@ def test_a_tenant_whose_file_has_a_damaged_trailer_is_listed_and_can_be_dropped(
         assert store.tenants() == ["erased", "healthy", "victim"]
         store.drop_tenant("victim")
         assert store.reclaim().problems == store.verify().problems == []
+
+
+@pytest.mark.parametrize("order", ["a l victim", "l a n victim", "z n l victim", "n victim l"])
+@pytest.mark.parametrize("written_by", ["compact", "flush"])
+def test_tenants_beside_a_damaged_one_are_erased_one_after_another_and_so_is_that(folder, written_by, order):
+    with keyrange.open(folder, sync=False) as store:
+        for name in "a", "l", "victim", "n", "z":
+            things = store.tenant(name * 2).create_collection("c", [Column("x", "text")])
+            things.put_many((str(n), {"x": f"SECRET-{name}"}) for n in range(500))
+        getattr(store, written_by)()
+    ((file, data),) = [each for each in files_of(folder).items() if b"SECRET-victim" in each[1]]
+    flip(Path(folder, file), data.index(b"SECRET-victim"))
+    with keyrange.open(folder, sync=False) as store:
+        for name in order.split():
+            store.drop_tenant(name * 2)
+            assert store.reclaim(name * 2).problems == []
+            assert not any(f"SECRET-{name}".encode() in data for data in files_of(folder).values())
+            assert all(each.file in each.message for each in store.health().problems)
+        assert store.compact() == []

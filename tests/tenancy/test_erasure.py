@@ -333,3 +333,27 @@ def test_a_snapshot_or_transaction_ends_with_its_access_key(local, people, kind,
     for read in reads:
         with pytest.raises(keyrange.NotFoundError, match="revoked"):
             read()
+
+
+def test_the_id_that_a_reshard_had_reached_when_it_was_cut_off_is_reported(folder, monkeypatch):
+    monkeypatch.setattr("keyrange.shards.parts.IDS_PER_ROUND", 10)
+    with keyrange.open_sharded(folder, 2, **OPTIONS) as store:
+        people = store.tenant("acme").create_collection("people", [Column("n", "int")], spread=True)
+        people.put_many(records := {f"secret{n}": {"n": n} for n in range(50)})
+        with monkeypatch.context() as patch, pytest.raises(CutOff):
+            patch.setattr("keyrange.shards.parts.rest", cut_off)
+            store.reshard(3)
+        people.delete_many(list(records))
+        assert [each[2:] for each in store.compact()] == [("acme", "people")] and b"secret" in on_disk(folder)
+        assert len(store.reclaim("acme").problems) == 1 and store.reclaim("other").problems == []
+        store.reshard(3)
+        assert store.compact() == [] and b"secret" not in on_disk(folder)
+
+
+def test_a_reshard_that_runs_while_leftovers_are_looked_for_is_reported(folder, monkeypatch):
+    with keyrange.open_sharded(folder, 2, **OPTIONS) as store:
+        store.tenant("acme").create_collection("people", [Column("n", "int")])
+        with monkeypatch.context() as patch:
+            patch.setattr(purging, "erase_leftovers", lambda *_: store.reshard(3))
+            assert ["reshard" in each.message for each in store.compact()] == [True]
+        assert store.compact() == []
