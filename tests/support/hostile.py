@@ -212,7 +212,8 @@ def strike_each_line(folder, kind, strike, stride=1, handler=None):
         # One call may be short, because a background thread has done some of its work.
         if (unstruck := 0 if struck else unstruck + 1) == 3:
             break
-        if number % (20 * stride) == 0:
+        # Files that pile up make a call longer, which shifts its lines, so that some would never be struck.
+        if stride == 1 or number % (20 * stride) == 0:
             subject.store.compact()
     assert subject.store.verify().problems == []
     subject.store.compact()
