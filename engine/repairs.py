@@ -101,7 +101,7 @@ def _disagreements(path: str) -> list[Problem]:
         if missing := set(range(home.map().in_use)).difference(home.on_disk()):
             return [Problem(f"shard {shard} is missing", "") for shard in sorted(missing)]
         with home.gates.without_reshard():
-            if found := whereabouts.misplaced_tenants(home) or list(whereabouts.spread_problems(home)):
+            if found := whereabouts.disagreements(home):
                 return found
         queue = JobQueue(home, home.router)
         names = [tenant_name(prefix) for engine in home.engines() for prefix in unqueued_tenants(engine, queue)]

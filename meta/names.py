@@ -121,9 +121,14 @@ def holds_records(key: bytes) -> bool:
     return not is_hidden(key) or key.endswith(RECORDS)
 
 
+def is_member(key: bytes) -> bool:
+    """Whether the table is one of a collection's."""
+    return is_hidden(key) and not is_system(key)
+
+
 def collection_starts(table_keys: set[bytes]) -> list[bytes]:
     """For each collection among these tables, the start that its tables' keys share, up to and including MEMBER."""
-    return sorted({key[: key.rindex(MEMBER) + 1] for key in table_keys if is_hidden(key) and not is_system(key)})
+    return sorted({key[: key.rindex(MEMBER) + 1] for key in table_keys if is_member(key)})
 
 
 def split_key(key: bytes) -> tuple[str, str]:

@@ -152,7 +152,7 @@ def create_as(start: bytes, definition: Definition, scope: TransactionScope, sta
     state = state or new_identity(None, None)
     for member in range(FIRST_INDEX):
         scope.create(member_key(start, member), state._replace(id=member_id(state.id, member)))
-    _store(scope, start, state, set(), definition._replace(pending=None, change=None, by_job=False))
+    _store(scope, start, state, set(), definition.without_pending())
 
 
 def require_same(name: str, schema: Schema, columns: dict[str, Column], exist_ok: bool) -> None:
@@ -233,4 +233,4 @@ def abandon(writing: Writing, change: str) -> None:
     definition = writing.schema.definition
     if definition.change == change and definition.pending is not None:
         writing.scope.waive_quota()
-        _replace_definition(writing, definition._replace(pending=None, change=None, by_job=False))
+        _replace_definition(writing, definition.without_pending())

@@ -114,7 +114,7 @@ def _without_limit(column: Column, error: Error) -> Column:
 
 def adopt_definition(scope: LiveScope, start: bytes, definition: Definition) -> None:
     """Gives a collection whose own columns are lost or outdated those of another."""
-    _store_definition(scope, start, definition._replace(pending=None, change=None, by_job=False, purged=0))
+    _store_definition(scope, start, definition.without_pending()._replace(purged=0))
 
 
 def fits_all(scope: LiveScope, start: bytes, schema: Schema) -> bool:

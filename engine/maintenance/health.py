@@ -26,7 +26,7 @@ class Health(NamedTuple):
 
 
 def located(engine: Engine, problems: list[Problem]) -> list[Problem]:
-    return inside(engine.subfolder, problems) if engine.subfolder else problems
+    return inside(engine.subfolder, problems)
 
 
 def known_damage(engine: Engine, generation: Generation) -> list[Damage]:

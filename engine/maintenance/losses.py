@@ -14,6 +14,7 @@ from keyrange.meta.names import (
     STORE_PREFIX,
     VERSIONS,
     is_hidden,
+    is_member,
     is_system,
     prefix_of,
     subject_of,
@@ -73,5 +74,5 @@ class Losses:
         self.lose(f"{file}, {subject_of(key)}: {rows} are lost", file, key)
 
     def lose_ids(self, key: bytes, start: bytes, stop: bytes | None) -> None:
-        if is_hidden(key) and not is_system(key) and key.endswith(RECORDS):
+        if is_member(key) and key.endswith(RECORDS):
             self.ids.append(LostIds(key, start, stop))

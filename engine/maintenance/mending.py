@@ -20,8 +20,7 @@ from keyrange.meta.names import (
     RECORDS,
     STORE_PREFIX,
     collection_starts,
-    is_hidden,
-    is_system,
+    is_member,
     is_tenant,
     prefix_of,
     split_key,
@@ -49,7 +48,7 @@ def mend_tenants(findings: Findings, engine: Engine, job_queue: JobQueue) -> Non
     tenants.pop(STORE_PREFIX, None)
     for prefix, keys in sorted(tenants.items()):
         scope = LiveScope(engine, prefix)
-        members = sorted(key for key in keys if is_hidden(key) and not is_system(key))
+        members = sorted(filter(is_member, keys))
         for start, own in groupby(members, lambda key: collection_starts({key})[0]):
             with findings.despite_failure(tenant_name(prefix)):
                 mending.mend(scope, start, list(own), partial(report_loss, findings, engine, start))

@@ -53,10 +53,6 @@ def alone(path: str) -> Iterator[Folder]:
 
 def repair_files(findings: Findings, part: str, found: list[Problem]) -> None:
     """Repairs one part of the store, in which `problems_in` has `found` something."""
-
-    def located(problems: list[Problem]) -> list[Problem]:
-        return inside(part, problems) if part else problems
-
     path, originals = os.path.join(findings.folder.path, part), findings.originals_in(part)
     if all(each.file == CATALOG for each in found):
         with alone(path) as folder:
@@ -64,7 +60,7 @@ def repair_files(findings: Findings, part: str, found: list[Problem]) -> None:
                 keep_originals(folder, {CATALOG}, originals)
                 write_catalog(folder, renewed)
         if renewed is not None:
-            findings.found += located(found)
+            findings.found += inside(part, found)
             found = problems_in(path)
     if not found:
         findings.note()
@@ -73,9 +69,12 @@ def repair_files(findings: Findings, part: str, found: list[Problem]) -> None:
         rebuild = Rebuild(folder)
 
         def before_replacing() -> None:
-            losses = located(rebuild.losses.problems)
+            losses = inside(part, rebuild.losses.problems)
             findings.add_lost_ids(part, rebuild.losses.ids)
-            # All that the router has is made anew from the shards.
-            findings.note(located(found) + losses * (part == ROUTER), losses * (part != ROUTER))
+            if part == ROUTER:
+                # All that it has is made anew from the shards, so nothing is lost with it.
+                findings.note(inside(part, found) + losses)
+            else:
+                findings.note(inside(part, found), losses)
 
         rebuild.run({each.file for each in found}, originals, before_replacing)

@@ -57,7 +57,12 @@ def problem(error: Exception | str, file: str, key: bytes | None = None) -> Prob
 
 
 def inside(folder: str, problems: list[Problem]) -> list[Problem]:
-    """The problems of the shard in `folder`, with that put before their messages and file names."""
+    """The problems of the shard in `folder`, with that put before their messages and file names.
+
+    Those of a plain store, for which `folder` is empty, stay as they are.
+    """
+    if not folder:
+        return problems
     return [each._replace(message=f"{folder}: {each}", file=os.path.join(folder, each.file)) for each in problems]
 
 

@@ -73,6 +73,9 @@ class Definition(NamedTuple):
         dropped = set(self.dropped())
         return self._replace(fills=[None if number in dropped else fill for number, fill in enumerate(self.fills)])
 
+    def without_pending(self) -> "Definition":
+        return self._replace(pending=None, change=None, by_job=False)
+
     def only_drops(self) -> bool:
         """Whether a change is pending that drops columns, and leaves the others as they are."""
         if self.pending is None or len(self.pending.columns) == len(self.current.columns):

@@ -45,6 +45,11 @@ class Spreading(NamedTuple):
     reached: bytes = b""
     moving: bytes | None = None
 
+    @property
+    def in_use(self) -> int:
+        """How many shards have a part."""
+        return max(self.shards, self.target or 0)
+
     def place(self, id: bytes) -> int:
         return shard_for(id, self.target if self.target and id < self.reached else self.shards)
 
@@ -115,7 +120,7 @@ class LocalSpread(SpreadBackend):
             raise NotFoundError(f"collection {self.name!r} has been dropped; this handle stays dead") from None
 
     def parts(self, now: Spreading) -> list[LocalBackend]:
-        count, version = max(now.shards, now.target or 0), self.home.map().version
+        count, version = now.in_use, self.home.map().version
         if self._opened[0] != version or len(self._opened[1]) != count:
             self._opened = version, [self._open_part(shard) for shard in range(count)]
         return self._opened[1]
@@ -125,7 +130,7 @@ class LocalSpread(SpreadBackend):
             return directory.open_collection(_part_scope(self.home, shard, self._tenant.prefix), self.name)
         except NotFoundError:
             # The marker goes first in a drop, so this raises if that is the cause.
-            if shard >= max((now := self.spreading()).shards, now.target or 0):
+            if shard >= self.spreading().in_use:
                 raise
             raise self.damage(f"its part on {shard_name(shard)} is missing") from None
 

@@ -70,13 +70,13 @@ class SpreadMending:
             self._tenant.drop_table(self._marker.removeprefix(self._tenant.prefix))
             return
         now = self._restore_marker()
-        self._complete_parts(parts, range(max(now.shards, now.target or 0)))
+        self._complete_parts(parts, range(now.in_use))
         if any(map(self._is_harmed, self._scopes)):
             self._align_columns()
         collection = LocalSpread(self._home, self._tenant, self._name)
         collection.finish_round()
         self._return_records(collection.spreading())
-        drop_parts(self._home, self._tenant.prefix, self._name, max(now.shards, now.target or 0))
+        drop_parts(self._home, self._tenant.prefix, self._name, now.in_use)
 
     def _restore_columns(self) -> None:
         """Gives a part that has lost its columns, or the addition of one, those of another that numbers them alike."""

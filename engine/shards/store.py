@@ -168,7 +168,7 @@ class ShardedStore(LocalStore):
             with self._home.gates.without_reshard(wait=False) as alone:
                 if not alone:
                     return []
-                return whereabouts.misplaced_tenants(self._home) or list(whereabouts.spread_problems(self._home))
+                return whereabouts.disagreements(self._home)
         except CorruptionError as error:
             return [Problem.from_error(error)]
 

@@ -98,7 +98,12 @@ def unmarked_collections(home: Shards) -> list[tuple[bytes, str]]:
     return sorted(found)
 
 
-def spread_problems(home: Shards) -> Iterator[Problem]:
+def disagreements(home: Shards) -> list[Problem]:
+    """Spread collections are looked at only if every tenant, and so every marker, is where it belongs."""
+    return misplaced_tenants(home) or list(_spread_problems(home))
+
+
+def _spread_problems(home: Shards) -> Iterator[Problem]:
     for prefix, name in marked_collections(home):
         with suppress(NotFoundError):  # Its tenant has just been dropped.
             try:
