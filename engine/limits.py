@@ -28,6 +28,10 @@ LEAST_ALLOWANCE, ALLOWANCE_SHARE, ALLOWANCE_PER_RECORD = 128 << 10, 4, 1024
 # What a table counts against the allowance, beside its name: about what it takes on the disk while it is empty.
 TABLE_COST = 256
 
+# How many handles on tenants and tables a store keeps for looking them up by name, and how many of one tenant's. A
+# collection's counts as the third number of them.
+CACHED_HANDLES, CACHED_PER_TENANT, COLLECTION_WEIGHT = 1 << 17, 4096, 3
+
 # Of one search: the characters and the different words of its text, and the names in its order_by.
 MAX_TEXT, MAX_TERMS, MAX_SORT_KEYS = 4096, 256, 16
 # Of one `where`: its nesting, its conditions, and the values in one of its lists.

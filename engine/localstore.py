@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from keyrange.abstract import AbstractStore, Path, no_such_tenant
-from keyrange.caches import remember
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import Error, InvalidInputError
 from keyrange.host.forks import Unforkable
@@ -19,6 +18,7 @@ from keyrange.jobs.queue import JobQueue
 from keyrange.jobs.watching import WatchedJobQueue
 from keyrange.meta.names import is_system, tenant_prefix
 from keyrange.tables.abstract import AbstractTable, Pairs
+from keyrange.tables.handlecache import TenantCache
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import Load, loading
 from keyrange.tables.scope import add_to_load, scope_of
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
     from keyrange.maintenance.verify import Problem
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
-
-CACHED_TENANTS = 2048
 
 
 def folder_named(path: Path) -> str:
@@ -64,7 +62,8 @@ class LocalStore(AbstractStore):
 
     def __init__(self, home: Home, engine: Engine, enforcer: TenantEnforcer, run_jobs: bool) -> None:
         self._home, self._engine, self._enforcer = home, engine, enforcer
-        self._tenants: dict[str, Tenant] = {}
+        self._cache = TenantCache()
+        self._tenants: dict[str, Tenant] = self._cache.tenants
         try:
             self._job_queue = (WatchedJobQueue if run_jobs and not engine.settings.readonly else JobQueue)(home, engine)
             self._job_queue.wake()
@@ -87,13 +86,16 @@ class LocalStore(AbstractStore):
         return LiveScope(self._home, tenant_prefix(tenant))
 
     def tenant(self, name: str, create: bool = True) -> Tenant:
-        self._engine.require_open()
         tenant = self._tenants.get(name) if type(name) is str else None
-        if tenant is None:
-            tenant = self._handle(self._scope(name))
-            remember(self._tenants, name, tenant, CACHED_TENANTS)
-        if not create and not self._scope(name).table_keys():
+        if tenant is not None and create and not self._engine.closed:
+            return tenant
+        scope = self._scope(name)
+        if not create and not scope.table_keys():
             raise no_such_tenant(name)
+        if tenant is None:
+            tenant = self._handle(scope)
+            if type(name) is str:
+                tenant = self._cache.keep(name, tenant, scope)
         return tenant
 
     def _handle(self, scope: LiveScope) -> Tenant:
@@ -260,7 +262,7 @@ class LocalStore(AbstractStore):
         with GuardStack() as last:
             last.callback(self._home.close)
             self._home.folder.patience.hurry()
-            self._tenants.clear()
+            self._cache.clear()
             if not self._engine.closed:
                 self._enforcer.recorder.close()
 

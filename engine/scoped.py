@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from keyrange.checks import encode_name
 from keyrange.host.forks import Unforkable
+from keyrange.host.guards import has_claims
 from keyrange.meta.names import tenant_name
 from keyrange.tables.abstract import AbstractTable
 from keyrange.tables.nesting import refuse_nested
@@ -85,7 +86,7 @@ class ScopedData(TenantData):
         return tenant_name(self._scope.prefix)
 
     def table(self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True) -> Table:
-        return self._scope.table(encode_name(name, "table"), keys, values, create)
+        return self._scope.named(name, keys, values, create)
 
     def tables(self) -> list[str]:
         return self._scope.table_names()
@@ -148,10 +149,11 @@ class Transaction(Snapshot):
     _scope: TransactionScope
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        scope = self._scope
         try:
             if kind is None:
-                if self._scope.has_writes:
-                    refuse_nested((self._scope.home.folder.identity, self._scope.prefix))
-                self._scope.finish()
+                if has_claims() and scope.has_writes:
+                    refuse_nested((scope.home.folder.identity, scope.prefix))
+                scope.finish()
         finally:
-            self._scope.end()
+            scope.end()

@@ -16,6 +16,7 @@ from keyrange.tables.transaction import TransactionScope, transact
 from keyrange.tenancy import analytics
 
 if TYPE_CHECKING:
+    from keyrange.collections.front import Collection
     from keyrange.jobs.front import Jobs
     from keyrange.tenancy.quota import Quota
 
@@ -38,6 +39,19 @@ class Tenant(ScopedData, AbstractTenant):
 
         return Jobs(self._scope, self._job_queue)
 
+    def collection(self, name: str) -> "Collection":
+        kept: Collection | None = self._scope.kept_collection(name)
+        return self._open_collection(name) if kept is None else kept
+
+    def _open_collection(self, name: str) -> "Collection":
+        with Unforkable():
+            from keyrange.collections.directory import open_collection
+            from keyrange.collections.front import Collection
+
+        collection = Collection(backend := open_collection(self._scope, name))
+        self._scope.keep_collection(name, collection, backend.stands)
+        return collection
+
     def check_access(self) -> None:
         self._scope.check_access()
 
@@ -54,14 +68,11 @@ class Tenant(ScopedData, AbstractTenant):
     def snapshot(self) -> Snapshot:
         scope = self._scope.snapshot()
         scope.hand_out(self._scope.guard)
-        # So that closing the store ends the scope, which lets go of its files.
-        scope.engine.scopes.add(scope)
         return Snapshot(scope)
 
     def transaction(self) -> Transaction:
         scope = self._scope.begin()
         scope.hand_out(self._scope.guard)
-        scope.engine.scopes.add(scope)
         return Transaction(scope)
 
     def transact(self, function: Callable[[Transaction], Result], attempts: int = 100) -> Result:

@@ -7,6 +7,7 @@ generation          A manifest with its files, mapped when first needed. Rows ar
 pages, environment  Reading Table.meta without LMDB, and writing it through LMDB.
 volumes, drafts     Writing tables into files of bounded size, and keeping sweeps away from those meanwhile.
 storefile           A keyfile whose ranges are named by table.
+openranges, tuning  Finding those ranges and keeping them open; and how many are kept.
 manifest, rows      The regions and their files, and a table's row, with their bytes.
 names               The names of files, and the keys of tables.
 """

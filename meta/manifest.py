@@ -102,10 +102,10 @@ class Manifest:
                 self.next_file = self.generation + 1
             else:
                 columns = msgpack.unpackb(data[HEAD.size :])
-            self._tables: list[bytes]
+            self.first_tables: list[bytes]  # For each region, the table key at which it starts.
             self._keys: list[bytes]
             self._stacks: list[bytes]
-            self._tables, self._keys, self._stacks, self._dead, ids, self._facts, marks = columns
+            self.first_tables, self._keys, self._stacks, self._dead, ids, self._facts, marks = columns
             self.file_ids = _numbers(ids)
             self.damage = tuple(Damage(*each) for each in marks)
         except (ValueError, TypeError, struct.error):
@@ -134,7 +134,7 @@ class Manifest:
 
     @computed_once
     def regions(self) -> tuple[Region, ...]:
-        starts, stacks = zip(self._tables, self._keys, strict=True), map(_numbers, self._stacks)
+        starts, stacks = zip(self.first_tables, self._keys, strict=True), map(_numbers, self._stacks)
         return tuple(
             Region(start, tuple(stack[::2]), tuple(stack[1::2]), dead)
             for start, stack, dead in zip(starts, stacks, _numbers(self._dead), strict=True)
@@ -164,7 +164,7 @@ class Manifest:
 
     def start(self, region: int) -> Position:
         """Where the region starts, and so where the one before it stops."""
-        return (self._tables[region], self._keys[region]) if region < len(self._tables) else END
+        return (self.first_tables[region], self._keys[region]) if region < len(self.first_tables) else END
 
     def tenant_bounds(self, region: int, prefix: bytes) -> tuple[Position, Position]:
         """The part of the region that can hold this tenant's tables; all of it for an empty prefix."""
@@ -173,7 +173,7 @@ class Manifest:
 
     def span(self, table: bytes) -> range:
         """The regions that hold the table."""
-        first, end = bisect_left(self._tables, table), bisect_right(self._tables, table)
+        first, end = bisect_left(self.first_tables, table), bisect_right(self.first_tables, table)
         return range(min(first, end - 1), end)
 
     def starts_in(self, span: range) -> list[bytes]:
@@ -182,7 +182,7 @@ class Manifest:
 
     def under(self, prefix: bytes) -> range:
         """The regions that can hold this tenant's tables; all for an empty prefix."""
-        return range(self.span(prefix).start, bisect_left(self._tables, past_prefix(prefix)))
+        return range(self.span(prefix).start, bisect_left(self.first_tables, past_prefix(prefix)))
 
 
 def _columns(regions: Sequence[Region], facts: Mapping[int, FileFacts], marks: Iterable[Damage]) -> list[Any]:

@@ -4,19 +4,16 @@ import struct
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from keyrange.caches import remember
 from keyrange.errors import CorruptionError, NotFoundError
 from keyrange.keyfile.cursor import cursor_over
 from keyrange.keyfile.envelope import CHECKSUM, REPAIR_ADVICE, damage
 from keyrange.keyfile.file import HEADER_SIZE, Entry, MappedKeyfile
 from keyrange.keyfile.fs import Folder, map_whole
-from keyrange.keyfile.reader import Range
 from keyrange.keyfile.survey import bytes_between
 from keyrange.meta.manifest import FileFacts, Position
 from keyrange.meta.names import describe
+from keyrange.meta.openranges import OpenRanges
 
-# How many opened ranges one file remembers.
-OPEN_RANGES = 2048
 # What a note starts with: the store id, and the generation of the file's newest rows, which only a repair needs.
 NOTE = struct.Struct("<16sQ")
 
@@ -39,13 +36,13 @@ def key_bounds(table: bytes, start: Position, stop: Position) -> tuple[bytes, by
     return start[1] if start[0] == table else b"", stop[1] if stop[0] == table else None
 
 
-class StoreFile(MappedKeyfile):
+class StoreFile(MappedKeyfile, OpenRanges):
     """A keyfile or segment of a store. In its trailer, an entry without detail says that the table was dropped."""
 
     def __init__(self, folder: Folder, name: str) -> None:
         if (file := folder.find(name)) is None:
             raise NotFoundError(f"{folder.path_of(name)} does not exist")
-        super().__init__(name, map_whole(file))
+        MappedKeyfile.__init__(self, name, map_whole(file))
         if len(self.note) < NOTE.size:
             raise damage(f"{name} is not a store's file")
         self.store_id, self.age = NOTE.unpack_from(self.note)
@@ -53,27 +50,7 @@ class StoreFile(MappedKeyfile):
         self.facts = FileFacts(self.size, self.trailer_offset - HEADER_SIZE, stamp)
         # By table key, the damage that this process has come across.
         self.found_damage: dict[bytes, str] = {}
-        # By table key. A Range remembers which blocks have passed their checksums, so it is kept across generations.
-        self._open_ranges: dict[bytes, tuple[bytes, Range]] = {}
-
-    def fresh_range(self, entry: Entry) -> Range:
-        """A Range that is not shared with readers, and so checks every block anew."""
-        label = partial(_report, self.found_damage, self.name, entry.name)
-        return Range(self.mapping, entry.offset, entry.length, label)
-
-    def range(self, entry: Entry) -> Range:
-        found = self._open_ranges.get(entry.name)
-        if found is None:
-            found = remember(self._open_ranges, entry.name, (entry.detail, self.fresh_range(entry)), OPEN_RANGES)
-        return found[1]
-
-    def range_of(self, key: bytes, identity: bytes) -> Range | None:
-        """The table's range, if the file has one for the table with this encoded identity."""
-        found = self._open_ranges.get(key)
-        if found is not None:
-            return found[1] if found[0] == identity else None
-        entry = self.entry(key)
-        return self.range(entry) if entry is not None and entry.detail == identity else None
+        OpenRanges.__init__(self, self.mapping, self._directory, partial(_report, self.found_damage, name))
 
     def entries_between(self, start: Position, stop: Position) -> Iterator[Entry]:
         """The entries of the tables that lie between two positions, wholly or in part."""

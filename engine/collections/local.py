@@ -6,13 +6,14 @@ from typing import Any
 
 from keyrange.checks import encode_id
 from keyrange.collections.backend import Answer, Backend, Found, Parameters, RecordCall, SearchCall, Where
-from keyrange.errors import InvalidInputError, UniqueError
+from keyrange.errors import InvalidInputError, NotFoundError, UniqueError
 from keyrange.geo.geojson import as_point
 from keyrange.indexing.building import Builder
 from keyrange.indexing.bulk import CollectionLoad, RecordPairs, encode_batch
 from keyrange.indexing.changes import Edit
 from keyrange.indexing.writing import Writing
 from keyrange.instance.enforcement import RuleEnforcer
+from keyrange.layers.dependents import Kept
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS
@@ -43,24 +44,27 @@ class LocalBackend(Backend):
         reading = Reading(scope.snapshot(), start, known)
         self.scope, self.start, self.identity = scope, start, reading.identity
         self.subject = tenant_name(scope.prefix), name_in(start)
-        self._kept: Reading | None = None
+        self._kept = Kept[Reading]()
         self._builder = Builder(scope, start, self.identity)
         if isinstance(scope, LiveScope) and reading.schema.definition.pending is not None and scope.can_create:
             reading.scope.engine.upkeep.in_background("index build", start, self._builder.resume)
 
     def read(self) -> Reading:
         """The collection as it is now. The Reading is reused by later calls until the tenant is written to."""
-        reading = self._kept
+        reading = self._kept.value
         if reading is not None and reading.scope.is_current():
             return reading
         reading = Reading(self.scope.snapshot(), self.start, self.identity)
         if reading.scope is not self.scope:
-            self._kept = reading
-            reading.scope.engine.follower.note_bound(reading.scope.fileset, self, LocalBackend.unbind)
+            reading.scope.engine.follower.keep(self._kept, reading, reading.scope.fileset)
         return reading
 
-    def unbind(self) -> None:
-        self._kept = None
+    def stands(self) -> bool:
+        """Whether opening the collection again would find this one, with no change of columns to take up."""
+        try:
+            return self.read().schema.definition.pending is None
+        except NotFoundError:
+            return False
 
     def write(self, step: Callable[[Writing], Result]) -> Result:
         """Runs `step` in a transaction, again after each conflict."""
@@ -110,7 +114,7 @@ class LocalBackend(Backend):
 
     def get(self, id: str) -> Record | None:
         # The start of `read`, inlined: the call would take a tenth of the time of a get.
-        reading = self._kept
+        reading = self._kept.value
         if reading is None or not reading.scope.is_current():
             reading = self.read()
         key = encode_id(id)

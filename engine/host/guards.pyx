@@ -149,6 +149,11 @@ cdef tuple owned(subject):
     return forks.depth, PyThread_get_thread_ident(), subject
 
 
+def has_claims():
+    """Whether any thread has a Claim: a quicker test than `is_claimed`, for which no subject need be made."""
+    return len(claims) > 0
+
+
 def is_claimed(subject):
     """Whether this thread is inside a Claim of `subject`: a call that it has interrupted, or is nested in."""
     return owned(subject) in claims

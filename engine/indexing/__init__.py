@@ -6,5 +6,6 @@ bulk, newentries     A load, and its inner loop for a collection that was empty.
 changes              Creating and dropping a collection, and the steps of a change of columns.
 building             Seeing such a change through, for its caller or after that has been killed.
 purging              Taking dropped columns' values out of the records.
+stepsize             How many records one step of such long work takes on.
 scrub, mending       Comparing records and indexes, for `verify`; and making them agree, for `repair`.
 """

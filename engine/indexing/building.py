@@ -18,6 +18,7 @@ from keyrange.errors import (
 from keyrange.host.patience import tidy_up
 from keyrange.host.threads import give_way
 from keyrange.indexing import changes, purging
+from keyrange.indexing.stepsize import StepSize
 from keyrange.indexing.writing import Writing
 from keyrange.instance.background import logger
 from keyrange.keyfile.fs import TEMPORARY
@@ -27,7 +28,6 @@ from keyrange.records.definition import Definition
 from keyrange.records.reading import Reading
 from keyrange.tables.live import LiveScope
 from keyrange.tables.scope import Scope
-from keyrange.tables.stepsize import StepSize
 from keyrange.tables.table import Result
 from keyrange.tables.transaction import TransactionScope
 

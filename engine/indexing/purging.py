@@ -10,6 +10,7 @@ from functools import partial
 from keyrange.encoding.codec import unpack_value
 from keyrange.host.threads import give_way
 from keyrange.indexing.changes import BUILD_BYTES
+from keyrange.indexing.stepsize import StepSize
 from keyrange.indexing.writing import Writing
 from keyrange.layers.scan import scan_rows
 from keyrange.meta.names import DEFINITION
@@ -17,7 +18,6 @@ from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE, Definition, stored_default
 from keyrange.records.reading import PAST_IDS, PROGRESS, Reading
 from keyrange.tables.live import LiveScope
-from keyrange.tables.stepsize import StepSize
 from keyrange.tables.transaction import TransactionScope
 
 # The most records that one step looks at.

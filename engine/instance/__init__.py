@@ -17,4 +17,5 @@ flush               Turning sealed logs into segments.
 failures            What has gone wrong in the background.
 background          The threads that upkeep and jobs run on.
 enforcement         The hook through which tenancy/ is asked about quotas.
+leeway              Not asking it about writes that are sure to be within a quota.
 """

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from sys import is_finalizing
 from typing import Any, Protocol
-from weakref import WeakMethod, WeakSet
+from weakref import WeakMethod
 
 from keyrange.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, UnavailableError
 from keyrange.host.guards import GuardStack, is_claimed
@@ -16,6 +16,7 @@ from keyrange.instance.creation import ensure_store, open_folder
 from keyrange.instance.enforcement import RuleEnforcer
 from keyrange.instance.fileset import FileSet, tenant_tag
 from keyrange.instance.follower import Follower
+from keyrange.instance.leeway import Leeway
 from keyrange.instance.loads import logged_loads
 from keyrange.instance.membership import Membership, enter
 from keyrange.instance.pacing import Pacer
@@ -25,6 +26,7 @@ from keyrange.instance.upkeep import Upkeep
 from keyrange.instance.validation import Validation
 from keyrange.keyfile import Extent
 from keyrange.keyfile.fs import Folder
+from keyrange.layers.dependents import Dependents
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.log.journal import Journal, Outcome
@@ -39,10 +41,6 @@ from keyrange.meta.publisher import Publisher
 LOG_LEFT_AT_CLOSE = 128 << 10
 # How long closing waits for each background worker to stop.
 STOPPING_SECONDS = 30.0
-
-
-class Endable(Protocol):
-    def end(self) -> None: ...
 
 
 class Home(Protocol):
@@ -89,10 +87,11 @@ class Engine:
             self.follower.now()
             self.publisher = Publisher(self.catalog, membership.announce, partial(logged_loads, folder, store_id))
             # Snapshots and transactions in users' hands, which closing ends.
-            self.scopes: WeakSet[Endable] = WeakSet()
+            self.scopes = Dependents()
             self.enforcer: RuleEnforcer | None = None
-            # By prefix, what tenants with a quota were last found to hold. tables/accounts.py keeps it.
+            # By prefix, what tenants with a quota were last found to hold, and may put. tables/accounts.py keeps both.
             self.accounts: dict[bytes, Any] = {}
+            self.leeways: dict[bytes, Leeway] = {}
             # For a shard, the name of its folder inside the sharded store's.
             self.subfolder = ""
             self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings)
@@ -213,6 +212,5 @@ class Engine:
     def _end_reads(self) -> None:
         self.follower.close()
         self.journal.use_log(None)
-        with suppress(KeyError):
-            while True:
-                self.scopes.pop().end()
+        while self.scopes.release_some():
+            pass

@@ -1,18 +1,18 @@
 """A generation with the logs that follow it: all that is needed to read the store at some position."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
-from weakref import ref
+from collections.abc import Sequence
 
 from xxhash import xxh3_64_intdigest
 
 from keyrange.caches import remember
+from keyrange.errors import CorruptionError
 from keyrange.instance.loads import loaded_layers
 from keyrange.instance.stored import StoredTable
 from keyrange.keyfile import Extent
-from keyrange.layers.loggedtable import LoggedTable
+from keyrange.layers.finder import TableFinder
+from keyrange.layers.layer import Layer
 from keyrange.layers.logindex import LogIndex
+from keyrange.layers.tuning import FOUND_TABLES
 from keyrange.log.control import Control
 from keyrange.log.logfiles import split_position
 from keyrange.log.logreader import EVERYTHING
@@ -20,11 +20,6 @@ from keyrange.meta.catalog import Catalog
 from keyrange.meta.generation import Generation
 from keyrange.meta.rows import CatalogRow, Identity
 from keyrange.meta.storefile import StoreFile
-
-# How many tables' rows, and how many LoggedTables, one file set remembers.
-CACHED_TABLES = 2048
-
-Holder = TypeVar("Holder")
 
 
 def tenant_tag(prefix: bytes) -> int:
@@ -37,11 +32,12 @@ def apply_listing(identity: Identity | None, listed: bytes | None) -> Identity |
     return identity if listed is None else Identity.decode(listed) if listed else None
 
 
-class FileSet:
+class FileSet(TableFinder):
     """A generation's files plus the logs after it, oldest first. The last log is the `active` one.
 
     An `offset` that a method takes is in the active log; the sealed ones before it count whole. `loads` has, by the
-    number of a log, the files of a load that lies just before it.
+    number of a log, the files of a load that lies just before it. `known` goes from each file set to the next, with
+    the tables that this opening has come across.
     """
 
     def __init__(
@@ -50,60 +46,32 @@ class FileSet:
         control: Control,
         generation: Generation,
         logs: Sequence[LogIndex],
-        loads: Mapping[int, Sequence[StoreFile]],
+        loads: dict[int, Sequence[StoreFile]],
+        known: dict[bytes, Identity],
     ) -> None:
-        self._catalog, self.control = catalog, control
-        self.generation = generation
-        self.number = generation.manifest.generation
-        self.logs, self.loads = tuple(logs), loads
-        self.active = self.logs[-1]
+        super().__init__(control, generation.manifest, logs, loads, known)
+        self._catalog, self.generation, self._known = catalog, generation, known
         self._rows: dict[bytes, CatalogRow | None] = {}
-        self._logged_tables: dict[tuple[bytes, int], tuple[LoggedTable, StoredTable]] = {}
-        # The handles bound to this file set, by id(). Python soon reuses a dead handle's id, which keeps this small.
-        self._bound: dict[int, tuple[ref[Any], Callable[[Any], None]]] = {}
-
-    def note_bound(self, holder: Holder, unbind: Callable[[Holder], None]) -> None:
-        self._bound[id(holder)] = ref(holder), unbind
-
-    def unbind_all(self) -> None:
-        with suppress(KeyError):
-            while True:
-                reference, unbind = self._bound.popitem()[1]
-                if (holder := reference()) is not None:
-                    unbind(holder)
 
     def retire(self) -> None:
         """Once a later generation has come: from now on it keeps only the files that have been pinned."""
         self.generation.retire()
-        self._logged_tables = {}
+        self.forget_files()
 
     def log_ends(self, position: int) -> list[int]:
         """The offset at which each log ends, as of `position`."""
         return [log.log.previous_end for log in self.logs[1:]] + [split_position(position)[1]]
 
-    def row(self, key: bytes, *, known: bool = False) -> CatalogRow | None:
+    def row(self, key: bytes) -> CatalogRow | None:
         """A table's row in this generation, whatever the logs have done to it since.
 
-        For a table that is `known` from an earlier generation it comes from the trailers, which is faster than
-        Table.meta.
+        For a table that this opening knows already it comes from the trailers, which is faster than Table.meta.
         """
         cached = self._rows.get(key, False)
         if not isinstance(cached, bool):
             return cached
-        row = self.generation.listed_row(key) if known else self._catalog.row(self.generation, key)
-        return remember(self._rows, key, row, CACHED_TABLES)
-
-    def identity(self, key: bytes, tag: int, offset: int) -> Identity | None:
-        """The identity of the table `key` at `offset`, or None if there is no such table then."""
-        for log in reversed(self.logs):
-            listed = log.listed(tag, key, offset if log is self.active else EVERYTHING)
-            if listed is not None:
-                return apply_listing(None, listed)
-            for file in self.loads.get(log.number, ()):
-                if (entry := file.entry(key)) is not None:
-                    return Identity.decode(entry.detail)
-        row = self.row(key)
-        return None if row is None else row.identity
+        row = self.generation.listed_row(key) if key in self._known else self._catalog.row(self.generation, key)
+        return remember(self._rows, key, row, FOUND_TABLES)
 
     def table_keys(self, prefix: bytes, offset: int) -> set[bytes]:
         """The keys of the tables that exist at `offset`: the tenant's with this prefix, or all for an empty prefix."""
@@ -127,27 +95,19 @@ class FileSet:
         entries = self.generation.all_entries(key, row.identity)
         return [Extent(file.name, entry.offset, entry.length) for file, entry in entries]
 
-    def logged_table(self, key: bytes, tag: int, table_id: int) -> LoggedTable:
-        """The table's memtable in the active log, over all its older layers. Its files must have been pinned."""
-        logged, stored = self._logged_tables.get((key, table_id)) or self.unopened_table(key, tag, table_id)
-        stored.open()
-        return logged
+    def _readable_files(self, region: int) -> list[StoreFile] | None:
+        try:
+            return list(map(self.generation.file, self.generation.manifest.files_in(region)))
+        except CorruptionError:
+            return None
 
-    def unopened_table(self, key: bytes, tag: int, table_id: int) -> tuple[LoggedTable, StoredTable]:
-        """As `logged_table`, leaving it to the caller to open the parts of a large table that it will read."""
-        if (found := self._logged_tables.get((key, table_id))) is not None:
-            return found
-        stored = StoredTable(self.generation, key, self.row_with_id(key, table_id))
-        below = stored.top
-        for log in self.logs:
-            if log.number in self.loads:
-                entries = [(file, entry) for file in self.loads[log.number] if (entry := file.entry(key)) is not None]
-                ranges = [file.range(entry) for file, entry in entries if Identity.decode(entry.detail).id == table_id]
-                below = loaded_layers(ranges, below)
-            logged = LoggedTable(log, tag, table_id, below)
-            if log is not self.active:
-                below = logged.at(EVERYTHING).first()
-        return remember(self._logged_tables, (key, table_id), (logged, stored), CACHED_TABLES)
+    def _stored_table(self, key: bytes, table_id: int) -> StoredTable:
+        return StoredTable(self.generation, key, self.row_with_id(key, table_id))
+
+    def _loaded_layers(self, log: int, key: bytes, table_id: int, below: Layer | None) -> Layer | None:
+        entries = [(file, entry) for file in self.loads[log] if (entry := file.entry(key)) is not None]
+        ranges = [file.range(entry) for file, entry in entries if Identity.decode(entry.detail).id == table_id]
+        return loaded_layers(ranges, below)
 
 
 def apply_changes(keys: set[bytes], changes: dict[bytes, bytes], prefix: bytes) -> None:

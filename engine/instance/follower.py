@@ -5,25 +5,29 @@ new one, and whoever uses one first checks it against the page.
 """
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from keyrange.errors import ClosedError, CorruptionError, NotFoundError
 from keyrange.host.patience import Retries
 from keyrange.host.watch import resume_watching
-from keyrange.instance.fileset import FileSet, Holder
+from keyrange.instance.fileset import FileSet
 from keyrange.instance.loads import load_at_start
 from keyrange.instance.membership import Membership
 from keyrange.keyfile.envelope import damage
+from keyrange.layers.dependents import Kept
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.control import Control
 from keyrange.log.logfiles import missing_log, open_log, require_length, split_position
-from keyrange.log.logreader import EVERYTHING
 from keyrange.log.recovery import fallen_back
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.generation import Generation, Pin, ReplacedError
+from keyrange.meta.rows import Identity
 from keyrange.meta.storefile import StoreFile
 
 # Freeing a file of this size takes some milliseconds.
 LARGE_FILE = 16 << 20
+
+Value = TypeVar("Value")
 
 
 def _large_files_left_behind(outdated: FileSet, fileset: FileSet) -> list[object]:
@@ -36,7 +40,9 @@ def _large_files_left_behind(outdated: FileSet, fileset: FileSet) -> list[object
 class Follower:
     def __init__(self, catalog: Catalog, membership: Membership) -> None:
         self._catalog, self._membership = catalog, membership
-        self._fileset: FileSet | None = None
+        # The last that was loaded, which may be out of date.
+        self.fileset: FileSet | None = None
+        self._known_tables: dict[bytes, Identity] = {}
         self._closed = False
         # Whoever lets go of a deleted file last waits for its blocks to be freed. So large ones are kept here for a
         # background thread to drop, which `on_parting` asks for.
@@ -47,11 +53,8 @@ class Follower:
         """The current file set, and the committed position. A file of it that is not mapped yet may go at any time."""
         retries = None
         while True:
-            fileset = self._fileset
-            if fileset is not None and (
-                committed := fileset.control.position_in(fileset.number, fileset.active.number)
-            ):
-                fileset.active.follow(committed & EVERYTHING)
+            fileset = self.fileset
+            if fileset is not None and (committed := fileset.position()):
                 return fileset, committed
             retries = retries or Retries(self._catalog.folder.patience, "catching up with the store")
             retries.count()
@@ -71,11 +74,11 @@ class Follower:
                 retries = retries or Retries(self._catalog.folder.patience, "mapping the store's files")
                 retries.count()
 
-    def note_bound(self, fileset: FileSet, holder: Holder, unbind: Callable[[Holder], None]) -> None:
-        """Has `unbind(holder)` called when `fileset` is replaced, so that an idle handle keeps no deleted files."""
-        fileset.note_bound(holder, unbind)
-        if fileset is not self._fileset:
-            unbind(holder)
+    def keep(self, kept: Kept[Value], value: Value, fileset: FileSet) -> None:
+        """Keeps `value` only until `fileset` is replaced, so that an idle handle keeps no deleted files."""
+        kept.keep(value, fileset.dependents)
+        if fileset is not self.fileset:
+            kept.clear()
 
     def close(self) -> None:
         self._closed = True
@@ -98,16 +101,17 @@ class Follower:
             if not control.moved:
                 raise
         else:
-            if outdated is self._fileset:
+            if outdated is self.fileset:
                 self._replace(fileset)
 
     def _replace(self, fileset: FileSet | None) -> None:
-        outdated, self._fileset = self._fileset, fileset
+        outdated, self.fileset = self.fileset, fileset
         if outdated is not None:
             if fileset is not None and (large := _large_files_left_behind(outdated, fileset)):
                 self.parting.append(large)
                 self.on_parting()
-            outdated.unbind_all()
+            while outdated.dependents.release_some():
+                pass
             if fileset is not None and fileset.number > outdated.number:
                 outdated.retire()
 
@@ -123,7 +127,8 @@ class Follower:
             try:
                 if isinstance(logs, int):
                     raise missing_log(logs)
-                return FileSet(self._catalog, control, generation, logs, self._loads_in(logs, outdated))
+                loads = self._loads_in(logs, outdated)
+                return FileSet(self._catalog, control, generation, logs, loads, self._known_tables)
             except CorruptionError:
                 tried, generation = generation, self._catalog.load()
                 if generation.manifest.generation == tried.manifest.generation:

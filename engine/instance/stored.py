@@ -26,6 +26,7 @@ class StoredTable:
         self._generation, self._key = generation, key
         self._parts: PartsLayer | None = None
         self.top: Layer | None = None
+        self.exists = row is not None
         if row is None:
             return
         self._detail = detail = row.identity.encode()

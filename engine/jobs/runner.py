@@ -16,13 +16,13 @@ from keyrange.errors import (
     UnavailableError,
 )
 from keyrange.host.threads import rest
+from keyrange.indexing.stepsize import StepSize
 from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine
 from keyrange.jobs import ending, ledger, steps
 from keyrange.jobs.queue import JobQueue
 from keyrange.keyfile.locks import exclusive
 from keyrange.tables.live import LiveScope
-from keyrange.tables.stepsize import StepSize
 from keyrange.tables.transaction import TransactionScope, transact
 
 LOCK = "jobs.lock"

@@ -2,6 +2,8 @@
 
 Nothing here takes a lock. A read passes down this list:
 
+finder           Finding a table's identity and layers among the logs and files of a file set.
+dependents       The handles that have done so, which must let go when the files are replaced.
 binding          What a handle knows of its table at one position. A read uses one binding from start to end.
 layer            Looking a key up, and counting, through a list of layers; and the layer that is an extent.
 parts            The layer of a large table, which has other extents for each interval of keys.

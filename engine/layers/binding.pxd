@@ -1,6 +1,6 @@
 from keyrange.keyfile.bytes cimport u32, u64
 from keyrange.layers.layer cimport Layer
-from keyrange.layers.loggedtable cimport MemtableLayer
+from keyrange.layers.loggedtable cimport LoggedTable, MemtableLayer
 from keyrange.layers.logindex cimport LogIndex
 from keyrange.layers.memtable cimport Memtable
 from keyrange.log.control cimport Control, has_moved, shared_load
@@ -23,8 +23,10 @@ cdef class Binding:
     cdef MemtableLayer top  # The newest layer, even if it is empty.
 
     cdef Binding advanced(self)
-    cdef Binding under(self, LogIndex writes)
     cdef bint supersedes(self, Binding other) noexcept
+
+
+cdef Binding new_binding(LoggedTable logged, u64 position, Control control, u64 generation, bint whole)
 
 
 cdef inline bint is_current(Binding binding) noexcept:

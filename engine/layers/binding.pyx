@@ -7,8 +7,19 @@ cache.
 
 cimport cython
 
-from keyrange.layers.loggedtable cimport LoggedTable
-from keyrange.log.frame cimport DIRECTORY, PAST_EVERY_LOG
+from keyrange.log.frame cimport DIRECTORY
+
+
+cdef Binding new_binding(LoggedTable logged, u64 position, Control control, u64 generation, bint whole):
+    """`control` is None for one that never moves."""
+    cdef Binding binding = Binding.__new__(Binding)
+    binding.control, binding.position, binding.generation, binding.whole = control, position, generation, whole
+    binding.index, binding.tag = logged.index, logged.tag
+    logged.index.memtable(logged.tag, DIRECTORY, &binding.directory)
+    binding.directory_count = logged.index.bound(binding.directory, <u32>position)
+    binding.top = logged.at(<u32>position)
+    binding.first = binding.top.first()
+    return binding
 
 
 @cython.final
@@ -19,16 +30,6 @@ cdef class Binding:
 
     `position` is the latest at which they are known to be the table. It alone may change, and only to a later one.
     """
-
-    def __init__(
-        self, LoggedTable logged not None, u64 position, Control control=None, u64 generation=0, bint whole=True
-    ):
-        self.control, self.position, self.generation, self.whole = control, position, generation, whole
-        self.index, self.tag = logged.index, logged.tag
-        self.index.memtable(self.tag, DIRECTORY, &self.directory)
-        self.directory_count = self.index.bound(self.directory, <u32>position)
-        self.top = logged.at(<u32>position)
-        self.first = self.top.first()
 
     cdef Binding advanced(self):
         """A binding for the committed position, which may be this one; or None if the handle must be bound afresh.
@@ -52,13 +53,6 @@ cdef class Binding:
         # GIL has been kept since `position` was read, so no other thread can have stored a later one.
         self.position = position
         return self
-
-    cdef Binding under(self, LogIndex writes):
-        """This binding with a transaction's own `writes`, as they are so far, as its top layer."""
-        cdef LoggedTable logged = self.top.logged
-        if logged.index is not writes:
-            logged = LoggedTable(writes, logged.tag, logged.table, self.first)
-        return derived(self, logged.at(PAST_EVERY_LOG), self.position, self.directory)
 
     cdef bint supersedes(self, Binding other) noexcept:
         """Whether this binding is at least as new as `other`, and so may replace it in a handle.

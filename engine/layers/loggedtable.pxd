@@ -40,3 +40,6 @@ cdef class MemtableLayer(Layer):
     cdef int recount(self, u32 known, Intervals known_masks, Slice start, Slice stop, Totals* totals) except -1
     cdef int add_if_newest_put(self, u32 entry, Totals* totals) noexcept
     cdef int tally(self, u32 first, Slice start, Slice stop, Totals* totals) except -1
+
+
+cdef LoggedTable new_logged_table(LogIndex index, u64 tag, u64 table, Layer below)

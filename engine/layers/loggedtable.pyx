@@ -2,6 +2,7 @@
 
 cimport cython
 
+from keyrange.caches cimport remember
 from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, slice_of, span, u8
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Interval
@@ -14,11 +15,15 @@ from keyrange.layers.rowlist cimport list_rows
 from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, TALLIES_PER_LOOKUP
 from keyrange.log.frame cimport DELETE_RANGE, PUT, key_of, kind_of, value_of
 
-from keyrange.caches import remember
-
 
 cdef inline bint is_between(Slice key, Slice start, Slice stop) noexcept:
     return compare(key, start) >= 0 and before(key, stop)
+
+
+cdef LoggedTable new_logged_table(LogIndex index, u64 tag, u64 table, Layer below):
+    cdef LoggedTable logged = LoggedTable.__new__(LoggedTable)
+    logged.index, logged.tag, logged.table, logged.below = index, tag, table, below
+    return logged
 
 
 @cython.final

@@ -14,6 +14,9 @@ cdef class LogIndex:
     cdef size_t count
     cdef list batches  # Keeps alive the batches from `add`, which the memtables point into.
 
+    cpdef bint mentions(self, u64 tag, u64 table) except -1
+    cpdef bint quiet_since(self, u64 tag, u64 offset) noexcept
+    cdef bint lists(self, u64 tag, Slice key, u64 offset, Slice* identity) except -1
     cdef Memtable* existing(self, u64 tag, u64 table) noexcept nogil
     cdef Memtable* obtain(self, u64 tag, u64 table) except NULL nogil
     cdef int walk(self, u64 end) except -1 nogil

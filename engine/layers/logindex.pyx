@@ -87,10 +87,16 @@ cdef class LogIndex:
 
         That is its encoded identity if it was created, b"" if it was dropped, and None if neither.
         """
+        cdef Slice identity
+        return bytes_of(identity) if self.lists(tag, slice_of(key), offset, &identity) else None
+
+    cdef bint lists(self, u64 tag, Slice key, u64 offset, Slice* identity) except -1:
         cdef Memtable* directory
         self.memtable(tag, DIRECTORY, &directory)
-        cdef u32 entry = find(directory, slice_of(key), self.bound(directory, offset))
-        return None if entry == NONE else bytes_of(value_of(directory.entries[entry].operation))
+        cdef u32 entry = find(directory, key, self.bound(directory, offset))
+        if entry != NONE:
+            identity[0] = value_of(directory.entries[entry].operation)
+        return entry != NONE
 
     def directory_changes(self, tag, u64 offset):
         """For each table that the tenant created or dropped before `offset`: its encoded identity, or b"" if dropped.
@@ -104,7 +110,7 @@ cdef class LogIndex:
             self.list_changes(directory, offset, changes)
         return changes
 
-    def quiet_since(self, u64 tag, u64 offset):
+    cpdef bint quiet_since(self, u64 tag, u64 offset) noexcept:
         """Whether the tenant has no frame from `offset` on, as far as the log has been followed."""
         cdef Memtable* directory = self.existing(tag, DIRECTORY)
         return directory == NULL or directory.last_frame < offset
@@ -123,7 +129,7 @@ cdef class LogIndex:
                 keys.append(bytes_of(memtable.name))
         return keys
 
-    def mentions(self, u64 tag, u64 table):
+    cpdef bint mentions(self, u64 tag, u64 table) except -1:
         """Whether the log, as far as it has been followed, writes to the table. Deletes count too."""
         cdef Memtable* memtable
         self.memtable(tag, table, &memtable)
@@ -217,6 +223,7 @@ cdef class LogIndex:
         """For a frame of the log, `directory` is its tenant's and `offset` its own; for any other, NULL and 0."""
         cdef Section section
         cdef Memtable* memtable
+        cdef const u8* operation
         while take_section(&payload, &section):
             memtable = self.obtain(tag, section.table)
             memtable.name = section.name
@@ -224,7 +231,11 @@ cdef class LogIndex:
                 put_first(directory, memtable, offset)
             expect(memtable, count_operations(section.operations))
             while section.operations.size:
-                apply(memtable, take_operation(&section.operations))
+                operation = take_operation(&section.operations)
+                apply(memtable, operation)
+                if directory != NULL and kind_of(operation) == PUT:
+                    directory.puts += 1
+                    directory.put_bytes += key_of(operation).size + value_of(operation).size
         return 0
 
     cdef int apply_pending(self, Memtable* directory) except -1 nogil:

@@ -26,6 +26,9 @@ ctypedef struct Memtable:
     u32 applied  # How many bytes of `pending` are done, so that applying can go on after an error.
     # The offset of the newest frame that has been applied to it; in a tenant's directory, that has been followed.
     u32 last_frame
+    # In a tenant's directory: how many puts the applied frames have, and the bytes of their keys and values.
+    u64 puts
+    u64 put_bytes
     # A list of a tenant's memtables that starts at its directory, and goes on from the last written to the first.
     Memtable* newer
     Memtable* older

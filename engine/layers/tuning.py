@@ -3,6 +3,11 @@
 # How many lookups are made together, so that their cache misses overlap.
 PROBES = 32
 
+# How many tables' identities and layers a file set remembers.
+FOUND_TABLES = 4096
+# How many tables an opening remembers having seen, and so need not look up in Table.meta again.
+KNOWN_TABLES = 1 << 17
+
 # A count is remembered if it had to look up more rows than this in older layers.
 DEAR_COUNT = 48
 # How many such counts are kept for one range or memtable.

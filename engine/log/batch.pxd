@@ -1,5 +1,5 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u64
-from keyrange.log.frame cimport Frame
+from keyrange.log.frame cimport Frame, Puts
 
 
 cdef class Batch:
@@ -10,11 +10,16 @@ cdef class Batch:
     cdef Buffer loaded_tags  # In a load's marker, the tags of the load's tenants.
     cdef bint admitted  # Whether upkeep has let it through, so that the journal's allowance does not apply.
     cdef readonly size_t count  # Of operations.
-    cdef bint drops  # Whether it drops a table, so that appending it must move the control page's `last_drop`.
-    # The position at which a blind write found its table alive and its tenant free of rules. The journal refuses the
+    cdef readonly bint drops  # Whether it drops a table, so that appending it must move the control page's `last_drop`.
+    # The position at which a blind write found its table alive, and read its tenant's rules. The journal refuses the
     # batch if a table has been dropped since. All ones in any other batch, which turns that check off.
     cdef u64 checked_at
+    # Under a quota, the journal also refuses it if the tenant has put more than `room` since the position `room_at`.
+    # That is 0 in any other batch.
+    cdef u64 room_at
+    cdef Puts room
 
+    cdef int add_batch(self, Batch other) except -1
     cdef int open(self, u64 table, Slice name) except -1
     cdef int add(self, int kind, Slice key, Slice value) except -1
     cdef int admit(self, size_t size) except -1

@@ -26,10 +26,6 @@ cdef Batch new_batch(u64 tag, size_t room):
     return batch
 
 
-def empty_batch(u64 tag):
-    return new_batch(tag, 64)
-
-
 def directory_batch(u64 tag, changes):
     """A batch that creates and drops tables. Each change is (table key, encoded identity or None to drop)."""
     cdef Batch batch = new_batch(tag, 64)
@@ -103,9 +99,13 @@ cdef class Batch:
         return keys
 
     def extend(self, Batch other not None):
+        self.add_batch(other)
+
+    cdef int add_batch(self, Batch other) except -1:
         self.add_sections(other.payload())
         self.count += other.count
         self.drops |= other.drops
+        return 0
 
     def mark(self):
         return self.buffer.size, self.count

@@ -57,6 +57,11 @@ ctypedef struct Section:
     Slice name  # The table key; empty for a directory and in a load's marker.
     Slice operations
 
+# A number of puts, and the bytes of their keys and values.
+ctypedef struct Puts:
+    long long count
+    long long size
+
 
 cdef inline u64 position_of(u64 log, u64 offset) noexcept nogil:
     return log << 32 | offset
@@ -124,3 +129,15 @@ cdef inline const u8* take_operation(Slice* rest) noexcept nogil:
         return NULL
     rest[0] = after(rest[0], OPERATION_HEADER + key + value)
     return operation
+
+
+cdef inline void add_puts(Slice payload, Puts* puts) noexcept nogil:
+    cdef Section section
+    cdef const u8* operation
+    while take_section(&payload, &section):
+        operation = take_operation(&section.operations)
+        while operation != NULL:
+            if kind_of(operation) == PUT:
+                puts.count += 1
+                puts.size += key_of(operation).size + value_of(operation).size
+            operation = take_operation(&section.operations)

@@ -13,7 +13,7 @@ from keyrange.log.writelock cimport WriteLock
 
 cpdef enum Outcome:
     DONE = 0
-    CONFLICT = 1  # A newer frame touches the read set, or a table was dropped after the batch's `checked_at`.
+    CONFLICT = 1  # A newer frame touches the read set, or has outdated the batch's `checked_at` or `room`.
     OTHER_LOG = 2  # The log has rotated since this journal, or this read set, last looked.
     FULL = 3  # The frame does not fit in the log.
     # The page has moved or lacks room on the disk; a sync has failed; `attention` is set; or this process has no usable
@@ -62,6 +62,7 @@ cdef class Journal:
     cdef int show(self, WriteLock lock, KnownLog known, int outcome, u64 end) except -1 nogil
     cdef int place_and_unlock(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil
     cdef int obstacle(self, OpenLog log, Batch batch, ReadSet reads) except -1 nogil
+    cdef bint has_room(self, OpenLog log, Batch batch) except -1 nogil
     cdef int place(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil
     cdef int switch_to(self, LogDraft draft, OpenLog log, ReadSet reads, u64* end) except -1 nogil
     cdef void move_tail(self, Batch batch, u64 start, u64 end, u64 checksum) noexcept nogil

@@ -12,12 +12,13 @@ cimport cython
 from keyrange.host cimport forks
 from keyrange.keyfile.bytes cimport round_up, span, u8, u32
 from keyrange.keyfile.syscalls cimport observed, start_writeback, try_write
-from keyrange.log.control cimport has_moved, lack_of_room, note_write, shared_load, shared_raise, shared_store
-from keyrange.log.frame cimport LOAD_TAG, LOG_HEADER, frame_size, header_checksum, position_of
+from keyrange.log.control cimport (has_moved, lack_of_room, last_write_of, note_write, shared_load, shared_raise,
+                                   shared_store)
+from keyrange.log.frame cimport LOAD_TAG, LOG_HEADER, Puts, frame_size, header_checksum, position_of
 from keyrange.log.mutex cimport mutex_give, mutex_try
 from keyrange.log.syncing cimport sync_to, sync_unrecorded
 from keyrange.log.tuning cimport (ALLOWANCE, LARGE_FRAME, LEAST_AHEAD, MAX_AHEAD, SMALL_FRAME, TINY_FRAME,
-                                  WRITEBACK_STEP, ZERO_STEP)
+                                  WALKED_UNDER_LOCK, WRITEBACK_STEP, ZERO_STEP)
 from keyrange.log.writelock cimport is_usable
 
 cdef u8[ZERO_STEP] zeros
@@ -304,13 +305,24 @@ cdef class Journal:
             return UNWELL
         if words.dirty:
             return DIRTY
-        if batch is not None and words.last_drop > batch.checked_at:
+        if batch is not None and (words.last_drop > batch.checked_at or not self.has_room(log, batch)):
             return CONFLICT
         if reads is None or reads.is_quiet(words):
             return DONE
         if known_log(log).number != words.tail >> 32 or reads.since >> 32 != words.tail >> 32:
             return OTHER_LOG
         return CONFLICT if reads.changed_by(log.reader, <u32>words.tail) else DONE
+
+    cdef bint has_room(self, OpenLog log, Batch batch) except -1 nogil:
+        """Whether the tenant's newest frames are known to have left the room that its quota has for `batch`."""
+        cdef u64 tail = self.words.tail
+        cdef Puts since = Puts(0, 0)
+        if not batch.room_at or last_write_of(self.words, batch.tag) <= batch.room_at:
+            return True
+        if known_log(log).number != tail >> 32 or tail > batch.room_at + WALKED_UNDER_LOCK:
+            return False
+        log.reader.add_tenants_puts(batch.tag, <u32>batch.room_at, <u32>tail, &since)
+        return since.count <= batch.room.count and since.size <= batch.room.size
 
     cdef int place(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil:
         """Checks for conflicts, and writes the completed frame at the tail. The caller holds the write lock.

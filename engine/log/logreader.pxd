@@ -1,6 +1,6 @@
 from keyrange.keyfile.bytes cimport u8, u64
 from keyrange.keyfile.syscalls cimport Mapping
-from keyrange.log.frame cimport Frame
+from keyrange.log.frame cimport Frame, Puts
 
 
 cdef class LogReader:
@@ -15,4 +15,5 @@ cdef class LogReader:
     cdef const Frame* header_at(self, u64 offset, u64 end) noexcept nogil
     cdef const Frame* whole_at(self, u64 offset, u64 end) noexcept nogil
     cdef const Frame* committed_at(self, u64 offset, u64 end) except NULL nogil
+    cdef int add_tenants_puts(self, u64 tag, u64 offset, u64 end, Puts* puts) except -1 nogil
     cdef int damaged(self, const void* place) except -1 with gil

@@ -4,8 +4,8 @@ cimport cython
 
 from keyrange.keyfile.bytes cimport Slice, after, bytes_of
 from keyrange.log.batch cimport Batch, new_batch
-from keyrange.log.frame cimport (LOAD_NOTE, LOAD_TAG, LOG_HEADER, OPERATION_HEADER, PAST_EVERY_LOG, Section, frame_size,
-                                 header_checksum, payload_checksum, payload_of, take_section)
+from keyrange.log.frame cimport (LOAD_NOTE, LOAD_TAG, LOG_HEADER, OPERATION_HEADER, PAST_EVERY_LOG, Section, add_puts,
+                                 frame_size, header_checksum, payload_checksum, payload_of, take_section)
 
 from keyrange.keyfile.envelope import damage
 
@@ -135,6 +135,16 @@ cdef class LogReader:
         if frame == NULL or offset + frame_size(frame) > min(end, self.capacity):
             self.damaged(self.data + offset)
         return frame
+
+    cdef int add_tenants_puts(self, u64 tag, u64 offset, u64 end, Puts* puts) except -1 nogil:
+        """Adds those of the tenant's frames between two offsets."""
+        cdef const Frame* frame
+        while offset < end:
+            frame = self.committed_at(offset, end)
+            if frame.tag == tag:
+                add_puts(payload_of(frame), puts)
+            offset += frame_size(frame)
+        return 0
 
     cdef int damaged(self, const void* place) except -1 with gil:
         raise damage(f"{self.name}: the frame at offset {<const u8*>place - self.data} is damaged")

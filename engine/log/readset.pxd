@@ -13,3 +13,6 @@ cdef class ReadSet:
 
     cdef bint is_quiet(self, const PageWords* words) noexcept nogil
     cdef int changed_by(self, LogReader log, u64 end) except -1 nogil
+
+
+cdef ReadSet any_write_after(u64 tag, u64 since)

@@ -42,6 +42,14 @@ cdef const void* find_sorted(const Buffer* items, size_t item_size, u64 wanted) 
     return NULL
 
 
+cdef ReadSet any_write_after(u64 tag, u64 since):
+    """What every later write of the tenant conflicts with. It is quicker to make than the set of what was read."""
+    cdef ReadSet reads = ReadSet.__new__(ReadSet)
+    reads.since, reads.taken_at, reads.has_everything = since, since, True
+    store64(extend(&reads.tags, sizeof(u64)), tag)
+    return reads
+
+
 @cython.final
 cdef class ReadSet:
     """The key intervals that were read, at the position `taken_at`, in the tenants with these tags.

@@ -6,6 +6,8 @@ SMALL_FRAME = 32 << 10
 TINY_FRAME = 512
 # A larger frame is written outside the write lock, as the first of a new log.
 LARGE_FRAME = 4 << 20
+# A write that has more than this of the log to check does so before it takes the write lock.
+WALKED_UNDER_LOCK = 128 << 10
 # The log is zeroed ahead of its tail in writes of this size.
 ZERO_STEP = 64 << 10
 # It is zeroed at most as far as the second size, and not at all if less than the first is likely to pay.

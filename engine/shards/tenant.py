@@ -78,9 +78,9 @@ class ShardedTenant(Tenant):
         super().__init__(scope, job_queue, home.enforcer.recorder)
         self._spread = LocalSpreadCollections(home, scope)
 
-    def collection(self, name: str) -> Collection:
+    def _open_collection(self, name: str) -> Collection:
         marker = self._spread.marker_of(name)
-        return super().collection(name) if marker is None else Collection(self._spread.backend(name, marker))
+        return super()._open_collection(name) if marker is None else Collection(self._spread.backend(name, marker))
 
     def create_collection(
         self, name: str, columns: Iterable[Column], exist_ok: bool = False, *, spread: bool = False

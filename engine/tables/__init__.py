@@ -2,16 +2,17 @@
 
 A handle does the usual get or put by itself, and asks its scope for anything else.
 
-abstract, atomic             Every method of a table, for all kinds of store; and how one that reads and writes is
-                             described.
-table, handle                The local Table, and its compiled fast methods.
-scope, directory             What the three scopes have in common.
-live, snapshot, transaction  The scopes themselves.
-loading                      Bulk loads, which go past the log.
-rules, barrier               What a tenant's writes must get past; and making them wait, during a load or a move.
-accounts                     What a tenant with a quota holds, and refusing a write that is still being built.
-contention                   Making them wait for an operation that keeps losing to them, too.
-counters, stepsize           For long or shared work above: counters that cause no conflicts, and steps that shrink
-                             after one.
-nesting, deferred            Two mistakes with `transact` that it refuses.
+abstract, atomic               Every method of a table, for all kinds of store; and how one that reads and writes is
+                               described.
+table, handle                  The local Table, and its compiled fast methods.
+scope, directory               What the three scopes have in common.
+live, snapshot, transaction    The scopes themselves.
+snapshotcore, transactioncore  The compiled steps of the last two.
+handlecache                    The handles that are kept for looking them up by name.
+loading                        Bulk loads, which go past the log.
+rules, barrier                 What a tenant's writes must get past; and making them wait, during a load or a move.
+accounts                       What a tenant with a quota holds, and refusing a write that is still being built.
+contention                     Making them wait for an operation that keeps losing to them, too.
+counters                       Counters that many writers add to without conflicts.
+nesting, deferred              Two mistakes with `transact` that it refuses.
 """

@@ -5,6 +5,8 @@ from typing import Any
 
 from keyrange.caches import remember
 from keyrange.instance.enforcement import Holdings
+from keyrange.instance.engine import Engine
+from keyrange.instance.leeway import Leeway
 from keyrange.layers.layer import Layer
 from keyrange.limits import ALLOWANCE_PER_RECORD, ALLOWANCE_SHARE, LEAST_ALLOWANCE, TABLE_COST
 from keyrange.log.logfiles import split_position
@@ -12,7 +14,7 @@ from keyrange.meta.names import DEFINITION, STATE, VERSIONS, is_system, prefix_o
 from keyrange.tables.rules import over_quota, usage_of
 from keyrange.tables.snapshot import SnapshotScope
 
-CACHED_ACCOUNTS = 2048
+CACHED_ACCOUNTS, CACHED_LEEWAYS = 2048, 1 << 16
 NOTHING = Holdings()
 UNLIMITED = 1 << 62
 # A write that is being built is looked at no more often than once in this many rows, once it has passed a look.
@@ -56,8 +58,10 @@ class Account:
     def catch_up(self, now: SnapshotScope) -> bool:
         """Returns False if the logs cannot tell what has changed."""
         fileset, (number, offset) = now.fileset, split_position(self._position)
-        if fileset.control is not self._control or now.position < self._position or number < fileset.logs[0].number:
+        if fileset.control is not self._control or now.position < self._position:
             return False
+        if number < fileset.logs[0].number:
+            return fileset.control.last_write(now.tag) <= self._position
         changed = set[bytes]()
         for log in fileset.logs[number - fileset.logs[0].number :]:
             changed.update(log.changed_since(now.tag, offset if log.number == number else 0))
@@ -75,6 +79,23 @@ class Account:
             self.total = _changed(self.total, old, self.tables.get(key, NOTHING))
 
 
+def leeway_of(engine: Engine, prefix: bytes, quota: Mapping[str, Any]) -> Leeway | None:
+    """None under a rate of writes, against which every write must be counted."""
+    leeway = engine.leeways.get(prefix)
+    if leeway is not None and leeway.quota == quota:
+        return leeway
+    if "writes_per_second" in quota:
+        return None
+    leeway = Leeway(engine.follower, quota, quota.get("max_batch_records", UNLIMITED), allowance_of(quota) is not None)
+    return remember(engine.leeways, prefix, leeway, CACHED_LEEWAYS)
+
+
+def _room_left(quota: Mapping[str, Any], held: Holdings) -> tuple[int, int]:
+    """The records and bytes that a tenant can put, of whatever kind, and stay within its limits and its allowance."""
+    size = quota["max_bytes"] - held.bytes if "max_bytes" in quota else (allowance_of(quota) or 0) - held.version_bytes
+    return min(quota.get("max_records", UNLIMITED) - held.records, UNLIMITED), min(size, UNLIMITED)
+
+
 def before_and_after(now: SnapshotScope, outcomes: Iterable[tuple[bytes, Layer | None]]) -> tuple[Holdings, Holdings]:
     """The tenant's holdings, and what they will be once some tables are as in `outcomes`; None for a dropped one."""
     # It is taken out while in use, so that no other thread, and no later call after an error, finds it half changed.
@@ -82,6 +103,8 @@ def before_and_after(now: SnapshotScope, outcomes: Iterable[tuple[bytes, Layer |
     if account is None or not account.catch_up(now):
         account = Account(now)
     before = after = account.total
+    if (leeway := now.engine.leeways.get(now.prefix)) is not None:
+        leeway.grant(now.fileset, now.tag, now.position, *_room_left(leeway.quota, before))
     for key, layer in outcomes:
         after = _changed(after, account.tables.get(key, NOTHING), holdings_in(key, layer))
     remember(now.engine.accounts, now.prefix, account, CACHED_ACCOUNTS)

@@ -1,10 +1,11 @@
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from keyrange.instance.follower import Follower
+from keyrange.instance.leeway import Leeway
 from keyrange.keyfile.writing.sorter import Sorter
 from keyrange.layers.binding import Binding
-from keyrange.layers.logindex import LogIndex
-from keyrange.layers.scan import Scan
+from keyrange.layers.finder import FoundTable, TableFinder
 from keyrange.log.control import Control
 from keyrange.log.journal import Journal
 from keyrange.meta.rows import Identity
@@ -13,14 +14,7 @@ class Handle:
     _key: bytes
     _identity: Identity
     def __init__(
-        self,
-        scope: object,
-        key: bytes,
-        tag: int,
-        identity: Identity,
-        live: bool = False,
-        reads: list[tuple[bytes, bytes | None] | Scan] | None = None,
-        guard: Callable[[], None] | None = None,
+        self, scope: object, key: bytes, tag: int, identity: Identity, follower: Follower, permit: bytes | None
     ) -> None: ...
     def _scan_only(self, yields: int, reverse: bool) -> Iterator[Any]: ...
     def _count(self, start: Any, stop: Any, prefix: Any) -> int: ...
@@ -45,8 +39,9 @@ class Handle:
 def table_key(handle: Handle) -> bytes: ...
 def table_identity(handle: Handle) -> Identity: ...
 def table_scope(handle: Handle) -> Any: ...
-def offer_binding(handle: Handle, binding: Binding) -> None: ...
+def bind_in(handle: Handle, follower: Follower, files: TableFinder, found: FoundTable, position: int) -> Binding: ...
 def unbind(handle: Handle) -> None: ...
-def show_writes(handle: Handle, writes: LogIndex) -> None: ...
-def allow_writes(handle: Handle, control: Control, position: int, table: int, journal: Journal | None) -> None: ...
+def allow_writes(
+    handle: Handle, control: Control, position: int, table: int, journal: Journal | None, leeway: Leeway | None
+) -> None: ...
 def feed_sorter(handle: Handle, pairs: Iterable[tuple[Any, Any]] | Mapping[Any, Any], sorter: Sorter) -> None: ...

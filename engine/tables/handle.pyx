@@ -6,62 +6,45 @@ Users hold these objects, so what a scope needs of a handle is in the functions 
 from cpython.ref cimport PyObject
 
 from keyrange.encoding.codec cimport decode_value, encode_key, encode_value, key_bounds
-from keyrange.keyfile.bytes cimport Slice, bytes_of, prefetch, slice_of, span, store64, u64
+from keyrange.keyfile.bytes cimport bytes_of, prefetch, slice_of, span, store64, u32
 from keyrange.keyfile.reader cimport ABSENT, FOUND
 from keyrange.keyfile.writing.sorter cimport Sorter
-from keyrange.layers.binding cimport Binding, is_current
-from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, lookup, lookup_many
-from keyrange.layers.logindex cimport LogIndex
+from keyrange.layers.binding cimport is_current, new_binding
+from keyrange.layers.dependents cimport join
+from keyrange.layers.finder cimport latest
+from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, lookup, lookup_many
 from keyrange.layers.scan cimport Scan, open_scan
 from keyrange.layers.tuning cimport PROBES
-from keyrange.log.batch cimport Batch, new_batch
-from keyrange.log.control cimport Control, PageWords, shared_load
+from keyrange.log.batch cimport new_batch
+from keyrange.log.control cimport has_moved, shared_load
 from keyrange.log.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
-from keyrange.log.journal cimport DONE, Journal
+from keyrange.log.journal cimport DONE
 
 from keyrange.checks import negative_limit, one_key_for_many
+from keyrange.errors import CorruptionError
+from keyrange.meta.generation import ReplacedError
+from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES
 
 cdef extern from "Python.h":
     Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* overflow) except? -1
 
 
-cdef class Handle:
-    # The fields that a lookup uses, kept together.
-    cdef Binding binding  # None until the first read, and again once its files have been replaced.
-    # Where the binding's newest layer and oldest range are. They are only ever prefetched, which is safe for any
-    # address, so that the cache misses on the way through the binding overlap.
-    cdef const char* layer_hint
-    cdef const char* range_hint
-    cdef list reads  # In a transaction, the key ranges read so far; otherwise None.
-    cdef object guard  # Raises once the access key of its snapshot or transaction is revoked; None without a key.
-    cdef int key_kind  # Indexes into KEY_TYPES and VALUE_TYPES.
-    cdef int value_kind
+cdef int set_up(Handle handle, scope, bytes key, u64 tag, identity) except -1:
+    handle._scope, handle._key, handle._identity, handle.tag = scope, key, identity, tag
+    handle.table, handle.key_kind, handle.value_kind = <tuple>identity
+    return 0
 
-    # What a write needs in order to append without reading the table. These change together, and are read together,
-    # with no Python code run in between.
-    cdef PageWords* words  # The control page. NULL until the first write.
-    cdef u64 checked_at  # The position at which the table was found alive under the id `table`.
-    cdef u64 table
-    cdef Journal journal  # None if writes must go through the scope, as under a quota.
-    cdef Control control  # Keeps `words` mapped.
 
-    cdef bint live
-    cdef u64 tag  # Marks the tenant's frames in the log.
-    cdef readonly bytes _key
-    cdef readonly object _identity
-    cdef readonly object _scope
-    cdef object __weakref__
+cdef class Handle(Dependent):
+    def __init__(self, scope, bytes key not None, u64 tag, identity, follower, bytes permit):
+        """Makes a live handle, which sees the latest writes. Snapshots and transactions make theirs by `set_up`."""
+        set_up(self, scope, key, tag, identity)
+        self.follower, self.found_table, self.permit = follower, self.table, permit
 
-    def __init__(self, scope, bytes key not None, u64 tag, identity, bint live=False, list reads=None, guard=None):
-        """A `live` handle sees the latest writes; any other belongs to a snapshot or a transaction.
+    cdef int release(self) except -1:
+        return self.keep(None)
 
-        With `reads`, each read adds its (start, stop), or its Scan, to that list.
-        """
-        self._scope, self._key, self._identity = scope, key, identity
-        self.tag, self.live, self.reads, self.guard = tag, live, reads, guard
-        self.table, self.key_kind, self.value_kind = identity
-
-    cdef inline int keep(self, Binding binding) except -1:
+    cdef int keep(self, Binding binding) except -1:
         # Freeing the old binding can unmap a file and let other threads run, so the field is assigned first.
         replaced, self.binding = self.binding, binding
         if binding is not None:
@@ -85,21 +68,66 @@ cdef class Handle:
         return binding if binding.whole else <Binding?>self._scope.bind_for(self, None)
 
     cdef Binding catch_up(self):
-        """A binding that is up to date: the old one moved along its log if possible, or else one from the scope."""
+        """A binding that is up to date. The scope is asked only for what the handle cannot find by itself."""
+        cdef Binding binding = None if self.follower is None else self.renewed()
+        return <Binding?>self._scope.bind(self) if binding is None else binding
+
+    cdef Binding renewed(self):
+        """For a live handle: the old binding moved along its log if possible, or else a new one in the same store.
+
+        None if the table or the access key is no longer there, or a file has gone meanwhile.
+        """
         cdef Binding outdated = self.binding
         cdef Binding binding = None if outdated is None else outdated.advanced()
-        if binding is None:
-            return <Binding?>self._scope.bind(self)
-        # A handle that has been unbound meanwhile stays so, or it would keep replaced files on the disk.
-        if binding is not outdated and self.binding is not None and binding.supersedes(self.binding):
+        cdef u64 position, table = self.found_table
+        if binding is not None:
+            # A handle that has been unbound meanwhile stays so, or it would keep replaced files on the disk.
+            if binding is not outdated and self.binding is not None and binding.supersedes(self.binding):
+                self.keep(binding)
+            return binding
+        follower = self.follower
+        cdef TableFinder files = latest(follower, &position)
+        try:
+            if self.permit is not None and TableFinder.identity(files, self.permit, self.tag, <u32>position) is None:
+                return None
+            found = files.standing(self._key, self.tag, table, <u32>position)
+        except ReplacedError:
+            return None
+        return None if found is None else self.bind_to(follower, files, found, position)
+
+    cdef Binding bind_to(self, follower, TableFinder files, FoundTable found, u64 position):
+        """Returns a new binding. It is kept until `files` are replaced, unless another thread has a newer one."""
+        cdef Binding binding = new_binding(found.logged, position, files.control, files.number, found.is_whole())
+        cdef Binding old = self.binding
+        if follower.fileset is files and (old is None or binding.supersedes(old)):
+            old_follower, self.follower, self.found_table = self.follower, follower, found.logged.table
+            join(files.dependents, self)
             self.keep(binding)
+            del old_follower
         return binding
 
+    cdef bint stands(self) except -1:
+        """Whether a live handle can tell by itself that its table, and its access key, are still there."""
+        prefetch(self.layer_hint)
+        if self.binding is not None and is_current(self.binding):
+            return True
+        if self.words != NULL and shared_load(&self.words.last_drop) <= self.checked_at:
+            if not has_moved(self.control):
+                return True
+        try:
+            return self.renewed() is not None
+        except CorruptionError:
+            return False  # A damaged table can still be opened, and written to.
+
+    cdef bint has_types(self, keys, values) except -1:
+        """Whether it has the types that were asked for, where None asks for any."""
+        return (keys is None or (type(keys) is str and keys == KEY_TYPES[self.key_kind])) and (
+            values is None or (type(values) is str and values == VALUE_TYPES[self.value_kind])
+        )
+
     cdef inline int note_key(self, Slice key) except -1:
-        cdef bytes start
         if self.reads is not None:
-            start = bytes_of(key)
-            self.reads.append((start, start + b"\0"))
+            self.reads.append(bytes_of(key))
         return 0
 
     cdef inline Binding find(self, key, Probe* probe):
@@ -192,19 +220,20 @@ cdef class Handle:
 
     cdef int submit(self, Batch batch) except -1:
         cdef Journal journal
-        if not self.live:
-            # Raises if the snapshot or transaction has ended, or has dropped the table.
-            self.current()
-        else:
+        cdef Leeway leeway
+        if self.follower is not None:
             # A write does not read its table. It checks with the scope again only after some table has been dropped,
             # which is also how a change of a tenant's rules shows.
             if self.words == NULL or shared_load(&self.words.last_drop) > self.checked_at:
                 self._scope.check_for_writing(self)
-            journal, batch.checked_at = self.journal, self.checked_at
+            journal, leeway, batch.checked_at = self.journal, self.leeway, self.checked_at
             # The check may have found a new id, if the tenant has moved since the batch was begun.
             store64(batch.buffer.data + sizeof(Frame), self.table)
-            if journal is not None and batch.count and journal.append(batch, None) == DONE:
-                return 0
+            if journal is not None and batch.count:
+                if (leeway is None or leeway.clears(batch)) and journal.append(batch, None) == DONE:
+                    return 0
+                # The scope may grant another leeway than this one, so the next write asks for it.
+                self.words = NULL
         self._scope.commit(self, batch)
         return 0
 
@@ -267,10 +296,9 @@ def table_scope(Handle handle not None):
     return handle._scope
 
 
-def offer_binding(Handle handle not None, Binding binding not None):
-    """Gives the handle `binding` for later reads, unless another thread has given it a newer one."""
-    if handle.binding is None or binding.supersedes(handle.binding):
-        handle.keep(binding)
+def bind_in(Handle handle not None, follower, TableFinder files not None, FoundTable found not None, u64 position):
+    """Binds a live handle to its table as it was `found` in one of the file sets of `follower`."""
+    return handle.bind_to(follower, files, found, position)
 
 
 def unbind(Handle handle not None):
@@ -278,21 +306,16 @@ def unbind(Handle handle not None):
     handle.keep(None)
 
 
-def show_writes(Handle handle not None, LogIndex writes not None):
-    """Puts a transaction's own writes on top of what the handle reads."""
-    handle.keep(handle.current().under(writes))
-
-
-def allow_writes(Handle handle not None, Control control not None, u64 position, u64 table, Journal journal):
+def allow_writes(Handle handle not None, Control control not None, u64 position, u64 table, Journal journal, leeway):
     """Tells a live handle that its table had the id `table` at `position`. That holds until the next drop.
 
-    With a `journal` the handle appends by itself until then. Without, each of its writes goes to its scope.
+    With a `journal` the handle appends by itself until then, whatever `leeway` clears. Other writes go to its scope.
     """
-    cdef object old_control = handle.control, old_journal = handle.journal
-    handle.control, handle.words, handle.journal = control, control.words, journal
+    old_control, old_journal, old_leeway = handle.control, handle.journal, handle.leeway
+    handle.control, handle.words, handle.journal, handle.leeway = control, control.words, journal, leeway
     handle.checked_at, handle.table = position, table
     # Freeing the old objects can let other threads run, so it waits until all the fields agree.
-    del old_control, old_journal
+    del old_control, old_journal, old_leeway
 
 
 def feed_sorter(Handle handle not None, pairs, Sorter sorter not None):

@@ -1,53 +1,51 @@
 """LiveScope: one tenant as it is now. Each read takes a new snapshot, and each checked write a transaction."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from keyrange.caches import remember
 from keyrange.errors import ReadOnlyError
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
 from keyrange.instance.engine import Engine, Home
 from keyrange.instance.fileset import tenant_tag
-from keyrange.instance.stored import StoredTable
 from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
+from keyrange.layers.finder import FoundTable
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
 from keyrange.meta.generation import ReplacedError
 from keyrange.meta.rows import Identity
 from keyrange.tables.abstract import Pairs
+from keyrange.tables.accounts import leeway_of
 from keyrange.tables.contention import transact_to_the_end
 from keyrange.tables.directory import TableDirectory, dropped, new_identity, revoked
 from keyrange.tables.handle import (
     allow_writes,
+    bind_in,
     feed_sorter,
-    offer_binding,
     table_identity,
     table_key,
     table_scope,
     unbind,
 )
+from keyrange.tables.handlecache import HandleCache
 from keyrange.tables.loading import Load, loading
-from keyrange.tables.rules import NO_RULES
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
 from keyrange.tables.transaction import TransactionScope
 
-CACHED_HANDLES = 64
-
 Moment = TypeVar("Moment", bound=SnapshotScope)
 
 
-class LiveScope(TableDirectory):
+class LiveScope(HandleCache, TableDirectory):
     """`permit` is the key of an access key's hidden table. With one, the scope works only while that exists."""
 
     def __init__(self, home: Home, prefix: bytes, *, permit: bytes | None = None, readonly: bool = False) -> None:
         self.home, self.prefix, self.tag = home, prefix, tenant_tag(prefix)
         self._permit, self._readonly = permit, readonly
-        self._handles: dict[bytes, Table] = {}
+        # The engine, if it is always the same and there is no permit to check.
+        self._only_engine = home if permit is None and isinstance(home, Engine) else None
         # The control page under which `check_access` last passed, and the position at which it did.
         self._access_checked: tuple[Control, int] | None = None
 
@@ -71,19 +69,24 @@ class LiveScope(TableDirectory):
         """What the snapshots and transactions that users get from this scope must call before each read."""
         return None if self._permit is None else self.check_access
 
-    def snapshot(self) -> SnapshotScope:
-        return self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag))
+    def snapshot(self, pinned: bool = True) -> SnapshotScope:
+        if self._only_engine is not None:
+            return SnapshotScope(self._only_engine, self.prefix, self.tag, pinned)
+        return self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag, pinned))
 
     def _glance(self, look: Callable[[SnapshotScope], Result]) -> Result:
         """Calls `look` on a snapshot that maps only the files that it reads, and again if one of those has gone."""
         retries = None
         while True:
-            with suppress(ReplacedError):
-                return look(self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag, pinned=False)))
-            retries = retries or Retries(self.home.folder.patience, "mapping the store's files")
+            try:
+                return look(self.snapshot(pinned=False))
+            except ReplacedError:
+                retries = retries or Retries(self.home.folder.patience, "mapping the store's files")
             retries.count()
 
     def begin(self) -> TransactionScope:
+        if self._only_engine is not None and not self._readonly:
+            return TransactionScope(self._only_engine, self.prefix, self.tag, self.home)
         self.require_writable()
         return self._settled(lambda engine: TransactionScope(engine, self.prefix, self.tag, self.home))
 
@@ -104,14 +107,11 @@ class LiveScope(TableDirectory):
         return transact_to_the_end(self.begin, function)
 
     def find(self, key: bytes) -> Table | None:
-        identity = self._glance(lambda now: now.identity(key))
-        if identity is None:
-            return None
-        table = self._handles.get(key)
-        if table is None or not table_identity(table).same_table(identity):
-            table = Table(self, key, self.tag, identity, live=True)
-            remember(self._handles, key, table, CACHED_HANDLES)
-        return table
+        def look(now: SnapshotScope) -> Table | None:
+            identity = now.identity(key)
+            return None if identity is None else Table(self, key, self.tag, identity, now.engine.follower, self._permit)
+
+        return self._glance(look)
 
     def create(self, key: bytes, identity: Identity) -> Table:
         def create_if_missing(scope: TransactionScope) -> None:
@@ -119,11 +119,13 @@ class LiveScope(TableDirectory):
                 # A new id each time: the last one may have been dropped already.
                 scope.create(key, new_identity(identity.keys, identity.values))
 
-        retries = Retries(self.home.folder.patience, "creating a table")
-        while (table := self.find(key)) is None:
-            retries.count()
+        retries = None
+        while True:
             self.atomic(create_if_missing)
-        return table
+            if (table := self.find(key)) is not None:
+                return table
+            retries = retries or Retries(self.home.folder.patience, "creating a table")
+            retries.count()
 
     def drop_table(self, name: bytes) -> None:
         self.atomic(lambda scope: scope.drop_table(name))
@@ -146,24 +148,22 @@ class LiveScope(TableDirectory):
 
     def bind_for(self, table: Table, key: bytes | None) -> Binding:
         """As `bind`, with the part of a large table opened that has `key`; or all of them."""
-        return self._glance(partial(self._bind, table, lambda stored: stored.open(key)))
+        return self._glance(partial(self._bind, table, lambda found: found.open(key)))
 
-    def _bind(self, table: Table, open_parts: Callable[[StoredTable], None], now: SnapshotScope) -> Binding:
-        fileset = now.fileset
-        logged, stored = fileset.unopened_table(table_key(table), self.tag, self._identity_in(now, table).id)
-        open_parts(stored)
-        binding = Binding(logged, now.position, fileset.control, fileset.number, stored.is_whole)
-        offer_binding(table, binding)
-        now.engine.follower.note_bound(fileset, table, unbind)
-        return binding
+    def _bind(self, table: Table, open_parts: Callable[[FoundTable], object], now: SnapshotScope) -> Binding:
+        found = now.fileset.find(table_key(table), self.tag, self._identity_in(now, table).id)
+        open_parts(found)
+        return bind_in(table, now.engine.follower, now.fileset, found, now.position)
 
     def check_for_writing(self, table: Table) -> None:
-        """Confirms that the table still exists. If its tenant has no rules, lets the handle append by itself."""
+        """Confirms that the table still exists, and lets the handle append by itself what the tenant's rules allow."""
 
         def check(now: SnapshotScope) -> None:
-            table_id = self._identity_in(now, table).id
-            free = not (self._readonly or now.engine.settings.readonly) and now.rules() is NO_RULES
-            allow_writes(table, now.fileset.control, now.position, table_id, now.engine.journal if free else None)
+            table_id, engine, leeway = self._identity_in(now, table).id, now.engine, None
+            free = not (self._readonly or engine.settings.readonly) and (rules := now.standing_rules()).barrier is None
+            if free and rules.quota is not None:
+                free = (leeway := leeway_of(engine, self.prefix, rules.quota)) is not None
+            allow_writes(table, now.fileset.control, now.position, table_id, engine.journal if free else None, leeway)
 
         self._glance(check)
 
@@ -202,7 +202,7 @@ class LiveScope(TableDirectory):
     def add_to(self, load: Load, table: Table, pairs: Pairs) -> None:
         def look(now: SnapshotScope) -> tuple[Identity, bool]:
             identity = self._identity_in(now, table)
-            logged, _ = now.fileset.unopened_table(table_key(table), self.tag, identity.id)
+            logged = now.fileset.find(table_key(table), self.tag, identity.id).logged
             return identity, logged.at(now.offset).first() is not None
 
         identity, covers = self._glance(look)
@@ -214,7 +214,6 @@ class LiveScope(TableDirectory):
 
     def _identity_in(self, now: SnapshotScope, table: Table) -> Identity:
         """Raises NotFoundError if the table has been dropped."""
-        now.fileset.row(table_key(table), known=True)
         identity = now.identity(table_key(table))
         if identity is None or not identity.same_table(table_identity(table)):
             unbind(table)

@@ -239,7 +239,6 @@ class Load:
 def _require_as_they_were(fileset: FileSet, position: int, tables: dict[bytes, Loaded]) -> None:
     """Raises if a table to be created exists by now, or one to be loaded has been dropped."""
     for key, table in tables.items():
-        fileset.row(key, known=True)
         identity = fileset.identity(key, tenant_tag(prefix_of(key)), position & EVERYTHING)
         if table.creates and identity is not None:
             raise InvalidInputError(f"{describe(key)} exists already")

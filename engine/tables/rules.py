@@ -5,6 +5,7 @@ every process look again before its next write.
 """
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgpack
@@ -39,6 +40,14 @@ NO_RULES = Rules()
 # The write barrier's two fields are stored under other names, which the format fixes.
 STORED_NAMES = {name: name for name in Rules._fields} | {"barrier": "fence", "barred": "fenced"}
 FIELD_NAMES = {stored: name for name, stored in STORED_NAMES.items()}
+
+# Every transaction reads its tenant's rules, and most tenants that have any have the same.
+_decoded = lru_cache(maxsize=4096)(Rules.decode)
+
+
+def rules_in(table: Layer) -> Rules:
+    stored = table.get(b"")
+    return NO_RULES if stored is None else _decoded(stored)
 
 
 def over_quota(

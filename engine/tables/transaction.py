@@ -8,31 +8,24 @@ from keyrange.errors import ClosedError, ConflictError, Error, InvalidInputError
 from keyrange.host.patience import Retries, reentered
 from keyrange.host.threads import rest
 from keyrange.instance.enforcement import Holdings, Proposal
-from keyrange.instance.engine import Engine, Home
+from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import apply_changes, apply_listing, tenant_tag
 from keyrange.instance.leases import PULSE, is_lease, wait_out_lease, wait_while_pulsing
 from keyrange.instance.validation import Validation
 from keyrange.keyfile.locks import is_held_here, wait_for_holder
-from keyrange.layers.binding import Binding
 from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
-from keyrange.layers.logindex import LogIndex
-from keyrange.layers.scan import Scan
-from keyrange.log.batch import DIRECTORY_ID, Batch, directory_batch, empty_batch, rows_batch
+from keyrange.log.batch import DIRECTORY_ID, rows_batch
 from keyrange.log.logreader import EVERYTHING
 from keyrange.log.readset import ANY_TABLE, ReadSet
-from keyrange.meta.names import PAST_NAMES, tenant_name
+from keyrange.meta.names import PAST_NAMES, STATE, tenant_name
 from keyrange.meta.rows import Identity
-from keyrange.tables.accounts import before_and_after
+from keyrange.tables.accounts import before_and_after, leeway_of
 from keyrange.tables.counters import added, own_stripe
-from keyrange.tables.directory import dropped, new_identity, no_such_table
-from keyrange.tables.handle import (
-    show_writes,
-    table_key,
-    unbind,
-)
+from keyrange.tables.directory import new_identity, no_such_table
 from keyrange.tables.rules import NO_RULES, RULES, Rules
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
+from keyrange.tables.transactioncore import TransactionCore
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.0001, 0.05
 
@@ -45,33 +38,20 @@ def _conflict() -> ConflictError:
     return ConflictError("something this transaction read has changed, so none of it was applied")
 
 
-class TransactionScope(SnapshotScope):
+class TransactionScope(TransactionCore, SnapshotScope):
     """A snapshot with the transaction's writes on top, and a record of what it has read."""
 
     kind, tracks_reads = "transaction", True
-
-    def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None:
-        engine.require_writable()
-        super().__init__(engine, prefix, tag)
-        self.home = home
-        # The writes twice over: as the frame to append, and indexed so that reads can see them.
-        self._frame = empty_batch(tag)
-        self._writes = LogIndex()
-        # By table id. Looking a table up by name counts as a read of DIRECTORY_ID.
-        self._reads: dict[int, list[tuple[bytes, bytes | None] | Scan]] = {DIRECTORY_ID: []}
-        # What to add to counters at the commit, by table key, table id and counter name.
-        self._counts: dict[tuple[bytes, int, bytes], tuple[int, int]] = {}
-        self._creates, self._committing = 0, False
-        # How many writes have begun and not finished. A signal handler's exception can leave one half done, and the
-        # transaction must then not commit.
-        self._unfinished = 0
-        # The name of a write barrier that the caller holds, and so must not wait at.
-        self.own_barrier: str | None = None
-        # How many deletes of absent ids have stored a source version. A quota counts those as writes.
-        self.lone_versions = 0
-        self.is_waived = False
-        # By table id. They are kept, since each remembers its counts and masks from one write to the next.
-        self._own_tables: dict[int, LoggedTable] = {}
+    # What to add to counters at the commit, by table key, table id and counter name.
+    _counts: dict[tuple[bytes, int, bytes], tuple[int, int]] | None = None
+    # How many writes of several steps have begun and not finished. A signal handler's exception can leave one half
+    # done, and the transaction must then not commit.
+    _unfinished = 0
+    # The name of a write barrier that the caller holds, and so must not wait at.
+    own_barrier: str | None = None
+    # How many deletes of absent ids have stored a source version. A quota counts those as writes.
+    lone_versions = 0
+    is_waived = False
 
     @property
     def can_create(self) -> bool:
@@ -90,11 +70,6 @@ class TransactionScope(SnapshotScope):
         return result
 
     @property
-    def has_writes(self) -> bool:
-        """Whether anything was written. Creating a table does not count, since opening one to read it may do that."""
-        return self._frame.count > self._creates
-
-    @property
     def was_used(self) -> bool:
         return self.has_writes or any(self._reads.values())
 
@@ -103,29 +78,9 @@ class TransactionScope(SnapshotScope):
         """Whether any row was read or written. Unlike in `was_used`, opening a table does not count."""
         return self.has_writes or any(reads for table_id, reads in self._reads.items() if table_id != DIRECTORY_ID)
 
-    def identity(self, key: bytes) -> Identity | None:
-        stored = self.fileset.identity(key, self.tag, self.offset)
-        self._reads[DIRECTORY_ID].append((key, key + b"\0"))
-        return apply_listing(stored, self._writes.listed(self.tag, key, EVERYTHING))
-
-    def layer(self, key: bytes, table_id: int) -> MemtableLayer:
-        stored = self.fileset.logged_table(key, self.tag, table_id).at(self.offset)
-        if not (self._frame.count and self._writes.mentions(self.tag, table_id)):
-            return stored
-        if table_id not in self._own_tables:
-            self._own_tables[table_id] = self._over(stored, table_id)
-        return self._own_tables[table_id].at(EVERYTHING)
-
-    def note_read(self, table_id: int, start: bytes, stop: bytes | None) -> None:
-        self._reads.setdefault(table_id, []).append((start, stop))
-
-    def open(self, key: bytes, identity: Identity) -> Table:
-        return Table(self, key, self.tag, identity, reads=self._reads.setdefault(identity.id, []), guard=self._guard)
-
     def create(self, key: bytes, identity: Identity) -> Table:
-        self._add(directory_batch(self.tag, [(key, identity.encode())]))
-        self._creates += 1
-        return self._tables.setdefault(key, self.open(key, identity))
+        self.change_directory([(key, identity.encode())])
+        return self.open(key, identity)
 
     def drop_table(self, name: bytes) -> None:
         def drop(_: TransactionScope) -> None:
@@ -136,18 +91,11 @@ class TransactionScope(SnapshotScope):
         self.atomic(drop)
 
     def drop(self, keys: list[bytes]) -> None:
-        self._add(directory_batch(self.tag, [(key, None) for key in keys]))
-        for key in keys:
-            if (table := self._tables.pop(key, None)) is not None:
-                unbind(table)
+        self.change_directory([(key, None) for key in keys])
 
     def write(self, changes: Iterable[tuple[bytes, int, Rows]]) -> None:
         """Writes encoded rows, all or none, to tables given by key and id. Open handles may not see them."""
         self.write_batch(rows_batch(self.tag, changes))
-
-    def write_batch(self, batch: Batch) -> None:
-        if batch.count:
-            self._add(batch)
 
     def waive_quota(self) -> None:
         """For a step that only erases, and so must pass as a delete does. A user's transaction may do more."""
@@ -155,11 +103,13 @@ class TransactionScope(SnapshotScope):
 
     def count(self, key: bytes, table_id: int, name: bytes, first: int, second: int) -> None:
         """Adds to a counter at the commit, without reading it, so that it is no cause of conflicts."""
+        if self._counts is None:
+            self._counts = {}
         before = self._counts.get((key, table_id, name), (0, 0))
         self._counts[key, table_id, name] = before[0] + first, before[1] + second
 
     def counted(self, key: bytes, table_id: int, name: bytes) -> tuple[int, int]:
-        stored, own = super().counted(key, table_id, name), self._counts.get((key, table_id, name), (0, 0))
+        stored, own = super().counted(key, table_id, name), (self._counts or {}).get((key, table_id, name), (0, 0))
         return stored[0] + own[0], stored[1] + own[1]
 
     def set_rules(self, rules: Rules) -> None:
@@ -170,18 +120,9 @@ class TransactionScope(SnapshotScope):
 
     def table_keys(self) -> set[bytes]:
         keys = super().table_keys()
-        self._reads[DIRECTORY_ID].append((self.prefix, self.prefix + PAST_NAMES))
+        self.note_read(DIRECTORY_ID, self.prefix, self.prefix + PAST_NAMES)
         apply_changes(keys, self._writes.directory_changes(self.tag, EVERYTHING), self.prefix)
         return keys
-
-    def bind(self, table: Table) -> Binding:
-        if self._fileset is not None and self._tables.get(table_key(table)) is not table:
-            raise dropped(table_key(table))
-        return super().bind(table)
-
-    def commit(self, table: Table, batch: Batch) -> None:
-        if batch.count:
-            self._add(batch, table)
 
     def loading(self) -> NoReturn:
         raise InvalidInputError("load() cannot be part of a transaction; use put_many()")
@@ -190,11 +131,11 @@ class TransactionScope(SnapshotScope):
         """Commits, or raises ConflictError."""
         if self._unfinished:
             raise ClosedError("a write in this transaction was interrupted halfway, so none of it was applied")
-        self._committing = True
-        bounds = {
-            table: [read.covered() if isinstance(read, Scan) else read for read in reads]
-            for table, reads in self._reads.items()
-        }
+        self.stop_writing()
+        # Counters are read as they are at the commit, and on shards a new table must keep its tenant from moving.
+        if not (self._counts or (self._creates and self.home is not self.engine)) and self.commit_at_once():
+            return
+        bounds = self.read_bounds()
         if not self._frame.count:
             if not self._validation(bounds).passes():
                 raise _conflict()
@@ -208,26 +149,17 @@ class TransactionScope(SnapshotScope):
         else:
             self._commit(bounds)
 
-    def end(self) -> None:
-        super().end()
-        # A new dict, since a handler that closes the store may have interrupted a loop over the old one.
-        self._reads, self._own_tables = {DIRECTORY_ID: []}, {}
-
-    def _add(self, batch: Batch, table: Table | None = None) -> None:
-        """Adds `batch` to the transaction's writes. `table` is a handle whose later reads must see it."""
-        if self._committing:
-            # The frame is being read without the GIL, and growing it would move it.
-            raise ClosedError("the transaction has ended")
-        self._unfinished += 1
-        try:
-            self._frame.extend(batch)
-        except InvalidInputError:
-            self._unfinished -= 1
-            raise
-        self._writes.add(batch)
-        if table is not None:
-            show_writes(table, self._writes)
-        self._unfinished -= 1
+    def _is_cleared(self, rules: Rules) -> bool:
+        """Whether the writes are sure to get past the rules, so that the tenant's holdings need not be counted."""
+        if rules.barrier is not None:
+            return False
+        if rules.quota is None or self.is_waived:
+            return True
+        # These count against the allowance, which a leeway does not cover.
+        if self._creates or self.lone_versions or any(key.endswith(STATE) for key in self._frame.tables_put()):
+            return False
+        leeway = leeway_of(self.engine, self.prefix, rules.quota)
+        return leeway is not None and leeway.clears(self._frame)
 
     def _over(self, stored: MemtableLayer, table_id: int) -> LoggedTable:
         return LoggedTable(self._writes, self.tag, table_id, stored.first())
@@ -280,7 +212,7 @@ class TransactionScope(SnapshotScope):
         return written + list(self._writes.directory_changes(self.tag, EVERYTHING))
 
     def _add_counts(self, now: SnapshotScope, late: ReadBounds) -> None:
-        for (key, table_id, name), (first, second) in self._counts.items():
+        for (key, table_id, name), (first, second) in (self._counts or {}).items():
             stripe = own_stripe(name)
             late.setdefault(table_id, []).append((stripe, stripe + b"\0"))
             total = added(now.layer(key, table_id).get(stripe), first, second)

@@ -16,7 +16,7 @@ from keyrange import Column, Quota
 from keyrange.indexing import purging
 from keyrange.jobs import steps
 from keyrange.jobs.runner import Runner
-from keyrange.tables.stepsize import StepSize
+from keyrange.indexing.stepsize import StepSize
 
 COLUMNS = [Column("plain", "text"), Column("indexed", "text", index=True), Column("words", "text", search=True)]
 OPTIONS = {"sync": False, "run_jobs": False, "block_size": 256}

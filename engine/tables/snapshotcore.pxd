@@ -1,0 +1,30 @@
+from keyrange.keyfile.bytes cimport u64
+from keyrange.layers.binding cimport Binding
+from keyrange.layers.dependents cimport Dependent
+from keyrange.layers.finder cimport TableFinder
+from keyrange.layers.loggedtable cimport MemtableLayer
+from keyrange.tables.handle cimport Handle
+
+
+cdef class SnapshotCore(Dependent):
+    cdef readonly object engine
+    cdef readonly bytes prefix
+    cdef readonly u64 tag
+    cdef readonly u64 position
+    cdef readonly u64 offset  # The position's offset in its log.
+    cdef readonly bint is_users
+    cdef TableFinder files  # None once it has ended.
+    cdef object pin
+    cdef dict tables  # Its handles, by table key.
+    cdef object guard
+
+    cdef int begin(self, engine, bytes prefix, u64 tag, bint pinned) except -1
+    cdef TableFinder open_files(self)
+    cdef object identity_of(self, bytes key)
+    cdef MemtableLayer stored_layer(self, bytes key, u64 table)
+    cdef MemtableLayer layer_of(self, bytes key, u64 table)
+    cdef Binding binding_for(self, Handle table)
+    cdef Handle handle_on(self, bytes key, identity)
+    cdef Handle found(self, bytes key)
+    cdef object stored_rules(self)
+    cdef bint is_unchanged(self) except -1
