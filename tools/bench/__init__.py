@@ -1,11 +1,14 @@
 """`engine bench`: keyrange beside its peers, in one run. docs/performance.md has the method.
 
-plan, timing, processes, results    How large a run is, how it is timed, and how it is shown.
-datasets, contender, peers          For tables: the rows, and keyrange and its peers behind one interface.
+plan, timing, processes             How large a run is, and how and where work is timed.
+rounds, spread, results             How turns are repeated, what they add up to, and how that is shown.
+datasets                            The rows for tables.
+engines/                            keyrange and its peers for tables, and races between them.
 keyvalue, scale, isolation, upkeep  The suites that use those.
 atlas, searcher, searchpeers        The same for searches: the places, keyrange and its peers.
 places, crowds                      The suites that use those.
 tenancy, shards, service, cluster   A suite for each of these features.
+requests/                           The suite for the calls that a service makes, in seven parts.
 growth/                             The suite for work that could cost the square of its size.
 volumes/                            The suite for stores of many volumes, in five parts.
 """

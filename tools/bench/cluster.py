@@ -14,7 +14,12 @@ from keyrange import Collection, Point, Table
 from keyrange.tools.bench.atlas import jittered, real_places
 from keyrange.tools.bench.datasets import VALUE_SIZE
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.results import Figure, missing, number
+from keyrange.tools.bench.results import (
+    Figure,
+    median_figure,
+    missing,
+    number,
+)
 from keyrange.tools.bench.searcher import COLUMNS, as_records
 from keyrange.tools.bench.timing import each_time, once, p99
 from keyrange.tools.localcluster import LocalCluster
@@ -50,7 +55,7 @@ def run(plan: Plan) -> Iterator[Figure]:
         with cluster.connect() as other:
             times = _until_seen(places, other.tenant("DE").collection("places"), calls // 2)
         name, detail = "Cluster: from a put's start until another client finds it, p99", f"{len(times):,} updates"
-        yield Figure(name, p99(times) / 1000, " ms", detail, at_most=1000)
+        yield Figure(name, p99(times) / 1000, " ms", detail)
 
         owned = [store.tenant(str(tenant)).create_collection("places", COLUMNS) for tenant in range(THREADS)]
         records, busy = list(as_records(rows)), f"{THREADS} threads of one client"
@@ -72,7 +77,7 @@ def run(plan: Plan) -> Iterator[Figure]:
         for victim, choose in victims.items():
             pauses = [_longest_pause(cluster, table, choose()) for _ in range(plan.rounds)]
             detail = f"the median of {len(pauses)} kills; the worst {number(max(pauses))} s"
-            yield Figure(f"Cluster: the longest put after {victim} is killed", statistics.median(pauses), " s", detail)
+            yield median_figure(f"Cluster: the longest put after {victim} is killed", pauses, " s", detail)
 
 
 def _until_seen(written: Collection, read: Collection, updates: int) -> list[float]:

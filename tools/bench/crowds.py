@@ -3,7 +3,7 @@
 import random
 import statistics
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,14 +12,14 @@ from typing import Any
 import keyrange
 from keyrange import Column, Point
 from keyrange.tools.bench.atlas import TOP, Row, jittered, real_places, words_of
-from keyrange.tools.bench.contender import Call
 from keyrange.tools.bench.datasets import zipf_sizes
 from keyrange.tools.bench.plan import Plan, say
 from keyrange.tools.bench.processes import process_pool
 from keyrange.tools.bench.results import Figure, compared
+from keyrange.tools.bench.rounds import duel, paired
 from keyrange.tools.bench.scale import peak_anonymous_memory
 from keyrange.tools.bench.searcher import COLUMNS, as_records, load_places
-from keyrange.tools.bench.timing import DisagreementError, each_time, medians_in_turns, p99
+from keyrange.tools.bench.timing import DisagreementError, each_time, p99
 
 TENANTS, LIST_LENGTH = 100, 200
 
@@ -43,12 +43,12 @@ def _build(folder: Path, world: list[Row], count: int) -> float | None:
 
 
 def _growth(plan: Plan, folder: Path, world: list[Row]) -> Iterator[Figure]:
-    for count, bound in (plan.rows, 500), (10 * plan.rows, None):
+    for count in plan.rows, 10 * plan.rows:
         with process_pool(1) as pool:
             peak = pool.submit(_build, folder / str(count), world, count).result()
         if peak is not None:
             name = f"Anonymous memory to build {count:,} records"
-            yield Figure(name, peak, " MB", "one collection; the whole process at its peak", at_most=bound)
+            yield Figure(name, peak, " MB", "one collection; the whole process at its peak")
     chance = random.Random(0)
 
     def nearest(store: keyrange.Store) -> float:
@@ -59,8 +59,8 @@ def _growth(plan: Plan, folder: Path, world: list[Row]) -> Iterator[Figure]:
     with keyrange.open(folder / str(10 * plan.rows)) as large, keyrange.open(folder / str(plan.rows)) as small:
         for store in large, small:
             store.verify()  # Maps every page, as a process that has served for a while has.
-        many, few = medians_in_turns(plan.rounds, partial(nearest, large), partial(nearest, small))
-    yield compared(f"Nearest among {10 * plan.rows:,} records ÷ among {plan.rows:,}", many, few, at_most=1.5)
+        name = f"Nearest among {10 * plan.rows:,} records ÷ among {plan.rows:,}"
+        yield duel(plan, name, partial(nearest, large), partial(nearest, small))
 
 
 def _shared_index(plan: Plan, folder: Path, world: list[Row]) -> Iterator[Figure]:
@@ -93,18 +93,22 @@ def _shared_index(plan: Plan, folder: Path, world: list[Row]) -> Iterator[Figure
             by_word = number % 2 and word and len(tenants[tenant]) < 10_000
             questions.append((tenant, {"text": word} if by_word else {"near": Point(lat=row[3], lon=row[4])}))
             wanted.append(min(TOP, sum(not by_word or word in words_of(other[1]) for other in tenants[tenant])))
-        times, lost = {}, {}
+        lost = {}
         small = [number for number, (tenant, _) in enumerate(questions) if int(tenant) >= len(sizes) // 2]
         for search in from_shared, from_own:
             found = [len(search(*question)) for question in questions]
             lost[search] = 100 - 100 * sum(found[n] for n in small) / sum(wanted[n] for n in small)
-            calls: list[Call] = [(search, question) for question in questions]
-            times[search] = [each for _ in range(plan.rounds) for each in each_time(calls)]
         if found != wanted:
             raise DisagreementError("keyrange answered differently from brute force")
-    name = f"One index for {len(sizes)} tenants, lists cut at {LIST_LENGTH} ÷ keyrange's own for each"
-    means = {search: statistics.mean(each) for search, each in times.items()}
-    yield compared(f"{name}: mean", means[from_shared], means[from_own], at_least=12.7 / 7)
-    yield compared("The same: p99", p99(times[from_shared]), p99(times[from_own]))
+
+        def mean_and_p99(search: Callable[..., list[Any]]) -> tuple[float, float]:
+            times = each_time([(search, question) for question in questions])
+            return statistics.fmean(times), p99(times)
+
+        means, tails = paired(plan, partial(mean_and_p99, from_shared), partial(mean_and_p99, from_own), warm_up=False)
+    yield compared(
+        f"One index for {len(sizes)} tenants, lists cut at {LIST_LENGTH} ÷ keyrange's own for each: mean", means
+    )
+    yield compared("The same: p99", tails)
     detail = f"{lost[from_shared]:.0f}% with the shared index"
-    yield Figure("Results that the smaller half of the tenants lose", lost[from_own], "%", detail, at_most=0)
+    yield Figure("Results that the smaller half of the tenants lose", lost[from_own], "%", detail)

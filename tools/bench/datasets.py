@@ -9,6 +9,8 @@ from itertools import accumulate
 from keyrange.tools.geonames import places_by_country
 
 Pair = tuple[bytes, bytes]
+# A tenant's number and a key.
+Address = tuple[int, bytes]
 
 VALUE_SIZE = 100
 ZIPFIAN = 0.99
@@ -51,7 +53,7 @@ def fresh(data: bytes) -> bytes:
 
 
 class Dataset:
-    """`tenants[number]` is that tenant's rows, in no order."""
+    """`tenants[number]` is that tenant's rows in no order, and `in_order[number]` is the same sorted."""
 
     def __init__(self, shape: str, rows: int, tenants: int) -> None:
         self.shape, self.rows, self.chance = shape, rows, random.Random(shape)
@@ -64,6 +66,7 @@ class Dataset:
             [(make_key(shape, serial, self.chance), self.value()) for serial in serials[end - size : end]]
             for size, end in zip(sizes, self._ends, strict=True)
         ]
+        self.in_order = [sorted(pairs) for pairs in self.tenants]
         self.raw_bytes = sum(len(key) + len(value) for pairs in self.tenants for key, value in pairs)
         self._popularity: list[float] = []
         self._by_rank = serials
@@ -75,17 +78,23 @@ class Dataset:
         self._next_serial += 1
         return make_key(self.shape, self._next_serial, self.chance)
 
-    def row(self, number: int) -> tuple[int, bytes]:
-        """(tenant, key)."""
+    def _row(self, number: int, margin: int) -> Address:
         tenant = bisect_right(self._ends, number)
-        return tenant, self.tenants[tenant][number - self._ends[tenant]][0]
+        pairs = self.in_order[tenant]
+        at = number - self._ends[tenant] + len(pairs)
+        if margin:
+            at = min(at, len(pairs) - margin) if margin > 0 else max(at, -margin)
+        return tenant, pairs[at][0]
 
-    def any_row(self) -> tuple[int, bytes]:
-        return self.row(self.chance.randrange(self.rows))
+    def any_rows(self, count: int, margin: int = 0) -> list[Address]:
+        """`margin` rows of the same tenant follow each, or precede it if that is negative.
 
-    def popular_rows(self, count: int) -> list[tuple[int, bytes]]:
+        A scan then gets as many rows from a peer, which knows no tenants, as it does from keyrange.
+        """
+        return [self._row(number, margin) for number in self.chance.choices(range(self.rows), k=count)]
+
+    def popular_rows(self, count: int, margin: int = 0) -> list[Address]:
         """YCSB's scrambled Zipfian choice."""
         self._popularity = self._popularity or list(accumulate(rank**-ZIPFIAN for rank in range(1, self.rows + 1)))
-        return [
-            self.row(number) for number in self.chance.choices(self._by_rank, cum_weights=self._popularity, k=count)
-        ]
+        numbers = self.chance.choices(self._by_rank, cum_weights=self._popularity, k=count)
+        return [self._row(number, margin) for number in numbers]

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import keyrange
-from keyrange.tools.bench.contender import Call
 from keyrange.tools.bench.datasets import random_rows
 from keyrange.tools.bench.plan import Plan, say
 from keyrange.tools.bench.processes import process_pool
-from keyrange.tools.bench.results import Figure, number
-from keyrange.tools.bench.timing import each_time, mean_time, medians_in_turns, once, p99
+from keyrange.tools.bench.results import Figure, compared
+from keyrange.tools.bench.rounds import duel, paired
+from keyrange.tools.bench.timing import Call, each_time, is_keyrange_busy, mean_time, once, p99, wait_while
 
 SMALL = list(random_rows(1000, seed=0))
 NEIGHBOURS = 10
@@ -52,11 +52,10 @@ def _crowding(plan: Plan, alone: keyrange.Store, crowded: keyrange.Store) -> Ite
         _small(store).load(SMALL)
         store.compact()
     for work, calls in _reads(alone).items():
-        base, beside = medians_in_turns(
-            10 * plan.rounds, partial(mean_time, calls), partial(mean_time, _reads(crowded)[work])
-        )
         name = f"A 1,000-row tenant's {work} beside {NEIGHBOURS * plan.rows:,} rows ÷ alone"
-        yield Figure(name, beside / base, "×", f"{number(beside)} µs against {number(base)} µs", at_most=1.2)
+        yield duel(
+            plan.with_more_rounds(10), name, partial(mean_time, _reads(crowded)[work]), partial(mean_time, calls)
+        )
 
 
 def _load_neighbour(path: str, rows: int, *, compact: bool) -> None:
@@ -67,38 +66,53 @@ def _load_neighbour(path: str, rows: int, *, compact: bool) -> None:
             store.compact()
 
 
-def _tail(calls: list[Call], going: Callable[[], bool]) -> float:
-    times = each_time(calls)
-    while going():
-        times += each_time(calls)
-    return p99(times)
-
-
-def _idle_tail(calls: list[Call], seconds: float) -> float:
-    end = time.monotonic() + seconds
-    return _tail(calls, lambda: time.monotonic() < end)
+def _tails(reads: dict[str, list[Call]], going: Callable[[], bool]) -> tuple[float, ...]:
+    times: dict[str, list[float]] = {work: [] for work in reads}
+    while True:
+        for work, calls in reads.items():
+            times[work] += each_time(calls)
+        if not going():
+            return tuple(map(p99, times.values()))
 
 
 def _disturbance(plan: Plan, store: keyrange.Store) -> Iterator[Figure]:
+    reads = _reads(store)
+
+    def settle() -> None:
+        """So that the end of one turn's work is not measured in the next, least of all in an idle one."""
+        wait_while(is_keyrange_busy)
+        end = time.monotonic() + plan.scaled(200) / 1000
+        _tails(reads, lambda: time.monotonic() < end)
+
+    def idle() -> tuple[float, ...]:
+        settle()
+        end = time.monotonic() + plan.scaled(1500) / 1000
+        return _tails(reads, lambda: time.monotonic() < end)
+
+    def busy(start: Callable[[], Future[Any]]) -> tuple[float, ...]:
+        neighbour = start()
+        tails = _tails(reads, lambda: not neighbour.done())
+        neighbour.result()
+        return tails
+
+    def in_a_process() -> Future[Any]:
+        settle()
+        return process.submit(_load_neighbour, store.path, plan.rows, compact=True)
+
+    def in_a_thread() -> Future[Any]:
+        process.submit(_load_neighbour, store.path, plan.rows, compact=False).result()
+        # No waiting here: a merge that this process starts by itself would take the work away.
+        return thread.submit(store.compact)
+
     with process_pool(1) as process, ThreadPoolExecutor(1) as thread:
-
-        def in_a_process() -> Future[Any]:
-            return process.submit(_load_neighbour, store.path, plan.rows, compact=True)
-
-        def in_a_thread() -> Future[Any]:
-            process.submit(_load_neighbour, store.path, plan.rows, compact=False).result()
-            return thread.submit(store.compact)
-
-        for work, calls in _reads(store).items():
-            for start, beside, bound in (
-                (in_a_process, "another process loads and compacts", 3),
-                (in_a_thread, "a thread of its process compacts", None),
-            ):
-                idle, neighbour = _idle_tail(calls, plan.scaled(1000) / 1000), start()
-                busy = _tail(calls, lambda: not neighbour.done())  # noqa: B023
-                neighbour.result()
-                detail = f"{number(busy)} µs against {number(idle)} µs"
-                yield Figure(f"Its {work} p99 while {beside} ÷ idle", busy / idle, "×", detail, at_most=bound)
+        # The process is started, and the neighbour has its rows, before the first turn of either kind.
+        in_a_process().result()
+        for start, beside in (
+            (in_a_process, "another process loads and compacts"),
+            (in_a_thread, "a thread of its process compacts"),
+        ):
+            for work, tails in zip(reads, paired(plan, partial(busy, start), idle, warm_up=False), strict=True):
+                yield compared(f"Its {work} p99 while {beside} ÷ idle", tails)
 
 
 def _dropping(plan: Plan, path: Path) -> Figure:
@@ -113,6 +127,5 @@ def _dropping(plan: Plan, path: Path) -> Figure:
             store.compact()
             return elapsed
 
-        few, many = medians_in_turns(min(3, plan.rounds), lambda: drop(5), lambda: drop(large))
-    detail = f"{number(many)} µs against {number(few)} µs, synced"
-    return Figure(f"Dropping a tenant of {large:,} rows ÷ one of 5", many / few, "×", detail)
+        name = f"Dropping a tenant of {large:,} rows ÷ one of 5"
+        return duel(plan.with_few_rounds(), name, lambda: drop(large), lambda: drop(5), warm_up=False).noting("synced")

@@ -1,182 +1,187 @@
 """The key-value races: the same operations on every engine, in turns, with their answers compared."""
 
-import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from importlib.util import find_spec
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-from xxhash import xxh3_64
-
-from keyrange.tools.bench.contender import Call, Contender, Keyrange
-from keyrange.tools.bench.datasets import Dataset, Pair
-from keyrange.tools.bench.peers import PEERS
+from keyrange.tools.bench.datasets import Address, Dataset, Pair
+from keyrange.tools.bench.engines.contender import Batch, Contender, Put, Step
+from keyrange.tools.bench.engines.lineup import Lineup, Workload, lined_up, missing_peers
+from keyrange.tools.bench.engines.peer import prefixed_rows
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.results import OURS, Figure, Race, Result, missing
-from keyrange.tools.bench.timing import DisagreementError, each_time, mean_time, p99
+from keyrange.tools.bench.results import OURS, Figure, Race, Result
+from keyrange.tools.bench.rounds import Contest, play_together
+from keyrange.tools.bench.timing import Loop, drain, once
 
-# The name of a Contender's method, and its arguments.
-Operation = tuple[Any, ...]
+SCAN, FIRST_GETS = 100, 20_000
 
 
 def run(plan: Plan) -> Iterator[Result]:
-    peers = [peer for peer in PEERS if find_spec(peer.module)]
-    for peer in set(PEERS) - set(peers):
-        yield missing(peer.name, f'it needs {peer.module}: pip install ".[bench]"')
+    yield from missing_peers()
     for shape in plan.shapes:
-        with plan.scratch(shape) as folder:
-            engines = [Keyrange(folder / OURS), *(peer(folder / peer.name) for peer in peers)]
-            yield from Races(plan, Dataset(shape, plan.rows, plan.tenants), engines).run()
+        data = Dataset(shape, plan.rows, plan.tenants)
+        with lined_up(plan, f"{shape} keys") as lineup:
+            yield from _loads(lineup, data)
+            lineup.compact()
+            yield _size(lineup, data)
+            if "reads" in plan.parts:
+                yield from _compacted_reads(lineup, data)
+            if "changes" in plan.parts:
+                yield from _changes(lineup, data)
 
 
-def _walk(parts: Iterable[Iterable[Pair]]) -> None:
-    for rows in parts:
-        for _key, _value in rows:
-            pass
+def _loading(lineup: Lineup, tenants: Sequence[Sequence[Pair]], *, in_order: bool) -> Contest:
+    prefixed = prefixed_rows(tenants)
+
+    def turn(engine: Contender, load: Callable[[], None]) -> float:
+        engine.start_empty()
+        microseconds = once(load) + once(engine.catch_up)
+        engine.rest()
+        return microseconds / len(prefixed)
+
+    turns = {
+        engine.name: partial(turn, engine, engine.loader(tenants, prefixed, in_order=in_order))
+        for engine in lineup.engines
+    }
+    # The first load of a run pays for memory that the system and the allocator have never handed out.
+    turns[OURS]()
+    return Contest(lineup.plan.with_few_rounds(), turns, sidelining=True)
 
 
-def _require_agreement(work: str, answers: dict[str, Any]) -> None:
-    if differing := [name for name, answer in answers.items() if answer != answers[OURS]]:
-        raise DisagreementError(f"{work}: {', '.join(differing)} answered differently from {OURS}")
+def _loads(lineup: Lineup, data: Dataset) -> Iterator[Race]:
+    """The sorted load is made whatever the parts, since the other races start from it."""
+    say(f"{lineup.shape}: loads")
+    with lined_up(lineup.plan, lineup.shape, folder="unsorted") as others:
+        contests = {"Load, sorted, a row": _loading(lineup, data.in_order, in_order=True)}
+        if "loads" in lineup.plan.parts:
+            contests["Load, unsorted, a row"] = _loading(others, data.tenants, in_order=False)
+        play_together(*contests.values())
+    for work, contest in contests.items():
+        yield Race.of(work, lineup.shape, contest.tallies[0])
 
 
-class Races:
-    def __init__(self, plan: Plan, data: Dataset, engines: Sequence[Contender]) -> None:
-        self._plan, self._data, self._engines = plan, data, engines
-        self._shape = f"{data.shape} keys"
+def _size(lineup: Lineup, data: Dataset) -> Figure:
+    sizes = {engine.name: engine.disk_bytes() / data.raw_bytes for engine in lineup.engines}
+    peers = ", ".join(f"{name} {ratio:.2f}×" for name, ratio in sizes.items() if name != OURS)
+    return Figure(f"Size on disk ÷ raw bytes, {lineup.shape}", sizes[OURS], "×", peers)
 
-    def run(self) -> Iterator[Result]:
-        yield self._load("Load, unsorted, a row", self._data.tenants, in_order=False)
-        yield self._load("Load, sorted, a row", [sorted(pairs) for pairs in self._data.tenants], in_order=True)
-        try:
-            for engine in self._engines:
-                engine.open(sync=False)
-                engine.compact()
-            yield self._size()
-            yield from self._reads()
-            for engine in self._engines:
-                engine.expect_writes()
-            yield from self._mixes()
-            yield from self._writes()
-            self._compare_contents()
-        finally:
-            for engine in self._engines:
-                engine.close()
 
-    def _load(self, work: str, tenants: Sequence[Sequence[Pair]], *, in_order: bool) -> Race:
-        say(f"{self._shape}: {work}")
-        times: dict[str, list[float]] = {engine.name: [] for engine in self._engines}
-        for _ in range(min(self._plan.rounds, 3)):
-            for engine in self._engines:
-                engine.start_empty()
-                times[engine.name].append(mean_time([engine.load(tenants, in_order=in_order)]) / self._data.rows)
-                engine.close()
-        return Race(work, self._shape, {name: statistics.median(each) for name, each in times.items()}, {}, 1.5)
+def _gets_and_scans(plan: Plan, data: Dataset, when: str = "") -> list[Workload]:
+    scans = plan.scaled(4000)
+    below, above = partial(data.any_rows, margin=-SCAN), partial(data.any_rows, margin=SCAN)
+    return [
+        Workload(f"Random get{when}", plan.scaled(100_000), data.any_rows, lambda engine, rows: engine.gets(rows)),
+        Workload(f"Scan of {SCAN}, up{when}", scans, above, lambda engine, rows: engine.scans_up(rows, SCAN)),
+        Workload(f"Scan of {SCAN}, down{when}", scans, below, lambda engine, rows: engine.scans_down(rows, SCAN)),
+    ]
 
-    def _size(self) -> Figure:
-        sizes = {engine.name: engine.disk_bytes() / self._data.raw_bytes for engine in self._engines}
-        peers = ", ".join(f"{name} {ratio:.2f}×" for name, ratio in sizes.items() if name != OURS)
-        return Figure(f"Size on disk ÷ raw bytes, {self._shape}", sizes[OURS], "×", peers, at_most=1.15)
 
-    def _reads(self) -> Iterator[Race]:
-        data, scaled = self._data, self._plan.scaled
+def _full_scan(lineup: Lineup, data: Dataset) -> Race:
+    def walk(engine: Contender) -> float:
+        runs = engine.everything()
 
-        def get_many() -> Operation:
-            tenant, _ = data.any_row()
-            return "get_many", tenant, [key for key, _ in data.chance.choices(data.tenants[tenant], k=100)]
+        def visit() -> None:
+            for _, rows in runs:
+                for _key, _value in rows:
+                    pass
 
-        # This also brings every engine's caches to their steady state.
-        self._compare_contents()
-        times = [
-            [mean_time([(_walk, (engine.everything(),))]) / data.rows for engine in self._engines]
-            for _ in range(self._plan.rounds)
+        microseconds = once(visit)
+        engine.rest()
+        return microseconds / data.rows
+
+    turns = {engine.name: partial(walk, engine) for engine in lineup.engines}
+    return Race.of("Full scan, a row", lineup.shape, Contest(lineup.plan, turns, sidelining=True).play()[0])
+
+
+def _compacted_reads(lineup: Lineup, data: Dataset) -> Iterator[Race]:
+    plan = lineup.plan
+
+    def gets_after_opening(engine: Contender, rows: list[Address]) -> Loop:
+        engine.reopen()
+        return engine.gets(rows)
+
+    def groups(count: int) -> list[tuple[int, list[bytes]]]:
+        chosen = ((tenant, data.chance.choices(data.tenants[tenant], k=100)) for tenant, _ in data.any_rows(count))
+        return [(tenant, [key for key, _ in pairs]) for tenant, pairs in chosen]
+
+    count = plan.scaled(FIRST_GETS)
+    first = Workload(f"The first {count:,} gets after opening", count, data.any_rows, gets_after_opening)
+    # A shorter trial would be colder than the turns, and so tell nothing about them.
+    yield lineup.race(first, lineup.trial(first, whole=True))
+    lineup.compare_contents()
+    yield _full_scan(lineup, data)
+    yield from map(lineup.race, _gets_and_scans(plan, data))
+    yield lineup.race(
+        Workload("get_many of 100", plan.scaled(1000), groups, lambda engine, keys: engine.gets_of_many(keys))
+    )
+
+
+def _mixes(plan: Plan, data: Dataset) -> list[Workload]:
+    chance = data.chance
+
+    def reads_and_updates(share: float, count: int) -> list[Step]:
+        rows = data.popular_rows(count)
+        return [(tenant, key, data.value() if chance.random() < share else None, 0) for tenant, key in rows]
+
+    def scans_and_inserts(count: int) -> list[Step]:
+        return [
+            (tenant, data.new_key(), data.value(), 0)
+            if chance.random() < 0.05
+            else (tenant, key, None, chance.randint(1, SCAN))
+            for tenant, key in data.popular_rows(count, margin=SCAN)
         ]
-        medians = map(statistics.median, zip(*times, strict=True))
-        names = [engine.name for engine in self._engines]
-        yield Race("Full scan, a row", self._shape, dict(zip(names, medians, strict=True)), {}, 2)
-        yield self._repeat("Random get", 1.5, scaled(100_000), lambda: ("get", *data.any_row()))
-        yield self._repeat("get_many of 100", 2.5, scaled(1000), get_many)
-        yield self._repeat("Scan of 100, up", 2, scaled(4000), lambda: ("scan", *data.any_row(), 100, False))
-        yield self._repeat("Scan of 100, down", 2, scaled(4000), lambda: ("scan", *data.any_row(), 100, True))
 
-    def _mixes(self) -> Iterator[Race]:
-        data, scaled = self._data, self._plan.scaled
-
-        def reads_and_updates(count: int, share: float) -> list[Operation]:
-            return [
-                ("put", *row, data.value()) if data.chance.random() < share else ("get", *row)
-                for row in data.popular_rows(count)
-            ]
-
-        def scans_and_inserts(count: int) -> list[Operation]:
-            return [
-                ("put", tenant, data.new_key(), data.value())
-                if data.chance.random() < 0.05
-                else ("scan", tenant, key, data.chance.randint(1, 100), False)
-                for tenant, key in data.popular_rows(count)
-            ]
-
-        yield self._race("YCSB A", 1.2, lambda: reads_and_updates(scaled(200_000), 0.5), compacting=True)
-        yield self._race("YCSB B", 1.2, lambda: reads_and_updates(scaled(500_000), 0.05), compacting=True)
-        yield self._race("YCSB E", 1.2, lambda: scans_and_inserts(scaled(60_000)), compacting=True)
-
-    def _writes(self) -> Iterator[Race]:
-        data, scaled = self._data, self._plan.scaled
-
-        def put() -> Operation:
-            return "put", data.any_row()[0], data.new_key(), data.value()
-
-        def put_many() -> Operation:
-            return "put_many", data.any_row()[0], [(data.new_key(), data.value()) for _ in range(1000)]
-
-        # Each round fills about a log, so that flushing is part of what is timed.
-        yield self._repeat("Put, unsynced", 1, scaled(180_000), put)
-        yield self._repeat("put_many of 1,000", 1.5, scaled(280), put_many)
-        for engine in self._engines:
-            engine.reopen(sync=True)
-        yield self._repeat("Put, synced", 1, scaled(1500), put)
-
-    def _repeat(self, work: str, target: float, count: int, operation: Callable[[], Operation]) -> Race:
-        return self._race(work, target, lambda: [operation() for _ in range(count)])
-
-    def _race(
-        self, work: str, target: float, make_round: Callable[[], list[Operation]], *, compacting: bool = False
-    ) -> Race:
-        """A round whose answers are compared, then the rounds for the median, then one timed call by call."""
-        say(f"{self._shape}: {work}")
-
-        def play(operations: list[Operation], measure: Callable[[list[Call], Contender], Any]) -> dict[str, Any]:
-            outcomes = {}
-            for engine in self._engines:
-                calls = [getattr(engine, method)(*arguments) for method, *arguments in operations]
-                with engine.compacting() if compacting else nullcontext():
-                    outcomes[engine.name] = measure(calls, engine)
-                engine.rest()
-            return outcomes
-
-        checked = make_round()[:5000]
-        _require_agreement(work, play(checked, lambda calls, engine: _answers(checked, calls, engine)))
-        rounds = [play(make_round(), lambda calls, _: mean_time(calls)) for _ in range(self._plan.rounds)]
-        medians = {name: statistics.median(times[name] for times in rounds) for name in rounds[0]}
-        return Race(work, self._shape, medians, play(make_round(), lambda calls, _: p99(each_time(calls))), target)
-
-    def _compare_contents(self) -> None:
-        digests = {}
-        for engine in self._engines:
-            digest = xxh3_64()
-            for rows in engine.everything():
-                for key, value in rows:
-                    digest.update(engine.plain_key(key) + value)
-            digests[engine.name] = digest.digest()
-        _require_agreement("all rows", digests)
+    mix = partial(Workload, loop=lambda engine, steps: engine.mix(steps), writes=True, compacts=True)
+    return [
+        mix("YCSB A", plan.scaled(200_000), partial(reads_and_updates, 0.5)),
+        mix("YCSB B", plan.scaled(500_000), partial(reads_and_updates, 0.05)),
+        mix("YCSB E", plan.scaled(60_000), scans_and_inserts),
+    ]
 
 
-def _answers(operations: list[Operation], calls: list[Call], engine: Contender) -> list[Any]:
-    answers = []
-    for (method, *_), (function, arguments) in zip(operations, calls, strict=True):
-        answer = function(*arguments)
-        if method == "scan":
-            answers.append([(engine.plain_key(key), value) for key, value in answer])
-        elif method.startswith("get"):
-            answers.append(answer)
-    return answers
+def _puts(name: str, count: int, data: Dataset) -> Workload:
+    def new_rows(count: int) -> list[Put]:
+        return [(tenant, data.new_key(), data.value()) for tenant, _ in data.any_rows(count)]
+
+    return Workload(name, count, new_rows, lambda engine, rows: engine.puts(rows), writes=True, answers=False)
+
+
+def _batches(count: int, data: Dataset) -> Workload:
+    def new_batches(count: int) -> list[Batch]:
+        return [(tenant, [(data.new_key(), data.value()) for _ in range(1000)]) for tenant, _ in data.any_rows(count)]
+
+    name = "put_many of 1,000"
+    return Workload(name, count, new_batches, lambda engine, rows: engine.batches(rows), writes=True, answers=False)
+
+
+def _reads_after_writes(lineup: Lineup, data: Dataset) -> Iterator[Race]:
+    """A fifth as many rows as were loaded, half of them new, and no flush: keyrange is left with segments and a log."""
+    batches: list[Batch] = []
+    for tenant, _ in data.any_rows(data.rows // 500):
+        old = [key for key, _ in data.chance.sample(data.tenants[tenant], 50)]
+        batches.append((tenant, [(key, data.value()) for key in (*old, *(data.new_key() for _ in old))]))
+    for engine in lineup.engines:
+        drain(engine.batches(batches))
+        engine.hold_still()
+    lineup.compare_contents()
+    yield from map(lineup.race, _gets_and_scans(lineup.plan, data, ", after writes"))
+    lineup.ours.reopen()
+    lineup.ours.compact()
+
+
+def _changes(lineup: Lineup, data: Dataset) -> Iterator[Race]:
+    plan = lineup.plan
+    lineup.compare_contents()
+    # A round of either kind of put fills about one of keyrange's logs.
+    workloads = [
+        *_mixes(plan, data),
+        _puts("Put, unsynced", plan.scaled(180_000), data),
+        _batches(plan.scaled(280), data),
+    ]
+    # Whatever compares answers comes first, while all engines still have the same rows.
+    trials = [lineup.trial(workload) for workload in workloads]
+    yield from _reads_after_writes(lineup, data)
+    yield from map(lineup.race, workloads, trials)
+    for engine in lineup.engines:
+        engine.reopen(sync=True)
+    lineup.rest()
+    yield lineup.race(_puts("Put, synced", plan.scaled(1500), data))

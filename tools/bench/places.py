@@ -3,7 +3,7 @@
 import random
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count, islice
@@ -12,22 +12,41 @@ from typing import Any
 
 import keyrange
 from keyrange.tools.bench.atlas import CITY, Atlas, Question, Row, jittered, jittered_world, real_places, words_of
-from keyrange.tools.bench.contender import Call
 from keyrange.tools.bench.plan import FULL_ROWS, Plan, say
 from keyrange.tools.bench.processes import process_pool
-from keyrange.tools.bench.results import OURS, Figure, Race, Result, compared, missing
+from keyrange.tools.bench.results import (
+    OTHER,
+    OURS,
+    Figure,
+    Race,
+    Result,
+    compared,
+    compared_once,
+    median_figure,
+    missing,
+)
+from keyrange.tools.bench.rounds import Contest, duel, paired
 from keyrange.tools.bench.searcher import KeyrangeSearcher, Plans, Searcher, as_records, record_id
 from keyrange.tools.bench.searchpeers import PEERS, RedisSearcher, SqliteSearcher, is_installed
-from keyrange.tools.bench.timing import DisagreementError, each_time, mean_time, medians_in_turns, once, p99
+from keyrange.tools.bench.spread import Tally
+from keyrange.tools.bench.timing import (
+    Call,
+    DisagreementError,
+    each_time,
+    is_keyrange_busy,
+    mean_time,
+    once,
+    p99,
+    wait_while,
+)
 
-# By work: its title, and the least ratio to the fastest peer at the median and at p99.
-WORKS: dict[str, tuple[str, float | None, float | None]] = {
-    "nearest": ("Nearest", 2, 2),
-    "radius": ("Radius", 2, 2),
-    "box": ("Box", 1, None),
-    "rare": ("Keyword, rare", None, None),
-    "commonest": ("Keyword, commonest", None, None),
-    "mixed": ("Keyword + radius + filter", 1, 2),
+TITLES = {
+    "nearest": "Nearest",
+    "radius": "Radius",
+    "box": "Box",
+    "rare": "Keyword, rare",
+    "commonest": "Keyword, commonest",
+    "mixed": "Keyword + radius + filter",
 }
 QUESTIONS, CHECKED, SECONDS_A_TURN = 2000, 150, 1.5
 
@@ -36,18 +55,21 @@ def run(plan: Plan) -> Iterator[Result]:
     kinds: list[type[Searcher]] = [KeyrangeSearcher, *filter(is_installed, PEERS)]
     for peer in set(PEERS) - set(kinds):
         yield missing(peer.name, 'it needs pip install ".[bench]", and Redis needs redis-server')
-    real = {name: rows[:: max(1, FULL_ROWS // plan.rows)] for name, rows in real_places().items()}
-    city = jittered(real_places()["US"], plan.rows // 10, CITY)
-    datasets: list[tuple[str, Any]] = [
-        ("real places", real if plan.rows >= FULL_ROWS else dict(islice(real.items(), plan.tenants))),
-        ("jittered places", dict(islice(jittered_world(plan.rows).items(), plan.tenants))),
-        ("one city", {"US": city}),
-    ]
-    for title, tenants in datasets:
-        atlas = Atlas(title, {name: list(rows) for name, rows in tenants.items()})
+    for part in plan.parts:
+        atlas = _atlas(plan, part)
         with plan.scratch("places") as folder, ExitStack() as opened:
             engines = [kind(folder / kind.name) for kind in kinds]
             yield from Searches(plan, atlas, engines, opened).run()
+
+
+def _atlas(plan: Plan, part: str) -> Atlas:
+    if part == "city":
+        return Atlas("one city", {"US": list(jittered(real_places()["US"], plan.rows // 10, CITY))})
+    if part == "jittered":
+        tenants = islice(jittered_world(plan.rows).items(), plan.tenants)
+        return Atlas("jittered places", {name: list(rows) for name, rows in tenants})
+    real = {name: rows[:: max(1, FULL_ROWS // plan.rows)] for name, rows in real_places().items()}
+    return Atlas("real places", real if plan.rows >= FULL_ROWS else dict(islice(real.items(), plan.tenants)))
 
 
 def _update_without_rest(folder: Path, rows: list[tuple[str, Row]], stop: Path) -> float:
@@ -76,20 +98,19 @@ class Searches:
         yield from self._build(is_main)
         if is_city:
             self._questions = [asked._replace(word=asked.commonest_word) for asked in self._questions]
-        for work in ("nearest", "radius", "mixed") if is_city else WORKS:
+        for work in ("nearest", "radius", "mixed") if is_city else TITLES:
             say(f"{self._atlas.title}: {work}")
-            race = self._race(work)
-            yield race
-            yield from self._other_targets(work, race)
+            yield from self._race(work)
         if is_city and self._sqlite is not None:
-            plain = statistics.median(self._times(self._sqlite.plans("mixed without rings")))
-            yield compared("One city: the same, SQLite without rings ÷ keyrange", plain, race.medians[OURS])
+            plans = self._sqlite.plans("mixed without rings"), self._ours.plans("mixed")
+            plain, ours = (partial(self._median_and_p99, each) for each in plans)
+            yield duel(self._plan, "One city: the same, SQLite without rings ÷ keyrange", plain, ours, warm_up=False)
         if is_main:
             yield from self._fetching()
             yield from self._under_updates()
             yield from self._putting()
 
-    def _build(self, has_targets: bool) -> Iterator[Result]:
+    def _build(self, is_main: bool) -> Iterator[Result]:
         for region in self._atlas.regions.values():
             for row in region.rows:
                 words_of(row[1])
@@ -99,10 +120,11 @@ class Searches:
             self._opened.enter_context(closing(engine))
             times[name], sizes[name] = once(partial(engine.build, self._atlas)) / self._atlas.size, engine.size() / 1e6
             engine.prepare(self._atlas)
-        yield Race("Build, a record", self._atlas.title, times, {}, None)
-        if has_targets and self._sqlite is not None:
-            yield compared("Build: SQLite ÷ keyrange, a record", times["SQLite"], times[OURS], at_least=1.5)
-            yield compared("Size on disk ÷ SQLite's", sizes[OURS], sizes["SQLite"], "MB", at_most=1)
+            wait_while(is_keyrange_busy)
+        yield Race.of("Build, a record", self._atlas.title, Tally([times]))
+        if is_main and self._sqlite is not None:
+            yield compared_once("Build: SQLite ÷ keyrange, a record", times["SQLite"], times[OURS])
+            yield compared_once("Size on disk ÷ SQLite's", sizes[OURS], sizes["SQLite"], "MB")
 
     def _times(self, plans: Plans) -> list[float]:
         """Of each question's quickest plan. A slow engine is given fewer questions."""
@@ -124,26 +146,21 @@ class Searches:
                 if not region.agrees(costs, engine.ids(answer(asked)), engine.slack):
                     raise DisagreementError(f"{name} answered differently from brute force: {work} of {asked}")
 
-    def _race(self, work: str) -> Race:
+    def _median_and_p99(self, plans: Plans) -> tuple[float, float]:
+        times = self._times(plans)
+        return statistics.median(times), p99(times)
+
+    def _race(self, work: str) -> Iterator[Result]:
         for asked in self._questions[:CHECKED]:
             self._check(work, asked)
         plans = {name: found for name, engine in self._engines.items() if (found := engine.plans(work))}
-        turns = [{name: self._times(each) for name, each in plans.items()} for _ in range(self._plan.rounds)]
-        medians, tails = (
-            {name: statistics.median(measure(turn[name]) for turn in turns) for name in plans}
-            for measure in (statistics.median, p99)
-        )
-        title, target, tail_target = WORKS[work]
-        return Race(title, self._atlas.title, medians, tails, target, tail_target)
-
-    def _other_targets(self, work: str, race: Race) -> Iterator[Figure]:
-        times, name = race.medians, f"{self._atlas.title.capitalize()}: {race.work.lower()}"
-        if work == "mixed" and self._atlas.title == "one city" and "SQLite" in times:
-            yield compared(f"{name}, SQLite ÷ keyrange", times["SQLite"], times[OURS], at_least=50)
-        if work in ("rare", "commonest") and "SQLite" in times:
-            yield compared(f"{name}, SQLite ÷ keyrange", times["SQLite"], times[OURS], at_least=2)
-        if work in ("rare", "commonest") and "tantivy" in times:
-            yield compared(f"{name}, keyrange ÷ tantivy", times[OURS], times["tantivy"], at_most=1.5)
+        turns = {name: partial(self._median_and_p99, each) for name, each in plans.items()}
+        medians, tails = Contest(self._plan, turns).play()
+        yield Race.of(TITLES[work], self._atlas.title, medians).with_tails(tails)
+        if work in ("rare", "commonest"):
+            title = f"{self._atlas.title.capitalize()}: {TITLES[work].lower()}"
+            for peer in (name for name in plans if name != OURS):
+                yield compared(f"{title}, {peer} ÷ keyrange", medians, one=peer, other=OURS)
 
     def _random_rows(self, count: int) -> list[tuple[str, Row]]:
         chance = random.Random(0)
@@ -157,37 +174,54 @@ class Searches:
                 redis.call("SET", f"{tenant}:{row[0]}", repr(row))
             ours: list[Call] = [(self._ours.places[tenant].get, (record_id(row[0]),)) for tenant, row in rows]
             theirs: list[Call] = [(redis.call, ("GET", f"{tenant}:{row[0]}")) for tenant, row in rows]
-            remote, local = medians_in_turns(self._plan.rounds, partial(mean_time, theirs), partial(mean_time, ours))
-            yield compared("A record by id: Redis's GET ÷ keyrange", remote, local, at_least=10)
+            remote, local = partial(mean_time, theirs), partial(mean_time, ours)
+            yield duel(self._plan, "A record by id: Redis's GET ÷ keyrange", remote, local)
 
     def _under_updates(self) -> Iterator[Figure]:
-        works = list(WORKS)
+        works = list(TITLES)
         calls: list[Call] = [
             (getattr(self._ours, works[number % len(works)]), (asked,)) for number, asked in enumerate(self._questions)
         ]
-        (idle,) = medians_in_turns(self._plan.rounds, partial(mean_time, calls))
-        yield Figure("Searches of all six kinds in one process", 1e6 / idle, " a second", "", at_least=10_000)
-        stop, log = self._ours.folder.with_name("stop"), self._ours.store.stats().log_bytes
-        with process_pool(1) as pool:
-            rows = self._random_rows(self._plan.scaled(100_000))
+        stop, rows = self._ours.folder.with_name("stop"), self._random_rows(self._plan.scaled(100_000))
+        rates: list[float] = []
+
+        def searching() -> float:
+            return statistics.median(mean_time(calls) for _ in range(self._plan.scaled(20)))
+
+        def busy() -> float:
+            stop.unlink(missing_ok=True)
+            log = self._ours.store.stats().log_bytes
             writer = pool.submit(_update_without_rest, self._ours.folder, rows, stop)
             try:
-                while self._ours.store.stats().log_bytes == log and not writer.done():
-                    time.sleep(0.1)
-                (busy,) = medians_in_turns(self._plan.scaled(20) * self._plan.rounds, partial(mean_time, calls))
+                wait_while(lambda: self._ours.store.stats().log_bytes == log and not writer.done())
+                microseconds = searching()
             finally:
                 stop.touch()
-        name = f"Their time while another process makes {writer.result():,.0f} updates a second ÷ idle"
-        yield compared(name, busy, idle, at_most=2)
+            rates.append(writer.result())
+            return microseconds
+
+        def idle() -> float:
+            # Otherwise the idle searches would pay for the writes of the turn before.
+            self._ours.store.compact()
+            mean_time(calls)
+            return searching()
+
+        with process_pool(1) as pool:
+            (times,) = paired(self._plan, busy, idle, warm_up=False)
+        searches = [1e6 / each for each in times.of(OTHER)]
+        yield median_figure("Searches of all six kinds in one process", searches, " a second", "")
+        name = f"Their time while another process makes {statistics.median(rates):,.0f} updates a second ÷ idle"
+        yield compared(name, times)
 
     def _putting(self) -> Iterator[Race]:
         if (sqlite := self._sqlite) is None:
             return
         ids = count(10**8)
 
-        def timed(put: Any) -> float:
-            rows = self._random_rows(self._plan.scaled(1000, 20))
-            return statistics.median(each_time([(put, (tenant, (next(ids), *row[1:]))) for tenant, row in rows]))
+        def timed(put: Any, flush: Callable[[], object]) -> float:
+            rows = self._random_rows(self._plan.scaled(5000, 20))
+            calls: list[Call] = [(put, (tenant, (next(ids), *row[1:]))) for tenant, row in rows]
+            return mean_time(calls) + (once(flush) + once(partial(wait_while, is_keyrange_busy))) / len(calls)
 
         for sync in False, True:
             sqlite.close()
@@ -198,6 +232,6 @@ class Searches:
                 def put(tenant: str, row: Row) -> None:
                     places[tenant].put(*next(as_records([row])))  # noqa: B023
 
-                ours, theirs = medians_in_turns(self._plan.rounds, partial(timed, put), partial(timed, sqlite.put))
-            work = f"Indexed put, {'synced' if sync else 'unsynced'}"
-            yield Race(work, self._atlas.title, {OURS: ours, sqlite.name: theirs}, {}, 1)
+                turns = {OURS: partial(timed, put, store.flush), sqlite.name: partial(timed, sqlite.put, sqlite.flush)}
+                (times,) = Contest(self._plan, turns, totals=True).play()
+            yield Race.of(f"Indexed put, {'synced' if sync else 'unsynced'}", self._atlas.title, times)

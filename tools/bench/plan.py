@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 FULL_ROWS = 2_000_000
+EXTRA_SECONDS = 12
 
 
 class Plan(NamedTuple):
@@ -15,7 +16,7 @@ class Plan(NamedTuple):
     rows: int
     rounds: int
     shapes: tuple[str, ...]
-    # Of the suite `volumes`.
+    # Of the suite that is running, if it has parts.
     parts: tuple[str, ...]
 
     def scaled(self, count: int, least: int = 1) -> int:
@@ -25,6 +26,19 @@ class Plan(NamedTuple):
     @property
     def tenants(self) -> int:
         return min(1000, self.scaled(1000, least=5))
+
+    @property
+    def extra_seconds(self) -> float:
+        """How long a figure may take for rounds beyond those asked for."""
+        return EXTRA_SECONDS * self.rows / FULL_ROWS
+
+    def with_more_rounds(self, factor: int) -> "Plan":
+        """For turns of a few milliseconds."""
+        return self._replace(rounds=factor * self.rounds)
+
+    def with_few_rounds(self) -> "Plan":
+        """For turns of many seconds."""
+        return self._replace(rounds=min(self.rounds, 3))
 
     @contextmanager
     def scratch(self, name: str) -> Iterator[Path]:

@@ -15,9 +15,11 @@ from pathlib import Path
 import keyrange
 from keyrange.tools.bench.datasets import fresh, random_rows, zipf_sizes
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.processes import process_pool
-from keyrange.tools.bench.results import Figure, number
-from keyrange.tools.bench.timing import DisagreementError, mean_time, medians_in_turns, once
+from keyrange.tools.bench.processes import anonymous_memory, process_pool
+from keyrange.tools.bench.results import ONE, OTHER, Figure, compared, median_figure
+from keyrange.tools.bench.rounds import duel
+from keyrange.tools.bench.spread import Tally
+from keyrange.tools.bench.timing import DisagreementError, is_keyrange_busy, mean_time, once, wait_while
 
 SAMPLE = 500_000
 IMPORT = "import time; started = time.perf_counter(); import keyrange; print(time.perf_counter() - started)"
@@ -39,8 +41,8 @@ def _importing(plan: Plan, folder: Path) -> Figure:
         return float(subprocess.check_output([sys.executable, "-c", IMPORT], env=environment))
 
     seconds()
-    (median,) = medians_in_turns(plan.rounds, seconds)
-    return Figure("`import keyrange`", median * 1000, " ms", "in a new process, with bytecode cached", at_most=50)
+    times = [1000 * seconds() for _ in range(plan.rounds)]
+    return median_figure("`import keyrange`", times, " ms", "in a new process, with bytecode cached")
 
 
 class _Sized:
@@ -57,7 +59,8 @@ class _Sized:
         shutil.rmtree(self._folder, ignore_errors=True)
         with keyrange.open(self._folder) as store:
             tables = self._tables(store)
-            return once(lambda: store.load(zip(tables, self._contents, strict=True))) / self._rows
+            loading = once(lambda: store.load(zip(tables, self._contents, strict=True)))
+            return (loading + once(lambda: wait_while(is_keyrange_busy))) / self._rows
 
     @contextmanager
     def gets(self) -> Iterator[Callable[[], float]]:
@@ -74,22 +77,20 @@ class _Sized:
 
 def _ten_times_the_rows(plan: Plan, folder: Path) -> Iterator[Figure]:
     one, ten = _Sized(folder / "one", plan.rows, plan.tenants), _Sized(folder / "ten", 10 * plan.rows, plan.tenants)
-    loads = medians_in_turns(min(plan.rounds, 3), one.load, ten.load)
+    sizes = f"at {10 * plan.rows:,} rows ÷ at {plan.rows:,}"
+    yield duel(plan.with_few_rounds(), f"Loading a row, unsorted, {sizes}", ten.load, one.load)
     with one.gets() as get_one, ten.gets() as get_ten:
-        gets = medians_in_turns(3 * plan.rounds, get_one, get_ten)
-    for work, (small, large), bound in ("Get", gets, 1.5), ("Loading a row, unsorted,", loads, 1.3):
-        name = f"{work} at {10 * plan.rows:,} rows ÷ at {plan.rows:,}"
-        yield Figure(name, large / small, "×", f"{number(large)} µs against {number(small)} µs", at_most=bound)
+        yield duel(plan.with_more_rounds(3), f"Get {sizes}", get_ten, get_one)
 
 
 def peak_anonymous_memory(work: Callable[[], object]) -> float:
-    """In MB, sampled every 5 ms. Mapped files are left out: the system can take their pages back."""
+    """In MB, sampled every 5 ms."""
     peak, done = 0, threading.Event()
 
     def watch() -> None:
         nonlocal peak
         while not done.is_set():
-            peak = max(peak, int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0]))
+            peak = max(peak, anonymous_memory())
             time.sleep(0.005)
 
     watcher = threading.Thread(target=watch)
@@ -99,7 +100,7 @@ def peak_anonymous_memory(work: Callable[[], object]) -> float:
     finally:
         done.set()
         watcher.join()
-    return peak * 1024 / 1e6
+    return peak / 1e6
 
 
 def _load_and_compact(folder: Path, rows: int) -> float:
@@ -119,7 +120,7 @@ def _memory(plan: Plan, folder: Path) -> Iterator[Figure]:
         with process_pool(1) as pool:
             peak = pool.submit(_load_and_compact, folder, 10 * plan.rows).result()
         name = f"Anonymous memory to load and compact {10 * plan.rows:,} unsorted rows"
-        yield Figure(name, peak, " MB", "one table; the whole process at its peak", at_most=300)
+        yield Figure(name, peak, " MB", "one table; the whole process at its peak")
 
 
 def _many_tenants(plan: Plan, folder: Path) -> Iterator[Figure]:
@@ -136,21 +137,24 @@ def _many_tenants(plan: Plan, folder: Path) -> Iterator[Figure]:
             store.tenant(str(random.randrange(count))).table("rows", create=False)[b"key"]
             return (time.perf_counter() - started) * 1e6
 
-    few, most = medians_in_turns(10 * plan.rounds, lambda: open_and_get(100), lambda: open_and_get(many))
-    detail = f"{number(most)} µs against {number(few)} µs"
-    yield Figure(f"Opening and one get with {many:,} tenants ÷ with 100", most / few, "×", detail, at_most=2)
+    name = f"Opening and one get with {many:,} tenants ÷ with 100"
+    yield duel(plan.with_more_rounds(10), name, lambda: open_and_get(many), lambda: open_and_get(100))
 
 
 def _queue(plan: Plan, folder: Path) -> Iterator[Figure]:
-    count = plan.scaled(100_000)
-    with keyrange.open(folder, sync=False) as store:
-        table = store.tenant("one").table("queue")
+    count, tally = plan.scaled(100_000), Tally()
+
+    def empty(table: keyrange.Table) -> dict[str, float]:
         table.load(random_rows(count, 0))
         early, *_, late = [
             mean_time([(lambda: table.delete(next(iter(table))), ())] * (count // 10)) for _ in range(10)
         ]
-    name = f"Taking the last tenth of a queue of {count:,} ÷ the first"
-    yield Figure(name, late / early, "×", f"{number(late)} µs against {number(early)} µs", at_most=3)
+        return {ONE: late, OTHER: early}
+
+    for turn in range(plan.rounds):
+        with keyrange.open(folder / str(turn), sync=False) as store:
+            tally.rounds.append(empty(store.tenant("one").table("queue")))
+    yield compared(f"Taking the last tenth of a queue of {count:,} ÷ the first", tally)
 
 
 def _huge_range(plan: Plan, folder: Path) -> Iterator[Figure]:

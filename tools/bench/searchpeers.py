@@ -22,7 +22,7 @@ from keyrange.tools.bench.atlas import (
     box_of,
     words_of,
 )
-from keyrange.tools.bench.peers import open_sqlite
+from keyrange.tools.bench.engines.sqlite import open_sqlite
 from keyrange.tools.bench.results import FLOOR
 from keyrange.tools.bench.searcher import Plans, Searcher
 from keyrange.tools.bench.timing import each_time
@@ -109,13 +109,16 @@ class SqliteSearcher(Ringed):
         with self._db:
             self._insert(tenant, [row])
 
+    def flush(self) -> None:
+        self._db.execute("pragma wal_checkpoint(truncate)").fetchall()
+
     def prepare(self, atlas: Atlas) -> None:
         with self._db:
             for tenant, region in atlas.regions.items():
                 self._db.execute(f"create table x{tenant} (id integer primary key, population integer, words text)")
                 rows = ((row[0], row[2], f" {' '.join(words_of(row[1]))} ") for row in region.rows)
                 self._db.executemany(f"insert into x{tenant} values (?, ?, ?)", rows)
-        self._db.execute("pragma wal_checkpoint(truncate)").fetchall()
+        self.flush()
         outer = "select p.* from ({best} order by rank limit {top}) cross join p{{t}} as p using (id) order by rank"
         self._sql = {
             kind: {tenant: outer.format(best=best, top=TOP).format(t=tenant) for tenant in atlas.regions}

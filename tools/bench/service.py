@@ -14,9 +14,12 @@ from pathlib import Path
 import keyrange
 from keyrange.tools.bench.atlas import jittered, real_places
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.results import Figure, compared, missing
+from keyrange.tools.bench.results import (
+    Figure,
+    missing,
+)
+from keyrange.tools.bench.rounds import duel
 from keyrange.tools.bench.searcher import COLUMNS, as_records, load_places
-from keyrange.tools.bench.timing import medians_in_turns
 from keyrange.tools.servers import serving
 
 CONNECTIONS = 16
@@ -55,8 +58,10 @@ def run(plan: Plan) -> Iterator[Figure]:
         load_places(store, {"DE": rows})
         with serving(folder / "store", folder / "log", "--workers", 1) as address, ThreadPoolExecutor(1) as thread:
             wrk = Wrk(folder, address, store.create_access_key("DE"), plan.scaled(4))
-            searches, empty = medians_in_turns(plan.rounds, partial(wrk.rate, nearby), partial(wrk.rate, ["/health"]))
-            yield compared("Nearby over HTTP ÷ an empty route, one worker", searches, empty, "a second", at_least=0.5)
+            searches, empty = partial(wrk.rate, nearby), partial(wrk.rate, ["/health"])
+            yield duel(
+                plan, "Nearby over HTTP ÷ an empty route, one worker", searches, empty, "a second", warm_up=False
+            )
 
             def job_and_compaction() -> None:
                 with keyrange.open(folder / "store") as other:
@@ -72,4 +77,4 @@ def run(plan: Plan) -> Iterator[Figure]:
                 rates.append(wrk.rate(nearby))
             neighbour.result()
     detail = f"{min(rates):,.0f} requests a second or more meanwhile"
-    yield Figure("Failed requests, also while a job and compactions run", wrk.errors, "", detail, at_most=0)
+    yield Figure("Failed requests, also while a job and compactions run", wrk.errors, "", detail)

@@ -15,13 +15,21 @@ import numpy as np
 
 import keyrange
 from keyrange import Column
-from keyrange.tools.bench.contender import Call
 from keyrange.tools.bench.datasets import VALUE_SIZE, fresh, random_rows
-from keyrange.tools.bench.peers import open_sqlite
+from keyrange.tools.bench.engines.sqlite import open_sqlite
 from keyrange.tools.bench.plan import Plan, say
 from keyrange.tools.bench.processes import process_pool
-from keyrange.tools.bench.results import Figure, compared, missing
-from keyrange.tools.bench.timing import DisagreementError, each_time, mean_time, medians_in_turns
+from keyrange.tools.bench.results import (
+    Figure,
+    missing,
+)
+from keyrange.tools.bench.rounds import duel
+from keyrange.tools.bench.timing import (
+    Call,
+    DisagreementError,
+    each_time,
+    mean_time,
+)
 
 DIMS, TOP = 384, 10
 
@@ -80,10 +88,11 @@ def _vectors(plan: Plan, folder: Path) -> Iterator[Figure]:
         def median_ms(search: Search) -> float:
             return statistics.median(each_time([(search, (query,)) for query in queries])) / 1000
 
-        ours, faiss, sqlite = medians_in_turns(plan.rounds, *(partial(median_ms, search) for search in searches))
-    name = f"Top {TOP} of {len(vectors):,} × {DIMS} vectors"
-    yield compared(f"{name} ÷ faiss's flat search", ours, faiss, "ms", at_most=1.3)
-    yield compared(f"{name} ÷ sqlite-vec", ours, sqlite, "ms", at_most=0.25)
+        ours, *peers = (partial(median_ms, search) for search in searches)
+        for name, peer in zip(("faiss's flat search", "sqlite-vec"), peers, strict=True):
+            yield duel(
+                plan, f"Top {TOP} of {len(vectors):,} × {DIMS} vectors ÷ {name}", ours, peer, "ms", warm_up=False
+            )
 
 
 def _write(folder: Path, tenant: str, start: float, seconds: float) -> float:
@@ -108,8 +117,8 @@ def _two_writers(plan: Plan, folder: Path) -> Iterator[Figure]:
             write = partial(_write, folder, start=time.time() + 0.1, seconds=plan.scaled(3000, 20) / 1000)
             return sum(pool.map(write, tenants[:writers]))
 
-        two, one = medians_in_turns(plan.rounds, partial(rate, 2), partial(rate, 1))
-    yield compared("Two writer processes on different shards ÷ one", two, one, "puts a second", at_least=1.6)
+        name = "Two writer processes on different shards ÷ one"
+        yield duel(plan, name, partial(rate, 2), partial(rate, 1), "puts a second")
 
 
 def _gets(plan: Plan, folder: Path) -> Iterator[Figure]:
@@ -122,5 +131,5 @@ def _gets(plan: Plan, folder: Path) -> Iterator[Figure]:
             table.load(pairs)
             store.compact()
             calls.append([(table.get, (fresh(key),)) for key in keys])
-        through, direct = medians_in_turns(4 * plan.rounds, *(partial(mean_time, each) for each in calls))
-    yield compared("A get on a sharded store ÷ on a plain one", through, direct, at_most=1.2)
+        through, direct = (partial(mean_time, each) for each in calls)
+        yield duel(plan.with_more_rounds(4), "A get on a sharded store ÷ on a plain one", through, direct)

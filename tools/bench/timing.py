@@ -1,13 +1,21 @@
-"""Timing prepared calls."""
+"""Timing calls and loops, and waiting for the work that they leave behind."""
 
 import gc
-import statistics
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from keyrange import Error
-from keyrange.tools.bench.contender import Call
+
+Call = tuple[Callable[..., Any], tuple[Any, ...]]
+# A loop whose inputs are ready. Each step does one operation and yields its answer, so the code that is timed is also
+# the code that is checked.
+Loop = Iterator[Any]
+
+POLL_SECONDS, QUIET_SECONDS = 0.001, 0.005
 
 
 class DisagreementError(Error):
@@ -24,6 +32,34 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def collecting_new_objects() -> Iterator[None]:
+    """Makes an engine pay for the garbage that it creates, as in an application, and for no older objects."""
+    was_enabled = gc.isenabled()
+    gc.freeze()
+    gc.enable()
+    try:
+        yield
+    finally:
+        if not was_enabled:
+            gc.disable()
+        gc.unfreeze()
+
+
+def drain(loop: Loop) -> None:
+    deque(loop, maxlen=0)
+
+
+def each_step(loop: Loop) -> list[float]:
+    """Microseconds of each step, with one reading of the clock."""
+    clock, times = time.perf_counter_ns, []
+    started = clock()
+    for _ in loop:
+        times.append((clock() - started) / 1000)
+        started = clock()
+    return times
 
 
 def mean_time(calls: Sequence[Call]) -> float:
@@ -52,7 +88,18 @@ def p99(times: Sequence[float]) -> float:
     return sorted(times)[int(len(times) * 0.99)]
 
 
-def medians_in_turns(rounds: int, *measurements: Callable[[], float]) -> list[float]:
-    """Taking turns spreads the machine's moods over all of them."""
-    samples = [[measure() for measure in measurements] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
+def is_keyrange_busy() -> bool:
+    """A store's threads exist only while they have work."""
+    return any(thread.name.startswith("keyrange ") for thread in threading.enumerate())
+
+
+def wait_while(is_busy: Callable[[], bool]) -> None:
+    while is_busy():
+        time.sleep(POLL_SECONDS)
+
+
+def are_other_threads_running() -> bool:
+    """Watches the CPU time of the whole process for a moment, and so sees work that no engine owns up to."""
+    before = time.process_time() - time.thread_time()
+    time.sleep(QUIET_SECONDS)
+    return time.process_time() - time.thread_time() - before > QUIET_SECONDS / 2

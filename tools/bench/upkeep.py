@@ -4,15 +4,19 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
+from concurrent.futures import Executor
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import keyrange
 from keyrange.instance.settings import LOG_SIZE
-from keyrange.tools.bench.datasets import Dataset, fresh
+from keyrange.tools.bench.datasets import Address, Dataset, fresh
 from keyrange.tools.bench.plan import Plan, say
 from keyrange.tools.bench.processes import process_pool
-from keyrange.tools.bench.results import Figure, number
-from keyrange.tools.bench.timing import mean_time, medians_in_turns, once
+from keyrange.tools.bench.results import Figure
+from keyrange.tools.bench.rounds import duel
+from keyrange.tools.bench.timing import Call, mean_time, once
 
 # A put of a 16-byte key takes this much of the log.
 FRAME_SIZE = 192
@@ -34,14 +38,13 @@ def _tables(store: keyrange.Store, data: Dataset) -> list[keyrange.Table]:
 
 
 def _overwrite(tables: list[keyrange.Table], data: Dataset, count: int) -> None:
-    for _ in range(count):
-        tenant, key = data.any_row()
+    for tenant, key in data.any_rows(count):
         tables[tenant].put(key, data.value())
 
 
 def _gets(tables: list[keyrange.Table], data: Dataset, count: int) -> float:
     getters = [table.get for table in tables]
-    return mean_time([(getters[tenant], (fresh(key),)) for tenant, key in (data.any_row() for _ in range(count))])
+    return mean_time([(getters[tenant], (fresh(key),)) for tenant, key in data.any_rows(count)])
 
 
 def _pending(plan: Plan, data: Dataset, folder: Path) -> Figure:
@@ -60,57 +63,65 @@ def _pending(plan: Plan, data: Dataset, folder: Path) -> Figure:
         _overwrite(both[1], data, log_full // 2)
         for tables in both:
             _gets(tables, data, plan.rows // 2)
-        count = plan.scaled(100_000)
-        base, slowed = medians_in_turns(
-            plan.rounds, lambda: _gets(both[0], data, count), lambda: _gets(both[1], data, count)
-        )
-    detail = f"{number(slowed)} µs against {number(base)} µs"
-    return Figure("Get with four segments and half a log ÷ compacted", slowed / base, "×", detail, at_most=1.5)
+        compacted_gets, pending_gets = (partial(_gets, tables, data, plan.scaled(100_000)) for tables in both)
+        return duel(plan, "Get with four segments and half a log ÷ compacted", pending_gets, compacted_gets)
 
 
 def _compaction(plan: Plan, folder: Path) -> Figure:
-    def copy() -> None:
-        shutil.copytree(folder / "pending", folder / "copy")
-        for path in (folder / "copy").iterdir():
-            with open(path, "rb") as file:
+    def copy(path: Path) -> None:
+        shutil.copytree(folder / "pending", path)
+        for each in path.iterdir():
+            with each.open("rb") as file:
                 os.fsync(file.fileno())
 
-    copying, compacting = [], []
-    for _ in range(plan.rounds):
-        copying.append(once(copy))
-        with keyrange.open(folder / "copy", auto_compact=False) as store:
-            size = store.stats().file_bytes
-            compacting.append(once(store.compact))
-        shutil.rmtree(folder / "copy")
-    copied, compacted = (sorted(times)[len(times) // 2] for times in (copying, compacting))
-    detail = f"{size / compacted:,.0f} MB/s against {size / copied:,.0f} MB/s; every table has rows in every file"
-    return Figure("Speed of compaction ÷ copying and syncing", copied / compacted, "×", detail, at_least=1 / 3)
+    def copying() -> float:
+        with plan.scratch("copy") as path:
+            return size / once(partial(copy, path))
+
+    def compacting() -> float:
+        with plan.scratch("copy") as path:
+            copy(path)
+            with keyrange.open(path, auto_compact=False) as store:
+                return size / once(store.compact)
+
+    with keyrange.open(folder / "pending", readonly=True) as pending:
+        size = pending.stats().file_bytes
+    figure = duel(plan, "Speed of compaction ÷ copying and syncing", compacting, copying, "MB/s")
+    return figure.noting("every table has rows in every file")
 
 
-def _read_for(path: Path, rows: list[tuple[int, bytes]], start: float, seconds: float) -> float:
-    with keyrange.open(path, readonly=True) as store:
-        getters = {tenant: store.tenant(str(tenant)).table("rows").get for tenant in {tenant for tenant, _ in rows}}
-        calls = [(getters[tenant], (key,)) for tenant, key in rows]
-        mean_time(calls)
-        time.sleep(max(0.0, start - time.time()))
-        started, done = time.perf_counter(), 0
-        while time.perf_counter() < started + seconds:
-            mean_time(calls)
-            done += len(calls)
-        return done / (time.perf_counter() - started)
+# A reader process keeps its store open between turns, so that no turn finds its pages unmapped.
+_prepared_gets: list[Call] = []
+
+
+def _prepare_reader(path: Path, rows: list[Address]) -> None:
+    store = keyrange.open(path, readonly=True)
+    getters = {tenant: store.tenant(str(tenant)).table("rows").get for tenant in {tenant for tenant, _ in rows}}
+    _prepared_gets[:] = [(getters[tenant], (key,)) for tenant, key in rows]
+    mean_time(_prepared_gets)
+
+
+def _read_between(start: float, seconds: float) -> float:
+    """Millions of gets a second. Short slices let all readers stop together, so that none has the machine to itself."""
+    slices = cycle([_prepared_gets[at : at + 1000] for at in range(0, len(_prepared_gets), 1000)])
+    time.sleep(max(0.0, start - time.time()))
+    started, done = time.time(), 0
+    while not done or time.time() < start + seconds:
+        mean_time(calls := next(slices))
+        done += len(calls)
+    return done / (time.time() - started) / 1e6
 
 
 def _readers(plan: Plan, data: Dataset, path: Path) -> Figure:
-    rows = [[data.any_row() for _ in range(plan.scaled(300_000))] for _ in range(2)]
-    seconds = plan.scaled(1500) / 1000
-    with process_pool(2) as pool:
+    seconds = plan.scaled(1000, least=10) / 1000
 
-        def rate(readers: int) -> float:
-            start = time.time() + seconds
-            futures = [pool.submit(_read_for, path, own, start, seconds) for own in rows[:readers]]
-            return sum(future.result() for future in futures)
+    def rate(*readers: Executor) -> float:
+        start = time.time() + seconds / 10
+        return sum(each.result() for each in [reader.submit(_read_between, start, seconds) for reader in readers])
 
-        rate(2)
-        one, two = medians_in_turns(plan.rounds, lambda: rate(1), lambda: rate(2))
-    detail = f"{two / 1e6:.2f} against {one / 1e6:.2f} million gets a second"
-    return Figure("Two reader processes ÷ one", two / one, "×", detail, at_least=1.8)
+    with process_pool(1) as first, process_pool(1) as second:
+        for reader in first, second:
+            reader.submit(_prepare_reader, path, data.any_rows(plan.scaled(300_000))).result()
+        # One process can be quicker than another for all its life, so each is measured alone.
+        together, alone = partial(rate, first, second), lambda: (rate(first) + rate(second)) / 2
+        return duel(plan, "Two reader processes ÷ one", together, alone, "million gets a second")

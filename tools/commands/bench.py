@@ -17,6 +17,7 @@ from keyrange.tools.terminal import print_json
 
 class Suite(StrEnum):
     KEYVALUE = "keyvalue"
+    REQUESTS = "requests"
     UPKEEP = "upkeep"
     ISOLATION = "isolation"
     SCALE = "scale"
@@ -31,11 +32,40 @@ class Suite(StrEnum):
 
 
 class Part(StrEnum):
+    LOADS = "loads"
+    READS = "reads"
+    CHANGES = "changes"
+    LOOKUPS = "lookups"
+    TRANSACTIONS = "transactions"
+    QUOTAS = "quotas"
+    THREADS = "threads"
+    SUSTAINED = "sustained"
+    DELETES = "deletes"
+    VALUES = "values"
+    REAL = "real"
+    JITTERED = "jittered"
+    CITY = "city"
     IDLE = "idle"
     WRITES = "writes"
     LARGE = "large"
     COLD = "cold"
     STALLS = "stalls"
+
+
+PARTS = {
+    Suite.KEYVALUE: (Part.LOADS, Part.READS, Part.CHANGES),
+    Suite.REQUESTS: (
+        Part.LOOKUPS,
+        Part.TRANSACTIONS,
+        Part.QUOTAS,
+        Part.THREADS,
+        Part.SUSTAINED,
+        Part.DELETES,
+        Part.VALUES,
+    ),
+    Suite.PLACES: (Part.REAL, Part.JITTERED, Part.CITY),
+    Suite.VOLUMES: (Part.IDLE, Part.WRITES, Part.LARGE, Part.COLD, Part.STALLS),
+}
 
 
 class Shape(StrEnum):
@@ -44,28 +74,38 @@ class Shape(StrEnum):
     PLACES = "places"
 
 
+def _parts_by_suite(suites: list[Suite], parts: list[Part]) -> dict[Suite, tuple[Part, ...]]:
+    """A suite runs the parts of it that are named, or else all but `large`."""
+    owners = {part: suite for suite, own in PARTS.items() for part in own}
+    for part in parts:
+        if suites and owners[part] not in suites:
+            raise typer.BadParameter(f"--part {part} belongs to the suite {owners[part]}")
+    return {
+        suite: tuple(part for part in parts if owners[part] == suite)
+        or tuple(part for part in PARTS.get(suite, ()) if part != Part.LARGE)
+        for suite in suites or [owners[part] for part in parts] or Suite
+    }
+
+
 def bench(
     suites: Annotated[list[Suite] | None, typer.Argument(metavar="[SUITE]...", help=f"Of: {', '.join(Suite)}.")] = None,
     rows: Annotated[int, typer.Option(min=2000, help="Every other size scales with this.")] = FULL_ROWS,
-    rounds: Annotated[int, typer.Option(min=1, help="How many turns each engine takes.")] = 5,
+    rounds: Annotated[int, typer.Option(min=1, help="The least number of rounds. An unclear ratio gets more.")] = 5,
     shape: Annotated[list[Shape] | None, typer.Option(help="Only keys of this shape.")] = None,
     part: Annotated[
         list[Part] | None,
-        typer.Option(help="Only this part of `volumes`. `large` takes 40 GB of disk, and runs only if named."),
+        typer.Option(help="Only this part of its suite. `large` takes 40 GB of disk, and runs only if named."),
     ] = None,
     folder: Annotated[Path, typer.Option(exists=True, file_okay=False, help="On the disk to measure.")] = Path("."),
     chart: Annotated[Path | None, typer.Option(help="Write the ratios as an SVG file.")] = None,
     as_json: Json = False,
 ) -> None:
     """Measure keyrange beside its peers. At full size it takes over an hour and 25 GB of disk."""
-    if part and suites and Suite.VOLUMES not in suites:
-        raise typer.BadParameter("--part belongs to the suite volumes")
-    chosen = suites or ([Suite.VOLUMES] if part else list(Suite))
-    parts = part or [each for each in Part if each != Part.LARGE]
+    chosen = _parts_by_suite(suites or [], part or [])
     results: list[Result] = []
     with tempfile.TemporaryDirectory(prefix="keyrange-bench-", dir=folder) as scratch, collector_paused():
-        plan = Plan(Path(scratch).resolve(), rows, rounds, tuple(shape or Shape), tuple(parts))
-        for suite in chosen:
+        for suite, parts in chosen.items():
+            plan = Plan(Path(scratch).resolve(), rows, rounds, tuple(shape or Shape), parts)
             results += importlib.import_module(f"keyrange.tools.bench.{suite}").run(plan)
     if chart is not None:
         chart.write_text(as_chart(results), encoding="utf-8")

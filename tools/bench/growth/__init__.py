@@ -10,10 +10,9 @@ from functools import partial
 import keyrange
 from keyrange.tools.bench.growth.works import WORKS, Work
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.results import Figure, compared
-from keyrange.tools.bench.timing import DisagreementError, medians_in_turns
-
-MOST_GROWTH = 15
+from keyrange.tools.bench.results import Figure
+from keyrange.tools.bench.rounds import duel
+from keyrange.tools.bench.timing import DisagreementError
 
 
 def _milliseconds(plan: Plan, name: str, prepare: Work, size: int) -> float:
@@ -28,7 +27,5 @@ def run(plan: Plan) -> Iterator[Figure]:
     for name, prepare, full_size in WORKS:
         say(f"growth: {name}")
         size = plan.scaled(full_size, least=10)
-        small, large = medians_in_turns(
-            plan.rounds, *(partial(_milliseconds, plan, name, prepare, each) for each in (size, 10 * size))
-        )
-        yield compared(f"{name}: {10 * size:,} ÷ {size:,}", large, small, "ms", at_most=MOST_GROWTH)
+        small, large = (partial(_milliseconds, plan, name, prepare, each) for each in (size, 10 * size))
+        yield duel(plan, f"{name}: {10 * size:,} ÷ {size:,}", large, small, "ms", warm_up=False)

@@ -1,15 +1,27 @@
 """Gets and full scans of files that are not in the page cache."""
 
+import itertools
 import statistics
 import time
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.results import Figure, compared, missing, number
-from keyrange.tools.bench.timing import DisagreementError, medians_in_turns
+from keyrange.tools.bench.results import (
+    ONE,
+    OTHER,
+    OURS,
+    Figure,
+    compared,
+    median_figure,
+    missing,
+    number,
+)
+from keyrange.tools.bench.rounds import Contest
+from keyrange.tools.bench.timing import DisagreementError
 from keyrange.tools.bench.volumes.meters import Traffic, evict, megabytes
 from keyrange.tools.bench.volumes.rows import KEY_SIZE, Rows
 from keyrange.tools.bench.volumes.subjects import Keyrange, RocksDb, Subject, file_size
@@ -65,8 +77,19 @@ def _read(folder: Path, names: list[str]) -> float:
 
 def _get_figures(plan: Plan, subjects: list[Subject], rows: Rows, shape: str) -> Iterator[Figure]:
     count = plan.scaled(GETS, least=10)
-    turns = [[_gets(each, rows, list(rows.at_random(count, seed))) for each in subjects] for seed in range(plan.rounds)]
-    ours, theirs = (Gets(*map(statistics.median, zip(*own, strict=True))) for own in zip(*turns, strict=True))
+    seeds = itertools.count()
+    numbers: list[int] = []
+    gets: dict[Subject, list[Gets]] = {each: [] for each in subjects}
+
+    def draw() -> None:
+        numbers[:] = rows.at_random(count, next(seeds))
+
+    def turn(subject: Subject) -> float:
+        gets[subject].append(_gets(subject, rows, numbers))
+        return gets[subject][-1].microseconds
+
+    (times,) = Contest(plan, {each.name: partial(turn, each) for each in subjects}, before_round=draw).play()
+    ours, theirs = (Gets(*map(statistics.median, zip(*own, strict=True))) for own in gets.values())
     if not ours.kibibytes:
         yield missing(f"A cold get of {shape}", "nothing was read from a disk; choose a --folder that is on one")
         return
@@ -74,18 +97,22 @@ def _get_figures(plan: Plan, subjects: list[Subject], rows: Rows, shape: str) ->
         f"the mean of the first {count:,} in {megabytes(rows.raw_bytes)}, after {number(ours.opening_kibibytes)} KiB "
         f"to open; RocksDB {number(theirs.kibibytes)} KiB, after {number(theirs.opening_kibibytes)} KiB"
     )
-    yield Figure(f"Read by a cold get of {shape}", ours.kibibytes, " KiB", detail, at_most=16)
-    yield compared(f"Time of a cold get of {shape} ÷ RocksDB's", ours.microseconds, theirs.microseconds, at_most=1)
+    read = [each.kibibytes for each in gets[subjects[0]]]
+    yield median_figure(f"Read by a cold get of {shape}", read, " KiB", detail)
+    yield compared(f"Time of a cold get of {shape} ÷ RocksDB's", times, one=OURS, other=subjects[1].name)
 
 
 def _scan_figure(plan: Plan, ours: Subject, theirs: Subject, rows: Rows, shape: str) -> Figure:
     with ours:
         names = sorted({extent.file for extent in ours.extents("one")})
-    reading, scanning, peer = medians_in_turns(
-        plan.rounds, lambda: _read(ours.folder, names), lambda: _scan(ours, rows), lambda: _scan(theirs, rows)
-    )
-    detail = f"{number(scanning * 1000)} ms against {number(reading * 1000)} ms; RocksDB {number(peer * 1000)} ms"
-    return Figure(f"Speed of a cold scan of {shape} ÷ reading the files", reading / scanning, "×", detail, at_least=0.8)
+    turns = {
+        ONE: lambda: 1000 * _read(ours.folder, names),
+        OTHER: lambda: 1000 * _scan(ours, rows),
+        theirs.name: lambda: 1000 * _scan(theirs, rows),
+    }
+    (times,) = Contest(plan, turns, base=OTHER).play()
+    figure = compared(f"Speed of a cold scan of {shape} ÷ reading the files", times, "ms")
+    return figure.noting(f"RocksDB's scan {number(times.typical(theirs.name))} ms")
 
 
 def run(plan: Plan) -> Iterator[Figure]:

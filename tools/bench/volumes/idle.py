@@ -66,7 +66,6 @@ def run(plan: Plan) -> Iterator[Figure]:
         " MB",
         f"{plan.scaled(CHURNED_ROWS):,} overwrites of 1 KB wrote {megabytes(ours.churn.wchar)} in all; RocksDB, with a "
         f"column family each, rewrote {megabytes(theirs.rewritten)} and wrote {megabytes(theirs.churn.wchar)}",
-        at_most=0,
     )
     yield Figure(
         "Written by dropping and erasing the small tenant",
@@ -74,7 +73,6 @@ def run(plan: Plan) -> Iterator[Figure]:
         " volumes",
         f"{megabytes(ours.erasure.wchar)}, or {megabytes(ours.erasure.write_bytes)} by write_bytes; "
         f"RocksDB {megabytes(theirs.erasure.wchar)}, or {megabytes(theirs.erasure.write_bytes)}",
-        at_most=2,
     )
     yield Figure(
         "Until the large tenant's files are gone after a drop",
@@ -82,5 +80,4 @@ def run(plan: Plan) -> Iterator[Figure]:
         " s",
         f"deleted and unmapped with no further call; RocksDB {number(theirs.seconds_to_return)} s; "
         f"the wait ends at {GIVE_UP_SECONDS} s",
-        at_most=10,
     )

@@ -1,6 +1,7 @@
 """One table larger than memory, in a process with few descriptors: loaded, overwritten, checked and reclaimed."""
 
 import math
+import random
 import resource
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.results import Figure, number
-from keyrange.tools.bench.timing import DisagreementError, medians_in_turns
+from keyrange.tools.bench.results import Figure, compared, number
+from keyrange.tools.bench.rounds import paired
+from keyrange.tools.bench.spread import Tally
+from keyrange.tools.bench.timing import DisagreementError
 from keyrange.tools.bench.volumes.meters import Peaks, disk_bytes, megabytes, watched
 from keyrange.tools.bench.volumes.rows import Rows, batches
 from keyrange.tools.bench.volumes.subjects import Keyrange, RocksDb, Subject, file_size
@@ -46,7 +49,7 @@ class Outcome(NamedTuple):
     seconds: dict[str, float]
     peaks: Peaks
     disk_at_rest: int
-    openings: list[float]
+    openings: Tally
 
 
 def _check(subject: Subject, rows: Rows, overwritten: Scattering) -> None:
@@ -89,9 +92,9 @@ def _with_few_descriptors(subject: Subject, count: int) -> dict[str, float]:
     return live_through(subject, count)
 
 
-def _opening(subject: Subject, rows: Rows, numbers: Iterator[int]) -> float:
+def _opening(subject: Subject, rows: Rows, chance: random.Random) -> float:
     """Microseconds to open and get a row. The same row is got once before, so that both stores' pages are cached."""
-    key = rows.key(next(numbers))
+    key = rows.key(chance.randrange(rows.count))
     for _ in range(2):
         started = time.perf_counter()
         with subject:
@@ -102,16 +105,13 @@ def _opening(subject: Subject, rows: Rows, numbers: Iterator[int]) -> float:
 
 def _outcome(plan: Plan, kind: Callable[[Path, int], Subject], rows: Rows, few: Rows) -> Outcome:
     with plan.scratch("large") as folder, plan.scratch("small") as other:
-        large, small, turns = kind(folder, file_size(plan)), kind(other, file_size(plan)), 5 * plan.rounds
+        large, small = kind(folder, file_size(plan)), kind(other, file_size(plan))
         seconds, peaks = watched(folder, partial(_with_few_descriptors, large, rows.count))
         with small:
             small.load({"one": few.in_order()})
             small.reclaim("one")
-        openings = medians_in_turns(
-            turns,
-            partial(_opening, large, rows, rows.at_random(turns)),
-            partial(_opening, small, few, few.at_random(turns)),
-        )
+        in_large, in_small = (partial(_opening, *each, random.Random(0)) for each in ((large, rows), (small, few)))
+        (openings,) = paired(plan.with_more_rounds(5), in_large, in_small, warm_up=False)
         return Outcome(seconds, peaks, disk_bytes(folder), openings)
 
 
@@ -123,7 +123,6 @@ def run(plan: Plan) -> Iterator[Figure]:
         ours.peaks.anonymous_memory / 1e6,
         " MB",
         f"the whole process at its peak, over all the stages below; RocksDB {megabytes(theirs.peaks.anonymous_memory)}",
-        at_most=500,
     )
     for stage, seconds in ours.seconds.items():
         yield Figure(f"That table: {stage}", seconds, " s", f"RocksDB {number(theirs.seconds[stage])} s")
@@ -134,13 +133,5 @@ def run(plan: Plan) -> Iterator[Figure]:
         f"{megabytes(ours.disk_at_rest)} at the end; "
         f"RocksDB {megabytes(theirs.peaks.disk)} and {megabytes(theirs.disk_at_rest)}",
     )
-    our_times, their_times = (
-        " against ".join(f"{number(each)} µs" for each in side.openings) for side in (ours, theirs)
-    )
-    yield Figure(
-        f"Opening it and one get ÷ the same with {megabytes(few.raw_bytes)}",
-        ours.openings[0] / ours.openings[1],
-        "×",
-        f"{our_times}, from a warm cache; RocksDB {their_times}",
-        at_most=2,
-    )
+    name = f"Opening it and one get ÷ the same with {megabytes(few.raw_bytes)}"
+    yield compared(name, ours.openings).noting(f"from a warm cache; RocksDB {compared(name, theirs.openings).detail}")

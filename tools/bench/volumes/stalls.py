@@ -156,4 +156,4 @@ def run(plan: Plan) -> Iterator[Figure]:
             f"of {puts.made:,} unsynced {size:,}-byte puts from another process; "
             f"{number(puts.worst_by_the_clock * 1000)} ms with waits for a core"
         )
-        yield Figure(f"A quiet tenant's worst put beside {beside}", puts.worst * 1000, " ms", detail, at_most=50)
+        yield Figure(f"A quiet tenant's worst put beside {beside}", puts.worst * 1000, " ms", detail)

@@ -1,6 +1,5 @@
 """keyrange and RocksDB as this suite drives them: streams of rows, tenants that are dropped, and deferred work."""
 
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,8 +10,9 @@ from typing import Any, Self
 import keyrange
 from keyrange import Extent
 from keyrange.tools.bench.datasets import Pair
-from keyrange.tools.bench.peers import CACHE
+from keyrange.tools.bench.engines.peer import CACHE
 from keyrange.tools.bench.plan import Plan
+from keyrange.tools.bench.timing import is_keyrange_busy
 from keyrange.tools.bench.volumes.meters import wait_until_nothing_is_written
 
 # keyrange's default volume is as large as RocksDB's default file and write buffer. Its log is half that.
@@ -130,7 +130,7 @@ class Keyrange(Subject):
         self._store.flush()
 
     def is_busy(self) -> bool:
-        return any(thread.name.startswith("keyrange ") for thread in threading.enumerate())
+        return is_keyrange_busy()
 
 
 class RocksDb(Subject):

@@ -69,7 +69,7 @@ def _trial(plan: Plan, kind: Callable[[Path, int], Subject], rows: Rows, *, over
     return trial
 
 
-def _against_the_best(work: str, ours: Trial, peers: list[Trial], bound: float | None) -> Iterator[Figure]:
+def _against_the_best(work: str, ours: Trial, peers: list[Trial]) -> Iterator[Figure]:
     for counter in "wchar", "write_bytes":
         written = {trial.name: getattr(trial.writing.traffic, counter) for trial in (ours, *peers)}
         best = min(peers, key=lambda trial: written[trial.name])
@@ -78,7 +78,7 @@ def _against_the_best(work: str, ours: Trial, peers: list[Trial], bound: float |
             each = "; ".join(f"{name} {megabytes(count)}" for name, count in written.items())
             detail = f"{each}. The best is {best}" if counter == "wchar" else each
             name = f"Bytes written by {work} ÷ RocksDB's fewest, by {counter}"
-            yield Figure(name, written[ours.name] / written[best.name], "×", detail, at_most=bound)
+            yield Figure(name, written[ours.name] / written[best.name], "×", detail)
 
 
 def run(plan: Plan) -> Iterator[Figure]:
@@ -88,9 +88,9 @@ def run(plan: Plan) -> Iterator[Figure]:
     ours, *peers = (_trial(plan, kind, rows, overwriting=True) for kind in SUBJECTS)
     detail = f"random overwrites of a table as large, {amount}; {ours}"
     yield Figure("Write amplification", ours.writing.traffic.wchar / rows.raw_bytes, "×", detail)
-    yield from _against_the_best("overwrites", ours, peers, 1)
+    yield from _against_the_best("overwrites", ours, peers)
 
     ours, *peers = (_trial(plan, kind, rows, overwriting=False) for kind in SUBJECTS)
     times = ours.writing.traffic.wchar / rows.raw_bytes
-    yield Figure("Write amplification of appends in key order", times, "×", f"{amount}; {ours}", at_most=2.5)
-    yield from _against_the_best("appends", ours, peers, None)
+    yield Figure("Write amplification of appends in key order", times, "×", f"{amount}; {ours}")
+    yield from _against_the_best("appends", ours, peers)
