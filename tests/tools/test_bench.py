@@ -10,6 +10,7 @@ from keyrange.tools.bench.datasets import Dataset, random_rows
 from keyrange.tools.bench.engines.contender import Contender
 from keyrange.tools.bench.engines.leveldb import LevelDb
 from keyrange.tools.bench.engines.lineup import Workload, lined_up
+from keyrange.tools.bench.engines.lmdb import Lmdb
 from keyrange.tools.bench.engines.ours import Keyrange
 from keyrange.tools.bench.engines.rocksdb import RocksDb
 from keyrange.tools.bench.engines.sqlite import Sqlite
@@ -108,6 +109,13 @@ def test_a_peer_that_skips_work_stops_the_run(tmp_path, monkeypatch, part, metho
     monkeypatch.setattr(Sqlite, method, lambda *_: iter([]))
     outcome = engine("bench", "--part", part, *SMALL, "--folder", tmp_path)
     assert outcome.status == 1 and "SQLite answered differently" in outcome.err
+
+
+def test_readying_lmdb_for_writes_changes_no_row(tmp_path):
+    with lined_up(plan_of(tmp_path), "keys", [Lmdb]) as lineup:
+        lineup.load([sorted(random_rows(1000, 0))])
+        lineup.engines[1].expect_writes()
+        lineup.compare_contents()
 
 
 def test_scans_start_far_enough_from_a_tenants_ends():

@@ -51,11 +51,16 @@ def _crowding(plan: Plan, alone: keyrange.Store, crowded: keyrange.Store) -> Ite
     for store in alone, crowded:
         _small(store).load(SMALL)
         store.compact()
-    for work, calls in _reads(alone).items():
+
+    def read(store: keyrange.Store, work: str) -> float:
+        # Made anew for each turn, so that neither store keeps a lucky layout of the calls in memory.
+        calls = _reads(store)[work]
+        mean_time(calls)
+        return mean_time(calls)
+
+    for work in _reads(alone):
         name = f"A 1,000-row tenant's {work} beside {NEIGHBOURS * plan.rows:,} rows ÷ alone"
-        yield duel(
-            plan.with_more_rounds(10), name, partial(mean_time, _reads(crowded)[work]), partial(mean_time, calls)
-        )
+        yield duel(plan.with_more_rounds(10), name, partial(read, crowded, work), partial(read, alone, work))
 
 
 def _load_neighbour(path: str, rows: int, *, compact: bool) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from keyrange.tools.bench.datasets import Address, Dataset, Pair
+from keyrange.tools.bench.engines import prefixing
 from keyrange.tools.bench.engines.contender import Batch, Contender, Put, Step
 from keyrange.tools.bench.engines.lineup import Lineup, Workload, lined_up, missing_peers
-from keyrange.tools.bench.engines.peer import prefixed_rows
 from keyrange.tools.bench.plan import Plan, say
 from keyrange.tools.bench.results import OURS, Figure, Race, Result
 from keyrange.tools.bench.rounds import Contest, play_together
@@ -30,7 +30,7 @@ def run(plan: Plan) -> Iterator[Result]:
 
 
 def _loading(lineup: Lineup, tenants: Sequence[Sequence[Pair]], *, in_order: bool) -> Contest:
-    prefixed = prefixed_rows(tenants)
+    prefixed = prefixing.rows_of(tenants)
 
     def turn(engine: Contender, load: Callable[[], None]) -> float:
         engine.start_empty()

@@ -54,6 +54,9 @@ class Contender(ABC):
         """Whether a flush or a compaction is running or due."""
         return False
 
+    def expect_writes(self) -> None:  # noqa: B027
+        """Undoes, before the clock starts, what the sync after its last turn would cost the engine in this one."""
+
     def catch_up(self) -> None:
         """Ends a turn of writes, with the clock still running."""
         wait_while(self.is_busy)

@@ -5,18 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from keyrange.tools.bench.datasets import Address, Pair
+from keyrange.tools.bench.engines import prefixing
 from keyrange.tools.bench.engines.contender import Batch, Put, Step
-from keyrange.tools.bench.engines.peer import (
-    CACHE,
-    LOAD_BATCH,
-    WRITE_BUFFER,
-    Peer,
-    prefixed_batches,
-    prefixed_groups,
-    prefixed_keys,
-    prefixed_puts,
-    prefixed_steps,
-)
+from keyrange.tools.bench.engines.peer import CACHE, LOAD_BATCH, WRITE_BUFFER, Peer
 from keyrange.tools.bench.timing import Loop, drain
 
 # LevelDB's own constants: it compacts level 0 at this many files, and level n at this many bytes times 10 ** n.
@@ -74,11 +65,11 @@ class LevelDb(Peer):
 
     def gets(self, rows: Sequence[Address]) -> Loop:
         get = self.db.get
-        return (get(key) for key in prefixed_keys(rows))
+        return (get(key) for key in prefixing.keys_of(rows))
 
     def gets_of_many(self, groups: Sequence[tuple[int, list[bytes]]]) -> Loop:
         get = self.db.get
-        return (list(map(get, keys)) for keys in prefixed_groups(groups))
+        return (list(map(get, keys)) for keys in prefixing.groups_of(groups))
 
     def _scans(self, keys: list[bytes], count: int, *, reverse: bool) -> Loop:
         with self.db.iterator(reverse=reverse) as rows:
@@ -87,22 +78,22 @@ class LevelDb(Peer):
                 yield list(islice(rows, count))
 
     def scans_up(self, starts: Sequence[Address], count: int) -> Loop:
-        return self._scans(prefixed_keys(starts), count, reverse=False)
+        return self._scans(prefixing.keys_of(starts), count, reverse=False)
 
     def scans_down(self, starts: Sequence[Address], count: int) -> Loop:
-        return self._scans(prefixed_keys(starts), count, reverse=True)
+        return self._scans(prefixing.keys_of(starts), count, reverse=True)
 
     def puts(self, rows: Sequence[Put]) -> Loop:
-        put, pairs = self.db.put, prefixed_puts(rows)
+        put, pairs = self.db.put, prefixing.puts_of(rows)
         if self._sync:
             return (put(key, value, sync=True) for key, value in pairs)
         return (put(key, value) for key, value in pairs)
 
     def batches(self, batches: Sequence[Batch]) -> Loop:
-        return self._write(prefixed_batches(batches))
+        return self._write(prefixing.batches_of(batches))
 
     def mix(self, steps: Sequence[Step]) -> Loop:
-        get, put, iterator, prefixed = self.db.get, self.db.put, self.db.iterator, prefixed_steps(steps)
+        get, put, iterator, prefixed = self.db.get, self.db.put, self.db.iterator, prefixing.steps_of(steps)
 
         def loop() -> Loop:
             rows = None
@@ -121,7 +112,7 @@ class LevelDb(Peer):
         return loop()
 
     def delete(self, rows: Sequence[Address]) -> None:
-        drain(map(self.db.delete, prefixed_keys(rows)))
+        drain(map(self.db.delete, prefixing.keys_of(rows)))
 
     def everything(self) -> Iterator[tuple[bytes, Iterable[Pair]]]:
         with self.db.iterator() as rows:

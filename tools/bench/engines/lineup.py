@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 from xxhash import xxh3_64
 
 from keyrange.tools.bench.datasets import Pair
+from keyrange.tools.bench.engines import prefixing
 from keyrange.tools.bench.engines.contender import Contender
 from keyrange.tools.bench.engines.leveldb import LevelDb
 from keyrange.tools.bench.engines.lmdb import Lmdb
 from keyrange.tools.bench.engines.ours import Keyrange
-from keyrange.tools.bench.engines.peer import Peer, prefixed_rows
+from keyrange.tools.bench.engines.peer import Peer
 from keyrange.tools.bench.engines.rocksdb import RocksDb
 from keyrange.tools.bench.engines.sqlite import Sqlite
 from keyrange.tools.bench.plan import Plan, say
@@ -79,7 +80,7 @@ class Lineup:
 
     def load(self, in_order: Sequence[Sequence[Pair]]) -> None:
         """Leaves every engine compacted, with these rows for each tenant."""
-        prefixed = prefixed_rows(in_order)
+        prefixed = prefixing.rows_of(in_order)
         for engine in self.engines:
             engine.loader(in_order, prefixed, in_order=True)()
         self.compact()
@@ -97,6 +98,8 @@ class Lineup:
 
     def _turn(self, engine: Contender, workload: Workload, inputs: Any, measure: Callable[[Loop], Outcome]) -> Outcome:
         loop = workload.loop(engine, inputs)
+        if workload.writes:
+            engine.expect_writes()
         # In case keyrange has started some work of its own accord since its last turn.
         self.ours.rest()
         with collecting_new_objects():
@@ -126,6 +129,10 @@ class Lineup:
         """After a race of writes the engines may differ, since peers that were far behind have missed rounds."""
         say(f"{self.shape}: {workload.name}")
         trial = trial or self.trial(workload)
+        if workload.writes:
+            # No engine is to pay in this race for writes that were made before it.
+            for engine in self.engines:
+                engine.finish()
         inputs: Any = None
 
         def draw() -> None:

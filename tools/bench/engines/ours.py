@@ -7,8 +7,8 @@ from typing import Any
 
 import keyrange
 from keyrange.tools.bench.datasets import Address, Pair, fresh
+from keyrange.tools.bench.engines import prefixing
 from keyrange.tools.bench.engines.contender import Batch, Contender, Put, Step
-from keyrange.tools.bench.engines.peer import prefix_of
 from keyrange.tools.bench.results import OURS
 from keyrange.tools.bench.timing import Loop, is_keyrange_busy, wait_while
 
@@ -128,7 +128,7 @@ class Keyrange(Contender):
             table.delete(key)
 
     def everything(self) -> Iterator[tuple[bytes, Iterable[Pair]]]:
-        tables = [(prefix_of(tenant), self.table(tenant)) for tenant in sorted(map(int, self.db.tenants()))]
+        tables = [(prefixing.prefix_of(tenant), self.table(tenant)) for tenant in sorted(map(int, self.db.tenants()))]
         return ((prefix, table.scan()) for prefix, table in tables)
 
 

@@ -5,18 +5,9 @@ from itertools import islice
 from typing import Any
 
 from keyrange.tools.bench.datasets import Address, Pair
+from keyrange.tools.bench.engines import prefixing
 from keyrange.tools.bench.engines.contender import Batch, Put, Step
-from keyrange.tools.bench.engines.peer import (
-    CACHE,
-    LOAD_BATCH,
-    WRITE_BUFFER,
-    Peer,
-    prefixed_batches,
-    prefixed_groups,
-    prefixed_keys,
-    prefixed_puts,
-    prefixed_steps,
-)
+from keyrange.tools.bench.engines.peer import CACHE, LOAD_BATCH, WRITE_BUFFER, Peer
 from keyrange.tools.bench.timing import Loop, drain
 
 SIGNS_OF_WORK = "mem-table-flush-pending", "num-running-flushes", "compaction-pending", "num-running-compactions"
@@ -83,23 +74,23 @@ class RocksDb(Peer):
 
     def gets(self, rows: Sequence[Address]) -> Loop:
         db = self.db
-        return (db[key] for key in prefixed_keys(rows))
+        return (db[key] for key in prefixing.keys_of(rows))
 
     def gets_of_many(self, groups: Sequence[tuple[int, list[bytes]]]) -> Loop:
         get = self.db.get
-        return (get(keys) for keys in prefixed_groups(groups))
+        return (get(keys) for keys in prefixing.groups_of(groups))
 
     def scans_up(self, starts: Sequence[Address], count: int) -> Loop:
         items = self.db.items
-        return (list(islice(items(from_key=key), count)) for key in prefixed_keys(starts))
+        return (list(islice(items(from_key=key), count)) for key in prefixing.keys_of(starts))
 
     def scans_down(self, starts: Sequence[Address], count: int) -> Loop:
         items, end = self.db.items, count + 1
         # It starts at the key itself, which is one of the rows.
-        return (list(islice(items(backwards=True, from_key=key), 1, end)) for key in prefixed_keys(starts))
+        return (list(islice(items(backwards=True, from_key=key), 1, end)) for key in prefixing.keys_of(starts))
 
     def puts(self, rows: Sequence[Put]) -> Loop:
-        db, pairs = self.db, prefixed_puts(rows)
+        db, pairs = self.db, prefixing.puts_of(rows)
 
         def loop() -> Loop:
             for key, value in pairs:
@@ -109,10 +100,10 @@ class RocksDb(Peer):
         return loop()
 
     def batches(self, batches: Sequence[Batch]) -> Loop:
-        return self._write(prefixed_batches(batches))
+        return self._write(prefixing.batches_of(batches))
 
     def mix(self, steps: Sequence[Step]) -> Loop:
-        db, prefixed = self.db, prefixed_steps(steps)
+        db, prefixed = self.db, prefixing.steps_of(steps)
 
         def loop() -> Loop:
             for key, value, count in prefixed:
@@ -127,7 +118,7 @@ class RocksDb(Peer):
         return loop()
 
     def delete(self, rows: Sequence[Address]) -> None:
-        drain(map(self.db.delete, prefixed_keys(rows)))
+        drain(map(self.db.delete, prefixing.keys_of(rows)))
 
     def everything(self) -> Iterator[tuple[bytes, Iterable[Pair]]]:
         yield b"", self.db.items()

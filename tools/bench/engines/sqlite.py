@@ -4,16 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from keyrange.tools.bench.datasets import Address, Pair
+from keyrange.tools.bench.engines import prefixing
 from keyrange.tools.bench.engines.contender import Batch, Put, Step
-from keyrange.tools.bench.engines.peer import (
-    CACHE,
-    Peer,
-    prefixed_batches,
-    prefixed_groups,
-    prefixed_keys,
-    prefixed_puts,
-    prefixed_steps,
-)
+from keyrange.tools.bench.engines.peer import CACHE, Peer
 from keyrange.tools.bench.timing import Loop, drain
 
 INSERT = "insert or replace into rows values (?, ?)"
@@ -61,7 +54,7 @@ class Sqlite(Peer):
         drain(self._write([pairs]))
 
     def gets(self, rows: Sequence[Address]) -> Loop:
-        execute, bindings = self.db.cursor().execute, list(zip(prefixed_keys(rows)))
+        execute, bindings = self.db.cursor().execute, list(zip(prefixing.keys_of(rows)))
 
         def loop() -> Loop:
             with self.db:
@@ -71,7 +64,7 @@ class Sqlite(Peer):
         return loop()
 
     def gets_of_many(self, groups: Sequence[tuple[int, list[bytes]]]) -> Loop:
-        execute, prefixed = self.db.cursor().executemany, [list(zip(keys)) for keys in prefixed_groups(groups)]
+        execute, prefixed = self.db.cursor().executemany, [list(zip(keys)) for keys in prefixing.groups_of(groups)]
 
         def loop() -> Loop:
             with self.db:
@@ -87,20 +80,20 @@ class Sqlite(Peer):
                 yield execute(query, bound).fetchall()
 
     def scans_up(self, starts: Sequence[Address], count: int) -> Loop:
-        return self._scans(SCAN_UP.format(count), list(zip(prefixed_keys(starts))))
+        return self._scans(SCAN_UP.format(count), list(zip(prefixing.keys_of(starts))))
 
     def scans_down(self, starts: Sequence[Address], count: int) -> Loop:
-        return self._scans(SCAN_DOWN.format(count), list(zip(prefixed_keys(starts))))
+        return self._scans(SCAN_DOWN.format(count), list(zip(prefixing.keys_of(starts))))
 
     def puts(self, rows: Sequence[Put]) -> Loop:
         execute = self.db.cursor().execute
-        return (execute(INSERT, pair) for pair in prefixed_puts(rows))
+        return (execute(INSERT, pair) for pair in prefixing.puts_of(rows))
 
     def batches(self, batches: Sequence[Batch]) -> Loop:
-        return self._write(prefixed_batches(batches))
+        return self._write(prefixing.batches_of(batches))
 
     def mix(self, steps: Sequence[Step]) -> Loop:
-        execute, prefixed = self.db.cursor().execute, prefixed_steps(steps)
+        execute, prefixed = self.db.cursor().execute, prefixing.steps_of(steps)
         queries = {count: SCAN_UP.format(count) for count in {count for *_, count in steps}}
 
         def loop() -> Loop:
@@ -117,7 +110,7 @@ class Sqlite(Peer):
 
     def delete(self, rows: Sequence[Address]) -> None:
         with self.db:
-            self.db.executemany("delete from rows where key = ?", zip(prefixed_keys(rows)))
+            self.db.executemany("delete from rows where key = ?", zip(prefixing.keys_of(rows)))
 
     def everything(self) -> Iterator[tuple[bytes, Iterable[Pair]]]:
         yield b"", self.db.execute("select * from rows")

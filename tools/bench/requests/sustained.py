@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from keyrange.tools.bench.datasets import Address, Pair, random_rows
+from keyrange.tools.bench.engines import prefixing
 from keyrange.tools.bench.engines.contender import Batch, Contender
 from keyrange.tools.bench.engines.lineup import Workload, lined_up
 from keyrange.tools.bench.engines.lmdb import Lmdb
-from keyrange.tools.bench.engines.peer import prefixed_rows
 from keyrange.tools.bench.engines.rocksdb import RocksDb
 from keyrange.tools.bench.engines.sqlite import Sqlite
 from keyrange.tools.bench.plan import Plan, say
@@ -74,7 +74,7 @@ def _reads(plan: Plan, rows: list[Pair], batches: list[Batch]) -> Iterator[Race]
         return [(0, key) for key, _ in chance.choices(rows, k=count)]
 
     with lined_up(plan, SHAPE) as lineup:
-        prefixed = prefixed_rows(in_order)
+        prefixed = prefixing.rows_of(in_order)
         for engine in lineup.engines:
             # A B-tree has nothing pending after writes, and is at its best when loaded in key order.
             if isinstance(engine, Lmdb | Sqlite):

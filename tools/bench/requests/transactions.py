@@ -6,11 +6,11 @@ from typing import Any
 
 import keyrange
 from keyrange.tools.bench.datasets import fresh, random_rows
+from keyrange.tools.bench.engines import prefixing
 from keyrange.tools.bench.engines.contender import Contender
 from keyrange.tools.bench.engines.leveldb import LevelDb
 from keyrange.tools.bench.engines.lineup import Lineup, Workload, lined_up
 from keyrange.tools.bench.engines.lmdb import Lmdb
-from keyrange.tools.bench.engines.peer import prefixed_keys
 from keyrange.tools.bench.engines.rocksdb import RocksDb
 from keyrange.tools.bench.engines.sqlite import SELECT, Sqlite
 from keyrange.tools.bench.plan import Plan
@@ -100,7 +100,7 @@ SWAPS: dict[str, Callable[[Any, list[Swap]], Loop]] = {
 
 
 def _own_keys(engine: Contender, keys: Sequence[bytes]) -> list[bytes]:
-    return list(map(fresh, keys)) if engine.name == OURS else prefixed_keys((0, key) for key in keys)
+    return list(map(fresh, keys)) if engine.name == OURS else prefixing.keys_of((0, key) for key in keys)
 
 
 def _snapshots(engine: Contender, keys: Sequence[bytes]) -> Loop:
