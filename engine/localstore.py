@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from keyrange.abstract import AbstractStore, Path, no_such_tenant
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import Error, InvalidInputError
+from keyrange.everyday import StoreCalls
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import GuardStack
 from keyrange.instance.background import logger
@@ -18,7 +19,6 @@ from keyrange.jobs.queue import JobQueue
 from keyrange.jobs.watching import WatchedJobQueue
 from keyrange.meta.names import is_system, tenant_prefix
 from keyrange.tables.abstract import AbstractTable, Pairs
-from keyrange.tables.handlecache import TenantCache
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loading import Load, loading
 from keyrange.tables.scope import add_to_load, scope_of
@@ -53,7 +53,7 @@ def share_of(progress: Progress | None, index: int, count: int) -> Progress | No
     return progress if progress is None or count == 1 else partial(report, progress)
 
 
-class LocalStore(AbstractStore):
+class LocalStore(StoreCalls, AbstractStore):
     """The base of Store and ShardedStore.
 
     `home` finds each tenant's engine. `engine` holds what belongs to no tenant, such as the job queue; in a sharded
@@ -62,8 +62,6 @@ class LocalStore(AbstractStore):
 
     def __init__(self, home: Home, engine: Engine, enforcer: TenantEnforcer, run_jobs: bool) -> None:
         self._home, self._engine, self._enforcer = home, engine, enforcer
-        self._cache = TenantCache()
-        self._tenants: dict[str, Tenant] = self._cache.tenants
         try:
             self._job_queue = (WatchedJobQueue if run_jobs and not engine.settings.readonly else JobQueue)(home, engine)
             self._job_queue.wake()
@@ -85,18 +83,11 @@ class LocalStore(AbstractStore):
         self._engine.require_open()
         return LiveScope(self._home, tenant_prefix(tenant))
 
-    def tenant(self, name: str, create: bool = True) -> Tenant:
-        tenant = self._tenants.get(name) if type(name) is str else None
-        if tenant is not None and create and not self._engine.closed:
-            return tenant
+    def _open_tenant(self, name: str, create: bool) -> Tenant:
         scope = self._scope(name)
         if not create and not scope.table_keys():
             raise no_such_tenant(name)
-        if tenant is None:
-            tenant = self._handle(scope)
-            if type(name) is str:
-                tenant = self._cache.keep(name, tenant, scope)
-        return tenant
+        return self._tenants.keep(name, self._handle(scope), scope) if type(name) is str else self._handle(scope)
 
     def _handle(self, scope: LiveScope) -> Tenant:
         return Tenant(scope, self._job_queue, self._enforcer.recorder)
@@ -260,9 +251,9 @@ class LocalStore(AbstractStore):
         It may be called from a signal handler, whatever that has interrupted, and waits only briefly for others.
         """
         with GuardStack() as last:
+            last.callback(self._tenants.clear)
             last.callback(self._home.close)
             self._home.folder.patience.hurry()
-            self._cache.clear()
             if not self._engine.closed:
                 self._enforcer.recorder.close()
 

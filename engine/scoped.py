@@ -2,17 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from keyrange.checks import encode_name
+from keyrange.everyday import ScopedCalls, SnapshotCalls, TransactionCalls
 from keyrange.host.forks import Unforkable
-from keyrange.host.guards import has_claims
 from keyrange.meta.names import tenant_name
 from keyrange.tables.abstract import AbstractTable
-from keyrange.tables.nesting import refuse_nested
 from keyrange.tables.scope import Scope
 from keyrange.tables.snapshot import SnapshotScope
-from keyrange.tables.table import Table
 from keyrange.tables.transaction import TransactionScope
 
 if TYPE_CHECKING:
@@ -73,7 +71,7 @@ class TenantData(ABC):
         return f"<{type(self).__name__} {self.name!r}>"
 
 
-class ScopedData(TenantData):
+class ScopedData(ScopedCalls, TenantData):
     """TenantData for a local store, where every call goes to a scope.
 
     Collections are imported on first use, so that a program with only tables starts sooner.
@@ -84,9 +82,6 @@ class ScopedData(TenantData):
     @property
     def name(self) -> str:
         return tenant_name(self._scope.prefix)
-
-    def table(self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True) -> Table:
-        return self._scope.named(name, keys, values, create)
 
     def tables(self) -> list[str]:
         return self._scope.table_names()
@@ -125,35 +120,16 @@ class ScopedData(TenantData):
         return Usage(*self._scope.snapshot().usage())
 
 
-class Snapshot(ScopedData):
+class Snapshot(SnapshotCalls, ScopedData):
     """A tenant as it was at one moment. While it lasts, the files of that moment stay on the disk."""
 
     _scope: SnapshotScope
 
-    def __init__(self, scope: SnapshotScope) -> None:
-        self._scope = scope
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._scope.end()
-
-
-class Transaction(Snapshot):
+class Transaction(TransactionCalls, Snapshot):
     """Reads see the transaction's own writes, which commit when its `with` block ends without an error.
 
     It is for one thread only.
     """
 
     _scope: TransactionScope
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        scope = self._scope
-        try:
-            if kind is None:
-                if has_claims() and scope.has_writes:
-                    refuse_nested((scope.home.folder.identity, scope.prefix))
-                scope.finish()
-        finally:
-            scope.end()

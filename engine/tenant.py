@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from keyrange.abstract import AbstractTenant
 from keyrange.errors import InvalidInputError
+from keyrange.everyday import TenantCalls
 from keyrange.host.forks import Unforkable
 from keyrange.jobs.queue import JobQueue
 from keyrange.scoped import ScopedData, Snapshot, Transaction, Usage
@@ -24,13 +25,16 @@ if TYPE_CHECKING:
 __all__ = ["Tenant", "Usage"]
 
 
-class Tenant(ScopedData, AbstractTenant):
+class Tenant(TenantCalls, ScopedData, AbstractTenant):
     """A handle on one tenant. Threads may share it, and it keeps working after a fork."""
 
+    __slots__ = "_job_queue", "_recorder"
     _scope: LiveScope
+    _snapshot_type, _transaction_type = Snapshot, Transaction
 
     def __init__(self, scope: LiveScope, job_queue: JobQueue, recorder: analytics.Recorder) -> None:
-        self._scope, self._job_queue, self._recorder = scope, job_queue, recorder
+        super().__init__(scope)
+        self._job_queue, self._recorder = job_queue, recorder
 
     @property
     def jobs(self) -> "Jobs":
@@ -38,10 +42,6 @@ class Tenant(ScopedData, AbstractTenant):
             from keyrange.jobs.front import Jobs
 
         return Jobs(self._scope, self._job_queue)
-
-    def collection(self, name: str) -> "Collection":
-        kept: Collection | None = self._scope.kept_collection(name)
-        return self._open_collection(name) if kept is None else kept
 
     def _open_collection(self, name: str) -> "Collection":
         with Unforkable():
@@ -64,16 +64,6 @@ class Tenant(ScopedData, AbstractTenant):
     def search_report(self, top: int = 20) -> analytics.SearchReport:
         self._recorder.flush(self._scope.prefix)
         return analytics.report(self._scope, top)
-
-    def snapshot(self) -> Snapshot:
-        scope = self._scope.snapshot()
-        scope.hand_out(self._scope.guard)
-        return Snapshot(scope)
-
-    def transaction(self) -> Transaction:
-        scope = self._scope.begin()
-        scope.hand_out(self._scope.guard)
-        return Transaction(scope)
 
     def transact(self, function: Callable[[Transaction], Result], attempts: int = 100) -> Result:
         if not isinstance(attempts, int):

@@ -149,7 +149,7 @@ cdef tuple owned(subject):
     return forks.depth, PyThread_get_thread_ident(), subject
 
 
-def has_claims():
+cdef bint has_claims() noexcept:
     """Whether any thread has a Claim: a quicker test than `is_claimed`, for which no subject need be made."""
     return len(claims) > 0
 

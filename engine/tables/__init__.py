@@ -7,8 +7,8 @@ abstract, atomic               Every method of a table, for all kinds of store; 
 table, handle                  The local Table, and its compiled fast methods.
 scope, directory               What the three scopes have in common.
 live, snapshot, transaction    The scopes themselves.
-snapshotcore, transactioncore  The compiled steps of the last two.
-handlecache                    The handles that are kept for looking them up by name.
+livecore                       The compiled half of the first, with the handles that it keeps by name.
+snapshotcore, transactioncore  The compiled halves of the other two.
 loading                        Bulk loads, which go past the log.
 rules, barrier                 What a tenant's writes must get past; and making them wait, during a load or a move.
 accounts                       What a tenant with a quota holds, and refusing a write that is still being built.

@@ -7,8 +7,7 @@ from typing import TypeVar
 from keyrange.errors import ReadOnlyError
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
-from keyrange.instance.engine import Engine, Home
-from keyrange.instance.fileset import tenant_tag
+from keyrange.instance.engine import Engine
 from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
 from keyrange.layers.finder import FoundTable
@@ -29,7 +28,7 @@ from keyrange.tables.handle import (
     table_scope,
     unbind,
 )
-from keyrange.tables.handlecache import HandleCache
+from keyrange.tables.livecore import LiveCore
 from keyrange.tables.loading import Load, loading
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
@@ -38,23 +37,18 @@ from keyrange.tables.transaction import TransactionScope
 Moment = TypeVar("Moment", bound=SnapshotScope)
 
 
-class LiveScope(HandleCache, TableDirectory):
+class LiveScope(LiveCore, TableDirectory):
     """`permit` is the key of an access key's hidden table. With one, the scope works only while that exists."""
 
-    def __init__(self, home: Home, prefix: bytes, *, permit: bytes | None = None, readonly: bool = False) -> None:
-        self.home, self.prefix, self.tag = home, prefix, tenant_tag(prefix)
-        self._permit, self._readonly = permit, readonly
-        # The engine, if it is always the same and there is no permit to check.
-        self._only_engine = home if permit is None and isinstance(home, Engine) else None
-        # The control page under which `check_access` last passed, and the position at which it did.
-        self._access_checked: tuple[Control, int] | None = None
+    # The control page under which `check_access` last passed, and the position at which it did.
+    _access_checked: tuple[Control, int] | None = None
 
     @property
     def can_create(self) -> bool:
-        return not (self._readonly or self.home.engine_for(self.prefix).settings.readonly)
+        return not (self.readonly or self.home.engine_for(self.prefix).settings.readonly)
 
     def require_writable(self) -> None:
-        if self._readonly:
+        if self.readonly:
             raise ReadOnlyError("this access key is read-only")
 
     def check_access(self) -> None:
@@ -67,11 +61,11 @@ class LiveScope(HandleCache, TableDirectory):
     @property
     def guard(self) -> Callable[[], None] | None:
         """What the snapshots and transactions that users get from this scope must call before each read."""
-        return None if self._permit is None else self.check_access
+        return None if self.permit is None else self.check_access
 
     def snapshot(self, pinned: bool = True) -> SnapshotScope:
-        if self._only_engine is not None:
-            return SnapshotScope(self._only_engine, self.prefix, self.tag, pinned)
+        if self.only_engine is not None:
+            return SnapshotScope(self.only_engine, self.prefix, self.tag, pinned)
         return self._settled(lambda engine: SnapshotScope(engine, self.prefix, self.tag, pinned))
 
     def _glance(self, look: Callable[[SnapshotScope], Result]) -> Result:
@@ -85,8 +79,8 @@ class LiveScope(HandleCache, TableDirectory):
             retries.count()
 
     def begin(self) -> TransactionScope:
-        if self._only_engine is not None and not self._readonly:
-            return TransactionScope(self._only_engine, self.prefix, self.tag, self.home)
+        if self.only_engine is not None and not self.readonly:
+            return TransactionScope(self.only_engine, self.prefix, self.tag, self.home)
         self.require_writable()
         return self._settled(lambda engine: TransactionScope(engine, self.prefix, self.tag, self.home))
 
@@ -99,7 +93,7 @@ class LiveScope(HandleCache, TableDirectory):
             retries = retries or Retries(self.home.folder.patience, "following a tenant between shards")
             retries.count()
             scope = take(engine)
-        if self._permit is not None and scope.identity(self._permit) is None:
+        if self.permit is not None and scope.identity(self.permit) is None:
             raise revoked()
         return scope
 
@@ -109,7 +103,7 @@ class LiveScope(HandleCache, TableDirectory):
     def find(self, key: bytes) -> Table | None:
         def look(now: SnapshotScope) -> Table | None:
             identity = now.identity(key)
-            return None if identity is None else Table(self, key, self.tag, identity, now.engine.follower, self._permit)
+            return None if identity is None else Table(self, key, self.tag, identity, now.engine.follower, self.permit)
 
         return self._glance(look)
 
@@ -160,7 +154,7 @@ class LiveScope(HandleCache, TableDirectory):
 
         def check(now: SnapshotScope) -> None:
             table_id, engine, leeway = self._identity_in(now, table).id, now.engine, None
-            free = not (self._readonly or engine.settings.readonly) and (rules := now.standing_rules()).barrier is None
+            free = not (self.readonly or engine.settings.readonly) and (rules := now.standing_rules()).barrier is None
             if free and rules.quota is not None:
                 free = (leeway := leeway_of(engine, self.prefix, rules.quota)) is not None
             allow_writes(table, now.fileset.control, now.position, table_id, engine.journal if free else None, leeway)
@@ -192,8 +186,8 @@ class LiveScope(HandleCache, TableDirectory):
 
     def join(self, load: Load) -> None:
         """Lets `load` commit only while this scope's access key is valid."""
-        if self._permit is not None:
-            load.permits.add(self._permit)
+        if self.permit is not None:
+            load.permits.add(self.permit)
 
     def load(self, table: Table, pairs: Pairs) -> None:
         with self.loading() as load:

@@ -19,6 +19,9 @@ cdef class SnapshotCore(Dependent):
     cdef object guard
 
     cdef int begin(self, engine, bytes prefix, u64 tag, bint pinned) except -1
+    cpdef int hand_out(self, guard) except -1
+    cdef int close(self) except -1
+    cdef Handle named(self, name, keys, values, create)
     cdef TableFinder open_files(self)
     cdef object identity_of(self, bytes key)
     cdef MemtableLayer stored_layer(self, bytes key, u64 table)

@@ -35,17 +35,21 @@ cdef class SnapshotCore(Dependent):
         self.files, self.offset = files, <u32>self.position
         return 0
 
-    def hand_out(self, guard):
+    cpdef int hand_out(self, guard) except -1:
         """Makes it a user's, which closing the store ends.
 
         `guard` comes before each read, and raises once their access key has been revoked.
         """
         self.is_users, self.guard = True, guard
         join(<Dependents?>self.engine.scopes, self)
+        return 0
 
     def end(self):
+        self.close()
+
+    cdef int close(self) except -1:
         leave(self)
-        self.release()
+        return self.release()
 
     cdef int release(self) except -1:
         files, pin = self.files, self.pin
@@ -61,7 +65,7 @@ cdef class SnapshotCore(Dependent):
 
     cdef TableFinder open_files(self):
         cdef TableFinder files = self.files
-        if files is None or self.engine.closed:
+        if files is None or files.control.retired:
             self.engine.require_open()
             raise ClosedError(f"the {self.kind} has ended")
         if self.guard is not None:
@@ -102,15 +106,14 @@ cdef class SnapshotCore(Dependent):
         cdef u64 committed = 0 if files is None else TableFinder.position(files)
         return committed != 0 and (committed == self.position or files.active.quiet_since(self.tag, self.offset))
 
-    def named(self, name, keys, values, create):
+    cdef Handle named(self, name, keys, values, create):
         """`table`, for a name as users give it."""
-        cdef Handle table
-        cdef bytes encoded = None
+        cdef bytes encoded
         if type(name) is str and 0 < len(<str>name) <= MAX_NAME and (<str>name).isascii():
             encoded = PyUnicode_AsUTF8String(name)
         else:
             encoded = encode_name(name, "table")
-        table = self.found(self.prefix + encoded)
+        cdef Handle table = self.found(self.prefix + encoded)
         if table is not None and table.has_types(keys, values):
             return table
         return self.table(encoded, keys, values, create)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NoReturn
 
-from keyrange.errors import ClosedError, ConflictError, Error, InvalidInputError
+from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.host.patience import Retries, reentered
 from keyrange.host.threads import rest
 from keyrange.instance.enforcement import Holdings, Proposal
@@ -42,11 +42,6 @@ class TransactionScope(TransactionCore, SnapshotScope):
     """A snapshot with the transaction's writes on top, and a record of what it has read."""
 
     kind, tracks_reads = "transaction", True
-    # What to add to counters at the commit, by table key, table id and counter name.
-    _counts: dict[tuple[bytes, int, bytes], tuple[int, int]] | None = None
-    # How many writes of several steps have begun and not finished. A signal handler's exception can leave one half
-    # done, and the transaction must then not commit.
-    _unfinished = 0
     # The name of a write barrier that the caller holds, and so must not wait at.
     own_barrier: str | None = None
     # How many deletes of absent ids have stored a source version. A quota counts those as writes.
@@ -56,18 +51,6 @@ class TransactionScope(TransactionCore, SnapshotScope):
     @property
     def can_create(self) -> bool:
         return True
-
-    def atomic(self, function: Callable[["TransactionScope"], Result]) -> Result:
-        before = self._frame.count
-        self._unfinished += 1
-        try:
-            result = function(self)
-        except BaseException as error:
-            if isinstance(error, Error) or self._frame.count == before:
-                self._unfinished -= 1
-            raise
-        self._unfinished -= 1
-        return result
 
     @property
     def was_used(self) -> bool:
@@ -127,14 +110,8 @@ class TransactionScope(TransactionCore, SnapshotScope):
     def loading(self) -> NoReturn:
         raise InvalidInputError("load() cannot be part of a transaction; use put_many()")
 
-    def finish(self) -> None:
-        """Commits, or raises ConflictError."""
-        if self._unfinished:
-            raise ClosedError("a write in this transaction was interrupted halfway, so none of it was applied")
-        self.stop_writing()
-        # Counters are read as they are at the commit, and on shards a new table must keep its tenant from moving.
-        if not (self._counts or (self._creates and self.home is not self.engine)) and self.commit_at_once():
-            return
+    def _commit_carefully(self) -> None:
+        """The commit for whatever one try does not settle. It may raise ConflictError."""
         bounds = self.read_bounds()
         if not self._frame.count:
             if not self._validation(bounds).passes():

@@ -1,21 +1,18 @@
 """The steps of a transaction that every request takes: noting reads, keeping writes, and the usual commit."""
 
-from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of, u64
+from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of
 from keyrange.layers.binding cimport Binding, new_binding
 from keyrange.layers.finder cimport TableFinder
-from keyrange.layers.loggedtable cimport LoggedTable, MemtableLayer, new_logged_table
-from keyrange.layers.logindex cimport LogIndex
+from keyrange.layers.loggedtable cimport MemtableLayer, new_logged_table
 from keyrange.layers.scan cimport Scan
-from keyrange.log.batch cimport Batch, new_batch
+from keyrange.log.batch cimport new_batch
 from keyrange.log.control cimport last_write_of, shared_load
 from keyrange.log.frame cimport DIRECTORY, PAST_EVERY_LOG
-from keyrange.log.journal cimport DONE, Journal
+from keyrange.log.journal cimport DONE
 from keyrange.log.readset cimport ReadSet, any_write_after
 from keyrange.log.tuning cimport WALKED_UNDER_LOCK
-from keyrange.tables.handle cimport Handle
-from keyrange.tables.snapshotcore cimport SnapshotCore
 
-from keyrange.errors import ClosedError
+from keyrange.errors import ClosedError, Error
 from keyrange.log.batch import directory_batch
 from keyrange.meta.rows import Identity
 from keyrange.tables.directory import dropped
@@ -31,34 +28,24 @@ cdef tuple bounds_of(read):
 cdef class TransactionCore(SnapshotCore):
     """The compiled half of TransactionScope."""
 
-    cdef readonly object home
-    cdef Journal journal
-    cdef readonly Batch _frame  # The writes, as they will be appended.
-    # The same, indexed so that reads can see them. Most transactions never read after writing, so that is put off.
-    cdef LogIndex indexed
-    cdef list unindexed
-    # By table id, the LoggedTables over `indexed`. Each remembers its counts and masks from one write to the next.
-    cdef dict own_tables
-    # By table id, the keys, (start, stop) and Scans that were read. Looking a table up is a read of the directory.
-    cdef readonly dict _reads
-    cdef list looked_up
-    cdef readonly size_t _creates
-    cdef bint is_committing
-
     def __init__(self, engine, bytes prefix not None, u64 tag, home):
+        self.begin_writing(engine, prefix, tag, home)
+
+    cdef int begin_writing(self, engine, bytes prefix, u64 tag, home) except -1:
         self.journal = engine.journal
-        if self.journal.attention or engine.settings.readonly:
+        # A process has no lock before its first write, and a read-only opening never gets one.
+        if self.journal.attention or self.journal.lock is None:
             engine.require_writable()
-        self.begin(engine, prefix, tag, True)
         self.home, self._frame, self.unindexed, self.looked_up = home, new_batch(tag, 512), [], []
         self._reads = {DIRECTORY: self.looked_up}
+        return self.begin(engine, prefix, tag, True)
 
     cdef int release(self) except -1:
         SnapshotCore.release(self)
         # New objects, since a handler that closes the store may have interrupted a loop over the old ones.
-        old = self._reads, self.own_tables
-        self._reads, self.own_tables = {}, None
-        del old
+        reads, own_tables = self._reads, self.own_tables
+        self._reads, self.looked_up, self.own_tables = {}, [], None
+        del reads, own_tables
         return 0
 
     @property
@@ -156,14 +143,33 @@ cdef class TransactionCore(SnapshotCore):
             self.unindexed.append(batch)
         return 0
 
-    def stop_writing(self):
+    def atomic(self, function):
+        cdef size_t before = self._frame.count
+        self.unfinished += 1
+        try:
+            result = function(self)
+        except BaseException as error:
+            if isinstance(error, Error) or self._frame.count == before:
+                self.unfinished -= 1
+            raise
+        self.unfinished -= 1
+        return result
+
+    def finish(self):
+        """Commits, or raises ConflictError."""
+        self.commit_all()
+
+    cdef int commit_all(self) except -1:
+        if self.unfinished:
+            raise ClosedError("a write in this transaction was interrupted halfway, so none of it was applied")
         self.is_committing = True
+        # Counters are read as they are at the commit, and on shards a new table must keep its tenant from moving.
+        if self._counts or (self._creates and self.home is not self.engine) or not self.commit_at_once():
+            self._commit_carefully()
+        return 0
 
-    def commit_at_once(self):
-        """Commits under the rules that the snapshot has, if one try will do. False leaves everything as it was.
-
-        Writing must have been stopped.
-        """
+    cdef bint commit_at_once(self) except -1:
+        """Commits under the rules that the snapshot has, if one try will do. False leaves everything as it was."""
         cdef TableFinder files = self.open_files()
         cdef ReadSet reads
         cdef bint is_quiet = last_write_of(files.control.words, self.tag) <= self.position or self.is_unchanged()
@@ -179,6 +185,8 @@ cdef class TransactionCore(SnapshotCore):
             reads = ReadSet([self.tag], self.position, bounds)
         rules = self.stored_rules()
         try:
-            return (rules is NO_RULES or self._is_cleared(rules)) and self.journal.try_append(self._frame, reads) == DONE
+            if rules is not NO_RULES and not self._is_cleared(rules):
+                return False
+            return self.journal.try_append(self._frame, reads) == DONE
         finally:
             self._frame.room_at = 0

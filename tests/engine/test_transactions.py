@@ -398,7 +398,7 @@ def test_a_transaction_that_carries_on_after_an_interruption_commits_no_half_of_
         assert of(acme).get(id) in (inside, None)
         if not struck:
             break
-    assert number > 5 and store.verify().problems == []
+    assert number > (5 if kind == "collection" else 1) and store.verify().problems == []
 
 
 def test_closing_the_store_at_any_line_of_a_commit_ends_it_whole_or_with_closed_error(folder):

@@ -7,24 +7,23 @@ cimport cython
 
 from keyrange.caches cimport oldest_keys, remember
 from keyrange.limits cimport CACHED_HANDLES, CACHED_PER_TENANT, COLLECTION_WEIGHT
-from keyrange.tables.handle cimport Handle
 
 from weakref import ref
 
 from keyrange.checks import encode_name
+from keyrange.instance.engine import Engine
+from keyrange.instance.fileset import tenant_tag
 
 
-cdef class HandleCache:
-    """The tables and collections that users have opened through one LiveScope, which derives from this."""
+cdef class LiveCore:
+    """The compiled half of LiveScope, with the tables and collections that users have opened through it."""
 
-    # Most tenants are asked for one table. Keeping that out of the dict spares its memory, and two cache misses.
-    cdef str first_name
-    cdef Handle first
-    cdef dict others  # Tables by name; and by (name,), each collection with what tells whether it still stands.
-    cdef Py_ssize_t weight  # What it counts for in the TenantCache.
-    cdef object owner  # A weak reference to that, or None.
+    def __init__(self, home, bytes prefix not None, *, bytes permit=None, bint readonly=False):
+        self.home, self.prefix, self.tag, self.permit, self.readonly = home, prefix, tenant_tag(prefix), permit, readonly
+        if permit is None and isinstance(home, Engine):
+            self.only_engine = home
 
-    def named(self, name, keys, values, create):
+    cdef Handle named(self, name, keys, values, create):
         """`table`, for a name as users give it."""
         cdef Handle kept = None, opened
         if type(name) is str:
@@ -47,7 +46,7 @@ cdef class HandleCache:
             self.keep(name, opened, 1)
         return opened
 
-    def kept_collection(self, name):
+    cdef object kept_collection(self, name):
         """The collection that was kept under this name, if it still stands; otherwise None."""
         cdef tuple kept = self.others.get((name,)) if self.others is not None and type(name) is str else None
         return kept[0] if kept is not None and kept[1]() else None
@@ -82,41 +81,36 @@ cdef class HandleCache:
 
 @cython.final
 cdef class TenantCache:
-    """A store's `tenants` by name. With their HandleCaches they stay within CACHED_HANDLES; the oldest go first."""
-
-    cdef readonly dict tenants
-    cdef dict caches
-    cdef Py_ssize_t weight
-    cdef object __weakref__
+    """A store's `tenants` by name. With what their scopes keep they stay within CACHED_HANDLES; the oldest go first."""
 
     def __init__(self):
-        self.tenants, self.caches = {}, {}
+        self.tenants, self.scopes = {}, {}
 
-    def keep(self, str name not None, tenant, HandleCache cache not None):
+    def keep(self, str name not None, tenant, LiveCore scope not None):
         """Returns the tenant to use, which is another thread's if that came first."""
-        cache.owner = ref(self)
-        if self.caches.setdefault(name, cache) is not cache:
-            cache.owner = None
+        scope.owner = ref(self)
+        if self.scopes.setdefault(name, scope) is not scope:
+            scope.owner = None
             return self.tenants.get(name, tenant)
         self.tenants[name] = tenant
-        cache.gain(1)
+        scope.gain(1)
         return tenant
 
     def clear(self):
-        self.evict(list(self.caches))
+        self.evict(list(self.scopes))
 
     cdef int make_room(self) except -1:
-        while self.weight > CACHED_HANDLES and self.caches:
-            self.evict(oldest_keys(self.caches))
+        while self.weight > CACHED_HANDLES and self.scopes:
+            self.evict(oldest_keys(self.scopes))
         return 0
 
     cdef int evict(self, list names) except -1:
-        cdef HandleCache cache
+        cdef LiveCore scope
         for name in names:
-            cache = self.caches.pop(name, None)
-            if cache is not None:
-                self.weight -= cache.weight
-                cache.owner = None
+            scope = self.scopes.pop(name, None)
+            if scope is not None:
+                self.weight -= scope.weight
+                scope.owner = None
                 self.tenants.pop(name, None)
-                cache.forget()
+                scope.forget()
         return 0

@@ -1,0 +1,20 @@
+from collections.abc import Callable
+from typing import TypeVar
+
+from keyrange.instance.engine import Engine, Home
+
+_Tenant = TypeVar("_Tenant")
+
+class LiveCore:
+    home: Home
+    prefix: bytes
+    tag: int
+    permit: bytes | None
+    readonly: bool
+    only_engine: Engine | None
+    def __init__(self, home: Home, prefix: bytes, *, permit: bytes | None = None, readonly: bool = False) -> None: ...
+    def keep_collection(self, name: str, collection: object, stands: Callable[[], bool]) -> None: ...
+
+class TenantCache:
+    def keep(self, name: str, tenant: _Tenant, scope: LiveCore) -> _Tenant: ...
+    def clear(self) -> None: ...
