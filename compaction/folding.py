@@ -106,14 +106,12 @@ class Folding:
             inputs = [(part, current_entries(entries)) for _, part, entries in listings]
             if len(self._generation.manifest.span(key)) > 1:
                 # Only a table's first region says which of the tables that have had this key is the present one.
-                # Where nothing says, `listed_row` tells a table that was dropped from one that cannot be read.
-                row = self._catalog.row_despite_damage(self._generation, key) or self._generation.listed_row(key)
-                if row is None:
+                identity = self._catalog.identity_despite_damage(self._generation, key)
+                if identity is None:
+                    self._generation.listed_row(key)  # Raises if the table was not dropped, but cannot be read.
                     yield _TableInputs(key, b"", inputs, 0)
                     continue
-                inputs = [
-                    (part, found) for part, found in inputs if found and found[0][1].detail == row.identity.encode()
-                ]
+                inputs = [(part, found) for part, found in inputs if found and found[0][1].detail == identity.encode()]
                 if not inputs:
                     continue
             size = sum(file.share(entry, part.start, part.stop) for part, found in inputs for file, entry in found)

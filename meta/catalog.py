@@ -15,10 +15,11 @@ from keyrange.keyfile.envelope import damage, seal, unseal
 from keyrange.keyfile.fs import Folder
 from keyrange.meta import environment
 from keyrange.meta.generation import Generation, Pin, ReplacedError
+from keyrange.meta.listedrows import encoded_row
 from keyrange.meta.manifest import MANIFEST_KEY, Manifest
 from keyrange.meta.names import CATALOG, MANIFEST, describe, name_of
 from keyrange.meta.pages import Pages
-from keyrange.meta.rows import CatalogRow, Identity
+from keyrange.meta.rows import IDENTITY, CatalogRow, Identity
 from keyrange.meta.storefile import table_damage
 
 NEW_CATALOG, NEW_MANIFEST = CATALOG + ".new", MANIFEST + ".new"
@@ -27,8 +28,8 @@ FEW_FILES = 8
 
 
 def _all_values(generation: Generation) -> list[tuple[bytes, bytes]]:
-    rows = ((key, generation.listed_row(key)) for key in sorted(generation.table_keys()))
-    return [(MANIFEST_KEY, generation.manifest.sealed), *((key, seal(row.encode(), key)) for key, row in rows if row)]
+    rows = ((key, encoded_row(generation, key)) for key in sorted(generation.table_keys()))
+    return [(MANIFEST_KEY, generation.manifest.sealed), *((key, seal(row, key)) for key, row in rows if row)]
 
 
 def read_manifest_copy(folder: Folder) -> bytes | None:
@@ -146,14 +147,19 @@ class Catalog:
             return generation.table_keys(prefix)
         return {key for key in rows if key.startswith(prefix)}
 
-    def row_despite_damage(self, generation: Generation, key: bytes) -> CatalogRow | None:
-        """As `listed_row`, with Table.meta's word taken for a file whose trailer cannot be read.
+    def identity_despite_damage(self, generation: Generation, key: bytes) -> Identity | None:
+        row = self._row_despite_damage(generation, key)
+        return None if row is None else Identity.decode(row[: IDENTITY.size])
+
+    def _row_despite_damage(self, generation: Generation, key: bytes) -> bytes | None:
+        """As `encoded_row`, with Table.meta's word taken for a file whose trailer cannot be read.
 
         That lets the logs be flushed, which all tenants depend on, and keeps what a repair will need.
         """
-        with suppress(CorruptionError):
-            return generation.listed_row(key)
-        stored, span = None, generation.manifest.span(key)
+        try:
+            return encoded_row(generation, key)
+        except CorruptionError:
+            stored, span = None, generation.manifest.span(key)
         with suppress(CorruptionError):
             sealed = self._pages.read(lambda tree: tree.get(key))
             stored = None if sealed is None else _unseal_row(key, sealed)
@@ -172,14 +178,14 @@ class Catalog:
             if found is None or found != (identity := identity or found):
                 break
             extents += more
-        return None if identity is None else CatalogRow(identity, tuple(extents) if len(span) == 1 else ())
+        return None if identity is None else CatalogRow(identity, tuple(extents) if len(span) == 1 else ()).encode()
 
     def commit(self, generation: Generation, keys: Iterable[bytes]) -> None:
         """Makes `generation` the current one, given the tables whose rows it changes. Needs the publish lock."""
         if not self._structure_checked:
             self.check_structure()
-        rows = ((key, self.row_despite_damage(generation, key)) for key in sorted(keys))
-        values = [(key, None if row is None else seal(row.encode(), key)) for key, row in rows]
+        rows = ((key, self._row_despite_damage(generation, key)) for key in sorted(keys))
+        values = [(key, None if row is None else seal(row, key)) for key, row in rows]
         environment.commit(self.folder, CATALOG, [(MANIFEST_KEY, generation.manifest.sealed), *values])
         self._latest, self._manifests.last = generation, generation.manifest
 

@@ -6,10 +6,10 @@ from weakref import WeakValueDictionary
 
 from keyrange.caches import remember
 from keyrange.errors import CorruptionError, NotFoundError
-from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import damage
 from keyrange.keyfile.file import Entry
 from keyrange.keyfile.fs import Folder
+from keyrange.meta.listedrows import encoded_row
 from keyrange.meta.manifest import FileFacts, Manifest, Region
 from keyrange.meta.names import CATALOG, name_of
 from keyrange.meta.rows import CatalogRow, Identity
@@ -101,12 +101,8 @@ class Generation:
 
     def listed_row(self, key: bytes) -> CatalogRow | None:
         """A table's row as the trailers give it. Table.meta is built from this."""
-        span = self.manifest.span(key)
-        found = self.entries(key, self.manifest.files_in(span.start))
-        if not found:
-            return None
-        extents = (Extent(file.name, entry.offset, entry.length) for file, entry in found if len(span) == 1)
-        return CatalogRow(Identity.decode(found[0][1].detail), tuple(extents))
+        row = encoded_row(self, key)
+        return None if row is None else CatalogRow.decode(row)
 
     def all_entries(self, key: bytes, identity: Identity) -> list[tuple[StoreFile, Entry]]:
         """Every range of the table, once each; for a table in one region, newest first."""

@@ -104,8 +104,8 @@ class Manifest:
                 columns = msgpack.unpackb(data[HEAD.size :])
             self.first_tables: list[bytes]  # For each region, the table key at which it starts.
             self._keys: list[bytes]
-            self._stacks: list[bytes]
-            self.first_tables, self._keys, self._stacks, self._dead, ids, self._facts, marks = columns
+            self.stacks: list[bytes]  # For each region, the id and the size of each of its files, as 64-bit words.
+            self.first_tables, self._keys, self.stacks, self._dead, ids, self._facts, marks = columns
             self.file_ids = _numbers(ids)
             self.damage = tuple(Damage(*each) for each in marks)
         except (ValueError, TypeError, struct.error):
@@ -134,7 +134,7 @@ class Manifest:
 
     @computed_once
     def regions(self) -> tuple[Region, ...]:
-        starts, stacks = zip(self.first_tables, self._keys, strict=True), map(_numbers, self._stacks)
+        starts, stacks = zip(self.first_tables, self._keys, strict=True), map(_numbers, self.stacks)
         return tuple(
             Region(start, tuple(stack[::2]), tuple(stack[1::2]), dead)
             for start, stack, dead in zip(starts, stacks, _numbers(self._dead), strict=True)
@@ -152,7 +152,7 @@ class Manifest:
     @computed_once
     def depth(self) -> int:
         """The most files that any one lookup may have to ask."""
-        return max(map(len, self._stacks)) // 16
+        return max(map(len, self.stacks)) // 16
 
     def stamp(self, file: int) -> int | None:
         """None if the file is not live."""
@@ -160,7 +160,7 @@ class Manifest:
         return _numbers(self._facts)[3 * index + 2] if file in self.file_ids[index : index + 1] else None
 
     def files_in(self, region: int) -> Sequence[int]:
-        return _numbers(self._stacks[region])[::2]
+        return _numbers(self.stacks[region])[::2]
 
     def start(self, region: int) -> Position:
         """Where the region starts, and so where the one before it stops."""

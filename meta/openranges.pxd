@@ -3,6 +3,8 @@ from keyrange.keyfile.reader cimport Range
 from keyrange.keyfile.syscalls cimport Mapping
 
 cdef enum:
+    # In a trailer, a table's identity follows its range's offset and length.
+    PLACE_SIZE = 16
     IDENTITY_SIZE = 10
 
 

@@ -7,10 +7,6 @@ from keyrange.keyfile.bytes cimport after, slice_of
 from keyrange.keyfile.reader cimport FOUND
 from keyrange.meta.tuning cimport OPEN_RANGES, OPEN_RANGES_PER_FILE
 
-cdef enum:
-    # In a trailer, a table's identity follows its range's offset and length.
-    PLACE_SIZE = 16
-
 cdef Py_ssize_t open_in_process = 0
 
 

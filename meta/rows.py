@@ -33,7 +33,7 @@ class Identity(NamedTuple):
     def decode(cls, data: bytes) -> Self:
         if len(data) != IDENTITY.size or data[-2] >= len(KEY_TYPES) or data[-1] >= len(VALUE_TYPES):
             raise damage("a table's options are unreadable")
-        return cls._make(IDENTITY.unpack(data))
+        return tuple.__new__(cls, IDENTITY.unpack(data))
 
 
 class CatalogRow(NamedTuple):

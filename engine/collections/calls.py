@@ -86,10 +86,8 @@ def update(local: LocalBackend, id: str, changes: Mapping[str, Any]) -> None:
     key = encode_id(id)
 
     def change(writing: Writing) -> None:
-        writing.schema.check_changes(changes)
-        if (stored := writing.get(RECORDS, key)) is None:
+        if not writing.update(key, changes):
             raise NotFoundError(f"collection {local.subject[1]!r} has no record {id!r}")
-        writing.apply({key: writing.schema.changed(stored, changes)})
 
     local.write(change)
 

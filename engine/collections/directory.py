@@ -10,7 +10,8 @@ from keyrange.indexing import changes
 from keyrange.meta.names import SPREAD, collection_starts
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
-from keyrange.records.reading import Reading, collection_start, name_in
+from keyrange.records.members import collection_start, name_in
+from keyrange.records.reading import Reading
 from keyrange.tables.scope import Scope
 from keyrange.tables.transaction import TransactionScope
 

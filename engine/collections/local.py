@@ -17,7 +17,8 @@ from keyrange.layers.dependents import Kept
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS
-from keyrange.records.reading import Reading, name_in
+from keyrange.records.members import name_in
+from keyrange.records.reading import Reading
 from keyrange.records.schema import Record, Schema
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.execution import rank

@@ -18,7 +18,8 @@ from keyrange.meta.names import DEFINITION
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
 from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE, Arrangement, Definition, stored_default
-from keyrange.records.reading import PROGRESS, Reading, member_id, member_key, name_in, no_such_collection
+from keyrange.records.members import PROGRESS, member_id, member_key, name_in, no_such_collection
+from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.search.contract import counter_of
 from keyrange.search.kinds import indexes_of, serves_as, wanted_indexes

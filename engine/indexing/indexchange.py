@@ -15,6 +15,8 @@ class IndexChange:
     def rows(self, id: bytes, old: bytes | None, new: bytes | None) -> list[tuple[bytes, bytes | None]]:
         before = [] if old is None else self._index.entries(id, old)
         after = [] if new is None else self._index.entries(id, new)
+        if before == after and self._stored is None:
+            return []
         if before and self._stored is not None and self._stored.get(before[0]) is None:
             before = []
         if (size_in := self._size_in) is not None:

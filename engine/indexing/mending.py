@@ -16,7 +16,8 @@ from keyrange.layers.scan import scan_rows
 from keyrange.meta.names import DEFINITION
 from keyrange.records.columns import Column
 from keyrange.records.definition import RECORDS, STATE, VERSIONS, Definition
-from keyrange.records.reading import Reading, index_number, member_id, member_key
+from keyrange.records.members import index_number, member_id, member_key
+from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope

@@ -16,7 +16,8 @@ from keyrange.layers.scan import scan_rows
 from keyrange.meta.names import DEFINITION
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE, Definition, stored_default
-from keyrange.records.reading import PAST_IDS, PROGRESS, Reading
+from keyrange.records.members import PAST_IDS, PROGRESS
+from keyrange.records.reading import Reading
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
 

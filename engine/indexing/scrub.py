@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from keyrange.errors import CorruptionError, NotFoundError, UniqueError
 from keyrange.indexing import changes, unique
 from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE
-from keyrange.records.reading import PROGRESS, Reading, member_key
+from keyrange.records.members import PROGRESS, member_key
+from keyrange.records.reading import Reading
 from keyrange.search.contract import Index
 from keyrange.search.kinds import indexes_of
 from keyrange.tables.snapshot import SnapshotScope

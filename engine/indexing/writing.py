@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Mapping
+from typing import Any
 
 from xxhash import xxh3_64_digest
 
@@ -9,9 +10,9 @@ from keyrange.errors import InvalidInputError
 from keyrange.indexing import unique
 from keyrange.indexing.indexchange import IndexChange
 from keyrange.log.batch import Batch, rows_batch
-from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE, VERSIONS
-from keyrange.records.reading import PROGRESS, Reading
+from keyrange.records.members import PROGRESS
+from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.search.contract import Index
 from keyrange.search.kinds import indexes_of
@@ -51,9 +52,6 @@ class Writing(Reading):
     __slots__ = ()
     scope: TransactionScope
 
-    def __init__(self, scope: TransactionScope, start: bytes, known: Identity | None = None) -> None:
-        Reading.__init__(self, scope, start, known)
-
     def adopt(self, encoder: Schema, changes: Mapping[bytes, bytes]) -> Changes:
         """Records that were encoded before the transaction began, brought in line with any change of the columns."""
         return changes if encoder is self.schema else {id: self.adopted(stored) for id, stored in changes.items()}
@@ -86,6 +84,19 @@ class Writing(Reading):
             rows.of(VERSIONS).extend(versions)
         rows.write()
         return existed
+
+    def update(self, id: bytes, changes: Mapping[str, Any]) -> bool:
+        """Sets some columns of a record. Returns whether there was one."""
+        schema, stored = self.schema, self.get(RECORDS, id)
+        if stored is None:
+            schema.check_changes(changes)
+            return False
+        changed = schema.changed(stored, changes)
+        if indexes_of(schema).covered.isdisjoint(changes):
+            self.scope.write([(*self.address(RECORDS), [(id, changed)])])
+        else:
+            self.apply({id: changed})
+        return True
 
     def build(self, indexes: list[Index], records: Mapping[bytes, bytes], reached: bytes) -> None:
         """Enters stored records in indexes that are being built, and notes the id at which that goes on."""

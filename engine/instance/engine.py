@@ -77,6 +77,7 @@ class Engine:
             store_id = self.catalog.load().manifest.store_id
             self._membership = membership = Membership(self.catalog, store_id, readonly=settings.readonly)
             self.journal = Journal(self.control, folder.directory, settings.sync, tenant_tag(STORE_PREFIX))
+            self.journal.attention = settings.readonly
             self.journal.slow_commit = WeakMethod(self.commit)
             self.writer = LogWriter(self.catalog, store_id, membership, self.journal, settings.log_size)
             if not settings.readonly:

@@ -121,8 +121,7 @@ class Segments:
 
     def _rewrites(self, keys: list[bytes], writer: VolumeWriter) -> Iterator[tuple[bytes, Identity, Merge]]:
         for key in keys:
-            row = self._catalog.row_despite_damage(self._generation, key)
-            old = None if row is None else row.identity
+            old = self._catalog.identity_despite_damage(self._generation, key)
             identity = apply_listing(old, self._changes.get(key))
             if identity is None:
                 if old is not None:

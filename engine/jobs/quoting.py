@@ -14,7 +14,7 @@ from keyrange.jobs import ledger
 from keyrange.jobs.ledger import JobRow
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE
-from keyrange.records.reading import collection_start
+from keyrange.records.members import collection_start
 from keyrange.tables.transaction import TransactionScope
 
 QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

@@ -30,7 +30,6 @@ cdef class TableFinder:
     cdef bint retired
 
     cpdef u64 position(self) except? 0
-    cdef Py_ssize_t region_of(self, bytes key) noexcept
     cdef list files_of(self, Py_ssize_t region)
     cdef list files_with(self, bytes key)
     cdef object pin_for(self, bytes prefix)

@@ -7,12 +7,13 @@ table in one region whose files can all be read. instance/fileset.py has the met
 cimport cython
 
 from keyrange.caches cimport remember
-from keyrange.keyfile.bytes cimport bytes_of, compare, compare_prefix, slice_of, u32
+from keyrange.keyfile.bytes cimport bytes_of, compare_prefix, slice_of, u32
 from keyrange.keyfile.reader cimport Range
 from keyrange.layers.layer cimport ExtentLayer
 from keyrange.layers.loggedtable cimport new_logged_table
 from keyrange.layers.tuning cimport FOUND_TABLES, KNOWN_TABLES
 from keyrange.log.frame cimport PAST_EVERY_LOG
+from keyrange.meta.listedrows cimport continues_table, last_region_from
 from keyrange.meta.openranges cimport OpenRange, OpenRanges, table_id_in
 
 from keyrange.errors import CorruptionError
@@ -58,17 +59,6 @@ cdef class TableFinder:
             self.active.walk(<u32>position)
         return position
 
-    cdef Py_ssize_t region_of(self, bytes key) noexcept:
-        """The last region that starts at or before this table key."""
-        cdef Py_ssize_t low = 0, high = len(self.first_tables) - 1, middle
-        while low < high:
-            middle = (low + high + 1) >> 1
-            if compare(slice_of(<bytes>self.first_tables[middle]), slice_of(key)) <= 0:
-                low = middle
-            else:
-                high = middle - 1
-        return low
-
     cdef list files_of(self, Py_ssize_t region):
         files = self.regions.get(region, UNASKED)
         if files is UNASKED:
@@ -79,12 +69,12 @@ cdef class TableFinder:
 
     cdef list files_with(self, bytes key):
         """The files that may have the table, oldest first. None if it spans regions, or one of them is unreadable."""
-        cdef Py_ssize_t region = self.region_of(key)
-        return None if region and <bytes>self.first_tables[region - 1] == key else self.files_of(region)
+        cdef Py_ssize_t region = last_region_from(self.first_tables, key)
+        return None if continues_table(self.first_tables, region, key) else self.files_of(region)
 
     cdef object pin_for(self, bytes prefix):
         """As `Generation.pin`, for a tenant. One that lies within a region needs no list of its own."""
-        cdef Py_ssize_t region = self.region_of(prefix), following = region + 1
+        cdef Py_ssize_t region = last_region_from(self.first_tables, prefix), following = region + 1
         files = None
         if following == len(self.first_tables) or compare_prefix(
             slice_of(<bytes>self.first_tables[following]), slice_of(prefix)

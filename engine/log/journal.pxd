@@ -42,7 +42,8 @@ cdef class Journal:
     # Another thread may replace these two whenever the GIL is lost, so each call takes them into local variables.
     cdef readonly WriteLock lock
     cdef readonly OpenLog log
-    cdef public bint attention  # Makes `append` refuse: the store is closed, or has a background error to raise.
+    # Makes `append` refuse: the store is closed or read-only, or has a background error to raise.
+    cdef public bint attention
     # A weak reference to `Engine.commit`. A strong one would keep a dropped engine's files open until a collection.
     cdef public object slow_commit
     cdef public u64 large_frame  # The size above which a batch gets a log of its own.

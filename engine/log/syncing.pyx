@@ -3,12 +3,12 @@
 These functions wait for the disk. Call them without the GIL or the write lock, and with the descriptors borrowed.
 """
 
-from cpython.pythread cimport WAIT_LOCK, PyThread_acquire_lock, PyThread_release_lock
 from libc.errno cimport ENOENT
 from posix.unistd cimport close
 
 from keyrange.keyfile.syscalls cimport check, try_sync
 from keyrange.log.control cimport shared_load, shared_raise, shared_store
+from keyrange.log.syncturns cimport end_turn, take_turn
 
 from keyrange.meta.names import LOG, file_name
 
@@ -19,9 +19,8 @@ cdef int sync_to(Control control, LogFolder folder, WriteLock lock, KnownLog kno
     One thread syncs everything appended so far; those that waited for it find their work done.
     """
     cdef int error = 0
-    if shared_load(&control.words.synced) >= end:
+    if not take_turn(&lock.syncs, &control.words.synced, end):
         return 0
-    PyThread_acquire_lock(lock.syncing, WAIT_LOCK)
     cdef u64 synced = shared_load(&control.words.synced), tail = shared_load(&control.words.tail)
     if synced < end:
         error = shared_load(&control.words.failed) or sync_logs(folder, known, synced >> 32, tail >> 32)
@@ -29,7 +28,7 @@ cdef int sync_to(Control control, LogFolder folder, WriteLock lock, KnownLog kno
             shared_store(&control.words.failed, error)
         elif error == 0:
             shared_raise(&control.words.synced, tail)
-    PyThread_release_lock(lock.syncing)
+    end_turn(&lock.syncs)
     if error:
         with gil:
             control.save()

@@ -1,9 +1,8 @@
-from cpython.pythread cimport PyThread_type_lock
-
 from keyrange.host cimport forks
 from keyrange.keyfile.bytes cimport u32, u64
 from keyrange.keyfile.descriptor cimport Descriptor
 from keyrange.log.control cimport Control
+from keyrange.log.syncturns cimport SyncTurns
 
 
 cdef class WriteLock:
@@ -16,7 +15,7 @@ cdef class WriteLock:
     cdef Descriptor membership
     cdef Control control
     # Of this process's threads, one at a time syncs the log.
-    cdef PyThread_type_lock syncing
+    cdef SyncTurns syncs
 
     cdef int borrow(self) except -1
     cdef void give_back(self) noexcept

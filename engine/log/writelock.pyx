@@ -1,13 +1,13 @@
 """One process's means of taking the write lock, which mutex.pxd implements. A forked child makes its own."""
 
 cimport cython
-from cpython.pythread cimport PyThread_allocate_lock, PyThread_free_lock
 from libc.errno cimport EACCES, EAGAIN
 
 from keyrange.host cimport forks
 from keyrange.keyfile.syscalls cimport check
 from keyrange.log.control cimport lack_of_room
 from keyrange.log.mutex cimport HAS_WAITERS, byte_is_locked, claim_token, mutex_give, mutex_try, mutex_wait
+from keyrange.log.syncturns cimport init_turns
 from keyrange.log.tuning cimport LONGEST_LOCK_WAIT, TOKEN_ATTEMPTS
 
 import os
@@ -40,9 +40,8 @@ cdef class WriteLock:
     def __init__(self, Control control not None, Descriptor file not None, Descriptor membership not None):
         cdef int error = 0
         self.control, self.word, self.file, self.membership = control, &control.words.write_lock, file, membership
-        self.fd, self.depth, self.syncing = file.fd, forks.depth, PyThread_allocate_lock()
-        if self.syncing == NULL:
-            raise MemoryError
+        self.fd, self.depth = file.fd, forks.depth
+        init_turns(&self.syncs)
         for _ in range(TOKEN_ATTEMPTS):
             self.token = int.from_bytes(os.urandom(4)) & ~HAS_WAITERS | 1
             self.borrow()
@@ -52,11 +51,6 @@ cdef class WriteLock:
             if error != EAGAIN and error != EACCES:
                 break
         check(error, file.path)
-
-    def __dealloc__(self):
-        # In a forked child it may be held by a thread that is not there.
-        if self.syncing != NULL and self.depth == forks.depth:
-            PyThread_free_lock(self.syncing)
 
     @property
     def usable(self):

@@ -7,6 +7,7 @@ definition        The columns and indexes as they are stored.
 schema            A definition made ready for use.
 encoder, decoder  A dict to a stored record, and back.
 fields            Reading one field of a stored record in place, and its order-preserving form.
+members           The keys and ids of a collection's hidden tables.
 reading           One collection at one moment: its schema and the layers of its members.
 wire              Arguments and results as bytes, for jobs and the cluster.
 """

@@ -21,6 +21,12 @@ Record = dict[str, Any]
 CACHED_SCHEMAS, CACHED_DECODERS = 1024, 64
 
 
+def _as_dict(given: Mapping[str, Any], what: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{what} must be a dict, not {type(given).__name__}")
+    return dict(given.items())
+
+
 class Schema:
     """Encodes, checks and decodes records for one Definition. It never changes, so threads share it."""
 
@@ -73,11 +79,18 @@ class Schema:
         return decoder
 
     def encode(self, record: Mapping[str, Any]) -> bytes:
-        if type(record) is not dict:
-            if not isinstance(record, Mapping):
-                raise TypeError(f"a record must be a dict, not {type(record).__name__}")
-            record = dict(record.items())
-        values = stored_values(record, self._storers, self._blank, self._refuse)
+        return self._packed(record if type(record) is dict else _as_dict(record, "a record"), self._blank)
+
+    def changed(self, stored: bytes, changes: Mapping[str, Any]) -> bytes:
+        """The record with these values, and without those of dropped columns. The others keep their stored form."""
+        values = unpack_value(stored)
+        values += self.definition.fills[len(values) :]
+        for number in self.dropped:
+            values[number] = None
+        return self._packed(changes if type(changes) is dict else _as_dict(changes, "changes"), values)
+
+    def _packed(self, given: dict[str, Any], others: list[Any]) -> bytes:
+        values = stored_values(given, self._storers, others, self._refuse)
         for number, name in self._required:
             if values[number] is None:
                 raise column_error(name, "a value is required")
@@ -91,9 +104,6 @@ class Schema:
     def _refuse(self, name: Any, misfit: Exception | None) -> NoReturn:
         self.column(name)
         raise column_error(name, misfit) from None
-
-    def changed(self, stored: bytes, changes: Mapping[str, Any]) -> bytes:
-        return self.encode({**self.whole(stored), **changes})
 
     def without_dropped(self, stored: bytes) -> bytes:
         """The record less its values of dropped columns; the same object if it has none."""
@@ -110,9 +120,7 @@ class Schema:
 
     def check_changes(self, changes: Mapping[str, Any]) -> None:
         """Checks an update's values by themselves, so that a bad update is refused even if no record matches."""
-        if not isinstance(changes, Mapping):
-            raise TypeError(f"changes must be a dict, not {type(changes).__name__}")
-        for name, value in changes.items():
+        for name, value in _as_dict(changes, "changes").items():
             _, column = self.column(name)
             try:
                 if value is not None:

@@ -55,6 +55,9 @@ class Indexes:
             building = (plan for plan in pending.indexes if all(plan.number != each.number for each in ready))
             self.all += [_index(plan, pending.columns, schema.fills, False) for plan in building]
         self.any_is_slow = any(index.is_slow for index in self.all)
+        # The names of the columns whose values some index has. One that is being built needs to see every write.
+        covered = {number for index in self.all for number in index.columns}
+        self.covered = {name for name, (number, _) in schema.columns.items() if number in covered or pending}
 
 
 def _index(plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: bool) -> Index:

@@ -21,7 +21,7 @@ from keyrange.indexing.writing import Writing
 from keyrange.keyfile.envelope import damage
 from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.records.definition import RECORDS, VERSIONS, Definition
-from keyrange.records.reading import PAST_IDS, collection_start, no_such_collection
+from keyrange.records.members import PAST_IDS, collection_start, no_such_collection
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.shards.gates import spread_stripe
 from keyrange.shards.home import ShardMap, Shards, shard_name

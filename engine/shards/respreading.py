@@ -10,7 +10,8 @@ from keyrange.maintenance.findings import Findings
 from keyrange.maintenance.mending import report_loss
 from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.records.definition import RECORDS, VERSIONS
-from keyrange.records.reading import Reading, collection_start
+from keyrange.records.members import collection_start
+from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.shards import whereabouts
 from keyrange.shards.home import Shards, shard_name

@@ -4,6 +4,7 @@ A long operation would lose to a steady trickle of short ones for ever. So one t
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from time import monotonic
 
 from keyrange.errors import ConflictError, StorageError
@@ -27,24 +28,24 @@ Begin = Callable[[], TransactionScope]
 
 def transact_to_the_end(begin: Begin, function: Callable[[TransactionScope], Result]) -> Result:
     """Runs `function` until it commits, or the store's patience ends."""
-    started, losses, leases, retries = monotonic(), 0, 0, None
+    started = monotonic()
+    scope = begin()
+    try:
+        return scope.run(function)
+    except ConflictError:
+        pass
+    return _after_losing(begin, function, scope, started)
+
+
+def _after_losing(
+    begin: Begin, function: Callable[[TransactionScope], Result], scope: TransactionScope, started: float
+) -> Result:
+    attempted, losses, leases, retries = started, 0, 0, Retries(scope.engine.folder.patience, "a write")
     lease: str | None = None
     with GuardStack() as held:
         while True:
-            attempted = monotonic()
-            scope = begin()
-            try:
-                scope.own_barrier = lease
-                result = function(scope)
-                scope.finish()
-                return result
-            except ConflictError:
-                pass
-            finally:
-                scope.end()
             losses, now = losses + 1, monotonic()
             held.close()
-            retries = retries or Retries(scope.engine.folder.patience, "a write")
             retries.count()
             back_off(losses)
             if losses >= LOSSES_BEFORE_LEASE and now - started >= SECONDS_BEFORE_LEASE:
@@ -52,6 +53,10 @@ def transact_to_the_end(begin: Begin, function: Callable[[TransactionScope], Res
                 leases += 1
                 seconds = max(SHORTEST_LEASE, LEASE_FACTOR * (now - attempted)) * leases
                 lease = held.enter(_leased(begin, scope.engine, scope.prefix, seconds))
+            attempted, scope = monotonic(), begin()
+            scope.own_barrier = lease
+            with suppress(ConflictError):
+                return scope.run(function)
 
 
 @holding

@@ -57,8 +57,9 @@ class TableDirectory(ABC):
         if table is None:
             if not (create and self.can_create):
                 raise no_such_table(key)
-            table = self.create(key, new_identity(*wanted))
-        require_types(key, table, keys, values)
+            table = self._create(key, *wanted)
+        if keys is not None or values is not None:
+            require_types(key, table, keys, values)
         return table
 
     def table_names(self) -> list[str]:
@@ -75,7 +76,7 @@ class TableDirectory(ABC):
     def find(self, key: bytes) -> Table | None: ...
 
     @abstractmethod
-    def create(self, key: bytes, identity: Identity) -> Table:
+    def _create(self, key: bytes, keys: int | None, values: int | None) -> Table:
         """Creates the table and returns a handle. If someone else has just created it, the handle is on theirs."""
 
     @abstractmethod

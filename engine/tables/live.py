@@ -101,25 +101,19 @@ class LiveScope(LiveCore, TableDirectory):
         return transact_to_the_end(self.begin, function)
 
     def find(self, key: bytes) -> Table | None:
-        def look(now: SnapshotScope) -> Table | None:
-            identity = now.identity(key)
-            return None if identity is None else Table(self, key, self.tag, identity, now.engine.follower, self.permit)
+        return self._glance(partial(self._handle_in, key))
 
-        return self._glance(look)
+    def _handle_in(self, key: bytes, now: SnapshotScope) -> Table | None:
+        identity = now.identity(key)
+        return None if identity is None else Table(self, key, self.tag, identity, now.engine.follower, self.permit)
 
-    def create(self, key: bytes, identity: Identity) -> Table:
-        def create_if_missing(scope: TransactionScope) -> None:
-            if scope.identity(key) is None:
-                # A new id each time: the last one may have been dropped already.
-                scope.create(key, new_identity(identity.keys, identity.values))
+    def _create(self, key: bytes, keys: int | None, values: int | None) -> Table:
+        def create_if_missing(scope: TransactionScope) -> Table:
+            # A new id for each attempt: the last one may have been dropped already.
+            identity = scope.identity(key) or scope.list_new(key, new_identity(keys, values))
+            return Table(self, key, self.tag, identity, scope.engine.follower, self.permit)
 
-        retries = None
-        while True:
-            self.atomic(create_if_missing)
-            if (table := self.find(key)) is not None:
-                return table
-            retries = retries or Retries(self.home.folder.patience, "creating a table")
-            retries.count()
+        return self.atomic(create_if_missing)
 
     def drop_table(self, name: bytes) -> None:
         self.atomic(lambda scope: scope.drop_table(name))

@@ -34,9 +34,6 @@ class SnapshotScope(SnapshotCore, TableDirectory):
     def drop_table(self, name: bytes) -> None:
         raise self._read_only()
 
-    def note_read(self, table_id: int, start: bytes, stop: bytes | None) -> None:
-        """Records that a range of keys was read. It does nothing here: only a transaction checks for conflicts."""
-
     def counted(self, key: bytes, table_id: int, name: bytes) -> tuple[int, int]:
         """The value of a counter that `TransactionScope.count` adds to."""
         self.note_read(table_id, name, name + PAST_STRIPES)
@@ -56,7 +53,7 @@ class SnapshotScope(SnapshotCore, TableDirectory):
         """A handle that takes and returns keys and values as their stored bytes, whatever the table's types."""
         return self.open(key, Identity(identity.id, 0, 0))
 
-    def create(self, key: bytes, identity: Identity) -> Table:
+    def _create(self, key: bytes, keys: int | None, values: int | None) -> Table:
         raise self._read_only()
 
     def table_keys(self) -> set[bytes]:

@@ -26,6 +26,7 @@ cdef class SnapshotCore(Dependent):
     cdef object identity_of(self, bytes key)
     cdef MemtableLayer stored_layer(self, bytes key, u64 table)
     cdef MemtableLayer layer_of(self, bytes key, u64 table)
+    cdef int note(self, table, read) except -1
     cdef Binding binding_for(self, Handle table)
     cdef Handle handle_on(self, bytes key, identity)
     cdef Handle found(self, bytes key)

@@ -88,6 +88,14 @@ cdef class SnapshotCore(Dependent):
     cdef MemtableLayer layer_of(self, bytes key, u64 table):
         return self.stored_layer(key, table)
 
+    def note_read(self, table_id, bytes start not None, bytes stop):
+        """Records that a range of keys was read."""
+        self.note(table_id, (start, stop))
+
+    cdef int note(self, table, read) except -1:
+        """`read` is a key or (start, stop). It does nothing here: only a transaction checks for conflicts."""
+        return 0
+
     def standing_rules(self):
         """The tenant's rules. They are not noted as a read, so a change of them makes no transaction conflict."""
         return self.stored_rules()

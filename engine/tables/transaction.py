@@ -62,8 +62,15 @@ class TransactionScope(TransactionCore, SnapshotScope):
         return self.has_writes or any(reads for table_id, reads in self._reads.items() if table_id != DIRECTORY_ID)
 
     def create(self, key: bytes, identity: Identity) -> Table:
+        return self.open(key, self.list_new(key, identity))
+
+    def _create(self, key: bytes, keys: int | None, values: int | None) -> Table:
+        return self.create(key, new_identity(keys, values))
+
+    def list_new(self, key: bytes, identity: Identity) -> Identity:
+        """Creates a table without opening it."""
         self.change_directory([(key, identity.encode())])
-        return self.open(key, identity)
+        return identity
 
     def drop_table(self, name: bytes) -> None:
         def drop(_: TransactionScope) -> None:
@@ -226,14 +233,10 @@ def transact(
         attempt += 1
         scope = begin()
         try:
-            result = function(scope)
-            scope.finish()
-            return result
+            return scope.run(function)
         except ConflictError:
             if attempt == attempts:
                 raise
-        finally:
-            scope.end()
         if attempts is None:
             retries = retries or Retries(scope.engine.folder.patience, "a write")
             retries.count()

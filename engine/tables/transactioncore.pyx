@@ -33,8 +33,7 @@ cdef class TransactionCore(SnapshotCore):
 
     cdef int begin_writing(self, engine, bytes prefix, u64 tag, home) except -1:
         self.journal = engine.journal
-        # A process has no lock before its first write, and a read-only opening never gets one.
-        if self.journal.attention or self.journal.lock is None:
+        if self.journal.attention:
             engine.require_writable()
         self.home, self._frame, self.unindexed, self.looked_up = home, new_batch(tag, 512), [], []
         self._reads = {DIRECTORY: self.looked_up}
@@ -118,8 +117,9 @@ cdef class TransactionCore(SnapshotCore):
             elif key in self.tables:
                 (<Handle>self.tables.pop(key)).keep(None)
 
-    def note_read(self, table_id, bytes start not None, bytes stop):
-        (<list>self._reads.setdefault(table_id, [])).append((start, stop))
+    cdef int note(self, table, read) except -1:
+        (<list>self._reads.setdefault(table, [])).append(read)
+        return 0
 
     def read_bounds(self):
         """By table id, the (start, stop) of all that was read."""
@@ -155,9 +155,14 @@ cdef class TransactionCore(SnapshotCore):
         self.unfinished -= 1
         return result
 
-    def finish(self):
-        """Commits, or raises ConflictError."""
-        self.commit_all()
+    def run(self, function):
+        """Calls `function(self)`, commits and ends. It returns the function's result, or raises ConflictError."""
+        try:
+            result = function(self)
+            self.commit_all()
+            return result
+        finally:
+            self.close()
 
     cdef int commit_all(self) except -1:
         if self.unfinished:

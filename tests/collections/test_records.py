@@ -8,7 +8,7 @@ from children import in_child, in_children
 import keyrange
 from keyrange import Column, ConflictError, InvalidInputError, NotFoundError, Point, ReadOnlyError, UniqueError
 from keyrange.collections.front import backend_of
-from keyrange.records.reading import member_key
+from keyrange.records.members import member_key
 
 COLUMNS = [
     Column("name", "text", search=True, required=True, max_length=12),

@@ -14,9 +14,9 @@ from stores import flip, rows, skip_syncs
 import keyrange
 from keyrange import Column, Quota
 from keyrange.indexing import purging
+from keyrange.indexing.stepsize import StepSize
 from keyrange.jobs import steps
 from keyrange.jobs.runner import Runner
-from keyrange.indexing.stepsize import StepSize
 
 COLUMNS = [Column("plain", "text"), Column("indexed", "text", index=True), Column("words", "text", search=True)]
 OPTIONS = {"sync": False, "run_jobs": False, "block_size": 256}

@@ -11,7 +11,7 @@ from keyrange.collections.calls import RECORD_CALLS, SEARCH_CALLS
 from keyrange.collections.local import LocalBackend
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
-from keyrange.records.reading import collection_start
+from keyrange.records.members import collection_start
 from keyrange.search.arguments import BY_POSITION, Conditions, PageRequest, from_listed
 from keyrange.search.hit import sort_key
 from keyrange.tables.directory import dropped

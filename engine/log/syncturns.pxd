@@ -1,0 +1,50 @@
+"""Letting one thread of a process at a time sync the log, while the others wait for whichever sync covers their frames.
+
+With a plain mutex, a thread whose frame had been synced would still queue behind the next sync to find that out.
+"""
+
+from keyrange.keyfile.bytes cimport u64
+from keyrange.log.control cimport shared_load
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_mutex_t:
+        pass
+    ctypedef struct pthread_cond_t:
+        pass
+    int pthread_mutex_init(pthread_mutex_t* mutex, void* options)
+    int pthread_mutex_lock(pthread_mutex_t* mutex)
+    int pthread_mutex_unlock(pthread_mutex_t* mutex)
+    int pthread_cond_init(pthread_cond_t* condition, void* options)
+    int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex)
+    int pthread_cond_broadcast(pthread_cond_t* condition)
+
+# It is never destroyed, which frees nothing, and in a forked child could wait for threads that are not there.
+ctypedef struct SyncTurns:
+    pthread_mutex_t mutex
+    pthread_cond_t ended
+    bint is_taken
+
+
+cdef inline void init_turns(SyncTurns* turns) noexcept nogil:
+    pthread_mutex_init(&turns.mutex, NULL)
+    pthread_cond_init(&turns.ended, NULL)
+
+
+cdef inline bint take_turn(SyncTurns* turns, const u64* synced, u64 end) noexcept nogil:
+    """Waits until `synced` has reached `end`, and returns False; or until it is the caller's turn to sync."""
+    if shared_load(synced) >= end:
+        return False
+    pthread_mutex_lock(&turns.mutex)
+    while turns.is_taken and shared_load(synced) < end:
+        pthread_cond_wait(&turns.ended, &turns.mutex)
+    cdef bint is_due = not turns.is_taken and shared_load(synced) < end
+    turns.is_taken |= is_due
+    pthread_mutex_unlock(&turns.mutex)
+    return is_due
+
+
+cdef inline void end_turn(SyncTurns* turns) noexcept nogil:
+    pthread_mutex_lock(&turns.mutex)
+    turns.is_taken = False
+    pthread_mutex_unlock(&turns.mutex)
+    pthread_cond_broadcast(&turns.ended)
