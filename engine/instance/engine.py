@@ -82,6 +82,8 @@ class Engine:
             self.writer = LogWriter(self.catalog, store_id, membership, self.journal, settings.log_size)
             if not settings.readonly:
                 self.writer.recover_from_failed_sync()
+                if settings.sync:
+                    self.control.expect_syncs()
             self.follower = Follower(self.catalog, membership)
             # Before the first look at the files, so that no later generation is missed.
             self._letting_go = LettingGo(folder, membership, self.follower, self.journal)

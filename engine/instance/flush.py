@@ -16,6 +16,7 @@ from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.logfiles import MappedLog, missing_log, open_log, require_length, split_position
 from keyrange.log.logreader import EVERYTHING, LogReader
+from keyrange.log.logwriter import LogWriter
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.drafts import LoadNote
 from keyrange.meta.generation import Generation, ReplacedError
@@ -31,8 +32,11 @@ LOGS_AT_ONCE = 64
 OWN_SEGMENT_SHARE = 1 / 8
 
 
-def flush_next(publisher: Publisher, tail: int, sizes: Sizes, block_size: int) -> None:
-    """Flushes the oldest logs before the durable position `tail`, unless another is doing that."""
+def flush_next(publisher: Publisher, log_writer: LogWriter, tail: int, sizes: Sizes, block_size: int) -> None:
+    """Flushes the oldest logs before the position `tail`, unless another is doing that.
+
+    They need not be durable: the segments will be before the logs are deleted.
+    """
     folder, catalog = publisher.folder, publisher.catalog
     with claiming(folder, Lane.FLUSH) as drafts, suppress(ReplacedError):
         if any(claim.lane == Lane.FLUSH and claim.is_moving for claim in standing_claims(folder, drafts)):
@@ -41,6 +45,7 @@ def flush_next(publisher: Publisher, tail: int, sizes: Sizes, block_size: int) -
         manifest = generation.manifest
         logs, load = _replay(catalog, generation, tail, sizes.volume)
         if logs:
+            log_writer.secure(manifest.first_log + len(logs))
             with Closing(VolumeWriter(drafts, manifest.store_id, manifest.generation + 1, block_size)) as writer:
                 Segments(catalog, generation, logs).write(writer, sizes)
                 names = [each.name for each in writer.finish()]
@@ -52,6 +57,8 @@ def _publish(first: int, logs: int, names: list[str], load: LoadNote | None, siz
     if revision.first_log != first:
         return False
     revision.first_log += logs
+    if not names and load is None:
+        revision.base.folder.sync()  # For the name of the log that is the first now. Adding any file does so too.
     place_on_top(revision, [revision.add_file(name, volume=False) for name in names], sizes)
     if load is not None:
         # Readers know these files by their present names until they see the new generation.

@@ -19,6 +19,8 @@ from keyrange.instance.follower import Follower
 from keyrange.instance.settings import Settings
 from keyrange.keyfile.fs import lacks_room
 from keyrange.log.control import Control
+from keyrange.log.logfiles import position
+from keyrange.log.logreader import HEADER_SIZE
 from keyrange.log.logwriter import LogWriter
 from keyrange.meta.catalog import FEW_FILES
 from keyrange.meta.manifest import Damage
@@ -37,7 +39,7 @@ class Upkeep:
         self.failures = Failures(writer.journal)
         self.room = Room(publisher.folder, settings.volume_size, settings.log_size)
         self.compactor = Compactor(publisher, self.room, settings.block_size)
-        self._flusher = self._worker("flush")
+        self._flusher, self._securer = self._worker("flush"), self._worker("sync")
         self._mergers = {lane: self._worker("compaction") for lane in MERGING_LANES}
         self._others: dict[bytes, Worker] = {}  # The workers of `in_background`, by subject.
         # What the last `verify` of this opening has found, for `health`.
@@ -66,7 +68,13 @@ class Upkeep:
         return (self._control.tail >> 32) - self._catalog.manifest().first_log
 
     def after_rotation(self) -> None:
+        # A flusher that is still at work would come to the new log only once that has filled.
+        if self.is_flushing and not self.settings.sync:
+            self._securer.wake(self._secure_tail)
         self._flusher.wake(self.flush_sealed)
+
+    def _secure_tail(self) -> None:
+        self._writer.secure(self._control.tail >> 32)
 
     @property
     def is_flushing(self) -> bool:
@@ -82,16 +90,27 @@ class Upkeep:
         tail, folder = self._control.tail, self._catalog.folder
         retries = Retries(folder.patience, "flushing")
         while (first := self._catalog.manifest().first_log) < tail >> 32:
-            # Table.meta may name a log as the first only once that log is on the disk, and readers know of it.
-            if min(self._control.synced, self._control.committed) < tail:
+            # Table.meta may name a log as the first only once readers know of it.
+            if self._control.committed < tail:
                 self._writer.sync()
-            self._with_reserve(
-                partial(flush_next, self._publisher, tail, self.compactor.sizes(), self.settings.block_size)
-            )
+            self._writer.secure(tail >> 32)
+            sizes, block_size = self.compactor.sizes(), self.settings.block_size
+            self._with_reserve(partial(flush_next, self._publisher, self._writer, tail, sizes, block_size))
             if self._catalog.manifest().first_log > first:
                 self.after_publish()
             elif not wait_for_claims(folder, lambda claim: claim.lane == Lane.FLUSH):
                 retries.count()
+        self._note_flushed()
+
+    def _note_flushed(self) -> None:
+        """Sees to it that all before the first log is durable, and known to be."""
+        manifest = self._catalog.manifest()
+        start = position(manifest.first_log, HEADER_SIZE)
+        # Another's commit of Table.meta can be read before it is durable, but is announced only afterwards.
+        if self._control.generation >= manifest.generation:
+            self._control.note_flushed(start)
+        elif self._control.synced < start:
+            self._writer.sync()
 
     def publish_load(self) -> None:
         """Flushes up to a load that has just been committed. It is safe already, so this gives up if it is held up."""
@@ -195,7 +214,7 @@ class Upkeep:
             worker.cancel()
 
     def _workers(self) -> list[Worker]:
-        return [*self._others.values(), self._flusher, *self._mergers.values()]
+        return [*self._others.values(), self._flusher, self._securer, *self._mergers.values()]
 
 
 def _note_outcome(failures: Failures, room: Room, name: str, error: Exception | None) -> None:

@@ -54,7 +54,7 @@ ctypedef struct PageWords:
     u64 unused  # Fills the cache line.
     u64 tail  # The position at which the next frame goes. Written under the write lock; syncing reads it without.
     # The position up to which the log is durable. Only ever raised, atomically: by whoever has synced, which needs no
-    # write lock, and by `restart`.
+    # write lock; after a flush; and by `restart`.
     u64 synced
     # The next three describe the log that `tail` is in, and are read and written only under the write lock.
     u64 previous  # The last frame's checksum, which the next frame repeats; 0 in an empty log.
@@ -69,7 +69,9 @@ ctypedef struct PageWords:
     # On Linux, the write lock itself: 0, or its holder's token with a bit for waiters. Changed only atomically, by the
     # functions in mutex.pxd.
     u32 write_lock
-    u32 spare  # Padding.
+    # Set for good by each opening that will sync its appends. Until then nobody is likely to wait for the log to be
+    # written out, so that is not hurried, and a log that is flushed soon never reaches the disk.
+    u32 expects_syncs
     # A position up to which the log was durable; it lags `synced`. Written under the write lock, by appends, `restart`
     # and the journal's `attest_synced`.
     Witness log_witness

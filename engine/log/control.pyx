@@ -171,7 +171,7 @@ cdef class Control:
         """Resets a private page's words that are only ever raised, for a store that has been recovered up to `tail`."""
         cdef size_t slot
         self.words.generation, self.words.committed = generation, tail
-        self.words.last_drop = self.words.synced = self.words.write_lock = 0
+        self.words.last_drop = self.words.synced = self.words.write_lock = self.words.expects_syncs = 0
         # Above a new Watch's `handled`, so that watchers look for jobs that were queued before the page was built.
         self.words.last_notice = 1
         for slot in range(WRITE_SLOTS):
@@ -194,6 +194,15 @@ cdef class Control:
     def attest_durable(self, u64 position):
         """Sets the log's witness, in the page of a copy that is known to be synced up to `position`."""
         self.attest(&self.words.log_witness, position)
+
+    def note_flushed(self, u64 position):
+        """Raises `synced` to the start of the first log, since what was before it is durable in other files."""
+        if not lack_of_room(self):
+            shared_raise(&self.words.synced, position)
+
+    def expect_syncs(self):
+        if not lack_of_room(self):
+            self.words.expects_syncs = True
 
     def commit_tail(self):
         """Makes every appended frame visible."""

@@ -16,7 +16,7 @@ from keyrange.log.control cimport (has_moved, lack_of_room, last_write_of, note_
                                    shared_store)
 from keyrange.log.frame cimport LOAD_TAG, LOG_HEADER, Puts, frame_size, header_checksum, position_of
 from keyrange.log.mutex cimport mutex_give, mutex_try
-from keyrange.log.syncing cimport sync_to, sync_unrecorded
+from keyrange.log.syncing cimport sync_header, sync_to, sync_unrecorded
 from keyrange.log.tuning cimport (ALLOWANCE, LARGE_FRAME, LEAST_AHEAD, MAX_AHEAD, SMALL_FRAME, TINY_FRAME,
                                   WALKED_UNDER_LOCK, WRITEBACK_STEP, ZERO_STEP)
 from keyrange.log.writelock cimport is_usable
@@ -204,6 +204,20 @@ cdef class Journal:
             self.give_back(lock, log)
         return DONE
 
+    def sync_log(self, u64 number):
+        """As `sync_tail`, to make one log's header durable. Earlier logs, and its name, are left as they are."""
+        cdef WriteLock lock = self.lock
+        cdef OpenLog log = self.log
+        if not is_usable(lock) or lack_of_room(self.control):
+            return self.sync_tail()
+        self.borrow(lock, log)
+        try:
+            with nogil:
+                sync_header(self.control, self.folder, lock, known_log(log), number)
+        finally:
+            self.give_back(lock, log)
+        return DONE
+
     def attest_synced(self):
         """Sets the log's witness to what is synced, and saves it. It is left to the holder of a lock that is busy.
 
@@ -270,7 +284,8 @@ cdef class Journal:
             # This keeps the next sync short. It can wait for a busy disk, which writers of small frames are spared.
             steps = <u32>end // WRITEBACK_STEP * WRITEBACK_STEP
             if outcome == DONE and not self.sync and size > SMALL_FRAME and steps + size > <u32>end and steps:
-                start_writeback(log.fd, 0, steps)
+                if self.words.expects_syncs:
+                    start_writeback(log.fd, 0, steps)
         return outcome
 
     cdef bint shown_at_once(self, int outcome, u64 end) noexcept nogil:

@@ -1,6 +1,7 @@
 """The slow side of writing: preparing the next log, and whatever else stops the journal from appending."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -17,6 +18,8 @@ from keyrange.log.logreader import HEADER_SIZE
 from keyrange.log.recovery import recover
 from keyrange.log.writelock import WriteLock, holds_a_write_lock
 from keyrange.meta.catalog import Catalog
+
+SECURED_LOGS = 64
 
 
 class Joined(Protocol):
@@ -35,12 +38,25 @@ class LogWriter:
     def __init__(self, catalog: Catalog, store_id: bytes, membership: Joined, journal: Journal, log_size: int) -> None:
         self._catalog, self._folder, self._store_id, self._membership = catalog, catalog.folder, store_id, membership
         self._control, self.journal, self.log_size = membership.control, journal, log_size
+        # The numbers of the latest logs whose headers this opening has made durable.
+        self._secured: deque[int] = deque(maxlen=SECURED_LOGS)
 
     def sync(self) -> None:
         """Makes every frame so far durable and visible. It does not take the write lock."""
         self._require_well()
         if self.journal.sync_tail() != Outcome.DONE:
             raise ClosedError("the store is closed")
+
+    def secure(self, number: int) -> None:
+        """Makes a log's header durable, as it must be before Table.meta names that log as the first.
+
+        That writes out all that the log has by then, so it is best done as soon as the log has been started.
+        """
+        if number not in self._secured:
+            self._require_well()
+            if self.journal.sync_log(number) != Outcome.DONE:
+                raise ClosedError("the store is closed")
+            self._secured.append(number)
 
     def show_tail(self) -> None:
         """Makes every frame so far visible, after a sync if this opening's own frames would wait for one."""
@@ -51,7 +67,7 @@ class LogWriter:
             self._control.commit_tail()
 
     def rotate(self) -> None:
-        """Seals the log unless it is empty. It syncs nothing, so call `sync` before flushing the sealed log."""
+        """Seals the log unless it is empty. It syncs nothing."""
         number, end = split_position(self._control.tail)
         if end == HEADER_SIZE:
             return

@@ -73,7 +73,9 @@ def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) 
         # Among live processes the tail is exact: what lies beyond it was never acknowledged.
         number = control.tail >> 32
         numbers = [number + 1] if folder.has(file_name(number + 1, LOG)) else []
-        logs = _logs_up_to(folder, manifest.store_id, control.synced >> 32 if control.failed else number, control.tail)
+        # A log may have been flushed without ever being synced.
+        first_unsynced = max(control.synced >> 32, manifest.first_log)
+        logs = _logs_up_to(folder, manifest.store_id, first_unsynced if control.failed else number, control.tail)
         all_synced = bool(control.failed)
     last = logs[-1]
     if writable:

@@ -11,4 +11,5 @@ ctypedef struct KnownLog:
 
 
 cdef int sync_to(Control control, LogFolder folder, WriteLock lock, KnownLog known, u64 end) except -1 nogil
+cdef int sync_header(Control control, LogFolder folder, WriteLock lock, KnownLog known, u64 number) except -1 nogil
 cdef int sync_unrecorded(Control control, LogFolder folder, KnownLog known) except -1 nogil

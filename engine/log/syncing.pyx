@@ -8,6 +8,7 @@ from posix.unistd cimport close
 
 from keyrange.keyfile.syscalls cimport check, try_sync
 from keyrange.log.control cimport shared_load, shared_raise, shared_store
+from keyrange.log.frame cimport LOG_HEADER, position_of
 from keyrange.log.syncturns cimport end_turn, take_turn
 
 from keyrange.meta.names import LOG, file_name
@@ -24,15 +25,28 @@ cdef int sync_to(Control control, LogFolder folder, WriteLock lock, KnownLog kno
     cdef u64 synced = shared_load(&control.words.synced), tail = shared_load(&control.words.tail)
     if synced < end:
         error = shared_load(&control.words.failed) or sync_logs(folder, known, synced >> 32, tail >> 32)
-        if error > 0:
-            shared_store(&control.words.failed, error)
-        elif error == 0:
+        if error == 0:
             shared_raise(&control.words.synced, tail)
+    return end_sync(control, lock, error, tail >> 32)
+
+
+cdef int sync_header(Control control, LogFolder folder, WriteLock lock, KnownLog known, u64 number) except -1 nogil:
+    """Syncs one log, unless `synced` is past its header. That position stays, as earlier logs may not be durable."""
+    if not take_turn(&lock.syncs, &control.words.synced, position_of(number, LOG_HEADER)):
+        return 0
+    cdef int error = shared_load(&control.words.failed) or sync_logs(folder, known, number, number)
+    return end_sync(control, lock, error, number)
+
+
+cdef int end_sync(Control control, WriteLock lock, int error, u64 number) except -1 nogil:
+    """Ends the turn, and raises for an `error` from `sync_logs`."""
+    if error > 0:
+        shared_store(&control.words.failed, error)
     end_turn(&lock.syncs)
     if error:
         with gil:
             control.save()
-            check(abs(error), file_name(tail >> 32, LOG))
+            check(abs(error), file_name(number, LOG))
     return 0
 
 
