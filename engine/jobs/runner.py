@@ -31,18 +31,34 @@ ATTEMPTS = 3
 
 
 class Pace:
-    """How many records a step takes, and how long the runner then rests for each second that it worked."""
+    """How many records a step takes, and how long the runner stands back for each second of its own processor time.
+
+    Time spent waiting for the disk or the GIL counts as standing back: others could work meanwhile.
+    """
 
     quiet = 500, 0.05
-    busy = 100, 9.0
+    busy = 100, 1.5
 
     def __init__(self) -> None:
         self._busy_until = 0.0
+        # Whether the last step waited for longer than it had to stand back, as beside a thread that keeps the GIL.
+        # Short steps would then only mean more such waits.
+        self._is_held_back = False
         self._left_at: dict[Engine, int] = {}
 
     @property
     def now(self) -> tuple[int, float]:
         return self.busy if time.monotonic() < self._busy_until else self.quiet
+
+    @property
+    def records(self) -> int:
+        return self.quiet[0] if self._is_held_back else self.now[0]
+
+    def pause_after(self, worked: float, passed: float) -> float:
+        """The seconds to rest after a step that took `worked` of the processor and `passed` of the clock."""
+        pause = worked * self.now[1] - (passed - worked)
+        self._is_held_back = pause < 0
+        return min(RETRY_SECONDS, max(0.0, pause))
 
     def before_commit(self, engine: Engine) -> None:
         """If the log has grown since the runner's last step, someone else is writing."""
@@ -86,7 +102,7 @@ class Runner:
         for prefix, mark in due.items():
             if self._job_queue.engine.upkeep.stopped:
                 return
-            started = time.monotonic()
+            started, used = time.monotonic(), time.thread_time()
             try:
                 self._turn(LiveScope(self._job_queue.home, prefix), mark)
                 self._held_up.discard(prefix)
@@ -94,7 +110,7 @@ class Runner:
                 self._held_up.add(prefix)
                 logger().warning("a job is held up: %s", error)
                 self._not_before[prefix] = time.monotonic() + RETRY_SECONDS
-            rest(min(RETRY_SECONDS, (time.monotonic() - started) * self._pace.now[1]))
+            rest(self._pace.pause_after(time.thread_time() - used, time.monotonic() - started))
         if not due:
             rest(POLL_SECONDS)
 
@@ -122,7 +138,7 @@ class Runner:
 
     def _step(self, scope: LiveScope, id: str, step_size: StepSize) -> None:
         def step(inside: TransactionScope) -> Engine:
-            steps.advance(inside, id, step_size.attempt(self._pace.now[0]))
+            steps.advance(inside, id, step_size.attempt(self._pace.records))
             self._pace.before_commit(inside.engine)
             return inside.engine
 
