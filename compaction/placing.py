@@ -1,5 +1,6 @@
 """Putting the files of a flush or a load on top of the regions that they have rows for."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from keyrange.keyfile.file import Entry
 from keyrange.keyfile.survey import bytes_between, bytes_hidden, bytes_replaced, first_key, has_outsized_rows
 from keyrange.meta.manifest import Position, Region, tenant_edges
 from keyrange.meta.names import prefix_of
+from keyrange.meta.openranges import any_lists
 from keyrange.meta.revision import Revision, table_edges
 from keyrange.meta.storefile import StoreFile, current_entries, key_bounds
 
@@ -53,6 +55,17 @@ def _split_between_tables(revision: Revision, index: int, sizes: Sizes) -> None:
         size += tables[key]
 
 
+def _start(entry: Entry) -> Position:
+    return entry.name, b""
+
+
+def _is_listed(files: list[StoreFile], key: bytes) -> bool:
+    try:
+        return any_lists(files, key)
+    except CorruptionError:
+        return True
+
+
 class _Placement:
     def __init__(self, revision: Revision, file_id: int, first_of_its_kind: int, sizes: Sizes) -> None:
         self._revision, self._id, self._first, self._sizes = revision, file_id, first_of_its_kind, sizes
@@ -73,14 +86,14 @@ class _Placement:
             if entry.length >= max(self._sizes.large if is_shared else self._sizes.least, body // 8):
                 self._adopt(entry)
 
+        added, dead = Counter[int](), Counter[int]()
         shares = [
             (index, entry, size)
-            for entry in entries
+            for entry in self._less_new_tables(entries, added)
             for index in revision.between(*table_edges(entry.name))
             if (size := self._share(index, entry))
         ]
         samples = max(1, min(SAMPLES_PER_RANGE, SAMPLES_PER_FILE // max(1, len(shares))))
-        added, dead = Counter[int](), Counter[int]()
         for index, entry, size in shares:
             added[index] += size
             # One tenant's damaged range must not keep everyone's log from being flushed.
@@ -94,6 +107,30 @@ class _Placement:
                 (*region.sizes, size),
                 min(region.dead + dead[index], region.size + size),
             )
+
+    def _less_new_tables(self, entries: list[Entry], added: Counter[int]) -> list[Entry]:
+        """Counts into `added` the tables that are new to a shared region, and so make nothing dead. Returns the rest.
+
+        A flush may have tens of thousands of them.
+        """
+        revision, rest = self._revision, list[Entry]()
+        for index in revision.between((entries[0].name, b""), table_edges(entries[-1].name)[1]) if entries else ():
+            low = bisect_left(entries, revision.regions[index].start, key=_start)
+            high = bisect_left(entries, revision.stop(index), low, key=_start)
+            # A region that stops inside a table has only the start of it.
+            older = self._readable_files(index) if low < high and not revision.stop(index)[1] else None
+            for entry in entries[low:high]:
+                if older is None or not entry.detail or _is_listed(older, entry.name):
+                    rest.append(entry)
+                else:
+                    added[index] += entry.length
+        return rest
+
+    def _readable_files(self, index: int) -> list[StoreFile] | None:
+        try:
+            return list(map(self._revision.file, self._revision.regions[index].files))
+        except CorruptionError:
+            return None
 
     def _share(self, index: int, entry: Entry) -> int:
         region, stop = self._revision.regions[index], self._revision.stop(index)

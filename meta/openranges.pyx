@@ -87,6 +87,15 @@ cdef class OpenRanges:
         return found
 
 
+def any_lists(list files not None, bytes key not None):
+    """Whether one of the files names the table."""
+    cdef Slice identity
+    for file in files:
+        if (<OpenRanges?>file).lists(key, &identity):
+            return True
+    return False
+
+
 cdef Range new_range(OpenRanges file, bytes key, u64 offset, u64 length):
     cdef DamageLabel label = DamageLabel.__new__(DamageLabel)
     label.report, label.key = file.report, key

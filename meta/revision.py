@@ -51,7 +51,7 @@ class Revision:
         (folder.link if keep_source else folder.rename)(source, name_of(file_id))
         self.added[file_id] = file = StoreFile(folder, name_of(file_id))
         self.facts[file_id] = file.facts
-        self.changed_tables.update(entry.name for entry in file.entries())
+        self.changed_tables.update(file.table_keys())
         return file_id
 
     def file(self, file_id: int) -> StoreFile:
@@ -68,6 +68,8 @@ class Revision:
         return range(self.index_at(start), bisect_left(self._starts, stop))
 
     def has_to_itself(self, key: bytes) -> bool:
+        if self._starts[bisect_right(self._starts, (key, b"")) - 1][0] != key:
+            return False
         span = self.between(*table_edges(key))
         return (self._starts[span.start], self.stop(span[-1])) == table_edges(key)
 

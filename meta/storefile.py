@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator
 from functools import partial
+from operator import itemgetter
 
 from keyrange.errors import CorruptionError, NotFoundError
 from keyrange.keyfile.cursor import cursor_over
@@ -51,6 +52,9 @@ class StoreFile(MappedKeyfile, OpenRanges):
         # By table key, the damage that this process has come across.
         self.found_damage: dict[bytes, str] = {}
         OpenRanges.__init__(self, self.mapping, self._directory, partial(_report, self.found_damage, name))
+
+    def table_keys(self) -> Iterator[bytes]:
+        return map(itemgetter(0), cursor_over(self._directory).rows(b""))
 
     def entries_between(self, start: Position, stop: Position) -> Iterator[Entry]:
         """The entries of the tables that lie between two positions, wholly or in part."""

@@ -1,4 +1,4 @@
 """Thresholds of this folder's compiled code. setup.py turns them into C constants."""
 
 # How many opened ranges a process remembers, at about 600 bytes each. Beyond that, a file keeps only the second number.
-OPEN_RANGES, OPEN_RANGES_PER_FILE = 1 << 17, 2048
+OPEN_RANGES, OPEN_RANGES_PER_FILE = 1 << 16, 2048

@@ -103,7 +103,9 @@ class Segments:
         self._changes: dict[bytes, bytes] = {}
         # By table key and id, the logs that write to it, newest first, each with the tenant's tag.
         self._writes: dict[tuple[bytes, int], list[tuple[LogIndex, int]]] = {}
+        self._put = Counter[int]()  # By tag, the bytes of each tenant's puts.
         for log in logs:
+            self._put.update(log.put_by_tenants())
             self._changes |= log.directory_changes(None, EVERYTHING)
             for tag, table_id, key in log.tables():
                 if key:
@@ -112,19 +114,17 @@ class Segments:
     def write(self, writer: VolumeWriter, sizes: Sizes) -> None:
         apart, segments = self._heavy_tenants(sizes), dict[bytes, list[bytes]]()
         for key in sorted({key for key, _ in self._writes}.union(self._changes)):
-            segments.setdefault(prefix_of(key) if prefix_of(key) in apart else b"", []).append(key)
+            segments.setdefault(prefix_of(key) if apart and prefix_of(key) in apart else b"", []).append(key)
         for keys in segments.values():
             writer.write_tables(self._rewrites(keys, writer))
             writer.cut()
 
     def _heavy_tenants(self, sizes: Sizes) -> set[bytes]:
-        if len({prefix_of(key) for key, _ in self._writes}.union(map(prefix_of, self._changes))) == 1:
+        enough = max(sizes.least, OWN_SEGMENT_SHARE * self._put.total())
+        heavy = {tag for tag, size in self._put.items() if size >= enough}
+        if len(self._put) == 1 or not heavy:
             return set()
-        put = Counter[bytes]()
-        for (key, table_id), logs in self._writes.items():
-            put[prefix_of(key)] += sum(log.puts(tag, table_id)[1] for log, tag in logs)
-        enough = max(sizes.least, OWN_SEGMENT_SHARE * put.total())
-        return {prefix for prefix, size in put.items() if size >= enough}
+        return {prefix_of(key) for (key, _), logs in self._writes.items() if logs[0][1] in heavy}
 
     def _rewrites(self, keys: list[bytes], writer: VolumeWriter) -> Iterator[tuple[bytes, Identity, Merge]]:
         for key in keys:

@@ -39,6 +39,7 @@ cdef class TableFinder:
     cdef object decoded(self, bytes key, Slice identity)
     cdef FoundTable standing(self, bytes key, u64 tag, u64 table, u64 offset)
     cpdef FoundTable find(self, bytes key, u64 tag, u64 table)
+    cdef FoundTable layered(self, bytes key, u64 tag, u64 table)
     cpdef LoggedTable logged_table(self, bytes key, u64 tag, u64 table)
     cdef Layer stored_layers(self, bytes key, u64 table, FoundTable found)
 

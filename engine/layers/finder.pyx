@@ -133,18 +133,27 @@ cdef class TableFinder:
     cdef FoundTable standing(self, bytes key, u64 tag, u64 table, u64 offset):
         """As `find`, or None unless the table still has this id at `offset`."""
         cdef Slice logged
-        if self.is_logged(key, tag, offset, &logged):
-            return self.find(key, tag, table) if table_id_in(logged) == table else None
-        cdef FoundTable found = self.find(key, tag, table)
-        return found if found.in_files else None
+        cdef bint is_logged = self.is_logged(key, tag, offset, &logged)
+        if is_logged and table_id_in(logged) != table:
+            return None
+        cdef FoundTable found = self.found.get(key)
+        if found is None or found.logged.table != table:
+            found = self.layered(key, tag, table)
+            # The handle keeps it. Sharing it pays only if it has opened parts or remembers counts.
+            if found.stored is not None or self.active.mentions(tag, table) or len(self.logs) > 1:
+                remember(self.found, key, found, FOUND_TABLES)
+        return found if is_logged or found.in_files else None
 
     cpdef FoundTable find(self, bytes key, u64 tag, u64 table):
         """It leaves it to the caller to open the parts of a large table that it will read."""
         cdef FoundTable found = self.found.get(key)
-        cdef LogIndex log
         if found is not None and found.logged.table == table:
             return found
-        found = FoundTable.__new__(FoundTable)
+        return remember(self.found, key, self.layered(key, tag, table), FOUND_TABLES)
+
+    cdef FoundTable layered(self, bytes key, u64 tag, u64 table):
+        cdef FoundTable found = FoundTable.__new__(FoundTable)
+        cdef LogIndex log
         cdef Layer below = self.stored_layers(key, table, found)
         for log in self.logs:
             if self.loads and log.number in self.loads:
@@ -153,11 +162,11 @@ cdef class TableFinder:
                 found.logged = new_logged_table(log, tag, table, below)
             elif log.mentions(tag, table):
                 below = new_logged_table(log, tag, table, below).at(PAST_EVERY_LOG).first()
-        return remember(self.found, key, found, FOUND_TABLES)
+        return found
 
     cpdef LoggedTable logged_table(self, bytes key, u64 tag, u64 table):
         """As `find`, with all parts opened. The table's files must have been pinned."""
-        cdef FoundTable found = self.find(key, tag, table)
+        cdef FoundTable found = TableFinder.find(self, key, tag, table)
         found.open()
         return found.logged
 

@@ -148,6 +148,15 @@ cdef class LogIndex:
                 size += key_of(operation).size + value_of(operation).size
         return count, size
 
+    def put_by_tenants(self):
+        """By tag, the bytes of the keys and values that each tenant has put. It is for after `apply_all`."""
+        cdef size_t index
+        sizes = {}
+        for index in range(self.slot_mask + 1 if self.slots else 0):
+            if self.slots[index] and self.slots[index].table == DIRECTORY:
+                sizes[self.slots[index].tag] = self.slots[index].put_bytes
+        return sizes
+
     def tables(self):
         """(tag, table id, table key) of each memtable so far. Frames that are not yet applied have made none.
 

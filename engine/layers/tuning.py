@@ -6,7 +6,7 @@ PROBES = 32
 # How many tables' identities and layers a file set remembers.
 FOUND_TABLES = 4096
 # How many tables an opening remembers having seen, and so need not look up in Table.meta again.
-KNOWN_TABLES = 1 << 17
+KNOWN_TABLES = 1 << 16
 
 # A count is remembered if it had to look up more rows than this in older layers.
 DEAR_COUNT = 48

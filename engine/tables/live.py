@@ -111,7 +111,9 @@ class LiveScope(LiveCore, TableDirectory):
         def create_if_missing(scope: TransactionScope) -> Table:
             # A new id for each attempt: the last one may have been dropped already.
             identity = scope.identity(key) or scope.list_new(key, new_identity(keys, values))
-            return Table(self, key, self.tag, identity, scope.engine.follower, self.permit)
+            table = Table(self, key, self.tag, identity, scope.engine.follower, self.permit)
+            self._allow_writes(table, identity.id, scope)
+            return table
 
         return self.atomic(create_if_missing)
 
@@ -145,15 +147,14 @@ class LiveScope(LiveCore, TableDirectory):
 
     def check_for_writing(self, table: Table) -> None:
         """Confirms that the table still exists, and lets the handle append by itself what the tenant's rules allow."""
+        self._glance(lambda now: self._allow_writes(table, self._identity_in(now, table).id, now))
 
-        def check(now: SnapshotScope) -> None:
-            table_id, engine, leeway = self._identity_in(now, table).id, now.engine, None
-            free = not (self.readonly or engine.settings.readonly) and (rules := now.standing_rules()).barrier is None
-            if free and rules.quota is not None:
-                free = (leeway := leeway_of(engine, self.prefix, rules.quota)) is not None
-            allow_writes(table, now.fileset.control, now.position, table_id, engine.journal if free else None, leeway)
-
-        self._glance(check)
+    def _allow_writes(self, table: Table, table_id: int, now: SnapshotScope) -> None:
+        engine, leeway = now.engine, None
+        free = not (self.readonly or engine.settings.readonly) and (rules := now.standing_rules()).barrier is None
+        if free and rules.quota is not None:
+            free = (leeway := leeway_of(engine, self.prefix, rules.quota)) is not None
+        allow_writes(table, now.fileset.control, now.position, table_id, engine.journal if free else None, leeway)
 
     def commit(self, table: Table, batch: Batch) -> None:
         def add(inside: Table) -> None:
