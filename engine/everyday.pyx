@@ -14,10 +14,12 @@ from keyrange.tables.transaction import TransactionScope
 
 
 cdef class StoreCalls:
+    """A subclass says in `_most_handles` how many are kept."""
+
     cdef readonly TenantCache _tenants
 
     def __cinit__(self):
-        self._tenants = TenantCache()
+        self._tenants = TenantCache(self._most_handles)
 
     def tenant(self, name, create=True):
         """A handle confined to this tenant. The tenant exists once it has a table, collection or setting."""

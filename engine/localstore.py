@@ -17,6 +17,7 @@ from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine, Home
 from keyrange.jobs.queue import JobQueue
 from keyrange.jobs.watching import WatchedJobQueue
+from keyrange.limits import CACHED_HANDLES
 from keyrange.meta.names import is_system, tenant_prefix
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.live import LiveScope
@@ -59,6 +60,8 @@ class LocalStore(StoreCalls, AbstractStore):
     `home` finds each tenant's engine. `engine` holds what belongs to no tenant, such as the job queue; in a sharded
     store it is the router. Modules that few programs need are imported on first use.
     """
+
+    _most_handles = CACHED_HANDLES
 
     def __init__(self, home: Home, engine: Engine, enforcer: TenantEnforcer, run_jobs: bool) -> None:
         self._home, self._engine, self._enforcer = home, engine, enforcer

@@ -25,7 +25,6 @@ from keyrange.shards.parts import (
     move_records,
     remove_ids,
 )
-from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 
 
@@ -59,7 +58,7 @@ class SpreadMending:
         if any(map(self._is_harmed, self._scopes)) and self._name not in directory.collection_names(self._tenant):
             shard = self._home.shard_of(self._tenant.prefix)
             self._report(shard, "the note that it exists is lost, so it is restored; it may have been dropped")
-            self._tenant.create(self._marker, new_identity(0, 1))
+            self._tenant.table(self._marker.removeprefix(self._tenant.prefix), "bytes", "msgpack", True)
 
     def run(self) -> None:
         self._restore_columns()

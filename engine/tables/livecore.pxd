@@ -27,7 +27,7 @@ cdef class LiveCore:
 cdef class TenantCache:
     cdef dict tenants
     cdef dict scopes
-    cdef Py_ssize_t weight
+    cdef Py_ssize_t weight, most
     cdef object __weakref__
 
     cdef int make_room(self) except -1

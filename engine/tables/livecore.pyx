@@ -6,7 +6,7 @@ A kept handle is given out only after it has shown that its table is still there
 cimport cython
 
 from keyrange.caches cimport oldest_keys, remember
-from keyrange.limits cimport CACHED_HANDLES, CACHED_PER_TENANT, COLLECTION_WEIGHT
+from keyrange.limits cimport CACHED_PER_TENANT, COLLECTION_WEIGHT
 
 from weakref import ref
 
@@ -19,7 +19,8 @@ cdef class LiveCore:
     """The compiled half of LiveScope, with the tables and collections that users have opened through it."""
 
     def __init__(self, home, bytes prefix not None, *, bytes permit=None, bint readonly=False):
-        self.home, self.prefix, self.tag, self.permit, self.readonly = home, prefix, tenant_tag(prefix), permit, readonly
+        self.home, self.prefix, self.tag = home, prefix, tenant_tag(prefix)
+        self.permit, self.readonly = permit, readonly
         if permit is None and isinstance(home, Engine):
             self.only_engine = home
 
@@ -81,10 +82,10 @@ cdef class LiveCore:
 
 @cython.final
 cdef class TenantCache:
-    """A store's `tenants` by name. With what their scopes keep they stay within CACHED_HANDLES; the oldest go first."""
+    """A store's `tenants` by name. With what their scopes keep they stay within `most` handles; the oldest go first."""
 
-    def __init__(self):
-        self.tenants, self.scopes = {}, {}
+    def __init__(self, Py_ssize_t most):
+        self.tenants, self.scopes, self.most = {}, {}, most
 
     def keep(self, str name not None, tenant, LiveCore scope not None):
         """Returns the tenant to use, which is another thread's if that came first."""
@@ -100,7 +101,7 @@ cdef class TenantCache:
         self.evict(list(self.scopes))
 
     cdef int make_room(self) except -1:
-        while self.weight > CACHED_HANDLES and self.scopes:
+        while self.weight > self.most and self.scopes:
             self.evict(oldest_keys(self.scopes))
         return 0
 

@@ -230,3 +230,31 @@ def test_a_build_gets_past_a_writer_that_spoils_every_large_step(store, monkeypa
     monkeypatch.setattr(keyrange.indexing.changes, "advance", disturbed)
     notes.alter_column("size", index=True)
     assert notes.explain(order_by="size")["driver"] == "index"
+
+
+@pytest.mark.parametrize(
+    "changes", [{"note": "new"}, {"note": None}, {"size": 2}, {"name": "other", "note": "new"}, {}]
+)
+def test_an_update_keeps_the_other_columns_and_every_index(store, changes):
+    columns = [
+        Column("name", "text", search=True),
+        Column("size", "int", index=True),
+        Column("note", "text", default="none"),
+        Column("gone", "text"),
+        Column("tags", "tags"),
+        Column("meaning", "vector", dims=2),
+    ]
+    things = store.tenant("acme").create_collection("things", columns)
+    things.put("a", {"name": "first", "size": 1, "note": "old", "gone": "x", "tags": ["b", "a"], "meaning": [0.1, 1]})
+    things.drop_columns("gone")
+    things.add_column(Column("later", "int", default=5, index=True))
+    expected = things.get("a") | changes
+    things.update("a", changes)
+    assert things.get("a") == expected
+    assert things.count(expected["name"], where={"size": expected["size"], "later": 5}) == 1
+    for id in "a", "missing":
+        for error, bad in (keyrange.InvalidInputError, {"note": 1}), (keyrange.InvalidInputError, {"gone": "y"}):
+            with pytest.raises(error):
+                things.update(id, bad)
+        with pytest.raises(TypeError, match="changes must be a dict"):
+            things.update(id, ["note"])

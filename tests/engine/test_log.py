@@ -2,6 +2,9 @@
 
 import errno
 import os
+import queue
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -268,3 +271,64 @@ def test_a_link_is_announced(store, folder):
     store._engine.folder.link("000001.log", "linked")
     assert events[0][0] == "link" and os.path.samefile(Path(folder, "000001.log"), Path(folder, "linked"))
     os.unlink(Path(folder, "linked"))
+
+
+def test_threads_whose_frames_are_synced_do_not_wait_for_the_next_sync(folder):
+    with keyrange.open(folder) as store:
+        table, control = store.tenant("acme").table("t"), store._engine.control
+        table.put(b"", b"")
+        began, may_end = queue.Queue(), threading.Semaphore(0)
+        syscalls.observe(lambda operation, *_: operation == "sync" and (began.put(1), may_end.acquire(timeout=30)))
+
+        def appended(key):
+            tail, writer = control.tail, threading.Thread(target=table.put, args=(key, b""))
+            writer.start()
+            while control.tail == tail:
+                time.sleep(0.001)
+            return writer
+
+        first = appended(b"first")
+        began.get(timeout=30)
+        group = [appended(b"%d" % number) for number in range(8)]
+        may_end.release()
+        began.get(timeout=30)
+        late = [appended(b"late %d" % number) for number in range(8)]
+        may_end.release()
+        began.get(timeout=30)
+        for writer in first, *group:
+            writer.join(10)
+        waiting = [writer.is_alive() for writer in (first, *group, *late)]
+        may_end.release()
+        for writer in late:
+            writer.join()
+        syscalls.observe(None)
+        assert waiting == [False] * 9 + [True] * 8 and began.empty()
+
+
+def test_a_flush_syncs_the_next_log_and_not_those_that_it_replaces(store, table):
+    for _ in range(2):
+        table.put(b"k", b"v")
+        store._engine.writer.rotate()
+    events = watch()
+    store.flush()
+    assert [name for operation, name, *_ in events if operation == "sync" and name.endswith(".log")] == ["000003.log"]
+    assert store._engine.control.synced == store._engine.control.tail
+
+
+def test_a_failed_sync_of_the_next_logs_header_stops_writes_until_recovery(folder):
+    def fail(operation, *_):
+        if operation == "sync":
+            raise OSError(errno.EIO, "failed")
+
+    with keyrange.open(folder, sync=False) as store:
+        table = store.tenant("acme").table("t")
+        table.put(b"k", b"v")
+        syscalls.observe(fail)
+        with pytest.raises(keyrange.StorageError):
+            store.flush()
+        syscalls.observe(None)
+        with pytest.raises(keyrange.StorageError, match="syncing the log has failed"):
+            table.put(b"refused", b"")
+        with keyrange.open(folder) as recovered:
+            recovered.flush()
+        assert dict(table) == {b"k": b"v"}

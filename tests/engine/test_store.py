@@ -194,8 +194,9 @@ def test_a_backup_overwrites_nothing(store, table, folder, tmp_path):
     assert files_of(tmp_path / "taken") == {"file": b"mine"}
 
 
-def test_many_tenants_need_few_descriptors_and_level_memory(folder):
-    count = rounds(20_000, 100_000)
+def test_many_tenants_need_few_descriptors_and_level_memory(folder, monkeypatch):
+    count = rounds(20_000, 300_000)
+    monkeypatch.setattr(keyrange.Store, "_most_handles", rounds(2000, keyrange.Store._most_handles))
 
     def create():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
@@ -217,7 +218,7 @@ def test_many_tenants_need_few_descriptors_and_level_memory(folder):
 
     in_child(create)
     growth = in_child(touch)
-    assert max(growth[10:]) < 2 * max(growth[:10])
+    assert max(growth[len(growth) // 2 :]) < 1.8 * max(growth[: len(growth) // 2])
 
 
 def test_a_store_dropped_without_closing_gives_back_its_descriptors(folder):

@@ -124,6 +124,14 @@ def test_the_runner_slows_down_while_others_write(store):
     assert pace.now == pace.busy
 
 
+def test_the_runner_counts_its_waits_as_standing_back():
+    pace = runner.Pace()
+    pace._busy_until = float("inf")
+    assert pace.pause_after(0.01, 0.01) == pytest.approx(0.01 * pace.busy[1]) and pace.records == pace.busy[0]
+    assert pace.pause_after(0.01, 0.015) == pytest.approx(0.01 * pace.busy[1] - 0.005)
+    assert pace.pause_after(0.001, 0.1) == 0 and pace.records == pace.quiet[0]
+
+
 def test_a_killed_job_resumes_and_applies_no_row_twice(idle):
     acme, total = idle.tenant("acme"), rounds(20_000, 400_000)
     job, things = acme.jobs.upload("things", numbered(total)), acme.collection("things")
