@@ -57,7 +57,7 @@ def test_the_control_page_is_as_the_format_page_says():
     fields, offset = [], 0
     for kind, name, count in re.findall(r"^    (u64|u32|Witness) (\w+)(?:\[(\d+)\])?", declared, re.MULTILINE):
         size = {"u64": 8, "u32": 4, "Witness": 16}[kind] * int(count or 1)
-        if name not in ("unused", "spare", "reserved"):
+        if name not in ("unused", "reserved"):
             fields.append((str(offset), str(size), name))
         offset += size
     assert len(fields) > 10 and rows == fields

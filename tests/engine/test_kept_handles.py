@@ -25,6 +25,11 @@ AFTERWARDS = {"logged": lambda store: None, "flushed": lambda store: store.flush
 every_state = pytest.mark.parametrize(("use", "then"), [(use, then) for use in USES for then in AFTERWARDS])
 
 
+def elsewhere(store, then, change, *arguments):
+    in_child(change, *arguments)
+    in_child(AFTERWARDS[then], store)
+
+
 def python_calls(function):
     """The names of the package's Python functions that `function` calls on this thread."""
     calls = []
@@ -46,7 +51,7 @@ def test_a_drop_in_another_process_shows_at_the_next_lookup(local, use, then):
     old = local.tenant("acme").table("t")
     old.put(b"old", b"")
     USES[use](local, old)
-    in_child(lambda: (local.tenant("acme").drop_table("t"), AFTERWARDS[then](local)) and None)
+    elsewhere(local, then, local.tenant("acme").drop_table, "t")
     with pytest.raises(NotFoundError):
         local.tenant("acme").table("t", create=False)
     new = local.tenant("acme").table("t", keys="str")
@@ -63,7 +68,7 @@ def test_a_revoked_key_shows_at_the_next_lookup(local, use, then):
     tenant = local.authenticate(secret)
     table, _ = tenant.table("t"), tenant.collection("c")
     USES[use](local, table)
-    in_child(lambda: (local.revoke_access_key(secret), AFTERWARDS[then](local)) and None)
+    elsewhere(local, then, local.revoke_access_key, secret)
     for call in lambda: tenant.table("t"), lambda: tenant.collection("c"), lambda: table.get(b"k"), tenant.snapshot:
         with pytest.raises(NotFoundError, match="revoked"):
             call()
@@ -73,7 +78,7 @@ def test_a_revoked_key_shows_at_the_next_lookup(local, use, then):
 def test_a_new_quota_shows_at_the_next_put(local, use, then):
     local.set_quota("acme", Quota(max_records=1000))
     USES[use](local, local.tenant("acme").table("t"))
-    in_child(lambda: (local.set_quota("acme", Quota(max_records=0)), AFTERWARDS[then](local)) and None)
+    elsewhere(local, then, local.set_quota, "acme", Quota(max_records=0))
     with pytest.raises(QuotaExceededError):
         local.tenant("acme").table("t").put(b"new", b"")
 
@@ -114,7 +119,7 @@ def test_kept_handles_follow_their_tenants_to_other_shards(sharded):
         sharded.tenant(name).table("t").put(b"k", name.encode())
         sharded.tenant(name).table("t").get(b"k")
     for shards in 5, 3:
-        in_child(lambda count: sharded.reshard(count) and None, shards)
+        in_child(sharded.reshard, shards)
         for name in names:
             sharded.tenant(name).table("t").put(b"%d" % shards, b"")
             assert sharded.tenant(name).table("t").get(b"k") == name.encode()
