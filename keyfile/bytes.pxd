@@ -15,10 +15,12 @@ cdef extern from * nogil:
     #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || __SIZEOF_POINTER__ != 8
     #error "keyrange needs a 64-bit little-endian machine"
     #endif
+    /* Without the empty statement, GCC takes a function that only prefetches to do nothing, and drops its calls. */
+    #define prefetch_line(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
     """
     u64 swap64 "__builtin_bswap64"(u64)
     int leading_zeros "__builtin_clzll"(u64)
-    void prefetch "__builtin_prefetch"(const void*)
+    void prefetch "prefetch_line"(const void*)
 
 # As a bound, a null `data` means "no bound"; the empty key has a non-null one.
 ctypedef struct Slice:

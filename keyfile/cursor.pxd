@@ -1,9 +1,15 @@
-from keyrange.keyfile.bytes cimport Buffer, Slice, copy, prefetch, reserve, span
+from keyrange.keyfile.bytes cimport Slice, copy, prefetch, span, u8
 from keyrange.keyfile.intervals cimport Intervals
 from keyrange.keyfile.readahead cimport Window
 from keyrange.keyfile.reader cimport Block, Range, Row, read_row
-from keyrange.keyfile.tuning cimport LOOKAHEAD
+from keyrange.keyfile.tuning cimport LOOKAHEAD, SHORT_KEY
 from keyrange.limits cimport MAX_KEY
+
+# The stages of a seek. Each prefetches what the next will read.
+cdef enum:
+    FIND_BLOCK = 0
+    FIND_ROW = 1
+    READ_ROW = 2
 
 
 cdef class Cursor:
@@ -16,6 +22,7 @@ cdef class Cursor:
     cdef Intervals masks
 
     cdef int seek(self, Slice target) except -1 nogil
+    cdef int seek_stage(self, Slice target, int stage) except -1 nogil
     cdef int skip_to(self, Slice target) except -1 nogil
     cdef int step(self) except -1 nogil
 
@@ -26,13 +33,24 @@ cdef class RangeCursor(Cursor):
     cdef size_t block_index
     cdef size_t row
     cdef Window window
-    cdef Buffer whole_key  # The block's prefix, after which each row's suffix is copied to make its key.
+    # The block's prefix, after which each row's suffix is copied to make its key. It is `short_key` while that will do.
+    cdef u8* whole_key
+    cdef size_t key_room
+    cdef u8[SHORT_KEY] short_key
 
     cdef int enter(self, size_t block_index) except -1 nogil
+    cdef void expect_next_block(self) noexcept nogil
     cdef int read(self) except -1 nogil
+    cdef int make_key_room(self, size_t size) except -1 nogil
 
 
 cdef RangeCursor open_cursor(Range range, bint reverse)
+
+
+cdef inline int seek_by_stages(Cursor cursor, Slice target) except -1 nogil:
+    cursor.seek_stage(target, FIND_BLOCK)
+    cursor.seek_stage(target, FIND_ROW)
+    return cursor.seek_stage(target, READ_ROW)
 
 
 cdef inline int show_row(RangeCursor source, Cursor shown) except -1 nogil:
@@ -43,9 +61,10 @@ cdef inline int show_row(RangeCursor source, Cursor shown) except -1 nogil:
         source.valid = shown.valid = False
         source.range.damaged("a row lies outside its block")
     if shared:
-        reserve(&source.whole_key, row.suffix.size)
-        copy(source.whole_key.data + shared, row.suffix)
-        shown.key = span(source.whole_key.data, shared + row.suffix.size)
+        if shared + row.suffix.size > source.key_room:
+            source.make_key_room(shared + row.suffix.size)
+        copy(source.whole_key + shared, row.suffix)
+        shown.key = span(source.whole_key, shared + row.suffix.size)
     else:
         shown.key = row.suffix
     prefetch(row.value.data + (-LOOKAHEAD if source.reverse else LOOKAHEAD))

@@ -3,9 +3,12 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport append, bytes_of, slice_of
+from keyrange.keyfile.bytes cimport bytes_of, resized, slice_of
+from keyrange.keyfile.reader cimport prefetch_rows
+from keyrange.keyfile.tuning cimport SOUGHT_LINES
 
 
+@cython.no_gc
 cdef class Cursor:
     """Rows and tombstones of one source. `masks` are its deleted intervals, which hide older sources only."""
 
@@ -16,6 +19,13 @@ cdef class Cursor:
         """
         self.valid = False
         return 0
+
+    cdef int seek_stage(self, Slice target, int stage) except -1 nogil:
+        """One of the stages that together are a `seek`. The cursor must not be used otherwise between them.
+
+        A merge takes all its sources through one stage before the next, so that their cache misses overlap.
+        """
+        return self.seek(target) if stage == READ_ROW else 0
 
     cdef int step(self) except -1 nogil:
         self.valid = False
@@ -37,6 +47,7 @@ cdef RangeCursor open_cursor(Range range, bint reverse):
     cdef RangeCursor cursor = RangeCursor.__new__(RangeCursor)
     cursor.range, cursor.reverse, cursor.masks = range, reverse, range.masks
     cursor.window.reverse = reverse
+    cursor.whole_key, cursor.key_room = cursor.short_key, SHORT_KEY
     return cursor
 
 
@@ -45,41 +56,62 @@ def cursor_over(Range range not None, bint reverse=False):
 
 
 @cython.final
+@cython.no_gc
 cdef class RangeCursor(Cursor):
     def __dealloc__(self):
-        free(self.whole_key.data)
+        if self.key_room > SHORT_KEY:
+            free(self.whole_key)
+
+    cdef int make_key_room(self, size_t size) except -1 nogil:
+        """Moves `whole_key` to where `size` bytes fit, and starts it with the block's prefix."""
+        self.whole_key = <u8*>resized(self.whole_key if self.key_room > SHORT_KEY else NULL, 2 * size)
+        self.key_room = 2 * size
+        copy(self.whole_key, self.block.prefix)
+        return 0
 
     cdef int enter(self, size_t block_index) except -1 nogil:
         self.valid = False
         self.range.enter_block(block_index, &self.block, &self.window)
         self.block_index = block_index
-        self.whole_key.size = 0
-        append(&self.whole_key, self.block.prefix)
-        if not self.reverse:
-            self.range.prefetch_block(block_index + 1)
-        elif block_index:
-            self.range.prefetch_block(block_index - 1)
+        if self.block.prefix.size > self.key_room:
+            return self.make_key_room(self.block.prefix.size)
+        copy(self.whole_key, self.block.prefix)
         return 0
+
+    cdef void expect_next_block(self) noexcept nogil:
+        if not self.reverse:
+            self.range.prefetch_block(self.block_index + 1)
+        elif self.block_index:
+            self.range.prefetch_block(self.block_index - 1)
 
     cdef int read(self) except -1 nogil:
         return show_row(self, self)
 
     cdef int seek(self, Slice target) except -1 nogil:
-        cdef size_t index
+        return seek_by_stages(self, target)
+
+    cdef int seek_stage(self, Slice target, int stage) except -1 nogil:
         self.valid = False
         if self.range.footer.blocks == 0:
             return 0
-        if target.data == NULL:
-            self.enter(self.range.footer.blocks - 1 if self.reverse else 0)
-            self.row = self.block.rows if self.reverse else 0
+        if stage == FIND_BLOCK:
+            if target.data == NULL:
+                self.block_index = self.range.footer.blocks - 1 if self.reverse else 0
+            else:
+                self.block_index = self.range.block_for(target)
+            self.range.prefetch_block(self.block_index)
+        elif stage == FIND_ROW:
+            self.enter(self.block_index)
+            if target.data != NULL:
+                prefetch_rows(&self.block, target, SOUGHT_LINES, self.reverse)
         else:
-            index = self.range.block_for(target)
-            self.range.prefetch_block(index)
-            self.enter(index)
-            self.row = self.range.seek_in(&self.block, target) >> 1
-        if not self.reverse:
-            self.row -= 1
-        return self.step()
+            if target.data == NULL:
+                self.row = self.block.rows if self.reverse else 0
+            else:
+                self.row = self.range.seek_in(&self.block, target) >> 1
+            self.row -= not self.reverse
+            self.step()
+        return 0
 
     cdef int skip_to(self, Slice target) except -1 nogil:
         cdef size_t left = self.block_index << 16 | self.row
@@ -100,4 +132,5 @@ cdef class RangeCursor(Cursor):
                 return 0
             self.enter(self.block_index + (-1 if self.reverse else 1))
             self.row = self.block.rows - 1 if self.reverse else 0
+            self.expect_next_block()
         return self.read()

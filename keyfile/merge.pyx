@@ -1,43 +1,58 @@
 """Several cursors as one: the newest version of each key, without what newer sources have masked."""
 
 cimport cython
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport free
 
 from keyrange.keyfile.bytes cimport compare, resized
+from keyrange.keyfile.cursor cimport READ_ROW, seek_by_stages
 
 
-cpdef Cursor merge(list sources, bint reverse=False, bint shows_masked=False):
-    """`sources` come newest first. Tombstones are passed on.
+cdef MergeCursor new_merge(size_t sources, bint reverse, bint shows_masked):
+    """A merge to which the caller will `add` that many sources, newest first. Tombstones are passed on.
 
     With `shows_masked`, so is the first row under each mask, as a tombstone. A reader then sees how many it crosses.
     """
-    cdef MergeCursor merged
-    cdef Cursor source
+    cdef MergeCursor merged = MergeCursor.__new__(MergeCursor)
+    merged.reverse, merged.shows_masked = reverse, shows_masked
+    merged.all = &merged.few[0] if sources <= FEW_SOURCES else <Input*>resized(NULL, 2 * sources * sizeof(Input))
+    merged.queue = merged.all + sources
+    return merged
+
+
+cpdef Cursor merge(list sources, bint reverse=False):
+    """`sources` come newest first. Tombstones are passed on."""
     if len(sources) == 1:
         return <Cursor?>sources[0]
-    merged = MergeCursor.__new__(MergeCursor)
-    merged.sources, merged.reverse, merged.shows_masked = sources, reverse, shows_masked
-    merged.all = <Input*>resized(NULL, 2 * len(sources) * sizeof(Input))
-    merged.queue = merged.all + len(sources)
+    cdef MergeCursor merged = new_merge(len(sources), reverse, False)
     for source in sources:
-        merged.all[merged.count] = Input(<void*>source, merged.count)
-        merged.count += 1
-        merged.any_masks |= source.masks is not None
+        merged.add(<Cursor?>source)
     return merged
 
 
 @cython.final
+@cython.no_gc
 cdef class MergeCursor(Cursor):
     """`queue` holds the unfinished sources, the next one last. No two of them stand on the same key."""
 
     def __dealloc__(self):
-        free(self.all)
+        cdef size_t age
+        for age in range(self.count):
+            Py_DECREF(<Cursor>self.all[age].cursor)
+        if self.all != self.few:
+            free(self.all)
 
-    cdef int order(self, Input left, Input right) noexcept nogil:
+    cdef void add(self, Cursor source) noexcept:
+        Py_INCREF(source)
+        self.all[self.count] = Input(<void*>source, self.count)
+        self.count += 1
+        self.any_masks |= source.masks is not None
+
+    cdef inline int order(self, Input left, Input right) noexcept nogil:
         cdef int order = compare((<Cursor>left.cursor).key, (<Cursor>right.cursor).key)
         return -order if self.reverse else order
 
-    cdef int enqueue(self, Input source) except -1 nogil:
+    cdef inline int enqueue(self, Input source) except -1 nogil:
         """Puts `source` in its place in the queue. Of two sources on one key, the older steps on and is placed anew."""
         cdef size_t low, high, middle
         cdef int order
@@ -66,7 +81,7 @@ cdef class MergeCursor(Cursor):
             (<Cursor>source.cursor).step()
         return 0
 
-    cdef Input dequeue(self) noexcept nogil:
+    cdef inline Input dequeue(self) noexcept nogil:
         self.queued -= 1
         return self.queue[self.queued]
 
@@ -77,6 +92,9 @@ cdef class MergeCursor(Cursor):
             (<Cursor>lead.cursor).skip_to(self.mask.start if self.reverse else self.mask.stop)
             self.enqueue(lead)
         return 0
+
+    cdef inline void show(self, Cursor source) noexcept nogil:
+        self.key, self.value, self.deleted, self.valid = source.key, source.value, source.deleted, True
 
     cdef int settle(self) except -1 nogil:
         """Moves masked sources past their masks, without visiting the rows, and shows the next row."""
@@ -90,18 +108,25 @@ cdef class MergeCursor(Cursor):
                     mask = (<Cursor>self.all[newer].cursor).masks.covering((<Cursor>lead.cursor).key)
             self.mask = mask
             if mask == NULL or self.shows_masked:
-                self.key, self.value = (<Cursor>lead.cursor).key, (<Cursor>lead.cursor).value
-                self.deleted, self.valid = (<Cursor>lead.cursor).deleted | (mask != NULL), True
+                self.show(<Cursor>lead.cursor)
+                self.deleted |= mask != NULL
                 return 0
             self.skip_masked()
         self.valid = False
         return 0
 
     cdef int seek(self, Slice target) except -1 nogil:
+        return seek_by_stages(self, target)
+
+    cdef int seek_stage(self, Slice target, int stage) except -1 nogil:
         cdef size_t age
         self.queued, self.valid = 0, False
+        # The oldest is the largest, and so has the longest wait for memory.
+        for age in reversed(range(self.count)):
+            (<Cursor>self.all[age].cursor).seek_stage(target, stage)
+        if stage != READ_ROW:
+            return 0
         for age in range(self.count):
-            (<Cursor>self.all[age].cursor).seek(target)
             self.enqueue(self.all[age])
         return self.settle()
 
@@ -114,4 +139,8 @@ cdef class MergeCursor(Cursor):
             lead = self.dequeue()
             (<Cursor>lead.cursor).step()
             self.enqueue(lead)
-        return self.settle()
+        if self.any_masks:
+            return self.settle()
+        if self.queued:
+            self.show(<Cursor>self.queue[self.queued - 1].cursor)
+        return 0

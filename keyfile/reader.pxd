@@ -80,6 +80,9 @@ cdef class Range:
     cdef int check_rows(self) except -1 nogil
 
 
+cdef void prefetch_rows(const Block* block, Slice key, size_t lines, bint reverse) noexcept nogil
+
+
 cdef inline bint read_row(const Block* block, size_t index, Row* row) noexcept nogil:
     """Reads a block's row; False if its slot points outside the block. No other code follows a slot."""
     cdef const u8* slot = block.slots + 4 * index

@@ -27,6 +27,17 @@ cdef inline size_t first_head(const Block* block, u32 head) noexcept nogil:
     return low + (load32(block.heads + 4 * low) < head)
 
 
+cdef void prefetch_rows(const Block* block, Slice key, size_t lines, bint reverse) noexcept nogil:
+    """Prefetches that many cache lines, from the row where the block's heads say that `key` is."""
+    cdef size_t index = 0, line
+    cdef Row row
+    if key.size >= block.prefix.size:
+        index = first_head(block, head_of(after(key, block.prefix.size)) >> 32)
+    read_row(block, min(index, block.rows - 1), &row)
+    for line in range(lines):
+        prefetch(row.suffix.data + (-64 if reverse else 64) * line)
+
+
 @cython.final
 @cython.no_gc
 cdef class Range:
@@ -278,6 +289,8 @@ cdef class Range:
         cdef int line
         for line in range(6):
             prefetch(start + 64 * line)
+        # Most blocks end on another page, and translating its address takes as long as a cache miss does.
+        prefetch(start + PAGE - 128)
 
     cdef inline int locate_block(self, size_t index, Block* block) except -1 nogil:
         """Points `block` at all its bytes, without touching them."""
@@ -329,14 +342,8 @@ cdef class Range:
 
     cdef int prefetch_row(self, size_t index, Slice key) except -1 nogil:
         cdef Block block
-        cdef Row row
         self.open_block(index, &block)
-        if key.size >= block.prefix.size:
-            index = first_head(&block, head_of(after(key, block.prefix.size)) >> 32)
-            read_row(&block, min(index, block.rows - 1), &row)
-            prefetch(row.suffix.data)
-            prefetch(row.suffix.data + 64)
-            prefetch(row.suffix.data + 120)
+        prefetch_rows(&block, key, 3, False)
         return 0
 
     cdef ssize_t seek_in(self, Block* block, Slice key) except -1 nogil:

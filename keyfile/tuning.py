@@ -2,6 +2,12 @@
 
 # A scan prefetches this many bytes ahead of its row, since the hardware starts too late for short scans.
 LOOKAHEAD = 1024
+# A seek prefetches this many cache lines from its row on, which a scan would otherwise wait for one by one.
+SOUGHT_LINES = 10
+# A cursor puts keys of up to this size together in itself, and allocates room only for longer ones.
+SHORT_KEY = 64
+# A merge has room in itself for this many sources, and allocates it only for more.
+FEW_SOURCES = 6
 # Once a binary search is down to this many fences, it prefetches what it will need of their blocks.
 NEAR_FENCES = 16
 

@@ -10,7 +10,7 @@ from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, prefetc
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.cursor cimport open_cursor
 from keyrange.keyfile.intervals cimport Interval
-from keyrange.keyfile.merge cimport merge
+from keyrange.keyfile.merge cimport MergeCursor, new_merge
 from keyrange.keyfile.rangeformat cimport filter_word
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, filter_is_sound, may_hold
 from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, LONG_COUNT, PROBES
@@ -139,13 +139,17 @@ cdef class Layer:
     cdef Cursor merged(self, bint reverse):
         """A cursor over this layer and all below it. It passes tombstones on."""
         cdef Layer layer = self
+        cdef size_t count = 0
         if self.below is None:
             return self.cursor(reverse)
-        cursors = []
         while layer is not None:
-            cursors.append(layer.cursor(reverse))
+            layer, count = layer.below, count + 1
+        cdef MergeCursor merged = new_merge(count, reverse, True)
+        layer = self
+        while layer is not None:
+            merged.add(layer.cursor(reverse))
             layer = layer.below
-        return merge(cursors, reverse, True)
+        return merged
 
     cdef Cursor cursor_without_gil(self):
         """A forward cursor over this layer that may be moved without the GIL."""

@@ -1,4 +1,5 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u8, u32, u64
+from keyrange.layers.tuning cimport LEAF_SIZE
 
 cdef enum:
     NONE = 0x7FFFFFFF  # In the place of an entry's number: there is no such entry.
@@ -10,6 +11,18 @@ ctypedef struct MemtableEntry:
     # In a key's first entry: its newest one. In any other: the nearest earlier one that `outranks` it, or else the
     # first. Those shortcuts lead an old snapshot to its version of a key in far fewer steps than there are versions.
     u32 link
+
+# Some neighbours in the order of a memtable's keys, which order.pyx keeps.
+ctypedef struct Leaf:
+    u32 count
+    u32 oldest  # The least of its entries. A cursor whose bound is not above that passes the whole leaf by.
+    u32 shared  # How many first bytes are the same in all keys that belong here; NONE until `heads` is filled in.
+    u32 heads[LEAF_SIZE]  # The next four bytes of each key, so that a search seldom has to read a key in the log.
+    u32 entries[LEAF_SIZE]  # Each key's first entry.
+
+ctypedef struct LeafSlot:
+    u64 head  # Of the leaf's first key, after the memtable's `shared` bytes. The first leaf's is 0.
+    Leaf* leaf
 
 ctypedef struct Memtable:
     u64 tag
@@ -32,8 +45,9 @@ ctypedef struct Memtable:
     # A list of a tenant's memtables that starts at its directory, and goes on from the last written to the first.
     Memtable* newer
     Memtable* older
-    # Kept by order.pyx: how many entries the order takes in, and the pointers to its leaves.
+    # Kept by order.pyx: how many entries the order takes in, and a LeafSlot for each of its leaves.
     u32 ordered
+    u32 shared  # How many first bytes are the same in the first keys of all leaves but the first.
     Buffer leaves
 
 cdef int apply(Memtable* memtable, const u8* operation) except -1 nogil
@@ -41,6 +55,7 @@ cdef int expect(Memtable* memtable, size_t operations) except -1 nogil
 cdef u32 find(const Memtable* memtable, Slice key, u32 bound) noexcept nogil
 cdef void prefetch_slot(const Memtable* memtable, Slice key) noexcept nogil
 cdef u32 count_before(const Memtable* memtable, const u8* place) noexcept nogil
+cdef void free_leaves(Memtable* memtable) noexcept nogil
 cdef void destroy(Memtable* memtable) noexcept nogil
 
 

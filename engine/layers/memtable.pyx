@@ -114,10 +114,16 @@ cdef u32 count_before(const Memtable* memtable, const u8* place) noexcept nogil:
     return low
 
 
-cdef void destroy(Memtable* memtable) noexcept nogil:
+cdef void free_leaves(Memtable* memtable) noexcept nogil:
+    cdef LeafSlot* slots = <LeafSlot*>memtable.leaves.data
     cdef size_t index
-    for index in range(memtable.leaves.size // sizeof(void*)):
-        free((<void**>memtable.leaves.data)[index])
+    for index in range(memtable.leaves.size // sizeof(LeafSlot)):
+        free(slots[index].leaf)
+    memtable.leaves.size = memtable.ordered = 0
+
+
+cdef void destroy(Memtable* memtable) noexcept nogil:
+    free_leaves(memtable)
     free(memtable.leaves.data)
     free(memtable.pending.data)
     free(memtable.range_deletes.data)

@@ -1,6 +1,6 @@
 from keyrange.keyfile.bytes cimport Slice, u32
 from keyrange.keyfile.cursor cimport Cursor
-from keyrange.layers.memtable cimport Memtable
+from keyrange.layers.memtable cimport Memtable, MemtableEntry
 
 
 cdef class MemtableCursor(Cursor):
@@ -11,6 +11,8 @@ cdef class MemtableCursor(Cursor):
     cdef size_t leaf
     cdef size_t place  # The index within the leaf.
 
+    cdef inline const MemtableEntry* entry_ahead(self, size_t distance) noexcept nogil
+    cdef inline void expect_row(self, size_t distance) noexcept nogil
     cdef int settle(self) except -1 nogil
 
 

@@ -7,25 +7,26 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove
 
-from keyrange.keyfile.bytes cimport compare, extend, prefetch, reserve, resized, u8
+from keyrange.keyfile.bytes cimport (after, compare, compare_prefix, extend, head_of, prefetch, reserve, resized,
+                                     shared_prefix, span, u8, u64)
+from keyrange.keyfile.cursor cimport FIND_BLOCK, FIND_ROW, seek_by_stages
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.writing.sort cimport Item, sort_items
-from keyrange.layers.memtable cimport NONE, version
+from keyrange.layers.memtable cimport NONE, Leaf, LeafSlot, MemtableEntry, free_leaves, version
 from keyrange.layers.tuning cimport LEAF_FILL, LEAF_SIZE, PREFETCH_DISTANCE, RESORT_DIVISOR, RESORT_SLACK
 from keyrange.log.frame cimport DELETE_RANGE, PUT, key_of, kind_of, value_of
 
-ctypedef struct Leaf:
-    u32 count
-    u32 oldest  # The least of its entries. A cursor whose bound is not above that passes the whole leaf by.
-    u32 entries[LEAF_SIZE]
+
+cdef inline LeafSlot* slots_of(const Memtable* memtable) noexcept nogil:
+    return <LeafSlot*>memtable.leaves.data
 
 
-cdef inline Leaf** leaves_of(const Memtable* memtable) noexcept nogil:
-    return <Leaf**>memtable.leaves.data
+cdef inline Leaf* leaf_at(const Memtable* memtable, size_t index) noexcept nogil:
+    return slots_of(memtable)[index].leaf
 
 
 cdef inline size_t leaf_count(const Memtable* memtable) noexcept nogil:
-    return memtable.leaves.size // sizeof(Leaf*)
+    return memtable.leaves.size // sizeof(LeafSlot)
 
 
 cdef inline Slice key_at(const Memtable* memtable, u32 entry) noexcept nogil:
@@ -36,37 +37,97 @@ cdef inline bint is_new_key(const Memtable* memtable, u32 entry) noexcept nogil:
     return memtable.entries[entry].previous == NONE and kind_of(memtable.entries[entry].operation) < DELETE_RANGE
 
 
-cdef size_t locate(const Memtable* memtable, Slice key, size_t* leaf_index) noexcept nogil:
-    """Sets `leaf_index` to the leaf that `key` belongs in, and returns the place there of the first key >= `key`.
+cdef inline Slice first_key(const Memtable* memtable, size_t index) noexcept nogil:
+    """Where a leaf starts. Only in the first leaf can a later key come before it."""
+    return key_at(memtable, leaf_at(memtable, index).entries[0])
 
-    There must be a leaf.
-    """
-    cdef size_t low = 0, high = leaf_count(memtable) - 1, middle
-    while low < high:
-        middle = (low + high + 1) >> 1
-        if compare(key_at(memtable, leaves_of(memtable)[middle].entries[0]), key) <= 0:
-            low = middle
-        else:
-            high = middle - 1
-    cdef Leaf* leaf = leaves_of(memtable)[low]
-    leaf_index[0], low, high = low, 0, leaf.count
-    while low < high:
-        middle = (low + high) >> 1
-        if compare(key_at(memtable, leaf.entries[middle]), key) < 0:
-            low = middle + 1
-        else:
-            high = middle
+
+cdef inline u32 head_in(const Leaf* leaf, Slice key) noexcept nogil:
+    return head_of(after(key, leaf.shared)) >> 32
+
+
+cdef size_t leaf_for(const Memtable* memtable, Slice key) noexcept nogil:
+    """The index of the leaf that `key` belongs in. There must be a leaf."""
+    cdef const LeafSlot* slots = slots_of(memtable)
+    cdef size_t low = 0, left = leaf_count(memtable), half
+    if left == 1:
+        return 0
+    cdef int side = compare_prefix(key, span(first_key(memtable, 1).data, memtable.shared))
+    if side:
+        return 0 if side < 0 else left - 1
+    cdef u64 head = head_of(after(key, memtable.shared))
+    while left > 1:
+        half = left >> 1
+        if slots[low + half].head != head:
+            low += half & -<size_t>(slots[low + half].head < head)
+        elif compare(first_key(memtable, low + half), key) <= 0:
+            low += half
+        left -= half
     return low
 
 
+cdef void fill_heads(const Memtable* memtable, size_t index) noexcept nogil:
+    """Waits for the first search in the leaf, since a flush only walks through it."""
+    cdef Leaf* leaf = leaf_at(memtable, index)
+    cdef size_t place
+    leaf.shared = 0
+    if 0 < index < leaf_count(memtable) - 1:
+        leaf.shared = shared_prefix(first_key(memtable, index), first_key(memtable, index + 1))
+    for place in range(leaf.count):
+        prefetch(memtable.entries[leaf.entries[place]].operation)
+    for place in range(leaf.count):
+        leaf.heads[place] = head_in(leaf, key_at(memtable, leaf.entries[place]))
+
+
+cdef size_t place_in(const Memtable* memtable, size_t index, Slice key) noexcept nogil:
+    """The place of the first key >= `key`, in the leaf that it belongs in."""
+    cdef Leaf* leaf = leaf_at(memtable, index)
+    cdef size_t low = 0, left = leaf.count + 1, half, last
+    if leaf.shared == NONE:
+        fill_heads(memtable, index)
+    cdef u32 head = head_in(leaf, key)
+    while left > 1:
+        half = left >> 1
+        last = low + half - 1
+        if leaf.heads[last] != head:
+            low += half & -<size_t>(leaf.heads[last] < head)
+        elif compare(key_at(memtable, leaf.entries[last]), key) < 0:
+            low += half
+        left -= half
+    return low
+
+
+cdef size_t locate(const Memtable* memtable, Slice key, size_t* leaf_index) noexcept nogil:
+    """Sets `leaf_index` to the leaf that `key` belongs in, and returns the place there of the first key >= `key`."""
+    cdef size_t at
+    leaf_index[0] = leaf_for(memtable, key)
+    for at in range(0, sizeof(Leaf), 64):
+        prefetch(<u8*>leaf_at(memtable, leaf_index[0]) + at)
+    return place_in(memtable, leaf_index[0], key)
+
+
 cdef Leaf* add_leaf(Memtable* memtable, size_t index) except NULL nogil:
-    reserve(&memtable.leaves, sizeof(Leaf*))
+    """Adds an empty leaf. Once it has keys, `set_slot_heads` must follow."""
+    reserve(&memtable.leaves, sizeof(LeafSlot))
     cdef Leaf* leaf = <Leaf*>resized(NULL, sizeof(Leaf))
-    extend(&memtable.leaves, sizeof(Leaf*))
-    cdef Leaf** place = leaves_of(memtable) + index
-    memmove(place + 1, place, (leaf_count(memtable) - 1 - index) * sizeof(Leaf*))
-    place[0], leaf.count, leaf.oldest = leaf, 0, NONE
+    extend(&memtable.leaves, sizeof(LeafSlot))
+    cdef LeafSlot* slot = slots_of(memtable) + index
+    memmove(slot + 1, slot, (leaf_count(memtable) - 1 - index) * sizeof(LeafSlot))
+    slot[0] = LeafSlot(0, leaf)
+    leaf.count, leaf.oldest, leaf.shared = 0, NONE, NONE
     return leaf
+
+
+cdef void set_slot_heads(Memtable* memtable, size_t first, size_t end) noexcept nogil:
+    """Gives the new leaves from `first` up to `end` their heads; and all the others too, if `shared` has changed."""
+    cdef size_t count = leaf_count(memtable), index
+    if count < 2:
+        return
+    cdef size_t shared = shared_prefix(first_key(memtable, 1), first_key(memtable, count - 1))
+    if shared != memtable.shared:
+        memtable.shared, first, end = shared, 1, count
+    for index in range(first, end):
+        slots_of(memtable)[index].head = head_of(after(first_key(memtable, index), shared))
 
 
 cdef void find_oldest(Leaf* leaf) noexcept nogil:
@@ -76,21 +137,30 @@ cdef void find_oldest(Leaf* leaf) noexcept nogil:
         leaf.oldest = min(leaf.oldest, leaf.entries[index])
 
 
+cdef int split(Memtable* memtable, size_t index) except -1 nogil:
+    cdef Leaf* leaf = leaf_at(memtable, index)
+    cdef Leaf* upper = add_leaf(memtable, index + 1)
+    upper.count = leaf.count // 2
+    leaf.count -= upper.count
+    leaf.shared = NONE
+    memcpy(upper.entries, leaf.entries + leaf.count, 4 * upper.count)
+    find_oldest(leaf)
+    find_oldest(upper)
+    set_slot_heads(memtable, index + 1, index + 2)
+    return 0
+
+
 cdef int insert(Memtable* memtable, u32 entry) except -1 nogil:
-    cdef size_t index = 0, place = locate(memtable, key_at(memtable, entry), &index)
-    cdef Leaf* leaf = leaves_of(memtable)[index]
-    cdef Leaf* upper
-    if leaf.count == LEAF_SIZE:
-        upper = add_leaf(memtable, index + 1)
-        upper.count = LEAF_SIZE // 2
-        leaf.count -= upper.count
-        memcpy(upper.entries, leaf.entries + leaf.count, 4 * upper.count)
-        find_oldest(leaf)
-        find_oldest(upper)
-        if place > leaf.count:
-            leaf, place = upper, place - leaf.count
+    cdef Slice key = key_at(memtable, entry)
+    cdef size_t index = leaf_for(memtable, key)
+    if leaf_at(memtable, index).count == LEAF_SIZE:
+        split(memtable, index)
+        index = leaf_for(memtable, key)
+    cdef size_t place = place_in(memtable, index, key)
+    cdef Leaf* leaf = leaf_at(memtable, index)
     memmove(leaf.entries + place + 1, leaf.entries + place, 4 * (leaf.count - place))
-    leaf.entries[place] = entry
+    memmove(leaf.heads + place + 1, leaf.heads + place, 4 * (leaf.count - place))
+    leaf.entries[place], leaf.heads[place] = entry, head_in(leaf, key)
     leaf.count += 1
     return 0
 
@@ -106,16 +176,17 @@ cdef int rebuild(Memtable* memtable) except -1 nogil:
             items[count] = Item(0, key.data, key.size, index)
             count += 1
     sort_items(items, count)
-    for index in range(leaf_count(memtable)):
-        free(leaves_of(memtable)[index])
-    memtable.leaves.size = memtable.ordered = 0
-    for index in range(count):
-        if index % LEAF_FILL == 0:
-            leaf = add_leaf(memtable, leaf_count(memtable))
-        leaf.entries[leaf.count] = items[index].payload
-        leaf.oldest = min(leaf.oldest, items[index].payload)
-        leaf.count += 1
-    free(items)
+    free_leaves(memtable)
+    try:
+        for index in range(count):
+            if index % LEAF_FILL == 0:
+                leaf = add_leaf(memtable, leaf_count(memtable))
+            leaf.entries[leaf.count] = items[index].payload
+            leaf.oldest = min(leaf.oldest, items[index].payload)
+            leaf.count += 1
+    finally:
+        free(items)
+        set_slot_heads(memtable, 1, leaf_count(memtable))
     memtable.ordered = memtable.count
     return 0
 
@@ -150,31 +221,58 @@ cdef ssize_t keys_between(Memtable* memtable, u32 bound, Slice start, Slice stop
     if last_leaf > first_leaf + 4:
         return count + (last_leaf - first_leaf) * LEAF_FILL
     for index in range(first_leaf, last_leaf):
-        count += leaves_of(memtable)[index].count
+        count += leaf_at(memtable, index).count
     return max(count, 0)
 
 
 @cython.final
+@cython.no_gc
 cdef class MemtableCursor(Cursor):
     """Sees the entries below `bound`. Over a memtable that others use, it must be moved with the GIL."""
 
     cdef int seek(self, Slice target) except -1 nogil:
+        return seek_by_stages(self, target)
+
+    cdef int seek_stage(self, Slice target, int stage) except -1 nogil:
         cdef Memtable* memtable = self.memtable
+        cdef size_t distance
         self.valid = False
         if memtable.ordered < self.bound:
             bring_up_to_date(memtable)
-        self.ordered = memtable.ordered
         if leaf_count(memtable) == 0:
             return 0
-        if target.data != NULL:
-            self.place = locate(memtable, target, &self.leaf)
-        elif self.reverse:
-            self.leaf = leaf_count(memtable) - 1
-            self.place = leaves_of(memtable)[self.leaf].count
+        # A row is one pointer further away than in a range, so the leaf is searched a stage earlier than a block is.
+        if stage == FIND_BLOCK:
+            self.ordered = memtable.ordered
+            if target.data != NULL:
+                self.place = locate(memtable, target, &self.leaf)
+            elif self.reverse:
+                self.leaf = leaf_count(memtable) - 1
+                self.place = leaf_at(memtable, self.leaf).count
+            else:
+                self.leaf = self.place = 0
+            self.place -= self.reverse
+            for distance in range(3):
+                prefetch(self.entry_ahead(distance))
+        elif stage == FIND_ROW:
+            self.expect_row(0)
+            self.expect_row(1)
         else:
-            self.leaf = self.place = 0
-        self.place -= self.reverse
-        return self.settle()
+            self.settle()
+        return 0
+
+    cdef inline const MemtableEntry* entry_ahead(self, size_t distance) noexcept nogil:
+        """The first entry of the key that is that far ahead; NULL if that is in another leaf."""
+        cdef Leaf* leaf = leaf_at(self.memtable, self.leaf)
+        cdef size_t place = self.place + (-distance if self.reverse else distance)
+        return self.memtable.entries + leaf.entries[place] if place < leaf.count else NULL
+
+    cdef inline void expect_row(self, size_t distance) noexcept nogil:
+        cdef const MemtableEntry* entry = self.entry_ahead(distance)
+        if entry != NULL:
+            prefetch(entry.operation)
+            prefetch(entry.operation + 64)
+            prefetch(entry.operation + 128)
 
     cdef int step(self) except -1 nogil:
         if self.ordered != self.memtable.ordered:
@@ -182,12 +280,14 @@ cdef class MemtableCursor(Cursor):
             self.place = locate(self.memtable, self.key, &self.leaf)
             self.ordered = self.memtable.ordered
         self.place += -1 if self.reverse else 1
+        prefetch(self.entry_ahead(2 * PREFETCH_DISTANCE))
+        self.expect_row(PREFETCH_DISTANCE)
         return self.settle()
 
     cdef int settle(self) except -1 nogil:
         """Goes on from `place` to the first key that has an entry below `bound`, and makes that the current row."""
-        cdef Leaf* leaf = leaves_of(self.memtable)[self.leaf]
-        cdef size_t direction = -1 if self.reverse else 1, ahead
+        cdef Leaf* leaf = leaf_at(self.memtable, self.leaf)
+        cdef size_t direction = -1 if self.reverse else 1
         cdef const u8* operation
         cdef Interval* mask
         cdef u32 entry = NONE
@@ -198,17 +298,11 @@ cdef class MemtableCursor(Cursor):
                 if self.leaf >= leaf_count(self.memtable):
                     self.valid = False
                     return 0
-                leaf = leaves_of(self.memtable)[self.leaf]
+                leaf = leaf_at(self.memtable, self.leaf)
                 self.place = leaf.count - 1 if self.reverse else 0
             entry = version(self.memtable, leaf.entries[self.place], self.bound)
             if entry == NONE:
                 self.place += direction
-        ahead = self.place + direction * PREFETCH_DISTANCE
-        if ahead < leaf.count:
-            operation = self.memtable.entries[leaf.entries[ahead]].operation
-            prefetch(operation)
-            prefetch(operation + 64)
-            prefetch(operation + 128)
         operation = self.memtable.entries[entry].operation
         self.key, self.value, self.valid = key_of(operation), value_of(operation), True
         self.deleted = kind_of(operation) != PUT

@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free
 
 from keyrange.keyfile.bytes cimport (Slice, after, before, compare, compare_prefix, head_of, out_of_memory,
                                      shared_prefix, slice_of, u64)
-from keyrange.keyfile.cursor cimport Cursor, RangeCursor, show_row
+from keyrange.keyfile.cursor cimport FIND_BLOCK, READ_ROW, Cursor, RangeCursor, seek_by_stages, show_row
 from keyrange.keyfile.reader cimport ABSENT, Range, Totals
 from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, look_in_extents, lookup
 from keyrange.layers.tuning cimport PROBES
@@ -169,6 +169,7 @@ cdef int find_inner_blocks(PartSlot* part, Range rows) except -1:
 
 
 @cython.final
+@cython.no_gc
 cdef class PartsCursor(Cursor):
     """Walks one part after another. A part's masks hide only its own older extents, so this cursor has none."""
 
@@ -210,14 +211,18 @@ cdef class PartsCursor(Cursor):
         return 0
 
     cdef int seek(self, Slice target) except -1 nogil:
+        return seek_by_stages(self, target)
+
+    cdef int seek_stage(self, Slice target, int stage) except -1 nogil:
         cdef size_t index = self.layer.count - 1 if self.reverse else 0
         self.valid = False
-        if target.data != NULL:
-            index = self.layer.find_part(target)
-        if self.inner is None or index != self.index:
-            self.enter(index)
-        self.inner.seek(target)
-        return self.settle()
+        if stage == FIND_BLOCK:
+            if target.data != NULL:
+                index = self.layer.find_part(target)
+            if self.inner is None or index != self.index:
+                self.enter(index)
+        self.inner.seek_stage(target, stage)
+        return self.settle() if stage == READ_ROW else 0
 
     cdef int skip_to(self, Slice target) except -1 nogil:
         if self.layer.find_part(target) != self.index:

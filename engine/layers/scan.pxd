@@ -17,6 +17,7 @@ cdef class Scan:
     cdef MemtableLayer top  # The layers to scan; None once the rows have run out.
     cdef bytes start
     cdef bytes stop
+    cdef bytes last  # The key at which the limit was reached, once the cursor is gone.
 
     cdef int begin(self) except -1
     cdef inline int drop_layers(self) except -1

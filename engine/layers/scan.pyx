@@ -89,11 +89,10 @@ cdef class Scan:
         """
         if not self.has_begun:
             return self.start, self.start
-        if self.cursor is not None and self.cursor.valid:
-            if self.reverse:
-                return bytes_of(self.cursor.key), self.stop
-            return self.start, bytes_of(self.cursor.key) + b"\0"
-        return self.start, self.stop
+        last = bytes_of(self.cursor.key) if self.cursor is not None and self.cursor.valid else self.last
+        if last is None:
+            return self.start, self.stop
+        return (last, self.stop) if self.reverse else (self.start, last + b"\0")
 
     cdef int begin(self) except -1:
         """Makes the cursor, and moves it to the first row. The GIL may be lost before `self.cursor` is set."""
@@ -115,11 +114,8 @@ cdef class Scan:
     cdef bint let_go(self) except -1:
         """For a scan that has reached its limit: frees its cursor, and with that its files. Returns False."""
         if self.cursor is not None:
-            # The bounds become those that `covered` would have taken from the cursor.
-            if self.cursor.valid and self.reverse:
-                self.start = bytes_of(self.cursor.key)
-            elif self.cursor.valid:
-                self.stop = bytes_of(self.cursor.key) + b"\0"
+            if self.cursor.valid:
+                self.last = bytes_of(self.cursor.key)
             self.drop_layers()
         return False
 
