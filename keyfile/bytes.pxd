@@ -124,6 +124,18 @@ cdef inline int compare(Slice left, Slice right) noexcept nogil:
     return (left.size > right.size) - (left.size < right.size)
 
 
+cdef inline bint same(const u8* left, const u8* right, size_t size) noexcept nogil:
+    """Whether these bytes are equal, which is quicker to tell than their order."""
+    cdef size_t at = 8
+    if size < 8:
+        return head_of(span(left, size)) == head_of(span(right, size))
+    cdef u64 differing = load64(left) ^ load64(right) | load64(left + size - 8) ^ load64(right + size - 8)
+    while at + 8 < size:
+        differing |= load64(left + at) ^ load64(right + at)
+        at += 8
+    return differing == 0
+
+
 cdef inline bint before(Slice key, Slice stop) noexcept nogil:
     """Whether `key` is below `stop`, which may be no bound."""
     return stop.data == NULL or compare(key, stop) < 0

@@ -19,12 +19,15 @@ cdef class Cursor:
     cdef bint valid  # Whether the cursor is on a row. If not, `key`, `value` and `deleted` mean nothing.
     cdef bint deleted  # The row is a tombstone.
     cdef bint reverse
+    cdef bint may_drop  # Whether a step may pass over tombstones, since they have nothing more to hide.
     cdef Intervals masks
 
     cdef int seek(self, Slice target) except -1 nogil
     cdef int seek_stage(self, Slice target, int stage) except -1 nogil
     cdef int skip_to(self, Slice target) except -1 nogil
     cdef int step(self) except -1 nogil
+    cdef const Block* current_block(self, size_t* row) noexcept nogil
+    cdef int skip_rows(self, size_t count) except -1 nogil
 
 
 cdef class RangeCursor(Cursor):

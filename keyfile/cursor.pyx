@@ -35,6 +35,14 @@ cdef class Cursor:
         """A seek to a `target` that lies ahead of the current row, in the cursor's direction."""
         return self.seek(target)
 
+    cdef const Block* current_block(self, size_t* row) noexcept nogil:
+        """The keys around the current one, which is at `row`; or NULL. They last until any cursor is moved."""
+        return NULL
+
+    cdef int skip_rows(self, size_t count) except -1 nogil:
+        """Takes `count` steps, after `current_block`. Only the last of them may leave that block."""
+        return 0
+
     def rows(self, bytes target):
         """Yields (key, value) from `target` on, with None as a tombstone's value."""
         self.seek(slice_of(target))
@@ -122,6 +130,14 @@ cdef class RangeCursor(Cursor):
             self.valid = False
             self.range.damaged("the keys are out of order")
         return 0
+
+    cdef const Block* current_block(self, size_t* row) noexcept nogil:
+        row[0] = self.row
+        return &self.block
+
+    cdef int skip_rows(self, size_t count) except -1 nogil:
+        self.row += 1 - count if self.reverse else count - 1
+        return self.step()
 
     cdef int step(self) except -1 nogil:
         self.row += -1 if self.reverse else 1

@@ -15,6 +15,7 @@ cdef class MergeCursor(Cursor):
     cdef size_t queued
     cdef bint any_masks
     cdef bint shows_masked
+    cdef size_t tries_left  # How many more steps from live rows will try `pass_pairs`.
     cdef Interval* mask  # What hides the current row, if that is a masked one; else NULL.
     cdef Input[2 * FEW_SOURCES] few  # The room of `all` and `queue`, unless they need more.
 
@@ -25,6 +26,7 @@ cdef class MergeCursor(Cursor):
     cdef int skip_masked(self) except -1 nogil
     cdef inline void show(self, Cursor source) noexcept nogil
     cdef int settle(self) except -1 nogil
+    cdef bint pass_pairs(self) except -1 nogil
 
 
 cdef MergeCursor new_merge(size_t sources, bint reverse, bint shows_masked)

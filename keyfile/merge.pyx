@@ -4,8 +4,10 @@ cimport cython
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport compare, resized
+from keyrange.keyfile.bytes cimport after, compare, compare_prefix, prefetch, resized, same
 from keyrange.keyfile.cursor cimport READ_ROW, seek_by_stages
+from keyrange.keyfile.reader cimport Block, Row, read_suffix
+from keyrange.keyfile.tuning cimport LOOKAHEAD, PAIR_TRIES, PAIRS_AT_ONCE
 
 
 cdef MergeCursor new_merge(size_t sources, bint reverse, bint shows_masked):
@@ -28,6 +30,70 @@ cpdef Cursor merge(list sources, bint reverse=False):
     for source in sources:
         merged.add(<Cursor?>source)
     return merged
+
+
+cdef inline size_t rows_left(const Block* block, size_t row, ssize_t way) noexcept nogil:
+    return block.rows - row if way > 0 else row + 1
+
+
+cdef inline size_t count_equal_ends(
+    const Block* newer, size_t at, const Block* older, size_t row, ssize_t way, size_t newer_extra, size_t older_extra
+) noexcept nogil:
+    """Counts as `count_pairs` does, but passes over that many `extra` bytes at the start of each block's suffixes."""
+    cdef size_t most = min(rows_left(newer, at, way), rows_left(older, row, way), <size_t>PAIRS_AT_ONCE), count
+    cdef Row tombstone, hidden
+    for count in range(most):
+        # A damaged row is left for a step to report.
+        if not (read_suffix(newer, at, &tombstone) and tombstone.deleted and read_suffix(older, row, &hidden)):
+            return count
+        prefetch(hidden.suffix.data + way * 2 * LOOKAHEAD)
+        prefetch(hidden.suffix.data + way * 2 * LOOKAHEAD + 64)
+        if tombstone.suffix.size + older_extra != hidden.suffix.size + newer_extra:
+            return count
+        if hidden.suffix.size < older_extra or not same(
+            tombstone.suffix.data + newer_extra, hidden.suffix.data + older_extra, hidden.suffix.size - older_extra
+        ):
+            return count
+        at, row = at + way, row + way
+    return most
+
+
+cdef inline bint starts_with(const Block* block, size_t index, Slice start) noexcept nogil:
+    cdef Row row
+    read_suffix(block, index, &row)
+    return same(row.suffix.data, start.data, start.size)
+
+
+cdef size_t count_pairs(const Block* newer, size_t at, const Block* older, size_t row, ssize_t way) noexcept nogil:
+    """How many rows of `newer`, from `at` on, are tombstones for just the rows of `older` from `row` on.
+
+    `way` is 1, or -1 in reverse.
+    """
+    cdef size_t common = min(newer.prefix.size, older.prefix.size), count
+    # What only one block has in its prefix, the other must have at the start of each suffix.
+    cdef Slice extra
+    if not same(newer.prefix.data, older.prefix.data, common):
+        return 0
+    if newer.prefix.size == common:
+        extra = after(older.prefix, common)
+        count = count_equal_ends(newer, at, older, row, way, extra.size, 0)
+    else:
+        extra = after(newer.prefix, common)
+        count = count_equal_ends(newer, at, older, row, way, 0, extra.size)
+        newer, at = older, row
+    # The keys are in order, so if the first and the last have it, so have those between.
+    if count == 0 or not starts_with(newer, at, extra):
+        return 0
+    while not starts_with(newer, at + way * (count - 1), extra):
+        count -= 1
+    return count
+
+
+cdef int compare_row(const Block* block, size_t index, Slice key) noexcept nogil:
+    """`compare` for the key of a row that has been read before."""
+    cdef Row row
+    read_suffix(block, index, &row)
+    return -compare_prefix(key, block.prefix) or compare(row.suffix, after(key, block.prefix.size))
 
 
 @cython.final
@@ -132,10 +198,11 @@ cdef class MergeCursor(Cursor):
 
     cdef int step(self) except -1 nogil:
         cdef Input lead
+        cdef bint tries_pairs = self.may_drop and (self.deleted or self.tries_left) and self.queued > 1
         self.valid = False
         if self.mask != NULL:
             self.skip_masked()
-        else:
+        elif not (tries_pairs and self.pass_pairs()):
             lead = self.dequeue()
             (<Cursor>lead.cursor).step()
             self.enqueue(lead)
@@ -144,3 +211,38 @@ cdef class MergeCursor(Cursor):
         if self.queued:
             self.show(<Cursor>self.queue[self.queued - 1].cursor)
         return 0
+
+    cdef bint pass_pairs(self) except -1 nogil:
+        """Steps on, and past the rows that one of the first two sources deletes of the other's. False if it cannot.
+
+        Comparing two blocks row by row costs a fraction of taking each row through the queue.
+        """
+        cdef ssize_t way = -1 if self.reverse else 1
+        cdef Input* lead = self.queue + self.queued - 1
+        cdef bint newer_leads = lead.age < lead[-1].age
+        cdef Input newer = lead[newer_leads - 1], older = lead[-newer_leads]
+        cdef size_t at = 0, row = 0
+        self.tries_left -= self.tries_left > 0
+        if not (<Cursor>newer.cursor).deleted:
+            return False
+        cdef const Block* rows = (<Cursor>older.cursor).current_block(&row)
+        cdef const Block* tombstones = (<Cursor>newer.cursor).current_block(&at) if rows != NULL else NULL
+        if tombstones == NULL:
+            return False
+        at, row = at + way * newer_leads, row + way * (not newer_leads)
+        cdef size_t pairs = count_pairs(tombstones, at, rows, row, way)
+        # From the key of a third source on, the tombstones may have its rows to hide too.
+        while pairs and self.queued > 2:
+            if way * compare_row(tombstones, at + way * (pairs - 1), (<Cursor>lead[-2].cursor).key) < 0:
+                break
+            pairs -= 1
+        if pairs:
+            self.tries_left = PAIR_TRIES
+        self.queued -= 2
+        if pairs or newer_leads:
+            (<Cursor>newer.cursor).skip_rows(pairs + newer_leads)
+        if pairs or not newer_leads:
+            (<Cursor>older.cursor).skip_rows(pairs + (not newer_leads))
+        self.enqueue(newer)
+        self.enqueue(older)
+        return True

@@ -84,7 +84,7 @@ cdef void prefetch_rows(const Block* block, Slice key, size_t lines, bint revers
 
 
 cdef inline bint read_row(const Block* block, size_t index, Row* row) noexcept nogil:
-    """Reads a block's row; False if its slot points outside the block. No other code follows a slot."""
+    """Reads a block's row; False if its slot points outside the block. Only this and the next follow slots."""
     cdef const u8* slot = block.slots + 4 * index
     cdef size_t start = load16(slot), sized = load16(slot + 2)
     cdef size_t suffix = sized & (DELETED - 1)
@@ -93,6 +93,14 @@ cdef inline bint read_row(const Block* block, size_t index, Row* row) noexcept n
     row.value = span(block.data + start + suffix, end - start - suffix)
     row.deleted = sized >= DELETED
     return start + suffix <= end <= block.size
+
+
+cdef inline bint read_suffix(const Block* block, size_t index, Row* row) noexcept nogil:
+    """`read_row` without the value."""
+    cdef const u8* slot = block.slots + 4 * index
+    cdef size_t start = load16(slot), sized = load16(slot + 2)
+    row.suffix, row.deleted = span(block.data + start, sized & (DELETED - 1)), sized >= DELETED
+    return start + row.suffix.size <= block.size
 
 
 cdef inline bint may_hold(const u64* filter, u64 words, u64 hash) noexcept nogil:

@@ -29,6 +29,7 @@ cdef class Layer:
     cdef int look_foreseen(self, Probe* probe, size_t foreseen) except -1 nogil
     cdef Cursor cursor(self, bint reverse)
     cdef Cursor merged(self, bint reverse)
+    cdef Cursor merge_layers(self, bint reverse, bint may_drop)
     cdef Cursor cursor_without_gil(self)
     cdef ssize_t own_rows(self, Slice start, Slice stop) except -1
     cdef ssize_t rows_between(self, Slice start, Slice stop) except -1

@@ -72,7 +72,7 @@ cdef class Layer:
 
     def all_rows(self):
         """A cursor over this layer and all below it. It passes tombstones on."""
-        return self.merged(False)
+        return self.merge_layers(False, False)
 
     def get(self, bytes key not None):
         cdef Probe probe
@@ -137,18 +137,25 @@ cdef class Layer:
         return Cursor()
 
     cdef Cursor merged(self, bint reverse):
-        """A cursor over this layer and all below it. It passes tombstones on."""
+        """A cursor over the table that this layer stands for. It shows some of the deleted rows, as tombstones."""
+        return self.merge_layers(reverse, True)
+
+    cdef Cursor merge_layers(self, bint reverse, bint may_drop):
+        """A cursor over this layer and all below it."""
         cdef Layer layer = self
-        cdef size_t count = 0
-        if self.below is None:
-            return self.cursor(reverse)
-        while layer is not None:
+        cdef size_t count = 1
+        while layer.below is not None:
             layer, count = layer.below, count + 1
+        cdef Cursor oldest = layer.cursor(reverse)
+        oldest.may_drop = may_drop
+        if count == 1:
+            return oldest
         cdef MergeCursor merged = new_merge(count, reverse, True)
-        layer = self
-        while layer is not None:
+        merged.may_drop, layer = may_drop, self
+        while layer.below is not None:
             merged.add(layer.cursor(reverse))
             layer = layer.below
+        merged.add(oldest)
         return merged
 
     cdef Cursor cursor_without_gil(self):

@@ -1,4 +1,5 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u8, u32, u64
+from keyrange.keyfile.reader cimport Block
 from keyrange.layers.tuning cimport LEAF_SIZE
 
 cdef enum:
@@ -12,8 +13,14 @@ ctypedef struct MemtableEntry:
     # first. Those shortcuts lead an old snapshot to its version of a key in far fewer steps than there are versions.
     u32 link
 
+# A leaf's keys, side by side. The block's bytes follow in the same allocation.
+ctypedef struct LeafCopy:
+    Block block  # Without heads or values.
+    u32 newest  # It is true for the bounds above this entry; NONE if the keys are too long for a block.
+
 # Some neighbours in the order of a memtable's keys, which order.pyx keeps.
 ctypedef struct Leaf:
+    LeafCopy* copy  # Made when a scan meets a tombstone here, and dropped when one of the keys is written.
     u32 count
     u32 oldest  # The least of its entries. A cursor whose bound is not above that passes the whole leaf by.
     u32 shared  # How many first bytes are the same in all keys that belong here; NONE until `heads` is filled in.
@@ -49,6 +56,7 @@ ctypedef struct Memtable:
     u32 ordered
     u32 shared  # How many first bytes are the same in the first keys of all leaves but the first.
     Buffer leaves
+    size_t copies  # How many leaves have one.
 
 cdef int apply(Memtable* memtable, const u8* operation) except -1 nogil
 cdef int expect(Memtable* memtable, size_t operations) except -1 nogil

@@ -118,8 +118,9 @@ cdef void free_leaves(Memtable* memtable) noexcept nogil:
     cdef LeafSlot* slots = <LeafSlot*>memtable.leaves.data
     cdef size_t index
     for index in range(memtable.leaves.size // sizeof(LeafSlot)):
+        free(slots[index].leaf.copy)
         free(slots[index].leaf)
-    memtable.leaves.size = memtable.ordered = 0
+    memtable.leaves.size = memtable.ordered = memtable.copies = 0
 
 
 cdef void destroy(Memtable* memtable) noexcept nogil:

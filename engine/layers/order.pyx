@@ -4,16 +4,20 @@ The order is a list of short sorted leaves, each holding the numbers of keys' fi
 """
 
 cimport cython
-from libc.stdlib cimport free
+from libc.stdint cimport UINT16_MAX
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove
 
-from keyrange.keyfile.bytes cimport (after, compare, compare_prefix, extend, head_of, prefetch, reserve, resized,
-                                     shared_prefix, span, u8, u64)
+from keyrange.keyfile.bytes cimport (after, append, compare, compare_prefix, contents, copy, extend, head_of, prefetch,
+                                     reserve, resized, shared_prefix, span, store16, u8, u64)
 from keyrange.keyfile.cursor cimport FIND_BLOCK, FIND_ROW, seek_by_stages
 from keyrange.keyfile.intervals cimport Interval
+from keyrange.keyfile.rangeformat cimport DELETED
+from keyrange.keyfile.reader cimport Block, Row, read_suffix
 from keyrange.keyfile.writing.sort cimport Item, sort_items
-from keyrange.layers.memtable cimport NONE, Leaf, LeafSlot, MemtableEntry, free_leaves, version
-from keyrange.layers.tuning cimport LEAF_FILL, LEAF_SIZE, PREFETCH_DISTANCE, RESORT_DIVISOR, RESORT_SLACK
+from keyrange.layers.memtable cimport NONE, Leaf, LeafCopy, LeafSlot, MemtableEntry, free_leaves, version
+from keyrange.layers.tuning cimport (LEAF_FILL, LEAF_SIZE, PREFETCH_DISTANCE, RESORT_DIVISOR, RESORT_SLACK,
+                                     TOMBSTONES_BEFORE_COPY)
 from keyrange.log.frame cimport DELETE_RANGE, PUT, key_of, kind_of, value_of
 
 
@@ -114,7 +118,7 @@ cdef Leaf* add_leaf(Memtable* memtable, size_t index) except NULL nogil:
     cdef LeafSlot* slot = slots_of(memtable) + index
     memmove(slot + 1, slot, (leaf_count(memtable) - 1 - index) * sizeof(LeafSlot))
     slot[0] = LeafSlot(0, leaf)
-    leaf.count, leaf.oldest, leaf.shared = 0, NONE, NONE
+    leaf.copy, leaf.count, leaf.oldest, leaf.shared = NULL, 0, NONE, NONE
     return leaf
 
 
@@ -137,6 +141,49 @@ cdef void find_oldest(Leaf* leaf) noexcept nogil:
         leaf.oldest = min(leaf.oldest, leaf.entries[index])
 
 
+cdef LeafCopy* copy_keys(const Memtable* memtable, const Leaf* leaf) noexcept nogil:
+    """The leaf's keys, and which are deleted, as of the memtable's `ordered` entries. NULL if there is no memory."""
+    cdef (const u8*)[LEAF_SIZE] operations
+    cdef u32 newest = 0, entry
+    cdef size_t place
+    cdef Slice suffix
+    for place in range(leaf.count):
+        prefetch(memtable.entries + leaf.entries[place])
+    for place in range(leaf.count):
+        entry = version(memtable, leaf.entries[place], memtable.ordered)
+        newest, operations[place] = max(newest, entry), memtable.entries[entry].operation
+        prefetch(operations[place])
+    cdef Slice prefix = key_of(operations[0])
+    prefix.size = shared_prefix(prefix, key_of(operations[leaf.count - 1]))
+    cdef size_t at = 4 * leaf.count + prefix.size, size = at
+    for place in range(leaf.count):
+        size += key_of(operations[place]).size - prefix.size
+    cdef bint fits = size <= UINT16_MAX
+    cdef LeafCopy* made = <LeafCopy*>malloc(sizeof(LeafCopy) + (size if fits else 0))
+    if made == NULL:
+        return NULL
+    made.newest = newest if fits else NONE
+    if fits:
+        data = <u8*>(made + 1)
+        made.block = Block(data, size, leaf.count, span(data + 4 * leaf.count, prefix.size), NULL, data)
+        copy(data + 4 * leaf.count, prefix)
+        for place in range(leaf.count):
+            suffix = after(key_of(operations[place]), prefix.size)
+            store16(data + 4 * place, at)
+            store16(data + 4 * place + 2, suffix.size | (0 if kind_of(operations[place]) == PUT else DELETED))
+            copy(data + at, suffix)
+            at += suffix.size
+    return made
+
+
+cdef void drop_copy(Memtable* memtable, size_t index) noexcept nogil:
+    cdef Leaf* leaf = leaf_at(memtable, index)
+    if leaf.copy != NULL:
+        free(leaf.copy)
+        leaf.copy = NULL
+        memtable.copies -= 1
+
+
 cdef int split(Memtable* memtable, size_t index) except -1 nogil:
     cdef Leaf* leaf = leaf_at(memtable, index)
     cdef Leaf* upper = add_leaf(memtable, index + 1)
@@ -153,6 +200,7 @@ cdef int split(Memtable* memtable, size_t index) except -1 nogil:
 cdef int insert(Memtable* memtable, u32 entry) except -1 nogil:
     cdef Slice key = key_at(memtable, entry)
     cdef size_t index = leaf_for(memtable, key)
+    drop_copy(memtable, index)
     if leaf_at(memtable, index).count == LEAF_SIZE:
         split(memtable, index)
         index = leaf_for(memtable, key)
@@ -200,6 +248,8 @@ cdef int bring_up_to_date(Memtable* memtable) except -1 nogil:
     while memtable.ordered < memtable.count:
         if is_new_key(memtable, memtable.ordered):
             insert(memtable, memtable.ordered)
+        elif memtable.copies:
+            drop_copy(memtable, leaf_for(memtable, key_at(memtable, memtable.ordered)))
         memtable.ordered += 1
     return 0
 
@@ -229,6 +279,9 @@ cdef ssize_t keys_between(Memtable* memtable, u32 bound, Slice start, Slice stop
 @cython.no_gc
 cdef class MemtableCursor(Cursor):
     """Sees the entries below `bound`. Over a memtable that others use, it must be moved with the GIL."""
+
+    def __dealloc__(self):
+        free(self.copied_key.data)
 
     cdef int seek(self, Slice target) except -1 nogil:
         return seek_by_stages(self, target)
@@ -284,25 +337,59 @@ cdef class MemtableCursor(Cursor):
         self.expect_row(PREFETCH_DISTANCE)
         return self.settle()
 
+    cdef const Block* current_block(self, size_t* row) noexcept nogil:
+        if self.ordered != self.memtable.ordered:
+            return NULL
+        cdef Leaf* leaf = leaf_at(self.memtable, self.leaf)
+        self.tombstones_met += self.deleted
+        if leaf.copy == NULL and self.deleted and self.tombstones_met >= TOMBSTONES_BEFORE_COPY:
+            leaf.copy = copy_keys(self.memtable, leaf)
+            self.memtable.copies += leaf.copy != NULL
+        row[0] = self.place
+        return self.copy_of(leaf)
+
+    cdef inline const Block* copy_of(self, const Leaf* leaf) noexcept nogil:
+        return &leaf.copy.block if leaf.copy != NULL and leaf.copy.newest < self.bound else NULL
+
+    cdef int skip_rows(self, size_t count) except -1 nogil:
+        cdef Row row
+        self.place += -count if self.reverse else count
+        if not self.find_leaf():
+            return 0
+        cdef const Block* block = self.copy_of(leaf_at(self.memtable, self.leaf))
+        if block == NULL or not (read_suffix(block, self.place, &row) and row.deleted):
+            return self.settle()
+        # A tombstone needs no visit to the log. Its key is copied, since the block may go before the next move.
+        self.copied_key.size = 0
+        append(&self.copied_key, block.prefix)
+        append(&self.copied_key, row.suffix)
+        self.key, self.value, self.deleted = contents(&self.copied_key), span(NULL, 0), True
+        return 0
+
+    cdef inline bint find_leaf(self) noexcept nogil:
+        """Goes on to a leaf that has keys below `bound`, unless `place` is in one. False if there is none."""
+        cdef Leaf* leaf = leaf_at(self.memtable, self.leaf)
+        # One past either end is out of range, since both numbers are unsigned.
+        while self.place >= leaf.count or leaf.oldest >= self.bound:
+            self.leaf += -1 if self.reverse else 1
+            if self.leaf >= leaf_count(self.memtable):
+                self.valid = False
+                return False
+            leaf = leaf_at(self.memtable, self.leaf)
+            self.place = leaf.count - 1 if self.reverse else 0
+        return True
+
     cdef int settle(self) except -1 nogil:
         """Goes on from `place` to the first key that has an entry below `bound`, and makes that the current row."""
-        cdef Leaf* leaf = leaf_at(self.memtable, self.leaf)
-        cdef size_t direction = -1 if self.reverse else 1
         cdef const u8* operation
         cdef Interval* mask
         cdef u32 entry = NONE
         while entry == NONE:
-            # One past either end is out of range, since both numbers are unsigned.
-            while self.place >= leaf.count or leaf.oldest >= self.bound:
-                self.leaf += direction
-                if self.leaf >= leaf_count(self.memtable):
-                    self.valid = False
-                    return 0
-                leaf = leaf_at(self.memtable, self.leaf)
-                self.place = leaf.count - 1 if self.reverse else 0
-            entry = version(self.memtable, leaf.entries[self.place], self.bound)
+            if not self.find_leaf():
+                return 0
+            entry = version(self.memtable, leaf_at(self.memtable, self.leaf).entries[self.place], self.bound)
             if entry == NONE:
-                self.place += direction
+                self.place += -1 if self.reverse else 1
         operation = self.memtable.entries[entry].operation
         self.key, self.value, self.valid = key_of(operation), value_of(operation), True
         self.deleted = kind_of(operation) != PUT

@@ -6,7 +6,7 @@ from libc.stdlib cimport calloc, free
 from keyrange.keyfile.bytes cimport (Slice, after, before, compare, compare_prefix, head_of, out_of_memory,
                                      shared_prefix, slice_of, u64)
 from keyrange.keyfile.cursor cimport FIND_BLOCK, READ_ROW, Cursor, RangeCursor, seek_by_stages, show_row
-from keyrange.keyfile.reader cimport ABSENT, Range, Totals
+from keyrange.keyfile.reader cimport ABSENT, Block, Range, Totals
 from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, look_in_extents, lookup
 from keyrange.layers.tuning cimport PROBES
 
@@ -185,7 +185,7 @@ cdef class PartsCursor(Cursor):
         # Whoever moves a cursor with the GIL counts on keeping it, and a collection's finalizers could give it up.
         cdef int collecting = PyGC_Disable()
         try:
-            self.inner = Cursor() if top is None else top.merged(self.reverse)
+            self.inner = Cursor() if top is None else top.merge_layers(self.reverse, self.may_drop)
         finally:
             if collecting:
                 PyGC_Enable()
@@ -199,6 +199,9 @@ cdef class PartsCursor(Cursor):
 
     cdef inline bint within(self) noexcept nogil:
         return self.inner.valid and before(self.inner.key, self.end) != self.reverse
+
+    cdef inline bint is_in_inner_block(self) noexcept nogil:
+        return self.inner_blocks and (<RangeCursor>self.inner).block_index - self.first_inner < self.inner_blocks
 
     cdef int settle(self) except -1 nogil:
         """Shows the inner cursor's row, after going on to the next part with any if it has left its own."""
@@ -234,11 +237,19 @@ cdef class PartsCursor(Cursor):
     cdef int step(self) except -1 nogil:
         cdef size_t row
         # Moving the inner cursor and comparing its key with the part's end would cost a scan a tenth of its speed.
-        if self.inner_blocks and (<RangeCursor>self.inner).block_index - self.first_inner < self.inner_blocks:
+        if self.is_in_inner_block():
             row = (<RangeCursor>self.inner).row + (-1 if self.reverse else 1)
             if row < (<RangeCursor>self.inner).block.rows:
                 (<RangeCursor>self.inner).row = row
                 return show_row(<RangeCursor>self.inner, self)
         self.valid = False
         self.inner.step()
+        return self.settle()
+
+    cdef const Block* current_block(self, size_t* row) noexcept nogil:
+        return self.inner.current_block(row) if self.is_in_inner_block() else NULL
+
+    cdef int skip_rows(self, size_t count) except -1 nogil:
+        self.valid = False
+        self.inner.skip_rows(count)
         return self.settle()
