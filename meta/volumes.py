@@ -11,6 +11,7 @@ from keyrange.keyfile.reader import Range
 from keyrange.keyfile.syscalls import Mapping
 from keyrange.keyfile.writing.building import KeyfileBuilder
 from keyrange.keyfile.writing.output import NO_LIMIT
+from keyrange.keyfile.writing.overlap import BackgroundSync
 from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite, write_ranges
 from keyrange.keyfile.writing.sorter import Sorter
 from keyrange.meta.drafts import Drafts
@@ -23,6 +24,8 @@ RANGES_AT_ONCE = 2048
 BACKGROUND_SORT_MEMORY = 32 << 20
 # Ranges stop at this share of a file's limit, which leaves room for its trailer.
 ROWS_SHARE = 0.98
+# An overlapped writer goes on while up to this many of its full files are being synced.
+SYNCS_AT_ONCE = 4
 
 
 class Written(NamedTuple):
@@ -65,6 +68,7 @@ class VolumeWriter:
         self._builder: KeyfileBuilder | None = None
         self._current: Written | None = None
         self._next_start = START
+        self._syncs: list[BackgroundSync] = []
         self._mappings: dict[str, Mapping] = {}
 
     def cancel(self) -> None:
@@ -78,19 +82,28 @@ class VolumeWriter:
         if self._builder is not None:
             self._builder.close()
             self._builder.file.close()
+        while self._syncs:
+            self._syncs.pop().close()
 
     def cut(self, at: Position = START) -> None:
-        """Finishes and syncs the current file, if there is one. The next starts `at`."""
+        """Ends the current file, if there is one. The next starts `at`."""
         current, self._current, self._next_start = self._current, None, at
         if current is not None and self._builder is not None:
             # The random bytes make the file's last checksum unlike any other file's.
-            self._builder.finish(self._note + os.urandom(8))
+            self._builder.write_trailer(self._note + os.urandom(8))
+            if self.overlapped:
+                self._await_syncs(leaving=SYNCS_AT_ONCE - 1)
+                self._syncs.append(BackgroundSync(self._builder.file))
+            else:
+                self._builder.file.sync()
             self.files.append(current)
             self.written += self._builder.output.size
             self._builder.file.close()
 
     def finish(self) -> list[Written]:
+        """Makes all the files durable."""
         self.cut()
+        self._await_syncs(leaving=0)
         return self.files
 
     def write_tables(self, rewrites: Iterable[tuple[bytes, Identity, Rewrite]]) -> dict[bytes, list[Piece]]:
@@ -138,6 +151,12 @@ class VolumeWriter:
                 self._builder.output.flush()
             mapping = self._mappings[piece.name] = map_whole(self._drafts.folder.open(piece.name))
         return Range(mapping, piece.offset, piece.length, "a temporary file")
+
+    def _await_syncs(self, leaving: int) -> None:
+        while len(self._syncs) > leaving:
+            # One that has failed stays listed, so that `finish` can never succeed after it.
+            self._syncs[0].wait()
+            del self._syncs[0]
 
     def _used(self) -> int:
         return self._builder.output.size - HEADER_SIZE if self._builder and self._current else 0

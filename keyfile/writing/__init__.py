@@ -6,5 +6,5 @@ rewrite          For rows that are in ranges or memtables already: copying or me
 masking          Their deleted intervals, however many, as sorted masks.
 cutting          Going on in another file when one is full.
 writer           Encoding sorted rows as one range.
-output, overlap  Buffered writing to the file, and doing that on a second thread.
+output, overlap  Buffered writing to the file, and writing and syncing on other threads.
 """

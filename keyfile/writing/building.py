@@ -36,7 +36,7 @@ class KeyfileBuilder:
         self.output.write(SEALED_HEADER)
 
     def start_another(self, file: Descriptor) -> None:
-        """After `finish`, goes on in another empty file. A sort that is under way is not disturbed."""
+        """After the trailer, goes on in another empty file. A sort that is under way is not disturbed."""
         self.file, self._entries = file, {}
         self.output.switch(file)
         self.output.write(SEALED_HEADER)
@@ -52,12 +52,16 @@ class KeyfileBuilder:
         self._entries[entry.name] = PLACE.pack(entry.offset, entry.length) + entry.detail
 
     def finish(self, note: bytes) -> None:
+        self.write_trailer(note)
+        self.file.sync()
+
+    def write_trailer(self, note: bytes) -> None:
+        """Completes the file, and leaves syncing it to the caller."""
         directory = write_pairs(self.ranges, sorted(self._entries.items()))
         self.output.write(seal(note + FOOTER.pack(*directory)))
         self.output.flush()
         # A sort may have streamed further than its range finally reached.
         self.output.truncate(self.output.size)
-        self.file.sync()
 
     def rewind(self, size: int) -> None:
         """Cuts the file back to `size`, taking back a range that failed, and frees the room that its sorting took."""

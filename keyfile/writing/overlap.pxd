@@ -4,6 +4,7 @@ from keyrange.host.threads cimport pthread_t
 from keyrange.keyfile.bytes cimport Buffer, u64
 
 ctypedef struct PendingWrite:
+    bint is_sync  # Whether it syncs the file instead.
     Buffer data
     u64 offset
     int fd
