@@ -47,7 +47,6 @@ cdef inline size_t count_equal_ends(
         if not (read_suffix(newer, at, &tombstone) and tombstone.deleted and read_suffix(older, row, &hidden)):
             return count
         prefetch(hidden.suffix.data + way * 2 * LOOKAHEAD)
-        prefetch(hidden.suffix.data + way * 2 * LOOKAHEAD + 64)
         if tombstone.suffix.size + older_extra != hidden.suffix.size + newer_extra:
             return count
         if hidden.suffix.size < older_extra or not same(

@@ -32,5 +32,5 @@ LEAF_SIZE, LEAF_FILL = 127, 96
 RESORT_DIVISOR, RESORT_SLACK = 4, 16
 # How many rows ahead a scan of a memtable prefetches.
 PREFETCH_DISTANCE = 6
-# A scan that has met this many tombstones of a memtable copies the keys of the leaves in which it meets more.
+# A cursor that has met this many tombstones of a memtable copies the keys of the leaves in which it meets more.
 TOMBSTONES_BEFORE_COPY = 8
