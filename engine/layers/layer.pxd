@@ -22,6 +22,7 @@ cdef class Layer:
     cdef bint over_memtable  # For a stored layer: whether some layer below is a memtable.
     cdef Totals counted  # The whole table's totals from this layer down, once `counted_yet`.
     cdef bint counted_yet
+    cdef Cursor spare  # The last merge of the layers from here down. Making one takes a tenth of a short scan.
 
     cdef int look(self, Probe* probe) except -1 nogil
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil

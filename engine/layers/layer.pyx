@@ -17,6 +17,9 @@ from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, LONG_COUNT, PROBES
 
 from keyrange.caches import remember
 
+cdef extern from "Python.h":
+    Py_ssize_t reference_count "Py_REFCNT"(void*)
+
 
 cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil:
     """`lookup` for three layers or more. It prefetches in all before reading any, so that the cache misses overlap."""
@@ -141,9 +144,15 @@ cdef class Layer:
         return self.merge_layers(reverse, True)
 
     cdef Cursor merge_layers(self, bint reverse, bint may_drop):
-        """A cursor over this layer and all below it."""
+        """A cursor over this layer and all below it, which has yet to seek."""
         cdef Layer layer = self
         cdef size_t count = 1
+        cdef Cursor spare = self.spare
+        # No reader has it if only the field and the variable do.
+        if spare is not None and reference_count(<void*>spare) == 2:
+            if spare.reverse == reverse and spare.may_drop == may_drop:
+                spare.valid = False
+                return spare
         while layer.below is not None:
             layer, count = layer.below, count + 1
         cdef Cursor oldest = layer.cursor(reverse)
@@ -156,6 +165,9 @@ cdef class Layer:
             merged.add(layer.cursor(reverse))
             layer = layer.below
         merged.add(oldest)
+        # A PartsLayer's cursor refers back to it, and no collector would free the two.
+        if not self.is_stored or type(self) is ExtentLayer:
+            self.spare = merged
         return merged
 
     cdef Cursor cursor_without_gil(self):
