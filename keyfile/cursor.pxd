@@ -20,6 +20,7 @@ cdef class Cursor:
     cdef bint deleted  # The row is a tombstone.
     cdef bint reverse
     cdef bint may_drop  # Whether a step may pass over tombstones, since they have nothing more to hide.
+    cdef size_t dropped  # About how many the last step has passed over.
     cdef Intervals masks
 
     cdef int seek(self, Slice target) except -1 nogil

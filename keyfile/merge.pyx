@@ -39,7 +39,7 @@ cdef inline size_t rows_left(const Block* block, size_t row, ssize_t way) noexce
 cdef inline size_t count_equal_ends(
     const Block* newer, size_t at, const Block* older, size_t row, ssize_t way, size_t newer_extra, size_t older_extra
 ) noexcept nogil:
-    """Counts as `count_pairs` does, but passes over that many `extra` bytes at the start of each block's suffixes."""
+    """Counts as `count_pairs` does, without comparing the first `extra` bytes of each block's suffixes."""
     cdef size_t most = min(rows_left(newer, at, way), rows_left(older, row, way), <size_t>PAIRS_AT_ONCE), count
     cdef Row tombstone, hidden
     for count in range(most):
@@ -79,11 +79,12 @@ cdef size_t count_pairs(const Block* newer, size_t at, const Block* older, size_
     else:
         extra = after(newer.prefix, common)
         count = count_equal_ends(newer, at, older, row, way, 0, extra.size)
-        newer, at = older, row
+    cdef const Block* unchecked = newer if newer.prefix.size == common else older
+    cdef size_t first = at if newer.prefix.size == common else row
     # The keys are in order, so if the first and the last have it, so have those between.
-    if count == 0 or not starts_with(newer, at, extra):
+    if count == 0 or not starts_with(unchecked, first, extra):
         return 0
-    while not starts_with(newer, at + way * (count - 1), extra):
+    while not starts_with(unchecked, first + way * (count - 1), extra):
         count -= 1
     return count
 
@@ -204,6 +205,7 @@ cdef class MergeCursor(Cursor):
         elif not (tries_pairs and self.pass_pairs()):
             lead = self.dequeue()
             (<Cursor>lead.cursor).step()
+            self.dropped = (<Cursor>lead.cursor).dropped
             self.enqueue(lead)
         if self.any_masks:
             return self.settle()
@@ -219,7 +221,7 @@ cdef class MergeCursor(Cursor):
         cdef ssize_t way = -1 if self.reverse else 1
         cdef Input* lead = self.queue + self.queued - 1
         cdef bint newer_leads = lead.age < lead[-1].age
-        cdef Input newer = lead[newer_leads - 1], older = lead[-newer_leads]
+        cdef Input newer = lead[0] if newer_leads else lead[-1], older = lead[-1] if newer_leads else lead[0]
         cdef size_t at = 0, row = 0
         self.tries_left -= self.tries_left > 0
         if not (<Cursor>newer.cursor).deleted:
@@ -228,6 +230,7 @@ cdef class MergeCursor(Cursor):
         cdef const Block* tombstones = (<Cursor>newer.cursor).current_block(&at) if rows != NULL else NULL
         if tombstones == NULL:
             return False
+        # The lead's own row has been shown, so its pairs start at the next.
         at, row = at + way * newer_leads, row + way * (not newer_leads)
         cdef size_t pairs = count_pairs(tombstones, at, rows, row, way)
         # From the key of a third source on, the tombstones may have its rows to hide too.
@@ -237,7 +240,7 @@ cdef class MergeCursor(Cursor):
             pairs -= 1
         if pairs:
             self.tries_left = PAIR_TRIES
-        self.queued -= 2
+        self.queued, self.dropped = self.queued - 2, pairs
         if pairs or newer_leads:
             (<Cursor>newer.cursor).skip_rows(pairs + newer_leads)
         if pairs or not newer_leads:

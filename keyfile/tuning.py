@@ -8,9 +8,9 @@ SOUGHT_LINES = 10
 SHORT_KEY = 64
 # A merge has room in itself for this many sources, and allocates it only for more.
 FEW_SOURCES = 6
-# One step of a reader passes at most this many deleted rows, so that it still notices a long run of them.
+# One step of a merge drops at most this many deleted rows, so that its reader still notices a long run of them.
 PAIRS_AT_ONCE = 32
-# After passing some, it looks for more at this many steps. Otherwise it looks only at a tombstone.
+# After dropping some, it looks for more at this many steps. Otherwise it looks only at a tombstone.
 PAIR_TRIES = 4
 # Once a binary search is down to this many fences, it prefetches what it will need of their blocks.
 NEAR_FENCES = 16

@@ -42,11 +42,10 @@ cdef int cross(MemtableLayer top, Cursor cursor, Slice end) except -1:
     while steps < LONGEST_CROSSING and is_within(cursor, end) and cursor.deleted:
         known = span_at(top, cursor.key)
         if known == NULL:
-            cursor.step()
+            steps += weighed_step(cursor)
         else:
             go_to(cursor, known.start if cursor.reverse else known.stop)
-            worth_noting = SHORT_SPAN
-        steps += 1
+            steps, worth_noting = steps + 1, SHORT_SPAN
     if steps >= worth_noting and top.bound == top.logged.dead_bound:
         if cursor.reverse:
             note(top.logged, bytes_of(cursor.key) + b"\0" if cursor.valid else b"", first + b"\0", top.bound)

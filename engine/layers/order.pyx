@@ -1,6 +1,7 @@
 """A memtable's keys in order. Sorting waits for the first scan that needs it, so a put pays nothing.
 
-The order is a list of short sorted leaves, each holding the numbers of keys' first entries.
+The order is a list of short sorted leaves, each holding the numbers of keys' first entries. A leaf also has
+the heads of its keys, for searches, and may have a copy of the keys, for passing their tombstones.
 """
 
 cimport cython

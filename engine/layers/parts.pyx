@@ -156,11 +156,6 @@ cdef class PartsLayer(Layer):
         return 0
 
 
-cdef extern from "Python.h":
-    int PyGC_Disable()
-    int PyGC_Enable()
-
-
 cdef int find_inner_blocks(PartSlot* part, Range rows) except -1:
     cdef size_t first = rows.block_for(part.start) + 1
     cdef size_t end = rows.footer.blocks if part[1].start.data == NULL else rows.block_for(part[1].start)
@@ -182,13 +177,9 @@ cdef class PartsCursor(Cursor):
     cdef int enter(self, size_t index) except -1 with gil:
         cdef PartSlot* part = self.layer.parts + index
         cdef Layer top = <Layer>part.top
-        # Whoever moves a cursor with the GIL counts on keeping it, and a collection's finalizers could give it up.
-        cdef int collecting = PyGC_Disable()
-        try:
-            self.inner = Cursor() if top is None else top.merge_layers(self.reverse, self.may_drop)
-        finally:
-            if collecting:
-                PyGC_Enable()
+        # Whoever moves a cursor with the GIL counts on keeping it. Cursors are not for the collector, so making them
+        # cannot start a collection, whose finalizers could give it up.
+        self.inner = Cursor() if top is None else top.merge_layers(self.reverse, self.may_drop)
         self.index, self.inner_blocks = index, 0
         self.end = self.layer.parts[index if self.reverse else index + 1].start
         if type(self.inner) is RangeCursor:
@@ -211,6 +202,7 @@ cdef class PartsCursor(Cursor):
             self.enter(self.index + (-1 if self.reverse else 1))
             self.inner.seek(self.layer.parts[self.index + self.reverse].start)
         self.key, self.value, self.deleted, self.valid = self.inner.key, self.inner.value, self.inner.deleted, True
+        self.dropped = self.inner.dropped
         return 0
 
     cdef int seek(self, Slice target) except -1 nogil:

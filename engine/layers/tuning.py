@@ -20,6 +20,8 @@ TALLIES_PER_LOOKUP = 16
 # A read that has crossed the first number of deleted rows asks whether an earlier one has noted where they end. If it
 # then has to cross the second number, it notes that itself. After the third, its caller gets a turn.
 SHORT_SPAN, LONG_SPAN, LONGEST_CROSSING = 8, 32, 256
+# Rows that a merge drops a block at a time are cheaper, so this many of them count as one.
+DROPS_PER_STEP = 4
 # How many such notes are kept for one table.
 MAX_SPANS = 4096
 
@@ -33,4 +35,5 @@ RESORT_DIVISOR, RESORT_SLACK = 4, 16
 # How many rows ahead a scan of a memtable prefetches.
 PREFETCH_DISTANCE = 6
 # A cursor that has met this many tombstones of a memtable copies the keys of the leaves in which it meets more.
-TOMBSTONES_BEFORE_COPY = 8
+# The head of a queue, whose leaf changes between any two reads, must take fewer.
+TOMBSTONES_BEFORE_COPY = 4 * SHORT_SPAN
