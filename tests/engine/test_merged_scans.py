@@ -2,12 +2,20 @@
 
 import random
 from itertools import islice
+from pathlib import Path
 
 import pytest
 from scale import rounds
 from sortedcontainers import SortedDict
 
 import keyrange
+from keyrange.keyfile.file import map_keyfile
+from keyrange.layers.layer import ExtentLayer
+from keyrange.layers.loggedtable import LoggedTable
+from keyrange.layers.logindex import LogIndex
+from keyrange.layers.parts import PartsLayer
+from keyrange.layers.scan import scan_rows
+from keyrange.log.logreader import EVERYTHING
 
 SHAPES = {
     "random": lambda chance: chance.randbytes(16),
@@ -120,3 +128,20 @@ def test_scans_of_more_extents_than_a_merge_has_room_for_in_itself(store, table)
         for reverse in False, True:
             assert list(scan(table, b"150", reverse, None)) == expected(model, b"150", reverse, None)
     assert len(table.extents()) == 12
+
+
+def test_deleted_rows_stay_deleted_where_a_block_lies_in_two_parts(folder):
+    chance, keys = random.Random(0), [b"%04d" % number for number in range(2000)]
+    with keyrange.open(folder, sync=False, auto_compact=False) as store:
+        table, model = store.tenant("acme").table("t"), dict.fromkeys(keys, bytes(50))
+        table.load(model)
+        delete(table, model, chance.sample(keys, 1800))
+        store.flush()
+        ranges = [map_keyfile(Path(folder, each.file)).open_range(each) for each in table.extents()]
+    tombstones, rows = (each for each in ranges if not each.is_empty)
+    starts = [b"", *keys[250::250]]
+    parts = PartsLayer(starts, None)
+    for index in range(len(starts)):
+        parts.open(index, ExtentLayer(rows, None))
+    top = LoggedTable(LogIndex(), 1, 1, ExtentLayer(tombstones, parts)).at(EVERYTHING)
+    assert list(scan_rows(top)) == list(model.items())
