@@ -6,9 +6,10 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
+from keyrange.compaction.bulky import bulky_regions
 from keyrange.compaction.claims import Lane, claiming, standing_claims, wait_for_claims
 from keyrange.compaction.folding import Folding, find_damage
-from keyrange.compaction.policy import Situation, Sizes, steps_due
+from keyrange.compaction.policy import MERGE_WIDTH, Situation, Sizes, steps_due
 from keyrange.compaction.room import Room
 from keyrange.compaction.step import PUBLISHING, Step, fold_of
 from keyrange.errors import ClosedError, CorruptionError, StorageError
@@ -65,6 +66,8 @@ class Compactor:
     def due(self, manifest: Manifest, *, heed_room: bool = True, heed_claims: bool = False) -> list[Step]:
         space = self.room.measure(manifest.size)
         situation = Situation(Sizes(space.volume, space.step), short=space.is_short, settled=self.settled)
+        if manifest.depth > MERGE_WIDTH:
+            situation = situation._replace(bulky=bulky_regions(self.catalog.load()))
         if heed_room:
             situation = situation._replace(room=self.room.for_steps() if space.is_short else space.free)
         if heed_claims:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
+from keyrange.compaction.bulky import split_if_bulky
 from keyrange.compaction.policy import Sizes
 from keyrange.errors import CorruptionError
 from keyrange.keyfile.file import Entry
@@ -40,6 +41,9 @@ def place_on_top(revision: Revision, files: Sequence[int], sizes: Sizes) -> None
         if region.size - region.dead > sizes.oversize >= max(region.sizes) and not region.start[1]:
             with suppress(CorruptionError):
                 _split_between_tables(revision, index, sizes)
+    for index in reversed(range(len(revision.regions))):
+        with suppress(CorruptionError):
+            split_if_bulky(revision, index, sizes)
 
 
 def _split_between_tables(revision: Revision, index: int, sizes: Sizes) -> None:

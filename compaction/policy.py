@@ -1,4 +1,4 @@
-"""Which steps are due, from the manifest alone.
+"""Which steps are due, from the manifest and a Situation.
 
 A region's newest few files are *merged* when there are enough of them, which keeps lookups short. All its files are
 *folded* into new volumes when that wins enough for what it writes.
@@ -60,6 +60,7 @@ class Situation(NamedTuple):
     short: bool = False
     settled: Container[Region] = ()
     claims: Sequence[Claimed] = ()
+    bulky: Container[Region] = ()  # Those of tables whose rows are so large that more files cost a read little.
 
 
 def first_to_merge(sizes: Sequence[int], lowest: int, width: int = MERGE_WIDTH) -> int | None:
@@ -173,7 +174,8 @@ def _is_worth_folding(region: Region, situation: Situation) -> bool:
         # A file from `compact` or format 1 is cut up before the merges over it outgrow a step, or once the dead bytes
         # that are certainly in it would fill much of a volume.
         return newer - min(region.dead, newer // 2) >= sizes.oversize or region.dead - newer >= sizes.large
-    return newer >= region.sizes[0] and (len(region.files) > MERGE_WIDTH or newer >= sizes.oversize)
+    width = WIDEST_MERGE if region in situation.bulky else MERGE_WIDTH
+    return newer >= region.sizes[0] and (len(region.files) > width or newer >= sizes.oversize)
 
 
 def _first_of_merge(region: Region, lowest: int, widths: dict[bytes, int], situation: Situation) -> int | None:
@@ -184,7 +186,7 @@ def _first_of_merge(region: Region, lowest: int, widths: dict[bytes, int], situa
     if mostly_dead and (situation.short or region in situation.settled):
         return lowest
     width = MERGE_WIDTH if region in situation.settled else widths.get(region.start[0], MERGE_WIDTH)
-    return first_to_merge(region.sizes, lowest, width)
+    return first_to_merge(region.sizes, lowest, WIDEST_MERGE if region in situation.bulky else width)
 
 
 def moving_out(manifest: Manifest, file: int, most: int) -> list[Step]:

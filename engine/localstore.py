@@ -86,6 +86,10 @@ class LocalStore(StoreCalls, AbstractStore):
         self._engine.require_open()
         return LiveScope(self._home, tenant_prefix(tenant))
 
+    if TYPE_CHECKING:
+
+        def tenant(self, name: str, create: bool = True) -> Tenant: ...
+
     def _open_tenant(self, name: str, create: bool) -> Tenant:
         scope = self._scope(name)
         if not create and not scope.table_keys():

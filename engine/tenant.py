@@ -36,6 +36,12 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
         super().__init__(scope)
         self._job_queue, self._recorder = job_queue, recorder
 
+    if TYPE_CHECKING:
+
+        def snapshot(self) -> Snapshot: ...
+
+        def transaction(self) -> Transaction: ...
+
     @property
     def jobs(self) -> "Jobs":
         with Unforkable():

@@ -20,6 +20,19 @@ def last_key(Range source not None):
     return bytes_of(cursor.key) if cursor.valid else None
 
 
+def middle_key(Range source not None, bytes start not None, bytes stop):
+    """A key inside (start, stop) that parts the range's blocks there about evenly; None if they are too few."""
+    cdef Slice key
+    if source.footer.blocks == 0:
+        return None
+    cdef size_t first = source.block_for(slice_of(start))
+    cdef size_t last = source.footer.blocks - 1 if stop is None else source.block_for(slice_of(stop))
+    if last < first + 3:
+        return None
+    source.fence_key((first + last + 1) // 2, &key)
+    return source.prefix.data[:source.prefix.size] + bytes_of(key)
+
+
 def bytes_between(Range source not None, bytes start not None, bytes stop):
     """About how much of the range's length is for [start, stop).
 

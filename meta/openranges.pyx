@@ -3,9 +3,9 @@
 cimport cython
 
 from keyrange.caches cimport remember
-from keyrange.keyfile.bytes cimport after, slice_of
+from keyrange.keyfile.bytes cimport after, prefetch, slice_of
 from keyrange.keyfile.reader cimport FOUND
-from keyrange.meta.tuning cimport OPEN_RANGES, OPEN_RANGES_PER_FILE
+from keyrange.meta.tuning cimport OPEN_RANGES, OPEN_RANGES_PER_FILE, SMALL_RANGE
 
 cdef Py_ssize_t open_in_process = 0
 
@@ -79,6 +79,10 @@ cdef class OpenRanges:
 
     cdef OpenRange keep_open(self, bytes key, u64 offset, u64 length, u64 table):
         global open_in_process
+        cdef u64 at
+        # The first read checks all of a small range, and would otherwise wait for its footer, index and block in turn.
+        for at in range(offset, offset + length if length <= SMALL_RANGE else offset, 64):
+            prefetch(self.contents.data + at)
         cdef OpenRange found = OpenRange.__new__(OpenRange)
         found.table, found.range = table, new_range(self, key, offset, length)
         remember(self.opened, key, found, OPEN_RANGES if open_in_process < OPEN_RANGES else OPEN_RANGES_PER_FILE)

@@ -121,10 +121,10 @@ class MemberRows:
     They are packed into a batch as they mount up. So a write that is too large is refused before it takes much memory.
     """
 
-    __slots__ = "_changes", "_entry_bytes", "_packed", "_rows", "_writing"
+    __slots__ = "_between_records", "_changes", "_entry_bytes", "_packed", "_rows", "_writing"
 
     def __init__(self, writing: Writing, indexes: list[Index]) -> None:
-        self._writing, self._entry_bytes = writing, 0
+        self._writing, self._entry_bytes, self._between_records = writing, 0, writing.scope.between_records
         self._packed: Batch | None = None
         self._rows: dict[int, list[tuple[bytes, bytes | None]]] = {}
         self._changes = [
@@ -138,6 +138,8 @@ class MemberRows:
     def index(self, id: bytes, old: bytes | None, new: bytes | None) -> None:
         """Adds what one record's change does to the indexes."""
         waiting = 0
+        if self._between_records is not None:
+            self._between_records()
         for index, change, rows in self._changes:
             rows += change.rows(id, old, new)
             waiting += len(rows)

@@ -54,6 +54,7 @@ class Commit:
                     return False
                 outcome = self._try()
         if outcome == Outcome.DONE and self._draft is not None:
+            self._upkeep.secure_new_log()
             self._upkeep.after_rotation()
             # The batch is in the log, so this must not fail it.
             with suppress(Error):

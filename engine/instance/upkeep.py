@@ -68,13 +68,12 @@ class Upkeep:
         return (self._control.tail >> 32) - self._catalog.manifest().first_log
 
     def after_rotation(self) -> None:
-        # A flusher that is still at work would come to the new log only once that has filled.
-        if self.is_flushing and not self.settings.sync:
-            self._securer.wake(self._secure_tail)
         self._flusher.wake(self.flush_sealed)
 
-    def _secure_tail(self) -> None:
-        self._writer.secure(self._control.tail >> 32)
+    def secure_new_log(self) -> None:
+        """A flusher that is still at work would come to the new log's header only once that log has filled."""
+        if self.is_flushing and not self.settings.sync:
+            self._securer.wake(partial(self._writer.secure, self._control.tail >> 32))
 
     @property
     def is_flushing(self) -> bool:

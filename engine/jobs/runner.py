@@ -4,7 +4,6 @@ import time
 from contextlib import suppress
 
 from keyrange.collections.directory import open_collection
-from keyrange.compaction.policy import MAX_SEGMENTS
 from keyrange.errors import (
     ClosedError,
     ConflictError,
@@ -20,56 +19,15 @@ from keyrange.indexing.stepsize import StepSize
 from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine
 from keyrange.jobs import ending, ledger, steps
+from keyrange.jobs.pace import Pace
 from keyrange.jobs.queue import JobQueue
 from keyrange.keyfile.locks import exclusive
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope, transact
 
 LOCK = "jobs.lock"
-POLL_SECONDS, RETRY_SECONDS, BUSY_SECONDS = 0.05, 1.0, 0.5
+POLL_SECONDS, RETRY_SECONDS = 0.05, 1.0
 ATTEMPTS = 3
-
-
-class Pace:
-    """How many records a step takes, and how long the runner stands back for each second of its own processor time.
-
-    Time spent waiting for the disk or the GIL counts as standing back: others could work meanwhile.
-    """
-
-    quiet = 500, 0.05
-    busy = 100, 1.5
-
-    def __init__(self) -> None:
-        self._busy_until = 0.0
-        # Whether the last step waited for longer than it had to stand back, as beside a thread that keeps the GIL.
-        # Short steps would then only mean more such waits.
-        self._is_held_back = False
-        self._left_at: dict[Engine, int] = {}
-
-    @property
-    def now(self) -> tuple[int, float]:
-        return self.busy if time.monotonic() < self._busy_until else self.quiet
-
-    @property
-    def records(self) -> int:
-        return self.quiet[0] if self._is_held_back else self.now[0]
-
-    def pause_after(self, worked: float, passed: float) -> float:
-        """The seconds to rest after a step that took `worked` of the processor and `passed` of the clock."""
-        pause = worked * self.now[1] - (passed - worked)
-        self._is_held_back = pause < 0
-        return min(RETRY_SECONDS, max(0.0, pause))
-
-    def before_commit(self, engine: Engine) -> None:
-        """If the log has grown since the runner's last step, someone else is writing."""
-        committed = engine.control.committed
-        # Too many files mean that merging has fallen behind, which also calls for the slow pace.
-        behind = engine.settings.auto_compact and engine.catalog.manifest().depth > MAX_SEGMENTS
-        if behind or committed != self._left_at.get(engine, committed):
-            self._busy_until = time.monotonic() + BUSY_SECONDS
-
-    def after_commit(self, engine: Engine) -> None:
-        self._left_at[engine] = engine.control.committed
 
 
 class Runner:
@@ -138,7 +96,10 @@ class Runner:
 
     def _step(self, scope: LiveScope, id: str, step_size: StepSize) -> None:
         def step(inside: TransactionScope) -> Engine:
-            steps.advance(inside, id, step_size.attempt(self._pace.records))
+            records, between_records = self._pace.begin_step()
+            if between_records is not None:
+                inside.give_way_to_writers(between_records)
+            steps.advance(inside, id, step_size.attempt(records))
             self._pace.before_commit(inside.engine)
             return inside.engine
 

@@ -9,7 +9,7 @@ cimport cython
 from keyrange.caches cimport remember
 from keyrange.keyfile.bytes cimport bytes_of, compare_prefix, slice_of, u32
 from keyrange.keyfile.reader cimport Range
-from keyrange.layers.layer cimport ExtentLayer
+from keyrange.layers.layer cimport new_extent_layer
 from keyrange.layers.loggedtable cimport new_logged_table
 from keyrange.layers.tuning cimport FOUND_TABLES, KNOWN_TABLES
 from keyrange.log.frame cimport PAST_EVERY_LOG
@@ -24,6 +24,7 @@ cdef object UNASKED = object()
 
 @cython.final
 @cython.no_gc
+@cython.freelist(4)
 cdef class FoundTable:
     """A table's memtable in the active log, over all its older layers."""
 
@@ -200,7 +201,7 @@ cdef Layer stacked(list files, bytes key, u64 table, bint* in_files):
                 newer = newer or []
                 newer.append(oldest)
             oldest = rows
-    cdef Layer top = None if oldest is None else ExtentLayer(oldest, None)
+    cdef Layer top = None if oldest is None else new_extent_layer(oldest, None)
     while newer:
-        top = ExtentLayer(newer.pop(), top)
+        top = new_extent_layer(newer.pop(), top)
     return top

@@ -47,9 +47,11 @@ cdef class ExtentLayer(Layer):
     cdef const u64* filter  # The range's Bloom filter; NULL if it has none, or no layer lies below.
     cdef u64 filter_words
 
+    cdef inline void lay(self, Range range, Layer below) noexcept
     cdef inline bint admits(self, Probe* probe) noexcept nogil
 
 
+cdef ExtentLayer new_extent_layer(Range range, Layer below)
 cdef int lookup_deep(void* layer, Probe* probe) except -1 nogil
 cdef int lookup_many(void* layer, Probe* probes, size_t count) except -1 nogil
 cdef int look_in_extents(void** layers, Probe* probes, size_t count) except -1 nogil

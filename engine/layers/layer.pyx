@@ -6,6 +6,7 @@ parts.pyx that of a table in several volumes.
 
 cimport cython
 
+from keyrange.caches cimport remember
 from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, prefetch, slice_of, span
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.cursor cimport open_cursor
@@ -14,8 +15,6 @@ from keyrange.keyfile.merge cimport MergeCursor, new_merge
 from keyrange.keyfile.rangeformat cimport filter_word
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, filter_is_sound, may_hold
 from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, LONG_COUNT, PROBES
-
-from keyrange.caches import remember
 
 cdef extern from "Python.h":
     Py_ssize_t reference_count "Py_REFCNT"(void*)
@@ -244,12 +243,21 @@ cdef class Layer:
         return 0
 
 
+cdef ExtentLayer new_extent_layer(Range range, Layer below):
+    cdef ExtentLayer layer = ExtentLayer.__new__(ExtentLayer)
+    layer.lay(range, below)
+    return layer
+
+
 @cython.final
 @cython.no_gc
 cdef class ExtentLayer(Layer):
     """A table's range in one keyfile or segment."""
 
     def __init__(self, Range range not None, Layer below):
+        self.lay(range, below)
+
+    cdef inline void lay(self, Range range, Layer below) noexcept:
         self.range, self.below, self.masks, self.is_stored = range, below, range.masks, True
         if below is not None:
             self.over_memtable = not below.is_stored or below.over_memtable

@@ -9,6 +9,7 @@ cdef class Batch:
     cdef readonly u64 tag  # The tenant's, or LOAD_TAG.
     cdef Buffer loaded_tags  # In a load's marker, the tags of the load's tenants.
     cdef bint admitted  # Whether upkeep has let it through, so that the journal's allowance does not apply.
+    cdef public bint gives_way  # Whether it is a job's step beside other writers, who are to be spared growing the log.
     cdef readonly size_t count  # Of operations.
     cdef readonly bint drops  # Whether it drops a table, so that appending it must move the control page's `last_drop`.
     # The position at which a blind write found its table alive, and read its tenant's rules. The journal refuses the

@@ -7,6 +7,7 @@ class Batch:
     tag: int
     count: int
     drops: bool
+    gives_way: bool
     size: int
     def tables_put(self) -> set[bytes]: ...
     def extend(self, other: Batch) -> None: ...

@@ -197,7 +197,7 @@ cdef class Control:
 
     def note_flushed(self, u64 position):
         """Raises `synced` to the start of the first log, since what was before it is durable in other files."""
-        if not lack_of_room(self):
+        if not (has_moved(self) or lack_of_room(self)):
             shared_raise(&self.words.synced, position)
 
     def expect_syncs(self):

@@ -67,4 +67,4 @@ cdef class Journal:
     cdef int place(self, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil
     cdef int switch_to(self, LogDraft draft, OpenLog log, ReadSet reads, u64* end) except -1 nogil
     cdef void move_tail(self, Batch batch, u64 start, u64 end, u64 checksum) noexcept nogil
-    cdef void zero_ahead(self, OpenLog log, u64 size, u64 end) noexcept nogil
+    cdef void zero_ahead(self, OpenLog log, Batch batch, u64 end) noexcept nogil

@@ -17,8 +17,8 @@ from keyrange.log.control cimport (has_moved, lack_of_room, last_write_of, note_
 from keyrange.log.frame cimport LOAD_TAG, LOG_HEADER, Puts, frame_size, header_checksum, position_of
 from keyrange.log.mutex cimport mutex_give, mutex_try
 from keyrange.log.syncing cimport sync_header, sync_to, sync_unrecorded
-from keyrange.log.tuning cimport (ALLOWANCE, LARGE_FRAME, LEAST_AHEAD, MAX_AHEAD, SMALL_FRAME, TINY_FRAME,
-                                  WALKED_UNDER_LOCK, WRITEBACK_STEP, ZERO_STEP)
+from keyrange.log.tuning cimport (ALLOWANCE, JOB_AHEAD, LARGE_FRAME, LEAST_AHEAD, MAX_AHEAD, SMALL_FRAME,
+                                  TINY_FRAME, WALKED_UNDER_LOCK, WRITEBACK_STEP, ZERO_STEP)
 from keyrange.log.writelock cimport is_usable
 
 cdef u8[ZERO_STEP] zeros
@@ -364,7 +364,7 @@ cdef class Journal:
         cdef int error = try_write(log.fd, span(<const u8*>frame, size), offset)
         if error:
             return WRITE_FAILED + error
-        self.zero_ahead(log, size, offset + size)
+        self.zero_ahead(log, batch, offset + size)
         end[0] = tail + size
         self.move_tail(batch, tail, end[0], frame.checksum)
         return DONE
@@ -412,20 +412,20 @@ cdef class Journal:
             self.control.attest(&words.log_witness, synced)
         shared_store(&words.dirty, False)
 
-    cdef void zero_ahead(self, OpenLog log, u64 size, u64 end) noexcept nogil:
-        """After a frame of `size` was written up to `end`: if it has grown the file, may grow that further with zeros.
+    cdef void zero_ahead(self, OpenLog log, Batch batch, u64 end) noexcept nogil:
+        """After `batch` was written up to `end`: if it has grown the file, may grow that further with zeros.
 
         Writing into a file that does not grow is faster, and so is syncing it. But those bytes are written twice, which
         pays only for short frames. A failure is ignored, since no frame depends on the zeros.
         """
         cdef PageWords* words = self.words
         cdef bint grew = end > words.allocated
-        cdef u64 goal, piece
+        cdef u64 size = frame_size(<Frame*>batch.buffer.data), goal, piece
         words.allocated = max(words.allocated, end)
-        if size > (SMALL_FRAME if self.sync else TINY_FRAME):
+        if size > (SMALL_FRAME if self.sync or batch.gives_way else TINY_FRAME):
             self.zeroing_credit -= min(size, self.zeroing_credit)
             return
-        self.zeroing_credit = min(self.zeroing_credit + size, <u64>MAX_AHEAD)
+        self.zeroing_credit = min(self.zeroing_credit + size, <u64>(JOB_AHEAD if batch.gives_way else MAX_AHEAD))
         if not grew or self.zeroing_credit < LEAST_AHEAD:
             return
         goal = min(round_up(end + min(end, self.zeroing_credit), 4096), log.reader.capacity)

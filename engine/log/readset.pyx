@@ -51,6 +51,8 @@ cdef ReadSet any_write_after(u64 tag, u64 since):
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(4)
 cdef class ReadSet:
     """The key intervals that were read, at the position `taken_at`, in the tenants with these tags.
 

@@ -12,6 +12,8 @@ WALKED_UNDER_LOCK = 128 << 10
 ZERO_STEP = 64 << 10
 # It is zeroed at most as far as the second size, and not at all if less than the first is likely to pay.
 LEAST_AHEAD, MAX_AHEAD = 4 << 10, 512 << 10
+# A job beside other writers zeroes this far. One of their writes waits for that, which must be rarer than 1 in 100.
+JOB_AHEAD = 2 << 20
 # The kernel is asked to start writing out unsynced frames that are not small, in steps of this size.
 WRITEBACK_STEP = 2 << 20
 # How many bytes a process appends for a tenant before upkeep is asked whether the tenant must slow down.

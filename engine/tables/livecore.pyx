@@ -13,6 +13,7 @@ from weakref import ref
 from keyrange.checks import encode_name
 from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import tenant_tag
+from keyrange.tables.handle import table_identity
 
 
 cdef class LiveCore:
@@ -35,7 +36,7 @@ cdef class LiveCore:
             if kept is not None and kept.has_types(keys, values) and kept.stands():
                 return kept
         opened = self.table(encode_name(name, "table"), keys, values, create)
-        if kept is not None and kept._identity.same_table(opened._identity):
+        if kept is not None and table_identity(kept).same_table(table_identity(opened)):
             return kept
         if type(name) is not str:
             return opened

@@ -47,6 +47,8 @@ class TransactionScope(TransactionCore, SnapshotScope):
     # How many deletes of absent ids have stored a source version. A quota counts those as writes.
     lone_versions = 0
     is_waived = False
+    # What a write of many records calls after each; see `give_way_to_writers`.
+    between_records: Callable[[], None] | None = None
 
     @property
     def can_create(self) -> bool:
@@ -86,6 +88,10 @@ class TransactionScope(TransactionCore, SnapshotScope):
     def write(self, changes: Iterable[tuple[bytes, int, Rows]]) -> None:
         """Writes encoded rows, all or none, to tables given by key and id. Open handles may not see them."""
         self.write_batch(rows_batch(self.tag, changes))
+
+    def give_way_to_writers(self, between_records: Callable[[], None]) -> None:
+        """For a job's step: `between_records` can let other threads run, and the commit grows the log for them."""
+        self.between_records, self._frame.gives_way = between_records, True
 
     def waive_quota(self) -> None:
         """For a step that only erases, and so must pass as a delete does. A user's transaction may do more."""

@@ -43,7 +43,7 @@ cdef class TransactionCore(SnapshotCore):
         SnapshotCore.release(self)
         # New objects, since a handler that closes the store may have interrupted a loop over the old ones.
         reads, own_tables = self._reads, self.own_tables
-        self._reads, self.looked_up, self.own_tables = {}, [], None
+        self._reads, self.own_tables = {}, None
         del reads, own_tables
         return 0
 

@@ -302,3 +302,26 @@ def test_a_table_that_is_dropped_while_it_is_cut_into_volumes_is_freed(folder, m
         assert store.reclaim().problems == store.verify().problems == []
         assert contents(store) == ({("a", "t"): [(b"key005000", b"anew")]} if made_anew else {})
         assert not any(b"SECRET" in data for data in files_of(folder).values())
+
+
+def test_a_table_of_large_values_is_split_and_not_rewritten(folder, inline):
+    chance, model = random.Random(0), {}
+    with keyrange.open(folder, sync=False, volume_size=1024 * KIB, log_size=512 * KIB) as store:
+        table = store.tenant("a").table("t")
+
+        def put(count):
+            for _ in range(count):
+                model[key := chance.randbytes(8)] = chance.randbytes(40 * KIB)
+                table.put(key, model[key])
+            store.flush()
+
+        with bytes_written() as sizes:
+            put(120)
+        assert sum(sizes) < 2.3 * 120 * 40 * KIB
+        assert len(regions(store)) > 3 and max(region.size for region in regions(store)) <= 2048 * KIB
+        put(400)
+        assert store._engine.catalog.manifest().depth <= 2 * WIDEST_MERGE and dict(table) == model
+        table.delete_range(b"\x40")
+        store.reclaim()
+        assert dict(table) == {key: value for key, value in model.items() if key < b"\x40"}
+        assert store._engine.catalog.manifest().size < 1.2 * len(table) * 40 * KIB and store.verify().problems == []

@@ -185,7 +185,7 @@ def test_the_host_can_join_the_background_threads(folder):
             with store._engine.publisher.locked():
                 for row in rows(2, bytes(3000)):
                     store.tenant("a").table("t").put(*row)
-                eventually(lambda: ours()[0].ident)
+                eventually(lambda: len(ours()) == 1 and ours()[0].ident)
                 store._engine.upkeep.resume()
                 [flusher] = ours()
                 flusher.join(0.01)

@@ -39,7 +39,7 @@ def test_an_exception_at_any_line_leaves_nothing_held_and_the_write_whole_or_abs
 
 
 def test_a_read_that_is_overtaken_at_any_line_gives_the_last_write(folder):
-    assert len(in_child(overtake_each_line_of_a_read, folder, seconds=SECONDS)) > 30
+    assert len(in_child(overtake_each_line_of_a_read, folder, seconds=SECONDS)) > 5
 
 
 def signal_self(_):

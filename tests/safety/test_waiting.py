@@ -138,6 +138,7 @@ def test_a_catalog_that_falls_back_under_an_open_store_is_an_error_and_no_endles
         table.load(rows(1))
         old = catalog.read_bytes()
         table.load(rows(2))
+        store._engine.upkeep.wait()
         catalog.write_bytes(old)
         with pytest.raises(keyrange.CorruptionError):
             keyrange.open(folder, readonly=True)

@@ -106,7 +106,7 @@ def test_an_upload_that_breaks_off_leaves_no_job(idle):
 
 def test_tenants_take_turns(idle, monkeypatch):
     order, advance = [], steps.advance
-    monkeypatch.setattr(runner.Pace, "now", (100, 0))
+    monkeypatch.setattr(runner.Pace, "begin_step", lambda _: (100, None))
     monkeypatch.setattr(steps, "advance", lambda scope, *rest: (order.append(scope.prefix), advance(scope, *rest)))
     idle.tenant("acme").jobs.upload("things", numbered(2000))
     idle.tenant("other").jobs.upload("things", numbered(200))
@@ -127,9 +127,23 @@ def test_the_runner_slows_down_while_others_write(store):
 def test_the_runner_counts_its_waits_as_standing_back():
     pace = runner.Pace()
     pace._busy_until = float("inf")
-    assert pace.pause_after(0.01, 0.01) == pytest.approx(0.01 * pace.busy[1]) and pace.records == pace.busy[0]
+    assert pace.pause_after(0.01, 0.01) == pytest.approx(0.01 * pace.busy[1])
     assert pace.pause_after(0.01, 0.015) == pytest.approx(0.01 * pace.busy[1] - 0.005)
-    assert pace.pause_after(0.001, 0.1) == 0 and pace.records == pace.quiet[0]
+    assert pace.pause_after(0.001, 0.1) == 0
+
+
+@pytest.mark.parametrize(("waited", "breaths", "records"), [(0.0001, 5, 100), (0.006, 1, 2500)])
+def test_a_step_lets_go_of_the_gil_unless_another_thread_keeps_it(monkeypatch, waited, breaths, records):
+    pace, passed = runner.Pace(), [1.0]
+    monkeypatch.setattr("keyrange.jobs.pace.monotonic", lambda: sum(passed))
+    monkeypatch.setattr("keyrange.jobs.pace.rest", lambda _: passed.append(waited))
+    assert pace.begin_step() == (500, None)
+    pace._busy_until = float("inf")
+    _, between_records = pace.begin_step()
+    for _ in range(5):
+        passed.append(0.001)
+        between_records()
+    assert passed.count(waited) == breaths and pace.begin_step()[0] == records
 
 
 def test_a_killed_job_resumes_and_applies_no_row_twice(idle):

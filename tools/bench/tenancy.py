@@ -10,7 +10,7 @@ from pathlib import Path
 
 import keyrange
 from keyrange import Column
-from keyrange.jobs.runner import Pace
+from keyrange.jobs.pace import Pace
 from keyrange.tools.bench.datasets import VALUE_SIZE, random_rows
 from keyrange.tools.bench.plan import Plan, say
 from keyrange.tools.bench.processes import process_pool
