@@ -8,7 +8,7 @@ repairs                 `repair`, of a plain or a sharded store.
 localstore              What a plain and a sharded store share.
 tenant                  Tenant: one tenant of either.
 scoped                  A tenant's tables and collections, and Snapshot and Transaction.
-everyday                The compiled methods of those classes, which a service calls for every request.
+everyday                The compiled bases of the last three.
 abstract                The types that plain, sharded and connected stores and tenants all implement.
 jsonform                Records and filters as JSON, for the service and the command line.
 errors, limits, checks  What is raised, the limits that users can meet, and the checks that hold arguments to them.

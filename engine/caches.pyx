@@ -1,6 +1,7 @@
 """The one way in which a dict that serves as a cache is kept from growing without end."""
 
-from itertools import islice
+from cpython.dict cimport PyDict_Next
+from cpython.ref cimport PyObject
 
 cdef enum:
     # A full cache loses one in this many of its entries, but no more than the second number, which takes a millisecond.
@@ -10,7 +11,13 @@ cdef enum:
 
 cpdef list oldest_keys(dict cache):
     """Those to evict from a full cache. Finding the oldest costs as much as finding several, so they go together."""
-    return list(islice(cache, min(1 + len(cache) // EVICTED_SHARE, <Py_ssize_t>MOST_EVICTED)))
+    cdef list keys = []
+    cdef Py_ssize_t place = 0, count = min(1 + len(cache) // EVICTED_SHARE, <Py_ssize_t>MOST_EVICTED)
+    cdef PyObject* key
+    # Nothing in this loop can start a collection, whose finalizers might change the cache under an iterator.
+    while len(keys) < count and PyDict_Next(cache, &place, &key, NULL):
+        keys.append(<object>key)
+    return keys
 
 
 cpdef object remember(dict cache, key, value, Py_ssize_t most):

@@ -1,10 +1,11 @@
-"""The methods of stores, tenants, snapshots and transactions that a service calls for every request.
+"""The compiled bases of Tenant, Snapshot and Transaction, for what a service does in every request.
 
-Each does so little that a Python frame would double its cost. The public classes derive from these.
+Their named public methods stay Python functions, since users inspect and mock those, and hand over to these.
 """
 
 from keyrange.host.guards cimport has_claims
-from keyrange.tables.livecore cimport LiveCore, TenantCache
+from keyrange.keyfile.bytes cimport prefetch
+from keyrange.tables.livecore cimport LiveCore
 from keyrange.tables.snapshotcore cimport SnapshotCore
 from keyrange.tables.transactioncore cimport TransactionCore
 
@@ -13,31 +14,25 @@ from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
 
 
-cdef class StoreCalls:
-    """A subclass says in `_most_handles` how many are kept."""
-
-    cdef readonly TenantCache _tenants
-
-    def __cinit__(self):
-        self._tenants = TenantCache(self._most_handles)
-
-    def tenant(self, name, create=True):
-        """A handle confined to this tenant. The tenant exists once it has a table, collection or setting."""
-        kept = self._tenants.tenants.get(name) if create and type(name) is str else None
-        return self._open_tenant(name, create) if kept is None else kept
-
-
 cdef class ScopedCalls:
     cdef readonly object _scope
+    # Where the last table that was asked for is. It is only prefetched, while the scope that has it is waited for.
+    cdef const char* table_hint
 
     def __init__(self, scope):
         self._scope = scope
 
-    def table(self, name, *, keys=None, values=None, create=True):
-        """Opens a table, or creates it with these types: "bytes", "str" or "tuple"; "bytes" or "msgpack"."""
-        if isinstance(self._scope, LiveCore):
-            return (<LiveCore>self._scope).named(name, keys, values, create)
-        return (<SnapshotCore?>self._scope).named(name, keys, values, create)
+    def _table(self, name, keys, values, create):
+        if not isinstance(self, TenantCalls):
+            return (<SnapshotCore?>self._scope).named(name, keys, values, create)
+        prefetch(self.table_hint)
+        prefetch(self.table_hint + 64)
+        table = (<LiveCore?>self._scope).named(name, keys, values, create)
+        self.table_hint = <const char*><void*>table
+        return table
+
+    def __copy__(self):
+        return self
 
 
 cdef class SnapshotCalls(ScopedCalls):
@@ -63,12 +58,7 @@ cdef class TransactionCalls(SnapshotCalls):
 cdef class TenantCalls(ScopedCalls):
     """A subclass names the public classes of its snapshots and transactions in `_snapshot_type` and the like."""
 
-    def collection(self, name):
-        kept = (<LiveCore?>self._scope).kept_collection(name)
-        return self._open_collection(name) if kept is None else kept
-
-    def snapshot(self):
-        """The tenant as it is at this call, for use in a `with` block. Nothing is copied."""
+    def _snapshot(self):
         cdef LiveCore live = <LiveCore?>self._scope
         cdef SnapshotCore scope
         if live.only_engine is None:
@@ -78,11 +68,7 @@ cdef class TenantCalls(ScopedCalls):
             scope.begin(live.only_engine, live.prefix, live.tag, True)
         return handed_out(SnapshotCalls.__new__(self._snapshot_type), scope, live)
 
-    def transaction(self):
-        """Starts a transaction, for a `with` block whose end commits it.
-
-        That raises ConflictError if something that the transaction read has changed.
-        """
+    def _transaction(self):
         cdef LiveCore live = <LiveCore?>self._scope
         cdef TransactionCore scope
         if live.only_engine is None or live.readonly:

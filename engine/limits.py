@@ -29,7 +29,7 @@ LEAST_ALLOWANCE, ALLOWANCE_SHARE, ALLOWANCE_PER_RECORD = 128 << 10, 4, 1024
 TABLE_COST = 256
 
 # How many handles on tenants and tables a store keeps for looking them up by name, and how many of one tenant's. A
-# collection's counts as the third number of them.
+# collection's counts as the third number of them, and one more for each column unless another has the same columns.
 CACHED_HANDLES, CACHED_PER_TENANT, COLLECTION_WEIGHT = 1 << 17, 4096, 3
 
 # Of one search: the characters and the different words of its text, and the names in its order_by.

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from keyrange.abstract import AbstractStore, Path, no_such_tenant
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import Error, InvalidInputError
-from keyrange.everyday import StoreCalls
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import GuardStack
 from keyrange.instance.background import logger
@@ -21,6 +20,7 @@ from keyrange.limits import CACHED_HANDLES
 from keyrange.meta.names import is_system, tenant_prefix
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.live import LiveScope
+from keyrange.tables.livecore import TenantCache
 from keyrange.tables.loading import Load, loading
 from keyrange.tables.scope import add_to_load, scope_of
 from keyrange.tables.transaction import TransactionScope
@@ -54,7 +54,7 @@ def share_of(progress: Progress | None, index: int, count: int) -> Progress | No
     return progress if progress is None or count == 1 else partial(report, progress)
 
 
-class LocalStore(StoreCalls, AbstractStore):
+class LocalStore(AbstractStore):
     """The base of Store and ShardedStore.
 
     `home` finds each tenant's engine. `engine` holds what belongs to no tenant, such as the job queue; in a sharded
@@ -65,6 +65,8 @@ class LocalStore(StoreCalls, AbstractStore):
 
     def __init__(self, home: Home, engine: Engine, enforcer: TenantEnforcer, run_jobs: bool) -> None:
         self._home, self._engine, self._enforcer = home, engine, enforcer
+        self._tenants = TenantCache(self._most_handles)
+        self._kept_tenants: dict[str, Tenant] = self._tenants.tenants
         try:
             self._job_queue = (WatchedJobQueue if run_jobs and not engine.settings.readonly else JobQueue)(home, engine)
             self._job_queue.wake()
@@ -86,9 +88,9 @@ class LocalStore(StoreCalls, AbstractStore):
         self._engine.require_open()
         return LiveScope(self._home, tenant_prefix(tenant))
 
-    if TYPE_CHECKING:
-
-        def tenant(self, name: str, create: bool = True) -> Tenant: ...
+    def tenant(self, name: str, create: bool = True) -> Tenant:
+        kept = self._kept_tenants.get(name) if create and type(name) is str else None
+        return self._open_tenant(name, create) if kept is None else kept
 
     def _open_tenant(self, name: str, create: bool) -> Tenant:
         scope = self._scope(name)

@@ -11,6 +11,7 @@ from keyrange.meta.names import tenant_name
 from keyrange.tables.abstract import AbstractTable
 from keyrange.tables.scope import Scope
 from keyrange.tables.snapshot import SnapshotScope
+from keyrange.tables.table import Table
 from keyrange.tables.transaction import TransactionScope
 
 if TYPE_CHECKING:
@@ -82,6 +83,9 @@ class ScopedData(ScopedCalls, TenantData):
     @property
     def name(self) -> str:
         return tenant_name(self._scope.prefix)
+
+    def table(self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True) -> Table:
+        return self._table(name, keys, values, create)
 
     def tables(self) -> list[str]:
         return self._scope.table_names()

@@ -1,6 +1,7 @@
 """Tenant: one tenant of a store on this machine."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from keyrange.abstract import AbstractTenant
@@ -8,6 +9,7 @@ from keyrange.errors import InvalidInputError
 from keyrange.everyday import TenantCalls
 from keyrange.host.forks import Unforkable
 from keyrange.jobs.queue import JobQueue
+from keyrange.limits import COLLECTION_WEIGHT
 from keyrange.scoped import ScopedData, Snapshot, Transaction, Usage
 from keyrange.tables.deferred import refuse_deferred
 from keyrange.tables.live import LiveScope
@@ -36,12 +38,6 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
         super().__init__(scope)
         self._job_queue, self._recorder = job_queue, recorder
 
-    if TYPE_CHECKING:
-
-        def snapshot(self) -> Snapshot: ...
-
-        def transaction(self) -> Transaction: ...
-
     @property
     def jobs(self) -> "Jobs":
         with Unforkable():
@@ -49,13 +45,20 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
 
         return Jobs(self._scope, self._job_queue)
 
+    def collection(self, name: str) -> "Collection":
+        kept: Collection | None = self._scope.kept_collection(name)
+        return self._open_collection(name) if kept is None else kept
+
     def _open_collection(self, name: str) -> "Collection":
         with Unforkable():
             from keyrange.collections.directory import open_collection
             from keyrange.collections.front import Collection
 
         collection = Collection(backend := open_collection(self._scope, name))
-        self._scope.keep_collection(name, collection, backend.stands)
+        schema = backend.schema()
+        # Collections with the same columns share a Schema, which is most of their memory. The first one pays for it.
+        weight, schema.is_weighed = COLLECTION_WEIGHT + len(schema.columns) * (not schema.is_weighed), True
+        self._scope.keep_collection(name, collection, partial(backend.stands_with, schema), weight)
         return collection
 
     def check_access(self) -> None:
@@ -70,6 +73,14 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
     def search_report(self, top: int = 20) -> analytics.SearchReport:
         self._recorder.flush(self._scope.prefix)
         return analytics.report(self._scope, top)
+
+    def snapshot(self) -> Snapshot:
+        snapshot: Snapshot = self._snapshot()
+        return snapshot
+
+    def transaction(self) -> Transaction:
+        transaction: Transaction = self._transaction()
+        return transaction
 
     def transact(self, function: Callable[[Transaction], Result], attempts: int = 100) -> Result:
         if not isinstance(attempts, int):

@@ -60,10 +60,10 @@ class LocalBackend(Backend):
             reading.scope.engine.follower.keep(self._kept, reading, reading.scope.fileset)
         return reading
 
-    def stands(self) -> bool:
-        """Whether opening the collection again would find this one, with no change of columns to take up."""
+    def stands_with(self, schema: Schema) -> bool:
+        """Whether opening the collection again would find this one, with this schema and no change to take up."""
         try:
-            return self.read().schema.definition.pending is None
+            return self.read().schema is schema and schema.definition.pending is None
         except NotFoundError:
             return False
 

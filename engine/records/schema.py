@@ -30,6 +30,9 @@ def _as_dict(given: Mapping[str, Any], what: str) -> dict[str, Any]:
 class Schema:
     """Encodes, checks and decodes records for one Definition. It never changes, so threads share it."""
 
+    # Whether a store's cache of handles has counted its memory.
+    is_weighed = False
+
     def __init__(self, definition: Definition) -> None:
         self.definition, self.fills = definition, pack_value(definition.fills)
         current, pending = definition.current, definition.pending

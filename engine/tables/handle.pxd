@@ -42,6 +42,7 @@ cdef class Handle(Dependent):
     cdef object __weakref__
 
     cdef int keep(self, Binding binding) except -1
+    cdef inline void prefetch_layers(self) noexcept
     cdef inline Binding current(self)
     cdef inline Binding current_whole(self)
     cdef Binding catch_up(self)
@@ -56,3 +57,7 @@ cdef class Handle(Dependent):
 
 
 cdef int set_up(Handle handle, scope, bytes key, u64 tag, identity) except -1
+
+
+cdef inline bytes key_of(Handle handle):
+    return handle._key

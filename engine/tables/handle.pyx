@@ -52,10 +52,13 @@ cdef class Handle(Dependent):
         del replaced
         return 0
 
-    cdef inline Binding current(self):
+    cdef inline void prefetch_layers(self) noexcept:
         prefetch(self.layer_hint)
         prefetch(self.range_hint)
         prefetch(self.range_hint + 64)
+
+    cdef inline Binding current(self):
+        self.prefetch_layers()
         if self.guard is not None:
             self.guard()
         if self.binding is not None and is_current(self.binding):
@@ -108,7 +111,7 @@ cdef class Handle(Dependent):
 
     cdef bint stands(self) except -1:
         """Whether a live handle can tell by itself that its table, and its access key, are still there."""
-        prefetch(self.layer_hint)
+        self.prefetch_layers()
         if self.binding is not None and is_current(self.binding):
             return True
         if self.words != NULL and shared_load(&self.words.last_drop) <= self.checked_at:

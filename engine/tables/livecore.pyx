@@ -5,8 +5,8 @@ A kept handle is given out only after it has shown that its table is still there
 
 cimport cython
 
-from keyrange.caches cimport oldest_keys, remember
-from keyrange.limits cimport CACHED_PER_TENANT, COLLECTION_WEIGHT
+from keyrange.caches cimport oldest_keys
+from keyrange.limits cimport CACHED_PER_TENANT
 
 from weakref import ref
 
@@ -14,6 +14,10 @@ from keyrange.checks import encode_name
 from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import tenant_tag
 from keyrange.tables.handle import table_identity
+
+
+cdef Py_ssize_t weight_of(entry) except -1:
+    return 0 if entry is None else (<tuple>entry)[2] if type(entry) is tuple else 1
 
 
 cdef class LiveCore:
@@ -45,30 +49,36 @@ cdef class LiveCore:
             self.first, self.first_name = opened, name
             self.gain(kept is None)
         else:
-            self.keep(name, opened, 1)
+            self.keep(name, opened)
         return opened
 
-    cdef object kept_collection(self, name):
+    def kept_collection(self, name):
         """The collection that was kept under this name, if it still stands; otherwise None."""
         cdef tuple kept = self.others.get((name,)) if self.others is not None and type(name) is str else None
         return kept[0] if kept is not None and kept[1]() else None
 
-    def keep_collection(self, name, collection, stands):
+    def keep_collection(self, name, collection, stands, weight):
         if type(name) is str:
-            self.keep((name,), (collection, stands), COLLECTION_WEIGHT)
+            self.keep((name,), (collection, stands, weight))
 
-    cdef int keep(self, key, handle, Py_ssize_t weight) except -1:
+    cdef int keep(self, key, entry) except -1:
         cdef dict others = self.others
         if others is None:
             others = self.others = {}
-        cdef bint is_new = key not in others
-        remember(others, key, handle, CACHED_PER_TENANT)
-        return self.gain(min(weight * is_new, COLLECTION_WEIGHT * CACHED_PER_TENANT - self.weight))
+        # What is let go of is freed last, since that can let other threads run.
+        gone = [others.pop(key, None)]
+        others[key] = entry
+        self.gain(weight_of(entry) - weight_of(gone[0]))
+        while self.weight > CACHED_PER_TENANT and others is self.others and len(others) > 1:
+            for old in oldest_keys(others):
+                gone.append(others.pop(old, None))
+                self.gain(-weight_of(gone[len(gone) - 1]))
+        return 0
 
     cdef int gain(self, Py_ssize_t weight) except -1:
         cdef TenantCache owner = None if self.owner is None else self.owner()
+        self.weight += weight
         if owner is not None:
-            self.weight += weight
             owner.weight += weight
             owner.make_room()
         return 0
@@ -77,6 +87,7 @@ cdef class LiveCore:
         # Each handle refers to this scope, so without this only a garbage collection would free them.
         old = self.first, self.others
         self.first = self.first_name = self.others = self.owner = None
+        self.weight = 0
         del old
         return 0
 
@@ -90,11 +101,10 @@ cdef class TenantCache:
 
     def keep(self, str name not None, tenant, LiveCore scope not None):
         """Returns the tenant to use, which is another thread's if that came first."""
-        scope.owner = ref(self)
+        owner = ref(self)
         if self.scopes.setdefault(name, scope) is not scope:
-            scope.owner = None
             return self.tenants.get(name, tenant)
-        self.tenants[name] = tenant
+        self.tenants[name], scope.owner = tenant, owner
         scope.gain(1)
         return tenant
 

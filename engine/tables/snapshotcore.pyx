@@ -7,7 +7,7 @@ from keyrange.layers.binding cimport new_binding
 from keyrange.layers.dependents cimport Dependents, join, leave
 from keyrange.layers.finder cimport latest
 from keyrange.limits cimport MAX_NAME
-from keyrange.tables.handle cimport set_up
+from keyrange.tables.handle cimport key_of, set_up
 
 from keyrange.checks import encode_name
 from keyrange.errors import ClosedError
@@ -155,5 +155,5 @@ cdef class SnapshotCore(Dependent):
         return binding
 
     cdef Binding binding_for(self, Handle table):
-        logged = TableFinder.logged_table(self.open_files(), table._key, self.tag, table.table)
+        logged = TableFinder.logged_table(self.open_files(), key_of(table), self.tag, table.table)
         return new_binding(logged, self.position, None, 0, True)

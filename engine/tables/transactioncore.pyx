@@ -11,6 +11,7 @@ from keyrange.log.frame cimport DIRECTORY, PAST_EVERY_LOG
 from keyrange.log.journal cimport DONE
 from keyrange.log.readset cimport ReadSet, any_write_after
 from keyrange.log.tuning cimport WALKED_UNDER_LOCK
+from keyrange.tables.handle cimport key_of
 
 from keyrange.errors import ClosedError, Error
 from keyrange.log.batch import directory_batch
@@ -92,15 +93,15 @@ cdef class TransactionCore(SnapshotCore):
 
     cdef Binding binding_for(self, Handle table):
         self.require_open(table)
-        cdef LoggedTable own = self.own_table(table._key, table.table)
+        cdef LoggedTable own = self.own_table(key_of(table), table.table)
         if own is None:
             return SnapshotCore.binding_for(self, table)
         return new_binding(own, PAST_EVERY_LOG, None, 0, True)
 
     cdef int require_open(self, Handle table) except -1:
         self.open_files()
-        if self.tables.get(table._key) is not table:
-            raise dropped(table._key)
+        if self.tables.get(key_of(table)) is not table:
+            raise dropped(key_of(table))
         return 0
 
     cdef Handle handle_on(self, bytes key, identity):

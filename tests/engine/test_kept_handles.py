@@ -1,9 +1,12 @@
 """Handles that a store keeps by name, and that bind themselves anew when the files change."""
 
+import copy
 import gc
+import inspect
 import random
 import sys
 import weakref
+from unittest import mock
 
 import pytest
 from children import in_child
@@ -12,6 +15,7 @@ from stores import holds_deleted_files
 
 import keyrange
 from keyrange import Column, NotFoundError, Quota, QuotaExceededError
+from keyrange.caches import remember
 
 COLUMNS = [Column("size", "int", index=True)]
 # What a kept handle has done last decides how it checks itself.
@@ -152,6 +156,47 @@ def test_kept_handles_are_bounded_and_freed_without_a_collection(folder, monkeyp
         gc.enable()
 
 
+def test_kept_collections_are_weighed_by_their_columns(folder, monkeypatch):
+    monkeypatch.setattr(keyrange.Store, "_most_handles", 300)
+    with keyrange.open(folder, sync=False) as store:
+        for shared, expected in (True, range(40, 41)), (False, range(1, 6)):
+            kept = []
+            for name in (f"{shared} {number}" for number in range(40)):
+                columns = [Column(f"{shared or name} {number}", "int") for number in range(60)]
+                store.tenant(name).create_collection("c", columns)
+                kept.append(weakref.ref(store.tenant(name).collection("c")))
+            assert sum(each() is not None for each in kept) in expected
+
+
+def test_a_finalizer_may_use_a_cache_that_is_being_emptied():
+    cache, numbers, thresholds = {}, iter(range(1 << 30)), gc.get_threshold()
+
+    def add(phase, _):
+        cache[next(numbers)] = phase
+
+    gc.callbacks.append(add)
+    gc.set_threshold(1)
+    try:
+        held = [remember(cache, next(numbers), [], 8) for _ in range(2000)]
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(add)
+    assert len(held) == 2000 and 0 not in cache
+
+
+def test_the_everyday_methods_can_be_inspected_mocked_and_copied(store):
+    acme = store.tenant("acme")
+    assert list(inspect.signature(acme.table).parameters) == ["name", "keys", "values", "create"]
+    with mock.patch.object(keyrange.Store, "tenant", autospec=True, side_effect=keyrange.Store.tenant) as spy:
+        assert store.tenant("acme") is acme
+    spy.assert_called_once_with(store, "acme")
+    stand_in = mock.create_autospec(keyrange.Tenant, instance=True)
+    for call in stand_in.table, stand_in.collection, stand_in.snapshot, stand_in.transaction:
+        with pytest.raises(TypeError):
+            call(unknown=1)
+    assert copy.copy(acme).name == copy.copy(store).tenant("acme").name == "acme"
+
+
 def test_kept_handles_keep_no_deleted_files(store):
     acme = store.tenant("acme")
     acme.create_collection("c", COLUMNS).put("a", {"size": 1})
@@ -162,7 +207,7 @@ def test_kept_handles_keep_no_deleted_files(store):
         assert not holds_deleted_files(store.path)
 
 
-def test_a_request_runs_no_python_even_after_a_neighbours_flush(store):
+def test_a_request_runs_no_python_but_its_own_calls_even_after_a_neighbours_flush(store):
     def request(name):
         tenant = store.tenant(name)
         assert tenant.table("t").get(b"k") == b"v"
@@ -176,7 +221,7 @@ def test_a_request_runs_no_python_even_after_a_neighbours_flush(store):
         request(name)
     store.flush()
     request("first")  # This one maps the new files.
-    assert python_calls(lambda: request("second")) == []
+    assert set(python_calls(lambda: request("second"))) == {"tenant", "table", "snapshot", "transaction"}
 
 
 @pytest.mark.parametrize("seed", range(rounds(3, 60)))

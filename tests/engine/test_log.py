@@ -42,6 +42,14 @@ def watch():
     return events
 
 
+def fail_each(failing):
+    def fail(operation, *_):
+        if operation == failing:
+            raise OSError(errno.EIO, "I/O error")
+
+    syscalls.observe(fail)
+
+
 def logs_in(folder):
     return sorted(path.name for path in Path(folder).glob("*.log"))
 
@@ -156,15 +164,11 @@ def test_a_break_among_the_logs_is_a_torn_tail_unless_they_were_durable(
 
 
 def test_a_failed_sync_is_made_good_in_every_log_that_it_covered(folder):
-    def fail(operation, *_):
-        if operation == "sync_folder":
-            raise OSError(errno.EIO, "I/O error")
-
     with keyrange.open(folder, sync=False) as store:
         table = store.tenant("acme").table("t")
         store._engine.writer.rotate()
         table.put(b"k", b"")
-        syscalls.observe(fail)
+        fail_each("sync_folder")
         with pytest.raises(keyrange.StorageError):
             store._engine.sync()
         events = watch()
@@ -316,14 +320,10 @@ def test_a_flush_syncs_the_next_log_and_not_those_that_it_replaces(store, table)
 
 
 def test_a_failed_sync_of_the_next_logs_header_stops_writes_until_recovery(folder):
-    def fail(operation, *_):
-        if operation == "sync":
-            raise OSError(errno.EIO, "failed")
-
     with keyrange.open(folder, sync=False) as store:
         table = store.tenant("acme").table("t")
         table.put(b"k", b"v")
-        syscalls.observe(fail)
+        fail_each("sync")
         with pytest.raises(keyrange.StorageError):
             store.flush()
         syscalls.observe(None)
