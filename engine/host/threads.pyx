@@ -15,7 +15,15 @@ import time
 cdef extern from * nogil:
     """
     #include <pthread.h>
+    #include <sched.h>
     #include <signal.h>
+    /* A thread under this policy gets its usual share of a core, but does not take it from another when it wakes. */
+    static void yield_on_waking(void) {
+    #ifdef SCHED_BATCH
+        struct sched_param none = {0};
+        if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &none);
+    #endif
+    }
     #define count_add(counter, step) __atomic_add_fetch(counter, step, __ATOMIC_SEQ_CST)
     /* On a thread that runs a Task, the address of that task's `_stopped`; NULL on any other. */
     static __thread int* stopped_here;
@@ -37,6 +45,7 @@ cdef extern from * nogil:
         return error;
     }
     """
+    void yield_on_waking()
     int count_add(int* counter, int step)
     int* stopped_here
     int start_masked(pthread_t* joinable, void* (*run)(void*) noexcept nogil, void* argument, size_t stack_size)
@@ -136,6 +145,7 @@ cdef class Task:
     def __call__(self):
         global stopped_here
         stopped_here = &self._stopped
+        yield_on_waking()
         try:
             while self.work is not None:
                 work, self.work = self.work, None

@@ -20,9 +20,9 @@ cdef int sync_to(Control control, LogFolder folder, WriteLock lock, KnownLog kno
     One thread syncs everything appended so far; those that waited for it find their work done.
     """
     cdef int error = 0
-    if not take_turn(&lock.syncs, &control.words.synced, end):
+    if not take_turn(&lock.syncs, &control.words.synced, end, &control.words.tail):
         return 0
-    cdef u64 synced = shared_load(&control.words.synced), tail = shared_load(&control.words.tail)
+    cdef u64 synced = shared_load(&control.words.synced), tail = lock.syncs.covers
     if synced < end:
         error = shared_load(&control.words.failed) or sync_logs(folder, known, synced >> 32, tail >> 32)
         if error == 0:
@@ -32,7 +32,7 @@ cdef int sync_to(Control control, LogFolder folder, WriteLock lock, KnownLog kno
 
 cdef int sync_header(Control control, LogFolder folder, WriteLock lock, KnownLog known, u64 number) except -1 nogil:
     """Syncs one log, unless `synced` is past its header. That position stays, as earlier logs may not be durable."""
-    if not take_turn(&lock.syncs, &control.words.synced, position_of(number, LOG_HEADER)):
+    if not take_turn(&lock.syncs, &control.words.synced, position_of(number, LOG_HEADER), &control.words.synced):
         return 0
     cdef int error = shared_load(&control.words.failed) or sync_logs(folder, known, number, number)
     return end_sync(control, lock, error, number)
