@@ -59,7 +59,6 @@ cdef class Journal:
     cdef int borrow(self, WriteLock lock, OpenLog log) except -1
     cdef void give_back(self, WriteLock lock, OpenLog log) noexcept
     cdef int append_carefully(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads) except -1
-    cdef bint shown_at_once(self, int outcome, u64 end) noexcept nogil
     cdef int show(self, WriteLock lock, KnownLog known, int outcome, u64 end) except -1 nogil
     cdef int place_and_unlock(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads, u64* end) except -1 nogil
     cdef int obstacle(self, OpenLog log, Batch batch, ReadSet reads) except -1 nogil

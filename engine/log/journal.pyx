@@ -101,8 +101,8 @@ cdef class Journal:
     cpdef int try_append(self, Batch batch, ReadSet reads) except -1:
         """Commits `batch`, unless `reads` conflict. Any outcome but DONE has committed nothing.
 
-        A small blind write that finds the lock free keeps the GIL until it has unlocked, and gives it up afterwards
-        only if `show` is needed. Any other write goes through `append_carefully`.
+        A small blind write that needs no sync, and finds the lock free, keeps the GIL. Any other write goes through
+        `append_carefully`.
         """
         cdef WriteLock lock = self.lock
         cdef OpenLog log = self.log
@@ -120,7 +120,7 @@ cdef class Journal:
         if log is None:
             return OTHER_LOG
         if (
-            reads is not None or size > SMALL_FRAME or observed()
+            reads is not None or size > SMALL_FRAME or self.sync or observed()
             or not mutex_try(lock.word, &lock.own, lock.token, lock.fd)
         ):
             self.borrow(lock, log)
@@ -134,13 +134,7 @@ cdef class Journal:
             batch.complete()
             outcome = self.place(log, batch, None, &end)
             mutex_give(lock.word, &lock.own, lock.fd)
-            if not self.shown_at_once(outcome, end):
-                self.borrow(lock, log)
-                try:
-                    with nogil:
-                        self.show(lock, known_log(log), outcome, end)
-                finally:
-                    self.give_back(lock, log)
+            self.show(lock, known_log(log), outcome, end)
         if outcome == DONE:
             unadmitted[0] += size
         return outcome
@@ -264,22 +258,22 @@ cdef class Journal:
     cdef int append_carefully(self, WriteLock lock, OpenLog log, Batch batch, ReadSet reads) except -1:
         """The append in which other threads may run, so the caller has borrowed the descriptors.
 
-        A small frame that gets the lock at once is still checked and written with the GIL. Otherwise the GIL is given
-        up before waiting for the lock, and taken back at the end. Under the lock, Python code runs only to raise for a
-        damaged log, or for a test's observer.
+        A small unsynced frame that gets the lock at once is still checked and written with the GIL. Otherwise the GIL
+        is given up before taking the lock, and taken back at the end: a sync must give it up anyway, and many threads
+        that sync are limited by how long each holds it. Under the lock, Python code runs only to raise for a damaged
+        log, or for a test's observer.
         """
         cdef u64 end = 0, size = batch.buffer.size, steps
         cdef int outcome = BUSY
-        if size <= SMALL_FRAME and not observed() and lock.try_take():
+        if size <= SMALL_FRAME and not self.sync and not observed() and lock.try_take():
             batch.complete()
             outcome = self.place_and_unlock(lock, log, batch, reads, &end)
-            if self.shown_at_once(outcome, end):
-                return DONE
+            self.show(lock, known_log(log), outcome, end)
+            return outcome
         with nogil:
-            if outcome == BUSY:
-                batch.complete()
-                if lock.take_soon():
-                    outcome = self.place_and_unlock(lock, log, batch, reads, &end)
+            batch.complete()
+            if lock.take_soon():
+                outcome = self.place_and_unlock(lock, log, batch, reads, &end)
             self.show(lock, known_log(log), outcome, end)
             # This keeps the next sync short. It can wait for a busy disk, which writers of small frames are spared.
             steps = <u32>end // WRITEBACK_STEP * WRITEBACK_STEP
@@ -288,17 +282,10 @@ cdef class Journal:
                     start_writeback(log.fd, 0, steps)
         return outcome
 
-    cdef bint shown_at_once(self, int outcome, u64 end) noexcept nogil:
-        """Makes an appended frame visible if no sync is due. False leaves the rest to `show`."""
-        if outcome != DONE or self.sync:
-            return False
-        shared_raise(&self.words.committed, end)
-        return True
-
     cdef int show(self, WriteLock lock, KnownLog known, int outcome, u64 end) except -1 nogil:
         """Ends an append after the unlock: syncs if need be, and makes frames visible.
 
-        It may wait for the disk, so it is called without the GIL.
+        With `sync` it may wait for the disk, and so is called without the GIL.
         """
         # A frame that conflicts may still be waiting for its sync. A retry must see it, so it is shown here too.
         if outcome == DONE or (outcome == CONFLICT and shared_load(&self.words.committed) < end):
