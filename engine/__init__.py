@@ -40,6 +40,7 @@ from keyrange.meta.names import is_sharded
 from keyrange.scoped import Snapshot, Transaction, Usage
 from keyrange.store import Store, open
 from keyrange.tables.abstract import AbstractTable
+from keyrange.tables.arguments import ABSENT
 from keyrange.tables.table import Table
 from keyrange.tenancy.analytics import SearchReport
 from keyrange.tenant import Tenant
@@ -120,6 +121,7 @@ if not TYPE_CHECKING:
 
 
 __all__ = [
+    "ABSENT",
     "AbstractStore",
     "AbstractTable",
     "AbstractTenant",

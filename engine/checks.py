@@ -1,10 +1,22 @@
 """The rules for arguments that more than one folder of the package takes, and the errors that refuse them."""
 
 import errno
+from datetime import timedelta
+from math import inf
 from typing import Any
 
 from keyrange.errors import InvalidInputError, StorageError
-from keyrange.limits import MAX_BATCH, MAX_BLOCK_SIZE, MAX_ID, MAX_KEY, MAX_NAME, MAX_NESTING, MAX_VALUE, MIN_BLOCK_SIZE
+from keyrange.limits import (
+    MAX_BATCH,
+    MAX_BLOCK_SIZE,
+    MAX_ID,
+    MAX_KEY,
+    MAX_NAME,
+    MAX_NESTING,
+    MAX_SECONDS,
+    MAX_VALUE,
+    MIN_BLOCK_SIZE,
+)
 
 
 def encode_name(name: str, kind: str) -> bytes:
@@ -37,6 +49,23 @@ def require_block_size(block_size: int) -> None:
         raise InvalidInputError(f"block_size must be from {MIN_BLOCK_SIZE} to {MAX_BLOCK_SIZE} bytes, not {block_size}")
 
 
+def seconds_in(span: float | timedelta, name: str) -> float:
+    """For a length of time that must be positive, and may be infinite. `name` is the argument's."""
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise TypeError(f"{name} must be a number of seconds or a timedelta, not {type(span).__name__}")
+    if not (0 < seconds <= MAX_SECONDS or seconds == inf):
+        raise InvalidInputError(f"{name}: {misfit(span, 'more than 0 seconds and at most 1,000 years, or math.inf')}")
+    return float(seconds)
+
+
+def without_expiry() -> InvalidInputError:
+    return InvalidInputError(
+        "this table was created without a ttl, so its rows cannot expire; "
+        "ttl=math.inf creates one whose rows expire only when told to"
+    )
+
+
 def not_unicode() -> InvalidInputError:
     return InvalidInputError("text must be valid Unicode, without lone surrogates")
 
@@ -67,9 +96,9 @@ def negative_limit(limit: int) -> InvalidInputError:
     return InvalidInputError(f"limit must not be negative, and is {limit}")
 
 
-def one_key_for_many() -> TypeError:
+def one_key_for_many(method: str = "get_many") -> TypeError:
     """For `get_many("abc")`: a string is an iterable too, and would be taken for one key per character."""
-    return TypeError("get_many takes an iterable of keys, not one key")
+    return TypeError(f"{method} takes an iterable of keys, not one key")
 
 
 def misfit(value: Any, expected: str) -> InvalidInputError:

@@ -22,12 +22,12 @@ cdef class ScopedCalls:
     def __init__(self, scope):
         self._scope = scope
 
-    def _table(self, name, keys, values, create):
+    def _table(self, name, keys, values, create, ttl, compress):
         if not isinstance(self, TenantCalls):
-            return (<SnapshotCore?>self._scope).named(name, keys, values, create)
+            return (<SnapshotCore?>self._scope).named(name, keys, values, create, ttl, compress)
         prefetch(self.table_hint)
         prefetch(self.table_hint + 64)
-        table = (<LiveCore?>self._scope).named(name, keys, values, create)
+        table = (<LiveCore?>self._scope).named(name, keys, values, create, ttl, compress)
         self.table_hint = <const char*><void*>table
         return table
 
@@ -36,6 +36,8 @@ cdef class ScopedCalls:
 
 
 cdef class SnapshotCalls(ScopedCalls):
+    cdef readonly object _home  # None in a transaction, whose scope has it.
+
     def __enter__(self):
         return self
 
@@ -66,7 +68,9 @@ cdef class TenantCalls(ScopedCalls):
         else:
             scope = SnapshotCore.__new__(SnapshotScope)
             scope.begin(live.only_engine, live.prefix, live.tag, True)
-        return handed_out(SnapshotCalls.__new__(self._snapshot_type), scope, live)
+        cdef SnapshotCalls front = SnapshotCalls.__new__(self._snapshot_type)
+        front._home = live.home
+        return handed_out(front, scope, live)
 
     def _transaction(self):
         cdef LiveCore live = <LiveCore?>self._scope

@@ -9,6 +9,8 @@ MAX_KEY = 4096
 # It also bounds a stored record, which is a table's value.
 MAX_VALUE = 64 << 20
 MAX_BATCH = 256 << 20
+# The longest that a row can be given to live, and that history can be kept, short of for ever: about 1,000 years.
+MAX_SECONDS = 3.2e10
 # How deep a msgpack value may nest lists and dicts.
 MAX_NESTING = 100
 MIN_BLOCK_SIZE, MAX_BLOCK_SIZE = 32, 32768

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from keyrange.checks import encode_name
@@ -35,9 +36,20 @@ class TenantData(ABC):
 
     @abstractmethod
     def table(
-        self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True
+        self,
+        name: str,
+        *,
+        keys: str | None = None,
+        values: str | None = None,
+        create: bool = True,
+        ttl: float | timedelta | None = None,
+        compress: bool | None = None,
     ) -> AbstractTable:
-        """Opens a table, or creates it with these types: "bytes", "str" or "tuple"; "bytes" or "msgpack"."""
+        """Opens a table, or creates it with these types and options. Naming others than it has is an error.
+
+        `keys` is "bytes", "str", "tuple", "int" or "uuid", or that class. `values` is "bytes" or "msgpack". With `ttl`,
+        rows expire after that many seconds, or for `math.inf` when they are told to.
+        """
 
     @abstractmethod
     def tables(self) -> list[str]:
@@ -84,8 +96,17 @@ class ScopedData(ScopedCalls, TenantData):
     def name(self) -> str:
         return tenant_name(self._scope.prefix)
 
-    def table(self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True) -> Table:
-        return self._table(name, keys, values, create)
+    def table(
+        self,
+        name: str,
+        *,
+        keys: str | None = None,
+        values: str | None = None,
+        create: bool = True,
+        ttl: float | timedelta | None = None,
+        compress: bool | None = None,
+    ) -> Table:
+        return self._table(name, keys, values, create, ttl, compress)
 
     def tables(self) -> list[str]:
         return self._scope.table_names()

@@ -8,9 +8,11 @@
 
 In a PAGED_INDEX, the heads and the block offsets each start a page, and two arrays come before the footer: the
 samples, which are the first head of each page of heads, and a checksum for each page up to the samples' end.
+
+In a TIMED range each value starts with the time at which its row expires, and the earliest is just before the footer.
 """
 
-from keyrange.keyfile.bytes cimport Slice, span, u8, u16, u32, u64
+from keyrange.keyfile.bytes cimport Slice, load64, span, u8, u16, u32, u64
 
 cdef enum:
     RANGE_ALIGNMENT = 64
@@ -27,6 +29,14 @@ cdef enum:
     FORMAT_1 = 0  # As WHOLE_INDEX, but each block's checksum comes before its Fence and not after its rows.
     WHOLE_INDEX = 1  # The footer's checksum covers the index.
     PAGED_INDEX = 2
+    TIMED = 0x80  # A flag that is added to either of the last two.
+
+cdef enum:
+    EXPIRY_SIZE = 8
+
+cdef extern from *:
+    # The expiry of a row that has none. Others are in microseconds since 1970.
+    const u64 NEVER "0xFFFFFFFFFFFFFFFFull"
 
 # What the index has for each block, beside its separator key.
 ctypedef packed struct Fence:
@@ -47,6 +57,11 @@ ctypedef packed struct RangeFooter:
     u8 layout
     u8 gap  # In a PAGED_INDEX, how many times RANGE_ALIGNMENT the heads were moved on to start a page of the file.
     u64 checksum  # Of everything up to this field, from the end of the page checksums, or else of the blocks.
+
+
+cdef inline u64 expiry_of(Slice value) noexcept nogil:
+    """For a row of a table whose rows expire."""
+    return load64(value.data) if value.size >= EXPIRY_SIZE else NEVER
 
 
 cdef inline size_t pages_in(size_t size) noexcept nogil:

@@ -47,6 +47,7 @@ cdef class Range:
     cdef IndexPart sample_part
     cdef IndexPages pages  # All null unless the layout is PAGED_INDEX.
     cdef readonly size_t length
+    cdef readonly u64 earliest  # No row expires before this time. It is 0 unless the range is TIMED.
     cdef readonly Intervals masks
     cdef Mapping mapping
     cdef object label  # Names the range in errors; or a function that makes the error from its reason.

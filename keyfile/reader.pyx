@@ -8,8 +8,8 @@ from keyrange.keyfile.bytes cimport (after, bytes_of, compare, compare_prefix, c
                                      out_of_memory, prefetch, round_up, slice_of, u32)
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.indexpages cimport check_pages, expect_page
-from keyrange.keyfile.rangeformat cimport (BLOCK_CHECKSUM, BLOCK_HEADER, FORMAT_1, HEADS_PER_PAGE, NO_STOP, PAGE,
-                                           PAGED_INDEX, RANGE_ALIGNMENT, ROW_OVERHEAD, pages_in)
+from keyrange.keyfile.rangeformat cimport (BLOCK_CHECKSUM, BLOCK_HEADER, EXPIRY_SIZE, FORMAT_1, HEADS_PER_PAGE, NO_STOP,
+                                           PAGE, PAGED_INDEX, RANGE_ALIGNMENT, ROW_OVERHEAD, TIMED, expiry_of, pages_in)
 from keyrange.keyfile.readahead cimport fetch, follow, worth_fetching
 from keyrange.keyfile.tuning cimport NEAR_FENCES
 from keyrange.limits cimport MAX_KEY
@@ -105,6 +105,9 @@ cdef class Range:
         cdef RangeFooter* footer = &self.footer
         cdef size_t room = self.length - sizeof(RangeFooter), page_count = 0
         memcpy(footer, self.data + room, sizeof(RangeFooter))
+        if footer.layout & TIMED and room >= EXPIRY_SIZE:
+            room, footer.layout = room - EXPIRY_SIZE, footer.layout & ~TIMED
+            self.earliest = load64(self.data + room)
         if max(footer.blocks, footer.blocks_size, footer.fence_keys_size, footer.masks_size) > room:
             self.damaged("the footer of the range is damaged")
         if footer.layout > PAGED_INDEX:
@@ -464,6 +467,8 @@ cdef class Range:
                 previous = key
                 if row.deleted:
                     tombstones += 1
+                elif self.earliest and expiry_of(row.value) < self.earliest:
+                    self.damaged("a row expires before the earliest time in the index")
                 else:
                     rows += 1
                     live_bytes += key.size + row.value.size

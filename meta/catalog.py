@@ -19,7 +19,7 @@ from keyrange.meta.listedrows import encoded_row
 from keyrange.meta.manifest import MANIFEST_KEY, Manifest
 from keyrange.meta.names import CATALOG, MANIFEST, describe, name_of
 from keyrange.meta.pages import Pages
-from keyrange.meta.rows import IDENTITY, CatalogRow, Identity
+from keyrange.meta.rows import CatalogRow, Identity, identity_size
 from keyrange.meta.storefile import table_damage
 
 NEW_CATALOG, NEW_MANIFEST = CATALOG + ".new", MANIFEST + ".new"
@@ -149,7 +149,7 @@ class Catalog:
 
     def identity_despite_damage(self, generation: Generation, key: bytes) -> Identity | None:
         row = self._row_despite_damage(generation, key)
-        return None if row is None else Identity.decode(row[: IDENTITY.size])
+        return None if row is None else Identity.decode(row[: identity_size(row)])
 
     def _row_despite_damage(self, generation: Generation, key: bytes) -> bytes | None:
         """As `encoded_row`, with Table.meta's word taken for a file whose trailer cannot be read.

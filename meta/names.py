@@ -34,6 +34,11 @@ RECORDS, STATE, VERSIONS = MEMBER + b"records", MEMBER + b"state", MEMBER + b"ve
 DEFINITION = b"layout"
 # This and a collection's name make the table that marks it as spread over the shards. See also `parts_prefix`.
 SPREAD = SYSTEM + b"spread "
+# These and a table's name make its companions, which go wherever it goes: the dictionaries of a compressed table, and
+# the last key that `append` has given out.
+DICTIONARIES, LAST_KEY = SYSTEM + b"dictionaries ", SYSTEM + b"appended "
+# A tenant's changes, with a row for each commit.
+HISTORY = SYSTEM + b"history"
 # The table of the store's own tenant that has a sharded store's map: in its router, and as a copy in its shards.
 SHARD_MAP = SYSTEM + b"map"
 # Sorts after every table's name, which may start with one 0xFF but never with two.
@@ -111,6 +116,15 @@ def is_system(key: bytes) -> bool:
     return key.startswith(SYSTEM, 1 + key[0])
 
 
+def companion_key(key: bytes, kind: bytes) -> bytes:
+    """`kind` is DICTIONARIES or LAST_KEY."""
+    return key[: 1 + key[0]] + kind + key[1 + key[0] :]
+
+
+def is_exported(key: bytes) -> bool:
+    return not is_system(key) or key.startswith((DICTIONARIES, LAST_KEY), 1 + key[0])
+
+
 def is_data(key: bytes) -> bool:
     """Whether the table counts as usage. A collection's state does not: its counters grow with the writing threads."""
     return not is_system(key) and not key.endswith(STATE)
@@ -161,6 +175,9 @@ _SETTINGS = {
     "jobs": "its list of jobs",
     "upload": "the upload of job {}",
     "analytics": "its search analytics",
+    "history": "its history of changes",
+    "dictionaries": "the dictionaries of table {!r}",
+    "appended": "the last key that was appended to table {!r}",
     "spread": "the placement of collection {!r}",
     "moved": "the note that it has moved",
 }

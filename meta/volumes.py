@@ -112,6 +112,7 @@ class VolumeWriter:
         batch: list[tuple[bytes, Identity, Rewrite]] = []
         planned = 0
         for key, identity, rewrite in rewrites:
+            rewrite.timed = identity.ttl is not None
             size = 0 if self.limit == NO_LIMIT else self.limit + 1 if rewrite.size is None else rewrite.size
             if len(batch) >= RANGES_AT_ONCE or self._used() + planned + size > self.limit:
                 pieces |= self._write_batch(batch)
@@ -134,7 +135,7 @@ class VolumeWriter:
         """
 
         def write(builder: KeyfileBuilder) -> tuple[int, int]:
-            builder.sorter.begin(filtered)
+            builder.sorter.begin(filtered, identity.ttl is not None)
             feed(builder.sorter)
             return builder.sorter.finish()
 
@@ -188,6 +189,7 @@ class VolumeWriter:
 
     def _write_large(self, key: bytes, identity: Identity, rewrite: Copy | Merge) -> list[Piece]:
         rows = Merge([cursor_over(rewrite.source)], True) if isinstance(rewrite, Copy) else rewrite
+        rows.timed = rewrite.timed
 
         def write(builder: KeyfileBuilder) -> tuple[int, int]:
             write_ranges(builder.ranges, [rows])

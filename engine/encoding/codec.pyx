@@ -1,12 +1,17 @@
 """Users' keys and values to bytes and back, refusing what would not come back as it went in."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 
+from keyrange.encoding.compression cimport AS_IT_IS
 from keyrange.encoding.tuning cimport REUSED_PACKER_SIZE
-from keyrange.encoding.tuples cimport in_utc, pack_tuple, unpack_tuple, utf8
+from keyrange.encoding.tuples cimport in_utc, pack_tuple, unpack_tuple, utf8, uuid_class
+from keyrange.keyfile.bytes cimport after, copy, store64, u8
+from keyrange.keyfile.rangeformat cimport expiry_of
 from keyrange.limits cimport MAX_NESTING
 
+from collections.abc import Mapping
 from datetime import datetime
 
 from msgpack import Packer, unpackb
@@ -25,6 +30,20 @@ cdef bytes as_bytes(object data, str role):
     return bytes(memoryview(data))
 
 
+cdef bytes pack_key(int kind, object key):
+    if kind == TUPLE_KEYS:
+        if not isinstance(key, tuple):
+            raise TypeError(f"this table's keys are tuples, not {type(key).__name__}")
+        return pack_tuple(tuple(key))
+    if kind == INT_KEYS:
+        if not isinstance(key, int) or type(key) is bool:
+            raise TypeError(f"this table's keys are int, not {type(key).__name__}")
+        return pack_tuple((key if type(key) is int else int.__index__(key),))
+    if not isinstance(key, uuid_class()):
+        raise TypeError(f"this table's keys are UUIDs, not {type(key).__name__}")
+    return key.bytes
+
+
 cdef object convert_key(int kind, object key, Slice* encoded):
     """The slow half of `encode_key`: whatever is not plain bytes within the size limit."""
     if kind == STR_KEYS:
@@ -34,27 +53,50 @@ cdef object convert_key(int kind, object key, Slice* encoded):
             key = str.__str__(key)
         utf8(key, encoded)
     else:
-        if kind == TUPLE_KEYS and not isinstance(key, tuple):
-            raise TypeError(f"this table's keys are tuples, not {type(key).__name__}")
-        key = pack_tuple(tuple(key)) if kind == TUPLE_KEYS else as_bytes(key, "key")
+        key = as_bytes(key, "key") if kind == RAW else pack_key(kind, key)
         encoded[0] = slice_of(key)
     if encoded.size > MAX_KEY:
         raise key_too_large(f", and this one has {encoded.size}")
     return key
 
 
-cdef object convert_value(int kind, object value, Slice* encoded):
-    value = as_bytes(value, "value") if kind == RAW else pack_value(value)
+cdef object convert_value(int kind, object value, u64 expiry, Slice* encoded):
+    if kind & VALUE_TYPE == MSGPACK:
+        value = pack_value(value)
+    elif not PyBytes_CheckExact(value):
+        value = as_bytes(value, "value")
     encoded[0] = slice_of(value)
     if encoded.size > MAX_VALUE:
         raise value_too_large(encoded.size)
-    return value
+    if kind <= MSGPACK:
+        return value
+    cdef size_t header = expiry_size(kind) + (kind & COMPRESSED != 0)
+    cdef bytes stored = PyBytes_FromStringAndSize(NULL, header + encoded.size)
+    cdef u8* target = <u8*>PyBytes_AS_STRING(stored)
+    if kind & EXPIRING:
+        store64(target, expiry)
+    if kind & COMPRESSED:
+        target[header - 1] = AS_IT_IS
+    copy(target + header, encoded[0])
+    encoded[0] = slice_of(stored)
+    return stored
+
+
+cdef object restore_value(int kind, Slice stored, Dictionaries dictionaries):
+    """`dictionaries` may be None for a value that has not been compressed yet."""
+    cdef bint is_compressed = kind & COMPRESSED and dictionaries is not None
+    stored = after(stored, min(stored.size, expiry_size(kind) + (kind & COMPRESSED and not is_compressed)))
+    cdef bytes value = dictionaries.expand(stored) if is_compressed else bytes_of(stored)
+    return unpack_value(value) if kind & VALUE_TYPE == MSGPACK else value
 
 
 cdef object restore_key(int kind, Slice encoded):
     if kind == STR_KEYS:
         return PyUnicode_DecodeUTF8(<const char*>encoded.data, encoded.size, NULL)
-    return unpack_tuple(bytes_of(encoded))
+    if kind == UUID_KEYS:
+        return uuid_class()(bytes=bytes_of(encoded))
+    cdef tuple elements = unpack_tuple(bytes_of(encoded))
+    return elements if kind == TUPLE_KEYS else elements[0] if elements else None
 
 
 cdef bytes encode_bound(int kind, object bound):
@@ -78,6 +120,8 @@ cdef tuple key_bounds(int kind, object start, object stop, object prefix):
     cdef bytes high = None if stop is None else encode_bound(kind, stop)
     cdef bytes first, last
     if prefix is not None:
+        if kind >= INT_KEYS:
+            raise InvalidInputError("int and UUID keys have no prefix; give start and stop")
         first = encode_bound(kind, prefix)
         last = prefix_stop(kind, first)
         if first > low:
@@ -94,6 +138,16 @@ cpdef bytes successor(bytes prefix):
         return None
     stem[len(stem) - 1] += 1
     return bytes(stem)
+
+
+cpdef object as_pairs(object pairs):
+    """The (key, value) pairs in whatever `dict.update` takes."""
+    if type(pairs) is list or not hasattr(pairs, "keys"):
+        return pairs
+    if isinstance(pairs, Mapping):
+        return pairs.items()
+    keys = list(pairs.keys())
+    return zip(keys, map(pairs.__getitem__, keys))
 
 
 cdef Py_ssize_t weigh(object value, int depth, Py_ssize_t weight) except -1:
@@ -152,9 +206,9 @@ cdef class Codec:
     def encode_key(self, key):
         return encode_bound(self.key_kind, key)
 
-    def encode_value(self, value):
+    def encode_value(self, value, u64 expiry=0):
         cdef Slice stored
-        value = encode_value(self.value_kind, value, &stored)
+        value = encode_value(self.value_kind, value, expiry, &stored)
         return bytes_of(stored)
 
     def bounds(self, start, stop, prefix):
@@ -164,4 +218,8 @@ cdef class Codec:
         return decode_key(self.key_kind, slice_of(key))
 
     def decode_value(self, bytes value not None):
-        return decode_value(self.value_kind, slice_of(value))
+        return decode_value(self.value_kind, slice_of(value), None)
+
+    def expiry_in(self, bytes value not None):
+        """When the row with this stored value expires; None in a table without a ttl."""
+        return expiry_of(slice_of(value)) if self.value_kind & EXPIRING else None

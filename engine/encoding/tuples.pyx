@@ -30,6 +30,7 @@ cdef enum:
     DATETIME = 0x34
 
 cdef u64 SIGN = <u64>1 << 63
+cdef object imported_uuid = None
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -98,6 +99,17 @@ cdef int put_float(Buffer* packed, double number) except -1:
     if number != 0:  # -0.0 equals 0.0, so they are one key.
         memcpy(&bits, &number, 8)
     return put_word(packed, FLOAT, ~bits if bits & SIGN else bits | SIGN, 8)
+
+
+cpdef object uuid_class():
+    """uuid is slow to import, so that waits until a key needs it."""
+    global imported_uuid
+    if imported_uuid is None:
+        with Unforkable():
+            import uuid
+
+        imported_uuid = uuid.UUID
+    return imported_uuid
 
 
 cpdef object in_utc(moment):
@@ -211,10 +223,7 @@ cdef object take_element(Slice* rest):
     if tag == DATETIME:
         return EPOCH + MICROSECOND * <object><long long>(take_word(rest, 8) ^ SIGN)
     if tag == UUID:
-        with Unforkable():
-            import uuid
-
-        return uuid.UUID(bytes=bytes_of(span(take(rest, 16), 16)))
+        return uuid_class()(bytes=bytes_of(span(take(rest, 16), 16)))
     raise CorruptionError(f"a stored tuple key has the unknown tag {tag}")
 
 

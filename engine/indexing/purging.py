@@ -40,7 +40,7 @@ def advance(writing: Writing, dropped: int, start: bytes, most: int) -> bytes | 
         if (purged := writing.schema.without_dropped(stored)) is not stored:
             writing.note_read(RECORDS, id, id + b"\0")
             rows.append((id, purged))
-    writing.scope.write([(*writing.address(RECORDS), rows)])
+    writing.scope.unrecorded(lambda: writing.scope.write([(*writing.address(RECORDS), rows)]))
     if reached is None and (definition := writing.schema.definition).purged < dropped:
         _store_definition(writing, definition._replace(purged=dropped))
     return reached

@@ -9,6 +9,7 @@ layer            Looking a key up, and counting, through a list of layers; and t
 parts            The layer of a large table, which has other extents for each interval of keys.
 scan             Iterating over the same.
 deadspans        Leaping over runs of deleted rows, for scans and for searches.
+expired          Counting and finding the rows that have expired and are yet to be deleted.
 loggedtable      The layer that is a memtable, as of any position in its log.
 rangedeletes     A memtable's range deletes as masks.
 logindex         All the memtables of one log. It replays a tenant's frames only when that tenant is read.

@@ -1,3 +1,4 @@
+from keyrange.encoding.compression cimport Dictionaries
 from keyrange.keyfile.bytes cimport u32, u64
 from keyrange.layers.layer cimport Layer
 from keyrange.layers.loggedtable cimport LoggedTable, MemtableLayer
@@ -21,6 +22,7 @@ cdef class Binding:
     cdef u32 directory_count  # Its entries at `position`. Any more mean that a table was created or dropped.
     cdef bint whole  # Whether all parts of the table have been opened. If not, only single keys may be looked up.
     cdef MemtableLayer top  # The newest layer, even if it is empty.
+    cdef Dictionaries dictionaries  # Those of a compressed table, set before the binding is first used; otherwise None.
 
     cdef Binding advanced(self)
     cdef bint supersedes(self, Binding other) noexcept

@@ -70,5 +70,5 @@ cdef inline Binding derived(Binding base, MemtableLayer top, u64 position, Memta
     binding.control, binding.generation, binding.position = base.control, base.generation, position
     binding.index, binding.tag, binding.whole = base.index, base.tag, base.whole
     binding.directory, binding.directory_count = directory, base.directory_count
-    binding.top, binding.first = top, top.first()
+    binding.top, binding.first, binding.dictionaries = top, top.first(), base.dictionaries
     return binding

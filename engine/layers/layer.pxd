@@ -23,6 +23,7 @@ cdef class Layer:
     cdef Totals counted  # The whole table's totals from this layer down, once `counted_yet`.
     cdef bint counted_yet
     cdef Cursor spare  # The last merge of the layers from here down. Making one takes a tenth of a short scan.
+    cdef object expiries  # Kept by expired.pyx, for a stored layer.
 
     cdef int look(self, Probe* probe) except -1 nogil
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil
@@ -40,6 +41,8 @@ cdef class Layer:
     cdef int reconcile_own(self, Slice start, Slice stop, Totals* totals) except -1
     cdef int reconcile(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1 nogil
     cdef bint counts_without_gil(self) noexcept
+    cdef u64 earliest_expiry(self, Slice start, Slice stop) except? 0
+    cdef Slice part_stop(self, Slice key) noexcept
 
 
 cdef class ExtentLayer(Layer):

@@ -12,7 +12,7 @@ from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.cursor cimport open_cursor
 from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.merge cimport MergeCursor, new_merge
-from keyrange.keyfile.rangeformat cimport filter_word
+from keyrange.keyfile.rangeformat cimport NEVER, filter_word
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, filter_is_sound, may_hold
 from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, LONG_COUNT, PROBES
 
@@ -187,6 +187,14 @@ cdef class Layer:
         """
         return False
 
+    cdef u64 earliest_expiry(self, Slice start, Slice stop) except? 0:
+        """In a table with a ttl: a time before which no row of this layer alone in [start, stop) expires."""
+        return NEVER
+
+    cdef Slice part_stop(self, Slice key) noexcept:
+        """Where the part of this layer that has `key` stops. There is no bound unless the layer is in parts."""
+        return span(NULL, 0)
+
     cdef int total(self, Totals* totals) except -1:
         """Adds the whole table's live rows and bytes. They are remembered."""
         cdef Totals counted = Totals(0, 0)
@@ -306,6 +314,9 @@ cdef class ExtentLayer(Layer):
 
     cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
         return max(0, self.range.rank(stop) - self.range.rank(start))
+
+    cdef u64 earliest_expiry(self, Slice start, Slice stop) except? 0:
+        return self.range.earliest if self.range.footer.rows else NEVER
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
         cdef Totals low, high

@@ -20,6 +20,9 @@ cdef class LoggedTable:
     cdef tuple last_measured
     cdef Intervals dead_spans  # Kept by deadspans.pyx, as is the next.
     cdef u32 dead_bound
+    cdef u32 earliest_bound  # None of this many first entries expires before `earliest`.
+    cdef u64 earliest
+    cdef object expiries  # Kept by expired.pyx.
 
     cpdef MemtableLayer at(self, u64 offset)
     cdef Intervals masks_at(self, Memtable* memtable, u32 bound)

@@ -6,6 +6,7 @@ from keyrange.caches cimport remember
 from keyrange.keyfile.bytes cimport before, bound_of, bytes_of, compare, slice_of, span, u8
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.intervals cimport Interval
+from keyrange.keyfile.rangeformat cimport NEVER, expiry_of
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE
 from keyrange.layers.layer cimport lookup
 from keyrange.layers.memtable cimport NONE, find, prefetch_slot
@@ -101,6 +102,19 @@ cdef class MemtableLayer(Layer):
 
     cdef ssize_t own_rows(self, Slice start, Slice stop) except -1:
         return keys_between(self.memtable, self.bound, start, stop)
+
+    cdef u64 earliest_expiry(self, Slice start, Slice stop) except? 0:
+        cdef LoggedTable logged = self.logged
+        if logged.earliest_bound == 0:
+            logged.earliest = NEVER
+        while logged.earliest_bound < self.bound:
+            # Of the other operations, only a range delete has a value.
+            if kind_of(self.memtable.entries[logged.earliest_bound].operation) == PUT:
+                logged.earliest = min(
+                    logged.earliest, expiry_of(value_of(self.memtable.entries[logged.earliest_bound].operation))
+                )
+            logged.earliest_bound += 1
+        return logged.earliest
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
         """A costly count, such as that of a common word, is remembered, and later updated from the newer entries."""

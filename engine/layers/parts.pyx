@@ -6,6 +6,7 @@ from libc.stdlib cimport calloc, free
 from keyrange.keyfile.bytes cimport (Slice, after, before, compare, compare_prefix, head_of, out_of_memory,
                                      shared_prefix, slice_of, u64)
 from keyrange.keyfile.cursor cimport FIND_BLOCK, READ_ROW, Cursor, RangeCursor, seek_by_stages, show_row
+from keyrange.keyfile.rangeformat cimport NEVER
 from keyrange.keyfile.reader cimport ABSENT, Block, Range, Totals
 from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, Probe, look_in_extents, lookup
 from keyrange.layers.tuning cimport PROBES
@@ -143,6 +144,21 @@ cdef class PartsLayer(Layer):
                 )
             index += 1
         return rows
+
+    cdef u64 earliest_expiry(self, Slice start, Slice stop) except? 0:
+        cdef size_t index = self.find_part(start)
+        cdef u64 earliest = NEVER
+        cdef Layer layer
+        self.require_whole()
+        while index < self.count and before(self.parts[index].start, stop):
+            layer = <Layer>self.parts[index].top
+            while layer is not None:
+                earliest, layer = min(earliest, layer.earliest_expiry(start, stop)), layer.below
+            index += 1
+        return earliest
+
+    cdef Slice part_stop(self, Slice key) noexcept:
+        return self.parts[self.find_part(key) + 1].start
 
     cdef int measure(self, Slice start, Slice stop, Totals* totals) except -1:
         cdef size_t index = self.find_part(start)

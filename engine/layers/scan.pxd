@@ -1,4 +1,5 @@
-from keyrange.keyfile.bytes cimport Slice
+from keyrange.encoding.compression cimport Dictionaries
+from keyrange.keyfile.bytes cimport Slice, u64
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.loggedtable cimport MemtableLayer
 
@@ -12,6 +13,8 @@ cdef class Scan:
     cdef bint reverse
     cdef int key_kind
     cdef int value_kind
+    cdef u64 clock  # Rows that have expired by this time are passed over. It is 0 in a table without a ttl.
+    cdef Dictionaries dictionaries
     cdef int yields  # What to yield: KEYS, VALUES or PAIRS.
     cdef tuple pair  # The first pair of a table with bytes values, refilled whenever nothing else refers to it.
     cdef MemtableLayer top  # The layers to scan; None once the rows have run out.

@@ -12,6 +12,7 @@ from cpython.version cimport PY_VERSION_HEX
 
 from keyrange.encoding.codec cimport RAW, decode_key, decode_value
 from keyrange.keyfile.bytes cimport bytes_of, slice_of
+from keyrange.keyfile.rangeformat cimport expiry_of
 from keyrange.layers.deadspans cimport is_within, step_on
 from keyrange.layers.layer cimport Layer
 
@@ -38,6 +39,13 @@ def scan_rows(MemtableLayer top not None, bytes start=b"", bytes stop=None):
     return open_scan(top, start or b"", stop, False, -1)
 
 
+def last_key(MemtableLayer top not None):
+    """The highest key that has a row, or None."""
+    cdef Scan scan = open_scan(top, b"", None, True, 1)
+    scan.yields = KEYS
+    return next(scan, None)
+
+
 @cython.final
 @cython.no_gc
 cdef class Scan:
@@ -56,11 +64,11 @@ cdef class Scan:
         cdef Cursor cursor = self.cursor
         cdef Slice stored = cursor.value
         if self.yields == VALUES:
-            return decode_value(self.value_kind, stored)
+            return decode_value(self.value_kind, stored, self.dictionaries)
         key = decode_key(self.key_kind, cursor.key)
         if self.yields == KEYS:
             return key
-        value = decode_value(self.value_kind, stored)
+        value = decode_value(self.value_kind, stored, self.dictionaries)
         if self.value_kind != RAW:
             return key, value
         if self.pair is not None and reference_count(<PyObject*>self.pair) == 1:
@@ -135,7 +143,7 @@ cdef class Scan:
             self.cursor.step()
         self.has_yielded = True
         while is_within(self.cursor, self.end):
-            if not self.cursor.deleted:
+            if not (self.cursor.deleted or (self.clock and expiry_of(self.cursor.value) <= self.clock)):
                 self.remaining -= 1
                 return True
             step_on(self.top, self.cursor, self.end)

@@ -37,3 +37,10 @@ PREFETCH_DISTANCE = 6
 # A cursor that has met this many tombstones of a memtable copies the keys of the leaves in which it meets more.
 # The head of a queue, whose leaf changes between any two reads, must take fewer.
 TOMBSTONES_BEFORE_COPY = 4 * SHORT_SPAN
+
+# A count of expired rows serves from the first number of microseconds before it was made until the second after.
+EXPIRIES_BEFORE, EXPIRIES_AFTER = 1_000_000, 10_000_000
+# A walk that looks for expired rows lets other threads run after this many rows.
+ROWS_PER_TURN = 1 << 15
+# This many expired rows in a run are deleted as one range.
+LONG_RUN = 32

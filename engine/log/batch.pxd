@@ -1,6 +1,10 @@
 from keyrange.keyfile.bytes cimport Buffer, Slice, u64
 from keyrange.log.frame cimport Frame, Puts
 
+cdef enum:
+    # Room for the zeros that bring a frame to a multiple of 8.
+    PADDING = 8
+
 
 cdef class Batch:
     cdef Buffer buffer  # The frame: room for its header, then its sections.
@@ -19,6 +23,9 @@ cdef class Batch:
     # That is 0 in any other batch.
     cdef u64 room_at
     cdef Puts room
+    # In a batch with a row of history: where in `buffer` that row's key is, which holds the stamp. Otherwise 0.
+    cdef size_t stamp_at
+    cdef u64 seed  # Of the payload's checksum.
 
     cdef int add_batch(self, Batch other) except -1
     cdef int open(self, u64 table, Slice name) except -1
@@ -27,6 +34,7 @@ cdef class Batch:
     cdef int add_sections(self, Slice sections) except -1
     cdef Slice payload(self) noexcept nogil
     cdef Frame* complete(self) noexcept nogil
+    cdef void stamp_after(self, u64* last_stamp) noexcept nogil
 
 
 cdef Batch new_batch(u64 tag, size_t room)

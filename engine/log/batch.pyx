@@ -3,17 +3,15 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport (append, bytes_of, copy, extend, reserve, slice_of, span, store16, store32, store64,
-                                     u8)
+from keyrange.keyfile.bytes cimport (append, bytes_of, copy, extend, load64, reserve, slice_of, span, store16, store32,
+                                     store64, swap64, u8)
+from keyrange.keyfile.checksum cimport checksum
 from keyrange.limits cimport MAX_BATCH
 from keyrange.log.frame cimport (DELETE, DELETE_FROM, DIRECTORY, LOAD_NOTE, LOAD_TAG, OPERATION_HEADER, PUT,
-                                 SECTION_HEADER, Section, kind_of, payload_checksum, take_operation, take_section)
+                                 SECTION_HEADER, SILENT_NOTE, Section, checksum_past_head, head_of_payload, kind_of,
+                                 take_operation, take_section)
 
 from keyrange.checks import batch_too_large
-
-cdef enum:
-    # Room for the zeros that bring a frame to a multiple of 8.
-    PADDING = 8
 
 DIRECTORY_ID, LOAD_MARKER_TAG = DIRECTORY, LOAD_TAG
 
@@ -114,6 +112,10 @@ cdef class Batch:
         """Takes back whole sections added since `mark`."""
         self.buffer.size, self.count = mark
 
+    def silence(self):
+        """Keeps the batch, which must still be empty, from conflicting with any transaction."""
+        self.open(SILENT_NOTE, slice_of(b""))
+
     def readdress(self, u64 table):
         """Sets the table id in a batch of one section. A table gets a new id when its tenant moves to another shard."""
         store64(self.buffer.data + sizeof(Frame), table)
@@ -161,5 +163,15 @@ cdef class Batch:
         cdef Frame* frame = <Frame*>self.buffer.data
         store64(self.buffer.data + self.buffer.size, 0)
         frame.tag, frame.payload_size = self.tag, self.payload().size
-        frame.payload_checksum = payload_checksum(frame)
+        self.seed = checksum_past_head(frame)
+        frame.payload_checksum = checksum(head_of_payload(frame), self.seed)
         return frame
+
+    cdef void stamp_after(self, u64* last_stamp) noexcept nogil:
+        """Raises the completed frame's stamp above `last_stamp`, and then that to it. The caller has the write lock."""
+        cdef Frame* frame = <Frame*>self.buffer.data
+        cdef u64 own = swap64(load64(self.buffer.data + self.stamp_at))
+        last_stamp[0] = max(own, last_stamp[0] + 1)
+        if last_stamp[0] != own:
+            store64(self.buffer.data + self.stamp_at, swap64(last_stamp[0]))
+            frame.payload_checksum = checksum(head_of_payload(frame), self.seed)

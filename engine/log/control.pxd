@@ -76,7 +76,8 @@ ctypedef struct PageWords:
     # and the journal's `attest_synced`.
     Witness log_witness
     Witness generation_witness  # A generation that was committed. Written by `announce`, under the publish lock.
-    u64 reserved[4]  # Unused.
+    u64 last_stamp  # The highest stamp that a frame has had since the page was built. Kept under the write lock.
+    u64 reserved[3]  # Unused.
     # Version 0.1.0 has its mutex here. The page is built with all ones in it, an invalid mutex, which keeps that
     # version's writers out.
     u64 old_mutex[8]

@@ -247,7 +247,7 @@ cdef class Control:
         Errors are ignored: a store is sound without them.
         """
         cdef u8* page = <u8*>self.words
-        cdef size_t start = <u8*>&self.words.failed - page, stop = <u8*>self.words.reserved - page
+        cdef size_t start = <u8*>&self.words.failed - page, stop = <u8*>&self.words.last_stamp - page
         if self.backing is not None and self.backing.is_open() and not has_moved(self):
             pwrite(self.backing.fd, page + start, stop - start, start)
 

@@ -16,3 +16,4 @@ cdef class LogDraft:
 
     cdef int write_frame(self, int fd) noexcept nogil
     cdef int write_header(self, u64 tail) noexcept nogil
+    cdef int write_stamp(self, u64* last_stamp) noexcept nogil

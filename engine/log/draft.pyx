@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from keyrange.keyfile.bytes cimport span, u8, u32
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.syscalls cimport check, start_writeback, try_write
-from keyrange.log.frame cimport LOG_HEADER, Frame, frame_size, header_checksum
+from keyrange.log.frame cimport LOG_HEADER, Frame, frame_size, head_of_payload, header_checksum
 from keyrange.log.tuning cimport WRITEBACK_STEP
 
 
@@ -43,6 +43,15 @@ cdef class LogDraft:
                 start_writeback(fd, offset, piece)
             offset += piece
         return 0
+
+    cdef int write_stamp(self, u64* last_stamp) noexcept nogil:
+        """Gives a stamped frame its place in the order of commits. Otherwise as `write_header`."""
+        if self.batch is None or not self.batch.stamp_at:
+            return 0
+        cdef Frame* frame = <Frame*>self.batch.buffer.data
+        self.batch.stamp_after(last_stamp)
+        frame.checksum = self.last_checksum = header_checksum(frame, self.header.salt, LOG_HEADER)
+        return try_write(self.file.fd, span(<const u8*>frame, sizeof(Frame) + head_of_payload(frame).size), LOG_HEADER)
 
     cdef int write_header(self, u64 tail) noexcept nogil:
         """Makes this the log after the one that ends at `tail`. Returns 0 or an errno. The caller borrows `file`."""

@@ -10,7 +10,7 @@ A position is `log number << 32 | offset`. It is the store's sequence number.
 
 from keyrange.keyfile.bytes cimport Slice, after, load16, load32, load64, round_up, span, u8, u32, u64
 from keyrange.keyfile.checksum cimport checksum
-from keyrange.limits cimport MAX_KEY, MAX_VALUE
+from keyrange.limits cimport MAX_BATCH, MAX_KEY
 
 cdef enum:
     LOG_HEADER = 64
@@ -26,6 +26,13 @@ cdef enum:
     DIRECTORY = 0
     # A load's marker starts with a section of this table, whose one put has the load's note. Real ids are odd.
     LOAD_NOTE = 2
+    # A frame that starts with an empty section of this table changes nothing that users can read, and so conflicts with
+    # no transaction: it deletes rows that have expired, or compresses rows anew.
+    SILENT_NOTE = 6
+    # After an empty section of this table, a frame has a row of its tenant's history, whose key is its stamp. That lies
+    # within the first STAMPED_HEAD bytes of the payload.
+    STAMPED_NOTE = 8
+    STAMPED_HEAD = 256
     # Frames with this tag mark a load. They hold no rows.
     LOAD_TAG = 0
 
@@ -75,8 +82,23 @@ cdef inline Slice payload_of(const Frame* frame) noexcept nogil:
     return span(<const u8*>(frame + 1), frame.payload_size)
 
 
+cdef inline Slice head_of_payload(const Frame* frame) noexcept nogil:
+    """The first part of the padded payload; all of it unless the frame is stamped."""
+    cdef size_t size = frame_size(frame) - sizeof(Frame)
+    if size > STAMPED_HEAD and load64(<const u8*>(frame + 1)) == STAMPED_NOTE:
+        size = STAMPED_HEAD
+    return span(<const u8*>(frame + 1), size)
+
+
+cdef inline u64 checksum_past_head(const Frame* frame) noexcept nogil:
+    """The seed of the head's checksum. So a new stamp, which is given under the write lock, costs only that one."""
+    cdef Slice head = head_of_payload(frame)
+    cdef size_t size = frame_size(frame) - sizeof(Frame) - head.size
+    return checksum(span(head.data + head.size, size), 0) if size else 0
+
+
 cdef inline u64 payload_checksum(const Frame* frame) noexcept nogil:
-    return checksum(span(<const u8*>(frame + 1), frame_size(frame) - sizeof(Frame)), 0)
+    return checksum(head_of_payload(frame), checksum_past_head(frame))
 
 
 cdef inline u64 header_checksum(const Frame* frame, u64 salt, u64 offset) noexcept nogil:
@@ -122,8 +144,8 @@ cdef inline const u8* take_operation(Slice* rest) noexcept nogil:
         return NULL
     cdef size_t key = key_of(operation).size, value = value_of(operation).size
     cdef int kind = kind_of(operation)
-    # A bound may be one byte longer than the longest key.
-    if key > MAX_KEY + (kind >= DELETE_RANGE) or value > (MAX_VALUE if kind == PUT else MAX_KEY + 1):
+    # A bound may be one byte longer than the longest key, and a row of history holds a whole batch.
+    if key > MAX_KEY + (kind >= DELETE_RANGE) or value > (2 * MAX_BATCH if kind == PUT else MAX_KEY + 1):
         return NULL
     if OPERATION_HEADER + key + value > rest.size:
         return NULL

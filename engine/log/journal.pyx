@@ -342,6 +342,8 @@ cdef class Journal:
             return OTHER_LOG
         if offset + size > log.reader.capacity:
             return FULL
+        if batch.stamp_at:
+            batch.stamp_after(&words.last_stamp)
         frame.synced = <u32>synced if synced >> 32 == tail >> 32 else 0
         frame.previous = words.previous
         frame.checksum = header_checksum(frame, log.reader.salt, offset)
@@ -367,7 +369,8 @@ cdef class Journal:
         if draft.follows and draft.follows != tail >> 32:
             return OVERTAKEN
         shared_store(&words.dirty, True)
-        cdef int error = draft.write_header(tail) or self.folder.name_as_log(draft.c_name, number)
+        cdef int error = draft.write_stamp(&words.last_stamp) or draft.write_header(tail)
+        error = error or self.folder.name_as_log(draft.c_name, number)
         if error:
             shared_store(&words.dirty, False)
             return WRITE_FAILED + error

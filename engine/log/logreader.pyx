@@ -4,8 +4,9 @@ cimport cython
 
 from keyrange.keyfile.bytes cimport Slice, after, bytes_of
 from keyrange.log.batch cimport Batch, new_batch
-from keyrange.log.frame cimport (LOAD_NOTE, LOAD_TAG, LOG_HEADER, OPERATION_HEADER, PAST_EVERY_LOG, Section, add_puts,
-                                 frame_size, header_checksum, payload_checksum, payload_of, take_section)
+from keyrange.log.frame cimport (LOAD_NOTE, LOAD_TAG, LOG_HEADER, OPERATION_HEADER, PAST_EVERY_LOG, SILENT_NOTE,
+                                 STAMPED_NOTE, Section, add_puts, frame_size, header_checksum, payload_checksum,
+                                 payload_of, take_section)
 
 from keyrange.keyfile.envelope import damage
 
@@ -106,7 +107,8 @@ cdef class LogReader:
         cdef Slice rest = payload_of(frame)
         sections = []
         while offset + frame_size(frame) <= min(end, self.capacity) and take_section(&rest, &section):
-            sections.append((section.table, bytes_of(section.name)))
+            if section.table not in (SILENT_NOTE, STAMPED_NOTE) or section.operations.size:
+                sections.append((section.table, bytes_of(section.name)))
         return frame.tag, offset + frame_size(frame), sections + [(0, b"")] * bool(rest.size)
 
     def next_header(self, u64 offset, u64 end):

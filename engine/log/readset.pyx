@@ -6,8 +6,8 @@ from libc.stdlib cimport free
 from keyrange.keyfile.bytes cimport Slice, extend, store64, u8, u32
 from keyrange.keyfile.intervals cimport Intervals, intervals_of
 from keyrange.log.control cimport Control, last_write_of
-from keyrange.log.frame cimport (DELETE_RANGE, LOAD_TAG, Frame, Section, frame_size, key_of, kind_of, payload_of,
-                                 position_of, stop_of, take_operation, take_section)
+from keyrange.log.frame cimport (DELETE_RANGE, LOAD_TAG, SILENT_NOTE, Frame, Section, frame_size, key_of, kind_of,
+                                 payload_of, position_of, stop_of, take_operation, take_section)
 
 # In the place of a table's id: every write of the tenant conflicts, and so does any load. Real ids are odd.
 ANY_TABLE = 4
@@ -111,7 +111,7 @@ cdef class ReadSet:
                 if self.has_everything:
                     return True
                 rest = payload_of(frame)
-                while take_section(&rest, &section):
+                while take_section(&rest, &section) and section.table != SILENT_NOTE:
                     read = <const TableReads*>find_sorted(&self.tables, sizeof(TableReads), section.table)
                     if read and touches(<Intervals>read.intervals, section.operations):
                         return True

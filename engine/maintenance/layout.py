@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from keyrange.encoding.expiry import wall_clock
 from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import FileSet, tenant_tag
 from keyrange.keyfile import Extent
+from keyrange.layers.expired import live_totals
 from keyrange.log.logfiles import split_position
 from keyrange.meta.generation import Generation
 from keyrange.meta.names import CATALOG, STORE_PREFIX, describe, prefix_of, split_key
@@ -16,7 +18,7 @@ ROW_OVERHEAD, BLOCK_OVERHEAD, RANGE_OVERHEAD = 8, 56, 160
 
 
 class TableLayout(NamedTuple):
-    """`dead_bytes` are keys and values since overwritten or deleted. `compacted_size` is an estimate."""
+    """`dead_bytes` are keys and values since overwritten, deleted or expired. `compacted_size` is an estimate."""
 
     tenant: str
     table: str
@@ -41,7 +43,8 @@ def table_layout(engine: Engine, fileset: FileSet, offset: int, key: bytes) -> T
     identity = fileset.identity(key, tag, offset)
     if identity is None:
         raise table_damage(f"{CATALOG} has lost the row of {describe(key)}")
-    rows, live = fileset.logged_table(key, tag, identity.id).at(offset).totals()
+    clock = 0 if identity.ttl is None else wall_clock()
+    rows, live = live_totals(fileset.logged_table(key, tag, identity.id).at(offset), clock)
     extents = fileset.extents(key, identity.id)
     stored = _stored_bytes(fileset.generation, key, identity) if extents else 0
     logged = sum(log.puts(tag, identity.id)[1] for log in fileset.logs)

@@ -87,7 +87,8 @@ def move_records(
     decode = source.schema().whole
 
     def arrive(writing: Writing) -> None:
-        writing.apply({id: writing.schema.encode(decode(row)) for id, row in records.items()}, [*versions.items()])
+        encoded = {id: writing.schema.encode(decode(row)) for id, row in records.items()}
+        writing.scope.unrecorded(partial(writing.apply, encoded, [*versions.items()]))
 
     destination.write(arrive)
     destination.scope.snapshot().engine.sync()
@@ -96,7 +97,7 @@ def move_records(
 
 
 def remove_ids(records: Iterable[bytes], versions: Iterable[bytes], writing: Writing) -> None:
-    writing.apply(dict.fromkeys(records), [(id, None) for id in versions])
+    writing.scope.unrecorded(partial(writing.apply, dict.fromkeys(records), [(id, None) for id in versions]))
 
 
 class LocalSpread(SpreadBackend):

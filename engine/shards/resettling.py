@@ -9,7 +9,7 @@ from keyrange.instance.creation import make_store_anew
 from keyrange.maintenance.findings import Findings
 from keyrange.maintenance.listing import disabled_key
 from keyrange.maintenance.verify import Problem, inside, problem
-from keyrange.meta.names import ROUTER, SPREAD, collection_starts, is_system, prefix_of, split_key, tenant_name
+from keyrange.meta.names import ROUTER, SPREAD, collection_starts, is_exported, prefix_of, split_key, tenant_name
 from keyrange.shards import reshard, whereabouts
 from keyrange.shards.home import MOVED, ShardMap, Shards, shard_name, stored_map
 from keyrange.tables.live import LiveScope
@@ -147,7 +147,7 @@ class Resettling:
     def _set_aside(self, shard: int) -> None:
         now = self._scope(shard).snapshot()
         path = os.path.join(self._findings.own_folder(), f"{shard_name(shard)}-{os.urandom(4).hex()}.export")
-        keys = {key for key in now.table_keys() if not is_system(key)}
+        keys = set(filter(is_exported, now.table_keys()))
         unreadable = tuple(each for each in collection_starts(keys) if readable(self._scope(shard), each) is None)
         write_export(now, [key for key in keys if not key.startswith(unreadable)], path)
         message = f"tenant {self._name!r} was on two shards; this one's copy is in {path}, for import_tenant"

@@ -5,20 +5,28 @@ local stores and the nodes of a cluster then both know.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, MutableMapping, ValuesView
+from datetime import datetime
+from itertools import chain
+from math import inf
 from typing import Any
 
+from keyrange.checks import misfit, seconds_in, without_expiry
+from keyrange.encoding.codec import Codec, as_pairs, pack_value
+from keyrange.encoding.tuples import in_utc
 from keyrange.errors import InvalidInputError
 from keyrange.keyfile import Extent
 from keyrange.layers.scan import ONLY_KEYS, ONLY_VALUES
 from keyrange.meta.names import describe
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
+from keyrange.tables.appending import append_to
+from keyrange.tables.arguments import ABSENT, K, Pairs, Ttl, V
 from keyrange.tables.atomic import MISSING, AtomicCall, Role, atomic_call
 
-Pairs = Iterable[tuple[Any, Any]] | Mapping[Any, Any]
+__all__ = ["ATOMIC_CALLS", "AbstractTable", "Pairs", "Ttl"]
 
 
-class AbstractTable(MutableMapping[Any, Any]):
+class AbstractTable(MutableMapping[K, V]):
     """One tenant's table, in key order, on any kind of store. Threads may share it, and it works after a fork."""
 
     __slots__ = ()
@@ -43,7 +51,7 @@ class AbstractTable(MutableMapping[Any, Any]):
         """Iterates over (key, value) for `start <= key < stop`, as the table is at this call."""
 
     @abstractmethod
-    def put_many(self, pairs: Pairs) -> None:
+    def put_many(self, pairs: Pairs, ttl: Ttl = None) -> None:
         """Stores (key, value) pairs, or a mapping's items, as one atomic batch."""
 
     @abstractmethod
@@ -51,7 +59,15 @@ class AbstractTable(MutableMapping[Any, Any]):
         """Removes `key`. It is no error if it is missing."""
 
     @abstractmethod
-    def load(self, pairs: Pairs) -> None:
+    def delete_many(self, keys: Iterable[Any]) -> None:
+        """Removes the keys as one atomic batch. It is no error if some are missing."""
+
+    @abstractmethod
+    def expires(self, key: Any) -> datetime | None:
+        """When the row expires, in UTC. None if it never does, or there is no such row."""
+
+    @abstractmethod
+    def load(self, pairs: Pairs, ttl: Ttl = None) -> None:
         """Writes any number of pairs straight to a segment: any order, last wins, all or nothing."""
 
     @abstractmethod
@@ -84,13 +100,64 @@ class AbstractTable(MutableMapping[Any, Any]):
     def value_type(self) -> str:
         return VALUE_TYPES[self._identity.values]
 
+    @property
+    def ttl(self) -> float | None:
+        """The seconds that a row lives unless it is given others. None if the table's rows cannot expire."""
+        return self._identity.ttl
+
+    @property
+    def compress(self) -> bool:
+        return self._identity.compress
+
+    def _checked(self, ttl: Ttl) -> float | datetime | None:
+        """`ttl` in a form that can be sent to a cluster's node."""
+        if ttl is None:
+            return None
+        if self.ttl is None:
+            raise without_expiry()
+        return in_utc(ttl) if isinstance(ttl, datetime) else seconds_in(ttl, "ttl")
+
     def get(self, key: Any, default: Any = None) -> Any:
         """The value of `key`, or `default`."""
         return self.get_many([key], default)[0]
 
-    def put(self, key: Any, value: Any) -> None:
-        """Stores `value` under `key`. The old value is not looked up."""
-        self.put_many([(key, value)])
+    def put(self, key: Any, value: Any, ttl: Ttl = None) -> None:
+        """Stores `value` under `key`, for `ttl` or else the table's. The old value is not looked up."""
+        self.put_many([(key, value)], ttl)
+
+    def touch(self, key: Any, ttl: Ttl = None) -> bool:
+        """Has the row live for `ttl` from now, or else for the table's. Returns whether there was one."""
+        if self.ttl is None:
+            raise without_expiry()
+        return bool(self._atomically(_touch_row, key, self._checked(ttl)))
+
+    def increment(self, key: Any, by: Any = 1, ttl: Ttl = None) -> Any:
+        """Adds to a number, atomically, and returns the sum. A missing key counts as 0.
+
+        `ttl` is for a row that this call creates. One that exists keeps its expiry.
+        """
+        if self.value_type != "msgpack":
+            raise TypeError(f"this table's values are bytes; increment needs one with values={'msgpack'!r}")
+        if type(by) not in (int, float):
+            raise TypeError(f"by must be int or float, not {type(by).__name__}")
+        return self._atomically(_add_to_row, key, by, self._checked(ttl))
+
+    def compare_and_set(self, key: Any, expected: Any, value: Any, ttl: Ttl = None) -> bool:
+        """Stores `value` if the row equals `expected`, atomically, and returns whether it did.
+
+        ABSENT stands for no row, on either side.
+        """
+        sides = [MISSING if each is ABSENT else each for each in (expected, value)]
+        # A value that could not be stored is refused whatever the row holds.
+        for side in sides:
+            Role.VALUE.encode(Codec(0, self._identity.values), side)
+        return bool(self._atomically(_swap_row, key, *sides, self._checked(ttl)))
+
+    def append(self, value: Any, ttl: Ttl = None) -> int:
+        """Stores `value` under a new int key, and returns that. They start at 1, rise, and are never given twice."""
+        if self.key_type != "int":
+            raise TypeError(f"this table's keys are {self.key_type}; append needs one with keys={'int'!r}")
+        return int(self._atomically(_append_row, value, self._checked(ttl)))
 
     def count(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> int:
         """The exact number of keys within the bounds. Costs a lookup for each key not yet compacted."""
@@ -123,7 +190,7 @@ class AbstractTable(MutableMapping[Any, Any]):
 
     def update(self, other: Any = (), /, **named: Any) -> None:
         """As a dict's, in one atomic batch."""
-        self.put_many(dict(other, **named) if named else other)
+        self.put_many(chain(as_pairs(other), named.items()) if named else other)
 
     def clear(self) -> None:
         self._delete_range(None, None, None)
@@ -212,3 +279,45 @@ def _fill_row(table: AbstractTable, key: Any, default: Any) -> Any:
     if value is MISSING:
         table.put(key, default)
     return value
+
+
+@atomic_call(ATOMIC_CALLS, "touch_row", Role.KEY, Role.PLAIN, gives=Role.PLAIN, opaque=True)
+def _touch_row(table: AbstractTable, key: Any, ttl: Ttl) -> bool:
+    if (value := table.get(key, MISSING)) is not MISSING:
+        table.put(key, value, ttl)
+    return value is not MISSING
+
+
+@atomic_call(ATOMIC_CALLS, "add_to_row", Role.KEY, Role.PLAIN, Role.PLAIN, gives=Role.PLAIN)
+def _add_to_row(table: AbstractTable, key: Any, by: float, ttl: Ttl) -> float:
+    if (value := table.get(key, MISSING)) is MISSING:
+        value = 0
+    elif type(value) not in (int, float):
+        raise InvalidInputError(f"the row {key!r:.80} cannot be incremented: {misfit(value, 'a number')}")
+    elif table.ttl is not None:
+        ttl = table.expires(key) or inf
+    total: float = value + by
+    table.put(key, total, ttl)
+    return total
+
+
+@atomic_call(ATOMIC_CALLS, "swap_row", Role.KEY, Role.VALUE, Role.VALUE, Role.PLAIN, gives=Role.PLAIN)
+def _swap_row(table: AbstractTable, key: Any, expected: Any, value: Any, ttl: Ttl) -> bool:
+    stored = table.get(key, MISSING)
+    # NaN is not equal to itself, and a row that holds one could never be replaced.
+    if stored != expected and (stored is MISSING or expected is MISSING or not _pack_alike(stored, expected)):
+        return False
+    if value is not MISSING:
+        table.put(key, value, ttl)
+    elif stored is not MISSING:
+        table.delete(key)
+    return True
+
+
+def _pack_alike(one: Any, other: Any) -> bool:
+    return type(one) in (float, list, dict) and pack_value(one) == pack_value(other)
+
+
+@atomic_call(ATOMIC_CALLS, "append_row", Role.VALUE, Role.PLAIN, gives=Role.PLAIN)
+def _append_row(table: AbstractTable, value: Any, ttl: Ttl) -> int:
+    return append_to(table, value, ttl)

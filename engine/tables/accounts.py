@@ -10,7 +10,7 @@ from keyrange.instance.leeway import Leeway
 from keyrange.layers.layer import Layer
 from keyrange.limits import ALLOWANCE_PER_RECORD, ALLOWANCE_SHARE, LEAST_ALLOWANCE, TABLE_COST
 from keyrange.log.logfiles import split_position
-from keyrange.meta.names import DEFINITION, STATE, VERSIONS, is_system, prefix_of
+from keyrange.meta.names import DEFINITION, DICTIONARIES, STATE, VERSIONS, is_system, prefix_of
 from keyrange.tables.rules import over_quota, usage_of
 from keyrange.tables.snapshot import SnapshotScope
 
@@ -22,6 +22,8 @@ ROWS_BETWEEN_CHECKS = 1024
 
 # Gives a tenant as it is now, or as a transaction has it.
 Look = Callable[[], SnapshotScope]
+# A table as a write will leave it: the arguments of `holdings_in`.
+Outcome = tuple[bytes, Layer | None, int]
 
 
 def allowance_of(quota: Mapping[str, Any]) -> int | None:
@@ -31,15 +33,17 @@ def allowance_of(quota: Mapping[str, Any]) -> int | None:
     return LEAST_ALLOWANCE + int(quota["max_records"]) * ALLOWANCE_PER_RECORD if "max_records" in quota else None
 
 
-def holdings_in(key: bytes, layer: Layer | None) -> Holdings:
-    """Those of one table, or of none."""
+def holdings_in(key: bytes, layer: Layer | None, clock: int) -> Holdings:
+    """Those of one table, or of none. `clock` is from `SnapshotScope.clock_for`."""
+    if layer is not None and key.startswith(DICTIONARIES, 1 + key[0]):
+        return Holdings(structure=layer.totals()[1])
     if layer is None or is_system(key):
         return NOTHING
     structure = TABLE_COST + len(key) - len(prefix_of(key))
     if key.endswith(STATE):
         return Holdings(structure=structure + len(layer.get(DEFINITION) or b""))
     versions = layer.totals() if key.endswith(VERSIONS) else (0, 0)
-    return Holdings(*usage_of([(key, layer)]), structure, *versions)
+    return Holdings(*usage_of([(key, layer, clock)]), structure, *versions)
 
 
 def _changed(total: Holdings, old: Holdings, new: Holdings) -> Holdings:
@@ -53,6 +57,7 @@ class Account:
         self._control, self._position = now.fileset.control, now.position
         self.tables: dict[bytes, Holdings] = {}
         self.total = NOTHING
+        self._expiring = set[bytes]()  # These change without being written to.
         self._count(now, now.table_keys())
 
     def catch_up(self, now: SnapshotScope) -> bool:
@@ -61,8 +66,10 @@ class Account:
         if fileset.control is not self._control or now.position < self._position:
             return False
         if number < fileset.logs[0].number:
-            return fileset.control.last_write(now.tag) <= self._position
-        changed = set[bytes]()
+            if is_quiet := fileset.control.last_write(now.tag) <= self._position:
+                self._count(now, list(self._expiring))
+            return is_quiet
+        changed = set(self._expiring)
         for log in fileset.logs[number - fileset.logs[0].number :]:
             changed.update(log.changed_since(now.tag, offset if log.number == number else 0))
             for file in fileset.loads.get(log.number, ()) if log.number > number else ():
@@ -74,8 +81,11 @@ class Account:
     def _count(self, now: SnapshotScope, keys: Iterable[bytes]) -> None:
         for key in keys:
             identity, old = now.identity(key), self.tables.pop(key, NOTHING)
+            self._expiring.discard(key)
             if identity is not None:
-                self.tables[key] = holdings_in(key, now.layer(key, identity.id))
+                self.tables[key] = holdings_in(key, now.layer(key, identity.id), now.clock_for(identity))
+                if identity.ttl is not None:
+                    self._expiring.add(key)
             self.total = _changed(self.total, old, self.tables.get(key, NOTHING))
 
 
@@ -96,7 +106,7 @@ def _room_left(quota: Mapping[str, Any], held: Holdings) -> tuple[int, int]:
     return min(quota.get("max_records", UNLIMITED) - held.records, UNLIMITED), min(size, UNLIMITED)
 
 
-def before_and_after(now: SnapshotScope, outcomes: Iterable[tuple[bytes, Layer | None]]) -> tuple[Holdings, Holdings]:
+def before_and_after(now: SnapshotScope, outcomes: Iterable[Outcome]) -> tuple[Holdings, Holdings]:
     """The tenant's holdings, and what they will be once some tables are as in `outcomes`; None for a dropped one."""
     # It is taken out while in use, so that no other thread, and no later call after an error, finds it half changed.
     account = now.engine.accounts.pop(now.prefix, None)
@@ -105,8 +115,8 @@ def before_and_after(now: SnapshotScope, outcomes: Iterable[tuple[bytes, Layer |
     before = after = account.total
     if (leeway := now.engine.leeways.get(now.prefix)) is not None:
         leeway.grant(now.fileset, now.tag, now.position, *_room_left(leeway.quota, before))
-    for key, layer in outcomes:
-        after = _changed(after, account.tables.get(key, NOTHING), holdings_in(key, layer))
+    for key, layer, clock in outcomes:
+        after = _changed(after, account.tables.get(key, NOTHING), holdings_in(key, layer, clock))
     remember(now.engine.accounts, now.prefix, account, CACHED_ACCOUNTS)
     return before, after
 

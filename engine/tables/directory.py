@@ -2,33 +2,23 @@
 
 import os
 from abc import ABC, abstractmethod
+from datetime import timedelta
 
-from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.errors import NotFoundError
 from keyrange.meta.names import describe, is_hidden, split_key
-from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
-from keyrange.tables.abstract import AbstractTable
+from keyrange.meta.rows import Identity
+from keyrange.tables.handle import table_identity
+from keyrange.tables.options import Options, options_of
 from keyrange.tables.table import Table
 
 
-def option_index(value: str | None, choices: tuple[str, ...], name: str) -> int | None:
-    if value is None:
-        return None
-    if not isinstance(value, str):
-        raise TypeError(f"{name} must be str, not {type(value).__name__}")
-    if value not in choices:
-        raise InvalidInputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return choices.index(value)
+def new_id() -> int:
+    # The low bit keeps the id from being 0, which is the directory's.
+    return int.from_bytes(os.urandom(8)) | 1
 
 
 def new_identity(keys: int | None, values: int | None) -> Identity:
-    # The low bit keeps the id from being 0, which is the directory's.
-    return Identity(int.from_bytes(os.urandom(8)) | 1, keys or 0, values or 0)
-
-
-def require_types(key: bytes, table: AbstractTable, keys: str | None, values: str | None) -> None:
-    for option, asked, stored in ("keys", keys, table.key_type), ("values", values, table.value_type):
-        if asked not in (None, stored):
-            raise InvalidInputError(f"{describe(key)} has {option}={stored!r}, not {asked!r}")
+    return Identity(new_id(), keys or 0, values or 0)
 
 
 def no_such_table(key: bytes) -> NotFoundError:
@@ -50,16 +40,23 @@ class TableDirectory(ABC):
     prefix: bytes
     tag: int
 
-    def table(self, name: bytes, keys: str | None, values: str | None, create: bool) -> Table:
+    def table(
+        self,
+        name: bytes,
+        keys: object,
+        values: object,
+        create: bool,
+        ttl: float | timedelta | None = None,
+        compress: bool | None = None,
+    ) -> Table:
         key = self.prefix + name
-        wanted = option_index(keys, KEY_TYPES, "keys"), option_index(values, VALUE_TYPES, "values")
+        wanted = options_of(keys, values, ttl, compress)
         table = self.find(key)
         if table is None:
             if not (create and self.can_create):
                 raise no_such_table(key)
-            table = self._create(key, *wanted)
-        if keys is not None or values is not None:
-            require_types(key, table, keys, values)
+            table = self._create(key, wanted)
+        wanted.require(key, table_identity(table))
         return table
 
     def table_names(self) -> list[str]:
@@ -76,7 +73,7 @@ class TableDirectory(ABC):
     def find(self, key: bytes) -> Table | None: ...
 
     @abstractmethod
-    def _create(self, key: bytes, keys: int | None, values: int | None) -> Table:
+    def _create(self, key: bytes, options: Options) -> Table:
         """Creates the table and returns a handle. If someone else has just created it, the handle is on theirs."""
 
     @abstractmethod

@@ -7,6 +7,8 @@ from keyrange.layers.layer cimport Probe
 from keyrange.log.batch cimport Batch
 from keyrange.log.control cimport Control, PageWords
 from keyrange.log.journal cimport Journal
+from keyrange.log.readset cimport ReadSet
+from keyrange.tables.finishing cimport Finisher
 
 
 cdef class Handle(Dependent):
@@ -18,8 +20,8 @@ cdef class Handle(Dependent):
     cdef const char* range_hint
     cdef list reads  # In a transaction, the keys, (start, stop) and Scans read so far; otherwise None.
     cdef object guard  # Raises once the access key of its snapshot or transaction is revoked; None without a key.
-    cdef int key_kind  # Indexes into KEY_TYPES and VALUE_TYPES.
-    cdef int value_kind
+    cdef int key_kind  # An index into KEY_TYPES.
+    cdef int value_kind  # As `Identity.value_kind`.
 
     # What a live handle needs in order to bind itself anew: where its table was last found, and under which id.
     cdef object follower  # None in a snapshot or a transaction.
@@ -35,8 +37,11 @@ cdef class Handle(Dependent):
     cdef u64 table
     cdef Journal journal  # None if writes must go through the scope, as at a write barrier.
     cdef Leeway leeway  # None unless the tenant has a quota.
+    cdef Finisher finisher  # None unless the table is compressed, or the tenant has a history.
     cdef Control control  # Keeps `words` mapped.
 
+    cdef u64 clock  # The time of its snapshot or transaction; 0 in a live handle.
+    cdef size_t written, trains_at  # In a compressed table: the bytes put, and at how many it asks for a dictionary.
     cdef readonly object _identity
     cdef readonly object _scope
     cdef object __weakref__
@@ -49,10 +54,14 @@ cdef class Handle(Dependent):
     cdef Binding renewed(self)
     cdef Binding bind_to(self, follower, TableFinder files, FoundTable found, u64 position)
     cdef bint stands(self) except -1
-    cdef bint has_types(self, keys, values) except -1
+    cdef bint has_types(self, keys, values, ttl, compress) except -1
     cdef inline int note_key(self, Slice key) except -1
+    cdef inline u64 now(self) except? 0
+    cdef inline u64 expiry(self, ttl) except? 0
     cdef inline Binding find(self, key, Probe* probe)
     cdef inline Batch batch(self, size_t room)
+    cdef int count_for_training(self, Batch batch) except -1
+    cdef inline int append_directly(self, Batch batch, ReadSet reads, Control read_under) except -1
     cdef int submit(self, Batch batch) except -1
 
 

@@ -11,27 +11,39 @@ from keyrange.instance.engine import Engine
 from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
 from keyrange.layers.finder import FoundTable
+from keyrange.layers.loggedtable import LoggedTable
+from keyrange.layers.logindex import LogIndex
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
+from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.generation import ReplacedError
+from keyrange.meta.names import HISTORY, is_hidden
 from keyrange.meta.rows import Identity
-from keyrange.tables.abstract import Pairs
+from keyrange.tables.abstract import Pairs, Ttl
 from keyrange.tables.accounts import leeway_of
+from keyrange.tables.compressedload import add_compressed
 from keyrange.tables.contention import transact_to_the_end
-from keyrange.tables.directory import TableDirectory, dropped, new_identity, revoked
+from keyrange.tables.dictionaries import dictionaries_at
+from keyrange.tables.directory import TableDirectory, dropped, new_id, revoked
+from keyrange.tables.finishing import Finisher
 from keyrange.tables.handle import (
     allow_writes,
     bind_in,
+    encoded_rows,
     feed_sorter,
     table_identity,
     table_key,
     table_scope,
     unbind,
 )
+from keyrange.tables.history import entry_starts, history_end
 from keyrange.tables.livecore import LiveCore
 from keyrange.tables.loading import Load, loading
+from keyrange.tables.options import Options
+from keyrange.tables.rules import Rules
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
+from keyrange.tables.training import install, train_on_table, training_in
 from keyrange.tables.transaction import TransactionScope
 
 Moment = TypeVar("Moment", bound=SnapshotScope)
@@ -107,10 +119,10 @@ class LiveScope(LiveCore, TableDirectory):
         identity = now.identity(key)
         return None if identity is None else Table(self, key, self.tag, identity, now.engine.follower, self.permit)
 
-    def _create(self, key: bytes, keys: int | None, values: int | None) -> Table:
+    def _create(self, key: bytes, options: Options) -> Table:
         def create_if_missing(scope: TransactionScope) -> Table:
             # A new id for each attempt: the last one may have been dropped already.
-            identity = scope.identity(key) or scope.list_new(key, new_identity(keys, values))
+            identity = scope.identity(key) or scope.list_new(key, options.identity(new_id()))
             table = Table(self, key, self.tag, identity, scope.engine.follower, self.permit)
             self._allow_writes(table, identity.id, scope)
             return table
@@ -154,7 +166,34 @@ class LiveScope(LiveCore, TableDirectory):
         free = not (self.readonly or engine.settings.readonly) and (rules := now.standing_rules()).barrier is None
         if free and rules.quota is not None:
             free = (leeway := leeway_of(engine, self.prefix, rules.quota)) is not None
-        allow_writes(table, now.fileset.control, now.position, table_id, engine.journal if free else None, leeway)
+        journal, finisher = (engine.journal, self._finisher(table, table_id, now, rules)) if free else (None, None)
+        allow_writes(table, now.fileset.control, now.position, table_id, journal, leeway, finisher)
+
+    def _finisher(self, table: Table, table_id: int, now: SnapshotScope, rules: Rules) -> Finisher | None:
+        key, identity = table_key(table), table_identity(table)
+        if is_hidden(key) or (rules.history is None and not identity.compress):
+            return None
+        finisher = Finisher()
+        if identity.compress:
+            finisher.compress(
+                table_id, identity.ttl is not None, dictionaries_at(now.fileset, key, self.tag, now.offset)
+            )
+        if (end := history_end(now.fileset, self.prefix, self.tag, now.offset)) is not None:
+            finisher.record(table_id, *entry_starts(key, identity, bytes))
+            finisher.record_in(self.prefix + HISTORY, end[0].id, end[1], b"", [])
+        return finisher
+
+    def train_first(self, table: Table, batch: Batch) -> None:
+        """Gives a compressed table its first dictionary, from its rows and those about to go in with `batch`."""
+        self.require_writable()
+        now, key = self.snapshot(), table_key(table)
+        now.engine.require_writable()
+        identity, training = self._identity_in(now, table), training_in(now, key)
+        if not training.rows:
+            (writes := LogIndex()).add(batch)
+            rows = LoggedTable(writes, self.tag, identity.id, now.layer(key, identity.id).first()).at(EVERYTHING)
+            if (trained := train_on_table(rows, identity, training.dictionaries(key))).rows:
+                self.atomic(partial(install, key, identity, trained))
 
     def commit(self, table: Table, batch: Batch) -> None:
         def add(inside: Table) -> None:
@@ -184,18 +223,21 @@ class LiveScope(LiveCore, TableDirectory):
         if self.permit is not None:
             load.permits.add(self.permit)
 
-    def load(self, table: Table, pairs: Pairs) -> None:
+    def load(self, table: Table, pairs: Pairs, ttl: Ttl) -> None:
         with self.loading() as load:
-            self.add_to(load, table, pairs)
+            self.add_to(load, table, pairs, ttl)
 
-    def add_to(self, load: Load, table: Table, pairs: Pairs) -> None:
+    def add_to(self, load: Load, table: Table, pairs: Pairs, ttl: Ttl = None) -> None:
         def look(now: SnapshotScope) -> tuple[Identity, bool]:
             identity = self._identity_in(now, table)
             logged = now.fileset.find(table_key(table), self.tag, identity.id).logged
             return identity, logged.at(now.offset).first() is not None
 
         identity, covers = self._glance(look)
-        load.add_sorted(table_key(table), identity, partial(feed_sorter, table, pairs), filtered=covers)
+        if identity.compress:
+            add_compressed(load, table_key(table), identity, encoded_rows(table, pairs, ttl), filtered=covers)
+        else:
+            load.add_sorted(table_key(table), identity, partial(feed_sorter, table, pairs, ttl), filtered=covers)
 
     def extents(self, table: Table) -> list[Extent]:
         now = self.snapshot()

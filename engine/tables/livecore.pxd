@@ -17,7 +17,7 @@ cdef class LiveCore:
     cdef readonly bint readonly
     cdef readonly object only_engine  # The engine, if it is always the same and there is no permit to check.
 
-    cdef Handle named(self, name, keys, values, create)
+    cdef Handle named(self, name, keys, values, create, ttl, compress)
     cdef int keep(self, key, entry) except -1
     cdef int gain(self, Py_ssize_t weight) except -1
     cdef int forget(self) except -1

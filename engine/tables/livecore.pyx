@@ -29,7 +29,7 @@ cdef class LiveCore:
         if permit is None and isinstance(home, Engine):
             self.only_engine = home
 
-    cdef Handle named(self, name, keys, values, create):
+    cdef Handle named(self, name, keys, values, create, ttl, compress):
         """`table`, for a name as users give it."""
         cdef Handle kept = None, opened
         if type(name) is str:
@@ -37,9 +37,9 @@ cdef class LiveCore:
                 kept = self.first
             elif self.others is not None:
                 kept = self.others.get(name)
-            if kept is not None and kept.has_types(keys, values) and kept.stands():
+            if kept is not None and kept.has_types(keys, values, ttl, compress) and kept.stands():
                 return kept
-        opened = self.table(encode_name(name, "table"), keys, values, create)
+        opened = self.table(encode_name(name, "table"), keys, values, create, ttl, compress)
         if kept is not None and table_identity(kept).same_table(table_identity(opened)):
             return kept
         if type(name) is not str:

@@ -26,12 +26,13 @@ from keyrange.log.logreader import EVERYTHING
 from keyrange.log.readset import ReadSet
 from keyrange.meta.drafts import LOADED, Drafts, LoadNote, new_drafts
 from keyrange.meta.generation import ReplacedError
-from keyrange.meta.names import describe, holds_records, is_data, past_table, prefix_of
+from keyrange.meta.names import HISTORY, describe, holds_records, is_data, past_table, prefix_of
 from keyrange.meta.rows import Identity
 from keyrange.meta.volumes import Piece, VolumeWriter
 from keyrange.tables.accounts import before_and_after, room_for_more
 from keyrange.tables.barrier import bar_whole_tenant, barred
 from keyrange.tables.directory import dropped, revoked
+from keyrange.tables.history import history_end, history_row, reload_entries
 from keyrange.tables.rules import RULES
 from keyrange.tables.snapshot import SnapshotScope
 
@@ -77,6 +78,7 @@ class Load:
         self._barred: dict[bytes, tuple[bytes, ...]] = {}
         self._steps: list[Callable[[], None]] = []
         self._changes = False
+        self.barrier: str | None = None  # The name of its write barrier, while the last steps run.
         # The table keys of the access keys through which rows have come. They must all still be there at the commit.
         self.permits: set[bytes] = set()
         # By tenant: whether it had a quota when the load came to it, and if so the records and bytes added for it.
@@ -174,10 +176,15 @@ class Load:
             return False
         self.engine.require_open()
         started = self.engine.control.committed
-        starts = dict.fromkeys(self._quotas(), ()) | self._barred
+        # A row of history must come after every earlier commit of its tenant, and before every later one.
+        starts = dict.fromkeys(self._quotas(), ()) | self._barred | {each: (each,) for each in self._with_history()}
         with GuardStack() as ending, barred(self.engine, starts, revocable=True) as barrier, GuardStack() as refunds:
+            self.barrier = barrier
             for step in self._steps:
                 step()
+            recorded = [prefix for prefix in self._with_history() if starts.get(prefix) == (prefix,)]
+            for prefix in recorded:
+                self._record(prefix)
             # Signal handlers are put off until the barrier is down: one that wrote would wait for its own thread.
             ending.enter(Uninterrupted())
             quotas = {prefix: quota for prefix, quota in self._quotas().items() if prefix in starts}
@@ -192,26 +199,41 @@ class Load:
             self._writer.finish()
             self.engine.folder.sync()
             self.engine.require_open()
-            self._commit(partial(self._require_same_rules, started, quotas, dict.fromkeys(starts, barrier)))
+            self._commit(partial(self._require_same_rules, started, quotas, recorded, dict.fromkeys(starts, barrier)))
             refunds.dismiss()
         return True
 
     def _quotas(self) -> dict[bytes, Mapping[str, Any]]:
         return {prefix: quota for prefix in self._tenants if (quota := self.now(prefix).rules().quota) is not None}
 
+    def _with_history(self) -> list[bytes]:
+        return [prefix for prefix in self._tenants if self.now(prefix).rules().history is not None]
+
+    def _record(self, prefix: bytes) -> None:
+        now = self.now(prefix)
+        entries = reload_entries(
+            key for key, each in self._tenants[prefix].items() if each.creates or self.rows_added(key)
+        )
+        if entries and (end := history_end(now.fileset, prefix, now.tag, now.offset)) is not None:
+            row = history_row(end[1], entries)
+            self.add_sorted(prefix + HISTORY, end[0], lambda sorter: sorter.add_pairs([row]), filtered=True)
+
     def _require_same_rules(
-        self, since: int, quotas: dict[bytes, Mapping[str, Any]], barriers: dict[bytes, str]
+        self, since: int, quotas: dict[bytes, Mapping[str, Any]], recorded: list[bytes], barriers: dict[bytes, str]
     ) -> None:
         # Every change of a tenant's rules drops a table.
         if self.engine.control.last_drop > since:
             if self._quotas() != quotas:
                 raise ConflictError("a quota was changed as this load was ending, so nothing was loaded")
+            if self._with_history() != recorded:
+                raise ConflictError("a history was started as this load was ending, so nothing was loaded")
             if any(self.now(prefix).rules().barrier != name for prefix, name in barriers.items()):
                 raise ConflictError("this process stood still and writers went on, so nothing was loaded")
 
     def _holdings(self, prefix: bytes) -> tuple[Holdings, Holdings]:
-        now, tables = self.now(prefix), self._tenants[prefix]
-        return before_and_after(now, ((key, self.outcome(now, key, each.identity.id)) for key, each in tables.items()))
+        now, tables = self.now(prefix), [(key, each.identity) for key, each in self._tenants[prefix].items()]
+        outcomes = ((key, self.outcome(now, key, each.id), now.clock_for(each)) for key, each in tables)
+        return before_and_after(now, outcomes)
 
     def _commit(self, require_same_rules: Callable[[], None]) -> None:
         engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}

@@ -12,6 +12,7 @@ import msgpack
 
 from keyrange.checks import from_later_release
 from keyrange.errors import QuotaExceededError
+from keyrange.layers.expired import live_totals
 from keyrange.layers.layer import Layer
 from keyrange.meta.names import SYSTEM, holds_records, is_data, tenant_name
 
@@ -24,9 +25,13 @@ class Rules(NamedTuple):
     # The write barrier: the name of a lock file, and the starts of the table keys whose writers wait for its holder.
     barrier: str | None = None
     barred: tuple[bytes, ...] = ()
+    history: float | None = None  # For how many seconds the tenant's changes are kept.
 
     def encode(self) -> bytes:
-        return bytes(msgpack.packb({STORED_NAMES[name]: value for name, value in self._asdict().items()}))
+        fields = {STORED_NAMES[name]: value for name, value in self._asdict().items()}
+        if self.history is None:
+            del fields["history"]
+        return bytes(msgpack.packb(fields))
 
     @classmethod
     def decode(cls, stored: bytes) -> "Rules":
@@ -68,12 +73,15 @@ def quota_error(message: str, quota: str, limit: int, used: int) -> QuotaExceede
     return error
 
 
-def usage_of(tables: Iterable[tuple[bytes, Layer]]) -> tuple[int, int]:
-    """The (records, bytes) that these tables count for. An index adds bytes, but no records."""
+def usage_of(tables: Iterable[tuple[bytes, Layer, int]]) -> tuple[int, int]:
+    """The (records, bytes) that these tables count for. An index adds bytes, but no records.
+
+    Each comes with the time by which its expired rows are left out, or 0 if it has no ttl.
+    """
     records = size = 0
-    for key, layer in tables:
+    for key, layer, clock in tables:
         if is_data(key):
-            rows, table_size = layer.totals()
+            rows, table_size = live_totals(layer, clock)
             records += rows if holds_records(key) else 0
             size += table_size
     return records, size

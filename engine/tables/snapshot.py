@@ -7,10 +7,11 @@ from keyrange.errors import ReadOnlyError
 from keyrange.keyfile import Extent
 from keyrange.log.batch import Batch
 from keyrange.meta.rows import Identity
-from keyrange.tables.abstract import Pairs
+from keyrange.tables.abstract import Pairs, Ttl
 from keyrange.tables.counters import PAST_STRIPES, sum_stripes
 from keyrange.tables.directory import TableDirectory
 from keyrange.tables.handle import table_identity, table_key
+from keyrange.tables.options import Options
 from keyrange.tables.rules import NO_RULES, RULES, Rules, rules_in, usage_of
 from keyrange.tables.snapshotcore import SnapshotCore
 from keyrange.tables.table import Result, Table
@@ -44,16 +45,20 @@ class SnapshotScope(SnapshotCore, TableDirectory):
         return NO_RULES if identity is None else rules_in(self.layer(self.prefix + RULES, identity.id))
 
     def usage(self) -> tuple[int, int]:
-        tables = [(key, identity.id) for key in self.table_keys() if (identity := self.identity(key)) is not None]
-        for _, table_id in tables:
-            self.note_read(table_id, b"", None)
-        return usage_of((key, self.layer(key, table_id)) for key, table_id in tables)
+        tables = [(key, identity) for key in self.table_keys() if (identity := self.identity(key)) is not None]
+        for _, identity in tables:
+            self.note_read(identity.id, b"", None)
+        return usage_of((key, self.layer(key, each.id), self.clock_for(each)) for key, each in tables)
+
+    def clock_for(self, identity: Identity) -> int:
+        """The time by which the table's expired rows are gone, or 0 if it has no ttl."""
+        return 0 if identity.ttl is None else self.clock
 
     def open_raw(self, key: bytes, identity: Identity) -> Table:
-        """A handle that takes and returns keys and values as their stored bytes, whatever the table's types."""
-        return self.open(key, Identity(identity.id, 0, 0))
+        """A handle that takes and returns keys and values as their encoded bytes, whatever the table's types."""
+        return self.open(key, identity._replace(keys=0, values=0))
 
-    def _create(self, key: bytes, keys: int | None, values: int | None) -> Table:
+    def _create(self, key: bytes, options: Options) -> Table:
         raise self._read_only()
 
     def table_keys(self) -> set[bytes]:
@@ -69,7 +74,7 @@ class SnapshotScope(SnapshotCore, TableDirectory):
     def loading(self) -> NoReturn:
         raise self._read_only()
 
-    def load(self, table: Table, pairs: Pairs) -> None:
+    def load(self, table: Table, pairs: Pairs, ttl: Ttl) -> None:
         self.loading()
 
     def extents(self, table: Table) -> list[Extent]:

@@ -12,6 +12,7 @@ cdef class SnapshotCore(Dependent):
     cdef readonly u64 tag
     cdef readonly u64 position
     cdef readonly u64 offset  # The position's offset in its log.
+    cdef readonly u64 clock  # The time at which it began, by which its rows expire.
     cdef readonly bint is_users
     cdef TableFinder files  # None once it has ended.
     cdef object pin
@@ -21,7 +22,7 @@ cdef class SnapshotCore(Dependent):
     cdef int begin(self, engine, bytes prefix, u64 tag, bint pinned) except -1
     cpdef int hand_out(self, guard) except -1
     cdef int close(self) except -1
-    cdef Handle named(self, name, keys, values, create)
+    cdef Handle named(self, name, keys, values, create, ttl, compress)
     cdef TableFinder open_files(self)
     cdef object identity_of(self, bytes key)
     cdef MemtableLayer stored_layer(self, bytes key, u64 table)

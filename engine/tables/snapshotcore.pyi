@@ -14,6 +14,7 @@ class SnapshotCore:
     tag: int
     position: int
     offset: int
+    clock: int
     is_users: bool
     def __init__(self, engine: Engine, prefix: bytes, tag: int, pinned: bool = True) -> None: ...
     def hand_out(self, guard: Callable[[], None] | None) -> int: ...

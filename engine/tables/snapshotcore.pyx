@@ -2,6 +2,8 @@
 
 from cpython.unicode cimport PyUnicode_AsUTF8String
 
+from keyrange.encoding.codec cimport COMPRESSED
+from keyrange.encoding.expiry cimport wall_clock
 from keyrange.keyfile.bytes cimport u32
 from keyrange.layers.binding cimport new_binding
 from keyrange.layers.dependents cimport Dependents, join, leave
@@ -12,6 +14,7 @@ from keyrange.tables.handle cimport key_of, set_up
 from keyrange.checks import encode_name
 from keyrange.errors import ClosedError
 from keyrange.meta.generation import ReplacedError
+from keyrange.tables.dictionaries import dictionaries_at
 from keyrange.tables.rules import NO_RULES, RULES, rules_in
 from keyrange.tables.table import Table
 
@@ -26,6 +29,7 @@ cdef class SnapshotCore(Dependent):
 
     cdef int begin(self, engine, bytes prefix, u64 tag, bint pinned) except -1:
         self.engine, self.prefix, self.tag, self.tables = engine, prefix, tag, {}
+        self.clock = wall_clock()
         cdef TableFinder files = latest(engine.follower, &self.position)
         if pinned:
             try:
@@ -114,7 +118,7 @@ cdef class SnapshotCore(Dependent):
         cdef u64 committed = 0 if files is None else TableFinder.position(files)
         return committed != 0 and (committed == self.position or files.active.quiet_since(self.tag, self.offset))
 
-    cdef Handle named(self, name, keys, values, create):
+    cdef Handle named(self, name, keys, values, create, ttl, compress):
         """`table`, for a name as users give it."""
         cdef bytes encoded
         if type(name) is str and 0 < len(<str>name) <= MAX_NAME and (<str>name).isascii():
@@ -122,9 +126,9 @@ cdef class SnapshotCore(Dependent):
         else:
             encoded = encode_name(name, "table")
         cdef Handle table = self.found(self.prefix + encoded)
-        if table is not None and table.has_types(keys, values):
+        if table is not None and table.has_types(keys, values, ttl, compress):
             return table
-        return self.table(encoded, keys, values, create)
+        return self.table(encoded, keys, values, create, ttl, compress)
 
     def find(self, bytes key not None):
         return self.found(key)
@@ -144,11 +148,13 @@ cdef class SnapshotCore(Dependent):
     cdef Handle handle_on(self, bytes key, identity):
         cdef Handle table = Handle.__new__(Table)
         set_up(table, self, key, self.tag, identity)
-        table.guard = self.guard
+        table.guard, table.clock = self.guard, self.clock
         return self.tables.setdefault(key, table)
 
     def bind(self, Handle table not None):
         cdef Binding binding = self.binding_for(table)
+        if table.value_kind & COMPRESSED:
+            binding.dictionaries = dictionaries_at(self.open_files(), key_of(table), self.tag, self.offset)
         # Another thread may have ended the snapshot meanwhile.
         if self.files is not None:
             table.keep(binding)

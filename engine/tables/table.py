@@ -6,7 +6,8 @@ from typing import Any, Protocol, TypeVar
 from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
 from keyrange.log.batch import Batch
-from keyrange.tables.abstract import AbstractTable, Pairs
+from keyrange.tables.abstract import AbstractTable
+from keyrange.tables.arguments import K, Pairs, Ttl, V
 from keyrange.tables.atomic import AtomicCall
 from keyrange.tables.handle import Handle
 
@@ -25,19 +26,23 @@ class TableScope(Protocol):
     def atomically(self, table: "Table", function: Callable[["Table"], Result]) -> Result:
         """Calls `function` with a handle on the same table inside a transaction."""
 
-    def load(self, table: "Table", pairs: Pairs) -> None: ...
+    def load(self, table: "Table", pairs: Pairs, ttl: Ttl) -> None: ...
 
     def extents(self, table: "Table") -> list[Extent]: ...
 
 
-class Table(Handle, AbstractTable):
+class Table(Handle, AbstractTable[K, V]):
     """One tenant's table, in key order. Threads may share it, and it keeps working after a fork."""
 
     __slots__ = ()
     _scope: TableScope
 
-    def load(self, pairs: Pairs) -> None:
-        self._scope.load(self, pairs)
+    def increment(self, key: K, by: Any = 1, ttl: Ttl = None) -> Any:
+        total = self._add_directly(key, by, ttl)
+        return super().increment(key, by, ttl) if total is None else total
+
+    def load(self, pairs: Pairs, ttl: Ttl = None) -> None:
+        self._scope.load(self, pairs, ttl)
 
     def extents(self) -> list[Extent]:
         return self._scope.extents(self)

@@ -14,16 +14,31 @@ from keyrange.instance.leases import PULSE, is_lease, wait_out_lease, wait_while
 from keyrange.instance.validation import Validation
 from keyrange.keyfile.locks import is_held_here, wait_for_holder
 from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
-from keyrange.log.batch import DIRECTORY_ID, rows_batch
+from keyrange.log.batch import DIRECTORY_ID, Batch, rows_batch
 from keyrange.log.logreader import EVERYTHING
 from keyrange.log.readset import ANY_TABLE, ReadSet
-from keyrange.meta.names import PAST_NAMES, STATE, tenant_name
+from keyrange.meta.names import (
+    DEFINITION,
+    DICTIONARIES,
+    HISTORY,
+    LAST_KEY,
+    PAST_NAMES,
+    STATE,
+    companion_key,
+    holds_records,
+    tenant_name,
+)
 from keyrange.meta.rows import Identity
-from keyrange.tables.accounts import before_and_after, leeway_of
+from keyrange.tables.accounts import Outcome, before_and_after, leeway_of
 from keyrange.tables.counters import added, own_stripe
-from keyrange.tables.directory import new_identity, no_such_table
+from keyrange.tables.dictionaries import UNTRAINED, dictionaries_at
+from keyrange.tables.directory import new_id, new_identity, no_such_table
+from keyrange.tables.finishing import Finisher
+from keyrange.tables.history import drop_entries, entry_starts, history_end
+from keyrange.tables.options import Options
 from keyrange.tables.rules import NO_RULES, RULES, Rules
 from keyrange.tables.snapshot import SnapshotScope
+from keyrange.tables.snapshotcore import SnapshotCore
 from keyrange.tables.table import Result, Table
 from keyrange.tables.transactioncore import TransactionCore
 
@@ -49,6 +64,9 @@ class TransactionScope(TransactionCore, SnapshotScope):
     is_waived = False
     # What a write of many records calls after each; see `give_way_to_writers`.
     between_records: Callable[[], None] | None = None
+    # The keys of the tables that it has dropped; and the parts of its frame that the tenant's history leaves out.
+    _dropped: tuple[bytes, ...] = ()
+    _unrecorded: tuple[tuple[int, int], ...] = ()
 
     @property
     def can_create(self) -> bool:
@@ -66,8 +84,8 @@ class TransactionScope(TransactionCore, SnapshotScope):
     def create(self, key: bytes, identity: Identity) -> Table:
         return self.open(key, self.list_new(key, identity))
 
-    def _create(self, key: bytes, keys: int | None, values: int | None) -> Table:
-        return self.create(key, new_identity(keys, values))
+    def _create(self, key: bytes, options: Options) -> Table:
+        return self.create(key, options.identity(new_id()))
 
     def list_new(self, key: bytes, identity: Identity) -> Identity:
         """Creates a table without opening it."""
@@ -76,18 +94,32 @@ class TransactionScope(TransactionCore, SnapshotScope):
 
     def drop_table(self, name: bytes) -> None:
         def drop(_: TransactionScope) -> None:
-            if self.identity(self.prefix + name) is None:
-                raise no_such_table(self.prefix + name)
-            self.drop([self.prefix + name])
+            if self.identity(key := self.prefix + name) is None:
+                raise no_such_table(key)
+            companions = companion_key(key, DICTIONARIES), companion_key(key, LAST_KEY)
+            self.drop([key, *(each for each in companions if self.identity(each) is not None)])
 
         self.atomic(drop)
 
     def drop(self, keys: list[bytes]) -> None:
         self.change_directory([(key, None) for key in keys])
+        self._dropped += (*keys,)
 
     def write(self, changes: Iterable[tuple[bytes, int, Rows]]) -> None:
         """Writes encoded rows, all or none, to tables given by key and id. Open handles may not see them."""
         self.write_batch(rows_batch(self.tag, changes))
+
+    def unrecorded(self, write: Callable[[], object]) -> None:
+        """Runs `write`, which changes nothing that users can read, and keeps it out of the tenant's history."""
+        start = self._frame.mark()[0]
+        write()
+        self._unrecorded += ((start, self._frame.mark()[0]),)
+
+    def write_silently(self, batch: Batch) -> None:
+        """As `unrecorded`, for the transaction's only write. No other transaction conflicts with it."""
+        self._frame.silence()
+        self.waive_quota()
+        self.unrecorded(lambda: self.write_batch(batch))
 
     def give_way_to_writers(self, between_records: Callable[[], None]) -> None:
         """For a job's step: `between_records` can let other threads run, and the commit grows the log for them."""
@@ -192,10 +224,36 @@ class TransactionScope(TransactionCore, SnapshotScope):
         self._add_counts(now, late)
         refund = self._admit(now, rules, late)
         reads = bounds | {table: more + bounds.get(table, []) for table, more in late.items()}
-        if self.engine.commit(self._frame, ReadSet([self.tag], now.position, reads), now.fileset):
+        if self.engine.commit(self._finished(now, rules), ReadSet([self.tag], now.position, reads), now.fileset):
             return True
         refund()
         return False
+
+    def _finished(self, now: SnapshotCore, rules: Rules) -> Batch:
+        """The frame as it is appended: compressed and recorded by the dictionaries and the history that `now` has."""
+        is_recorded = rules.history is not None and self.prefix + HISTORY not in self._dropped
+        if not (is_recorded or self._compresses):
+            return self._frame
+        finisher, drops = Finisher(), drop_entries(self._dropped) if is_recorded else b""
+        has_changes = bool(drops)
+        for _, table_id, key in self._writes.tables():
+            if not (key and holds_records(key)) or (identity := self.identity(key)) is None or identity.id != table_id:
+                continue
+            if identity.compress and key in self._dropped:
+                finisher.compress(table_id, identity.ttl is not None, UNTRAINED.dictionaries(key))
+            elif identity.compress and self._compresses:
+                dictionaries = dictionaries_at(now.fileset, key, self.tag, now.offset)
+                finisher.compress(table_id, identity.ttl is not None, dictionaries)
+            if is_recorded:
+                finisher.record(table_id, *entry_starts(key, identity, self._definition_in))
+                has_changes = True
+        if has_changes and (end := history_end(now.fileset, self.prefix, self.tag, now.offset)) is not None:
+            finisher.record_in(self.prefix + HISTORY, end[0].id, end[1], drops, list(self._unrecorded))
+        return finisher.finish(self._frame)
+
+    def _definition_in(self, state: bytes) -> bytes:
+        identity = self.identity(state)
+        return b"" if identity is None else self.layer(state, identity.id).get(DEFINITION) or b""
 
     def _touched(self) -> list[bytes]:
         written = [key for _, _, key in self._writes.tables() if key]
@@ -218,10 +276,13 @@ class TransactionScope(TransactionCore, SnapshotScope):
         puts = {key: 0 for key, identity in listed.items() if identity}
         puts |= {key: count for key, count in sorted(written) if count}
 
-        def outcomes() -> Iterator[tuple[bytes, MemtableLayer | None]]:
+        def outcomes() -> Iterator[Outcome]:
             for key in {key for key, _ in written}.union(listed):
                 new = apply_listing(now.identity(key), listed.get(key))
-                yield key, None if new is None else self._over(now.layer(key, new.id), new.id).at(EVERYTHING)
+                if new is None:
+                    yield key, None, 0
+                else:
+                    yield key, self._over(now.layer(key, new.id), new.id).at(EVERYTHING), now.clock_for(new)
 
         def holdings() -> tuple[Holdings, Holdings]:
             late[ANY_TABLE] = [(b"", None)]

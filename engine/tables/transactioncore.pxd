@@ -26,6 +26,7 @@ cdef class TransactionCore(SnapshotCore):
     # done, and the transaction must then not commit.
     cdef size_t unfinished
     cdef bint is_committing
+    cdef readonly bint _compresses  # Whether it has written to a compressed table.
 
     cdef int begin_writing(self, engine, bytes prefix, u64 tag, home) except -1
     cdef LogIndex writes(self)

@@ -12,6 +12,7 @@ class TransactionCore(SnapshotCore):
     _frame: Batch
     _reads: dict[int, Sequence[object]]
     _creates: int
+    _compresses: bool
     _counts: dict[tuple[bytes, int, bytes], tuple[int, int]] | None
     def __init__(self, engine: Engine, prefix: bytes, tag: int, home: Home) -> None: ...
     @property

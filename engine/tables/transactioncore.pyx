@@ -1,5 +1,6 @@
 """The steps of a transaction that every request takes: noting reads, keeping writes, and the usual commit."""
 
+from keyrange.encoding.codec cimport COMPRESSED
 from keyrange.keyfile.bytes cimport Slice, bytes_of, slice_of
 from keyrange.layers.binding cimport Binding, new_binding
 from keyrange.layers.finder cimport TableFinder
@@ -132,6 +133,7 @@ cdef class TransactionCore(SnapshotCore):
 
     def commit(self, Handle table not None, Batch batch not None):
         self.require_open(table)
+        self._compresses |= table.value_kind & COMPRESSED != 0
         self.add(batch)
         table.keep(None)
 
@@ -193,6 +195,7 @@ cdef class TransactionCore(SnapshotCore):
         try:
             if rules is not NO_RULES and not self._is_cleared(rules):
                 return False
-            return self.journal.try_append(self._frame, reads) == DONE
+            frame = self._frame if rules is NO_RULES and not self._compresses else self._finished(self, rules)
+            return self.journal.try_append(frame, reads) == DONE
         finally:
             self._frame.room_at = 0

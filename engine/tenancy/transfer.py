@@ -1,6 +1,6 @@
 """Exporting and importing a tenant, as one keyfile with a range for each table, named without the tenant.
 
-The tenant's settings, access keys and jobs are not included.
+The tenant's settings, access keys, jobs and history are not included.
 """
 
 import os
@@ -23,7 +23,16 @@ from keyrange.keyfile.writing.building import KeyfileBuilder
 from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite, write_ranges
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.batch import DIRECTORY_ID
-from keyrange.meta.names import DEFINITION, SPREAD, SYSTEM, collection_starts, holds_records, is_system, tenant_name
+from keyrange.meta.names import (
+    DEFINITION,
+    SPREAD,
+    STORE_PREFIX,
+    collection_starts,
+    holds_records,
+    is_exported,
+    is_system,
+    tenant_name,
+)
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE
 from keyrange.records.reading import Reading
@@ -42,7 +51,9 @@ def table_copies(now: SnapshotScope, keys: Iterable[bytes]) -> list[tuple[bytes,
     for key in sorted(keys):
         if (identity := now.identity(key)) is not None:
             inputs = now.layer(key, identity.id).merge_inputs()
-            copies.append((key, identity, Copy(inputs) if isinstance(inputs, Range) else Merge(inputs, True)))
+            rewrite = Copy(inputs) if isinstance(inputs, Range) else Merge(inputs, True)
+            rewrite.timed = identity.ttl is not None
+            copies.append((key, identity, rewrite))
     return copies
 
 
@@ -55,7 +66,7 @@ def export_tenant(scope: LiveScope, path: str) -> None:
         raise InvalidInputError(f"tenant {name!r} has a spread collection; `engine export` writes its records")
     if os.path.lexists(path) and not os.path.isfile(path):
         raise InvalidInputError(f"{path} is not a regular file")
-    write_export(now, [key for key in keys if not is_system(key)], path)
+    write_export(now, list(filter(is_exported, keys)), path)
 
 
 def write_export(now: SnapshotScope, keys: list[bytes], path: str) -> None:
@@ -128,7 +139,7 @@ class Export:
                 rows.verify()
         except CorruptionError as error:
             raise CorruptionError(f"{str(error).removesuffix(REPAIR_ADVICE)}; nothing was imported") from None
-        if any(not name or name.startswith(SYSTEM) for name, _, _ in self._tables):
+        if not all(name and is_exported(STORE_PREFIX + name) for name, _, _ in self._tables):
             raise InvalidInputError(f"{file.name} holds tables that no export has")
 
     def _read_note(self, file: MappedKeyfile) -> str:

@@ -7,6 +7,7 @@ class Rewrite:
     offset: int
     length: int
     size: int | None
+    timed: bool
 
 class CopyBytes(Rewrite):
     def __init__(self, mapping: Mapping, offset: int, length: int) -> None: ...

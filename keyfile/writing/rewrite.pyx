@@ -28,6 +28,7 @@ cdef class Rewrite:
 
     cdef readonly u64 offset, length
     cdef public object size
+    cdef public bint timed  # Whether its values start with an expiry.
 
     cdef int write(self, RangeWriter writer) except -1 nogil:
         return 0
@@ -142,6 +143,7 @@ def write_ranges(RangeWriter writer not None, list rewrites):
             pointers[index] = <void*><Rewrite?>rewrites[index]
         with nogil:
             for index in range(count):
+                writer.timed = (<Rewrite>pointers[index]).timed
                 (<Rewrite>pointers[index]).write(writer)
                 (<Rewrite>pointers[index]).length = writer.output.position() - (<Rewrite>pointers[index]).offset
     finally:
@@ -150,6 +152,7 @@ def write_ranges(RangeWriter writer not None, list rewrites):
 
 def write_pairs(RangeWriter writer not None, list pairs):
     """Writes (key, value) pairs that are in order as one range, whatever the limit. Returns its (offset, length)."""
+    writer.timed = False
     writer.begin(False)
     for key, value in pairs:
         writer.add(slice_of(<bytes?>key), slice_of(<bytes?>value), False)

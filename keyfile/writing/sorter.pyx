@@ -48,7 +48,8 @@ cdef class Sorter:
         self.runs = []
         self.run_writer.output.truncate(0)
 
-    def begin(self, bint filtered):
+    def begin(self, bint filtered, bint timed=False):
+        self.writer.timed = timed
         self.filtered, self.ascending, self.streaming, self.runs = filtered, True, False, []
         self.used = self.items.size = self.rows = self.size = 0
         self.rows_mark = self.size_mark = <size_t>-1

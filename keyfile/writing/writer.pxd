@@ -10,6 +10,8 @@ cdef class RangeWriter:
     cdef size_t block_size
     cdef u64 start  # Where the current range starts in `output`.
     cdef bint filtered  # Whether the range gets a Bloom filter.
+    cdef bint timed  # Whether the values of this range and the next start with an expiry.
+    cdef u64 earliest
     cdef RangeFooter footer
     cdef Buffer staged  # The whole keys and values of the block being filled.
     cdef Buffer staged_rows  # A StagedRow for each of them.

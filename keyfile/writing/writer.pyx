@@ -8,9 +8,9 @@ from keyrange.keyfile.bytes cimport (after, append, contents, copy, extend, head
                                      span, store16, store32, store64, u8, u32)
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.keyfile.intervals cimport Interval
-from keyrange.keyfile.rangeformat cimport (BLOCK_CHECKSUM, BLOCK_HEADER, DELETED, NO_STOP, PAGE, PAGED_INDEX,
-                                           RANGE_ALIGNMENT, ROW_OVERHEAD, WHOLE_INDEX, Fence, filter_bits, filter_word,
-                                           page_of, pages_in)
+from keyrange.keyfile.rangeformat cimport (BLOCK_CHECKSUM, BLOCK_HEADER, DELETED, EXPIRY_SIZE, NEVER, NO_STOP, PAGE,
+                                           PAGED_INDEX, RANGE_ALIGNMENT, ROW_OVERHEAD, TIMED, WHOLE_INDEX, Fence,
+                                           expiry_of, filter_bits, filter_word, page_of, pages_in)
 from keyrange.keyfile.tuning cimport FILTER_BITS_PER_KEY, MAX_FILTER_WORDS, PAGED_INDEX_SIZE
 
 from keyrange.checks import require_block_size
@@ -60,7 +60,7 @@ cdef class RangeWriter:
         self.hashes.close()
 
     cdef void begin(self, bint filtered) noexcept nogil:
-        self.start, self.filtered = self.output.position(), filtered
+        self.start, self.filtered, self.earliest = self.output.position(), filtered, NEVER
         memset(&self.footer, 0, sizeof(RangeFooter))
         self.staged.size = self.staged_rows.size = self.staged_size = self.first_key.size = 0
         self.block_notes.rewind(0)
@@ -118,6 +118,9 @@ cdef class RangeWriter:
             else:
                 self.footer.rows += 1
                 self.footer.live_bytes += shared + size
+        for index in range(count if self.timed else 0):
+            suffix = self.staged.data + rows[index].start + rows[index].key_size
+            self.earliest = min(self.earliest, expiry_of(span(suffix, rows[index].value_size)))
         # The seed keeps a sound block from passing in the place of another.
         store64(block + at, checksum(span(block, at), note.offset))
 
@@ -233,7 +236,10 @@ cdef class RangeWriter:
         if paged:
             self.write_pages(heads)
             covered_from = self.output.position()
-        self.output.pad(RANGE_ALIGNMENT, sizeof(RangeFooter))
+        self.output.pad(RANGE_ALIGNMENT, sizeof(RangeFooter) + (EXPIRY_SIZE if self.timed else 0))
+        if self.timed:
+            self.footer.layout |= TIMED
+            store64(self.output.claim(EXPIRY_SIZE), self.earliest)
         self.output.add(span(<u8*>&self.footer, sizeof(RangeFooter) - 8))
         self.output.read_back(covered_from, &covered)
         self.footer.checksum = checksum(covered, 0)

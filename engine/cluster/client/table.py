@@ -6,12 +6,12 @@ from typing import Any
 
 from keyrange.checks import negative_limit, one_key_for_many
 from keyrange.cluster.client.remote import Address, not_offered
-from keyrange.encoding.codec import Codec, successor
+from keyrange.encoding.codec import Codec, as_pairs, successor
 from keyrange.keyfile import Extent
 from keyrange.layers.scan import ONLY_KEYS
 from keyrange.limits import MAX_KEY
 from keyrange.meta.rows import Identity
-from keyrange.tables.abstract import AbstractTable, Pairs
+from keyrange.tables.abstract import AbstractTable, Pairs, Ttl
 from keyrange.tables.atomic import MISSING, AtomicCall, Role
 from keyrange.tables.table import Table
 
@@ -26,8 +26,7 @@ class RemoteTable(AbstractTable):
         self._address, self._codec = tenant.of(name, identity.id), Codec(identity.keys, identity.values)
 
     def _rows(self, pairs: Pairs) -> Iterator[list[bytes]]:
-        items: Any = pairs.items() if hasattr(pairs, "items") else pairs
-        return ([self._codec.encode_key(key), self._codec.encode_value(value)] for key, value in items)
+        return ([self._codec.encode_key(key), self._codec.encode_value(value)] for key, value in as_pairs(pairs))
 
     def _range(self, start: Any, stop: Any, prefix: Any) -> tuple[bytes, bytes | None]:
         low, high = self._codec.bounds(start, stop, prefix)
@@ -69,14 +68,22 @@ class RemoteTable(AbstractTable):
     def _count(self, start: Any, stop: Any, prefix: Any) -> int:
         return int(self._address.read("measure_rows", *self._range(start, stop, prefix))[0])
 
-    def put_many(self, pairs: Pairs) -> None:
+    def put_many(self, pairs: Pairs, ttl: Ttl = None) -> None:
+        self._checked(ttl)
         self._address.write("put_rows", items=self._rows(pairs))
 
-    def load(self, pairs: Pairs) -> None:
+    def load(self, pairs: Pairs, ttl: Ttl = None) -> None:
+        self._checked(ttl)
         self._address.load("load_rows", self._rows(pairs))
 
     def delete(self, key: Any) -> None:
         self._address.write("delete_row", self._codec.encode_key(key))
+
+    def delete_many(self, keys: Iterable[Any]) -> None:
+        raise not_offered("delete_many")
+
+    def expires(self, key: Any) -> None:
+        self._codec.encode_key(key)
 
     def _delete_range(self, start: Any, stop: Any, prefix: Any) -> None:
         self._address.write("delete_rows", *self._range(start, stop, prefix))

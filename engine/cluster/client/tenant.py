@@ -1,6 +1,7 @@
 """A tenant in a cluster."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from typing import Any, NoReturn
 
 from keyrange.abstract import AbstractTenant
@@ -14,10 +15,11 @@ from keyrange.collections.placement import shard_for
 from keyrange.errors import NotFoundError
 from keyrange.indexing import changes
 from keyrange.meta.names import tenant_name
-from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
+from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
 from keyrange.scoped import Usage
-from keyrange.tables.directory import no_such_table, option_index, require_types
+from keyrange.tables.directory import no_such_table
+from keyrange.tables.options import options_of
 from keyrange.tenancy.quota import Quota
 from keyrange.tenant import Tenant
 
@@ -48,18 +50,27 @@ class RemoteTenant(AbstractTenant):
         return tenant_name(self._address.prefix)
 
     def table(
-        self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True
+        self,
+        name: str,
+        *,
+        keys: str | None = None,
+        values: str | None = None,
+        create: bool = True,
+        ttl: float | timedelta | None = None,
+        compress: bool | None = None,
     ) -> RemoteTable:
         encoded = encode_name(name, "table")
-        types = option_index(keys, KEY_TYPES, "keys") or 0, option_index(values, VALUE_TYPES, "values") or 0
+        wanted = options_of(keys, values, ttl, compress)
+        if wanted.ttl is not None or wanted.compress:
+            raise not_offered("expiry and compression")
+        types = wanted.keys or 0, wanted.values or 0
         found = self._address.read("find_table", encoded)
         if found is None:
             found = self._address.write("create_table", encoded, *types) if create else None
         if (found := found or self._address.read_latest("find_table", encoded)) is None:
             raise no_such_table(self._address.prefix + encoded)
-        table = RemoteTable(self._address, encoded, Identity(*found))
-        require_types(self._address.prefix + encoded, table, keys, values)
-        return table
+        wanted.require(self._address.prefix + encoded, Identity(*found))
+        return RemoteTable(self._address, encoded, Identity(*found))
 
     def tables(self) -> list[str]:
         return list(self._address.read("tables"))

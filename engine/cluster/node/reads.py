@@ -55,7 +55,7 @@ def spread_marker(scope: SnapshotScope, name: str) -> dict[str, Any] | None:
 
 def _find_table(scope: SnapshotScope, name: bytes) -> list[int] | None:
     identity = scope.identity(scope.prefix + name)
-    return None if identity is None else list(identity)
+    return None if identity is None else list(identity[:3])
 
 
 def _scan_rows(

@@ -31,7 +31,7 @@ def _create_table(scope: TransactionScope, write: IncomingWrite, name: bytes, ke
     identity = scope.identity(scope.prefix + name)
     if identity is None:
         scope.create(scope.prefix + name, identity := Identity(write.new_id, keys, values))
-    return list(identity)
+    return list(identity[:3])
 
 
 def _create_collection(

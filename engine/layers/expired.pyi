@@ -1,0 +1,6 @@
+from keyrange.layers.layer import Layer
+
+def live_totals(top: Layer, clock: int, start: bytes = b"", stop: bytes | None = None) -> tuple[int, int]: ...
+def find_expired(
+    top: Layer, clock: int, start: bytes, most: int
+) -> tuple[list[tuple[bytes, bytes | None]], bytes | None, int]: ...
