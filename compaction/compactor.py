@@ -12,6 +12,7 @@ from keyrange.compaction.folding import Folding, find_damage
 from keyrange.compaction.policy import MERGE_WIDTH, Situation, Sizes, steps_due
 from keyrange.compaction.room import Room
 from keyrange.compaction.step import PUBLISHING, Step, fold_of
+from keyrange.counts import Counts
 from keyrange.errors import ClosedError, CorruptionError, StorageError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Retries
@@ -44,9 +45,9 @@ def _owner(step: Step) -> bytes:
 class Compactor:
     """`settled` has the regions that nobody is writing to."""
 
-    def __init__(self, publisher: Publisher, room: Room, block_size: int) -> None:
+    def __init__(self, publisher: Publisher, room: Room, block_size: int, counts: Counts) -> None:
         self.publisher, self.catalog, self.folder = publisher, publisher.catalog, publisher.folder
-        self.room, self._block_size = room, block_size
+        self.room, self._block_size, self._counts = room, block_size, counts
         self.settled: Container[Region] = ()
         self._cancelled = False
         self._writers: dict[str, VolumeWriter] = {}
@@ -186,4 +187,7 @@ class Compactor:
                 placed = self.publisher.revise(lambda revision: drafts.stand and folding.place(revision, writer))
             finally:
                 self._writers.pop(drafts.token, None)
+        if placed:
+            self._counts.add("merges")
+            self._counts.add("bytes_merged", writer.written)
         return Taken(folding.replaced_all and (placed or drafts.stand), writer.written)

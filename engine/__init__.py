@@ -10,7 +10,11 @@ tenant                  Tenant: one tenant of either.
 scoped                  A tenant's tables and collections, and Snapshot and Transaction.
 everyday                The compiled bases of the last three.
 abstract                The types that plain, sharded and connected stores and tenants all implement.
+references              Pickling a handle as a reference, and the openings that unpickled handles share.
+localreferences         The pickles of a plain or a sharded store's handles.
 jsonform                Records and filters as JSON, for the service and the command line.
+pydanticforms           Points, hits and pages in users' pydantic models and FastAPI routes.
+counts                  The numbers behind `metrics`.
 errors, limits, checks  What is raised, the limits that users can meet, and the checks that hold arguments to them.
 extras, caches          Optional dependencies, and bounding a cache. Any folder may use these last five.
 """

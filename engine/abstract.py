@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Self
 
 from keyrange.compaction.compactor import Progress
-from keyrange.errors import NotFoundError
+from keyrange.errors import ClosedError, NotFoundError
 from keyrange.scoped import Snapshot, TenantData, Transaction
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.table import Result
@@ -81,7 +81,13 @@ class AbstractTenant(TenantData):
 
 
 class AbstractStore(ABC):
-    """The tenants of a folder or of a cluster. Threads may share it, and it keeps working after a fork."""
+    """The tenants of a folder or of a cluster. Threads may share it, and it keeps working after a fork.
+
+    It pickles as a reference that opens the same store, and so do its tenants, tables and collections.
+    """
+
+    # An unpickled store only borrows an opening that others share. Closing it gives that back.
+    _is_borrowed = _is_given_back = False
 
     @property
     @abstractmethod
@@ -169,6 +175,13 @@ class AbstractStore(ABC):
         """Known damage, failed background work, backlog and lack of room. It reads no rows, so it may be polled."""
 
     @abstractmethod
+    def metrics(self) -> dict[str, float]:
+        """By name, what this opening has done in this process: conflicts, syncs, stalls, flushes and merges.
+
+        The numbers only grow, and name no tenant. It reads no file and takes no lock, so it may be polled.
+        """
+
+    @abstractmethod
     def survey(self, tenant: str | None = None) -> "Survey":
         """The files and tables at one moment, and what `reclaim` would win and write. Damage is only reported."""
 
@@ -194,6 +207,22 @@ class AbstractStore(ABC):
 
         It may be called from a signal handler, whatever that has interrupted.
         """
+
+    def _require_not_given_back(self) -> None:
+        if self._is_given_back:
+            raise ClosedError("the store is closed")
+
+    def _twin(self, **changes: object) -> Self:
+        """Another object for the same opening."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **changes)
+        return twin
+
+    def _lend(self) -> Self:
+        return self._twin(_is_borrowed=True)
+
+    def __copy__(self) -> Self:
+        return self._twin()
 
     def __enter__(self) -> Self:
         return self

@@ -2,22 +2,26 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from keyrange.abstract import AbstractStore, Path, no_such_tenant
 from keyrange.compaction.compactor import Progress
-from keyrange.errors import Error, InvalidInputError
+from keyrange.counts import summed
+from keyrange.errors import Error, InvalidInputError, NotFoundError
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import GuardStack
 from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine, Home
+from keyrange.instance.settings import Settings
 from keyrange.jobs.queue import JobQueue
 from keyrange.jobs.watching import WatchedJobQueue
 from keyrange.limits import CACHED_HANDLES
+from keyrange.localreferences import SharedFolder, origin_of, origins, store_from
 from keyrange.meta.names import is_system, tenant_prefix
+from keyrange.references import Recipe, StoreOrigin, by_reference, let_go
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.live import LiveScope
 from keyrange.tables.livecore import TenantCache
@@ -58,13 +62,27 @@ class LocalStore(AbstractStore):
     """The base of Store and ShardedStore.
 
     `home` finds each tenant's engine. `engine` holds what belongs to no tenant, such as the job queue; in a sharded
-    store it is the router. Modules that few programs need are imported on first use.
+    store it is the router. `opener` is the function that has opened it, and will for its pickles.
+
+    Modules that few programs need are imported on first use.
     """
 
     _most_handles = CACHED_HANDLES
+    # Whether it was opened for unpickled handles, and not by a user.
+    _is_shared = False
 
-    def __init__(self, home: Home, engine: Engine, enforcer: TenantEnforcer, run_jobs: bool) -> None:
-        self._home, self._engine, self._enforcer = home, engine, enforcer
+    def __init__(
+        self,
+        home: Home,
+        engine: Engine,
+        enforcer: TenantEnforcer,
+        settings: Settings,
+        run_jobs: bool,
+        opener: Callable[..., "LocalStore"],
+    ) -> None:
+        self._opened_home, self._opened_engine, self._enforcer = home, engine, enforcer
+        options = tuple({**settings._asdict(), "run_jobs": run_jobs}.items())
+        origins[home] = self._origin = StoreOrigin(reopen, (opener, self.path, engine.store_id, options))
         self._tenants = TenantCache(self._most_handles)
         self._kept_tenants: dict[str, Tenant] = self._tenants.tenants
         try:
@@ -77,12 +95,22 @@ class LocalStore(AbstractStore):
             raise
 
     @property
-    @abstractmethod
-    def path(self) -> str: ...
+    def _home(self) -> Home:
+        self._require_not_given_back()
+        return self._opened_home
+
+    @property
+    def _engine(self) -> Engine:
+        self._require_not_given_back()
+        return self._opened_engine
+
+    @property
+    def path(self) -> str:
+        return self._opened_home.folder.path
 
     @property
     def closed(self) -> bool:
-        return self._engine.closed
+        return self._is_given_back or self._engine.closed
 
     def _scope(self, tenant: str) -> LiveScope:
         self._engine.require_open()
@@ -247,6 +275,14 @@ class LocalStore(AbstractStore):
         self._engine.require_open()
         return Health([each for engine in self._parts(None)[0] for each in problems_of(engine)])
 
+    def _opened_engines(self) -> list[Engine]:
+        """The engines that this opening has used so far."""
+        return [self._opened_engine]
+
+    def metrics(self) -> dict[str, float]:
+        self._engine.require_open()
+        return summed(engine.metrics() for engine in self._opened_engines())
+
     def survey(self, tenant: str | None = None) -> "Survey":
         with Unforkable():
             from keyrange.maintenance.survey import survey
@@ -259,12 +295,59 @@ class LocalStore(AbstractStore):
 
         It may be called from a signal handler, whatever that has interrupted, and waits only briefly for others.
         """
+        if self._is_borrowed:
+            self._give_back()
+            return
         with GuardStack() as last:
+            if not self._is_shared:
+                # An opening for handles that have come back to this process would otherwise keep the folder in use.
+                last.callback(partial(let_go, self._origin))
             last.callback(self._tenants.clear)
             last.callback(self._home.close)
             self._home.folder.patience.hurry()
             if not self._engine.closed:
                 self._enforcer.recorder.close()
 
+    def _share(self, store_id: bytes) -> SharedFolder:
+        """Makes this the opening of unpickled handles; or closes it, if it is not the store that they came from."""
+        self._is_shared = True
+        if self._engine.store_id != store_id:
+            self.close()
+            raise NotFoundError(f"the store that was pickled is no longer at {self.path}; another has taken its place")
+        return SharedFolder(self, self._home, self._lend, self._handle, self._settle)
+
+    def _give_back(self) -> None:
+        self._kept_tenants, self._is_given_back = {}, True
+        self._sync_own_writes()
+
+    def _settle(self) -> None:
+        self._enforcer.recorder._flush_all()  # noqa: SLF001
+        self._sync_own_writes()
+
+    def _sync_own_writes(self) -> None:
+        for engine in self._opened_engines():
+            engine.sync_own_writes()
+
+    def _recipe(self) -> Recipe:
+        self._engine.require_open()
+        return store_from, (origin_of(self._home),)
+
+    def __reduce__(self) -> Recipe:
+        return by_reference(self, LocalStore._recipe)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path!r}>"
+
+
+def reopen(
+    opener: Callable[..., LocalStore], path: str, store_id: bytes, options: tuple[tuple[str, Any], ...]
+) -> SharedFolder:
+    """Opens the store that a pickle refers to."""
+
+    def opened(**changes: object) -> SharedFolder:
+        return opener(path, create=False, **dict(options) | changes)._share(store_id)  # noqa: SLF001
+
+    if not dict(options)["readonly"]:
+        # A writer would upgrade and merge another store, and run its jobs, before it was found to be the wrong one.
+        opened(readonly=True).close()
+    return opened()

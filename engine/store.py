@@ -52,11 +52,7 @@ class Store(LocalStore):
 
     def __init__(self, engine: Engine, run_jobs: bool) -> None:
         engine.enforcer = enforcer = TenantEnforcer(engine, engine)
-        super().__init__(engine, engine, enforcer, run_jobs)
-
-    @property
-    def path(self) -> str:
-        return self._engine.folder.path
+        super().__init__(engine, engine, enforcer, engine.settings, run_jobs, open)
 
     def tenants(self) -> list[str]:
         return sorted(map(tenant_name, self._engine.tenant_prefixes()))

@@ -100,3 +100,8 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
             return result
 
         return transact(self._scope.begin, attempt, attempts)
+
+
+def scope_of_tenant(tenant: Tenant) -> LiveScope:
+    """The tenant's scope, for the rest of the package. It is not a method, so that users do not see it."""
+    return tenant._scope  # noqa: SLF001

@@ -3,6 +3,7 @@
 client/ turns calls into messages and node/ applies them. Neither imports the other; they share the rest:
 
 store, running         `connect` and ConnectedStore; and `run_node`. These can be imported without NATS.
+references             The pickles of a connected store and its handles.
 protocol               What things are called on NATS, and the messages.
 terms                  Telling what a later release has added from what a user has mistyped.
 link, loopthread       One connection, for callers that block.

@@ -1,7 +1,8 @@
 """`connect` and ConnectedStore: a client of a cluster."""
 
+import pickle
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from keyrange.abstract import AbstractStore, no_such_tenant
@@ -10,6 +11,7 @@ from keyrange.collections.front import Collection
 from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
 from keyrange.extras import require
 from keyrange.meta.names import STORE_PREFIX, tenant_prefix
+from keyrange.references import Recipe, by_reference
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tenancy.quota import RATES, SIZES, Quota, limits_of
 from keyrange.tenant import Tenant
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from keyrange.cluster.client.remote import Address
     from keyrange.cluster.link import Link
     from keyrange.cluster.nodemap import NodeMap
+    from keyrange.cluster.references import SharedConnection
 
 
 DRAIN_POLL_SECONDS = 0.2
@@ -33,10 +36,12 @@ def connect(
     # Imported here, so that the names of this module exist without the extra.
     require("nats", "cluster")
     from keyrange.cluster.link import Link
+    from keyrange.cluster.references import connection_arguments
 
+    servers = servers if isinstance(servers, str) else list(servers)
     link = Link(servers, cluster, timeout, nats_options)
     try:
-        return ConnectedStore(link)
+        return ConnectedStore(link, connection_arguments(servers, cluster, timeout, nats_options))
     except BaseException:
         link.close()
         raise
@@ -54,11 +59,17 @@ def _left_out(what: str) -> Callable[..., NoReturn]:
 class ConnectedStore(AbstractStore):
     """The tenants of a cluster. It reads its own writes. Threads may share it, and it keeps working after a fork."""
 
-    def __init__(self, link: "Link") -> None:
-        from keyrange.cluster.client.remote import RemoteShard
+    def __init__(self, link: "Link", arguments: Mapping[str, Any]) -> None:
+        """`arguments` are those of `connect`, for pickles."""
+        from keyrange.cluster.references import Connector, ReferableShard
 
-        self._link = link
-        self._shards = [RemoteShard(link, number) for number in range(len(self._map().holders))]
+        self._opened_link, self._connector = link, Connector(reconnect, arguments, link)
+        self._shards = [ReferableShard(self._connector, number) for number in range(len(self._map().holders))]
+
+    @property
+    def _link(self) -> "Link":
+        self._require_not_given_back()
+        return self._opened_link
 
     def _map(self) -> "NodeMap":
         from keyrange.cluster.nodemap import read_map
@@ -74,7 +85,7 @@ class ConnectedStore(AbstractStore):
 
     @property
     def closed(self) -> bool:
-        return self._link.closed
+        return self._is_given_back or self._link.closed
 
     @property
     def shards(self) -> int:
@@ -95,6 +106,7 @@ class ConnectedStore(AbstractStore):
     def tenants(self) -> list[str]:
         from keyrange.cluster.client.remote import Address
 
+        self._require_not_given_back()
         return sorted(name for shard in self._shards for name in Address(shard, STORE_PREFIX).iterate("tenants"))
 
     def drop_tenant(self, name: str) -> None:
@@ -105,6 +117,7 @@ class ConnectedStore(AbstractStore):
 
     def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs]]) -> None:
         """Each table's or collection's `load` in turn."""
+        self._require_not_given_back()
         for target, pairs in loads:
             target.load(pairs)
 
@@ -118,6 +131,7 @@ class ConnectedStore(AbstractStore):
 
     def catch_up(self) -> None:
         """Later reads see every write that any client has finished by now."""
+        self._require_not_given_back()
         for shard in self._shards:
             shard.catch_up()
 
@@ -150,14 +164,36 @@ class ConnectedStore(AbstractStore):
             time.sleep(DRAIN_POLL_SECONDS)
 
     flush = compact = verify = stats = layout = backup = _left_out("upkeep of files, which each node does itself")
-    reclaim = health = survey = flush
+    reclaim = health = metrics = survey = flush
     create_access_key = access_keys = authenticate = revoke_access_key = _left_out("access keys")
     export_tenant = import_tenant = _left_out("exports")
     set_analytics = _left_out("search analytics")
     reshard = plan_reshard = _left_out("a change in the number of shards")
 
     def close(self) -> None:
-        self._link.close()
+        if self._is_borrowed:
+            self._is_given_back = True
+        else:
+            self._link.close()
+
+    def _share(self) -> "SharedConnection":
+        from keyrange.cluster.references import SharedConnection
+
+        return SharedConnection(self._link, self._shards, self._lend)
+
+    def _recipe(self) -> Recipe:
+        from keyrange.cluster.references import store_from
+
+        self._require_not_given_back()
+        return store_from, (self._connector.origin(), [shard.seen for shard in self._shards])
+
+    def __reduce__(self) -> Recipe:
+        return by_reference(self, ConnectedStore._recipe)
 
     def __repr__(self) -> str:
-        return f"<ConnectedStore {self._link.names.cluster!r}>"
+        return f"<ConnectedStore {self._opened_link.names.cluster!r}>"
+
+
+def reconnect(arguments: bytes) -> "SharedConnection":
+    """Connects to the cluster that a pickle refers to."""
+    return connect(**pickle.loads(arguments))._share()  # noqa: SLF001

@@ -43,12 +43,22 @@ class LocalBackend(Backend):
 
     def __init__(self, scope: Scope, start: bytes, known: Identity | None = None) -> None:
         reading = Reading(scope.snapshot(), start, known)
-        self.scope, self.start, self.identity = scope, start, reading.identity
-        self.subject = tenant_name(scope.prefix), name_in(start)
-        self._kept = Kept[Reading]()
-        self._builder = Builder(scope, start, self.identity)
+        self._attach(scope, start, reading.identity)
         if isinstance(scope, LiveScope) and reading.schema.definition.pending is not None and scope.can_create:
             reading.scope.engine.upkeep.in_background("index build", start, self._builder.resume)
+
+    def _attach(self, scope: Scope, start: bytes, identity: Identity) -> None:
+        self.scope, self.start, self.identity = scope, start, identity
+        self.subject = tenant_name(scope.prefix), name_in(start)
+        self._kept = Kept[Reading]()
+        self._builder = Builder(scope, start, identity)
+
+    def __getstate__(self) -> tuple[Scope, bytes, Identity]:
+        return self.scope, self.start, self.identity
+
+    def __setstate__(self, state: tuple[Scope, bytes, Identity]) -> None:
+        """It reads nothing, so a collection that has been dropped raises when it is used, not in a pool's machinery."""
+        self._attach(*state)
 
     def read(self) -> Reading:
         """The collection as it is now. The Reading is reused by later calls until the tenant is written to."""

@@ -7,6 +7,7 @@ from keyrange.keyfile.bytes cimport u64
 
 from keyrange.errors import InvalidInputError
 from keyrange.geo.china import bd09_to_gcj02, gcj02_to_wgs84
+from keyrange.pydanticforms import object_schema, serializer_of
 
 ALPHABET = "0123456789bcdefghjkmnpqrstuvwxyz"
 
@@ -73,6 +74,19 @@ cdef class Point:
     @property
     def __geo_interface__(self):
         return {"type": "Point", "coordinates": [self.lon, self.lat]}
+
+    @property
+    def __dict__(self):
+        """The fields by name. FastAPI writes an object that it does not know as its `vars`."""
+        return {"lat": self.lat, "lon": self.lon}
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source, handler):
+        return object_schema(cls, handler, {"lat": float, "lon": float})
+
+    @property
+    def __pydantic_serializer__(self):
+        return serializer_of(Point)
 
     def __eq__(self, other):
         if type(other) is not Point:

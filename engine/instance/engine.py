@@ -74,7 +74,7 @@ class Engine:
             ensure_store(folder, create=create, log_size=settings.log_size)
             enter(folder)
             self.catalog = Catalog(folder)
-            store_id = self.catalog.load().manifest.store_id
+            self.store_id = store_id = self.catalog.load().manifest.store_id
             self._membership = membership = Membership(self.catalog, store_id, readonly=settings.readonly)
             self.journal = Journal(self.control, folder.directory, settings.sync, tenant_tag(STORE_PREFIX))
             self.journal.attention = settings.readonly
@@ -98,6 +98,7 @@ class Engine:
             # For a shard, the name of its folder inside the sharded store's.
             self.subfolder = ""
             self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings)
+            self.counts = self.upkeep.counts
             self.pacer = Pacer(self.catalog, self.control, self.writer, self.upkeep)
             if not settings.readonly:
                 on_failure.callback(self._stop_upkeep)
@@ -149,6 +150,11 @@ class Engine:
         """Makes every write so far survive power loss, whatever the settings."""
         self.writer.sync()
 
+    def metrics(self) -> dict[str, float]:
+        # Syncs are counted where they are made, without the GIL.
+        lock = self.journal.lock
+        return self.counts.read() | {"syncs": 0 if lock is None else lock.sync_count}
+
     def table_keys(self) -> set[bytes]:
         """The keys of all tables of all tenants, hidden ones too."""
         fileset, position, _pin = self.follower.pinned(b"")
@@ -168,14 +174,14 @@ class Engine:
         """
         if is_claimed(id(self)):
             # This call has interrupted a closing. A handler may exit next, so the writes are made durable here.
-            self._sync_own_writes()
+            self.sync_own_writes()
             return
         with turn(self, "closing the store", Patience()), GuardStack() as last:
             for step in self.folder.close, self.catalog.forget, self._end_reads, self._refuse_calls:
                 last.callback(step)
             if not self.closed:
                 last.callback(self.upkeep.cancel)
-                self._sync_own_writes()
+                self.sync_own_writes()
                 # In the interpreter's last moments no other thread runs and nothing can be imported.
                 if not is_finalizing():
                     self._help_to_merge()
@@ -183,7 +189,8 @@ class Engine:
                     self._settle_log()
                 self.upkeep.failures.raise_pending()
 
-    def _sync_own_writes(self) -> None:
+    def sync_own_writes(self) -> None:
+        """As `sync`, but only if this opening has written, and without any lock."""
         if self.journal.has_written and not self.control.failed:
             self.journal.sync_tail()
 
@@ -199,7 +206,7 @@ class Engine:
 
     def _settle_log(self) -> None:
         """Syncs what background work has written since, and spares the next opening a long log."""
-        self._sync_own_writes()
+        self.sync_own_writes()
         if self.journal.has_written and not self.control.failed:
             try:
                 self.journal.attest_synced()

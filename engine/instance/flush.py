@@ -8,6 +8,7 @@ from functools import cache, partial
 from keyrange.compaction.claims import Lane, claiming, standing_claims
 from keyrange.compaction.placing import place_on_top
 from keyrange.compaction.policy import Sizes
+from keyrange.counts import Counts
 from keyrange.host.guards import Closing
 from keyrange.instance.fileset import apply_listing
 from keyrange.instance.loads import load_at_start
@@ -32,7 +33,9 @@ LOGS_AT_ONCE = 64
 OWN_SEGMENT_SHARE = 1 / 8
 
 
-def flush_next(publisher: Publisher, log_writer: LogWriter, tail: int, sizes: Sizes, block_size: int) -> None:
+def flush_next(
+    publisher: Publisher, log_writer: LogWriter, tail: int, sizes: Sizes, block_size: int, counts: Counts
+) -> None:
     """Flushes the oldest logs before the position `tail`, unless another is doing that.
 
     They need not be durable: the segments will be before the logs are deleted.
@@ -50,7 +53,9 @@ def flush_next(publisher: Publisher, log_writer: LogWriter, tail: int, sizes: Si
                 Segments(catalog, generation, logs).write(writer, sizes)
                 names = [each.name for each in writer.finish()]
             publish = partial(_publish, manifest.first_log, len(logs), names, load, sizes)
-            publisher.revise(lambda revision: drafts.stand and publish(revision))
+            if publisher.revise(lambda revision: drafts.stand and publish(revision)):
+                counts.add("flushes")
+                counts.add("bytes_flushed", writer.written)
 
 
 def _publish(first: int, logs: int, names: list[str], load: LoadNote | None, sizes: Sizes, revision: Revision) -> bool:

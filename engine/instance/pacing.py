@@ -5,7 +5,8 @@ tenant is seldom asked about at all, and a delay is in proportion to what was wr
 """
 
 import errno
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from time import monotonic
 
 from keyrange.caches import remember
@@ -116,7 +117,17 @@ class Pacer:
         )
         if strain > 0:
             most = HARSHEST * (HARSHER_WHILE_MOVING if self._is_moving(manifest) else 1)
-            rest(size * min(most, GENTLEST * 2 ** min(strain, 16)))
+            with self._stalled():
+                rest(size * min(most, GENTLEST * 2 ** min(strain, 16)))
+
+    @contextmanager
+    def _stalled(self) -> Iterator[None]:
+        counts, started = self._upkeep.counts, monotonic()
+        counts.add("stalls")
+        try:
+            yield
+        finally:
+            counts.add("seconds_stalled", monotonic() - started)
 
     def _blame(self, own: int, behind: float, tolerated: int, first_log: int) -> float:
         """How far a tenant with `own` bytes in the logs has outrun flushing. Light writers count together."""
@@ -158,6 +169,13 @@ class Pacer:
 
     def require_room(self, size: int) -> int:
         """Returns what is free beyond the headroom and `size` more bytes, after reclaiming if that was nothing."""
+        _, space, _ = self.review()
+        if (spare := space.free - space.headroom - size) >= 0:
+            return spare
+        with self._stalled():
+            return self._wait_for_room(size)
+
+    def _wait_for_room(self, size: int) -> int:
         wait, freed_at, most_free, grown_at = None, 0.0, -1, 0.0
         while True:
             manifest, space, _ = self.review()

@@ -9,6 +9,7 @@ from keyrange.compaction.claims import STALLED_SECONDS, Lane, wait_for_claims
 from keyrange.compaction.compactor import Compactor, Progress
 from keyrange.compaction.policy import MAX_SEGMENTS, STALL_FILES
 from keyrange.compaction.room import Room
+from keyrange.counts import Counts
 from keyrange.errors import Error, StorageError, UnavailableError
 from keyrange.host.forks import Unforkable
 from keyrange.host.patience import Patience, Retries, with_short_waits
@@ -36,9 +37,9 @@ class Upkeep:
     ) -> None:
         self._publisher, self._catalog, self._control = publisher, publisher.catalog, control
         self._writer, self._follower, self.settings = writer, follower, settings
-        self.failures = Failures(writer.journal)
+        self.failures, self.counts = Failures(writer.journal), Counts()
         self.room = Room(publisher.folder, settings.volume_size, settings.log_size)
-        self.compactor = Compactor(publisher, self.room, settings.block_size)
+        self.compactor = Compactor(publisher, self.room, settings.block_size, self.counts)
         self._flusher, self._securer = self._worker("flush"), self._worker("sync")
         self._mergers = {lane: self._worker("compaction") for lane in MERGING_LANES}
         self._others: dict[bytes, Worker] = {}  # The workers of `in_background`, by subject.
@@ -94,7 +95,7 @@ class Upkeep:
                 self._writer.sync()
             self._writer.secure(tail >> 32)
             sizes, block_size = self.compactor.sizes(), self.settings.block_size
-            self._with_reserve(partial(flush_next, self._publisher, self._writer, tail, sizes, block_size))
+            self._with_reserve(partial(flush_next, self._publisher, self._writer, tail, sizes, block_size, self.counts))
             if self._catalog.manifest().first_log > first:
                 self.after_publish()
             elif not wait_for_claims(folder, lambda claim: claim.lane == Lane.FLUSH):

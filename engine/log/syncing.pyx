@@ -24,6 +24,7 @@ cdef int sync_to(Control control, LogFolder folder, WriteLock lock, KnownLog kno
         return 0
     cdef u64 synced = shared_load(&control.words.synced), tail = lock.syncs.covers
     if synced < end:
+        lock.syncs.taken += 1
         error = shared_load(&control.words.failed) or sync_logs(folder, known, synced >> 32, tail >> 32)
         if error == 0:
             shared_raise(&control.words.synced, tail)
@@ -34,6 +35,7 @@ cdef int sync_header(Control control, LogFolder folder, WriteLock lock, KnownLog
     """Syncs one log, unless `synced` is past its header. That position stays, as earlier logs may not be durable."""
     if not take_turn(&lock.syncs, &control.words.synced, position_of(number, LOG_HEADER), &control.words.synced):
         return 0
+    lock.syncs.taken += 1
     cdef int error = shared_load(&control.words.failed) or sync_logs(folder, known, number, number)
     return end_sync(control, lock, error, number)
 

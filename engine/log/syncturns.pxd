@@ -28,6 +28,7 @@ ctypedef struct SyncTurns:
     int current
     bint is_taken
     u64 covers  # The position up to which the sync under way makes the log durable.
+    u64 taken  # How many turns have synced, or tried to. Only the thread whose turn it is adds to it.
 
 
 cdef inline void init_turns(SyncTurns* turns) noexcept nogil:

@@ -56,6 +56,11 @@ cdef class WriteLock:
     def usable(self):
         return is_usable(self)
 
+    @property
+    def sync_count(self):
+        """How often this process has synced the log through this lock."""
+        return self.syncs.taken if self.depth == forks.depth else 0
+
     def attempt(self):
         """A guard that gives whether it got the lock within a few milliseconds."""
         return Attempt(self)

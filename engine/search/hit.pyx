@@ -2,6 +2,13 @@
 
 cimport cython
 
+from binascii import b2a_base64
+from typing import Any
+
+from keyrange.pydanticforms import object_schema, serializer_of
+
+FIELDS = {"id": str, "record": dict[str, Any], "distance_m": float | None, "score": float | None}
+
 
 @cython.final
 @cython.freelist(32)
@@ -10,6 +17,26 @@ cdef class Hit:
 
     def __init__(self, str id, dict record, distance_m=None, score=None, bytes _key=b""):
         self.id, self.record, self.distance_m, self.score, self._key = id, record, distance_m, score, _key
+
+    @property
+    def __dict__(self):
+        """The fields by name, for JSON. FastAPI writes an object that it does not know as its `vars`.
+
+        It would take bytes for UTF-8, and fail on any others, so they are in base64 as in the HTTP service.
+        """
+        record = {
+            name: b2a_base64(value, newline=False).decode() if isinstance(value, bytes) else value
+            for name, value in self.record.items()
+        }
+        return {"id": self.id, "record": record, "distance_m": self.distance_m, "score": self.score}
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source, handler):
+        return object_schema(cls, handler, FIELDS)
+
+    @property
+    def __pydantic_serializer__(self):
+        return serializer_of(Hit)
 
     def __eq__(self, other):
         if type(other) is not Hit:

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_digest
 
 from keyrange.errors import InvalidInputError
 from keyrange.geo.point import Point
+from keyrange.pydanticforms import object_schema
 from keyrange.search.arguments import Conditions, Weights, listed
 from keyrange.search.hit import Hit, sort_key
 
@@ -79,6 +80,23 @@ class Page(list[Hit]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Page, (list(self),), (None, {"_next": self.cursor})
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: object, handler: object) -> Any:
+        """Where it is annotated as a Page, and not as a list, its JSON has the cursor beside the hits."""
+        fields = {"hits": list[Hit], "cursor": str | None}
+        return object_schema(cls, handler, fields, build=_page_of, take_apart=_fields_of)
+
+
+def _page_of(hits: list[Hit], cursor: str | None) -> Page:
+    page = Page(hits)
+    page._next = cursor  # noqa: SLF001 - Page has no constructor of its own; see `new_page`.
+    return page
+
+
+def _fields_of(page: Page) -> dict[str, Any]:
+    # A Page that a user has made from a list has no cursor.
+    return {"hits": list(page), "cursor": getattr(page, "cursor", None)}
 
 
 def new_page(hits: list[Hit], more: bool, subject: Subject, conditions: Conditions, weights: Weights | None) -> Page:

@@ -56,14 +56,15 @@ def open_sharded(
 class ShardedStore(LocalStore):
     """Each tenant is whole on one shard, and shards are written side by side. Threads and forks may share it."""
 
-    _home: Shards
+    _opened_home: Shards
 
     def __init__(self, home: Shards, run_jobs: bool) -> None:
-        super().__init__(home, home.router, home.enforcer, run_jobs)
+        super().__init__(home, home.router, home.enforcer, home.settings, run_jobs, open_sharded)
 
     @property
-    def path(self) -> str:
-        return self._home.folder.path
+    def _home(self) -> Shards:
+        self._require_not_given_back()
+        return self._opened_home
 
     @property
     def shards(self) -> int:
@@ -126,6 +127,10 @@ class ShardedStore(LocalStore):
     def _all_engines(self) -> list[Engine]:
         emptied = (shard for shard in self._home.on_disk() if shard >= self._home.map().in_use)
         return [*self._home.engines(), *map(self._home.engine, emptied), self._engine]
+
+    def _opened_engines(self) -> list[Engine]:
+        # `engines()` would open every shard, and raise for one that is missing.
+        return [*self._opened_home._engines.values(), self._opened_engine]  # noqa: SLF001
 
     def flush(self) -> None:
         for engine in self._all_engines():

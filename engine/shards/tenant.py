@@ -1,6 +1,7 @@
 """A tenant of a sharded store: the same as any, but for its spread collections."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from keyrange.collections.directory import marker_key, require_room_to_spread, spread_names
 from keyrange.collections.front import Collection
@@ -8,8 +9,10 @@ from keyrange.collections.lifecycle import SpreadCollections
 from keyrange.host.guards import holding
 from keyrange.indexing.changes import by_name, first_definition
 from keyrange.jobs.queue import JobQueue
+from keyrange.localreferences import tenant_recipe
 from keyrange.meta.names import parts_prefix
 from keyrange.records.columns import Column
+from keyrange.references import pickle_by_reference
 from keyrange.scoped import Usage
 from keyrange.shards.home import Shards
 from keyrange.shards.parts import NUMBERED_ALIKE, LocalSpread, Spreading, drop_parts, make_parts
@@ -17,6 +20,16 @@ from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tenant import Tenant
+
+
+class PicklableSpread(LocalSpread):
+    """Its pickle has its tenant's scope and its marker, through which it notices a drop, and none of its parts."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"home": None, "_opened": (-1, [])}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, home=state["_tenant"].home)
 
 
 class LocalSpreadCollections(SpreadCollections[bytes]):
@@ -33,7 +46,7 @@ class LocalSpreadCollections(SpreadCollections[bytes]):
         return None if now.identity(key) is None else key
 
     def backend(self, name: str, marker: bytes) -> LocalSpread:
-        return LocalSpread(self._home, self._scope, name)
+        return PicklableSpread(self._home, self._scope, name)
 
     def _part_usages(self) -> Iterable[tuple[int, int]]:
         prefix, engines = parts_prefix(self._scope.prefix), self._home.engines() if spread_names(self._scope) else []
@@ -97,3 +110,6 @@ class ShardedTenant(Tenant):
 
     def usage(self) -> Usage:
         return Usage(*self._spread.usage_with(super().usage()))
+
+
+pickle_by_reference(ShardedTenant, tenant_recipe)

@@ -49,7 +49,8 @@ ReadBounds = dict[int, list[tuple[bytes, bytes | None]]]
 Rows = Sequence[tuple[bytes, bytes | None]]
 
 
-def _conflict() -> ConflictError:
+def _conflict(engine: Engine) -> ConflictError:
+    engine.counts.add("conflicts")
     return ConflictError("something this transaction read has changed, so none of it was applied")
 
 
@@ -160,13 +161,13 @@ class TransactionScope(TransactionCore, SnapshotScope):
         bounds = self.read_bounds()
         if not self._frame.count:
             if not self._validation(bounds).passes():
-                raise _conflict()
+                raise _conflict(self.engine)
         elif self._creates:
             # A move conflicts with a write by dropping the tenant's tables. A new tenant has none to drop, so this
             # keeps the move out, and checks that it has not happened already.
             with self.home.stay(self.prefix):
                 if self.home.engine_for(self.prefix) is not self.engine:
-                    raise _conflict()
+                    raise _conflict(self.engine)
                 self._commit(bounds)
         else:
             self._commit(bounds)
@@ -201,7 +202,7 @@ class TransactionScope(TransactionCore, SnapshotScope):
                 # Checking now, without the write lock, also leaves only the newest frames to check under it.
                 earlier = earlier or self._validation(bounds)
                 if not earlier.passes():
-                    raise _conflict()
+                    raise _conflict(self.engine)
             # A comparison was made after `now`, and so calls for a newer one.
             if earlier is None or not earlier.has_compared:
                 rules = now.rules()
