@@ -50,6 +50,8 @@ from keyrange.tenancy.analytics import SearchReport
 from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
+    from keyrange.changes.change import Change
+    from keyrange.changes.feed import Changes
     from keyrange.cluster.replicastatus import ReplicaStatus
     from keyrange.cluster.running import run_node
     from keyrange.cluster.store import ConnectedStore, connect
@@ -101,6 +103,8 @@ _LATER = {
     "ReplicaStatus": "cluster.replicastatus",
     "run_node": "cluster.running",
     "verify_export": "tenancy.transfer",
+    "Change": "changes.change",
+    "Changes": "changes.feed",
     "Box": "geo.box",
     "Collection": "collections.front",
     "Column": "records.columns",
@@ -131,6 +135,8 @@ __all__ = [
     "AbstractTenant",
     "AccessKey",
     "Box",
+    "Change",
+    "Changes",
     "ClosedError",
     "Collection",
     "Column",

@@ -6,6 +6,7 @@ A kind that leaves a method out raises InvalidInputError from it; docs/shards.md
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
 from keyrange.compaction.compactor import Progress
@@ -16,6 +17,7 @@ from keyrange.tables.table import Result
 from keyrange.tenancy.analytics import SearchReport
 
 if TYPE_CHECKING:
+    from keyrange.changes.feed import Changes
     from keyrange.collections.front import Collection
     from keyrange.jobs.front import Jobs
     from keyrange.maintenance.health import Health
@@ -58,6 +60,18 @@ class AbstractTenant(TenantData):
         """What the tenant has searched for, with the `top` commonest of each list.
 
         Empty unless the store's `set_analytics` is on. Other processes' searches come in within seconds.
+        """
+
+    @abstractmethod
+    def cursor(self) -> str:
+        """The end of the tenant's history, as URL-safe text. The store's `set_history` must have started one."""
+
+    @abstractmethod
+    def changes(self, after: str | None = None, wait: float | timedelta | None = None) -> "Changes":
+        """The changes after a cursor, or all that are kept, in the order of their commits; for `for` or `async for`.
+
+        It waits up to `wait` seconds for the first, and ends when there are no more. A cursor that is older than the
+        history raises NotFoundError.
         """
 
     @abstractmethod
@@ -123,6 +137,10 @@ class AbstractStore(ABC):
     @abstractmethod
     def set_analytics(self, tenant: str, enabled: bool) -> None:
         """Starts recording the tenant's searches for its `search_report()`; or stops, and deletes the record."""
+
+    @abstractmethod
+    def set_history(self, tenant: str, seconds: float | timedelta | None) -> None:
+        """Keeps the tenant's changes for that long, from now on, for its `changes()`. None stops and deletes them."""
 
     @abstractmethod
     def create_access_key(self, tenant: str, readonly: bool = False, *, label: str | None = None) -> str:

@@ -4,10 +4,12 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from keyrange.abstract import AbstractStore, Path, no_such_tenant
+from keyrange.checks import seconds_in
 from keyrange.compaction.compactor import Progress
 from keyrange.counts import summed
 from keyrange.errors import Error, InvalidInputError, NotFoundError
@@ -180,6 +182,15 @@ class LocalStore(AbstractStore):
         self._enforcer.recorder.flush(scope.prefix)
         scope.atomic(lambda inside: analytics.switch(inside, bool(enabled)))
 
+    def set_history(self, tenant: str, seconds: float | timedelta | None) -> None:
+        self._switch_history(self._scope(tenant), None if seconds is None else seconds_in(seconds, "seconds"))
+
+    def _switch_history(self, scope: LiveScope, seconds: float | None) -> None:
+        with Unforkable():
+            from keyrange.changes.retention import switch
+
+        scope.atomic(partial(switch, seconds))
+
     def create_access_key(self, tenant: str, readonly: bool = False, *, label: str | None = None) -> str:
         with Unforkable():
             from keyrange.tenancy import access
@@ -321,7 +332,7 @@ class LocalStore(AbstractStore):
         self._sync_own_writes()
 
     def _settle(self) -> None:
-        self._enforcer.recorder._flush_all()  # noqa: SLF001
+        self._enforcer.recorder.flush_all()
         self._sync_own_writes()
 
     def _sync_own_writes(self) -> None:

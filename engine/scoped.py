@@ -150,6 +150,16 @@ class Snapshot(SnapshotCalls, ScopedData):
 
     _scope: SnapshotScope
 
+    def cursor(self) -> str:
+        """For the tenant's `changes`, which then go on exactly where this snapshot's contents end.
+
+        In a transaction, those changes include its own.
+        """
+        with Unforkable():
+            from keyrange.changes.feed import cursor_at
+
+        return cursor_at(self._scope.home if isinstance(self._scope, TransactionScope) else self._home, self._scope)
+
 
 class Transaction(TransactionCalls, Snapshot):
     """Reads see the transaction's own writes, which commit when its `with` block ends without an error.

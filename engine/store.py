@@ -13,6 +13,7 @@ from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.localstore import LocalStore, folder_named
 from keyrange.meta.names import is_sharded, tenant_name, tenant_prefix
 from keyrange.tenancy.enforcer import TenantEnforcer
+from keyrange.tending.rounds import tend
 
 if TYPE_CHECKING:
     from keyrange.maintenance.layout import TableLayout
@@ -52,6 +53,7 @@ class Store(LocalStore):
 
     def __init__(self, engine: Engine, run_jobs: bool) -> None:
         engine.enforcer = enforcer = TenantEnforcer(engine, engine)
+        tend(engine, engine)
         super().__init__(engine, engine, enforcer, engine.settings, run_jobs, open)
 
     def tenants(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Tenant: one tenant of a store on this machine."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from keyrange.tables.transaction import TransactionScope, transact
 from keyrange.tenancy import analytics
 
 if TYPE_CHECKING:
+    from keyrange.changes.feed import Changes
     from keyrange.collections.front import Collection
     from keyrange.jobs.front import Jobs
     from keyrange.tenancy.quota import Quota
@@ -73,6 +75,18 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
     def search_report(self, top: int = 20) -> analytics.SearchReport:
         self._recorder.flush(self._scope.prefix)
         return analytics.report(self._scope, top)
+
+    def cursor(self) -> str:
+        with Unforkable():
+            from keyrange.changes.feed import cursor_at
+
+        return cursor_at(self._scope.home, self._scope.snapshot())
+
+    def changes(self, after: str | None = None, wait: float | timedelta | None = None) -> "Changes":
+        with Unforkable():
+            from keyrange.changes.feed import Changes
+
+        return Changes(self._scope, after, wait)
 
     def snapshot(self) -> Snapshot:
         snapshot: Snapshot = self._snapshot()

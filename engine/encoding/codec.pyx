@@ -220,6 +220,10 @@ cdef class Codec:
     def decode_value(self, bytes value not None):
         return decode_value(self.value_kind, slice_of(value), None)
 
+    def without_header(self, bytes value not None):
+        """Of a stored value that has not been compressed."""
+        return restore_value(self.value_kind & ~VALUE_TYPE, slice_of(value), None)
+
     def expiry_in(self, bytes value not None):
         """When the row with this stored value expires; None in a table without a ttl."""
         return expiry_of(slice_of(value)) if self.value_kind & EXPIRING else None

@@ -10,5 +10,7 @@ MOST_DESCRIPTORS = 1 << 20
 STOP_CHECK_SECONDS = 0.01
 # How often an idle process looks at the words that it watches.
 LOOKS_PER_SECOND = 4
+# And how often while a reader waits for changes.
+URGENT_LOOKS_PER_SECOND = 1000
 # Of a background thread. It runs Python, which needs more than some C libraries give by default.
 STACK_SIZE = 8 << 20

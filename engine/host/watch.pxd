@@ -6,6 +6,7 @@ ctypedef struct Watched:
     uint64_t handled  # The value of the word at which the owner has nothing left to do.
     long long not_before  # No callback is made before this time, in nanoseconds of the monotonic clock.
     bint rests_in_children  # It does not have the thread started in a forked child before `resume_watching`.
+    bint is_urgent  # Somebody is waiting for it, so it is looked at URGENT_LOOKS_PER_SECOND times.
     Watched* next
 
 

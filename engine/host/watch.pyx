@@ -10,7 +10,7 @@ from posix.time cimport CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime, timespec
 
 from keyrange.host cimport forks
 from keyrange.host.threads cimport call_on_new_thread, pthread_join, pthread_t, start_thread
-from keyrange.host.tuning cimport LOOKS_PER_SECOND
+from keyrange.host.tuning cimport LOOKS_PER_SECOND, URGENT_LOOKS_PER_SECOND
 
 import os
 from weakref import ref
@@ -37,6 +37,7 @@ cdef extern from * nogil:
     int pthread_atfork(void (*before)() noexcept nogil, void (*parent)() noexcept nogil, void (*child)() noexcept nogil)
 
 cdef long long SECOND = 1_000_000_000, INTERVAL = SECOND // LOOKS_PER_SECOND
+cdef long long URGENT_INTERVAL = SECOND // URGENT_LOOKS_PER_SECOND
 
 cdef Watched* first = NULL  # The head of the list of watched words.
 cdef pthread_t thread
@@ -70,6 +71,16 @@ cdef class Watch:
     def rest_in_children(self):
         self.watched.rests_in_children = True
 
+    def hurry(self):
+        """Has the word looked at far more often, in this process alone."""
+        global next_look
+        pthread_mutex_lock(&listing)
+        self.watched.is_urgent = True
+        if next_look > nanoseconds(CLOCK_MONOTONIC) + URGENT_INTERVAL:
+            next_look = nanoseconds(CLOCK_MONOTONIC) + URGENT_INTERVAL
+            pthread_cond_signal(&told_to_stop)
+        pthread_mutex_unlock(&listing)
+
     def postpone(self, double seconds):
         """Makes no callback for that long."""
         self.watched.not_before = nanoseconds(CLOCK_MONOTONIC) + <long long>(seconds * SECOND)
@@ -99,7 +110,7 @@ cdef Watch watch(const uint64_t* word, object memory, object callback):
     made.memory, made.callback = memory, callback
     watches[id(made)] = ref(made)
     pthread_mutex_lock(&listing)
-    made.watched = Watched(word, 0, 0, False, first)
+    made.watched = Watched(word, 0, 0, False, False, first)
     first = &made.watched
     pthread_mutex_unlock(&listing)
     steer()
@@ -143,6 +154,13 @@ cdef void look() noexcept nogil:
             calling_back = False
 
 
+cdef long long interval() noexcept nogil:
+    cdef Watched* watched = first
+    while watched != NULL and not watched.is_urgent:
+        watched = watched.next
+    return INTERVAL if watched == NULL else URGENT_INTERVAL
+
+
 cdef void* keep_looking(void* unused) noexcept nogil:
     global next_look
     cdef long long left, end
@@ -155,7 +173,7 @@ cdef void* keep_looking(void* unused) noexcept nogil:
             until.tv_sec, until.tv_nsec = end // SECOND, end % SECOND
             pthread_cond_timedwait(&told_to_stop, &listing, &until)
         else:
-            next_look += INTERVAL - left
+            next_look += interval() - left
             look()
     pthread_mutex_unlock(&listing)
     return NULL
@@ -214,6 +232,9 @@ cdef void after_fork() noexcept nogil:
 cdef void in_child() noexcept nogil:
     global calling_back, next_look, resting
     resting = True
+    cdef Watched* watched = first
+    while watched != NULL:
+        watched.is_urgent, watched = False, watched.next
     # The child's first look is delayed: the host may yet have to mend the interpreter, or be about to exec.
     calling_back, next_look = False, nanoseconds(CLOCK_MONOTONIC) + INTERVAL
     after_fork()

@@ -52,6 +52,9 @@ class Home(Protocol):
     def stay(self, prefix: bytes) -> AbstractContextManager[object]:
         """A guard that keeps the tenant from moving to another shard."""
 
+    def shard(self, number: int) -> "Engine | None":
+        """The shard with this number, if there is one or has been."""
+
     def close(self) -> None: ...
 
 
@@ -95,6 +98,7 @@ class Engine:
             # By prefix, what tenants with a quota were last found to hold, and may put. tables/accounts.py keeps both.
             self.accounts: dict[bytes, Any] = {}
             self.leeways: dict[bytes, Leeway] = {}
+            self.tending: object = None  # Only kept alive here. It is from tending/, which is above this folder.
             # For a shard, the name of its folder inside the sharded store's.
             self.subfolder = ""
             self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings)
@@ -118,6 +122,9 @@ class Engine:
 
     def stay(self, prefix: bytes) -> AbstractContextManager[object]:
         return nullcontext()
+
+    def shard(self, number: int) -> None:
+        return None
 
     def require_open(self) -> None:
         if self.closed:

@@ -31,7 +31,7 @@ ROUND_SECONDS = 1.5
 ROUNDS_PER_LOOK = 6
 
 
-def _weakly(method: Callable[[], None]) -> Callable[[], None]:
+def weakly(method: Callable[[], None]) -> Callable[[], None]:
     """A Watch must not keep a store open that has been dropped without being closed."""
     reference = WeakMethod(method)
 
@@ -49,14 +49,14 @@ class LettingGo:
     def __init__(self, folder: Folder, membership: Membership, follower: Follower, journal: Journal) -> None:
         self._folder, self._membership, self._follower, self._journal = folder, membership, follower, journal
         self._start_watching()
-        follower.on_parting = _weakly(self._look_soon)
+        follower.on_parting = weakly(self._look_soon)
 
     def _look_soon(self) -> None:
         self._watch.handled = self._watch.word + 1
 
     def _start_watching(self) -> None:
         self._control = self._membership.control
-        self._watch = self._folder.keep(watch_files(self._control, _weakly(self._look)))
+        self._watch = self._folder.keep(watch_files(self._control, weakly(self._look)))
 
     def _look(self) -> None:
         self._watch.handled = self._watch.word
@@ -82,7 +82,7 @@ class Rounds:
         self._looked_at = self._unlooked_rounds = 0
         # Set first, since the watcher may call back before `watch_writes` has returned.
         self._watch: Watch | None = None
-        self._watch = watch = folder.keep(watch_writes(control, _weakly(self._wake)))
+        self._watch = watch = folder.keep(watch_writes(control, weakly(self._wake)))
         watch.postpone(ROUND_SECONDS)
 
     def _wake(self) -> None:

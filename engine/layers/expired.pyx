@@ -8,7 +8,8 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport Buffer, Slice, append, before, bytes_of, contents, extend, slice_of, span, u8, u32, u64
+from keyrange.keyfile.bytes cimport (Buffer, Slice, append, before, bytes_of, contents, extend, slice_of, span, u8, u32,
+                                     u64)
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.rangeformat cimport NEVER, expiry_of
 from keyrange.keyfile.reader cimport ABSENT, FOUND, Totals
@@ -16,7 +17,7 @@ from keyrange.layers.deadspans cimport is_within, step_on
 from keyrange.layers.layer cimport Layer, Probe, lookup
 from keyrange.layers.loggedtable cimport MemtableLayer
 from keyrange.layers.rangedeletes cimport range_deletes_below
-from keyrange.layers.tuning cimport EXPIRIES_AFTER, EXPIRIES_BEFORE, LONG_RUN, ROWS_PER_TURN
+from keyrange.layers.tuning cimport EXPIRIES_AFTER, EXPIRIES_BEFORE, LONG_RUN, ROWS_PER_FIND, ROWS_PER_TURN
 from keyrange.log.frame cimport PUT, key_of, kind_of, value_of
 
 ctypedef struct Step:
@@ -177,7 +178,7 @@ def live_totals(Layer top not None, u64 clock, bytes start not None=b"", bytes s
 
 
 def find_expired(Layer top not None, u64 clock, bytes start not None, size_t most):
-    """Looks from `start` on, at ROWS_PER_TURN rows at most, until it has found about `most` things to delete.
+    """Looks from `start` on, at ROWS_PER_FIND times `most` rows, or until it has found about `most` things to delete.
 
     Returns those, each as (key, None) or as (start, stop); the key at which to go on, or None at the end; and a time
     before which no other row that it has passed expires.
@@ -198,7 +199,7 @@ def find_expired(Layer top not None, u64 clock, bytes start not None, size_t mos
             cursor.seek(low)
             while is_within(cursor, end):
                 steps += 1
-                if steps > ROWS_PER_TURN or (not run and len(found) >= most):
+                if steps > ROWS_PER_FIND * most or (not run and len(found) >= most):
                     resume = bytes_of(cursor.key)
                     if run >= LONG_RUN:
                         # It stops where the next one may start, so that the two make one mask.

@@ -42,5 +42,7 @@ TOMBSTONES_BEFORE_COPY = 4 * SHORT_SPAN
 EXPIRIES_BEFORE, EXPIRIES_AFTER = 1_000_000, 10_000_000
 # A walk that looks for expired rows lets other threads run after this many rows.
 ROWS_PER_TURN = 1 << 15
+# A search for expired rows looks at this many for each that it may find.
+ROWS_PER_FIND = 16
 # This many expired rows in a run are deleted as one range.
 LONG_RUN = 32

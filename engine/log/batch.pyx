@@ -7,9 +7,9 @@ from keyrange.keyfile.bytes cimport (append, bytes_of, copy, extend, load64, res
                                      store64, swap64, u8)
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.limits cimport MAX_BATCH
-from keyrange.log.frame cimport (DELETE, DELETE_FROM, DIRECTORY, LOAD_NOTE, LOAD_TAG, OPERATION_HEADER, PUT,
-                                 SECTION_HEADER, SILENT_NOTE, Section, checksum_past_head, head_of_payload, kind_of,
-                                 take_operation, take_section)
+from keyrange.log.frame cimport (DELETE, DELETE_FROM, DELETE_RANGE, DIRECTORY, LOAD_NOTE, LOAD_TAG, OPERATION_HEADER,
+                                 PUT, SECTION_HEADER, SILENT_NOTE, Section, checksum_past_head, head_of_payload,
+                                 kind_of, take_operation, take_section)
 
 from keyrange.checks import batch_too_large
 
@@ -45,6 +45,15 @@ def rows_batch(u64 tag, changes):
             batch.open(table, slice_of(name))
             for key, value in rows:
                 batch.add(DELETE if value is None else PUT, slice_of(key), slice_of(value))
+    return batch
+
+
+def deletes_batch(u64 tag, bytes name not None, u64 table, deletes):
+    """A batch for one table. Each of `deletes` is (key, None), or the (start, stop) of an interval."""
+    cdef Batch batch = new_batch(tag, 512)
+    batch.open(table, slice_of(name))
+    for key, stop in deletes:
+        batch.add(DELETE if stop is None else DELETE_RANGE, slice_of(key), slice_of(stop))
     return batch
 
 

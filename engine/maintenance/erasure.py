@@ -13,14 +13,16 @@ from keyrange.keyfile.fs import Folder, lacks_room
 from keyrange.log.logfiles import split_position
 from keyrange.maintenance.health import located
 from keyrange.maintenance.verify import Problem, problem
-from keyrange.meta.names import ORIGINALS, collection_starts, is_tenant, prefix_of, subject_of
+from keyrange.meta.names import HISTORY, ORIGINALS, collection_starts, prefix_of, subject_of
 from keyrange.tables.live import LiveScope
+from keyrange.tending.rounds import scope_for, tended_among
 
 
 def erase_leftovers(home: Home, uploads: Folder, engine: Engine, prefixes: Sequence[bytes]) -> list[Problem]:
-    """Deletes dropped columns' values, and what jobs quote of deleted data, for the tenants on one engine.
+    """Deletes expired rows, and what columns, jobs and dictionaries keep of deleted data, for one engine's tenants.
 
-    `uploads` has the locks of uploads. Returns where damage or a full disk has kept it from that.
+    Histories are left to their own age, unless `prefixes` are one tenant's. `uploads` has the locks of uploads. Returns
+    where damage or a full disk has kept it from that.
     """
     problems = []
     try:
@@ -41,22 +43,36 @@ def erase_leftovers(home: Home, uploads: Folder, engine: Engine, prefixes: Seque
 def _tasks(
     home: Home, uploads: Folder, engine: Engine, prefixes: Sequence[bytes]
 ) -> Iterator[tuple[bytes, Callable[[], None]]]:
-    keys = set[bytes]()
+    keys, tended = set[bytes](), set[bytes]()
     for prefix in prefixes:
         fileset, position, _pin = engine.follower.pinned(prefix)
         keys |= fileset.table_keys(prefix, split_position(position)[1])
+        tended |= tended_among(fileset, position, prefix)
     starts, ledgers = collection_starts(keys), sorted(key for key in keys if key == prefix_of(key) + JOBS)
     if starts or ledgers:
         with Unforkable():
             from keyrange.indexing import purging
             from keyrange.jobs import erasing
 
-    def scope_for(key: bytes) -> LiveScope:
-        # A spread collection's parts stay on their shards, wherever their tenant is.
-        return LiveScope(home if is_tenant(prefix_of(key)) else engine, prefix_of(key))
+    scope_of = partial(scope_for, home, engine)
+    yield from ((start, partial(purging.erase_leftovers, scope_of(start), start)) for start in starts)
+    yield from ((key, partial(erasing.erase_leftovers, scope_of(key), uploads)) for key in ledgers)
+    yield from ((key, partial(_tend, scope_of(key), key)) for key in sorted(tended & keys))
+    # Last, since the others delete rows that a history tells of.
+    for key in (prefix + HISTORY for prefix in prefixes if prefix and prefix + HISTORY in keys):
+        with Unforkable():
+            from keyrange.changes.retention import erase_deleted
 
-    yield from ((start, partial(purging.erase_leftovers, scope_for(start), start)) for start in starts)
-    yield from ((key, partial(erasing.erase_leftovers, scope_for(key), uploads)) for key in ledgers)
+        yield key, partial(erase_deleted, scope_of(key))
+
+
+def _tend(scope: LiveScope, key: bytes) -> None:
+    with Unforkable():
+        from keyrange.tending.chores import chore_for
+
+    if (identity := scope.snapshot().identity(key)) is not None:
+        for _ in chore_for(scope, key, identity, is_asked=True):
+            pass
 
 
 def kept_by_repairs(store: Folder, engines: list[Engine]) -> list[Problem]:

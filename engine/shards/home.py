@@ -21,6 +21,7 @@ from keyrange.meta.names import CATALOG, CONTROL, ROUTER, SHARD, SHARD_MAP, STOR
 from keyrange.shards.gates import Gates, tenant_stripe
 from keyrange.tables.live import LiveScope
 from keyrange.tenancy.enforcer import TenantEnforcer
+from keyrange.tending.rounds import tend
 
 FORMAT = 1
 # An empty table that says that its tenant has moved. It stays on the old shard until the reshard is over.
@@ -184,12 +185,22 @@ class Shards:
                 with GuardStack() as on_failure:
                     on_failure.callback(opened.close)
                     self._require_newest_map(opened)
+                    tend(self, opened)
                     on_failure.dismiss()
             if (engine := self._engines.setdefault(shard, opened)) is not opened:
                 opened.close()
             if self.router.closed:
                 self.close()  # Another thread closed the store meanwhile, and may have missed this shard.
         return engine
+
+    def shard(self, number: int) -> Engine | None:
+        # A backup leaves out the shards that a reshard has emptied.
+        is_gone = number not in self._engines and number >= self.map().in_use and number not in self.on_disk()
+        return None if is_gone else self.engine(number)
+
+    def opened_engines(self) -> list[Engine]:
+        """Those that have been used so far. `engines` would open the others, and raise for one that is missing."""
+        return [*self._engines.values(), self.router]
 
     def engines(self) -> list[Engine]:
         return [self.engine(shard) for shard in range(self.map().in_use)]

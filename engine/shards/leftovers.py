@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from keyrange.errors import CorruptionError
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.names import tenant_prefix
-from keyrange.shards import reshard, whereabouts
+from keyrange.shards import histories, reshard, whereabouts
 from keyrange.shards.home import Shards
 
 RESHARDING = Problem("a reshard is under way, whose copies may hold deleted data", "")
@@ -15,7 +15,7 @@ def drop(home: Shards, prefixes: Sequence[bytes]) -> list[Problem]:
     """Drops tables that belong to no tenant any more. Returns what may remain of the tenants with these prefixes."""
     try:
         is_unfinished = home.map().target is not None
-        if not is_unfinished and not whereabouts.unmarked_collections(home):
+        if not is_unfinished and not whereabouts.unmarked_collections(home) and not histories.orphans(home):
             return []
         # Others hold the lock for a while, but a reshard holds it for long.
         with home.gates.without_reshard(wait=not is_unfinished) as alone:

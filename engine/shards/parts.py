@@ -23,6 +23,7 @@ from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.records.definition import RECORDS, VERSIONS, Definition
 from keyrange.records.members import PAST_IDS, collection_start, no_such_collection
 from keyrange.search.arguments import Conditions, PageRequest
+from keyrange.shards import histories
 from keyrange.shards.gates import spread_stripe
 from keyrange.shards.home import ShardMap, Shards, shard_name
 from keyrange.tables.live import LiveScope
@@ -179,6 +180,7 @@ class LocalSpread(SpreadBackend):
             for part in self.parts(now):
                 part.change_columns(lambda _: columns)
             make_parts(self.home, prefix, self.name, self.schema().definition, range(now.shards, target))
+            self._tenant.atomic(partial(histories.cover, self.home, target))
             with self.home.gates.alone(self._stripe):
                 self._store(now._replace(target=target))
         while self.spreading().target is not None:

@@ -19,7 +19,7 @@ from keyrange.keyfile.envelope import damage
 from keyrange.meta.names import prefix_of
 from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records.definition import RECORDS
-from keyrange.shards import whereabouts
+from keyrange.shards import histories, whereabouts
 from keyrange.shards.gates import TENANT_STRIPES, tenant_stripe
 from keyrange.shards.home import MOVED, ShardMap, Shards
 from keyrange.shards.parts import LocalSpread, drop_parts
@@ -68,7 +68,7 @@ def spread_collections(home: Shards) -> list[LocalSpread]:
 
 
 def drop_leftovers(home: Shards) -> None:
-    """Drops unfinished copies of tenants, and parts without a marker. The caller holds the reshard's lock."""
+    """Drops unfinished copies of tenants, and parts or histories without a marker. The caller holds the reshard's lock."""
     misplaced = set()
     for prefix, shard in whereabouts.strays(home):
         if whereabouts.is_unfinished_copy(home, shard, prefix):
@@ -81,6 +81,9 @@ def drop_leftovers(home: Shards) -> None:
             # Otherwise a power cut could bring the marker back without the parts.
             home.engine_for(prefix).sync()
             drop_parts(home, prefix, name)
+    for prefix, shard in histories.orphans(home):
+        if prefix not in misplaced:
+            histories.drop_orphan(home, prefix, shard)
 
 
 def drop_unfinished_copy(home: Shards, prefix: bytes) -> None:

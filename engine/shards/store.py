@@ -22,7 +22,7 @@ from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats
 from keyrange.maintenance.verify import Problem, VerifyReport, inside, verify
 from keyrange.meta.names import ROUTER, parts_prefix, tenant_name, tenant_prefix
-from keyrange.shards import leftovers, reshard, whereabouts
+from keyrange.shards import histories, leftovers, reshard, whereabouts
 from keyrange.shards.gates import Gates
 from keyrange.shards.home import Shards, shard_name
 from keyrange.shards.parts import LocalSpread
@@ -102,7 +102,7 @@ class ShardedStore(LocalStore):
         return sorted(map(tenant_name, found))
 
     def drop_tenant(self, name: str) -> None:
-        had_parts = spread_names(self._scope(name))
+        had_parts = spread_names(scope := self._scope(name)) or histories.has_parts(scope)
         if self._home.map().target is not None:
             self._engine.require_writable()
             # Once the tenant has gone, a copy that a reshard has left could pass for its only one.
@@ -112,6 +112,9 @@ class ShardedStore(LocalStore):
         if had_parts:
             with self._home.gates.without_reshard():
                 reshard.drop_leftovers(self._home)
+
+    def _switch_history(self, scope: LiveScope, seconds: float | None) -> None:
+        histories.switch_with_parts(self._home, scope, seconds)
 
     def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs]]) -> None:
         def whole_ones() -> Iterator[tuple[AbstractTable | Collection, Pairs]]:
@@ -129,8 +132,7 @@ class ShardedStore(LocalStore):
         return [*self._home.engines(), *map(self._home.engine, emptied), self._engine]
 
     def _opened_engines(self) -> list[Engine]:
-        # `engines()` would open every shard, and raise for one that is missing.
-        return [*self._opened_home._engines.values(), self._opened_engine]  # noqa: SLF001
+        return self._opened_home.opened_engines()
 
     def flush(self) -> None:
         for engine in self._all_engines():

@@ -14,6 +14,7 @@ from keyrange.meta.names import parts_prefix
 from keyrange.records.columns import Column
 from keyrange.references import pickle_by_reference
 from keyrange.scoped import Usage
+from keyrange.shards import histories
 from keyrange.shards.home import Shards
 from keyrange.shards.parts import NUMBERED_ALIKE, LocalSpread, Spreading, drop_parts, make_parts
 from keyrange.tables.directory import new_identity
@@ -72,6 +73,7 @@ class LocalSpreadCollections(SpreadCollections[bytes]):
 
         def mark(inside: TransactionScope) -> None:
             require_room_to_spread(inside, name)
+            histories.cover(self._home, self._shard_count(), inside)
             inside.create(marker, new_identity(0, 1)).put_many({b"": spreading, NUMBERED_ALIKE: True})
 
         self._scope.atomic(mark)

@@ -26,11 +26,12 @@ class Rules(NamedTuple):
     barrier: str | None = None
     barred: tuple[bytes, ...] = ()
     history: float | None = None  # For how many seconds the tenant's changes are kept.
+    history_parts: int = 0  # How many shards have a history of the parts of its spread collections.
 
     def encode(self) -> bytes:
         fields = {STORED_NAMES[name]: value for name, value in self._asdict().items()}
         if self.history is None:
-            del fields["history"]
+            del fields["history"], fields["history_parts"]
         return bytes(msgpack.packb(fields))
 
     @classmethod

@@ -137,9 +137,9 @@ class Recorder:
     def _flush_later(self) -> None:
         rest(FLUSH_SECONDS)
         if not is_stopped():
-            self._flush_all()
+            self.flush_all()
 
-    def _flush_all(self) -> None:
+    def flush_all(self) -> None:
         for prefix in list(self._own_pending()):
             try:
                 self.flush(prefix)
@@ -163,4 +163,4 @@ class Recorder:
         self._writer.cancel()
         with suppress(Error):
             self._writer.wait(self._home.folder.patience)
-        self._flush_all()
+        self.flush_all()

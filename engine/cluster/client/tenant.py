@@ -128,6 +128,12 @@ class RemoteTenant(AbstractTenant):
     def search_report(self, top: int = 20) -> NoReturn:
         raise not_offered("search analytics")
 
+    def cursor(self) -> NoReturn:
+        raise not_offered("histories of changes")
+
+    def changes(self, after: str | None = None, wait: float | timedelta | None = None) -> NoReturn:
+        raise not_offered("histories of changes")
+
     def snapshot(self) -> NoReturn:
         raise not_offered("snapshots")
 

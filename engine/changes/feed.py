@@ -1,0 +1,150 @@
+"""Going through a tenant's changes. Rows are fetched a page at a time, so a slow reader holds no snapshot."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from heapq import merge
+from itertools import islice, zip_longest
+from math import inf
+from time import monotonic
+from typing import Self
+
+from keyrange.changes.change import Change, change_of, operations_of, time_of
+from keyrange.changes.cursors import Place, cursor_of, places_in
+from keyrange.changes.stream import Row, Stream, lost_place, stream_in
+from keyrange.changes.waiting import Seen, sleep, sleep_async
+from keyrange.checks import seconds_in
+from keyrange.errors import NotFoundError
+from keyrange.instance.engine import Home
+from keyrange.meta.names import parts_prefix, tenant_name
+from keyrange.tables.live import LiveScope
+from keyrange.tables.snapshot import SnapshotScope
+
+# A page has at most this many rows of each stream, and ends once they have this many bytes.
+PAGE_ROWS, PAGE_BYTES = 256, 1 << 20
+# An async loop lets other tasks run after this many changes.
+CHANGES_PER_TURN = 256
+
+# A row that has been fetched: its stamp, the index of its stream, the row, and the place after it.
+Fetched = tuple[int, int, Row, Place]
+
+
+def _streams(home: Home, now: SnapshotScope) -> list[Stream | None]:
+    """The tenant's own, and then one for each shard if it has had spread collections; None where that is lost."""
+    rules = now.standing_rules()
+    if rules.history is None or (own := stream_in(now, rules.history)) is None:
+        raise NotFoundError(f"tenant {tenant_name(now.prefix)!r} keeps no history; the store's set_history starts one")
+    streams: list[Stream | None] = [own]
+    for engine in map(home.shard, range(rules.history_parts)):
+        part = None if engine is None else LiveScope(engine, parts_prefix(now.prefix)).snapshot()
+        streams.append(None if part is None else stream_in(part, rules.history))
+    return streams
+
+
+def cursor_at(home: Home, now: SnapshotScope) -> str:
+    return cursor_of(Place() if each is None else each.place_after(each.last_row()) for each in _streams(home, now))
+
+
+def _page(rows: Iterator[Row]) -> tuple[list[Row], bool]:
+    """The first rows, and whether there may be more."""
+    page, size = list[Row](), 0
+    for row in rows:
+        page.append(row)
+        if len(page) == PAGE_ROWS or (size := size + len(row.stored)) > PAGE_BYTES:
+            return page, True
+    return page, False
+
+
+class Changes:
+    """A tenant's changes after a cursor, in the order of their commits, for `for` or `async for`.
+
+    It ends when there are no more. It is for one thread or task.
+    """
+
+    def __init__(self, scope: LiveScope, after: str | None, wait: float | timedelta | None) -> None:
+        self._scope, self._places = scope, [] if after is None else places_in(after)
+        # The seconds left to wait, which are none once there has been a change.
+        self._wait = seconds_in(wait, "wait") if wait else 0.0
+        self._deadline, self._given = inf, 0
+        self._seen: list[Seen] = []
+        self._texts = [place.text() for place in self._places]
+        self._page: Iterator[Change] = iter(())
+        self._has_ended = False
+        self._fetch()
+
+    @property
+    def cursor(self) -> str:
+        """Where to go on: after the last change that it has given, or else where it began."""
+        return "".join(self._texts)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Change:
+        while (change := self._next_ready()) is None:
+            if not (seconds := self._time_left()):
+                raise StopIteration
+            sleep(self._seen, seconds)
+        return change
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Change:
+        if self._given % CHANGES_PER_TURN == CHANGES_PER_TURN - 1:
+            await sleep_async((), 0)
+        while (change := self._next_ready()) is None:
+            if not (seconds := self._time_left()):
+                raise StopAsyncIteration
+            await sleep_async(self._seen, seconds)
+        return change
+
+    def _next_ready(self) -> Change | None:
+        change = next(self._page, None)
+        if change is None and not self._has_ended and self._fetch():
+            change = next(self._page, None)
+        self._given += change is not None
+        return change
+
+    def _time_left(self) -> float:
+        """The wait counts from when it first finds nothing. It ends the iteration once it has run out."""
+        self._deadline = min(self._deadline, monotonic() + self._wait)
+        left = 0.0 if self._given else max(0.0, self._deadline - monotonic())
+        self._has_ended = not left
+        return left
+
+    def _fetch(self) -> bool:
+        """Takes the next page. Returns whether it has anything."""
+        streams, from_oldest = _streams(self._scope.home, self._scope.snapshot()), not self._places
+        if from_oldest:
+            self._places = [Place() if each is None else each.place_after(each.last_outdated()) for each in streams]
+        self._places += [Place()] * (len(streams) - len(self._places))
+        self._texts = [place.text() for place in self._places]
+        pages, limit = list[list[Fetched]](), inf
+        for index, (stream, place) in enumerate(zip_longest(streams, self._places)):
+            if stream is not None:
+                rows, has_more = _page(stream.rows_after(place, from_oldest=from_oldest))
+                pages.append([(row.stamp, index, row, stream.place_after(row)) for row in rows])
+                # Other streams stop there too, so that a record that has moved keeps the order of its changes.
+                limit = min(limit, rows[-1].stamp) if has_more else limit
+            elif place.history:
+                raise lost_place(self._scope.prefix)
+        self._seen = [Seen(each.now.fileset.control, each.now.tag, each.now.position) for each in filter(None, streams)]
+        fetched = [each for each in merge(*pages) if each[0] <= limit]
+        self._page = _changes_in(fetched, self._places, self._texts)
+        return bool(fetched)
+
+
+def _changes_in(fetched: list[Fetched], places: list[Place], texts: list[str]) -> Iterator[Change]:
+    """Moves `places`, and their `texts`, past each change as it gives that."""
+    for _, index, row, end in fetched:
+        time, done = time_of(row), places[index].done
+        operations = islice(operations_of(row), done, None)
+        if (following := next(operations, None)) is None:
+            raise NotFoundError("this cursor is not one that the tenant's history has given")
+        while (operation := following) is not None:
+            following, done = next(operations, None), done + 1
+            place = end if following is None else Place(end.history, end.stamp, end.check, done)
+            text = place.text()
+            change = change_of(operation, "".join((*texts[:index], text, *texts[index + 1 :])), time)
+            places[index], texts[index] = place, text
+            yield change
