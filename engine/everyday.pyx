@@ -23,6 +23,14 @@ cdef class ScopedCalls:
         self._scope = scope
 
     def _table(self, name, keys, values, create, ttl, compress):
+        if (values is None or type(values) is str) and (keys is None or type(keys) is str or type(keys) is type):
+            return self.table_in_scope(name, keys, values, create, ttl, compress)
+        return self._annotated_table(name, keys, values, create, ttl, compress)
+
+    def _stored_table(self, name, keys, values, create, ttl, compress):
+        return self.table_in_scope(name, keys, values, create, ttl, compress)
+
+    cdef inline object table_in_scope(self, name, keys, values, create, ttl, compress):
         if not isinstance(self, TenantCalls):
             return (<SnapshotCore?>self._scope).named(name, keys, values, create, ttl, compress)
         prefetch(self.table_hint)

@@ -1,19 +1,17 @@
 """A tenant's tables and collections, and the snapshots and transactions on them. None can name another tenant."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable
-from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from keyrange.checks import encode_name
 from keyrange.everyday import ScopedCalls, SnapshotCalls, TransactionCalls
 from keyrange.host.forks import Unforkable
 from keyrange.meta.names import tenant_name
-from keyrange.tables.abstract import AbstractTable
 from keyrange.tables.scope import Scope
 from keyrange.tables.snapshot import SnapshotScope
-from keyrange.tables.table import Table
 from keyrange.tables.transaction import TransactionScope
+from keyrange.typed.lookup import TableLookup
 
 if TYPE_CHECKING:
     from keyrange.collections.front import Collection
@@ -27,29 +25,12 @@ class Usage(NamedTuple):
     bytes: int
 
 
-class TenantData(ABC):
+class TenantData(TableLookup):
     """The methods that a tenant of any kind of store, its snapshots and its transactions all have."""
 
     @property
     @abstractmethod
     def name(self) -> str: ...
-
-    @abstractmethod
-    def table(
-        self,
-        name: str,
-        *,
-        keys: str | None = None,
-        values: str | None = None,
-        create: bool = True,
-        ttl: float | timedelta | None = None,
-        compress: bool | None = None,
-    ) -> AbstractTable:
-        """Opens a table, or creates it with these types and options. Naming others than it has is an error.
-
-        `keys` is "bytes", "str", "tuple", "int" or "uuid", or that class. `values` is "bytes" or "msgpack". With `ttl`,
-        rows expire after that many seconds, or for `math.inf` when they are told to.
-        """
 
     @abstractmethod
     def tables(self) -> list[str]:
@@ -95,18 +76,6 @@ class ScopedData(ScopedCalls, TenantData):
     @property
     def name(self) -> str:
         return tenant_name(self._scope.prefix)
-
-    def table(
-        self,
-        name: str,
-        *,
-        keys: str | None = None,
-        values: str | None = None,
-        create: bool = True,
-        ttl: float | timedelta | None = None,
-        compress: bool | None = None,
-    ) -> Table:
-        return self._table(name, keys, values, create, ttl, compress)
 
     def tables(self) -> list[str]:
         return self._scope.table_names()

@@ -5,11 +5,11 @@ local stores and the nodes of a cluster then both know.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, ItemsView, Iterable, Iterator, MutableMapping, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
 from datetime import datetime
 from itertools import chain
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any, Never, TypeAlias, TypeVar, overload
 
 from keyrange.checks import misfit, seconds_in, without_expiry
 from keyrange.encoding.codec import Codec, as_pairs, pack_value
@@ -20,10 +20,18 @@ from keyrange.layers.scan import ONLY_KEYS, ONLY_VALUES
 from keyrange.meta.names import describe
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES, Identity
 from keyrange.tables.appending import append_to
-from keyrange.tables.arguments import ABSENT, K, Pairs, Ttl, V
+from keyrange.tables.arguments import ABSENT, Absent, K, Pairs, Ttl, V
 from keyrange.tables.atomic import MISSING, AtomicCall, Role, atomic_call
 
+if TYPE_CHECKING:
+    from _typeshed import SupportsKeysAndGetItem
+
 __all__ = ["ATOMIC_CALLS", "AbstractTable", "Pairs", "Ttl"]
+
+Default = TypeVar("Default")
+PairsOf: TypeAlias = Iterable[tuple[K, V]] | Mapping[K, V]
+# A bound of a tuple key may have fewer elements than the keys.
+Bound: TypeAlias = K | tuple[Any, ...] | None
 
 
 class AbstractTable(MutableMapping[K, V]):
@@ -34,40 +42,47 @@ class AbstractTable(MutableMapping[K, V]):
     _key: bytes
     _identity: Identity
 
+    # Only a table of Any values matches an overload for `Never`. Its results are Any, and need no test for None.
+    @overload
+    def get_many(self: "AbstractTable[K, Never]", keys: Iterable[K], default: Any = None) -> list[Any]: ...
+    @overload
+    def get_many(self, keys: Iterable[K]) -> list[V | None]: ...
+    @overload
+    def get_many(self, keys: Iterable[K], default: Default) -> list[V | Default]: ...
     @abstractmethod
-    def get_many(self, keys: Iterable[Any], default: Any = None) -> list[Any]:
+    def get_many(self, keys: Iterable[K], default: Any = None) -> list[Any]:
         """The values in the order asked, all from one moment. Faster than `get` for each key."""
 
     @abstractmethod
     def scan(
         self,
-        start: Any = None,
-        stop: Any = None,
+        start: Bound[K] = None,
+        stop: Bound[K] = None,
         *,
-        prefix: Any = None,
+        prefix: Bound[K] = None,
         reverse: bool = False,
         limit: int | None = None,
-    ) -> Iterator[tuple[Any, Any]]:
+    ) -> Iterator[tuple[K, V]]:
         """Iterates over (key, value) for `start <= key < stop`, as the table is at this call."""
 
     @abstractmethod
-    def put_many(self, pairs: Pairs, ttl: Ttl = None) -> None:
+    def put_many(self, pairs: PairsOf[K, V], ttl: Ttl = None) -> None:
         """Stores (key, value) pairs, or a mapping's items, as one atomic batch."""
 
     @abstractmethod
-    def delete(self, key: Any) -> None:
+    def delete(self, key: K) -> None:
         """Removes `key`. It is no error if it is missing."""
 
     @abstractmethod
-    def delete_many(self, keys: Iterable[Any]) -> None:
+    def delete_many(self, keys: Iterable[K]) -> None:
         """Removes the keys as one atomic batch. It is no error if some are missing."""
 
     @abstractmethod
-    def expires(self, key: Any) -> datetime | None:
+    def expires(self, key: K) -> datetime | None:
         """When the row expires, in UTC. None if it never does, or there is no such row."""
 
     @abstractmethod
-    def load(self, pairs: Pairs, ttl: Ttl = None) -> None:
+    def load(self, pairs: PairsOf[K, V], ttl: Ttl = None) -> None:
         """Writes any number of pairs straight to a segment: any order, last wins, all or nothing."""
 
     @abstractmethod
@@ -117,21 +132,27 @@ class AbstractTable(MutableMapping[K, V]):
             raise without_expiry()
         return in_utc(ttl) if isinstance(ttl, datetime) else seconds_in(ttl, "ttl")
 
-    def get(self, key: Any, default: Any = None) -> Any:
+    @overload
+    def get(self: "AbstractTable[K, Never]", key: K, default: Any = None) -> Any: ...
+    @overload
+    def get(self, key: K) -> V | None: ...
+    @overload
+    def get(self, key: K, default: Default) -> V | Default: ...
+    def get(self, key: K, default: Any = None) -> Any:
         """The value of `key`, or `default`."""
         return self.get_many([key], default)[0]
 
-    def put(self, key: Any, value: Any, ttl: Ttl = None) -> None:
+    def put(self, key: K, value: V, ttl: Ttl = None) -> None:
         """Stores `value` under `key`, for `ttl` or else the table's. The old value is not looked up."""
         self.put_many([(key, value)], ttl)
 
-    def touch(self, key: Any, ttl: Ttl = None) -> bool:
+    def touch(self, key: K, ttl: Ttl = None) -> bool:
         """Has the row live for `ttl` from now, or else for the table's. Returns whether there was one."""
         if self.ttl is None:
             raise without_expiry()
         return bool(self._atomically(_touch_row, key, self._checked(ttl)))
 
-    def increment(self, key: Any, by: Any = 1, ttl: Ttl = None) -> Any:
+    def increment(self, key: K, by: V | int = 1, ttl: Ttl = None) -> V:
         """Adds to a number, atomically, and returns the sum. A missing key counts as 0.
 
         `ttl` is for a row that this call creates. One that exists keeps its expiry.
@@ -140,9 +161,10 @@ class AbstractTable(MutableMapping[K, V]):
             raise TypeError(f"this table's values are bytes; increment needs one with values={'msgpack'!r}")
         if type(by) not in (int, float):
             raise TypeError(f"by must be int or float, not {type(by).__name__}")
-        return self._atomically(_add_to_row, key, by, self._checked(ttl))
+        total: V = self._atomically(_add_to_row, key, by, self._checked(ttl))
+        return total
 
-    def compare_and_set(self, key: Any, expected: Any, value: Any, ttl: Ttl = None) -> bool:
+    def compare_and_set(self, key: K, expected: V | Absent, value: V | Absent, ttl: Ttl = None) -> bool:
         """Stores `value` if the row equals `expected`, atomically, and returns whether it did.
 
         ABSENT stands for no row, on either side.
@@ -153,69 +175,85 @@ class AbstractTable(MutableMapping[K, V]):
             Role.VALUE.encode(Codec(0, self._identity.values), side)
         return bool(self._atomically(_swap_row, key, *sides, self._checked(ttl)))
 
-    def append(self, value: Any, ttl: Ttl = None) -> int:
+    def append(self: "AbstractTable[int, V]", value: V, ttl: Ttl = None) -> int:
         """Stores `value` under a new int key, and returns that. They start at 1, rise, and are never given twice."""
         if self.key_type != "int":
             raise TypeError(f"this table's keys are {self.key_type}; append needs one with keys={'int'!r}")
         return int(self._atomically(_append_row, value, self._checked(ttl)))
 
-    def count(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> int:
+    def count(self, start: Bound[K] = None, stop: Bound[K] = None, *, prefix: Bound[K] = None) -> int:
         """The exact number of keys within the bounds. Costs a lookup for each key not yet compacted."""
         return self._count(start, stop, prefix)
 
-    def delete_range(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> None:
+    def delete_range(self, start: Bound[K] = None, stop: Bound[K] = None, *, prefix: Bound[K] = None) -> None:
         """Removes every key within the bounds, without visiting the rows. At least one bound must be given."""
         if start is None and stop is None and prefix is None:
             raise InvalidInputError("delete_range needs start, stop or prefix; clear() empties the table")
         self._delete_range(start, stop, prefix)
 
-    def pop(self, key: Any, default: Any = MISSING) -> Any:
+    @overload
+    def pop(self: "AbstractTable[K, Never]", key: K, default: Any = ...) -> Any: ...
+    @overload
+    def pop(self, key: K) -> V: ...
+    @overload
+    def pop(self, key: K, default: Default) -> V | Default: ...
+    def pop(self, key: K, default: Any = MISSING) -> Any:
         """Removes `key` and returns its value, atomically."""
         value = self._atomically(_pop_row, key)
         if value is MISSING and default is MISSING:
             raise KeyError(key)
         return default if value is MISSING else value
 
-    def popitem(self) -> tuple[Any, Any]:
+    def popitem(self) -> tuple[K, V]:
         """Removes and returns the last pair, atomically."""
-        pair: tuple[Any, Any] = self._atomically(_pop_last)
+        pair: tuple[K, V] = self._atomically(_pop_last)
         if pair is MISSING:
             raise KeyError("popitem(): the table is empty")
         return pair
 
-    def setdefault(self, key: Any, default: Any = None) -> Any:
+    @overload
+    def setdefault(self: "AbstractTable[K, Never]", key: K, default: Any = None) -> Any: ...
+    @overload
+    def setdefault(self, key: K, default: V) -> V: ...
+    def setdefault(self, key: K, default: Any = None) -> Any:
         """The value of `key`, after storing `default` if it had none; atomically."""
         value = self._atomically(_fill_row, key, default)
         return default if value is MISSING else value
 
+    @overload
+    def update(self: "AbstractTable[K, Never]", other: Any = (), /, **named: Any) -> None: ...
+    @overload
+    def update(self, other: "Iterable[tuple[K, V]] | SupportsKeysAndGetItem[K, V]" = (), /, **named: V) -> None: ...
     def update(self, other: Any = (), /, **named: Any) -> None:
         """As a dict's, in one atomic batch."""
-        self.put_many(chain(as_pairs(other), named.items()) if named else other)
+        pairs: Any = chain(as_pairs(other), named.items()) if named else other
+        self.put_many(pairs)
 
     def clear(self) -> None:
         self._delete_range(None, None, None)
 
-    def items(self) -> "Items":
+    def items(self) -> "Items[K, V]":
         return Items(self)
 
-    def values(self) -> "Values":
+    def values(self) -> "Values[V]":
         return Values(self, self._scan_only)
 
-    def __getitem__(self, key: Any) -> Any:
-        if (value := self.get(key, MISSING)) is MISSING:
+    def __getitem__(self, key: K) -> V:
+        value: V = self.get(key, MISSING)
+        if value is MISSING:
             raise KeyError(key)
         return value
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: K, value: V) -> None:
         self.put(key, value)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: K) -> None:
         self.pop(key)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[K]:
         return self._scan_only(ONLY_KEYS, False)
 
-    def __reversed__(self) -> Iterator[Any]:
+    def __reversed__(self) -> Iterator[K]:
         return self._scan_only(ONLY_KEYS, True)
 
     def __len__(self) -> int:
@@ -228,29 +266,35 @@ class AbstractTable(MutableMapping[K, V]):
         return f"<Table: {describe(self._key)}>"
 
 
-class Items(ItemsView[Any, Any]):
-    _mapping: AbstractTable
+def key_and_identity(table: AbstractTable) -> tuple[bytes, Identity]:
+    """For a handle that wraps this one. It is not a method, so that users do not see it."""
+    return table._key, table._identity  # noqa: SLF001
 
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+
+class Items(ItemsView[K, V]):
+    _mapping: AbstractTable[K, V]
+
+    def __iter__(self) -> Iterator[tuple[K, V]]:
         return self._mapping.scan()
 
-    def __reversed__(self) -> Iterator[tuple[Any, Any]]:
+    def __reversed__(self) -> Iterator[tuple[K, V]]:
         return self._mapping.scan(reverse=True)
 
 
-class Values(ValuesView[Any]):
+class Values(ValuesView[V]):
     def __init__(self, table: AbstractTable, scan_only: Callable[[int, bool], Iterator[Any]]) -> None:
         super().__init__(table)
         self._scan_only = scan_only
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[V]:
         return self._scan_only(ONLY_VALUES, False)
 
-    def __reversed__(self) -> Iterator[Any]:
+    def __reversed__(self) -> Iterator[V]:
         return self._scan_only(ONLY_VALUES, True)
 
     def __contains__(self, value: object) -> bool:
-        return value in iter(self)
+        values: Iterator[object] = iter(self)
+        return value in values
 
 
 ATOMIC_CALLS: list[AtomicCall] = []

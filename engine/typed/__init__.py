@@ -4,6 +4,7 @@ The class belongs to the handle. Nothing about it is stored, so no store can mak
 A value is flattened to msgpack, read back and compared with what was given before it is written. That one check covers
 whatever the class leaves unvalidated, and whatever it would change or lose.
 
+lookup      `table()` and its overloads. Only this module is imported by a program that names no class.
 table       TypedTable, the handle.
 converter   One class's values to msgpack and back.
 flattening  A value as the lists, dicts and scalars that msgpack has.

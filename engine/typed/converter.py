@@ -28,6 +28,9 @@ class Converter:
         except (TypeError, NameError) as error:
             raise MisfitError(f"a table's values cannot be {self.name:.200}: {error}") from None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return converter_for, (self.annotation,)
+
     def write(self, value: Any) -> Any:
         """The value as a msgpack table holds it. It is refused unless `read` makes an equal value from that."""
         try:

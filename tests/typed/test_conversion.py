@@ -196,6 +196,7 @@ def read_back(kind, value):
         (dict[str, int], Counter("aab")),
         (Annotated[int, []], 1),
         (Literal["a"] | None, None),
+        (Box[Point], Box[Point](item=Point(lat=1, lon=2))),
         (Point, Point(lat=-1.5, lon=2)),
         (datetime, datetime(2030, 1, 2, 3, 4, 5, 6)),
         (datetime, datetime(2030, 1, 2, tzinfo=timezone(timedelta(hours=5, minutes=45)))),

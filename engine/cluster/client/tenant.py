@@ -1,7 +1,6 @@
 """A tenant in a cluster."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import timedelta
 from typing import Any, NoReturn
 
 from keyrange.abstract import AbstractTenant
@@ -49,16 +48,7 @@ class RemoteTenant(AbstractTenant):
     def name(self) -> str:
         return tenant_name(self._address.prefix)
 
-    def table(
-        self,
-        name: str,
-        *,
-        keys: str | None = None,
-        values: str | None = None,
-        create: bool = True,
-        ttl: float | timedelta | None = None,
-        compress: bool | None = None,
-    ) -> RemoteTable:
+    def _stored_table(self, name: str, keys: Any, values: Any, create: bool, ttl: Any, compress: Any) -> Any:
         encoded = encode_name(name, "table")
         wanted = options_of(keys, values, ttl, compress)
         if wanted.ttl is not None or wanted.compress:
