@@ -9,7 +9,7 @@ from keyrange.tables.livecore cimport LiveCore
 from keyrange.tables.snapshotcore cimport SnapshotCore
 from keyrange.tables.transactioncore cimport TransactionCore
 
-from keyrange.tables.nesting import refuse_nested
+from keyrange.tables.misuse.nesting import refuse_nested
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
 

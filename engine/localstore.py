@@ -27,7 +27,7 @@ from keyrange.references import Recipe, StoreOrigin, by_reference, let_go
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.live import LiveScope
 from keyrange.tables.livecore import TenantCache
-from keyrange.tables.loading import Load, loading
+from keyrange.tables.loads.loading import Load, loading
 from keyrange.tables.scope import add_to_load, scope_of
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tenancy import analytics

@@ -12,9 +12,9 @@ from keyrange.host.forks import Unforkable
 from keyrange.jobs.queue import JobQueue
 from keyrange.limits import COLLECTION_WEIGHT
 from keyrange.scoped import ScopedData, Snapshot, Transaction, Usage
-from keyrange.tables.deferred import refuse_deferred
 from keyrange.tables.live import LiveScope
-from keyrange.tables.nesting import call_as_transaction, refuse_nested
+from keyrange.tables.misuse.deferred import refuse_deferred
+from keyrange.tables.misuse.nesting import call_as_transaction, refuse_nested
 from keyrange.tables.table import Result
 from keyrange.tables.transaction import TransactionScope, transact
 from keyrange.tenancy import analytics

@@ -1,4 +1,4 @@
-"""Reading a tenant's history of changes, and bounding it. tables/history.py says how writes add to it.
+"""Reading a tenant's history of changes, and bounding it. tables/finishing/ says how writes add to it.
 
 feed       `changes` and `cursor`: going through the tenant's streams together, for plain and async loops.
 stream     One history table: its end, and the rows after a place in it. A tenant has one, and more on the shards if it

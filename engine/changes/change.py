@@ -6,13 +6,13 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from keyrange.changes.stream import Row
+from keyrange.changes.stream import HistoryRow
 from keyrange.encoding.bounds import key_at
 from keyrange.encoding.codec import Codec
 from keyrange.encoding.expiry import moment_of
 from keyrange.host.forks import Unforkable
-from keyrange.tables.finishing import DELETE_KIND, PUT_KIND, operations_in
-from keyrange.tables.history import Entry
+from keyrange.tables.finishing.finisher import DELETE_KIND, PUT_KIND, operations_in
+from keyrange.tables.finishing.history import EntryKind
 
 # A stamp that is more than this many microseconds ahead of its writer's clock is from before the clock was put back.
 LONGEST_COMMIT = 60_000_000
@@ -38,7 +38,7 @@ class Change:
     expires: datetime | None = None
 
 
-class Operation(NamedTuple):
+class StoredChange(NamedTuple):
     """A change as it is stored. `definition` is its collection's, and None for a table."""
 
     code: int
@@ -62,29 +62,29 @@ def _codec_for(code: int) -> Codec:
     return Codec(code >> 8 & 0xFF, code >> 16)
 
 
-def operations_of(row: Row) -> Iterator[Operation]:
+def operations_of(row: HistoryRow) -> Iterator[StoredChange]:
     definitions: dict[bytes, bytes] = {}
     for code, name, kind, key, value in operations_in(row.stored):
-        if code != Entry.RECORDS:
-            yield Operation(code, name, kind, key, value, None)
+        if code != EntryKind.RECORDS:
+            yield StoredChange(code, name, kind, key, value, None)
         elif key:
-            yield Operation(code, name, kind, key, value, definitions[name])
+            yield StoredChange(code, name, kind, key, value, definitions[name])
         else:
             definitions[name] = value
 
 
-def time_of(row: Row) -> datetime:
+def time_of(row: HistoryRow) -> datetime:
     """The stamp if that is plausible, since it is nearer to the commit, and never goes back."""
     moment = moment_of(row.stamp if row.stamp - row.time < LONGEST_COMMIT else row.time)
     assert moment is not None
     return moment
 
 
-def change_of(operation: Operation, cursor: str, time: datetime) -> Change:
+def change_of(operation: StoredChange, cursor: str, time: datetime) -> Change:
     code, _, kind, key, value, definition = operation
     name, entry = operation.name.decode(), operation.entry
-    if entry in (Entry.DROP, Entry.RELOAD):
-        return Change(cursor, time, name, "drop" if entry == Entry.DROP else "reload")
+    if entry in (EntryKind.DROP, EntryKind.RELOAD):
+        return Change(cursor, time, name, "drop" if entry == EntryKind.DROP else "reload")
     if definition is not None:
         if kind == DELETE_KIND:
             return Change(cursor, time, name, "delete", key.decode())

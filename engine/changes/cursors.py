@@ -13,7 +13,7 @@ PLACE = struct.Struct("<QQII")
 PLACE_CHARACTERS = PLACE.size // 3 * 4
 
 
-class Place(NamedTuple):
+class StreamPlace(NamedTuple):
     """After the row with this `stamp`; or, if `done` is not 0, after that many of its changes.
 
     `history` is the part of the table's id that outlasts a move, and 0 for a stream that is yet to be made. `check` is
@@ -29,16 +29,16 @@ class Place(NamedTuple):
         return urlsafe_b64encode(PLACE.pack(*self)).decode()
 
 
-def cursor_of(places: Iterable[Place]) -> str:
+def cursor_of(places: Iterable[StreamPlace]) -> str:
     return "".join(place.text() for place in places)
 
 
-def places_in(cursor: str) -> list[Place]:
+def places_in(cursor: str) -> list[StreamPlace]:
     if not isinstance(cursor, str):
         raise TypeError(f"after must be a cursor, which is a str; not {type(cursor).__name__}")
     try:
         if 0 < len(cursor) <= PLACE_CHARACTERS * (1 + MAX_SHARDS):
-            places = list(map(Place._make, PLACE.iter_unpack(urlsafe_b64decode(cursor))))
+            places = list(map(StreamPlace._make, PLACE.iter_unpack(urlsafe_b64decode(cursor))))
             if cursor_of(places) == cursor and places[0].history:
                 return places
     except (ValueError, struct.error):

@@ -9,8 +9,8 @@ from time import monotonic
 from typing import Self
 
 from keyrange.changes.change import Change, change_of, operations_of, time_of
-from keyrange.changes.cursors import Place, cursor_of, places_in
-from keyrange.changes.stream import Row, Stream, lost_place, stream_in
+from keyrange.changes.cursors import StreamPlace, cursor_of, places_in
+from keyrange.changes.stream import HistoryRow, Stream, lost_place, stream_in
 from keyrange.changes.waiting import Seen, sleep, sleep_async
 from keyrange.checks import seconds_in
 from keyrange.errors import NotFoundError
@@ -25,7 +25,7 @@ PAGE_ROWS, PAGE_BYTES = 256, 1 << 20
 CHANGES_PER_TURN = 256
 
 # A row that has been fetched: its stamp, the index of its stream, the row, and the place after it.
-Fetched = tuple[int, int, Row, Place]
+Fetched = tuple[int, int, HistoryRow, StreamPlace]
 
 
 def _streams(home: Home, now: SnapshotScope) -> list[Stream | None]:
@@ -41,12 +41,14 @@ def _streams(home: Home, now: SnapshotScope) -> list[Stream | None]:
 
 
 def cursor_at(home: Home, now: SnapshotScope) -> str:
-    return cursor_of(Place() if each is None else each.place_after(each.last_row()) for each in _streams(home, now))
+    return cursor_of(
+        StreamPlace() if each is None else each.place_after(each.last_row()) for each in _streams(home, now)
+    )
 
 
-def _page(rows: Iterator[Row]) -> tuple[list[Row], bool]:
+def _page(rows: Iterator[HistoryRow]) -> tuple[list[HistoryRow], bool]:
     """The first rows, and whether there may be more."""
-    page, size = list[Row](), 0
+    page, size = list[HistoryRow](), 0
     for row in rows:
         page.append(row)
         if len(page) == PAGE_ROWS or (size := size + len(row.stored)) > PAGE_BYTES:
@@ -116,8 +118,10 @@ class Changes:
         """Takes the next page. Returns whether it has anything."""
         streams, from_oldest = _streams(self._scope.home, self._scope.snapshot()), not self._places
         if from_oldest:
-            self._places = [Place() if each is None else each.place_after(each.last_outdated()) for each in streams]
-        self._places += [Place()] * (len(streams) - len(self._places))
+            self._places = [
+                StreamPlace() if each is None else each.place_after(each.last_outdated()) for each in streams
+            ]
+        self._places += [StreamPlace()] * (len(streams) - len(self._places))
         self._texts = [place.text() for place in self._places]
         pages, limit = list[list[Fetched]](), inf
         for index, (stream, place) in enumerate(zip_longest(streams, self._places)):
@@ -134,7 +138,7 @@ class Changes:
         return bool(fetched)
 
 
-def _changes_in(fetched: list[Fetched], places: list[Place], texts: list[str]) -> Iterator[Change]:
+def _changes_in(fetched: list[Fetched], places: list[StreamPlace], texts: list[str]) -> Iterator[Change]:
     """Moves `places`, and their `texts`, past each change as it gives that."""
     for _, index, row, end in fetched:
         time, done = time_of(row), places[index].done
@@ -143,7 +147,7 @@ def _changes_in(fetched: list[Fetched], places: list[Place], texts: list[str]) -
             raise NotFoundError("this cursor is not one that the tenant's history has given")
         while (operation := following) is not None:
             following, done = next(operations, None), done + 1
-            place = end if following is None else Place(end.history, end.stamp, end.check, done)
+            place = end if following is None else StreamPlace(end.history, end.stamp, end.check, done)
             text = place.text()
             change = change_of(operation, "".join((*texts[:index], text, *texts[index + 1 :])), time)
             places[index], texts[index] = place, text

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-from keyrange.changes.change import Operation, operations_of, schema_from
-from keyrange.changes.stream import Row, Stream, stream_in
+from keyrange.changes.change import StoredChange, operations_of, schema_from
+from keyrange.changes.stream import HistoryRow, Stream, stream_in
 from keyrange.encoding.expiry import NEVER_EXPIRES, wall_clock
 from keyrange.meta.names import DEFINITION, HIDDEN, HISTORY, RECORDS, STATE
 from keyrange.meta.rows import Identity
 from keyrange.tables.directory import new_identity
-from keyrange.tables.finishing import DELETE_KIND, PUT_KIND
-from keyrange.tables.history import STAMP_SIZE, TIME_SIZE, Entry
+from keyrange.tables.finishing.finisher import DELETE_KIND, PUT_KIND
+from keyrange.tables.finishing.history import STAMP_SIZE, TIME_SIZE, EntryKind
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
@@ -30,7 +30,7 @@ def switch(seconds: float | None, scope: TransactionScope, *, afresh: bool = Fal
         scope.set_rules(rules._replace(history=seconds, history_parts=0 if seconds is None else rules.history_parts))
 
 
-def _trim_through(last: Row, identity: Identity, scope: TransactionScope) -> None:
+def _trim_through(last: HistoryRow, identity: Identity, scope: TransactionScope) -> None:
     """Leaves of `last` a stub, and nothing before it."""
     table, stamp = scope.find(scope.prefix + HISTORY), last.stamp.to_bytes(STAMP_SIZE)
     present = scope.identity(scope.prefix + HISTORY)
@@ -41,7 +41,7 @@ def _trim_through(last: Row, identity: Identity, scope: TransactionScope) -> Non
         table.put(stamp, last.stored[:TIME_SIZE])
 
 
-def _trim(scope: LiveScope, last_to_go: Callable[[Stream], Row | None]) -> Stream | None:
+def _trim(scope: LiveScope, last_to_go: Callable[[Stream], HistoryRow | None]) -> Stream | None:
     now = scope.snapshot()
     seconds = now.standing_rules().history
     if seconds is None or (stream := stream_in(now, seconds)) is None:
@@ -65,7 +65,7 @@ def erase_deleted(scope: LiveScope) -> None:
     Taking out only those would have readers miss them unawares. This way a reader that is behind gets an error.
     """
 
-    def last_with_deleted(stream: Stream) -> Row | None:
+    def last_with_deleted(stream: Stream) -> HistoryRow | None:
         last = None
         for row in stream.rows_from(0):
             if not all(_still_holds(stream.now, each) for each in operations_of(row)):
@@ -75,9 +75,9 @@ def erase_deleted(scope: LiveScope) -> None:
     _trim(scope, last_with_deleted)
 
 
-def _still_holds(now: SnapshotScope, change: Operation) -> bool:
+def _still_holds(now: SnapshotScope, change: StoredChange) -> bool:
     """Whether the tenant still has all the data that is in the change."""
-    if change.entry in (Entry.DROP, Entry.RELOAD):
+    if change.entry in (EntryKind.DROP, EntryKind.RELOAD):
         return True
     if change.kind not in (PUT_KIND, DELETE_KIND):
         return not (change.key or change.value)
@@ -89,7 +89,7 @@ def _still_holds(now: SnapshotScope, change: Operation) -> bool:
     return change.kind == DELETE_KIND or stored == change.codec.without_header(change.value)
 
 
-def _has_defaults_of(now: SnapshotScope, change: Operation) -> bool:
+def _has_defaults_of(now: SnapshotScope, change: StoredChange) -> bool:
     """A change of a record comes with its collection's columns, whose defaults are data too."""
     state = now.find(now.prefix + HIDDEN + change.name + STATE)
     if state is None or change.definition is None:

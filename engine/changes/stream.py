@@ -8,16 +8,16 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keyrange.changes.cursors import Place
+from keyrange.changes.cursors import StreamPlace
 from keyrange.errors import NotFoundError
 from keyrange.layers.scan import last_key, scan_rows
 from keyrange.meta.names import HISTORY, tenant_name
 from keyrange.meta.rows import MOVE_BITS, Identity
-from keyrange.tables.history import STAMP_SIZE, TIME_SIZE
+from keyrange.tables.finishing.history import STAMP_SIZE, TIME_SIZE
 from keyrange.tables.snapshot import SnapshotScope
 
 
-class Row(NamedTuple):
+class HistoryRow(NamedTuple):
     stamp: int
     stored: bytes
 
@@ -45,18 +45,20 @@ class Stream:
         # Changes from before this time count as deleted, whether or not they have been trimmed yet.
         self.cutoff = now.clock - int(min(seconds * 1e6, now.clock))
 
-    def rows_from(self, stamp: int) -> Iterator[Row]:
-        return (Row(int.from_bytes(key), stored) for key, stored in scan_rows(self._rows, stamp.to_bytes(STAMP_SIZE)))
+    def rows_from(self, stamp: int) -> Iterator[HistoryRow]:
+        return (
+            HistoryRow(int.from_bytes(key), stored) for key, stored in scan_rows(self._rows, stamp.to_bytes(STAMP_SIZE))
+        )
 
-    def place_after(self, row: Row, done: int = 0) -> Place:
-        return Place(self.identity.id >> MOVE_BITS | 1 << 63, row.stamp, row.time & 0xFFFFFFFF, done)
+    def place_after(self, row: HistoryRow, done: int = 0) -> StreamPlace:
+        return StreamPlace(self.identity.id >> MOVE_BITS | 1 << 63, row.stamp, row.time & 0xFFFFFFFF, done)
 
-    def last_row(self) -> Row:
-        return next(self.rows_from(int.from_bytes(last_key(self._rows) or b"")), Row(0, b""))
+    def last_row(self) -> HistoryRow:
+        return next(self.rows_from(int.from_bytes(last_key(self._rows) or b"")), HistoryRow(0, b""))
 
-    def last_outdated(self) -> Row:
+    def last_outdated(self) -> HistoryRow:
         """The last row from before the cutoff, or else the stub."""
-        first = next(self.rows_from(0), Row(0, b""))
+        first = next(self.rows_from(0), HistoryRow(0, b""))
         second = next(self.rows_from(first.stamp + 1), None)
         if second is None or second.time >= self.cutoff:
             return first
@@ -64,7 +66,7 @@ class Stream:
         outdated = bisect_left(stamps, self.cutoff, key=lambda stamp: next(self.rows_from(stamp)).time)
         return next(self.rows_from(stamps[outdated - 1]))
 
-    def rows_after(self, place: Place, *, from_oldest: bool = False) -> Iterator[Row]:
+    def rows_after(self, place: StreamPlace, *, from_oldest: bool = False) -> Iterator[HistoryRow]:
         """Those with changes that `place` has not passed. It raises if any are missing.
 
         `from_oldest` says that the place has just come from `last_outdated`.

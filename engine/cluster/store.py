@@ -168,6 +168,7 @@ class ConnectedStore(AbstractStore):
     create_access_key = access_keys = authenticate = revoke_access_key = _left_out("access keys")
     export_tenant = import_tenant = _left_out("exports")
     set_analytics = _left_out("search analytics")
+    set_history = _left_out("histories of changes")
     reshard = plan_reshard = _left_out("a change in the number of shards")
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ from keyrange.records.schema import Record
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.deadline import check_in
 from keyrange.search.page import Page, new_page, read_cursor
-from keyrange.tables.loading import Load
+from keyrange.tables.loads.loading import Load
 from keyrange.tables.scope import Scope, add_to_load, scope_of
 
 

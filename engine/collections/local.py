@@ -26,7 +26,7 @@ from keyrange.search.kinds import indexes_of
 from keyrange.search.query import Query
 from keyrange.search.selection import matching_rows
 from keyrange.tables.live import LiveScope
-from keyrange.tables.loading import Load
+from keyrange.tables.loads.loading import Load
 from keyrange.tables.scope import Scope
 from keyrange.tables.table import Result
 from keyrange.tables.transaction import TransactionScope

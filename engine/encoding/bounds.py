@@ -9,6 +9,7 @@ from typing import Any
 
 from keyrange.encoding.codec import Codec
 from keyrange.encoding.tuples import uuid_class
+from keyrange.errors import CorruptionError
 from keyrange.meta.rows import KEY_TYPES
 
 FIRST_SURROGATE, PAST_SURROGATES, LAST_CHARACTER = 0xD800, 0xE000, "\U0010ffff"
@@ -26,7 +27,7 @@ def key_at(kind: int, bound: bytes) -> Any:
         return codec.decode_key(bound)
     try:
         return codec.decode_key(bound)
-    except Exception:  # noqa: BLE001
+    except CorruptionError:
         return _past_tuple(codec.decode_key(bound[:-1]))
 
 

@@ -16,6 +16,7 @@ from keyrange.limits cimport MAX_VALUE
 import os
 from collections import deque
 
+from keyrange.encoding.tuning import ZSTD_LIBRARY
 from keyrange.host.forks import Unforkable
 from keyrange.keyfile.envelope import damage
 
@@ -64,7 +65,7 @@ cdef int load_library() except -1:
     with Unforkable():
         from importlib.util import find_spec
 
-        spec = find_spec("zstandard._cffi")
+        spec = find_spec(ZSTD_LIBRARY)
     library = NULL if spec is None else dlopen(os.fsencode(spec.origin), RTLD_NOW)
     use_writer, reset = <UseWriter>function("ZSTD_CCtx_refCDict"), <Reset>function("ZSTD_CCtx_reset")
     compress_frame = <Compress>function("ZSTD_compress2")

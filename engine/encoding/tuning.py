@@ -9,3 +9,5 @@ LEVEL, SEGMENT = 3, 200
 SHORTEST_VALUE, LONG_VALUE = 12, 256 << 10
 # How many dictionaries a process keeps digested, for reading and for writing. Digesting one again takes 5 to 100 us.
 DIGESTED_READERS, DIGESTED_WRITERS = 1024, 128
+# Of the zstandard package's two compiled modules, the one that exports zstd's functions.
+ZSTD_LIBRARY = "zstandard._cffi"

@@ -20,7 +20,7 @@ from keyrange.search.contract import Index
 from keyrange.search.kinds import indexes_of
 from keyrange.tables.accounts import Look, room_for_more
 from keyrange.tables.counters import added, own_stripe
-from keyrange.tables.loading import Load
+from keyrange.tables.loads.loading import Load
 
 # A batch is held against the quota each time that it has grown by a quarter, plus this much.
 UNCHECKED_BYTES = 1 << 20

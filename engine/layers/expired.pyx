@@ -20,7 +20,7 @@ from keyrange.layers.rangedeletes cimport range_deletes_below
 from keyrange.layers.tuning cimport EXPIRIES_AFTER, EXPIRIES_BEFORE, LONG_RUN, ROWS_PER_FIND, ROWS_PER_TURN
 from keyrange.log.frame cimport PUT, key_of, kind_of, value_of
 
-ctypedef struct Step:
+ctypedef struct Expiry:
     u64 time
     Totals change
 
@@ -67,19 +67,19 @@ cdef class Expiries:
             return 0
         if time > self.first:
             # The rows of one batch expire together, and share a step.
-            if not self.steps.size or (<Step*>(self.steps.data + self.steps.size) - 1).time != time:
-                (<Step*>extend(&self.steps, sizeof(Step)))[0] = Step(time, Totals(0, 0))
-            change = &(<Step*>(self.steps.data + self.steps.size) - 1).change
+            if not self.steps.size or (<Expiry*>(self.steps.data + self.steps.size) - 1).time != time:
+                (<Expiry*>extend(&self.steps, sizeof(Expiry)))[0] = Expiry(time, Totals(0, 0))
+            change = &(<Expiry*>(self.steps.data + self.steps.size) - 1).change
         change.rows += sign
         change.bytes += sign * <long long>(key.size + value.size)
         return 0
 
     cdef void add_to(self, u64 clock, Totals* totals) noexcept:
-        cdef const Step* steps = <const Step*>self.steps.data
+        cdef const Expiry* steps = <const Expiry*>self.steps.data
         cdef size_t index
         totals.rows += self.at_first.rows
         totals.bytes += self.at_first.bytes
-        for index in range(self.steps.size // sizeof(Step)):
+        for index in range(self.steps.size // sizeof(Expiry)):
             totals.rows += steps[index].change.rows * (steps[index].time <= clock)
             totals.bytes += steps[index].change.bytes * (steps[index].time <= clock)
 

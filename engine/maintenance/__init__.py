@@ -9,6 +9,6 @@ repair, rebuild        Writing a sound folder from what the next three lines can
 remains, logremains    What is left of its files and Table.meta, and of its logs.
 listing                Which tables that leaves it with.
 salvage                Merging one table's layers around damaged blocks.
-mending                Making each tenant's tables agree with each other afterwards.
+mending, companions    Making each tenant's tables agree with each other afterwards.
 losses, findings       The account of what is lost: of one folder, and of the whole repair as it is stored.
 """

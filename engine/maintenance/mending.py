@@ -12,6 +12,7 @@ from keyrange.jobs import ending, ledger
 from keyrange.jobs.ledger import JobRow
 from keyrange.jobs.queue import JobQueue
 from keyrange.jobs.quoting import collection_of
+from keyrange.maintenance.companions import mend_companions
 from keyrange.maintenance.findings import Findings
 from keyrange.maintenance.health import located
 from keyrange.maintenance.verify import problem
@@ -56,6 +57,9 @@ def mend_tenants(findings: Findings, engine: Engine, job_queue: JobQueue) -> Non
             with findings.despite_failure(tenant_name(prefix)):
                 scope.atomic(partial(_mend_settings, keys, partial(report_loss, findings, engine)))
                 JobsMending(findings, engine, scope).run()
+        with findings.despite_failure(tenant_name(prefix)):
+            is_harmed = bool(findings.losses_of(tenant_name(prefix), engine.subfolder))
+            mend_companions(scope, keys, is_harmed, partial(report_loss, findings, engine))
     for prefix in unqueued_tenants(engine, job_queue):
         with job_queue.enqueuing(prefix):
             pass

@@ -23,10 +23,10 @@ from keyrange.shards import histories, whereabouts
 from keyrange.shards.gates import TENANT_STRIPES, tenant_stripe
 from keyrange.shards.home import MOVED, ShardMap, Shards
 from keyrange.shards.parts import LocalSpread, drop_parts
-from keyrange.tables.barrier import barred
 from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
-from keyrange.tables.loading import loading
+from keyrange.tables.loads.barrier import barred
+from keyrange.tables.loads.loading import loading
 from keyrange.tables.rules import RULES
 from keyrange.tables.transaction import TransactionScope, take_down_barrier, transact_in
 from keyrange.tenancy.transfer import table_copies
@@ -68,7 +68,7 @@ def spread_collections(home: Shards) -> list[LocalSpread]:
 
 
 def drop_leftovers(home: Shards) -> None:
-    """Drops unfinished copies of tenants, and parts or histories without a marker. The caller holds the reshard's lock."""
+    """Drops unfinished copies of tenants, and parts and histories of none. The caller holds the reshard's lock."""
     misplaced = set()
     for prefix, shard in whereabouts.strays(home):
         if whereabouts.is_unfinished_copy(home, shard, prefix):

@@ -7,8 +7,8 @@ from datetime import timedelta
 from keyrange.errors import NotFoundError
 from keyrange.meta.names import describe, is_hidden, split_key
 from keyrange.meta.rows import Identity
+from keyrange.tables.arguments import Options, options_of
 from keyrange.tables.handle import table_identity
-from keyrange.tables.options import Options, options_of
 from keyrange.tables.table import Table
 
 

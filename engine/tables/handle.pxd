@@ -8,7 +8,7 @@ from keyrange.log.batch cimport Batch
 from keyrange.log.control cimport Control, PageWords
 from keyrange.log.journal cimport Journal
 from keyrange.log.readset cimport ReadSet
-from keyrange.tables.finishing cimport Finisher
+from keyrange.tables.finishing.finisher cimport Finisher
 
 
 cdef class Handle(Dependent):

@@ -10,7 +10,7 @@ from keyrange.log.control import Control
 from keyrange.log.journal import Journal
 from keyrange.meta.rows import Identity
 from keyrange.tables.arguments import Pairs, Ttl
-from keyrange.tables.finishing import Finisher
+from keyrange.tables.finishing.finisher import Finisher
 
 class Handle:
     """Its public methods are declared in Table and AbstractTable, which know the types of keys and values."""

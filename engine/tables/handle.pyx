@@ -32,8 +32,8 @@ from keyrange.errors import CorruptionError
 from keyrange.layers.expired import live_totals
 from keyrange.meta.generation import ReplacedError
 from keyrange.meta.rows import KEY_TYPES, VALUE_TYPES
-from keyrange.tables.dictionaries import dictionaries_at
-from keyrange.tables.options import options_of
+from keyrange.tables.finishing.dictionaries import dictionaries_at
+from keyrange.tables.arguments import options_of
 
 cdef extern from "Python.h":
     Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* overflow) except? -1

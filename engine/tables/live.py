@@ -21,11 +21,12 @@ from keyrange.meta.names import HISTORY, is_hidden
 from keyrange.meta.rows import Identity
 from keyrange.tables.abstract import Pairs, Ttl
 from keyrange.tables.accounts import leeway_of
-from keyrange.tables.compressedload import add_compressed
+from keyrange.tables.arguments import Options
 from keyrange.tables.contention import transact_to_the_end
-from keyrange.tables.dictionaries import dictionaries_at
 from keyrange.tables.directory import TableDirectory, dropped, new_id, revoked
-from keyrange.tables.finishing import Finisher
+from keyrange.tables.finishing.dictionaries import dictionaries_at
+from keyrange.tables.finishing.finisher import Finisher
+from keyrange.tables.finishing.history import entry_starts, history_end
 from keyrange.tables.handle import (
     allow_writes,
     bind_in,
@@ -36,10 +37,9 @@ from keyrange.tables.handle import (
     table_scope,
     unbind,
 )
-from keyrange.tables.history import entry_starts, history_end
 from keyrange.tables.livecore import LiveCore
-from keyrange.tables.loading import Load, loading
-from keyrange.tables.options import Options
+from keyrange.tables.loads.compressed import add_compressed
+from keyrange.tables.loads.loading import Load, loading
 from keyrange.tables.rules import Rules
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table

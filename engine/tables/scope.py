@@ -13,7 +13,7 @@ from typing import Any
 
 from keyrange.tables.handle import table_scope
 from keyrange.tables.live import LiveScope
-from keyrange.tables.loading import Load
+from keyrange.tables.loads.loading import Load
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Table
 

@@ -8,10 +8,10 @@ from keyrange.keyfile import Extent
 from keyrange.log.batch import Batch
 from keyrange.meta.rows import Identity
 from keyrange.tables.abstract import Pairs, Ttl
+from keyrange.tables.arguments import Options
 from keyrange.tables.counters import PAST_STRIPES, sum_stripes
 from keyrange.tables.directory import TableDirectory
 from keyrange.tables.handle import table_identity, table_key
-from keyrange.tables.options import Options
 from keyrange.tables.rules import NO_RULES, RULES, Rules, rules_in, usage_of
 from keyrange.tables.snapshotcore import SnapshotCore
 from keyrange.tables.table import Result, Table

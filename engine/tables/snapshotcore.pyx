@@ -14,7 +14,7 @@ from keyrange.tables.handle cimport key_of, set_up
 from keyrange.checks import encode_name
 from keyrange.errors import ClosedError
 from keyrange.meta.generation import ReplacedError
-from keyrange.tables.dictionaries import dictionaries_at
+from keyrange.tables.finishing.dictionaries import dictionaries_at
 from keyrange.tables.rules import NO_RULES, RULES, rules_in
 from keyrange.tables.table import Table
 

@@ -17,8 +17,8 @@ from keyrange.layers.scan import scan_rows
 from keyrange.meta.names import DICTIONARIES, companion_key, describe
 from keyrange.meta.rows import Identity
 from keyrange.tables.accounts import allowance_of, before_and_after
-from keyrange.tables.dictionaries import UNTRAINED, Training
 from keyrange.tables.directory import new_identity
+from keyrange.tables.finishing.dictionaries import UNTRAINED, Training
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tables.tuning import FIRST_TRAINING

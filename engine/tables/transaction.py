@@ -30,12 +30,12 @@ from keyrange.meta.names import (
 )
 from keyrange.meta.rows import Identity
 from keyrange.tables.accounts import Outcome, before_and_after, leeway_of
+from keyrange.tables.arguments import Options
 from keyrange.tables.counters import added, own_stripe
-from keyrange.tables.dictionaries import UNTRAINED, dictionaries_at
 from keyrange.tables.directory import new_id, new_identity, no_such_table
-from keyrange.tables.finishing import Finisher
-from keyrange.tables.history import drop_entries, entry_starts, history_end
-from keyrange.tables.options import Options
+from keyrange.tables.finishing.dictionaries import UNTRAINED, dictionaries_at
+from keyrange.tables.finishing.finisher import Finisher
+from keyrange.tables.finishing.history import drop_entries, entry_starts, history_end
 from keyrange.tables.rules import NO_RULES, RULES, Rules
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.snapshotcore import SnapshotCore

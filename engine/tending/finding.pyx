@@ -25,7 +25,7 @@ cdef inline bint is_tended(Slice key, Slice identity) noexcept nogil:
 
 
 @cython.final
-cdef class Keys:
+cdef class KeyList:
     """Gathers keys without the GIL, each after its size."""
 
     cdef Buffer buffer
@@ -48,7 +48,7 @@ cdef class Keys:
 
 def tended_in_file(OpenRanges file not None):
     cdef Cursor cursor = open_cursor(file.trailer, False)
-    cdef Keys keys = Keys()
+    cdef KeyList keys = KeyList()
     with nogil:
         cursor.seek(span(NULL, 0))
         while cursor.valid:
@@ -64,7 +64,7 @@ def tended_in_log(LogReader log not None, u64 start, u64 end):
     cdef const u8* operation
     cdef Section section
     cdef Slice rest
-    cdef Keys keys = Keys()
+    cdef KeyList keys = KeyList()
     with nogil:
         while start < end:
             frame = log.committed_at(start, end)

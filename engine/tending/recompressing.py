@@ -13,7 +13,7 @@ from keyrange.layers.scan import scan_rows
 from keyrange.log.batch import rows_batch
 from keyrange.meta.names import DICTIONARIES, companion_key
 from keyrange.meta.rows import Identity
-from keyrange.tables.dictionaries import Training, dictionaries_at
+from keyrange.tables.finishing.dictionaries import Training, dictionaries_at
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.training import (

@@ -15,7 +15,7 @@ from keyrange.meta.names import describe
 from keyrange.tables.abstract import AbstractTable, key_and_identity
 from keyrange.tables.arguments import ABSENT, K, Pairs, Ttl, V
 from keyrange.tables.atomic import MISSING, AtomicCall
-from keyrange.tables.loading import Load
+from keyrange.tables.loads.loading import Load
 from keyrange.tables.scope import Scope, add_to_load, scope_of
 from keyrange.tables.table import Table
 from keyrange.typed.comparison import difference

@@ -93,7 +93,7 @@ def test_a_kept_table_still_checks_its_arguments(store):
     assert acme.table("t", keys="str", values="bytes") is table and store.tenant("acme") is acme
     with acme.snapshot() as snapshot:
         for scope in acme, snapshot:
-            for error, options in (keyrange.InvalidInputError, {"keys": "bytes"}), (TypeError, {"values": bytes}):
+            for error, options in (keyrange.InvalidInputError, {"keys": "bytes"}), (TypeError, {"values": 5}):
                 with pytest.raises(error):
                     scope.table("t", **options)
             for error, name in (TypeError, b"t"), (TypeError, ["t"]), (keyrange.InvalidInputError, ""):
@@ -186,7 +186,7 @@ def test_a_finalizer_may_use_a_cache_that_is_being_emptied():
 
 def test_the_everyday_methods_can_be_inspected_mocked_and_copied(store):
     acme = store.tenant("acme")
-    assert list(inspect.signature(acme.table).parameters) == ["name", "keys", "values", "create"]
+    assert list(inspect.signature(acme.table).parameters) == ["name", "keys", "values", "create", "ttl", "compress"]
     with mock.patch.object(keyrange.Store, "tenant", autospec=True, side_effect=keyrange.Store.tenant) as spy:
         assert store.tenant("acme") is acme
     spy.assert_called_once_with(store, "acme")

@@ -19,8 +19,8 @@ from keyrange.host import patience
 from keyrange.indexing import building
 from keyrange.keyfile.locks import exclusive
 from keyrange.meta.names import tenant_prefix
-from keyrange.tables import barrier
-from keyrange.tables.barrier import barred
+from keyrange.tables.loads import barrier
+from keyrange.tables.loads.barrier import barred
 from keyrange.tools.servers import serving
 
 ACME = tenant_prefix("acme")

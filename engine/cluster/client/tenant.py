@@ -1,6 +1,7 @@
 """A tenant in a cluster."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from typing import Any, NoReturn
 
 from keyrange.abstract import AbstractTenant
@@ -17,8 +18,8 @@ from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
 from keyrange.scoped import Usage
+from keyrange.tables.arguments import options_of
 from keyrange.tables.directory import no_such_table
-from keyrange.tables.options import options_of
 from keyrange.tenancy.quota import Quota
 from keyrange.tenant import Tenant
 

@@ -1,4 +1,4 @@
-"""What a write adds to its tenant's history. finishing.pyx has the bytes of a row, and changes/ reads them.
+"""What a write adds to its tenant's history. finisher.pyx has the bytes of a row, and changes/ reads them.
 
 The history is a hidden table with a row for each commit, written in that commit's own frame. So it is flushed, merged,
 moved and recovered with the rows that it tells of, and can never disagree with them.
@@ -12,12 +12,12 @@ from keyrange.instance.fileset import FileSet
 from keyrange.layers.scan import last_key
 from keyrange.meta.names import HIDDEN, HISTORY, RECORDS, SPREAD, STATE, holds_records, is_hidden, is_tenant, prefix_of
 from keyrange.meta.rows import Identity
-from keyrange.tables.finishing import entry
+from keyrange.tables.finishing.finisher import entry
 
 STAMP_SIZE = TIME_SIZE = 8
 
 
-class Entry(IntEnum):
+class EntryKind(IntEnum):
     """The lowest byte of an entry's code. For ROWS, the next two are the kinds of the table's keys and values."""
 
     ROWS = 1
@@ -49,19 +49,19 @@ def entry_starts(key: bytes, identity: Identity, definition_in: Callable[[bytes]
     """For `Finisher.record`, of a table that `holds_records`. `definition_in` reads a collection's state."""
     if is_hidden(key):
         definition = definition_in(key.removesuffix(RECORDS) + STATE)
-        return entry(Entry.RECORDS, _name_of(key), definition), entry(Entry.RECORDS, _name_of(key))
-    start = entry(Entry.ROWS | identity.keys << 8 | identity.value_kind << 16, _name_of(key))
+        return entry(EntryKind.RECORDS, _name_of(key), definition), entry(EntryKind.RECORDS, _name_of(key))
+    start = entry(EntryKind.ROWS | identity.keys << 8 | identity.value_kind << 16, _name_of(key))
     return start, start
 
 
 def drop_entries(dropped: Iterable[bytes]) -> bytes:
     """For the tables that a transaction drops. The parts of a spread collection leave that to its marker."""
     return b"".join(
-        entry(Entry.DROP, _name_of(key), b"")
+        entry(EntryKind.DROP, _name_of(key), b"")
         for key in dropped
         if is_tenant(prefix_of(key)) and (holds_records(key) or key.startswith(SPREAD, 1 + key[0]))
     )
 
 
 def reload_entries(loaded: Iterable[bytes]) -> bytes:
-    return b"".join(entry(Entry.RELOAD, _name_of(key), b"") for key in loaded if holds_records(key))
+    return b"".join(entry(EntryKind.RELOAD, _name_of(key), b"") for key in loaded if holds_records(key))

@@ -30,9 +30,9 @@ from keyrange.meta.names import HISTORY, describe, holds_records, is_data, past_
 from keyrange.meta.rows import Identity
 from keyrange.meta.volumes import Piece, VolumeWriter
 from keyrange.tables.accounts import before_and_after, room_for_more
-from keyrange.tables.barrier import bar_whole_tenant, barred
 from keyrange.tables.directory import dropped, revoked
-from keyrange.tables.history import history_end, history_row, reload_entries
+from keyrange.tables.finishing.history import history_end, history_row, reload_entries
+from keyrange.tables.loads.barrier import bar_whole_tenant, barred
 from keyrange.tables.rules import RULES
 from keyrange.tables.snapshot import SnapshotScope
 

@@ -7,8 +7,8 @@ from itertools import chain
 from keyrange.keyfile.writing.sorter import Sorter
 from keyrange.meta.names import DICTIONARIES, companion_key, prefix_of
 from keyrange.meta.rows import Identity
-from keyrange.tables.dictionaries import Training
-from keyrange.tables.loading import Load
+from keyrange.tables.finishing.dictionaries import Training
+from keyrange.tables.loads.loading import Load
 from keyrange.tables.training import (
     Row,
     first_rows,

@@ -1,0 +1,6 @@
+"""Bulk loads, which go past the log.
+
+loading     Writing a load's files, and committing them.
+compressed  Training and compressing on the way into a compressed table.
+barrier     Making a tenant's writers wait, while a load ends or the tenant moves.
+"""
