@@ -46,6 +46,13 @@ def cursor_at(home: Home, now: SnapshotScope) -> str:
     )
 
 
+def _start_in(stream: Stream | None, place: StreamPlace | None, from_oldest: bool) -> StreamPlace:
+    if stream is None or (place is not None and place.history):
+        return place or StreamPlace()
+    # A stream that is newer than the cursor is read from the row that it was made with.
+    return stream.place_after(stream.last_outdated() if from_oldest else stream.first_row()._replace(stamp=0))
+
+
 def _page(rows: Iterator[HistoryRow]) -> tuple[list[HistoryRow], bool]:
     """The first rows, and whether there may be more."""
     page, size = list[HistoryRow](), 0
@@ -117,11 +124,7 @@ class Changes:
     def _fetch(self) -> bool:
         """Takes the next page. Returns whether it has anything."""
         streams, from_oldest = _streams(self._scope.home, self._scope.snapshot()), not self._places
-        if from_oldest:
-            self._places = [
-                StreamPlace() if each is None else each.place_after(each.last_outdated()) for each in streams
-            ]
-        self._places += [StreamPlace()] * (len(streams) - len(self._places))
+        self._places = [_start_in(stream, place, from_oldest) for stream, place in zip_longest(streams, self._places)]
         self._texts = [place.text() for place in self._places]
         pages, limit = list[list[Fetched]](), inf
         for index, (stream, place) in enumerate(zip_longest(streams, self._places)):

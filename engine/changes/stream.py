@@ -53,12 +53,15 @@ class Stream:
     def place_after(self, row: HistoryRow, done: int = 0) -> StreamPlace:
         return StreamPlace(self.identity.id >> MOVE_BITS | 1 << 63, row.stamp, row.time & 0xFFFFFFFF, done)
 
+    def first_row(self) -> HistoryRow:
+        return next(self.rows_from(0), HistoryRow(0, b""))
+
     def last_row(self) -> HistoryRow:
         return next(self.rows_from(int.from_bytes(last_key(self._rows) or b"")), HistoryRow(0, b""))
 
     def last_outdated(self) -> HistoryRow:
         """The last row from before the cutoff, or else the stub."""
-        first = next(self.rows_from(0), HistoryRow(0, b""))
+        first = self.first_row()
         second = next(self.rows_from(first.stamp + 1), None)
         if second is None or second.time >= self.cutoff:
             return first
@@ -73,8 +76,7 @@ class Stream:
         """
         rows = self.rows_from(place.stamp)
         own = next(rows, None)
-        # A stream that is newer than the cursor is read from the row that it was made with.
-        if own is None or own.stamp != place.stamp or (place.history and self.place_after(own, place.done) != place):
+        if own is None or self.place_after(own, place.done) != place:
             raise lost_place(self.now.prefix)
         if (first := own if place.done else next(rows, None)) is not None:
             if first.is_stub or (first.time < self.cutoff and not from_oldest):
