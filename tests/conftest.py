@@ -1,5 +1,6 @@
 import os
 import shutil
+import time
 
 import hypothesis
 import pytest
@@ -28,6 +29,21 @@ def pytest_collection_modifyitems(items):
 def no_observer_is_left():
     yield
     syscalls.observe(None)
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1_800_000_000.0
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Stands in for the system's clock, and moves only when the test sets its `now`."""
+    monkeypatch.setattr(time, "time", stand_in := Clock())
+    return stand_in
 
 
 @pytest.fixture

@@ -1,0 +1,193 @@
+import json
+import os
+import random
+import threading
+
+import pytest
+from children import eventually, in_children
+from stores import files_of, flip
+
+import keyrange
+from keyrange import Quota
+from keyrange.meta.names import DICTIONARIES
+from keyrange.tables.training import training_in
+
+CITIES = "Berlin", "Lisbon", "Nairobi", "Osaka"
+
+
+def documents(count, start=0, remark="nothing to say"):
+    def document(number):
+        fields = {
+            "number": number,
+            "city": CITIES[number % 4],
+            "remark": remark,
+            "score": random.Random(number).random(),
+        }
+        return json.dumps(fields | {"address": f"customer{number}@example.com", "active": True}).encode()
+
+    return [(number, document(number)) for number in range(start, start + count)]
+
+
+def training_of(table):
+    return training_in(table._scope.snapshot(), table._key)
+
+
+def share_stored(store, pairs):
+    return store.tenant("acme").usage().bytes / sum(len(value) for _, value in pairs)
+
+
+@pytest.fixture
+def pages(local):
+    return local.tenant("acme").table("pages", keys="int", compress=True)
+
+
+@pytest.mark.parametrize("way", ["put", "put_many", "load", "transact"])
+def test_every_way_in_compresses(local, pages, way):
+    pairs = documents(3000)
+    if way == "put":
+        for pair in pairs:
+            pages.put(*pair)
+    elif way == "transact":
+        pages.put_many(pairs[:500])
+        local.tenant("acme").transact(lambda transaction: transaction.table("pages").put_many(pairs[500:]))
+    else:
+        getattr(pages, way)(pairs)
+    assert list(pages.scan()) == pairs and pages.get_many([7, 2999]) == [pairs[7][1], pairs[2999][1]]
+    assert share_stored(local, pairs) < 0.4
+
+
+def test_values_of_any_size_and_kind_read_back(pages):
+    pages.put_many(documents(500))
+    odd = dict(enumerate([b"", b"\0", b"\1\2", os.urandom(5000), bytes(1 << 20), os.urandom(300_000), b"a" * 12]))
+    pages.put_many(odd)
+    assert pages.get_many(odd) == list(odd.values())
+
+
+def test_dictionaries_go_wherever_the_table_does(sharded, tmp_path):
+    pairs, names = documents(600), ["acme", "b", "c", "d"]
+    tables = [sharded.tenant(name).table("pages", keys="int", compress=True) for name in names]
+    for table in tables:
+        table.put_many(pairs)
+    assert sharded.reshard(1).tenants and all(list(table.scan()) == pairs for table in tables)
+    sharded.backup(tmp_path / "backup")
+    sharded.export_tenant("acme", tmp_path / "export")
+    with keyrange.open_sharded(tmp_path / "backup") as backup, keyrange.open(tmp_path / "other") as other:
+        for table in backup.tenant("acme").table("pages"), other.import_tenant(tmp_path / "export").table("pages"):
+            assert list(table.scan()) == pairs and training_of(table).current
+    sharded.tenant("acme").drop_table("pages")
+    assert sharded.tenants() == names[1:]
+
+
+def test_a_table_made_anew_in_a_transaction_does_not_use_the_old_dictionary(local, pages):
+    pages.put_many(documents(600))
+    with local.tenant("acme").transaction() as transaction:
+        transaction.drop_table("pages")
+        transaction.table("pages", keys="int", compress=True).put_many(documents(5))
+    assert list(local.tenant("acme").table("pages").scan()) == documents(5)
+
+
+@pytest.mark.parametrize("erase", ["reclaim", "compact"])
+@pytest.mark.parametrize("kept", [0, 600])
+def test_erasing_takes_deleted_rows_out_of_the_dictionary(folder, store, erase, kept):
+    pages = store.tenant("acme").table("pages", keys="int", compress=True)
+    pages.put_many(documents(600, 1000, "a secret diagnosis") + documents(kept))
+    assert any(b"secret diagnosis" in content for content in training_of(pages).by_number.values())
+    with store.tenant("acme").snapshot() as before:
+        pages.delete_range(1000)
+        getattr(store, erase)()
+        assert b"secret" in before.table("pages")[1000]
+    assert [name for name, data in files_of(folder).items() if b"secret" in data] == []
+    assert list(pages.scan()) == documents(kept)
+    settled = training_of(pages)
+    getattr(store, erase)()
+    assert training_of(pages) == settled
+
+
+def test_a_table_that_outgrows_its_dictionary_is_trained_anew_with_no_call(folder):
+    with keyrange.open(folder, sync=False) as store:
+        store.set_history("acme", 60)
+        pages = store.tenant("acme").table("pages", keys="int", compress=True)
+        pages.put_many(documents(300))
+        first, later = (
+            training_of(pages).current,
+            documents(3000, 300, "an altogether different and rather long remark"),
+        )
+        pages.put_many(later)
+        cursor, before = store.tenant("acme").cursor(), share_stored(store, later)
+        eventually(lambda: (now := training_of(pages)).is_settled and first not in now.by_number)
+        assert share_stored(store, later) < 0.7 * before and list(pages.scan()) == documents(300) + later
+        assert store.tenant("acme").cursor() == cursor
+
+
+def retrain(store, pages):
+    pages.put_many(documents(400, 100_000, os.urandom(8).hex()))
+    store.reclaim("acme")
+    pages.delete_range(100_000)
+    store.reclaim("acme")
+
+
+@pytest.mark.parametrize("way", ["load", "put_many", "transaction"])
+def test_a_write_outlasts_the_dictionary_that_it_began_with(store, way):
+    pages, pairs = store.tenant("acme").table("pages", keys="int", compress=True), documents(700)
+    pages.put_many(pairs[:600])
+    first = training_of(pages).current
+
+    def rest():
+        yield from pairs[600:]
+        thread = threading.Thread(target=lambda: (pages.put(0, b"x"), retrain(store, pages), pages.put(*pairs[0])))
+        thread.start()
+        thread.join()
+        assert first not in training_of(pages).by_number
+
+    if way == "transaction":
+        with store.tenant("acme").transaction() as transaction:
+            transaction.table("pages").put_many(rest())
+    elif way == "load":
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("keyrange.tables.loads.compressed.first_rows", lambda rows: [])
+            pages.load(rest())
+    else:
+        pages.put_many(rest())
+    assert list(pages.scan()) == pairs
+    store.reclaim("acme")
+    assert list(pages.scan()) == pairs and len(training_of(pages).by_number) == 1
+
+
+def test_processes_write_and_read_while_others_train_anew(folder):
+    with keyrange.open(folder, sync=False) as store:
+        pages = store.tenant("acme").table("pages", keys="int", compress=True)
+
+        def work(number):
+            for round in range(8):
+                pages.put_many(pairs := documents(300, 300 * number, f"round {round}"))
+                if number:
+                    store.reclaim("acme")
+                assert list(pages.scan(300 * number, 300 * number + 300)) == pairs
+
+        in_children(3, work)
+        assert list(pages.scan()) == documents(900, 0, "round 7")
+
+
+def test_dictionaries_stay_within_the_allowance(store):
+    store.set_quota("acme", Quota(max_bytes=200_000))
+    for number in range(60):
+        table = store.tenant("acme").table(f"t{number}", keys="int", compress=True)
+        table.put_many(documents(400))
+        assert list(table.scan()) == documents(400)
+        table.clear()
+    held = sum(each.live_bytes for each in store.layout("acme"))
+    assert 20_000 < held <= ((128 << 10) + 50_000) // 2
+
+
+def test_a_repair_reports_the_rows_of_a_lost_dictionary(folder):
+    with keyrange.open(folder, auto_compact=False) as store:
+        pages = store.tenant("acme").table("pages", keys="int", compress=True)
+        pages.put_many([*documents(600), (1000, b"short")])
+        store.compact()
+        (extent,) = next(each for each in store.layout() if DICTIONARIES[2:].decode() in each.table).extents
+    flip(os.path.join(folder, extent.file), extent.offset + 200)
+    with keyrange.open(folder, readonly=True) as store, pytest.raises(keyrange.CorruptionError, match="dictionaries"):
+        store.tenant("acme").table("pages").get(1)
+    assert any("600 rows are lost" in each.message for each in keyrange.repair(folder).lost)
+    with keyrange.open(folder) as store:
+        assert dict(store.tenant("acme").table("pages")) == {1000: b"short"} and store.verify().problems == []
