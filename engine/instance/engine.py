@@ -98,6 +98,8 @@ class Engine:
             # By prefix, what tenants with a quota were last found to hold, and may put. tables/accounts.py keeps both.
             self.accounts: dict[bytes, Any] = {}
             self.leeways: dict[bytes, Leeway] = {}
+            # By prefix, where histories were found to end. tables/finishing/history.py keeps it.
+            self.history_ends: dict[bytes, Any] = {}
             self.tending: object = None  # Only kept alive here. It is from tending/, which is above this folder.
             # For a shard, the name of its folder inside the sharded store's.
             self.subfolder = ""

@@ -10,7 +10,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from cpython.version cimport PY_VERSION_HEX
 
-from keyrange.encoding.codec cimport RAW, decode_key, decode_value
+from keyrange.encoding.codec cimport RAW, decode_key, decode_value, restore_value
 from keyrange.keyfile.bytes cimport bytes_of, slice_of
 from keyrange.keyfile.rangeformat cimport expiry_of
 from keyrange.layers.deadspans cimport is_within, step_on
@@ -68,9 +68,9 @@ cdef class Scan:
         key = decode_key(self.key_kind, cursor.key)
         if self.yields == KEYS:
             return key
-        value = decode_value(self.value_kind, stored, self.dictionaries)
         if self.value_kind != RAW:
-            return key, value
+            return key, restore_value(self.value_kind, stored, self.dictionaries)
+        value = bytes_of(stored)
         if self.pair is not None and reference_count(<PyObject*>self.pair) == 1:
             # The caller has unpacked the last pair and let it go, so it can serve again, as a dict's does.
             old_key, old_value = PyTuple_GET_ITEM(self.pair, 0), PyTuple_GET_ITEM(self.pair, 1)

@@ -105,6 +105,16 @@ cdef class Batch:
                 keys.add(bytes_of(section.name))
         return keys
 
+    def tables_written(self):
+        """By id, the keys of the tables that it has sections for, directories and notes aside."""
+        cdef Slice rest = self.payload()
+        cdef Section section
+        keys = {}
+        while take_section(&rest, &section):
+            if section.name.size:
+                keys[section.table] = bytes_of(section.name)
+        return keys
+
     def extend(self, Batch other not None):
         self.add_batch(other)
 

@@ -14,6 +14,7 @@ from keyrange.meta.rows import MOVE_BITS
 from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE
 from keyrange.records.members import MEMBER_NAMES, member_key, name_in, no_such_collection
 from keyrange.records.schema import schema_of
+from keyrange.tables.rules import NO_RULES
 
 
 cdef class Reading:
@@ -45,6 +46,8 @@ cdef class Reading:
         if definition is None:
             raise CorruptionError(f"the columns of collection {name_in(start)!r} are lost; it can only be dropped")
         self.schema, self.records, self.rules = schema_of(definition), self.layer_of(RECORDS), scope.stored_rules()
+        if self.rules is not NO_RULES and self.is_tracked:
+            scope.last_definition = self.key_of(RECORDS), definition
 
     cdef bytes key_of(self, member):
         return self.start + <bytes>MEMBER_NAMES[member] if member < FIRST_INDEX else member_key(self.start, member)

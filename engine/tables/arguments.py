@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from enum import Enum
+from functools import cache
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
 from keyrange.checks import seconds_in
@@ -35,6 +36,7 @@ class Absent(Enum):
 
 
 ABSENT: Final = Absent.ABSENT
+NAMES: Final = str, type(None)
 
 
 class Options(NamedTuple):
@@ -46,11 +48,12 @@ class Options(NamedTuple):
     compress: bool | None
 
     def identity(self, table_id: int) -> Identity:
-        return Identity(table_id, self.keys or 0, self.values or 0, self.ttl, bool(self.compress))
+        keys, values, ttl, compress = self
+        return tuple.__new__(Identity, (table_id, keys or 0, values or 0, ttl, compress is True))
 
     def require(self, key: bytes, stored: Identity) -> None:
         for name, asked, has in zip(self._fields, self, stored[1:], strict=True):
-            if asked not in (None, has):
+            if asked is not None and asked != has:
                 raise InvalidInputError(f"{describe(key)} has {name}={_shown(name, has)}, not {_shown(name, asked)}")
 
 
@@ -74,7 +77,15 @@ def _type_index(asked: object, choices: tuple[str, ...], name: str) -> int | Non
 
 
 def options_of(keys: object, values: object, ttl: float | timedelta | None, compress: bool | None) -> Options:
+    if ttl is None and compress is None and isinstance(keys, NAMES) and isinstance(values, NAMES):
+        return _types_named(keys, values)
     if compress is not None and not isinstance(compress, bool):
         raise TypeError(f"compress must be True or False, not {type(compress).__name__}")
     seconds = None if ttl is None else seconds_in(ttl, "ttl")
     return Options(_type_index(keys, KEY_TYPES, "keys"), _type_index(values, VALUE_TYPES, "values"), seconds, compress)
+
+
+@cache
+def _types_named(keys: str | None, values: str | None) -> Options:
+    """The usual case, which a service that creates many tenants meets for each."""
+    return Options(_type_index(keys, KEY_TYPES, "keys"), _type_index(values, VALUE_TYPES, "values"), None, None)

@@ -8,7 +8,7 @@ from keyrange.errors import NotFoundError
 from keyrange.meta.names import describe, is_hidden, split_key
 from keyrange.meta.rows import Identity
 from keyrange.tables.arguments import Options, options_of
-from keyrange.tables.handle import table_identity
+from keyrange.tables.handle import table_has, table_identity
 from keyrange.tables.table import Table
 
 
@@ -56,7 +56,8 @@ class TableDirectory(ABC):
             if not (create and self.can_create):
                 raise no_such_table(key)
             table = self._create(key, wanted)
-        wanted.require(key, table_identity(table))
+        if not table_has(table, keys, values, ttl, compress):
+            wanted.require(key, table_identity(table))
         return table
 
     def table_names(self) -> list[str]:

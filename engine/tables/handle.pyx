@@ -416,6 +416,10 @@ def table_identity(Handle handle not None):
     return handle._identity
 
 
+def table_has(Handle handle not None, keys, values, ttl, compress):
+    return handle.has_types(keys, values, ttl, compress)
+
+
 def table_scope(Handle handle not None):
     return handle._scope
 

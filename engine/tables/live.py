@@ -26,7 +26,7 @@ from keyrange.tables.contention import transact_to_the_end
 from keyrange.tables.directory import TableDirectory, dropped, new_id, revoked
 from keyrange.tables.finishing.dictionaries import dictionaries_at
 from keyrange.tables.finishing.finisher import Finisher
-from keyrange.tables.finishing.history import entry_starts, history_end
+from keyrange.tables.finishing.history import history_end, table_entry_starts
 from keyrange.tables.handle import (
     allow_writes,
     bind_in,
@@ -40,7 +40,6 @@ from keyrange.tables.handle import (
 from keyrange.tables.livecore import LiveCore
 from keyrange.tables.loads.compressed import add_compressed
 from keyrange.tables.loads.loading import Load, loading
-from keyrange.tables.rules import Rules
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
 from keyrange.tables.training import install, train_on_table, training_in
@@ -166,21 +165,23 @@ class LiveScope(LiveCore, TableDirectory):
         free = not (self.readonly or engine.settings.readonly) and (rules := now.standing_rules()).barrier is None
         if free and rules.quota is not None:
             free = (leeway := leeway_of(engine, self.prefix, rules.quota)) is not None
-        journal, finisher = (engine.journal, self._finisher(table, table_id, now, rules)) if free else (None, None)
+        journal, finisher = engine.journal if free else None, None
+        if free and (rules.history is not None or table_identity(table).compress):
+            finisher = self._finisher(table, now, table_id)
         allow_writes(table, now.fileset.control, now.position, table_id, journal, leeway, finisher)
 
-    def _finisher(self, table: Table, table_id: int, now: SnapshotScope, rules: Rules) -> Finisher | None:
+    def _finisher(self, table: Table, now: SnapshotScope, table_id: int) -> Finisher | None:
         key, identity = table_key(table), table_identity(table)
-        if is_hidden(key) or (rules.history is None and not identity.compress):
+        if is_hidden(key):
             return None
         finisher = Finisher()
         if identity.compress:
             finisher.compress(
                 table_id, identity.ttl is not None, dictionaries_at(now.fileset, key, self.tag, now.offset)
             )
-        if (end := history_end(now.fileset, self.prefix, self.tag, now.offset)) is not None:
-            finisher.record(table_id, *entry_starts(key, identity, bytes))
-            finisher.record_in(self.prefix + HISTORY, end[0].id, end[1], b"", [])
+        if (end := history_end(now.engine, now.fileset, self.prefix, self.tag, now.position)) is not None:
+            finisher.record(table_id, *table_entry_starts(key, identity))
+            finisher.record_in(self.prefix + HISTORY, end.identity.id, end.stamp, b"", ())
         return finisher
 
     def train_first(self, table: Table, batch: Batch) -> None:

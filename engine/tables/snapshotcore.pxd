@@ -18,6 +18,9 @@ cdef class SnapshotCore(Dependent):
     cdef object pin
     cdef dict tables  # Its handles, by table key.
     cdef object guard
+    # The key of the records of the collection that was last opened, and its definition. It spares a commit that is
+    # recorded in a history looking that up again.
+    cdef readonly tuple last_definition
 
     cdef int begin(self, engine, bytes prefix, u64 tag, bint pinned) except -1
     cpdef int hand_out(self, guard) except -1

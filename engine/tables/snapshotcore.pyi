@@ -15,6 +15,7 @@ class SnapshotCore:
     position: int
     offset: int
     clock: int
+    last_definition: tuple[bytes, bytes] | None
     is_users: bool
     def __init__(self, engine: Engine, prefix: bytes, tag: int, pinned: bool = True) -> None: ...
     def hand_out(self, guard: Callable[[], None] | None) -> int: ...

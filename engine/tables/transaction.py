@@ -23,9 +23,10 @@ from keyrange.meta.names import (
     HISTORY,
     LAST_KEY,
     PAST_NAMES,
+    RECORDS,
     STATE,
     companion_key,
-    holds_records,
+    is_hidden,
     tenant_name,
 )
 from keyrange.meta.rows import Identity
@@ -35,7 +36,7 @@ from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.directory import new_id, new_identity, no_such_table
 from keyrange.tables.finishing.dictionaries import UNTRAINED, dictionaries_at
 from keyrange.tables.finishing.finisher import Finisher
-from keyrange.tables.finishing.history import drop_entries, entry_starts, history_end
+from keyrange.tables.finishing.history import drop_entries, history_end, records_entry_starts, table_entry_starts
 from keyrange.tables.rules import NO_RULES, RULES, Rules
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.snapshotcore import SnapshotCore
@@ -232,28 +233,40 @@ class TransactionScope(TransactionCore, SnapshotScope):
 
     def _finished(self, now: SnapshotCore, rules: Rules) -> Batch:
         """The frame as it is appended: compressed and recorded by the dictionaries and the history that `now` has."""
-        is_recorded = rules.history is not None and self.prefix + HISTORY not in self._dropped
+        dropped = self._dropped
+        is_recorded = rules.history is not None and self.prefix + HISTORY not in dropped
         if not (is_recorded or self._compresses):
             return self._frame
-        finisher, drops = Finisher(), drop_entries(self._dropped) if is_recorded else b""
+        finisher, drops = Finisher(), drop_entries(dropped) if dropped else b""
         has_changes = bool(drops)
-        for _, table_id, key in self._writes.tables():
-            if not (key and holds_records(key)) or (identity := self.identity(key)) is None or identity.id != table_id:
+        for table_id, key in self._frame.tables_written().items():
+            if key.endswith(RECORDS):
+                if not is_recorded or (dropped and self._standing(key, table_id) is None):
+                    continue
+                finisher.record(table_id, *records_entry_starts(key, self._definition_of(key)))
+            elif is_hidden(key) or (identity := self._standing(key, table_id)) is None:
                 continue
-            if identity.compress and key in self._dropped:
-                finisher.compress(table_id, identity.ttl is not None, UNTRAINED.dictionaries(key))
-            elif identity.compress and self._compresses:
-                dictionaries = dictionaries_at(now.fileset, key, self.tag, now.offset)
-                finisher.compress(table_id, identity.ttl is not None, dictionaries)
-            if is_recorded:
-                finisher.record(table_id, *entry_starts(key, identity, self._definition_in))
-                has_changes = True
-        if has_changes and (end := history_end(now.fileset, self.prefix, self.tag, now.offset)) is not None:
-            finisher.record_in(self.prefix + HISTORY, end[0].id, end[1], drops, list(self._unrecorded))
+            else:
+                if identity.compress and self._compresses:
+                    stored = None if key in dropped else dictionaries_at(now.fileset, key, self.tag, now.offset)
+                    finisher.compress(table_id, identity.ttl is not None, stored or UNTRAINED.dictionaries(key))
+                finisher.record(table_id, *table_entry_starts(key, identity))
+            has_changes = True
+        if is_recorded and has_changes:
+            end = history_end(self.engine, now.fileset, self.prefix, self.tag, now.position)
+            if end is not None:
+                finisher.record_in(self.prefix + HISTORY, end.identity.id, end.stamp, drops, self._unrecorded)
         return finisher.finish(self._frame)
 
-    def _definition_in(self, state: bytes) -> bytes:
-        identity = self.identity(state)
+    def _standing(self, key: bytes, table_id: int) -> Identity | None:
+        """None if the table has been dropped since it was written to."""
+        identity = self.identity(key)
+        return identity if identity is not None and identity.id == table_id else None
+
+    def _definition_of(self, records: bytes) -> bytes:
+        if self.last_definition is not None and self.last_definition[0] == records:
+            return self.last_definition[1]
+        identity = self.identity(state := records.removesuffix(RECORDS) + STATE)
         return b"" if identity is None else self.layer(state, identity.id).get(DEFINITION) or b""
 
     def _touched(self) -> list[bytes]:

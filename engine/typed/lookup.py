@@ -94,10 +94,10 @@ class TableLookup(ABC):
     # This is for what no type variable can stand for, such as a union or `Annotated[int, ...]`.
     @overload
     def table(self, name: str, *, keys: Keys[Key] = None, values: object, **rest: Unpack[Rest]) -> Table[Key, Any]: ...
+    # The options are meant to be named. Making them keyword-only would cost every lookup a tenth of its time.
     def table(
         self,
         name: str,
-        *,
         keys: Any = None,
         values: Any = None,
         create: bool = True,

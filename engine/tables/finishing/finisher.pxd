@@ -11,7 +11,7 @@ cdef class Finisher:
     cdef u64 history_id
     cdef u64 last_stamp  # The history's, when this was made. The journal takes care of any since.
     cdef bytes first_entries
-    cdef list unrecorded
+    cdef tuple unrecorded
 
     cpdef Batch finish(self, Batch batch)
     cdef int add_history(self, Batch finished, Batch batch) except -1

@@ -34,7 +34,7 @@ cdef class Finisher:
     def record(self, table_id, bytes first not None, bytes further not None):
         self.recorded[table_id] = first, further
 
-    def record_in(self, bytes key not None, u64 table_id, u64 last_stamp, bytes first_entries, list unrecorded):
+    def record_in(self, bytes key not None, u64 table_id, u64 last_stamp, bytes first_entries, tuple unrecorded):
         """Names the history's table. Sections that start in one of the `unrecorded` (start, stop) are left out."""
         self.history_key, self.history_id, self.last_stamp = key, table_id, last_stamp
         self.first_entries, self.unrecorded = first_entries, unrecorded

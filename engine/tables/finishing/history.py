@@ -4,17 +4,24 @@ The history is a hidden table with a row for each commit, written in that commit
 moved and recovered with the rows that it tells of, and can never disagree with them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
 
+from keyrange.caches import remember
 from keyrange.encoding.expiry import wall_clock
+from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import FileSet
 from keyrange.layers.scan import last_key
-from keyrange.meta.names import HIDDEN, HISTORY, RECORDS, SPREAD, STATE, holds_records, is_hidden, is_tenant, prefix_of
+from keyrange.log.control import Control
+from keyrange.log.logfiles import split_position
+from keyrange.meta.names import HIDDEN, HISTORY, RECORDS, SPREAD, STATE, holds_records, is_tenant, prefix_of
 from keyrange.meta.rows import Identity
 from keyrange.tables.finishing.finisher import entry
 
 STAMP_SIZE = TIME_SIZE = 8
+CACHED_ENDS = 1 << 14
 
 
 class EntryKind(IntEnum):
@@ -26,12 +33,35 @@ class EntryKind(IntEnum):
     RELOAD = 4
 
 
-def history_end(fileset: FileSet, prefix: bytes, tag: int, offset: int) -> tuple[Identity, int] | None:
-    """The identity of the tenant's history, and its last stamp."""
+class HistoryEnd(NamedTuple):
+    """A tenant's history table, and its last stamp at `position` under this control page."""
+
+    identity: Identity
+    stamp: int
+    control: Control
+    position: int
+
+
+def history_end(engine: Engine, fileset: FileSet, prefix: bytes, tag: int, position: int) -> HistoryEnd | None:
+    """Its stamp may be an earlier one, if all since were given by the journal, which then keeps above them itself.
+
+    Any other way for a history to change involves a drop.
+    """
+    known: HistoryEnd | None = engine.history_ends.get(prefix)
+    control = fileset.control
+    if known is not None and known.control is control and control.last_drop <= min(known.position, position):
+        return known
+    if (end := exact_history_end(fileset, prefix, tag, position)) is not None:
+        remember(engine.history_ends, prefix, end, CACHED_ENDS)
+    return end
+
+
+def exact_history_end(fileset: FileSet, prefix: bytes, tag: int, position: int) -> HistoryEnd | None:
+    offset = split_position(position)[1]
     if (identity := fileset.identity(prefix + HISTORY, tag, offset)) is None:
         return None
     last = last_key(fileset.logged_table(prefix + HISTORY, tag, identity.id).at(offset))
-    return identity, int.from_bytes(last or b"")
+    return HistoryEnd(identity, int.from_bytes(last or b""), fileset.control, position)
 
 
 def history_row(last_stamp: int, entries: bytes) -> tuple[bytes, bytes]:
@@ -45,13 +75,16 @@ def _name_of(key: bytes) -> bytes:
     return key[1 + key[0] :].removeprefix(SPREAD).removeprefix(HIDDEN).removesuffix(RECORDS).removesuffix(STATE)
 
 
-def entry_starts(key: bytes, identity: Identity, definition_in: Callable[[bytes], bytes]) -> tuple[bytes, bytes]:
-    """For `Finisher.record`, of a table that `holds_records`. `definition_in` reads a collection's state."""
-    if is_hidden(key):
-        definition = definition_in(key.removesuffix(RECORDS) + STATE)
-        return entry(EntryKind.RECORDS, _name_of(key), definition), entry(EntryKind.RECORDS, _name_of(key))
+@lru_cache(maxsize=1024)
+def table_entry_starts(key: bytes, identity: Identity) -> tuple[bytes, bytes]:
+    """For `Finisher.record`."""
     start = entry(EntryKind.ROWS | identity.keys << 8 | identity.value_kind << 16, _name_of(key))
     return start, start
+
+
+@lru_cache(maxsize=1024)
+def records_entry_starts(key: bytes, definition: bytes) -> tuple[bytes, bytes]:
+    return entry(EntryKind.RECORDS, _name_of(key), definition), entry(EntryKind.RECORDS, _name_of(key))
 
 
 def drop_entries(dropped: Iterable[bytes]) -> bytes:

@@ -31,7 +31,7 @@ from keyrange.meta.rows import Identity
 from keyrange.meta.volumes import Piece, VolumeWriter
 from keyrange.tables.accounts import before_and_after, room_for_more
 from keyrange.tables.directory import dropped, revoked
-from keyrange.tables.finishing.history import history_end, history_row, reload_entries
+from keyrange.tables.finishing.history import exact_history_end, history_row, reload_entries
 from keyrange.tables.loads.barrier import bar_whole_tenant, barred
 from keyrange.tables.rules import RULES
 from keyrange.tables.snapshot import SnapshotScope
@@ -214,9 +214,9 @@ class Load:
         entries = reload_entries(
             key for key, each in self._tenants[prefix].items() if each.creates or self.rows_added(key)
         )
-        if entries and (end := history_end(now.fileset, prefix, now.tag, now.offset)) is not None:
-            row = history_row(end[1], entries)
-            self.add_sorted(prefix + HISTORY, end[0], lambda sorter: sorter.add_pairs([row]), filtered=True)
+        if entries and (end := exact_history_end(now.fileset, prefix, now.tag, now.position)) is not None:
+            row = history_row(end.stamp, entries)
+            self.add_sorted(prefix + HISTORY, end.identity, lambda sorter: sorter.add_pairs([row]), filtered=True)
 
     def _require_same_rules(
         self, since: int, quotas: dict[bytes, Mapping[str, Any]], recorded: list[bytes], barriers: dict[bytes, str]
