@@ -15,6 +15,8 @@ SIGNS_OF_WORK = "mem-table-flush-pending", "num-running-flushes", "compaction-pe
 
 class RocksDb(Peer):
     name, module = "RocksDB", "rocksdict"
+    # None leaves RocksDB its default block cache.
+    cache_bytes: int | None = CACHE
 
     def tune(self, options: Any) -> None:
         """For a variant that suits some work better."""
@@ -25,13 +27,15 @@ class RocksDb(Peer):
         self._rocksdict: Any = rocksdict
         blocks = rocksdict.BlockBasedOptions()
         blocks.set_bloom_filter(10, False)
-        blocks.set_block_cache(rocksdict.Cache(CACHE))
+        if self.cache_bytes is not None:
+            blocks.set_block_cache(rocksdict.Cache(self.cache_bytes))
         self._options = rocksdict.Options(raw_mode=True)
         self._options.set_block_based_table_factory(blocks)
         self._options.set_compression_type(rocksdict.DBCompressionType.none())
         self._options.set_write_buffer_size(WRITE_BUFFER)
         self.tune(self._options)
-        self.db = self._rocksdict.Rdict(str(self.folder), self._options)
+        # Unless the family is named, rocksdict reopens it with its stored options and a block cache of 8 MiB.
+        self.db = self._rocksdict.Rdict(str(self.folder), self._options, {"default": self._options})
         writing = self._rocksdict.WriteOptions()
         writing.sync = sync
         self.db.set_write_options(writing)
