@@ -1,4 +1,5 @@
 import itertools
+import shutil
 import threading
 from contextlib import closing
 from functools import partial
@@ -6,12 +7,16 @@ from functools import partial
 import pytest
 from commandline import engine
 
+import keyrange
+from keyrange.tools.bench.caches import compression
+from keyrange.tools.bench.caches.rivals import DiskCache, KeyrangeCache, RedisCache
 from keyrange.tools.bench.datasets import Dataset, random_rows
 from keyrange.tools.bench.engines.contender import Contender
 from keyrange.tools.bench.engines.leveldb import LevelDb
 from keyrange.tools.bench.engines.lineup import Workload, lined_up
 from keyrange.tools.bench.engines.lmdb import Lmdb
 from keyrange.tools.bench.engines.ours import Keyrange
+from keyrange.tools.bench.engines.peer import CACHE
 from keyrange.tools.bench.engines.rocksdb import RocksDb
 from keyrange.tools.bench.engines.sqlite import Sqlite
 from keyrange.tools.bench.plan import FULL_ROWS, Plan
@@ -23,6 +28,7 @@ from keyrange.tools.bench.volumes import large, subjects
 
 SMALL = "--rows", 2000, "--rounds", 1, "--shape", "user"
 ENGINES = {"keyrange", "LMDB", "RocksDB", "LevelDB", "SQLite"}
+CACHES = {"keyrange", "diskcache"} | ({"Redis"} if shutil.which("redis-server") else set())
 RELEASED_RACE_KEYS = {
     "work",
     "shape",
@@ -64,6 +70,12 @@ def test_every_suite_runs_and_cleans_up(tmp_path):
         "Scan of 10 after 2,000 such writes": ENGINES,
         "Scan of 100, nine rows in ten deleted, still in the log": ENGINES,
         "Put of 1 MiB until on disk, CPU time": ENGINES - {"SQLite"},
+        "Put with a ttl": CACHES,
+        "Get with a ttl": CACHES,
+        "Put while rows expire": CACHES,
+        "Increment with a ttl": CACHES,
+        "Random get, whole rows, block cache of 1,024 MiB": {"keyrange", "RocksDB lz4"},
+        "Random get, whole rows, block cache of 32 MiB": {"keyrange", "RocksDB lz4, default cache"},
     }.items():
         assert set(races[work]["medians"]) == engines, work
     assert all(race["spread"]["low"] <= race["ratio"] <= race["spread"]["high"] for race in races.values())
@@ -76,6 +88,14 @@ def test_every_suite_runs_and_cleans_up(tmp_path):
         "Memory held after a get from each of 200 tenants",
         "Put under a size quota, with 3 tables ÷ a plain put",
         "A 200-record job beside another tenant's constant writer ÷ alone",
+        "Put with a ttl: diskcache ÷ keyrange",
+        "`increment` ÷ a put, with a ttl",
+        "`append` ÷ a put of the next key",
+        "Size on disk ÷ raw bytes, without `alternatenames`, put singly and compacted",
+        "Compressed put ÷ a plain put, whole rows, once trained",
+        "Put of 1,000 bytes with a history ÷ without",
+        "Changes of 100 bytes read from the feed",
+        "From another process's put to a waiting reader, p99",
     }
     assert figures["Write amplification"] > 1
     assert not any("descriptors" in name for name in figures)
@@ -109,6 +129,54 @@ def test_a_peer_that_skips_work_stops_the_run(tmp_path, monkeypatch, part, metho
     monkeypatch.setattr(Sqlite, method, lambda *_: iter([]))
     outcome = engine("bench", "--part", part, *SMALL, "--folder", tmp_path)
     assert outcome.status == 1 and "SQLite answered differently" in outcome.err
+
+
+def puts_that_never_expire(cache, rows):
+    return (cache._cache.set(key, value) for key, value in rows)
+
+
+def feed_without_its_first_change(tenant, *arguments, real=keyrange.Tenant.changes):
+    return itertools.islice(real(tenant, *arguments), 1, None)
+
+
+@pytest.mark.parametrize(
+    ("part", "owner", "method", "fault", "message"),
+    [
+        ("expiry", DiskCache, "puts", lambda *_: iter([]), "puts with a ttl: diskcache gave wrong"),
+        ("expiry", DiskCache, "puts", puts_that_never_expire, "expired rows: diskcache gave wrong"),
+        ("expiry", DiskCache, "tend", lambda _: None, "diskcache has not deleted"),
+        ("expiry", KeyrangeCache, "reclaim", lambda _: None, "keyrange has not deleted"),
+        ("atomics", DiskCache, "increments", DiskCache.gets, "Increment without a ttl: diskcache gave wrong"),
+        ("history", keyrange.Tenant, "changes", feed_without_its_first_change, "the feed: keyrange gave wrong"),
+    ],
+)
+def test_a_cache_that_skips_work_stops_the_run(tmp_path, monkeypatch, part, owner, method, fault, message):
+    monkeypatch.setattr(owner, method, fault)
+    outcome = engine("bench", "--part", part, *SMALL, "--folder", tmp_path)
+    assert outcome.status == 1 and message in outcome.err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("kind", "message"), [(Keyrange, "keyrange gave wrong"), (RocksDb, "answered differently")])
+def test_no_size_is_reported_for_rows_that_were_lost(tmp_path, monkeypatch, kind, message):
+    monkeypatch.setattr(compression, "_datasets", lambda _: [("random", list(random_rows(50, 0)))])
+    monkeypatch.setattr(kind, "puts", lambda contender, rows, real=kind.puts: real(contender, rows[1:]))
+    outcome = engine("bench", "--part", "compression", *SMALL, "--folder", tmp_path)
+    assert outcome.status == 1 and message in outcome.err
+
+
+def test_a_missing_redis_is_named_and_left_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    results = engine("bench", "--part", "expiry", *SMALL, "--folder", tmp_path, "--json").json["results"]
+    assert results[0]["name"] == f"{RedisCache.name} is missing"
+    assert set(results[1]["medians"]) == {"keyrange", "diskcache"}
+
+
+def test_rocksdb_keeps_its_block_cache_when_reopened(tmp_path):
+    with closing(RocksDb(tmp_path / "engine")) as contender:
+        contender.start_empty()
+        contender.reopen()
+        assert contender.db.property_int_value("rocksdb.block-cache-capacity") == CACHE
 
 
 def test_readying_lmdb_for_writes_changes_no_row(tmp_path):

@@ -9,6 +9,7 @@ atlas, searcher, searchpeers        The same for searches: the places, keyrange 
 places, crowds                      The suites that use those.
 tenancy, shards, service, cluster   A suite for each of these features.
 requests/                           The suite for the calls that a service makes, in seven parts.
+caches/                             The suite for expiry, atomic calls, compression and history, in four parts.
 growth/                             The suite for work that could cost the square of its size.
 volumes/                            The suite for stores of many volumes, in five parts.
 """

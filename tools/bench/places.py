@@ -171,9 +171,9 @@ class Searches:
         if isinstance(redis := self._engines.get("Redis"), RedisSearcher):
             rows = self._random_rows(self._plan.scaled(20_000, 100))
             for tenant, row in rows:
-                redis.call("SET", f"{tenant}:{row[0]}", repr(row))
+                redis.server.call("SET", f"{tenant}:{row[0]}", repr(row))
             ours: list[Call] = [(self._ours.places[tenant].get, (record_id(row[0]),)) for tenant, row in rows]
-            theirs: list[Call] = [(redis.call, ("GET", f"{tenant}:{row[0]}")) for tenant, row in rows]
+            theirs: list[Call] = [(redis.server.call, ("GET", f"{tenant}:{row[0]}")) for tenant, row in rows]
             remote, local = partial(mean_time, theirs), partial(mean_time, ours)
             yield duel(self._plan, "A record by id: Redis's GET ÷ keyrange", remote, local)
 

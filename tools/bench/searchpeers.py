@@ -1,6 +1,5 @@
 """The peers of the places suite, each with an index of its own for every tenant."""
 
-import shutil
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -22,11 +21,11 @@ from keyrange.tools.bench.atlas import (
     box_of,
     words_of,
 )
+from keyrange.tools.bench.engines.redis import RedisServer, has_redis
 from keyrange.tools.bench.engines.sqlite import open_sqlite
 from keyrange.tools.bench.results import FLOOR
 from keyrange.tools.bench.searcher import Plans, Searcher
 from keyrange.tools.bench.timing import each_time
-from keyrange.tools.servers import LOOPBACK, Server, free_port
 
 EVERYWHERE = pi * EARTH_RADIUS
 FIRST_RINGS, GROWTHS = [2**power for power in range(6, 16)], (2, 3)
@@ -162,36 +161,24 @@ class RedisSearcher(Ringed):
     METRE = 6_372_797.560856 / EARTH_RADIUS
 
     def build(self, atlas: Atlas) -> None:
-        import redis
-
-        port = free_port()
-        command: list[object] = ["redis-server", "--bind", LOOPBACK, "--port", port, "--dir", self.folder, "--save", ""]
-        self._server = Server(command, self.folder / "log", port)
-        self._server.wait_for_port()
-        self._client: Any = redis.Redis(LOOPBACK, port, protocol=2, socket_timeout=600)
+        self.server = RedisServer(self.folder, timeout=600)
         for tenant, region in atlas.regions.items():
             for start in range(0, len(region.rows), 5000):
                 rows = region.rows[start : start + 5000]
                 members = [part for id, name, people, lat, lon in rows for part in (lon, lat, f"{id}|{people}|{name}")]
-                self._client.geoadd(tenant, members)
-        self._client.save()
-        self._connection: Any = self._client.connection_pool.get_connection()
-
-    def call(self, *command: object) -> Any:
-        """On a connection that is held, which is the client's quickest way."""
-        self._connection.send_command(*command)
-        return self._connection.read_response()
+                self.server.client.geoadd(tenant, members)
+        self.server.client.save()
 
     def circle(self, asked: Question, metres: float) -> Any:
         centre, shape = ("FROMLONLAT", asked.lon, asked.lat), ("BYRADIUS", metres * self.METRE, "m")
-        return self.call("GEOSEARCH", asked.tenant, *centre, *shape, "ASC", "COUNT", TOP, "WITHCOORD")
+        return self.server.call("GEOSEARCH", asked.tenant, *centre, *shape, "ASC", "COUNT", TOP, "WITHCOORD")
 
     def ids(self, answer: Any) -> list[int]:
         return [int(member.partition(b"|")[0]) for member, _ in answer]
 
     def close(self) -> None:
-        if hasattr(self, "_server"):
-            self._server.kill()
+        if hasattr(self, "server"):
+            self.server.close()
 
 
 class TantivySearcher(Searcher):
@@ -284,4 +271,4 @@ PEERS: list[type[Searcher]] = [SqliteSearcher, RedisSearcher, TantivySearcher, T
 
 
 def is_installed(peer: type[Searcher]) -> bool:
-    return find_spec(peer.module) is not None and (peer is not RedisSearcher or bool(shutil.which("redis-server")))
+    return has_redis() if peer is RedisSearcher else find_spec(peer.module) is not None

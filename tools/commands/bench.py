@@ -18,6 +18,7 @@ from keyrange.tools.terminal import print_json
 class Suite(StrEnum):
     KEYVALUE = "keyvalue"
     REQUESTS = "requests"
+    CACHES = "caches"
     UPKEEP = "upkeep"
     ISOLATION = "isolation"
     SCALE = "scale"
@@ -42,6 +43,10 @@ class Part(StrEnum):
     SUSTAINED = "sustained"
     DELETES = "deletes"
     VALUES = "values"
+    EXPIRY = "expiry"
+    ATOMICS = "atomics"
+    COMPRESSION = "compression"
+    HISTORY = "history"
     REAL = "real"
     JITTERED = "jittered"
     CITY = "city"
@@ -63,6 +68,7 @@ PARTS = {
         Part.DELETES,
         Part.VALUES,
     ),
+    Suite.CACHES: (Part.EXPIRY, Part.ATOMICS, Part.COMPRESSION, Part.HISTORY),
     Suite.PLACES: (Part.REAL, Part.JITTERED, Part.CITY),
     Suite.VOLUMES: (Part.IDLE, Part.WRITES, Part.LARGE, Part.COLD, Part.STALLS),
 }

@@ -180,11 +180,16 @@ def _tail(engine: Contender, workload: Workload, loop: Loop) -> float:
 
 @contextmanager
 def lined_up(
-    plan: Plan, shape: str, peers: Iterable[type[Peer]] = PEERS, *, folder: str = "engines"
+    plan: Plan,
+    shape: str,
+    peers: Iterable[type[Peer]] = PEERS,
+    *,
+    folder: str = "engines",
+    ours: type[Keyrange] = Keyrange,
 ) -> Iterator[Lineup]:
     """keyrange and those of the peers that are installed, each open and empty."""
     with plan.scratch(folder) as path, ExitStack() as opened:
-        kinds: list[type[Contender]] = [Keyrange, *(peer for peer in peers if find_spec(peer.module))]
+        kinds: list[type[Contender]] = [ours, *(peer for peer in peers if find_spec(peer.module))]
         engines = [opened.enter_context(closing(kind(path / kind.name))) for kind in kinds]
         for engine in engines:
             engine.start_empty()
