@@ -233,6 +233,6 @@ def train(list samples not None, size):
         from zstandard import ZstdError, train_dictionary
 
     try:
-        return train_dictionary(size, samples, k=SEGMENT, d=8, f=17, level=LEVEL).as_bytes()
+        return train_dictionary(size, samples, k=SEGMENT, d=6, f=17, level=LEVEL).as_bytes()
     except ZstdError:
         return None
