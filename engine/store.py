@@ -1,5 +1,6 @@
 """`open` and Store: a plain store, whose tenants all share one folder's files."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from keyrange.abstract import Path
@@ -51,9 +52,9 @@ def open(
 class Store(LocalStore):
     """All tenants of one folder. Threads may share it, and it keeps working after a fork."""
 
-    def __init__(self, engine: Engine, run_jobs: bool) -> None:
+    def __init__(self, engine: Engine, run_jobs: bool, tending_clock: Callable[[], int] | None = None) -> None:
         engine.enforcer = enforcer = TenantEnforcer(engine, engine)
-        tend(engine, engine)
+        tend(engine, engine, tending_clock)
         super().__init__(engine, engine, enforcer, engine.settings, run_jobs, open)
 
     def tenants(self) -> list[str]:

@@ -1,11 +1,12 @@
 """Tending one engine's tables in the background. A store without any such table only looks for them after writes."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from keyrange.encoding.expiry import NEVER_EXPIRES, wall_clock
+from keyrange.encoding.expiry import NEVER_EXPIRES, fix_clock, wall_clock
 from keyrange.errors import ClosedError, CorruptionError, Error, NotFoundError
 from keyrange.host.forks import Unforkable
 from keyrange.host.threads import rest
@@ -64,10 +65,13 @@ def scope_for(home: Home, engine: Engine, key: bytes) -> LiveScope:
     return LiveScope(home if is_tenant(prefix_of(key)) else engine, prefix_of(key))
 
 
-def tend(home: Home, engine: Engine) -> None:
-    """Starts that, unless the opening is to leave its files alone."""
+def tend(home: Home, engine: Engine, clock: Callable[[], int] | None = None) -> None:
+    """Starts that, unless the opening is to leave its files alone.
+
+    A cluster's replica gives a `clock`, which then says in the place of the system's which rows have expired.
+    """
     if engine.settings.auto_compact and not engine.settings.readonly:
-        engine.tending = Tending(home, engine)
+        engine.tending = Tending(home, engine, clock)
 
 
 @dataclass(slots=True)
@@ -83,8 +87,8 @@ class Tended:
 
 
 class Tending:
-    def __init__(self, home: Home, engine: Engine) -> None:
-        self._home, self._engine = home, engine
+    def __init__(self, home: Home, engine: Engine, clock: Callable[[], int] | None = None) -> None:
+        self._home, self._engine, self._clock = home, engine, clock
         self._tables: dict[bytes, Tended] = {}
         # The files that have been searched for tables, and by log the offset up to which it has.
         self._searched_files, self._searched_logs = set[int](), dict[int, int]()
@@ -98,10 +102,17 @@ class Tending:
     def _wake(self) -> None:
         if self._watch is not None:
             self._watch.postpone(ROUND_SECONDS)
-            if self._watch.word != self._position or wall_clock() >= self._due:
+            if self._watch.word != self._position or (self._clock or wall_clock)() >= self._due:
                 self._engine.upkeep.in_background("tending", b"\0tending", self._round)
 
     def _round(self) -> None:
+        fix_clock(0 if self._clock is None else self._clock())
+        try:
+            self._give_turns()
+        finally:
+            fix_clock(0)
+
+    def _give_turns(self) -> None:
         watch, control = self._watch, self._engine.control
         assert watch is not None
         watch.handled = position = watch.word
