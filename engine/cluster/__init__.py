@@ -5,6 +5,7 @@ client/ turns calls into messages and node/ applies them. Neither imports the ot
 store, running         `connect` and ConnectedStore; and `run_node`. These can be imported without NATS.
 references             The pickles of a connected store and its handles.
 protocol               What things are called on NATS, and the messages.
+formats                Which calls a node of version 0.1.0 must not take for ones that it knows.
 terms                  Telling what a later release has added from what a user has mistyped.
 link, loopthread       One connection, for callers that block.
 registry, nodemap      The key-value bucket, and in it which nodes hold which shards.

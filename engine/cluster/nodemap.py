@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from keyrange.cluster.link import Link
-from keyrange.cluster.protocol import COPIES, FORMAT, require_format
+from keyrange.cluster.protocol import COPIES, FIRST_FORMAT, require_format
 from keyrange.cluster.registry import Document, Registry, no_such_cluster
 
 KEY = "map"
@@ -48,7 +48,7 @@ def read_map(link: Link, registry: Registry) -> tuple[NodeMap, int]:
 
 def change_map(registry: Registry, edit: Callable[[NodeMap | None], NodeMap]) -> tuple[NodeMap, int]:
     def edited(entry: Document | None) -> Document:
-        return {"format": FORMAT} | edit(None if entry is None else _decode(entry))._asdict()
+        return {"format": FIRST_FORMAT} | edit(None if entry is None else _decode(entry))._asdict()
 
     entry, revision = registry.change(KEY, edited)
     return _decode(entry), revision

@@ -11,7 +11,9 @@ from keyrange.checks import from_later_release
 from keyrange.errors import TimedOutError
 from keyrange.records import wire
 
-MAGIC, FORMAT = b"\x89kr", 1
+MAGIC = b"\x89kr"
+# The format of version 0.1.0, which is still used for all that it can express; and the newest. See formats.py.
+FIRST_FORMAT, FORMAT = 1, 2
 # The bytes of a write's id, and how many of them, at its start, hold the second in which it began.
 WRITE_ID, STAMP = 16, 5
 # These bytes follow in the id of a write whose client has checked its terms; see terms.py. Older nodes take them for
@@ -73,14 +75,13 @@ class Message(NamedTuple):
     def is_checked(self) -> bool:
         return self.write.startswith(CHECKED, STAMP)
 
-    def encode(self) -> bytes:
-        return MAGIC + bytes([FORMAT]) + bytes(msgpack.packb(self))
+    def encode(self, version: int = FIRST_FORMAT) -> bytes:
+        return MAGIC + bytes([version]) + bytes(msgpack.packb(self))
 
     @classmethod
     def decode(cls, stored: bytes) -> "Message":
-        if stored.startswith(MAGIC):
-            require_format(stored[len(MAGIC)])
-        fields = msgpack.unpackb(stored.removeprefix(MAGIC + bytes([FORMAT])))
+        require_format(version := format_of_message(stored))
+        fields = msgpack.unpackb(stored[len(MAGIC) + 1 :] if version else stored)
         message = cls(*fields[: len(cls._fields)])
         if list(map(type, message)) != [int, bytes, int, bytes] or len(message.write) != WRITE_ID:
             raise errors.InvalidInputError("this is no message of keyrange's")
@@ -103,6 +104,11 @@ class Reply(NamedTuple):
     @classmethod
     def decode(cls, sent: bytes) -> "Reply":
         return cls(*msgpack.unpackb(sent)[: len(cls._fields)])
+
+
+def format_of_message(stored: bytes) -> int:
+    """0 for what does not start as a message of keyrange's does."""
+    return int.from_bytes(stored[len(MAGIC) : len(MAGIC) + 1]) if stored.startswith(MAGIC) else 0
 
 
 def require_format(version: int) -> None:

@@ -1,6 +1,6 @@
 """The pickles of what belongs to a connected store.
 
-Its tenants and collections are plain objects that lead to its shards, so it is the shards that pickle as references.
+Its tenants, tables and collections lead to its shards, so it is the shards that refer to the connection.
 Each carries the newest sequence that it has seen, so that a worker reads what was written before it was given its task.
 """
 
@@ -10,11 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from keyrange.abstract import AbstractStore
-from keyrange.cluster.client.remote import Address, RemoteShard
-from keyrange.cluster.client.table import RemoteTable
+from keyrange.cluster.client.remote import RemoteShard
 from keyrange.cluster.link import Link
-from keyrange.meta.rows import Identity
-from keyrange.references import Recipe, SharedOpening, StoreOrigin, by_reference, pickle_by_reference, shared_opening
+from keyrange.references import Recipe, SharedOpening, StoreOrigin, by_reference, shared_opening
 
 # The options of nats-py that name files.
 FILE_OPTIONS = "user_credentials", "nkeys_seed"
@@ -97,15 +95,3 @@ def shard_from(origin: StoreOrigin, number: int, seen: int) -> RemoteShard:
     shard: RemoteShard = shared_opening(origin).shards[number]
     shard.saw(seen)
     return shard
-
-
-def _table_recipe(table: RemoteTable) -> Recipe:
-    address, key, identity = table._address, table._key, table._identity  # noqa: SLF001
-    return table_from, (address.shard, address.prefix, key.removeprefix(address.prefix), identity)
-
-
-def table_from(shard: RemoteShard, prefix: bytes, name: bytes, identity: Identity) -> RemoteTable:
-    return RemoteTable(Address(shard, prefix), name, identity)
-
-
-pickle_by_reference(RemoteTable, _table_recipe)

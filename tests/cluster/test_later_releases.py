@@ -55,7 +55,8 @@ UNKNOWN = {
     "longer rows in a load": lambda state: message("load_rows", state.table, items=[[b"a", b"1"], [b"b", b"2", 60]]),
     "rows where none belong": lambda state: message("drop_tenant", items=[[b"except", b"t"]]),
     "address": lambda state: message("put_rows", [*state.table, "compressed"], items=[[b"a", b"1"]]),
-    "key type": lambda _: message("create_table", b"new", 3, 0),
+    "key type": lambda _: message("create_table", b"new", 5, 0),
+    "table option": lambda _: message("create_table", b"new", 0, 0, None, True),
     "value type": lambda _: message("create_table", b"new", 0, 2),
     "column option": lambda _: message("create_collection", "new", [column_with(weight=3)], False),
     "column type": lambda _: message("create_collection", "new", [column_with(type="decimal")], False),
@@ -81,7 +82,7 @@ def test_an_unknown_write_is_neither_applied_nor_refused(state, what):
 
 
 def test_no_write_passes_a_rule_that_a_checkpoint_has_brought(state):
-    state._scope(ACME).table(RULES, None, None, True).put(b"", msgpack.packb({"history": 60}))
+    state._scope(ACME).table(RULES, None, None, True).put(b"", msgpack.packb({"legal_hold": True}))
     with pytest.raises(keyrange.StorageError, match=LATER):
         state.apply(message("put_rows", state.table, items=[[b"a", b"1"]]))
 

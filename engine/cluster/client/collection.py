@@ -65,7 +65,7 @@ class RemoteBackend(Backend):
         self._address.write("put_records", items=([id, record] for id, record in as_pairs(pairs)))
 
     def load(self, pairs: RecordPairs) -> None:
-        self._address.load("load_records", ([id, record] for id, record in as_pairs(pairs)))
+        self._address.load("load_records", items=([id, record] for id, record in as_pairs(pairs)))
 
     def change_columns(self, edit: changes.Edit, *, rebuild: bool = False) -> None:
         # The node refuses the change if the columns are no longer `before`. The edit is then made on the new ones.

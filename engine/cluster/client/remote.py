@@ -3,20 +3,21 @@
 import os
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from keyrange.checks import batch_too_large
+from keyrange.cluster.formats import format_of_read, format_of_write
 from keyrange.cluster.link import Link, NotNow
 from keyrange.cluster.protocol import (
     BUSY,
     CHECKED,
     DISCARD,
     END,
-    FORMAT,
+    FIRST_FORMAT,
     OK,
     OUTCOME,
     PIECE,
@@ -69,7 +70,7 @@ class RemoteShard:
 
     def read(self, operation: str, prefix: bytes, arguments: Iterable[Any], timeout: float | None) -> Iterator[Any]:
         """Asks a replica. Yields the result; or for an iterator None, and then its items."""
-        request = wire.pack([FORMAT, self.seen, operation, prefix, *arguments])
+        request = wire.pack([format_of_read(operation), self.seen, operation, prefix, *arguments])
         if len(request) > (limit := self._link.client.max_payload):
             raise InvalidInputError(f"a read's arguments are limited to NATS's max_payload, {limit:,} bytes")
         try:
@@ -81,11 +82,12 @@ class RemoteShard:
                 raise
             raise TimedOutError(f"shard {self.number} did not answer within the timeout") from error
 
-    def write(self, operation: str, prefix: bytes, arguments: Iterable[Any], packed_items: Iterable[bytes]) -> Any:
+    def write(self, operation: str, prefix: bytes, arguments: Sequence[Any], packed_items: Iterable[bytes]) -> Any:
         """Appends a write to the stream, waits until a replica has applied it, and returns or raises its outcome."""
         header = wire.pack([operation, prefix, *arguments])
         check_before_sending(header)
-        request = wire.pack([FORMAT, self._append(chain([header], packed_items)), OUTCOME, prefix])
+        sequence = self._append(chain([header], packed_items), format_of_write(operation, arguments))
+        request = wire.pack([FIRST_FORMAT, sequence, OUTCOME, prefix])
         problem = f"shard {self.number} has stored the write, but no replica has said whether it was refused"
         deadline = time.monotonic() + LONGEST_APPLYING
         while (reply := self._ask(request, (OK, REFUSED, BUSY), problem, None)).status == BUSY:
@@ -93,22 +95,22 @@ class RemoteShard:
                 raise UnavailableError(f"{problem} (it is still being applied after {LONGEST_APPLYING:g} s)")
         return next(self._values(reply))
 
-    def _append(self, packed: Iterable[bytes]) -> int:
+    def _append(self, packed: Iterable[bytes], version: int) -> int:
         """Publishes a write, in pieces if it is large. Returns the sequence of its last message."""
         write, sent = int(time.time()).to_bytes(STAMP) + CHECKED + os.urandom(WRITE_ID - STAMP - len(CHECKED)), 0
         try:
             for piece, more in in_pieces(packed, self._link.piece_size):
-                sequence = self._publish(Message(PIECE if more else END, write, sent, piece), None)
+                sequence = self._publish(Message(PIECE if more else END, write, sent, piece), version, None)
                 sent += 1
         except BaseException:
             if sent:
                 with suppress(UnavailableError):
-                    self._publish(Message(DISCARD, write, sent, b""), SECONDS_TO_DISCARD)
+                    self._publish(Message(DISCARD, write, sent, b""), version, SECONDS_TO_DISCARD)
             raise
         return sequence
 
-    def _publish(self, message: Message, seconds: float | None) -> int:
-        subject, stored = self._link.names.subject("log", self.number), message.encode()
+    def _publish(self, message: Message, version: int, seconds: float | None) -> int:
+        subject, stored = self._link.names.subject("log", self.number), message.encode(version)
         id = f"{message.write.hex()}.{message.kind}.{message.pieces}"
 
         async def attempt(left: float) -> int:
@@ -183,8 +185,8 @@ class Address(NamedTuple):
             packed.append(item)
         return self.shard.write(operation, self.prefix, (*self.leading, *arguments), packed)
 
-    def load(self, operation: str, items: Iterable[Any]) -> None:
-        self.shard.write(operation, self.prefix, self.leading, map(wire.pack, items))
+    def load(self, operation: str, *arguments: Any, items: Iterable[Any]) -> None:
+        self.shard.write(operation, self.prefix, (*self.leading, *arguments), map(wire.pack, items))
 
 
 def not_offered(what: str) -> InvalidInputError:

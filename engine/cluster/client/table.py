@@ -2,15 +2,17 @@
 
 import operator
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 from keyrange.checks import negative_limit, one_key_for_many
-from keyrange.cluster.client.remote import Address, not_offered
+from keyrange.cluster.client.remote import Address, RemoteShard, not_offered
 from keyrange.encoding.codec import Codec, as_pairs, successor
 from keyrange.keyfile import Extent
 from keyrange.layers.scan import ONLY_KEYS
 from keyrange.limits import MAX_KEY
 from keyrange.meta.rows import Identity
+from keyrange.references import Recipe, by_reference
 from keyrange.tables.abstract import AbstractTable, Pairs, Ttl
 from keyrange.tables.atomic import MISSING, AtomicCall, Role
 from keyrange.tables.table import Table
@@ -24,6 +26,17 @@ class RemoteTable(AbstractTable):
     def __init__(self, tenant: Address, name: bytes, identity: Identity) -> None:
         self._key, self._identity = tenant.prefix + name, identity
         self._address, self._codec = tenant.of(name, identity.id), Codec(identity.keys, identity.values)
+
+    def _recipe(self) -> Recipe:
+        shard, prefix, _ = self._address
+        return table_from, (shard, prefix, self._key.removeprefix(prefix), self._identity)
+
+    def __reduce__(self) -> Recipe:
+        return by_reference(self, RemoteTable._recipe)
+
+    def _ttl_if_given(self, ttl: Ttl) -> list[Ttl]:
+        """A write without one has no such argument, and so keeps the first format."""
+        return [] if ttl is None else [self._checked(ttl)]
 
     def _rows(self, pairs: Pairs) -> Iterator[list[bytes]]:
         return ([self._codec.encode_key(key), self._codec.encode_value(value)] for key, value in as_pairs(pairs))
@@ -69,21 +82,22 @@ class RemoteTable(AbstractTable):
         return int(self._address.read("measure_rows", *self._range(start, stop, prefix))[0])
 
     def put_many(self, pairs: Pairs, ttl: Ttl = None) -> None:
-        self._checked(ttl)
-        self._address.write("put_rows", items=self._rows(pairs))
+        self._address.write("put_rows", *self._ttl_if_given(ttl), items=self._rows(pairs))
 
     def load(self, pairs: Pairs, ttl: Ttl = None) -> None:
-        self._checked(ttl)
-        self._address.load("load_rows", self._rows(pairs))
+        self._address.load("load_rows", *self._ttl_if_given(ttl), items=self._rows(pairs))
 
     def delete(self, key: Any) -> None:
         self._address.write("delete_row", self._codec.encode_key(key))
 
     def delete_many(self, keys: Iterable[Any]) -> None:
-        raise not_offered("delete_many")
+        if isinstance(keys, str | bytes):
+            raise one_key_for_many("delete_many")
+        self._address.write("delete_keys", items=([self._codec.encode_key(key)] for key in keys))
 
-    def expires(self, key: Any) -> None:
-        self._codec.encode_key(key)
+    def expires(self, key: Any) -> datetime | None:
+        moment: datetime | None = self._address.read("row_expiry", self._codec.encode_key(key))
+        return moment
 
     def _delete_range(self, start: Any, stop: Any, prefix: Any) -> None:
         self._address.write("delete_rows", *self._range(start, stop, prefix))
@@ -99,3 +113,7 @@ class RemoteTable(AbstractTable):
 
     def extents(self) -> list[Extent]:
         raise not_offered("extents")
+
+
+def table_from(shard: RemoteShard, prefix: bytes, name: bytes, identity: Identity) -> RemoteTable:
+    return RemoteTable(Address(shard, prefix), name, identity)

@@ -1,6 +1,7 @@
 """A tenant in a cluster."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, NoReturn
 
@@ -10,9 +11,10 @@ from keyrange.cluster.client.collection import RemoteBackend
 from keyrange.cluster.client.remote import Address, RemoteShard, not_offered
 from keyrange.cluster.client.spread import RemoteSpreadCollections
 from keyrange.cluster.client.table import RemoteTable
+from keyrange.cluster.formats import is_of_first_format
 from keyrange.collections.front import Collection
 from keyrange.collections.placement import shard_for
-from keyrange.errors import NotFoundError
+from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.indexing import changes
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
@@ -52,16 +54,28 @@ class RemoteTenant(AbstractTenant):
     def _stored_table(self, name: str, keys: Any, values: Any, create: bool, ttl: Any, compress: Any) -> Any:
         encoded = encode_name(name, "table")
         wanted = options_of(keys, values, ttl, compress)
-        if wanted.ttl is not None or wanted.compress:
-            raise not_offered("expiry and compression")
-        types = wanted.keys or 0, wanted.values or 0
-        found = self._address.read("find_table", encoded)
+        if wanted.compress:
+            raise not_offered("compression")
+        new = wanted.identity(0)
+        found = self._find_table(encoded, new)
+        if found is None and create:
+            ttl_if_given = [] if new.ttl is None else [new.ttl]
+            found = self._address.write("create_table", encoded, new.keys, new.values, *ttl_if_given)
+        elif found is None:
+            self._address.shard.catch_up()
+            found = self._find_table(encoded, new)
         if found is None:
-            found = self._address.write("create_table", encoded, *types) if create else None
-        if (found := found or self._address.read_latest("find_table", encoded)) is None:
             raise no_such_table(self._address.prefix + encoded)
         wanted.require(self._address.prefix + encoded, Identity(*found))
         return RemoteTable(self._address, encoded, Identity(*found))
+
+    def _find_table(self, name: bytes, expected: Identity) -> Any:
+        """The fields of the table's identity, or None."""
+        if is_of_first_format(expected):
+            # Nodes of any version answer this, but they refuse it for a table that an old client would misread.
+            with suppress(InvalidInputError):
+                return self._address.read("find_table", name)
+        return self._address.read("describe_table", name)
 
     def tables(self) -> list[str]:
         return list(self._address.read("tables"))

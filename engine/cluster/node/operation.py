@@ -18,7 +18,7 @@ from keyrange.records.wire import UnknownTermError
 class Operation(NamedTuple):
     """`run` takes up to `arguments` from the client, after those that the node passes itself.
 
-    With `takes_items`, pairs follow them in the message.
+    With `takes_items`, rows of at most two fields follow them in the message.
     """
 
     run: Callable[..., Any]

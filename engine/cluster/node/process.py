@@ -15,7 +15,7 @@ from keyrange.cluster.node.checkpoints import Checkpoints
 from keyrange.cluster.node.founding import found
 from keyrange.cluster.node.replica import Replica
 from keyrange.cluster.nodemap import NodeMap, change_map, read_map
-from keyrange.cluster.protocol import FORMAT, require_format, require_name
+from keyrange.cluster.protocol import FIRST_FORMAT, require_format, require_name
 from keyrange.cluster.replicastatus import SERVING
 from keyrange.cluster.status import ask_nodes
 from keyrange.errors import InvalidInputError, UnavailableError
@@ -84,7 +84,7 @@ class Node:
         for litter in self._folder.glob(f"*{TEMPORARY}"):
             shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
         if not papers.exists():
-            folder.write_file(draft, json.dumps({"format": FORMAT, "cluster": cluster_id}).encode())
+            folder.write_file(draft, json.dumps({"format": FIRST_FORMAT, "cluster": cluster_id}).encode())
             folder.rename(draft, PAPERS)
         stored = json.loads(papers.read_bytes())
         require_format(stored["format"])

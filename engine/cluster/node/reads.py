@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from keyrange.checks import from_later_release
+from keyrange.cluster.formats import is_of_first_format
 from keyrange.cluster.node.operation import Operation, parameters_of
 from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall, SearchCall
 from keyrange.collections.calls import RECORD_CALLS, SEARCH_CALLS
 from keyrange.collections.local import LocalBackend
-from keyrange.meta.names import tenant_name
+from keyrange.errors import InvalidInputError
+from keyrange.layers.expired import live_totals
+from keyrange.meta.names import describe, tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.members import collection_start
 from keyrange.search.arguments import BY_POSITION, Conditions, PageRequest, from_listed
@@ -53,9 +56,21 @@ def spread_marker(scope: SnapshotScope, name: str) -> dict[str, Any] | None:
     return None if marker is None else marker[b""]
 
 
-def _find_table(scope: SnapshotScope, name: bytes) -> list[int] | None:
+def for_any_client(key: bytes, identity: Identity) -> list[Any]:
+    """The fields that version 0.1.0 knows. Its clients would misread a newer kind of table, so that is refused."""
+    if not is_of_first_format(identity):
+        raise InvalidInputError(f"{describe(key)} has options from a later release; upgrade keyrange")
+    return list(identity[:3])
+
+
+def _find_table(scope: SnapshotScope, name: bytes) -> list[Any] | None:
     identity = scope.identity(scope.prefix + name)
-    return None if identity is None else list(identity[:3])
+    return None if identity is None else for_any_client(scope.prefix + name, identity)
+
+
+def _describe_table(scope: SnapshotScope, name: bytes) -> list[Any] | None:
+    identity = scope.identity(scope.prefix + name)
+    return None if identity is None else list(identity)
 
 
 def _scan_rows(
@@ -72,7 +87,8 @@ def _scan_rows(
 
 
 def _measure_rows(scope: SnapshotScope, table: Target, start: bytes, stop: bytes | None) -> tuple[int, int]:
-    return scope.layer(scope.prefix + table[0], identity_of(scope, table).id).totals(start, stop)
+    identity = identity_of(scope, table)
+    return live_totals(scope.layer(scope.prefix + table[0], identity.id), scope.clock_for(identity), start, stop)
 
 
 def _search(scope: SnapshotScope, collection: Target, conditions: list[Any], *request: Any) -> list[Any]:
@@ -105,6 +121,8 @@ _OWN_READS: dict[str, Callable[..., Any]] = {
     "collections": directory.collection_names,
     "spread_markers": lambda scope: {name: spread_marker(scope, name) for name in directory.spread_names(scope)},
     "find_table": _find_table,
+    "describe_table": _describe_table,
+    "row_expiry": lambda scope, table, key: raw_table(scope, table).expires(key),
     "get_rows": lambda scope, table, keys: raw_table(scope, table).get_many(keys),
     "has_row": lambda scope, table, key: key in raw_table(scope, table),
     "scan_rows": _scan_rows,

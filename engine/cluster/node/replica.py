@@ -81,7 +81,7 @@ class Replica:
             if (message := self.feed.take(state.applied + 1)) is not None:
                 self._applying = True
                 try:
-                    self._note(state.apply(message))
+                    self._note(state.apply(message.data, message.timestamp))
                 finally:
                     self._applying = False
 
@@ -133,7 +133,7 @@ class Replica:
             if (operation == OUTCOME or state.applied < sequence) and not self._has_reached(state, sequence):
                 return Reply(BUSY if self._applying else UNABLE)
             if operation != OUTCOME:
-                return self._answers.start(OK, state.applied, state.read(operation, prefix, arguments))
+                return self._answers.start(OK, state.applied, state.read(operation, prefix, arguments, self.feed.now()))
             if (outcome := self._outcomes.get(sequence)) is None:
                 return Reply(UNABLE)
             return self._answers.start(outcome.status, sequence, iter([outcome.data]))

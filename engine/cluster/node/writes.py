@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from keyrange.cluster.formats import is_of_first_format
 from keyrange.cluster.node.operation import Operation, parameters_of, require_known_types
-from keyrange.cluster.node.reads import Target, identity_of, local, raw_table, spread_marker
+from keyrange.cluster.node.reads import Target, for_any_client, identity_of, local, raw_table, spread_marker
 from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall
 from keyrange.collections.calls import RECORD_CALLS
@@ -12,7 +13,7 @@ from keyrange.encoding.codec import Codec
 from keyrange.indexing.changes import by_name
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
-from keyrange.tables.abstract import ATOMIC_CALLS
+from keyrange.tables.abstract import ATOMIC_CALLS, Ttl
 from keyrange.tables.atomic import AtomicCall
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
@@ -20,18 +21,32 @@ from keyrange.tenancy.quota import impose
 
 
 class IncomingWrite(NamedTuple):
-    """`new_id` is for a table or collection that the write creates. `items` are the pairs after its arguments."""
+    """`new_id` is for a table or collection that the write creates. `items` are the rows after its arguments."""
 
     new_id: int
     items: Iterable[Any]
+    is_from_first_release: bool
 
 
-def _create_table(scope: TransactionScope, write: IncomingWrite, name: bytes, keys: int, values: int) -> list[int]:
+def _create_table(
+    scope: TransactionScope, write: IncomingWrite, name: bytes, keys: int, values: int, ttl: float | None = None
+) -> list[Any]:
     require_known_types(keys, values)
-    identity = scope.identity(scope.prefix + name)
+    key = scope.prefix + name
+    identity = scope.identity(key)
     if identity is None:
-        scope.create(scope.prefix + name, identity := Identity(write.new_id, keys, values))
-    return list(identity[:3])
+        scope.create(key, identity := Identity(write.new_id, keys, values, ttl))
+    if write.is_from_first_release or is_of_first_format(identity):
+        return for_any_client(key, identity)
+    return list(identity)
+
+
+def _put_rows(scope: TransactionScope, write: IncomingWrite, table: Target, ttl: Ttl = None) -> None:
+    raw_table(scope, table).put_many(write.items, ttl)
+
+
+def _delete_keys(scope: TransactionScope, write: IncomingWrite, table: Target) -> None:
+    raw_table(scope, table).delete_many(key for (key,) in write.items)
 
 
 def _create_collection(
@@ -82,7 +97,8 @@ def _write(run: Callable[..., Any], *, takes_items: bool = False) -> Operation:
 IN_ONE_BATCH = {
     "create_table": _write(_create_table),
     "drop_table": _write(lambda scope, _, name: scope.drop_table(name)),
-    "put_rows": _write(lambda scope, write, table: raw_table(scope, table).put_many(write.items), takes_items=True),
+    "put_rows": _write(_put_rows, takes_items=True),
+    "delete_keys": _write(_delete_keys, takes_items=True),
     "delete_row": _write(lambda scope, _, table, key: raw_table(scope, table).delete(key)),
     "delete_rows": _write(lambda scope, _, table, start, stop: raw_table(scope, table).delete_range(start, stop)),
     **{call.name: _table_write(call) for call in ATOMIC_CALLS},
@@ -96,11 +112,8 @@ IN_ONE_BATCH = {
 }
 
 
-def _load_rows(scope: LiveScope, write: IncomingWrite, table: Target) -> None:
-    key, identity = scope.prefix + table[0], identity_of(scope.snapshot(), table)
-    covers = scope.snapshot().layer(key, identity.id).first() is not None
-    with scope.loading() as load:
-        load.add_sorted(key, identity, lambda sorter: sorter.add_pairs(write.items), filtered=covers)
+def _load_rows(scope: LiveScope, write: IncomingWrite, table: Target, ttl: Ttl = None) -> None:
+    scope.load(raw_table(scope.snapshot(), table), write.items, ttl)
 
 
 def _change_columns(

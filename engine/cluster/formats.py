@@ -1,0 +1,63 @@
+"""Which format a call is sent in: the first, if version 0.1.0 has all that it uses.
+
+A node of that version refuses an operation or an argument that it does not know, and goes on. Newer nodes would apply
+the write, and the replicas would differ for good. Only a higher format makes it stop, or leave a read to another node.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keyrange.cluster.protocol import FIRST_FORMAT, FORMAT
+from keyrange.meta.rows import KEY_TYPES, Identity
+
+# The writes of version 0.1.0, each with its number of arguments, and its reads. Nothing is ever added to these.
+FIRST_WRITES = {
+    "create_table": 3,
+    "drop_table": 1,
+    "put_rows": 1,
+    "load_rows": 1,
+    "delete_row": 2,
+    "delete_rows": 3,
+    "pop_row": 2,
+    "pop_last": 1,
+    "fill_row": 3,
+    "create_collection": 3,
+    "drop_collection": 1,
+    "change_columns": 4,
+    "mark_spread": 2,
+    "unmark_spread": 2,
+    "put_record": 4,
+    "put_records": 1,
+    "load_records": 1,
+    "update_record": 3,
+    "delete_record": 3,
+    "delete_records": 2,
+    "update_where": 3,
+    "delete_where": 2,
+    "set_quota": 1,
+    "drop_tenant": 0,
+}
+FIRST_READS = {
+    *("tenants", "exists", "usage", "quota", "tables", "collections", "spread_markers"),
+    *("find_table", "get_rows", "has_row", "scan_rows", "measure_rows"),
+    *("find_collection", "layout", "get_records", "source_version", "scan_records", "length"),
+    *("search", "statistics", "count", "count_cells", "explain"),
+}
+
+
+def is_of_first_format(table: Identity) -> bool:
+    """Whether version 0.1.0 has such tables."""
+    return table.keys <= KEY_TYPES.index("tuple") and table.ttl is None and not table.compress
+
+
+def format_of_write(operation: str, arguments: Sequence[Any]) -> int:
+    if len(arguments) > FIRST_WRITES.get(operation, -1):
+        return FORMAT
+    # Later writes to a new kind of table need not be told apart, since an old node never gets past its creation.
+    if operation == "create_table" and not is_of_first_format(Identity(0, *arguments[1:])):
+        return FORMAT
+    return FIRST_FORMAT
+
+
+def format_of_read(operation: str) -> int:
+    return FIRST_FORMAT if operation in FIRST_READS else FORMAT
