@@ -7,10 +7,11 @@ beside a busy thread a get would then wait 5 ms to have it back.
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdlib cimport free
+from libc.string cimport memmove
 from posix.dlfcn cimport RTLD_NOW, dlopen, dlsym
 
 from keyrange.encoding.tuning cimport DIGESTED_READERS, DIGESTED_WRITERS, LEVEL, LONG_VALUE, SEGMENT, SHORTEST_VALUE
-from keyrange.keyfile.bytes cimport after, append, bytes_of, contents, extend, reserve, slice_of, u64
+from keyrange.keyfile.bytes cimport after, append, bytes_of, contents, extend, reserve, slice_of, span, u64
 from keyrange.limits cimport MAX_VALUE
 
 import os
@@ -33,22 +34,24 @@ ctypedef void* (*NewWriter)(const void*, size_t, int) noexcept nogil
 ctypedef void* (*NewReader)(const void*, size_t) noexcept nogil
 ctypedef size_t (*Free)(void*) noexcept nogil
 ctypedef size_t (*SetParameter)(void*, int, int) noexcept nogil
-ctypedef size_t (*UseWriter)(void*, const void*) noexcept nogil
+ctypedef size_t (*UseDictionary)(void*, const void*) noexcept nogil
 ctypedef size_t (*Reset)(void*, int) noexcept nogil
-ctypedef size_t (*Compress)(void*, void*, size_t, const void*, size_t) noexcept nogil
+ctypedef size_t (*Convert)(void*, void*, size_t, const void*, size_t) noexcept nogil
 ctypedef size_t (*Decompress)(void*, void*, size_t, const void*, size_t, const void*) noexcept nogil
 ctypedef size_t (*ReadHeader)(void*, const void*, size_t, int) noexcept nogil
 
-FIRST_DICTIONARY = WITHOUT_DICTIONARY + 1
+FIRST_DICTIONARY, LAST_DICTIONARY = WITHOUT_DICTIONARY + 1, BARE - 1
 
 cdef void* library = NULL
-cdef UseWriter use_writer
+cdef UseDictionary use_writer, begin_blocks
 cdef Reset reset
-cdef Compress compress_frame
+cdef Convert compress_frame, decompress_block
 cdef Decompress decompress_frame
 cdef ReadHeader read_header
 # A context is taken out of these while it is in use, so no two calls share one.
 cdef list idle_compressors = [], idle_decompressors = []
+# This one is shared, since a block is expanded without ever losing the GIL.
+cdef Native block_decompressor
 # The dictionaries that have a digested form, oldest first. Those take several times the dictionary's own size.
 cdef object with_reader = deque(), with_writer = deque()
 
@@ -61,14 +64,17 @@ cdef void* function(const char* name) except NULL:
 
 
 cdef int load_library() except -1:
-    global library, use_writer, reset, compress_frame, decompress_frame, read_header
+    global library, use_writer, begin_blocks, reset, compress_frame, decompress_frame, decompress_block, read_header
+    global block_decompressor
     with Unforkable():
         from importlib.util import find_spec
 
         spec = find_spec(ZSTD_LIBRARY)
     library = NULL if spec is None else dlopen(os.fsencode(spec.origin), RTLD_NOW)
-    use_writer, reset = <UseWriter>function("ZSTD_CCtx_refCDict"), <Reset>function("ZSTD_CCtx_reset")
-    compress_frame = <Compress>function("ZSTD_compress2")
+    use_writer, reset = <UseDictionary>function("ZSTD_CCtx_refCDict"), <Reset>function("ZSTD_CCtx_reset")
+    compress_frame, decompress_block = <Convert>function("ZSTD_compress2"), <Convert>function("ZSTD_decompressBlock")
+    begin_blocks = <UseDictionary>function("ZSTD_decompressBegin_usingDDict")
+    block_decompressor = new_decompressor()
     decompress_frame = <Decompress>function("ZSTD_decompress_usingDDict")
     read_header = <ReadHeader>function("ZSTD_getFrameHeader_advanced")
     return 0
@@ -108,6 +114,15 @@ cdef Native new_decompressor():
     cdef Native context = owned((<NewContext>function("ZSTD_createDCtx"))(), "ZSTD_freeDCtx")
     (<SetParameter>function("ZSTD_DCtx_setParameter"))(context.pointer, READING_FORMAT, MAGICLESS)
     return context
+
+
+cdef size_t headers_of_lone_block(const u8* frame) noexcept:
+    """The size of the frame's header and its block's, if it has just one and that is compressed; otherwise 0.
+
+    RFC 8878 has the bits. The two descriptors are those of a single segment whose size takes one byte, or two.
+    """
+    cdef size_t header = 2 if frame[0] == 0x20 else 3 if frame[0] == 0x60 else 0
+    return header + 3 if header and frame[header] & 7 == 0b101 else 0
 
 
 @cython.final
@@ -152,7 +167,12 @@ cdef class Dictionaries:
             dictionary.content = content
         self.current = current if current in by_number else WITHOUT_DICTIONARY
 
-    def can_read(self, u8 number):
+    def is_current(self, u8 first):
+        """Whether a value with this first byte was compressed as a new one would be."""
+        return first & ~BARE == self.current
+
+    def can_read(self, u8 first):
+        cdef u8 number = first & ~BARE
         return number <= WITHOUT_DICTIONARY or (number < len(self.by_number) and self.by_number[number] is not None)
 
     def expanded(self, bytes stored not None):
@@ -167,35 +187,49 @@ cdef class Dictionaries:
             free(target.data)
 
     cdef bytes expand(self, Slice stored):
-        """The value, from its number and what follows that. A long one gives up the GIL."""
-        cdef u8 number = stored.data[0] if stored.size else AS_IT_IS
-        cdef Slice frame = after(stored, min(stored.size, <size_t>1))
-        cdef u64[16] header  # A ZSTD_FrameHeader, which starts with the size of the content.
+        """The value, from its first byte and what follows that. A long one gives up the GIL."""
+        cdef u8 first = stored.data[0] if stored.size else AS_IT_IS, number = first & ~BARE
+        cdef Slice rest = after(stored, min(stored.size, <size_t>1))
         cdef Native reader = None
         if number == AS_IT_IS:
-            return bytes_of(frame)
+            return bytes_of(rest)
         if number != WITHOUT_DICTIONARY:
             if number >= len(self.by_number) or self.by_number[number] is None:
                 raise damage(f"{self.subject}: a row was compressed with a dictionary that is lost")
             reader = (<Dictionary>self.by_number[number]).reader
             if reader is None:
                 reader = (<Dictionary>self.by_number[number]).digest_for_reading()
-        if read_header(header, frame.data, frame.size, MAGICLESS) or header[0] > MAX_VALUE:
-            raise damage(f"{self.subject}: a compressed row is unreadable")
-        cdef bytes value = PyBytes_FromStringAndSize(NULL, header[0])
-        cdef Native context = idle_decompressors.pop() if idle_decompressors else new_decompressor()
-        cdef void* target = PyBytes_AS_STRING(value)
         cdef const void* digested = NULL if reader is None else reader.pointer
+        cdef Native context
+        if first & BARE:
+            value = self.expand_block(rest, block_decompressor.pointer, digested)
+        else:
+            context = idle_decompressors.pop() if idle_decompressors else new_decompressor()
+            value = self.expand_frame(rest, context.pointer, digested)
+            idle_decompressors.append(context)
+        if value is None:
+            raise damage(f"{self.subject}: a compressed row is unreadable")
+        return value
+
+    cdef bytes expand_block(self, Slice block, void* context, const void* digested):
+        cdef u8[LONGEST_BARE] value
+        begin_blocks(context, digested)
+        cdef size_t size = decompress_block(context, value, LONGEST_BARE, block.data, block.size)
+        return bytes_of(span(value, size)) if size <= LONGEST_BARE else None
+
+    cdef bytes expand_frame(self, Slice frame, void* context, const void* digested):
+        cdef u64[16] header  # A ZSTD_FrameHeader, which starts with the size of the content.
+        if read_header(header, frame.data, frame.size, MAGICLESS) or header[0] > MAX_VALUE:
+            return None
+        cdef bytes value = PyBytes_FromStringAndSize(NULL, header[0])
+        cdef void* target = PyBytes_AS_STRING(value)
         cdef size_t size
         if header[0] > LONG_VALUE:
             with nogil:
-                size = decompress_frame(context.pointer, target, header[0], frame.data, frame.size, digested)
+                size = decompress_frame(context, target, header[0], frame.data, frame.size, digested)
         else:
-            size = decompress_frame(context.pointer, target, header[0], frame.data, frame.size, digested)
-        idle_decompressors.append(context)
-        if size != header[0]:
-            raise damage(f"{self.subject}: a compressed row is unreadable")
-        return value
+            size = decompress_frame(context, target, header[0], frame.data, frame.size, digested)
+        return value if size == header[0] else None
 
     cdef int compress(self, Slice value, Buffer* target) except -1:
         """Appends the number and then the value, compressed if that is shorter. A long one gives up the GIL."""
@@ -223,7 +257,9 @@ cdef class Dictionaries:
         if size >= value.size:
             extend(target, 1)[0] = AS_IT_IS
             return append(target, value)
-        extend(target, 1 + size)[0] = self.current
+        cdef size_t headers = headers_of_lone_block(frame) if value.size <= LONGEST_BARE else 0
+        memmove(frame, frame + headers, size - headers)
+        extend(target, 1 + size - headers)[0] = self.current | (BARE if headers else 0)
         return 0
 
 

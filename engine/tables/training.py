@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from keyrange.encoding.compression import FIRST_DICTIONARY, Dictionaries, train
+from keyrange.encoding.compression import FIRST_DICTIONARY, LAST_DICTIONARY, Dictionaries, train
 from keyrange.errors import UnavailableError
 from keyrange.layers.loggedtable import MemtableLayer
 from keyrange.layers.scan import scan_rows
@@ -29,7 +29,7 @@ SAMPLES, SAMPLE_SIZE, SAMPLED_KEYS_SIZE = 2000, 2048, 48 << 10
 DICTIONARY_SHARE, SMALLEST_DICTIONARY, LARGEST_DICTIONARY = 1 / 32, 2048, 32 << 10
 # A table is trained anew once it has this many times the rows. Unless that is asked for, it ends at this size.
 GROWTH, WELL_TRAINED = 4, 16 << 20
-EXPIRY_SIZE, LAST_DICTIONARY = 8, 255
+EXPIRY_SIZE = 8
 
 Row = tuple[bytes, bytes]
 

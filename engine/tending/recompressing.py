@@ -100,7 +100,7 @@ def _step(
     rows, size, reached = list[tuple[bytes, bytes]](), 0, None
     for row_key, stored in islice(scan_rows(scope.layer(key, present.id), start), step_size.attempt(ROWS_PER_STEP)):
         reached, size = row_key + b"\0", size + len(stored)
-        if stored[header] != dictionaries.current:
+        if not dictionaries.is_current(stored[header]):
             value = dictionaries.expanded(stored[header:])
             size += len(value)
             if (anew := stored[:header] + dictionaries.compressed(value)) != stored:

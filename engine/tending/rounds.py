@@ -15,6 +15,7 @@ from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine, Home
 from keyrange.instance.fileset import FileSet, tenant_tag
 from keyrange.instance.rounds import ROUND_SECONDS, weakly
+from keyrange.log.logfiles import split_position
 from keyrange.log.logreader import HEADER_SIZE
 from keyrange.log.watches import watch_writes
 from keyrange.meta.generation import open_file
@@ -31,6 +32,8 @@ TURN_SECONDS = 0.25
 # A table then rests this many times as long as its chore took, less the second number of seconds for each write that
 # came of it. So looking in vain takes little of a core, and work that pays keeps up with the writers.
 REST_FACTOR, WORTH_OF_WRITE = 20, 100e-6
+# Up to this many seconds of each table's turn also make the next round wait, for when there are thousands of tables.
+LOOK_SECONDS = 0.0005
 # A table whose chore has failed is left alone for this many seconds.
 RETRY_SECONDS = 30.0
 
@@ -113,20 +116,31 @@ class Tending:
             fix_clock(0)
 
     def _give_turns(self) -> None:
-        watch, control = self._watch, self._engine.control
+        watch = self._watch
         assert watch is not None
         watch.handled = position = watch.word
         due = NEVER_EXPIRES if self._find_tables() else 0
+        looking = 0.0
         for key, table in list(self._tables.items()):
-            if control.last_write(table.tag) > table.position:
+            started = monotonic()
+            if table.due and self._has_been_written_to(table):
                 table.due = 0
-            if wall_clock() >= table.due and monotonic() >= table.not_before:
+            if wall_clock() >= table.due and started >= table.not_before:
                 self._take_turn(key, table)
-            due = min(due, table.due)
+            due, looking = min(due, table.due), looking + min(monotonic() - started, LOOK_SECONDS)
+        watch.postpone(max(ROUND_SECONDS, REST_FACTOR * looking))
         self._position, self._due = position, due
         # The clock can jump, so it is asked every round, and no sleep is reckoned from it.
         if due != NEVER_EXPIRES:
             watch.handled = 0
+
+    def _has_been_written_to(self, table: Tended) -> bool:
+        if self._engine.control.last_write(table.tag) <= table.position:
+            return False
+        # Among thousands of tenants the control page says yes to all. The log knows, for as long as it is the same.
+        fileset, position = self._engine.follower.now()
+        number, offset = split_position(table.position)
+        return number != position >> 32 or not fileset.active.quiet_since(table.tag, offset)
 
     def _find_tables(self) -> bool:
         """Returns False if a file has been merged into one that it has not seen."""
@@ -158,6 +172,7 @@ class Tending:
             raise
         except Error as error:
             # One tenant's damage, or a full disk, is not raised to whoever calls next.
+            self._engine.upkeep.failures.hand_back(error)
             logger().warning("%s could not be tended: %s", subject_of(key), error)
             table.not_before = monotonic() + RETRY_SECONDS
 
