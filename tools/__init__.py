@@ -3,6 +3,7 @@
 cli                          The `engine` command. Each of its verbs is a module in commands/.
 arguments, connecting        What the commands share: for a store's folder, and for a cluster.
 terminal, notation, hits     Showing things to a person; keys and values as text; a search's hits.
+times                        Lengths of time and moments of expiry as text.
 pairfiles                    The input of `engine load`. importing/ does `engine import`.
 inspection, totals           What `engine inspect` finds, and its sums for tenants and collections.
 leftovers                    The ranges that no table reads any more, dropped tenants' among them.

@@ -7,28 +7,26 @@ import sys
 import typer
 
 from keyrange import Error
+from keyrange.tools.arguments import CommandWithNumbers
 from keyrange.tools.commands import (
     backup,
     bench,
+    changes,
     compact,
-    delete,
     demo,
     export,
-    get,
     import_,
     inspect,
     job,
-    load,
     node,
-    put,
     repair,
-    scan,
     search,
     serve,
     shard,
     tenant,
     verify,
 )
+from keyrange.tools.commands.tables import append, delete, get, increment, load, put, scan, touch
 from keyrange.tools.terminal import printable
 
 app = typer.Typer(
@@ -38,12 +36,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for verb in load.load, get.get, put.put, delete.delete, scan.scan, increment.increment, append.append, touch.touch:
+    app.command(cls=CommandWithNumbers)(verb)
 for command in (
-    load.load,
-    get.get,
-    put.put,
-    delete.delete,
-    scan.scan,
+    changes.changes,
     import_.import_,
     search.search,
     export.export,

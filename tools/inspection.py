@@ -5,8 +5,9 @@ from typing import Any
 
 import keyrange
 from keyrange.tools.leftovers import leftover_bytes
+from keyrange.tools.notation import to_json
 from keyrange.tools.terminal import counted, size
-from keyrange.tools.totals import CollectionTotals, TenantTotals, Totals, collection_totals, tenant_totals
+from keyrange.tools.totals import CollectionTotals, TenantTotals, Totals, collection_totals, count_tables, tenant_totals
 
 
 class Inspection:
@@ -22,7 +23,7 @@ class Inspection:
             leftovers = Counter({tenant: leftovers[tenant]} if tenant in leftovers else {})
         self.leftover_bytes = leftovers.total()
         self.tenants = tenant_totals(survey.tables, leftovers)
-        self.collections = collection_totals(store, survey.tables)
+        self.collections = collection_totals(survey.tables)
         ranks = {each.tenant: rank for rank, each in enumerate(self.tenants)}
         self.tables = sorted(survey.tables, key=lambda each: (ranks[each.tenant], -each.live_bytes))
         self.total = Totals.of(survey.tables)
@@ -35,13 +36,17 @@ class Inspection:
         volumes, segments = (size(sum(file.size for file in files)) for files in (self.volumes, self.segments))
         tenants = sum(each.tables > 0 for each in self.tenants)
         lines = [
-            f"{counted(tenants, 'tenant')}, {counted(len(self.tables), 'table')}, "
+            f"{counted(tenants, 'tenant')}, {counted(count_tables(self.tables), 'table')}, "
             f"{counted(total.rows, 'row')}: {size(total.live_bytes)} live, {size(total.dead_bytes)} dead",
             f"{volumes} in {counted(len(self.volumes), 'volume')}, "
             f"{segments} in {counted(len(self.segments), 'segment')}",
             f"{size(survey.log_bytes)} in the log; compaction would win about {size(survey.reclaim_wins)}, "
             f"and write about {size(survey.reclaim_writes)} if done stepwise",
         ]
+        if expired := sum(table.expired_rows for table in self.tables):
+            lines.append(f"{counted(expired, 'expired row')} among the dead bytes")
+        if history := sum(table.live_bytes for table in self.tables if table.role == "history"):
+            lines.append(f"{size(history)} of history among the live bytes")
         if self.leftover_bytes:
             lines.append(f"{size(self.leftover_bytes)} left over from dropped tenants and tables, and from merges")
         return lines
@@ -61,9 +66,7 @@ class Inspection:
             "problems": [problem._asdict() for problem in survey.problems],
             "tenants": list(map(_tenant_json, self.tenants)),
             "collections": list(map(_collection_json, self.collections)),
-            "tables": [
-                {**table._asdict(), "extents": [extent._asdict() for extent in table.extents]} for table in self.tables
-            ],
+            "tables": list(map(_table_json, self.tables)),
         }
 
 
@@ -73,6 +76,16 @@ def _generation(store: "keyrange.Store | keyrange.ShardedStore") -> int | None:
     except keyrange.CorruptionError:
         # `stats` reads the tenants' jobs and analytics, so damage to those keeps it from answering.
         return None
+
+
+def _table_json(table: keyrange.TableLayout) -> dict[str, Any]:
+    return table._asdict() | {
+        "extents": [extent._asdict() for extent in table.extents],
+        "ttl": to_json(table.ttl),
+        "compress": table.compress,
+        "expired_rows": table.expired_rows,
+        "role": table.role,
+    }
 
 
 def _tenant_json(totals: TenantTotals) -> dict[str, Any]:

@@ -1,11 +1,15 @@
-"""The lists of tenants and collections, which the text and the page of `engine inspect` both show."""
+"""What both the text and the page of `engine inspect` show: lists of tenants and collections, and tables' notes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from keyrange import TableLayout
 from keyrange.tools.inspection import Inspection
 from keyrange.tools.terminal import counted, size
+from keyrange.tools.times import show_duration
 from keyrange.tools.totals import Totals, worth_listing
+
+ROLE_NOTES = {"history": "change history", "dictionaries": "for compression", "appended": "last appended key"}
 
 
 class Listing(NamedTuple):
@@ -22,6 +26,17 @@ def left_out(noun: str, totals: Sequence[Totals]) -> list[str]:
         return []
     live, dead = sum(each.live_bytes for each in totals), sum(each.dead_bytes for each in totals)
     return [f"and {counted(len(totals), f'more {noun}')} with {size(live)} live, {size(dead)} dead"]
+
+
+def table_notes(table: TableLayout) -> str:
+    """Empty for most tables. Where it is for all that are listed, their list has no such column."""
+    notes = (
+        ROLE_NOTES.get(table.role),
+        table.ttl and f"ttl {show_duration(table.ttl)}",
+        table.expired_rows and f"{table.expired_rows:,} expired",
+        table.compress and "compressed",
+    )
+    return ", ".join(str(note) for note in notes if note)
 
 
 def _sizes(totals: Totals) -> tuple[str, ...]:

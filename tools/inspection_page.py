@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from keyrange import FileLayout, TableLayout
 from keyrange.tools.inspection import Inspection
-from keyrange.tools.inspection_lists import Listing, collection_listing, left_out, tenant_listing
+from keyrange.tools.inspection_lists import Listing, collection_listing, left_out, table_notes, tenant_listing
 from keyrange.tools.terminal import counted, printable, size
 from keyrange.tools.totals import Totals, worth_listing
 
@@ -68,6 +68,7 @@ def _draw_files(inspection: Inspection, drawn: list[FileLayout], colours: dict[s
 
 def _table_listing(inspection: Inspection) -> Listing:
     listed, rest = worth_listing(inspection.tables, TABLES_LISTED, lambda table: table.dead_bytes)
+    has_notes = any(map(table_notes, listed))
     rows: list[tuple[str, ...]] = [
         (
             each.tenant,
@@ -76,11 +77,12 @@ def _table_listing(inspection: Inspection) -> Listing:
             size(each.live_bytes),
             size(each.dead_bytes),
             f"{len(each.extents):,}",
+            *[table_notes(each)] * has_notes,
         )
         for each in listed
     ]
     notes = left_out("table", [Totals.of([table]) for table in rest])
-    return Listing(("tenant", "table", "rows", "live", "dead", "extents"), 2, rows, notes)
+    return Listing(("tenant", "table", "rows", "live", "dead", "extents", *["notes"] * has_notes), 2, rows, notes)
 
 
 def _draw_listing(listing: Listing, colours: dict[str, str]) -> Iterator[str]:

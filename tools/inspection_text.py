@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from keyrange import FileLayout, Problem, TableLayout
 from keyrange.tools.inspection import Inspection
-from keyrange.tools.inspection_lists import Listing, collection_listing, tenant_listing
+from keyrange.tools.inspection_lists import Listing, collection_listing, table_notes, tenant_listing
 from keyrange.tools.terminal import counted, print_table, printable, size
 from keyrange.tools.totals import worth_listing
 
@@ -48,21 +48,23 @@ def _print_listing(listing: Listing) -> None:
 
 
 def _print_tables(inspection: Inspection, top: int) -> None:
-    if inspection.tables:
+    if listed := inspection.tables[:top]:
+        has_notes, every_extent = any(map(table_notes, listed)), inspection.tenant is not None
         print()
         print_table(
-            ("tenant", "table", "rows", "live", "dead", "extents (file @ offset + length)"),
-            (row for table in inspection.tables[:top] for row in _table_rows(table, inspection.tenant is not None)),
-            "<<>>><",
+            ("tenant", "table", "rows", "live", "dead", *["notes"] * has_notes, "extents (file @ offset + length)"),
+            (row for table in listed for row in _table_rows(table, has_notes, every_extent)),
+            "<<>>><" + "<" * has_notes,
         )
     if rest := inspection.tables[top:]:
         live = size(sum(table.live_bytes for table in rest))
         print(f"and {counted(len(rest), 'more table')} with {live} live; see --top, --tenant and --json")
 
 
-def _table_rows(table: TableLayout, every_extent: bool) -> list[tuple[str, ...]]:
+def _table_rows(table: TableLayout, has_notes: bool, every_extent: bool) -> list[tuple[str, ...]]:
     extents = [f"{file} @ {offset:,} + {length:,}" for file, offset, length in table.extents] or ["in the log"]
     if len(extents) > 3 and not every_extent:
         extents[2:] = [f"and {len(extents) - 2} more"]
-    figures = table.tenant, table.table, f"{table.rows:,}", size(table.live_bytes), size(table.dead_bytes)
-    return [(*figures, extents[0]), *(("", "", "", "", "", extent) for extent in extents[1:])]
+    figures = [table.tenant, table.table, f"{table.rows:,}", size(table.live_bytes), size(table.dead_bytes)]
+    figures += [table_notes(table)] * has_notes
+    return [(*figures, extents[0]), *((*[""] * len(figures), extent) for extent in extents[1:])]

@@ -7,20 +7,20 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import lmdb
 
 from keyrange import InvalidInputError
 from keyrange.limits import MAX_KEY, MAX_VALUE
-from keyrange.tools.notation import Notation
+from keyrange.tools.notation import Notation, Row
 
 Report = Callable[[int, int | None], None]
 REPORT_EVERY = 16384
 # The size of the value under which LMDB's main database lists a named database.
 DATABASE_RECORD_SIZE = 48
-# The longest key and value, every byte escaped.
-MAX_LINE = 4 * (MAX_KEY + MAX_VALUE) + 16
+# The longest key and value, every byte escaped, and an expiry.
+MAX_LINE = 4 * (MAX_KEY + MAX_VALUE) + 64
 
 
 class Lines:
@@ -35,7 +35,7 @@ class Lines:
     def place(self) -> str:
         return f"line {self._number}"
 
-    def pairs(self, notation: Notation, report: Report) -> Iterator[tuple[Any, Any]]:
+    def read(self, notation: Notation, report: Report) -> Iterator[Row]:
         try:
             while line := self._text.readline(MAX_LINE):
                 self._number += 1
@@ -48,7 +48,7 @@ class Lines:
             self._number += 1
             raise InvalidInputError(f"from here on, {not_in_encoding(self._text, error)}") from None
 
-    def _parse(self, line: str, notation: Notation) -> tuple[Any, Any]:
+    def _parse(self, line: str, notation: Notation) -> Row:
         key, found, value = line.partition(self._separator)
         if not found:
             name = "tab" if self._separator == "\t" else repr(self._separator)
@@ -56,7 +56,12 @@ class Lines:
                 f"there is no {name} between key and value in {line[:40]!r}; "
                 "--separator names another, and --skip leaves out lines at the top"
             )
-        return notation.key(key), notation.value(value)
+        try:
+            return notation.row(key, value, self._separator)
+        except InvalidInputError as error:
+            if self.rows:
+                raise
+            raise InvalidInputError(f"{error}; if this line is a header, --skip leaves it out") from None
 
 
 def not_in_encoding(text: io.TextIOWrapper[BinaryIO], error: UnicodeError) -> InvalidInputError:
@@ -96,14 +101,14 @@ class LmdbRows:
     def place(self) -> str:
         return f"entry {self.rows + 1}"
 
-    def pairs(self, notation: Notation, report: Report) -> Iterator[tuple[Any, Any]]:
+    def read(self, notation: Notation, report: Report) -> Iterator[Row]:
         previous = None
         for key, value in self._transaction.cursor():
             if key == previous:
                 raise InvalidInputError(f"the key {key[:40]!r} has several values, and a table keeps only one")
             if self.rows % REPORT_EVERY == 0:
                 report(self.rows, self._count)
-            yield key, value
+            yield key, value, None
             previous = key
             self.rows += 1
 

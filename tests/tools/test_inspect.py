@@ -1,4 +1,7 @@
+import pickle
+import time
 from html.parser import HTMLParser
+from math import inf
 from pathlib import Path
 
 import pytest
@@ -149,3 +152,45 @@ def test_a_collection_s_name_stays_text(store, folder):
     tags, texts = page_of(folder)
     assert not tags & {"img", "src"} and name.replace("\x1b", "\\x1b") in texts
     assert "\x1b" not in engine("inspect", folder).out
+
+
+@pytest.mark.parametrize("flushed", [False, True])
+def test_options_expired_rows_and_companions(local, folder, monkeypatch, flushed):
+    acme = local.tenant("acme")
+    acme.table("$/history").put(b"k", b"v")
+    assert "notes" not in engine("inspect", folder).out and "Notes" not in page_of(folder)[1]
+    local.set_history("acme", 86400)
+    acme.table("pages", compress=True).load(rows(400, bytes(200)))
+    acme.table("x/records", keys="int", ttl=inf).append(b"v")
+    tokens = acme.table("tokens", ttl=3600)
+    tokens.put_many(rows(10), ttl=5)
+    tokens.put(b"lasting", b"v")
+    if flushed:
+        local.flush()
+    later = time.time() + 60
+    monkeypatch.setattr(time, "time", lambda: later)
+    report = engine("inspect", folder, "--json").json
+    tables = {(each["role"], each["table"]): each for each in report["tables"]}
+    assert {name: (each["ttl"], each["compress"], each["expired_rows"]) for name, each in tables.items()} == {
+        ("table", "$/history"): (None, False, 0),
+        ("table", "pages"): (None, True, 0),
+        ("table", "x/records"): ({"$float": "inf"}, False, 0),
+        ("table", "tokens"): (3600, False, 10),
+        ("history", "$/history"): (None, False, 0),
+        ("dictionaries", "$/dictionaries pages"): (None, False, 0),
+        ("appended", "$/appended x/records"): (None, False, 0),
+        ("system", "$/rules"): (None, False, 0),
+    }
+    assert tables["table", "tokens"]["rows"] == 1 and tables["table", "tokens"]["dead_bytes"] >= raw_size(rows(10))
+    # The one table and row beyond the user's are the tenant's rules.
+    assert (report["tenants"][0]["tables"], report["rows"]) == (len(acme.tables()) + 1, acme.usage().records + 1)
+    assert report["live_bytes"] == sum(each["live_bytes"] for each in tables.values()) and not report["collections"]
+    text, page = engine("inspect", folder).out, page_of(folder)[1]
+    for note in "ttl 1h, 10 expired", "ttl inf", "compressed", "change history", "10 expired rows among the dead bytes":
+        assert note in text and note in page
+
+
+def test_a_layout_keeps_its_fields_and_pickles_with_its_attributes(store):
+    store.tenant("acme").table("t", ttl=5, compress=True)
+    (layout,) = pickle.loads(pickle.dumps(store.layout()))
+    assert (len(layout), layout.ttl, layout.compress) == (9, 5, True)

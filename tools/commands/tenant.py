@@ -12,9 +12,11 @@ import typer
 import keyrange
 from keyrange import Quota
 from keyrange.tools.arguments import Json, StorePath, TenantName, open_store
+from keyrange.tools.commands.changes import end_of_history
 from keyrange.tools.terminal import counted, print_json, print_table, printable, size
+from keyrange.tools.times import parse_duration, show_duration
 
-app = typer.Typer(help="Usage, quotas, access keys, analytics and exports of tenants.", no_args_is_help=True)
+app = typer.Typer(help="Usage, quotas, access keys, analytics, history and exports of tenants.", no_args_is_help=True)
 Limit = Annotated[str | None, typer.Option(metavar="N|none")]
 File = Annotated[Path, typer.Argument(metavar="FILE")]
 UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
@@ -135,6 +137,31 @@ def analytics(store: StorePath, tenant: TenantName, switch: Annotated[Switch, ty
     with open_store(store, readonly=False) as opened:
         opened.set_analytics(tenant, switch == Switch.ON)
     print(f"Analytics are {switch}.")
+
+
+@app.command()
+def history(
+    store: StorePath,
+    tenant: TenantName,
+    keep: Annotated[str, typer.Argument(metavar="DURATION|off", help="Such as 12h, 7d or inf.")],
+) -> None:
+    """Keep a tenant's changes for that long, for `engine changes`; or stop, and delete them."""
+    seconds = None if keep == Switch.OFF else parse_duration(keep, "DURATION", "`inf` or `off`")
+    is_on = seconds is not None
+    with open_store(store, create=is_on, readonly=False) as opened:
+        opened.set_history(opened.tenant(tenant, create=is_on).name, seconds)
+    print("History is off." if seconds is None else f"History is on, and kept for {show_duration(seconds)}.")
+
+
+@app.command()
+def cursor(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
+    """Print the cursor at the end of a tenant's history, for `engine changes --after`."""
+    with open_store(store) as opened:
+        end = end_of_history(opened.tenant(tenant, create=False))
+    if as_json:
+        print_json({"cursor": end})
+    else:
+        print(end)
 
 
 @app.command()

@@ -2,17 +2,8 @@ from typing import Annotated
 
 import typer
 
-from keyrange.tools.arguments import (
-    Hex,
-    Json,
-    Prefix,
-    Start,
-    Stop,
-    StorePath,
-    TableName,
-    TenantName,
-    existing_table,
-)
+from keyrange.tools.arguments import Json, StorePath, TenantName
+from keyrange.tools.commands.tables.opening import Hex, Prefix, Start, Stop, TableName, table_to_change
 from keyrange.tools.notation import Notation
 from keyrange.tools.terminal import print_json
 
@@ -31,7 +22,7 @@ def delete(
     """Delete one key, or every key within bounds."""
     if (key is None) == (start is None and stop is None and prefix is None):
         raise typer.BadParameter("give either KEY, or --start, --stop or --prefix")
-    with existing_table(store, tenant, table, readonly=False) as opened:
+    with table_to_change(store, tenant, table) as opened:
         notation = Notation(opened, as_hex)
         if key is None:
             opened.delete_range(**notation.bounds(start, stop, prefix))

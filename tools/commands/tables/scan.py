@@ -2,17 +2,8 @@ from typing import Annotated
 
 import typer
 
-from keyrange.tools.arguments import (
-    Hex,
-    Json,
-    Prefix,
-    Start,
-    Stop,
-    StorePath,
-    TableName,
-    TenantName,
-    existing_table,
-)
+from keyrange.tools.arguments import Json, StorePath, TenantName
+from keyrange.tools.commands.tables.opening import Hex, Prefix, Start, Stop, TableName, table_to_read
 from keyrange.tools.notation import Notation
 from keyrange.tools.terminal import print_json
 
@@ -26,14 +17,15 @@ def scan(
     prefix: Prefix = None,
     reverse: Annotated[bool, typer.Option("--reverse", help="From the last key down.")] = False,
     limit: Annotated[int | None, typer.Option(min=0, help="At most this many rows.")] = None,
+    no_expiry: Annotated[bool, typer.Option("--no-expiry", help="Leave out when each row expires.")] = False,
     as_hex: Hex = False,
     as_json: Json = False,
 ) -> None:
     """Print rows in key order, as lines that `load` reads back."""
-    with existing_table(store, tenant, table) as opened:
-        notation = Notation(opened, as_hex)
+    with table_to_read(store, tenant, table) as opened:
+        notation, with_expiry = Notation(opened, as_hex), opened.ttl is not None and not no_expiry
         for key, value in opened.scan(**notation.bounds(start, stop, prefix), reverse=reverse, limit=limit):
             if as_json:
-                print_json(notation.record(key, value))
+                print_json(notation.record(key, value, with_expiry=with_expiry))
             else:
-                print(notation.line(key, value))
+                print(notation.line(key, value, with_expiry=with_expiry))
