@@ -130,8 +130,8 @@ class Notation:
 
     def row(self, key: str, rest: str, separator: str) -> Row:
         """Reads what `line` has shown, once that is split after the key."""
-        # An editor may have padded or quoted the field. Taken for part of the value, it would let the row live on.
-        if EXPIRES in rest and (field := re.search(f'{re.escape(separator)} *"?{re.escape(EXPIRES)}', rest)):
+        # The field may have been padded, quoted or capitalised. As part of the value, it would never take effect.
+        if "$" in rest and (field := re.search(f'(?i){re.escape(separator)} *"?{re.escape(EXPIRES)}', rest)):
             expiry = parse_moment(rest[field.end() :].rstrip(f'" {separator}'))
             return self.key(key), self.value(rest[: field.start()]), expiry
         return self.key(key), self.value(rest), None

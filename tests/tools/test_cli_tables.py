@@ -138,7 +138,7 @@ def test_a_bad_expiry_loads_nothing(store, load, lines, message):
     assert message in load(lines).err and not copy
 
 
-@pytest.mark.parametrize("field", [" $expires=2030-01-31T12:00:09Z ", '"$expires=2030-01-31T12:00:09Z"\t'])
+@pytest.mark.parametrize("field", [" $Expires=2030-01-31T12:00:09Z ", '"$expires=2030-01-31T12:00:09Z"\t'])
 def test_a_padded_or_quoted_expiry_is_not_taken_for_part_of_the_value(load, on_table, clock, field):
     load(f"a\tv\t{field}\nb\tv\n", "--ttl", "inf", "--expires", 5)
     assert on_table("scan", table="copy").out == (
