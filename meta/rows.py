@@ -45,6 +45,9 @@ class Identity(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
+        # Most tables have no options, and a flush decodes the identity of each.
+        if len(data) == IDENTITY.size and data[-2] < len(KEY_TYPES) and data[-1] < len(VALUE_TYPES):
+            return tuple.__new__(cls, (*IDENTITY.unpack(data), None, False))
         if len(data) == identity_size(data):
             id, keys, kind = IDENTITY.unpack_from(data)
             values, ttl = kind & ~(COMPRESSED | EXPIRING), None if kind < EXPIRING else TTL.unpack(data[-TTL.size :])[0]

@@ -12,7 +12,7 @@ from keyrange.encoding.codec import Codec
 from keyrange.encoding.expiry import moment_of
 from keyrange.host.forks import Unforkable
 from keyrange.tables.finishing.finisher import DELETE_KIND, PUT_KIND, operations_in
-from keyrange.tables.finishing.history import EntryKind
+from keyrange.tables.finishing.history import OF_COLLECTION, EntryKind
 
 # A stamp that is more than this many microseconds ahead of its writer's clock is from before the clock was put back.
 LONGEST_COMMIT = 60_000_000
@@ -36,6 +36,8 @@ class Change:
     key: Any = None
     value: Any = None
     expires: datetime | None = None
+    # A table and a collection may have the same name.
+    of_collection: bool = False
 
 
 class StoredChange(NamedTuple):
@@ -84,11 +86,12 @@ def change_of(operation: StoredChange, cursor: str, time: datetime) -> Change:
     code, _, kind, key, value, definition = operation
     name, entry = operation.name.decode(), operation.entry
     if entry in (EntryKind.DROP, EntryKind.RELOAD):
-        return Change(cursor, time, name, "drop" if entry == EntryKind.DROP else "reload")
+        event: Kind = "drop" if entry == EntryKind.DROP else "reload"
+        return Change(cursor, time, name, event, of_collection=bool(code & OF_COLLECTION))
     if definition is not None:
         if kind == DELETE_KIND:
-            return Change(cursor, time, name, "delete", key.decode())
-        return Change(cursor, time, name, "put", key.decode(), schema_from(definition).whole(value))
+            return Change(cursor, time, name, "delete", key.decode(), of_collection=True)
+        return Change(cursor, time, name, "put", key.decode(), schema_from(definition).whole(value), of_collection=True)
     codec = operation.codec
     if kind == PUT_KIND:
         expires = None if (expiry := codec.expiry_in(value)) is None else moment_of(expiry)

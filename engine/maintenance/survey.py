@@ -87,6 +87,8 @@ def _reclaim_estimate(
     folded = {
         each for start in wanted for each in manifest.under(start) if needs_folding(generation, each, start, sizes)
     }
+    # Deleting expired rows comes first, and makes their regions need it.
+    folded.update(index for key, table in tables.items() if table.expired_rows for index in manifest.span(key))
     logged, stored = Counter[bytes](), Counter[bytes]()
     for log in fileset.logs:
         keys = set(log.directory_changes(None, EVERYTHING))

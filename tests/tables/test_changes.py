@@ -64,6 +64,7 @@ def test_every_kind_of_write_is_told_once(local, acme):
         *[("shops", "reload", None, None), ("t", "drop", None, None), ("t", "put", 1, b"new")],
         ("shops", "drop", None, None),
     ]
+    assert [each.of_collection for each in changes] == [each.name == "shops" for each in changes]
     assert round((changes[0].expires - changes[0].time).total_seconds()) == 60
     assert (
         changes[-1].cursor == acme.cursor() == quote(acme.cursor()) and pickle.loads(pickle.dumps(changes)) == changes

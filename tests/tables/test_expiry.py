@@ -142,6 +142,16 @@ def test_expired_rows_leave_the_disk_with_no_call(folder, clock, arrival):
         assert list(store.tenant("acme").table("t").scan()) == rows(500)
 
 
+def test_a_survey_foresees_the_reclaiming_of_expired_rows(store, clock):
+    table = store.tenant("acme").table("t", ttl=math.inf)
+    table.put_many(rows(2000))
+    table.put_many(rows(2000)[::2], ttl=5)
+    store.compact()
+    clock.now += 5
+    survey, report = store.survey(), store.reclaim()
+    assert report.written / 2 < survey.reclaim_writes < 2 * report.written
+
+
 def test_reclaim_erases_expired_rows(folder, store, clock):
     store.tenant("acme").table("t", ttl=5).put(b"secret key", b"secret value")
     clock.now += 5
@@ -179,3 +189,13 @@ def test_the_largest_value_fits_with_every_option(store):
         table.put(b"k", value + b"!")
     store.flush()
     assert table[b"k"] == value and [change.value == value for change in store.tenant("acme").changes()] == [True]
+
+
+def test_tending_leaves_a_background_failure_for_a_user(folder, clock):
+    with keyrange.open(folder, sync=False) as store:
+        table, engine = store.tenant("acme").table("t", ttl=5), store._engine
+        table.put(b"k", b"v")
+        engine.upkeep.failures.tell_next_caller(keyrange.StorageError(5, "a flush has failed"))
+        engine.tending._round()
+        with pytest.raises(keyrange.StorageError, match="a flush has failed"):
+            table.put(b"k", b"v")

@@ -65,4 +65,5 @@ def _as_json(change: Change) -> dict[str, Any]:
         "key": to_json(change.key),
         "value": to_json(change.value),
         "expires": change.expires and change.expires.isoformat(),
+        "of_collection": change.of_collection,
     }

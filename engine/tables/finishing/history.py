@@ -33,6 +33,10 @@ class EntryKind(IntEnum):
     RELOAD = 4
 
 
+# Added to the code of a DROP or a RELOAD.
+OF_COLLECTION = 0x100
+
+
 class HistoryEnd(NamedTuple):
     """A tenant's history table, and its last stamp at `position` under this control page."""
 
@@ -87,14 +91,18 @@ def records_entry_starts(key: bytes, definition: bytes) -> tuple[bytes, bytes]:
     return entry(EntryKind.RECORDS, _name_of(key), definition), entry(EntryKind.RECORDS, _name_of(key))
 
 
+def _event(kind: EntryKind, key: bytes) -> bytes:
+    return entry(kind | OF_COLLECTION * is_hidden(key), _name_of(key), b"")
+
+
 def drop_entries(dropped: Iterable[bytes]) -> bytes:
     """For the tables that a transaction drops. The parts of a spread collection leave that to its marker."""
     return b"".join(
-        entry(EntryKind.DROP, _name_of(key), b"")
+        _event(EntryKind.DROP, key)
         for key in dropped
         if is_tenant(prefix_of(key)) and (holds_records(key) or key.startswith(SPREAD, 1 + key[0]))
     )
 
 
 def reload_entries(loaded: Iterable[bytes]) -> bytes:
-    return b"".join(entry(EntryKind.RELOAD, _name_of(key), b"") for key in loaded if holds_records(key))
+    return b"".join(_event(EntryKind.RELOAD, key) for key in loaded if holds_records(key))

@@ -176,18 +176,20 @@ class Load:
             return False
         self.engine.require_open()
         started = self.engine.control.committed
+        quotas, recorded = self._quotas_and_histories()
         # A row of history must come after every earlier commit of its tenant, and before every later one.
-        starts = dict.fromkeys(self._quotas(), ()) | self._barred | {each: (each,) for each in self._with_history()}
+        starts = dict.fromkeys(quotas, ()) | self._barred | {each: (each,) for each in recorded}
         with GuardStack() as ending, barred(self.engine, starts, revocable=True) as barrier, GuardStack() as refunds:
             self.barrier = barrier
             for step in self._steps:
                 step()
-            recorded = [prefix for prefix in self._with_history() if starts.get(prefix) == (prefix,)]
+            quotas, recorded = self._quotas_and_histories()
+            recorded = [prefix for prefix in recorded if starts.get(prefix) == (prefix,)]
             for prefix in recorded:
                 self._record(prefix)
             # Signal handlers are put off until the barrier is down: one that wrote would wait for its own thread.
             ending.enter(Uninterrupted())
-            quotas = {prefix: quota for prefix, quota in self._quotas().items() if prefix in starts}
+            quotas = {prefix: quota for prefix, quota in quotas.items() if prefix in starts}
             # A quota is held against all of a tenant's tables, so all of them must stand still.
             for prefix in quotas:
                 bar_whole_tenant(self.engine, prefix, barrier)
@@ -203,11 +205,11 @@ class Load:
             refunds.dismiss()
         return True
 
-    def _quotas(self) -> dict[bytes, Mapping[str, Any]]:
-        return {prefix: quota for prefix in self._tenants if (quota := self.now(prefix).rules().quota) is not None}
-
-    def _with_history(self) -> list[bytes]:
-        return [prefix for prefix in self._tenants if self.now(prefix).rules().history is not None]
+    def _quotas_and_histories(self) -> tuple[dict[bytes, Mapping[str, Any]], list[bytes]]:
+        """The quotas by tenant, and the tenants that keep a history."""
+        rules = [(prefix, self.now(prefix).rules()) for prefix in self._tenants]
+        quotas = {prefix: each.quota for prefix, each in rules if each.quota is not None}
+        return quotas, [prefix for prefix, each in rules if each.history is not None]
 
     def _record(self, prefix: bytes) -> None:
         now = self.now(prefix)
@@ -223,9 +225,10 @@ class Load:
     ) -> None:
         # Every change of a tenant's rules drops a table.
         if self.engine.control.last_drop > since:
-            if self._quotas() != quotas:
+            quotas_now, recorded_now = self._quotas_and_histories()
+            if quotas_now != quotas:
                 raise ConflictError("a quota was changed as this load was ending, so nothing was loaded")
-            if self._with_history() != recorded:
+            if recorded_now != recorded:
                 raise ConflictError("a history was started as this load was ending, so nothing was loaded")
             if any(self.now(prefix).rules().barrier != name for prefix, name in barriers.items()):
                 raise ConflictError("this process stood still and writers went on, so nothing was loaded")
