@@ -24,10 +24,18 @@ def object_schema(
     An instance is accepted as it is, and stays one in a dump to Python. `build` makes one from fields as keywords.
     """
     with Unforkable():
-        from pydantic_core import core_schema
+        from pydantic_core import core_schema, to_jsonable_python
 
     def validate(value: object, validate_fields: Callable[[object], dict[str, Any]]) -> object:
         return value if isinstance(value, kind) else (build or kind)(**validate_fields(value))
+
+    def chosen_fields(value: object, info: Any) -> Any:
+        """Pydantic leaves it to this function to apply what a route includes or excludes."""
+        if not isinstance(value, kind):
+            return value  # It is inside an object for which that has been done.
+        if info.include is None and info.exclude is None:
+            return take_apart(value)
+        return to_jsonable_python(take_apart(value), include=info.include, exclude=info.exclude)
 
     def of_fields(**options: Any) -> Any:
         schemas = {name: core_schema.typed_dict_field(handler.generate_schema(each)) for name, each in fields.items()}
@@ -35,7 +43,9 @@ def object_schema(
 
     # A dump to Python falls back on the inner schema's serializer, and this is one that then leaves its value alone.
     untouched = core_schema.to_string_ser_schema(when_used="json")
-    as_json = core_schema.plain_serializer_function_ser_schema(take_apart, return_schema=of_fields(), when_used="json")
+    as_json = core_schema.plain_serializer_function_ser_schema(
+        chosen_fields, info_arg=True, return_schema=of_fields(), when_used="json"
+    )
     return core_schema.no_info_wrap_validator_function(
         validate, of_fields(serialization=untouched), serialization=as_json, ref=f"keyrange.{kind.__name__}:{id(kind)}"
     )

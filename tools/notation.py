@@ -120,6 +120,8 @@ class Notation:
 
     def __init__(self, table: Table, as_hex: bool) -> None:
         self._table = table
+        # Whether a row for a table without a ttl had what looks like an expiry. There it is part of the value.
+        self.has_unread_expiry = False
         self._keys, self._values, self._hex = table.key_type, table.value_type, as_hex
 
     def key(self, text: str) -> Any:
@@ -131,7 +133,9 @@ class Notation:
     def row(self, key: str, rest: str, separator: str) -> Row:
         """Reads what `line` has shown, once that is split after the key."""
         # The field may have been padded, quoted or capitalised. As part of the value, it would never take effect.
-        if "$" in rest and (field := re.search(f'(?i){re.escape(separator)} *"?{re.escape(EXPIRES)}', rest)):
+        if "$" in rest and self._table.ttl is None:
+            self.has_unread_expiry |= separator + EXPIRES in rest
+        elif "$" in rest and (field := re.search(f'(?i){re.escape(separator)} *"?{re.escape(EXPIRES)}', rest)):
             expiry = parse_moment(rest[field.end() :].rstrip(f'" {separator}'))
             return self.key(key), self.value(rest[: field.start()]), expiry
         return self.key(key), self.value(rest), None

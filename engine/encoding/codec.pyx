@@ -11,8 +11,8 @@ from keyrange.keyfile.bytes cimport after, copy, store64, u8
 from keyrange.keyfile.rangeformat cimport expiry_of
 from keyrange.limits cimport MAX_NESTING
 
-from collections.abc import Mapping
 from datetime import datetime
+from itertools import tee
 
 from msgpack import Packer, unpackb
 
@@ -144,10 +144,10 @@ cpdef object as_pairs(object pairs):
     """The (key, value) pairs in whatever `dict.update` takes."""
     if type(pairs) is list or not hasattr(pairs, "keys"):
         return pairs
-    if isinstance(pairs, Mapping):
+    if hasattr(pairs, "items"):
         return pairs.items()
-    keys = list(pairs.keys())
-    return zip(keys, map(pairs.__getitem__, keys))
+    keys, again = tee(pairs.keys())
+    return zip(keys, map(pairs.__getitem__, again))
 
 
 cdef Py_ssize_t weigh(object value, int depth, Py_ssize_t weight) except -1:

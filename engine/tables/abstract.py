@@ -7,12 +7,11 @@ local stores and the nodes of a cluster then both know.
 from abc import abstractmethod
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
 from datetime import datetime
-from itertools import chain
 from math import inf
 from typing import TYPE_CHECKING, Any, Never, TypeAlias, TypeVar, overload
 
 from keyrange.checks import misfit, seconds_in, without_expiry
-from keyrange.encoding.codec import Codec, as_pairs, pack_value
+from keyrange.encoding.codec import Codec, pack_value
 from keyrange.encoding.tuples import in_utc
 from keyrange.errors import InvalidInputError
 from keyrange.keyfile import Extent
@@ -173,7 +172,7 @@ class AbstractTable(MutableMapping[K, V]):
         # A value that could not be stored is refused whatever the row holds.
         for side in sides:
             Role.VALUE.encode(Codec(0, self._identity.values), side)
-        return bool(self._atomically(_swap_row, key, *sides, self._checked(ttl)))
+        return bool(self._atomically(_swap_row, key, *sides, self._checked(ttl), False))
 
     def append(self: "AbstractTable[int, V]", value: V, ttl: Ttl = None) -> int:
         """Stores `value` under a new int key, and returns that. They start at 1, rise, and are never given twice."""
@@ -226,7 +225,7 @@ class AbstractTable(MutableMapping[K, V]):
     def update(self, other: "Iterable[tuple[K, V]] | SupportsKeysAndGetItem[K, V]" = (), /, **named: V) -> None: ...
     def update(self, other: Any = (), /, **named: Any) -> None:
         """As a dict's, in one atomic batch."""
-        pairs: Any = chain(as_pairs(other), named.items()) if named else other
+        pairs: Any = dict(other, **named) if named else other
         self.put_many(pairs)
 
     def clear(self) -> None:
@@ -338,24 +337,35 @@ def _add_to_row(table: AbstractTable, key: Any, by: float, ttl: Ttl) -> float:
         value = 0
     elif type(value) not in (int, float):
         raise InvalidInputError(f"the row {key!r:.80} cannot be incremented: {misfit(value, 'a number')}")
-    elif table.ttl is not None:
-        ttl = table.expires(key) or inf
+    else:
+        ttl = _own_expiry(table, key)
     total: float = value + by
     table.put(key, total, ttl)
     return total
 
 
-@atomic_call(ATOMIC_CALLS, "swap_row", Role.KEY, Role.VALUE, Role.VALUE, Role.PLAIN, gives=Role.PLAIN)
-def _swap_row(table: AbstractTable, key: Any, expected: Any, value: Any, ttl: Ttl) -> bool:
+@atomic_call(ATOMIC_CALLS, "swap_row", Role.KEY, Role.VALUE, Role.VALUE, Role.PLAIN, Role.PLAIN, gives=Role.PLAIN)
+def _swap_row(table: AbstractTable, key: Any, expected: Any, value: Any, ttl: Ttl, keeps_expiry: bool) -> bool:
     stored = table.get(key, MISSING)
     # NaN is not equal to itself, and a row that holds one could never be replaced.
     if stored != expected and (stored is MISSING or expected is MISSING or not _pack_alike(stored, expected)):
         return False
     if value is not MISSING:
-        table.put(key, value, ttl)
+        table.put(key, value, _own_expiry(table, key) if keeps_expiry and stored is not MISSING else ttl)
     elif stored is not MISSING:
         table.delete(key)
     return True
+
+
+def swap_keeping_expiry(table: AbstractTable, key: Any, expected: Any, value: Any, ttl: Ttl) -> bool:
+    """As `compare_and_set`, but `ttl` is only for a row that it creates, as in `increment`."""
+    expected = MISSING if expected is ABSENT else expected
+    return bool(table._atomically(_swap_row, key, expected, value, ttl, True))  # noqa: SLF001
+
+
+def _own_expiry(table: AbstractTable, key: Any) -> Ttl:
+    """The `ttl` that leaves a row's expiry as it is."""
+    return None if table.ttl is None else table.expires(key) or inf
 
 
 def _pack_alike(one: Any, other: Any) -> bool:

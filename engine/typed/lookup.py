@@ -91,6 +91,9 @@ class TableLookup(ABC):
     def table(
         self, name: str, *, keys: Keys[Key] = None, values: Values[V] = None, **rest: Unpack[Rest]
     ) -> Table[Key, V]: ...
+    # mypy comes here if the result is annotated with another class, and would find no fault in the next.
+    @overload
+    def table(self, name: str, *, keys: Keys[Key] = None, values: type, **rest: Unpack[Rest]) -> Table[Key, object]: ...
     # This is for what no type variable can stand for, such as a union or `Annotated[int, ...]`.
     @overload
     def table(self, name: str, *, keys: Keys[Key] = None, values: object, **rest: Unpack[Rest]) -> Table[Key, Any]: ...

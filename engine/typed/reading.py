@@ -18,6 +18,9 @@ Reader = Callable[[Any], Any]
 OLDEST_PYDANTIC = 2, 11
 # msgspec ends a message with one of these. A nested model's problem has another before it, from `_read_custom`.
 LOCATION = re.compile(r" - at (?:`key` in )?`\$(.*?)`(?= - at |$)")
+# What a class's own checks may raise, beside the errors that both libraries take for a refusal. A KeyError that got
+# through would pass for a missing row.
+OTHER_REFUSALS = AssertionError, LookupError, ArithmeticError, AttributeError, TypeError
 RECORDS = inspect.StructType, inspect.DataclassType, inspect.TypedDictType, inspect.NamedTupleType
 COLLECTIONS = inspect.ListType, inspect.SetType, inspect.FrozenSetType, inspect.VarTupleType
 
@@ -48,6 +51,8 @@ def reader_for(annotation: Any) -> Reader:
         except msgspec.ValidationError as error:
             problem, *paths = LOCATION.split(str(error))
             raise FieldProblem(problem, _with_names("".join(reversed(paths)), shape)) from None
+        except OTHER_REFUSALS as error:
+            raise FieldProblem(repr(error)) from error
 
     return read
 
@@ -87,6 +92,8 @@ def _pydantic_reader(annotation: Any) -> Reader:
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             raise FieldProblem(first["msg"], "".join(map(step_to, first["loc"]))) from None
+        except OTHER_REFUSALS as error:
+            raise FieldProblem(repr(error)) from error
 
     return read
 

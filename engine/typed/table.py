@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from itertools import starmap
-from math import inf
 from typing import Any
 
 from keyrange.checks import one_key_for_many
@@ -12,7 +11,7 @@ from keyrange.encoding.codec import as_pairs, pack_value, unpack_value
 from keyrange.keyfile import Extent
 from keyrange.layers.scan import ONLY_KEYS
 from keyrange.meta.names import describe
-from keyrange.tables.abstract import AbstractTable, key_and_identity
+from keyrange.tables.abstract import AbstractTable, key_and_identity, swap_keeping_expiry
 from keyrange.tables.arguments import ABSENT, K, Pairs, Ttl, V
 from keyrange.tables.atomic import MISSING, AtomicCall
 from keyrange.tables.loads.loading import Load
@@ -21,6 +20,9 @@ from keyrange.tables.table import Table
 from keyrange.typed.comparison import difference
 from keyrange.typed.converter import Converter
 from keyrange.typed.fields import FieldProblem, MisfitError
+
+# A sum of Decimals keeps this many digits. Python's default of 28 would round amounts that were stored whole.
+DECIMAL_DIGITS = 1000
 
 
 @Table.register
@@ -184,7 +186,8 @@ class TypedTable(AbstractTable[K, V]):
 
     def increment(self, key: Any, by: Any = 1, ttl: Ttl = None) -> Any:
         if self._converter.annotation in (int, float):
-            # Any sum of two of these fits too, so the table can add them by itself.
+            # Any sum of two of these fits too, so the table can add them by itself. Reading raises if the row does not.
+            self.get(key)
             return self._read(key, self._rows.increment(key, self._write(key, by), ttl))
         if type(by) not in (int, float, Decimal):
             raise TypeError(f"by must be int, float or Decimal, not {type(by).__name__}")
@@ -192,9 +195,13 @@ class TypedTable(AbstractTable[K, V]):
         self._catch_up()
         while True:
             flat = self._rows.get(key, ABSENT)
-            new = self._write(key, by if flat is ABSENT else self._read_copy(key, flat) + by)
-            expiry = ttl if flat is ABSENT or self.ttl is None else self.expires(key) or inf
-            if self._rows.compare_and_set(key, flat, new, expiry):
+            total = by
+            if flat is not ABSENT:
+                number = self._read_copy(key, flat)
+                with localcontext(prec=DECIMAL_DIGITS):
+                    total = number + by
+            new = self._write(key, total)
+            if swap_keeping_expiry(self._rows, key, flat, new, ttl):
                 return self._read(key, new)
 
 

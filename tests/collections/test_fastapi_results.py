@@ -121,3 +121,12 @@ for value in Point(lat=1, lon=2), Hit("1", {}), Page():
 print([name for name in sys.modules if name.startswith(("pydantic", "fastapi"))])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_a_route_can_leave_fields_out(shops):
+    app, hidden = FastAPI(), {"record": {"logo", "street", "opened", "meaning"}, "score": True, "distance_m": True}
+    app.get("/hit", response_model=Hit, response_model_include={"id"})(lambda: shops.search()[0])
+    app.get("/page", response_model=Page, response_model_exclude={"hits": {"__all__": hidden}})(lambda: shops.search())
+    client = TestClient(app)
+    assert client.get("/hit").json() == {"id": "1"}
+    assert client.get("/page").json()["hits"] == [{"id": id, "record": {"at": HERE_JSON}} for id in "12"]

@@ -1,7 +1,9 @@
 import math
 import sqlite3
 import threading
+from email.message import Message
 from uuid import UUID
+from xml.etree.ElementTree import Element
 
 import pytest
 from children import in_children
@@ -188,3 +190,14 @@ def test_update_takes_whatever_a_dict_does(acme):
             table.clear()
             table.update(other, **named)
             assert dict(table) == expected
+
+
+def test_a_source_with_items_is_read_through_those(acme):
+    message = Message()
+    message["a"], message["a"] = "first", "last"
+    table = acme.table("t", keys="str", values="msgpack")
+    for write in table.update, table.put_many, table.load:
+        table.clear()
+        write(message)
+        write(Element("tag", b="attribute"))
+        assert dict(table) == {"a": "last", "b": "attribute"}

@@ -106,14 +106,15 @@ def test_a_copied_row_expires_with_its_original(store, on_table, load, clock):
     tokens = store.tenant("a").table("t", ttl=60)
     for key, ttl in (b"a", inf), (b"b", 5), (b"c", 100.000001):
         tokens.put(key, b"\t$expires=never", ttl)
-    lines = on_table("scan").out
+    lines = on_table("scan", "--expiry").out
     clock[0] += 10
-    status, _, error = load(lines)
-    assert status == 1 and "line 2" in error and "--ttl" in error and store.tenant("a").tables() == ["t"]
+    status, _, warning = load(lines)
+    assert status == 0 and "--ttl" in warning and store.tenant("a").table("copy")[b"a"] == b"\t$expires=never" * 2
+    store.tenant("a").drop_table("copy")
     assert load(lines, "--ttl", "7d").status == 0
     copy = store.tenant("a").table("copy")
     assert dict(copy) == dict(tokens) and list(map(copy.expires, copy)) == [None, tokens.expires(b"c")]
-    assert on_table("scan", "--no-expiry", "--limit", 1).out == "a\t\\x09$expires=never\n"
+    assert on_table("scan", "--limit", 1).out == "a\t\\x09$expires=never\n"
 
 
 def test_a_row_that_expires_during_a_scan_is_not_shown_as_lasting(store, on_table, clock, monkeypatch):
@@ -123,7 +124,7 @@ def test_a_row_that_expires_during_a_scan_is_not_shown_as_lasting(store, on_tabl
 
     store.tenant("a").table("t", ttl=60).put(b"k", b"v")
     monkeypatch.setattr(Notation, "show_value", slowly)
-    assert on_table("scan").out == "k\tv\t$expires=2030-01-31T12:01:00+00:00\n"
+    assert on_table("scan", "--expiry").out == "k\tv\t$expires=2030-01-31T12:01:00+00:00\n"
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,7 @@ def test_a_bad_expiry_loads_nothing(store, load, lines, message):
 @pytest.mark.parametrize("field", [" $Expires=2030-01-31T12:00:09Z ", '"$expires=2030-01-31T12:00:09Z"\t'])
 def test_a_padded_or_quoted_expiry_is_not_taken_for_part_of_the_value(load, on_table, clock, field):
     load(f"a\tv\t{field}\nb\tv\n", "--ttl", "inf", "--expires", 5)
-    assert on_table("scan", table="copy").out == (
+    assert on_table("scan", "--expiry", table="copy").out == (
         "a\tv\t$expires=2030-01-31T12:00:09+00:00\nb\tv\t$expires=2030-01-31T12:00:05+00:00\n"
     )
 

@@ -223,3 +223,41 @@ with keyrange.open(sys.argv[1]) as store:
 """
     done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_decimal_increment_keeps_an_expiry_that_changes_meanwhile(store, monkeypatch):
+    table = store.tenant("acme").table("spent", keys=str, values=Decimal, ttl=60)
+    table["ada"] = Decimal("1" * 40)
+    swap = table._rows._atomically
+
+    def touch_first(_, *arguments):
+        monkeypatch.undo()
+        table.touch("ada", 3600)
+        expiries.append(table.expires("ada"))
+        return swap(*arguments)
+
+    expiries = []
+    monkeypatch.setattr(type(table._rows), "_atomically", touch_first)
+    assert table.increment("ada", Decimal("0.5")) == Decimal("1" * 40 + ".5")
+    assert [table.expires("ada")] == expiries
+
+
+def test_an_increment_of_a_row_that_does_not_fit_changes_nothing(store):
+    plain = store.tenant("acme").table("t", keys=str, values="msgpack")
+    plain["k"] = 1.5
+    with pytest.raises(TypeError, match="stored row"):
+        store.tenant("acme").table("t", values=int).increment("k")
+    assert plain["k"] == 1.5
+
+
+def test_a_key_error_from_the_class_does_not_pass_for_a_missing_row(store):
+    @dataclass
+    class Priced:
+        currency: str
+
+        def __post_init__(self):
+            self.currency = {"EUR": "EUR"}[self.currency]
+
+    store.tenant("acme").table("t", keys=str, values="msgpack")["k"] = {"currency": "DEM"}
+    with pytest.raises(TypeError, match=r"key 'k'.*DEM"):
+        store.tenant("acme").table("t", values=Priced)["k"]

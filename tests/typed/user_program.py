@@ -103,3 +103,7 @@ def as_released(table: keyrange.Table, tenant: keyrange.Tenant) -> keyrange.Tabl
     users.update({"ada": 1}, bob=2)
     table.update([["ada", 1]])
     return users
+
+
+def wrongly_annotated(tenant: keyrange.Tenant) -> keyrange.Table[UUID, Decimal]:
+    return tenant.table("invoices", keys=UUID, values=Invoice)  # type: ignore[return-value]

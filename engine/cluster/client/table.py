@@ -39,7 +39,8 @@ class RemoteTable(AbstractTable):
         return [] if ttl is None else [self._checked(ttl)]
 
     def _rows(self, pairs: Pairs) -> Iterator[list[bytes]]:
-        return ([self._codec.encode_key(key), self._codec.encode_value(value)] for key, value in as_pairs(pairs))
+        items = pairs.items() if hasattr(pairs, "items") else as_pairs(pairs)
+        return ([self._codec.encode_key(key), self._codec.encode_value(value)] for key, value in items)
 
     def _range(self, start: Any, stop: Any, prefix: Any) -> tuple[bytes, bytes | None]:
         low, high = self._codec.bounds(start, stop, prefix)

@@ -16,7 +16,7 @@ from keyrange.instance.fileset import FileSet
 from keyrange.layers.scan import last_key
 from keyrange.log.control import Control
 from keyrange.log.logfiles import split_position
-from keyrange.meta.names import HIDDEN, HISTORY, RECORDS, SPREAD, STATE, holds_records, is_tenant, prefix_of
+from keyrange.meta.names import HIDDEN, HISTORY, RECORDS, SPREAD, STATE, holds_records, is_hidden, is_tenant, prefix_of
 from keyrange.meta.rows import Identity
 from keyrange.tables.finishing.finisher import entry
 

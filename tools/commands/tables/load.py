@@ -1,7 +1,7 @@
+import sys
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
-from math import inf
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,13 +20,17 @@ from keyrange.tools.commands.tables.opening import (
     Ttl,
     Values,
     Wanted,
-    require_ttl,
     table_to_fill,
 )
 from keyrange.tools.notation import Notation, Row
 from keyrange.tools.pairfiles import open_lines, open_lmdb
 from keyrange.tools.terminal import counted, print_json, progress_bar, size
 from keyrange.tools.times import parse_expires
+
+UNREAD_EXPIRY = (
+    "the table has no ttl, so `$expires=` counts as part of a value; "
+    "load into one that is made with --ttl, or scan without --expiry"
+)
 
 
 def load(
@@ -47,7 +51,7 @@ def load(
     as_hex: Hex = False,
     as_json: Json = False,
 ) -> None:
-    """Bulk-load pairs in any order: all of them, or none. A line from `scan` keeps its expiry."""
+    """Bulk-load pairs in any order: all of them, or none. A line from `scan --expiry` keeps its expiry."""
     if db is not None and not from_lmdb:
         raise typer.BadParameter("--db goes with --from-lmdb")
     wanted, lifetime = Wanted(keys, values, ttl, compress), parse_expires(expires)
@@ -58,10 +62,14 @@ def load(
     ):
         if from_lmdb and (opened.key_type, opened.value_type) != ("bytes", "bytes"):
             raise InvalidInputError("LMDB holds bytes, so the table's keys and values must be bytes too")
+        notation = Notation(opened, as_hex)
         try:
-            _write(owner, opened, source.read(Notation(opened, as_hex), report), lifetime)
+            _write(owner, opened, source.read(notation, report), lifetime)
         except (InvalidInputError, TypeError) as error:
-            raise InvalidInputError(f"{file}, {source.place}: {error}. Nothing was loaded") from None
+            hint = f"; {UNREAD_EXPIRY}" * notation.has_unread_expiry
+            raise InvalidInputError(f"{file}, {source.place}: {error}{hint}. Nothing was loaded") from None
+    if notation.has_unread_expiry:
+        print(f"warning: {UNREAD_EXPIRY}", file=sys.stderr)
     if as_json:
         print_json({"rows": source.rows})
     else:
@@ -73,8 +81,8 @@ def _write(owner: Tenant, table: Table, rows: Iterator[Row], lifetime: datetime 
     if (first := next(rows, None)) is None:
         return
     rows = chain([first], rows)
-    if table.ttl is None or first[2] is None:
-        table.load(_pairs(table, rows), lifetime)
+    if first[2] is None:
+        table.load(_pairs(rows), lifetime)
         return
     try:
         with owner.transaction() as transaction:
@@ -90,11 +98,8 @@ def _write(owner: Tenant, table: Table, rows: Iterator[Row], lifetime: datetime 
         ) from None
 
 
-def _pairs(table: Table, rows: Iterator[Row]) -> Iterator[tuple[Any, Any]]:
+def _pairs(rows: Iterator[Row]) -> Iterator[tuple[Any, Any]]:
     for key, value, expiry in rows:
         if expiry is not None:
-            if table.ttl is not None:
-                raise InvalidInputError("this row has an expiry and the first has none; load the two kinds apart")
-            if expiry != inf:
-                require_ttl(table, "a row with an expiry, which `engine scan --no-expiry` leaves out,")
+            raise InvalidInputError("this row has an expiry and the first has none; load the two kinds apart")
         yield key, value

@@ -17,13 +17,13 @@ def scan(
     prefix: Prefix = None,
     reverse: Annotated[bool, typer.Option("--reverse", help="From the last key down.")] = False,
     limit: Annotated[int | None, typer.Option(min=0, help="At most this many rows.")] = None,
-    no_expiry: Annotated[bool, typer.Option("--no-expiry", help="Leave out when each row expires.")] = False,
+    expiry: Annotated[bool, typer.Option("--expiry", help="End each line with when its row expires.")] = False,
     as_hex: Hex = False,
     as_json: Json = False,
 ) -> None:
     """Print rows in key order, as lines that `load` reads back."""
     with table_to_read(store, tenant, table) as opened:
-        notation, with_expiry = Notation(opened, as_hex), opened.ttl is not None and not no_expiry
+        notation, with_expiry = Notation(opened, as_hex), opened.ttl is not None and (expiry or as_json)
         for key, value in opened.scan(**notation.bounds(start, stop, prefix), reverse=reverse, limit=limit):
             if as_json:
                 print_json(notation.record(key, value, with_expiry=with_expiry))
