@@ -1,21 +1,17 @@
-"""Change, and the changes in a row of history."""
+"""Change, and making one from its stored form."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from keyrange.changes.stream import HistoryRow
+from keyrange.changes.rows import DELETE_KIND, PUT_KIND
+from keyrange.changes.stream import LONGEST_COMMIT, StoredChange
 from keyrange.encoding.bounds import key_at
 from keyrange.encoding.codec import Codec
 from keyrange.encoding.expiry import moment_of
 from keyrange.host.forks import Unforkable
-from keyrange.tables.finishing.finisher import DELETE_KIND, PUT_KIND, operations_in
 from keyrange.tables.finishing.history import OF_COLLECTION, EntryKind
-
-# A stamp that is more than this many microseconds ahead of its writer's clock is from before the clock was put back.
-LONGEST_COMMIT = 60_000_000
 
 Kind = Literal["put", "delete", "delete_range", "drop", "reload"]
 
@@ -40,51 +36,17 @@ class Change:
     of_collection: bool = False
 
 
-class StoredChange(NamedTuple):
-    """A change as it is stored. `definition` is its collection's, and None for a table."""
-
-    code: int
-    name: bytes
-    kind: int
-    key: bytes
-    value: bytes
-    definition: bytes | None
-
-    @property
-    def entry(self) -> int:
-        return self.code & 0xFF
-
-    @property
-    def codec(self) -> Codec:
-        return _codec_for(self.code)
-
-
 @lru_cache(maxsize=64)
-def _codec_for(code: int) -> Codec:
+def codec_for(code: int) -> Codec:
     return Codec(code >> 8 & 0xFF, code >> 16)
 
 
-def operations_of(row: HistoryRow) -> Iterator[StoredChange]:
-    definitions: dict[bytes, bytes] = {}
-    for code, name, kind, key, value in operations_in(row.stored):
-        if code != EntryKind.RECORDS:
-            yield StoredChange(code, name, kind, key, value, None)
-        elif key:
-            yield StoredChange(code, name, kind, key, value, definitions[name])
-        else:
-            definitions[name] = value
-
-
-def time_of(row: HistoryRow) -> datetime:
-    """The stamp if that is plausible, since it is nearer to the commit, and never goes back."""
-    moment = moment_of(row.stamp if row.stamp - row.time < LONGEST_COMMIT else row.time)
-    assert moment is not None
-    return moment
-
-
-def change_of(operation: StoredChange, cursor: str, time: datetime) -> Change:
-    code, _, kind, key, value, definition = operation
-    name, entry = operation.name.decode(), operation.entry
+def change_of(stored: StoredChange, cursor: str) -> Change:
+    stamp, own_time, _, code, encoded_name, kind, key, value, definition = stored
+    # The stamp is nearer to the commit, and never goes back.
+    time = moment_of(stamp if stamp - own_time < LONGEST_COMMIT else own_time)
+    assert time is not None
+    name, entry = encoded_name.decode(), code & 0xFF
     if entry in (EntryKind.DROP, EntryKind.RELOAD):
         event: Kind = "drop" if entry == EntryKind.DROP else "reload"
         return Change(cursor, time, name, event, of_collection=bool(code & OF_COLLECTION))
@@ -92,7 +54,7 @@ def change_of(operation: StoredChange, cursor: str, time: datetime) -> Change:
         if kind == DELETE_KIND:
             return Change(cursor, time, name, "delete", key.decode(), of_collection=True)
         return Change(cursor, time, name, "put", key.decode(), schema_from(definition).whole(value), of_collection=True)
-    codec = operation.codec
+    codec = codec_for(code)
     if kind == PUT_KIND:
         expires = None if (expiry := codec.expiry_in(value)) is None else moment_of(expiry)
         return Change(cursor, time, name, "put", codec.decode_key(key), codec.decode_value(value), expires)

@@ -1,16 +1,17 @@
-"""Going through a tenant's changes. Rows are fetched a page at a time, so a slow reader holds no snapshot."""
+"""Going through a tenant's changes. They are fetched a page at a time, so a slow reader holds no snapshot."""
 
 from collections.abc import Iterator
 from datetime import timedelta
 from heapq import merge
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from math import inf
+from operator import itemgetter
 from time import monotonic
 from typing import Self
 
-from keyrange.changes.change import Change, change_of, operations_of, time_of
+from keyrange.changes.change import Change, change_of
 from keyrange.changes.cursors import StreamPlace, cursor_of, places_in
-from keyrange.changes.stream import HistoryRow, Stream, lost_place, stream_in
+from keyrange.changes.stream import StoredChange, Stream, lost_place, stream_in
 from keyrange.changes.waiting import Seen, sleep, sleep_async
 from keyrange.checks import seconds_in
 from keyrange.errors import NotFoundError
@@ -19,13 +20,11 @@ from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 
-# A page has at most this many rows of each stream, and ends once they have this many bytes.
-PAGE_ROWS, PAGE_BYTES = 256, 1 << 20
 # An async loop lets other tasks run after this many changes.
 CHANGES_PER_TURN = 256
 
-# A row that has been fetched: its stamp, the index of its stream, the row, and the place after it.
-Fetched = tuple[int, int, HistoryRow, StreamPlace]
+# A change that has been fetched: its stamp, the index of its stream, the change, and the place after it.
+Fetched = tuple[int, int, StoredChange, StreamPlace]
 
 
 def _streams(home: Home, now: SnapshotScope) -> list[Stream | None]:
@@ -51,16 +50,6 @@ def _start_in(stream: Stream | None, place: StreamPlace | None, from_oldest: boo
         return place or StreamPlace()
     # A stream that is newer than the cursor is read from the row that it was made with.
     return stream.place_after(stream.last_outdated() if from_oldest else stream.first_row()._replace(stamp=0))
-
-
-def _page(rows: Iterator[HistoryRow]) -> tuple[list[HistoryRow], bool]:
-    """The first rows, and whether there may be more."""
-    page, size = list[HistoryRow](), 0
-    for row in rows:
-        page.append(row)
-        if len(page) == PAGE_ROWS or (size := size + len(row.stored)) > PAGE_BYTES:
-            return page, True
-    return page, False
 
 
 class Changes:
@@ -108,6 +97,8 @@ class Changes:
         return change
 
     def _next_ready(self) -> Change | None:
+        if self._scope.permit is not None:
+            self._scope.check_access()
         change = next(self._page, None)
         if change is None and not self._has_ended and self._fetch():
             change = next(self._page, None)
@@ -129,29 +120,22 @@ class Changes:
         pages, limit = list[list[Fetched]](), inf
         for index, (stream, place) in enumerate(zip_longest(streams, self._places)):
             if stream is not None:
-                rows, has_more = _page(stream.rows_after(place, from_oldest=from_oldest))
-                pages.append([(row.stamp, index, row, stream.place_after(row)) for row in rows])
+                page, has_more = stream.page_after(place, from_oldest=from_oldest)
+                pages.append([(each.stamp, index, each, stream.place_after(each, each.done)) for each in page])
                 # Other streams stop there too, so that a record that has moved keeps the order of its changes.
-                limit = min(limit, rows[-1].stamp) if has_more else limit
+                limit = min(limit, page[-1].stamp) if has_more else limit
             elif place.history:
                 raise lost_place(self._scope.prefix)
         self._seen = [Seen(each.now.fileset.control, each.now.tag, each.now.position) for each in filter(None, streams)]
-        fetched = [each for each in merge(*pages) if each[0] <= limit]
+        fetched = [each for each in merge(*pages, key=itemgetter(0)) if each[0] <= limit]
         self._page = _changes_in(fetched, self._places, self._texts)
         return bool(fetched)
 
 
 def _changes_in(fetched: list[Fetched], places: list[StreamPlace], texts: list[str]) -> Iterator[Change]:
     """Moves `places`, and their `texts`, past each change as it gives that."""
-    for _, index, row, end in fetched:
-        time, done = time_of(row), places[index].done
-        operations = islice(operations_of(row), done, None)
-        if (following := next(operations, None)) is None:
-            raise NotFoundError("this cursor is not one that the tenant's history has given")
-        while (operation := following) is not None:
-            following, done = next(operations, None), done + 1
-            place = end if following is None else StreamPlace(end.history, end.stamp, end.check, done)
-            text = place.text()
-            change = change_of(operation, "".join((*texts[:index], text, *texts[index + 1 :])), time)
-            places[index], texts[index] = place, text
-            yield change
+    for _, index, stored, place in fetched:
+        text = place.text()
+        change = change_of(stored, text if len(texts) == 1 else "".join((*texts[:index], text, *texts[index + 1 :])))
+        places[index], texts[index] = place, text
+        yield change

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
-from keyrange.changes.change import StoredChange, operations_of, schema_from
-from keyrange.changes.stream import HistoryRow, Stream, stream_in
+from keyrange.changes.change import codec_for, schema_from
+from keyrange.changes.rows import DELETE_KIND, PUT_KIND
+from keyrange.changes.stream import HistoryRow, StoredChange, Stream, stream_in
 from keyrange.encoding.expiry import NEVER_EXPIRES, wall_clock
 from keyrange.meta.names import DEFINITION, HIDDEN, HISTORY, RECORDS, STATE
 from keyrange.meta.rows import Identity
 from keyrange.tables.directory import new_identity
-from keyrange.tables.finishing.finisher import DELETE_KIND, PUT_KIND
 from keyrange.tables.finishing.history import STAMP_SIZE, TIME_SIZE, EntryKind
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
@@ -38,7 +38,7 @@ def _trim_through(last: HistoryRow, identity: Identity, scope: TransactionScope)
     if table is not None and present is not None and present.same_table(identity) and stamp in table:
         scope.waive_quota()
         table.delete_range(stop=stamp)
-        table.put(stamp, last.stored[:TIME_SIZE])
+        table.put(stamp, last.time.to_bytes(TIME_SIZE, "little"))
 
 
 def _trim(scope: LiveScope, last_to_go: Callable[[Stream], HistoryRow | None]) -> Stream | None:
@@ -55,8 +55,10 @@ def trim_by_age(scope: LiveScope) -> int:
     """Returns the time at which there will be more to trim."""
     if (stream := _trim(scope, Stream.last_outdated)) is None or not stream.cutoff:
         return NEVER_EXPIRES
-    oldest = next(stream.rows_from(stream.last_outdated().stamp + 1), None)
-    return NEVER_EXPIRES if oldest is None else oldest.time + stream.now.clock - stream.cutoff
+    if (oldest := stream.row_from(stream.last_outdated().stamp + 1)) is None:
+        return NEVER_EXPIRES
+    # A row from the future goes with a later one, so the wait is never longer than the history's seconds.
+    return min(stream.age_from(oldest), stream.now.clock) + stream.now.clock - stream.cutoff
 
 
 def erase_deleted(scope: LiveScope) -> None:
@@ -66,18 +68,15 @@ def erase_deleted(scope: LiveScope) -> None:
     """
 
     def last_with_deleted(stream: Stream) -> HistoryRow | None:
-        last = None
-        for row in stream.rows_from(0):
-            if not all(_still_holds(stream.now, each) for each in operations_of(row)):
-                last = row
-        return last
+        gone = (each.stamp for each in stream.all_changes() if not _still_holds(stream.now, each))
+        return None if (stamp := max(gone, default=None)) is None else stream.row_from(stamp)
 
     _trim(scope, last_with_deleted)
 
 
 def _still_holds(now: SnapshotScope, change: StoredChange) -> bool:
     """Whether the tenant still has all the data that is in the change."""
-    if change.entry in (EntryKind.DROP, EntryKind.RELOAD):
+    if change.code & 0xFF in (EntryKind.DROP, EntryKind.RELOAD):
         return True
     if change.kind not in (PUT_KIND, DELETE_KIND):
         return not (change.key or change.value)
@@ -86,7 +85,7 @@ def _still_holds(now: SnapshotScope, change: StoredChange) -> bool:
         return False
     if change.definition is not None:
         return stored == change.value and _has_defaults_of(now, change)
-    return change.kind == DELETE_KIND or stored == change.codec.without_header(change.value)
+    return change.kind == DELETE_KIND or stored == codec_for(change.code).without_header(change.value)
 
 
 def _has_defaults_of(now: SnapshotScope, change: StoredChange) -> bool:

@@ -1,12 +1,13 @@
 """Sleeping until one of some tenants is written to, by any process.
 
 One native thread looks at the control pages for all of a process's waiters. So writers do nothing for them, a read-only
-opening can wait too, and a thousand waiters cost no more than one.
+opening can wait too, and a waiter costs next to nothing.
 """
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from time import monotonic
 from typing import NamedTuple
 
 from keyrange.host.guards import GuardStack, holding
@@ -14,8 +15,8 @@ from keyrange.host.watch import resume_watching
 from keyrange.log.control import Control
 from keyrange.log.watches import watch_tenant
 
-# A waiter looks by itself this often, in seconds. That is how it finds a store closed, or a first writer come.
-LONGEST_SLEEP = 0.25
+# A waiter asks this often, in seconds, whether the store has been closed, or has got its first writer.
+LONGEST_SLEEP = 0.5
 
 
 class Seen(NamedTuple):
@@ -35,6 +36,13 @@ def _watching(tenants: Sequence[Seen], wake: Callable[[], object]) -> Iterator[N
         yield
 
 
+def _naps(tenants: Sequence[Seen], seconds: float) -> Iterator[float]:
+    """Cuts a sleep into pieces, and ends it early if a control page is out of date."""
+    deadline = monotonic() + seconds
+    while (left := deadline - monotonic()) > 0 and not any(each.control.moved for each in tenants):
+        yield min(left, LONGEST_SLEEP)
+
+
 def sleep(tenants: Sequence[Seen], seconds: float) -> None:
     """It may end early. Signal handlers run meanwhile, and under gevent other greenlets."""
 
@@ -44,10 +52,13 @@ def sleep(tenants: Sequence[Seen], seconds: float) -> None:
 
     (bell := threading.Lock()).acquire()
     with _watching(tenants, wake):
-        bell.acquire(timeout=min(seconds, LONGEST_SLEEP))
+        for nap in _naps(tenants, seconds):
+            if bell.acquire(timeout=nap):
+                return
 
 
 async def sleep_async(tenants: Sequence[Seen], seconds: float) -> None:
+    """It always lets other tasks run."""
     # Whoever awaits this has imported it already.
     import asyncio
 
@@ -55,10 +66,16 @@ async def sleep_async(tenants: Sequence[Seen], seconds: float) -> None:
         with suppress(RuntimeError):  # The loop has been closed.
             loop.call_soon_threadsafe(bell.set)
 
-    loop, bell = asyncio.get_running_loop(), asyncio.Event()
-    timer = loop.call_later(min(seconds, LONGEST_SLEEP), bell.set)
+    def nap() -> None:
+        if (length := next(naps, None)) is None:
+            bell.set()
+        else:
+            timers[0] = loop.call_later(length, nap)
+
+    loop, bell, naps = asyncio.get_running_loop(), asyncio.Event(), _naps(tenants, seconds)
+    timers = [loop.call_soon(nap)]
     try:
         with _watching(tenants, wake):
             await bell.wait()
     finally:
-        timer.cancel()
+        timers[0].cancel()

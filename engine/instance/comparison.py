@@ -1,6 +1,6 @@
 """Comparing what a transaction read at one moment with what it would read at another."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -31,7 +31,12 @@ class Moment(NamedTuple):
         return self.fileset.table_keys(prefix, self.offset)
 
 
-def compare_reads(reads: dict[int, Bounds], then: Moment, now: Moment) -> Iterator[bool]:
+# For a table at a moment: a function from a stored value to what a read makes of it, or to None if it shows no row.
+# Or None for a table whose values are read as they are stored.
+AsRead = Callable[[Moment, bytes, Identity], Callable[[bytes], bytes | None] | None]
+
+
+def compare_reads(reads: dict[int, Bounds], then: Moment, now: Moment, as_read: AsRead | None) -> Iterator[bool]:
     """Yields, for each table and each row within `reads`, whether it is the same at both moments."""
     yield ANY_TABLE not in reads
     listed = reads.get(DIRECTORY_ID, [])
@@ -47,7 +52,20 @@ def compare_reads(reads: dict[int, Bounds], then: Moment, now: Moment) -> Iterat
             continue
         unfound.remove(identity.id)
         yield now.identity(key) == identity
-        yield from _compare_rows(reads[identity.id], then.layer(key, identity.id), now.layer(key, identity.id))
+        layers = then.layer(key, identity.id), now.layer(key, identity.id)
+        if as_read and (old := as_read(then, key, identity)) and (new := as_read(now, key, identity)):
+            for start, stop in reads[identity.id]:
+                rows = zip_longest(_shown(layers[0], start, stop, old), _shown(layers[1], start, stop, new))
+                yield from (one == other for one, other in rows)
+                yield True
+        else:
+            yield from _compare_rows(reads[identity.id], *layers)
+
+
+def _shown(
+    layer: MemtableLayer, start: bytes, stop: bytes | None, read: Callable[[bytes], bytes | None]
+) -> Iterator[tuple[bytes, bytes]]:
+    return ((key, value) for key, stored in scan_rows(layer, start, stop) if (value := read(stored)) is not None)
 
 
 def _is_one_key(start: bytes, stop: bytes | None) -> bool:

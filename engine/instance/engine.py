@@ -12,6 +12,7 @@ from keyrange.host.guards import GuardStack, is_claimed
 from keyrange.host.patience import Patience, Retries, tidy_up, turn
 from keyrange.instance.background import logger
 from keyrange.instance.committing import Commit
+from keyrange.instance.comparison import AsRead
 from keyrange.instance.creation import ensure_store, open_folder
 from keyrange.instance.enforcement import RuleEnforcer
 from keyrange.instance.fileset import FileSet, tenant_tag
@@ -151,9 +152,9 @@ class Engine:
         commit = Commit(batch, validation, self.control, self.writer, self.upkeep, self.pacer)
         return commit.finish(outcome, Retries(self.folder.patience, "appending to the log"), self.require_writable)
 
-    def validation(self, reads: ReadSet, fileset: FileSet) -> Validation:
+    def validation(self, reads: ReadSet, fileset: FileSet, as_read: AsRead | None = None) -> Validation:
         """What tells whether `reads`, which were made in `fileset`, still stand."""
-        return Validation(self.follower, self.folder.patience, reads, fileset)
+        return Validation(self.follower, self.folder.patience, reads, fileset, as_read)
 
     def sync(self) -> None:
         """Makes every write so far survive power loss, whatever the settings."""

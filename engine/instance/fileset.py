@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xxhash import xxh3_64_intdigest
 
 from keyrange.caches import remember
+from keyrange.encoding.compression import Dictionaries
 from keyrange.errors import CorruptionError
 from keyrange.instance.loads import loaded_layers
 from keyrange.instance.stored import StoredTable
@@ -37,7 +38,7 @@ class FileSet(TableFinder):
 
     An `offset` that a method takes is in the active log; the sealed ones before it count whole. `loads` has, by the
     number of a log, the files of a load that lies just before it. `known` goes from each file set to the next, with
-    the tables that this opening has come across.
+    the tables that this opening has come across. So do `dictionaries`, by a table's key and its companion's id.
     """
 
     def __init__(
@@ -48,9 +49,11 @@ class FileSet(TableFinder):
         logs: Sequence[LogIndex],
         loads: dict[int, Sequence[StoreFile]],
         known: dict[bytes, Identity],
+        dictionaries: dict[tuple[bytes, int], Dictionaries],
     ) -> None:
         super().__init__(control, generation.manifest, logs, loads, known)
         self._catalog, self.generation, self._known = catalog, generation, known
+        self.dictionaries = dictionaries
         self._rows: dict[bytes, CatalogRow | None] = {}
 
     def retire(self) -> None:

@@ -7,6 +7,7 @@ new one, and whoever uses one first checks it against the page.
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from keyrange.encoding.compression import Dictionaries
 from keyrange.errors import ClosedError, CorruptionError, NotFoundError
 from keyrange.host.patience import Retries
 from keyrange.host.watch import resume_watching
@@ -43,6 +44,7 @@ class Follower:
         # The last that was loaded, which may be out of date.
         self.fileset: FileSet | None = None
         self._known_tables: dict[bytes, Identity] = {}
+        self._dictionaries: dict[tuple[bytes, int], Dictionaries] = {}
         self._closed = False
         # Whoever lets go of a deleted file last waits for its blocks to be freed. So large ones are kept here for a
         # background thread to drop, which `on_parting` asks for.
@@ -128,7 +130,7 @@ class Follower:
                 if isinstance(logs, int):
                     raise missing_log(logs)
                 loads = self._loads_in(logs, outdated)
-                return FileSet(self._catalog, control, generation, logs, loads, self._known_tables)
+                return FileSet(self._catalog, control, generation, logs, loads, self._known_tables, self._dictionaries)
             except CorruptionError:
                 tried, generation = generation, self._catalog.load()
                 if generation.manifest.generation == tried.manifest.generation:

@@ -6,7 +6,7 @@ and deleted, what was read can be compared with the store as it is now.
 """
 
 from keyrange.host.patience import Patience, Retries
-from keyrange.instance.comparison import Moment, compare_reads
+from keyrange.instance.comparison import AsRead, Moment, compare_reads
 from keyrange.instance.fileset import FileSet
 from keyrange.instance.follower import Follower
 from keyrange.log.batch import DIRECTORY_ID
@@ -22,7 +22,10 @@ ROWS_BETWEEN_LOOKS = 256
 class Validation:
     """Checks `reads`, which were made in `fileset`. It can be asked again and again, and goes on where it left off."""
 
-    def __init__(self, follower: Follower, patience: Patience, reads: ReadSet, fileset: FileSet) -> None:
+    def __init__(
+        self, follower: Follower, patience: Patience, reads: ReadSet, fileset: FileSet, as_read: AsRead | None
+    ) -> None:
+        self._as_read = as_read
         self._follower, self._patience, self.reads, self._snapshot = follower, patience, reads, fileset
         self._logs = fileset.logs  # As of `reads.since`. Holding them keeps them readable after their flush.
         # Whether the last `passes` compared rows. It then says nothing of the positions before the one it compared.
@@ -71,7 +74,8 @@ class Validation:
         current, committed, _pin = self._follower.pinned(self._prefix())
         self.reads.since, self._logs = committed, current.logs
         then = Moment(self._snapshot, self.reads.taken_at & EVERYTHING)
-        for count, same in enumerate(compare_reads(self.reads.bounds(), then, Moment(current, committed & EVERYTHING))):
+        now = Moment(current, committed & EVERYTHING)
+        for count, same in enumerate(compare_reads(self.reads.bounds(), then, now, self._as_read)):
             if not same:
                 return False
             # Without this, more logs would be gone by the end of a long comparison, and it would start over for ever.

@@ -23,6 +23,7 @@ from keyrange.meta.manifest import MANIFEST_KEY, Damage
 from keyrange.meta.names import CATALOG, PUBLISH_LOCK, collection_starts, describe, name_of, prefix_of, split_key
 from keyrange.meta.storefile import StoreFile
 from keyrange.tables.snapshot import SnapshotScope
+from keyrange.tending.rounds import tended_among
 
 
 class Problem(NamedTuple):
@@ -92,6 +93,7 @@ def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     problems += _check_logs(engine, fileset, ends)
     problems += _check_catalog(engine, {each.file for each in problems})
     problems += _check_collections(engine, {each.tenant for each in problems})
+    problems += _check_compressed(engine, {each.tenant for each in problems})
     engine.upkeep.found_damage = found
     files = len(checks) + len(loaded) + len(fileset.logs) + 1
     return VerifyReport(problems, files, ranges, total + sum(ends))
@@ -180,3 +182,18 @@ def _check_collections(engine: Engine, damaged: set[str | None]) -> Iterator[Pro
             now = SnapshotScope(engine, prefix_of(start), tenant_tag(prefix_of(start)))
             for key, message in scrub.mismatches(now, start):
                 yield problem(f"{describe(key)}: {message}", CATALOG, key)
+
+
+def _check_compressed(engine: Engine, damaged: set[str | None]) -> Iterator[Problem]:
+    """Looks for rows without their dictionary. `damaged` is as above."""
+    if None in damaged:
+        return
+    fileset, position, _pin = engine.follower.pinned(b"")
+    for key in sorted(tended_among(fileset, position, b"")):
+        with Unforkable():
+            from keyrange.maintenance.companions import unreadable_rows
+
+        if split_key(key)[0] not in damaged:
+            now = SnapshotScope(engine, prefix_of(key), tenant_tag(prefix_of(key)))
+            if count := sum(1 for _ in unreadable_rows(now, key)):
+                yield problem(f"{describe(key)}: the dictionary of {count:,} rows is lost", CATALOG, key)

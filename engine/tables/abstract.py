@@ -160,6 +160,8 @@ class AbstractTable(MutableMapping[K, V]):
             raise TypeError(f"this table's values are bytes; increment needs one with values={'msgpack'!r}")
         if type(by) not in (int, float):
             raise TypeError(f"by must be int or float, not {type(by).__name__}")
+        if type(by) is int and by.bit_length() > 65:
+            raise InvalidInputError(f"by: {misfit(by, 'an integer of 64 bits')}")
         total: V = self._atomically(_add_to_row, key, by, self._checked(ttl))
         return total
 

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from keyrange.errors import ReadOnlyError
 from keyrange.keyfile import Extent
 from keyrange.log.batch import Batch
+from keyrange.meta.names import is_system
 from keyrange.meta.rows import Identity
 from keyrange.tables.abstract import Pairs, Ttl
 from keyrange.tables.arguments import Options
@@ -45,7 +46,8 @@ class SnapshotScope(SnapshotCore, TableDirectory):
         return NO_RULES if identity is None else rules_in(self.layer(self.prefix + RULES, identity.id))
 
     def usage(self) -> tuple[int, int]:
-        tables = [(key, identity) for key in self.table_keys() if (identity := self.identity(key)) is not None]
+        keys = (key for key in self.table_keys() if not is_system(key))
+        tables = [(key, identity) for key in keys if (identity := self.identity(key)) is not None]
         for _, identity in tables:
             self.note_read(identity.id, b"", None)
         return usage_of((key, self.layer(key, each.id), self.clock_for(each)) for key, each in tables)

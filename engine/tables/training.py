@@ -18,7 +18,7 @@ from keyrange.meta.names import DICTIONARIES, companion_key, describe
 from keyrange.meta.rows import Identity
 from keyrange.tables.accounts import allowance_of, before_and_after
 from keyrange.tables.directory import new_identity
-from keyrange.tables.finishing.dictionaries import UNTRAINED, Training
+from keyrange.tables.finishing.dictionaries import UNTRAINED, Training, header_size
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tables.tuning import FIRST_TRAINING
@@ -29,7 +29,6 @@ SAMPLES, SAMPLE_SIZE, SAMPLED_KEYS_SIZE = 2000, 2048, 48 << 10
 DICTIONARY_SHARE, SMALLEST_DICTIONARY, LARGEST_DICTIONARY = 1 / 32, 2048, 32 << 10
 # A table is trained anew once it has this many times the rows. Unless that is asked for, it ends at this size.
 GROWTH, WELL_TRAINED = 4, 16 << 20
-EXPIRY_SIZE = 8
 
 Row = tuple[bytes, bytes]
 
@@ -44,13 +43,15 @@ class Trained(NamedTuple):
     digest: bytes = b""
 
 
-def header_size(identity: Identity) -> int:
-    """Of what comes before the byte that says how a stored value is compressed."""
-    return 0 if identity.ttl is None else EXPIRY_SIZE
-
-
 def sample_of(stored: bytes, identity: Identity, dictionaries: Dictionaries) -> bytes:
     return dictionaries.expanded(stored[header_size(identity) :])[:SAMPLE_SIZE]
+
+
+def has_samples(layer: MemtableLayer, identity: Identity, training: Training, dictionaries: Dictionaries) -> bool:
+    """Whether the table still has all the rows that its current dictionary was made from."""
+    rows = list(map(layer.get, training.sampled))
+    samples = (sample_of(row, identity, dictionaries) for row in rows if row is not None)
+    return not rows or digest_of(samples) == training.digest
 
 
 def digest_of(samples: Iterable[bytes]) -> bytes:
@@ -100,15 +101,18 @@ def install(key: bytes, identity: Identity, trained: Trained, scope: Transaction
     if (present := scope.identity(key)) is None or not present.same_table(identity):
         return UNTRAINED
     old = training_in(scope, key)
-    numbers = [*range(max(old.by_number, default=0) + 1, LAST_DICTIONARY + 1), *range(LAST_DICTIONARY + 1)]
-    number = next((each for each in numbers if each >= FIRST_DICTIONARY and each not in old.by_number), None)
-    if trained.content is None or number is None or not _has_room(scope, trained):
-        new = Training(old.by_number, 0, trained.rows, trained.size, is_settled=not old.by_number)
-    else:
-        new = Training(old.by_number | {number: trained.content}, number, *trained[1:], is_settled=False)
+    new = trained_anew(old, trained if _has_room(scope, trained) else Trained(None, trained.rows, trained.size))
     if new != old:
         store_training(scope, key, new)
     return new
+
+
+def trained_anew(old: Training, trained: Trained) -> Training:
+    numbers = [*range(old.last_number + 1, LAST_DICTIONARY + 1), *range(LAST_DICTIONARY + 1)]
+    number = next((each for each in numbers if each >= FIRST_DICTIONARY and each not in old.by_number), None)
+    if trained.content is None or number is None:
+        return Training(old.by_number, 0, trained.rows, trained.size, (), b"", not old.by_number, old.last_number)
+    return Training(old.by_number | {number: trained.content}, number, *trained[1:], False, number)
 
 
 def _has_room(scope: TransactionScope, trained: Trained) -> bool:

@@ -4,9 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NoReturn
 
+from keyrange.encoding.codec import Codec
 from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.host.patience import Retries, reentered
 from keyrange.host.threads import rest
+from keyrange.instance.comparison import Moment
 from keyrange.instance.enforcement import Holdings, Proposal
 from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import apply_changes, apply_listing, tenant_tag
@@ -24,7 +26,9 @@ from keyrange.meta.names import (
     LAST_KEY,
     PAST_NAMES,
     RECORDS,
+    SPREAD,
     STATE,
+    SYSTEM,
     companion_key,
     is_hidden,
     tenant_name,
@@ -34,7 +38,7 @@ from keyrange.tables.accounts import Outcome, before_and_after, leeway_of
 from keyrange.tables.arguments import Options
 from keyrange.tables.counters import added, own_stripe
 from keyrange.tables.directory import new_id, new_identity, no_such_table
-from keyrange.tables.finishing.dictionaries import UNTRAINED, dictionaries_at
+from keyrange.tables.finishing.dictionaries import UNTRAINED, dictionaries_at, header_size
 from keyrange.tables.finishing.finisher import Finisher
 from keyrange.tables.finishing.history import drop_entries, history_end, records_entry_starts, table_entry_starts
 from keyrange.tables.rules import NO_RULES, RULES, Rules
@@ -150,7 +154,12 @@ class TransactionScope(TransactionCore, SnapshotScope):
 
     def table_keys(self) -> set[bytes]:
         keys = super().table_keys()
-        self.note_read(DIRECTORY_ID, self.prefix, self.prefix + PAST_NAMES)
+        if self.is_users:
+            # Users see nothing of the engine's own tables, which come and go in the background, but for these markers.
+            self.note_read(DIRECTORY_ID, self.prefix, self.prefix + SYSTEM)
+            self.note_read(DIRECTORY_ID, self.prefix + SPREAD, self.prefix + SPREAD + PAST_NAMES)
+        else:
+            self.note_read(DIRECTORY_ID, self.prefix, self.prefix + PAST_NAMES)
         apply_changes(keys, self._writes.directory_changes(self.tag, EVERYTHING), self.prefix)
         return keys
 
@@ -216,7 +225,21 @@ class TransactionScope(TransactionCore, SnapshotScope):
             retries.count()
 
     def _validation(self, bounds: ReadBounds) -> Validation:
-        return self.engine.validation(ReadSet([self.tag], self.position, bounds), self.fileset)
+        return self.engine.validation(ReadSet([self.tag], self.position, bounds), self.fileset, self._as_read)
+
+    def _as_read(self, moment: Moment, key: bytes, identity: Identity) -> Callable[[bytes], bytes | None] | None:
+        """Deleting a row that had expired, or compressing one anew, changes nothing that a user's transaction read."""
+        if not self.is_users or (identity.ttl is None and not identity.compress):
+            return None
+        expiry_in, header = Codec(0, identity.value_kind).expiry_in, header_size(identity)
+        dictionaries = dictionaries_at(moment.fileset, key, self.tag, moment.offset) if identity.compress else None
+
+        def read(stored: bytes) -> bytes | None:
+            if (expiry := expiry_in(stored)) is not None and expiry <= self.clock:
+                return None
+            return stored if dictionaries is None else stored[:header] + dictionaries.expanded(stored[header:])
+
+        return read
 
     def _append(self, now: SnapshotScope, rules: Rules, bounds: ReadBounds, mark: tuple[int, int]) -> bool:
         """One attempt to commit. Returns False if something that was read has changed since `now`."""

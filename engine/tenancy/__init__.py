@@ -5,5 +5,6 @@ enforcer, rates  Holding writes and searches to it, and the buckets of its rates
 analytics        Tallying a tenant's searches.
 access           Access keys.
 transfer         Exporting and importing a tenant.
+sifting          Leaving expired rows, and what dictionaries keep of deleted ones, out of an export.
 ledger           Only an old address of two classes, for pickles.
 """

@@ -21,6 +21,7 @@ from keyrange.keyfile.fs import Folder, temporary_name
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.writing.building import KeyfileBuilder
 from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite, write_ranges
+from keyrange.layers.layer import ExtentLayer
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.batch import DIRECTORY_ID
 from keyrange.meta.names import (
@@ -28,7 +29,6 @@ from keyrange.meta.names import (
     SPREAD,
     STORE_PREFIX,
     collection_starts,
-    holds_records,
     is_exported,
     is_system,
     tenant_name,
@@ -39,8 +39,10 @@ from keyrange.records.reading import Reading
 from keyrange.search.contract import COUNTERS
 from keyrange.tables.accounts import room_for_more
 from keyrange.tables.live import LiveScope
+from keyrange.tables.rules import usage_of
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
+from keyrange.tenancy.sifting import sifted_tables
 
 KIND, FORMAT = "keyrange tenant", 1
 
@@ -73,6 +75,9 @@ def write_export(now: SnapshotScope, keys: list[bytes], path: str) -> None:
     """Replaces the file at `path` only once the new one is whole."""
     _require_sound(now, keys)
     filtered = dict(pair for start in collection_starts(set(keys)) for pair in _filtered_members(Reading(now, start)))
+    for key in keys:
+        if (identity := now.identity(key)) is not None and (identity.ttl is not None or identity.compress):
+            filtered.update(sifted_tables(now, key, identity))
     copies = table_copies(now, (key for key in keys if key not in filtered))
     (parent, target), draft = os.path.split(os.path.abspath(path)), f".export-{temporary_name()}"
     with (
@@ -85,11 +90,18 @@ def write_export(now: SnapshotScope, keys: list[bytes], path: str) -> None:
         places = {key: (rewrite.offset, rewrite.length) for key, _, rewrite in copies}
         for key in keys:
             if (identity := now.identity(key)) is not None:
-                place = places.get(key) or builder.write_sorted(filtered[key])
+                place = places.get(key) or _write_rows(builder, filtered[key], identity)
                 builder.list(Entry(key.removeprefix(now.prefix), *place, identity.encode()))
         builder.finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": tenant_name(now.prefix)}))
         folder.rename(draft, target)
         folder.sync()
+
+
+def _write_rows(builder: KeyfileBuilder, rows: Iterable[tuple[bytes, bytes]], identity: Identity) -> tuple[int, int]:
+    builder.sorter.begin(False, identity.ttl is not None)
+    for row in rows:
+        builder.sorter.add_row(*row)
+    return builder.sorter.finish()
 
 
 def _require_sound(now: SnapshotScope, keys: list[bytes]) -> None:
@@ -160,8 +172,9 @@ class Export:
         with scope.loading() as load:
             if any(not is_system(key) or key.startswith(prefix + SPREAD) for key in scope.table_keys()):
                 raise InvalidInputError(f"tenant {tenant_name(prefix)!r} has data already; name another, or drop it")
-            records = sum(rows.rows for name, _, rows in self._tables if holds_records(prefix + name))
-            room_for_more(scope.snapshot, records, sum(rows.live_bytes for _, _, rows in self._tables))
+            clock_for = scope.snapshot().clock_for
+            tables = ((prefix + name, ExtentLayer(rows, None), clock_for(was)) for name, was, rows in self._tables)
+            room_for_more(scope.snapshot, *usage_of(tables))
             load.add_new_tables(
                 [(prefix + name, was._replace(id=was.id ^ mask), Copy(rows)) for name, was, rows in self._tables]
             )

@@ -3,30 +3,30 @@
 That is done when the table has outgrown its dictionary; and for erasing, when a row that went into it has gone.
 """
 
+import errno
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from keyrange.encoding.compression import Dictionaries
+from keyrange.errors import StorageError
+from keyrange.host.patience import Retries
 from keyrange.indexing.stepsize import StepSize
+from keyrange.instance.engine import Engine
 from keyrange.layers.scan import scan_rows
 from keyrange.log.batch import rows_batch
 from keyrange.meta.names import DICTIONARIES, companion_key
 from keyrange.meta.rows import Identity
-from keyrange.tables.finishing.dictionaries import Training, dictionaries_at
+from keyrange.tables.finishing.dictionaries import dictionaries_at, header_size
 from keyrange.tables.live import LiveScope
-from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.training import (
-    digest_of,
-    header_size,
+    has_samples,
     install,
     is_outgrown,
-    sample_of,
     store_training,
     train_on_table,
     training_in,
 )
-from keyrange.tables.transaction import TransactionScope
+from keyrange.tables.transaction import TransactionScope, wait_at_barrier
 from keyrange.tables.tuning import FIRST_TRAINING
 
 # A step takes at most this many rows, and ends once it has this many bytes.
@@ -40,7 +40,7 @@ class OvertakenError(Exception):
 def recompress(scope: LiveScope, key: bytes, *, is_asked: bool) -> Iterator[int]:
     """Yields the number of rewritten rows after each step."""
     while (identity := _train_if_due(scope, key, is_asked)) is not None:
-        if (version := _unsettled_version(scope.snapshot(), key)) is None:
+        if (version := _unsettled_version(scope, key)) is None:
             return
         reached: bytes | None = b""
         step_size = StepSize()
@@ -67,22 +67,27 @@ def _train_if_due(scope: LiveScope, key: bytes, is_asked: bool) -> Identity | No
     if is_due:
         rows, size = layer.totals()
         is_due = is_outgrown(training, rows, is_asked=is_asked) and size >= FIRST_TRAINING // 2
-    if is_due or (is_asked and not _has_samples(now, key, identity, training, dictionaries)):
+    if is_due or (is_asked and not has_samples(layer, identity, training, dictionaries)):
         scope.atomic(partial(install, key, identity, train_on_table(layer, identity, dictionaries)))
     return identity
 
 
-def _has_samples(
-    now: SnapshotScope, key: bytes, identity: Identity, training: Training, dictionaries: Dictionaries
-) -> bool:
-    rows = list(map(now.layer(key, identity.id).get, training.sampled))
-    samples = (sample_of(row, identity, dictionaries) for row in rows if row is not None)
-    return not rows or digest_of(samples) == training.digest
-
-
-def _unsettled_version(now: SnapshotScope, key: bytes) -> Identity | None:
+def _unsettled_version(scope: LiveScope, key: bytes) -> Identity | None:
     """The identity of the companion table, which is new after every change of the dictionaries."""
-    return None if training_in(now, key).is_settled else now.identity(companion_key(key, DICTIONARIES))
+    retries = Retries(scope.home.folder.patience, "compressing a table anew")
+    while not training_in(now := scope.snapshot(), key).is_settled:
+        if (barrier := now.rules().barrier) is None:
+            return now.identity(companion_key(key, DICTIONARIES))
+        # A load may have put its dictionary back, for rows that a pass which began now would not see.
+        retries.count()
+        wait_at_barrier(now.engine, now.prefix, barrier)
+    return None
+
+
+def _require_room(engine: Engine) -> None:
+    """Rewritten rows take room until the old ones are folded away, and must not take what other tenants need."""
+    if engine.upkeep.is_short_of_room():
+        raise StorageError(errno.ENOSPC, "No space left to spare for compressing it anew", engine.folder.path)
 
 
 def _require_version(scope: TransactionScope, key: bytes, version: Identity) -> None:
@@ -109,6 +114,7 @@ def _step(
         if size > BYTES_PER_STEP:
             break
     if rows:
+        _require_room(scope.engine)
         scope.write_silently(rows_batch(scope.tag, [(key, present.id, rows)]))
     return len(rows), reached
 

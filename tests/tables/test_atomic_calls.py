@@ -44,6 +44,8 @@ def test_an_increment_that_cannot_be_made_changes_nothing(local, numbers):
             table.increment(key, by)
     assert dict(numbers) == {1: "text", 2: True, 3: None, 4: (1 << 64) - 1}
     assert (numbers.increment(5, 0.5), numbers.increment(5)) == (0.5, 1.5)
+    with pytest.raises(InvalidInputError):
+        numbers.increment(5, 10**400)
 
 
 @pytest.mark.parametrize("by", [1, 1.0])

@@ -323,3 +323,36 @@ with keyrange.open(sys.argv[1]) as store:
 """
     done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True, timeout=60)
     assert (done.stdout.split(), done.stderr) == (list("01234"), "")
+
+
+@pytest.mark.parametrize("jump", [86400, -86400])
+def test_one_write_under_a_wrong_clock_neither_holds_up_nor_cuts_the_history(store, clock, jump):
+    store.set_history("acme", 60)
+    acme = store.tenant("acme")
+    table, start = acme.table("t", keys="int"), acme.cursor()
+    for number in range(50):
+        clock.now += 1 + jump * (number == 10) - jump * (number == 11)
+        table.put(number, b"")
+    assert [each.key for each in acme.changes(start)] == list(range(50))
+    clock.now += 40.5
+    for _ in range(2):
+        assert [each.key for each in acme.changes()] == list(range(30, 50))
+        store.compact()
+    assert [each.rows for each in store.layout() if each.role == "history"] == [21]
+
+
+def test_a_large_commit_is_read_in_pieces(store):
+    store.set_history("acme", 60)
+    acme, secret = store.tenant("acme"), store.create_access_key("acme")
+    with acme.transaction() as transaction:
+        transaction.create_collection("c", [Column("n", "int")]).put_many((str(n), {"n": n}) for n in range(5000))
+        transaction.table("t").put_many(rows(3, bytes(1 << 20)))
+    changes = list(acme.changes())
+    assert [each.value["n"] for each in changes[:5000]] == list(range(5000)) and len(changes) == 5003
+    for place in 2047, 2048, 4999, 5001:
+        assert list(acme.changes(changes[place].cursor)) == changes[place + 1 :]
+    feed = store.authenticate(secret).changes()
+    next(feed)
+    store.revoke_access_key(secret)
+    with pytest.raises(NotFoundError, match="revoked"):
+        next(feed)

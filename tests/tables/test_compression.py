@@ -2,6 +2,7 @@ import json
 import os
 import random
 import threading
+from itertools import islice
 
 import pytest
 from children import eventually, in_children
@@ -10,7 +11,10 @@ from stores import files_of, flip
 import keyrange
 from keyrange import Quota
 from keyrange.meta.names import DICTIONARIES
+from keyrange.meta.volumes import VolumeWriter
+from keyrange.tables.loads import compressed
 from keyrange.tables.training import training_in
+from keyrange.tending.recompressing import recompress
 
 CITIES = "Berlin", "Lisbon", "Nairobi", "Osaka"
 
@@ -184,6 +188,7 @@ def test_a_repair_reports_the_rows_of_a_lost_dictionary(folder):
         pages = store.tenant("acme").table("pages", keys="int", compress=True)
         pages.put_many([*documents(600), (1000, b"short")])
         store.compact()
+        assert pages[1]  # A repair must not go by what this process has read.
         (extent,) = next(each for each in store.layout() if DICTIONARIES[2:].decode() in each.table).extents
     flip(os.path.join(folder, extent.file), extent.offset + 200)
     with keyrange.open(folder, readonly=True) as store, pytest.raises(keyrange.CorruptionError, match="dictionaries"):
@@ -191,3 +196,73 @@ def test_a_repair_reports_the_rows_of_a_lost_dictionary(folder):
     assert any("600 rows are lost" in each.message for each in keyrange.repair(folder).lost)
     with keyrange.open(folder) as store:
         assert dict(store.tenant("acme").table("pages")) == {1000: b"short"} and store.verify().problems == []
+
+
+def test_a_pass_that_begins_as_a_load_ends_does_not_delete_its_dictionary(store, monkeypatch):
+    pages, pairs = store.tenant("acme").table("pages", keys="int", compress=True), documents(700)
+    rewriter = threading.Thread(target=lambda: list(recompress(pages._scope, pages._key, is_asked=False)))
+    first_rows, finish = compressed.first_rows, VolumeWriter.finish
+
+    def rest():
+        yield from pairs
+        # The load's samples are not in the table, so its dictionary goes; and a later one must not get its number.
+        list(recompress(pages._scope, pages._key, is_asked=True))
+        pages.put_many(documents(400, 1000, "other"))
+        monkeypatch.setattr(VolumeWriter, "finish", finish_late)
+
+    def finish_late(writer):
+        rewriter.start()
+        rewriter.join(0.2)
+        monkeypatch.undo()
+        return finish(writer)
+
+    monkeypatch.setattr(compressed, "first_rows", lambda rows: first_rows(islice(rows, 600)))
+    pages.load(rest())
+    rewriter.join()
+    assert list(pages.scan(stop=1000)) == pairs and len(training_of(pages).by_number) == 1
+
+
+def test_rows_without_their_dictionary_are_found_and_repaired(folder):
+    with keyrange.open(folder) as store:
+        pages = store.tenant("acme").table("pages", keys="int", compress=True)
+        pages.put_many(documents(600))
+        pages._scope.drop_table(DICTIONARIES + b"pages")
+        assert [each.table for each in store.verify().problems] == ["pages"]
+    assert any("600 rows are lost" in each.message for each in keyrange.repair(folder).lost)
+    with keyrange.open(folder) as store:
+        assert store.verify().problems == [] and not store.tenant("acme").table("pages")
+
+
+def test_compressing_anew_leaves_a_short_disk_alone(store, monkeypatch):
+    pages = store.tenant("acme").table("pages", keys="int", compress=True)
+    pages.put_many(documents(600))
+    pages.delete(0)
+    with monkeypatch.context() as patch:
+        patch.setattr(store._engine.upkeep, "is_short_of_room", lambda: True)
+        assert [each.table for each in store.reclaim("acme").problems] == ["pages"]
+    assert store.reclaim("acme").problems == [] and list(pages.scan()) == documents(599, 1)
+
+
+def test_training_conflicts_with_no_transaction(store):
+    pages = store.tenant("acme").table("pages", keys="int", compress=True)
+    pages.put_many(documents(600))
+    pages.delete(0)
+    with store.tenant("acme").transaction() as transaction:
+        assert transaction.tables() == ["pages"] and transaction.usage().records == 599
+        assert sum(recompress(pages._scope, pages._key, is_asked=True)) == 599
+        transaction.table("pages").put(0, documents(1)[0][1])
+    assert list(pages.scan()) == documents(600)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("way", ["delete", "expire"])
+def test_an_export_has_nothing_deleted_or_expired(store, clock, tmp_path, compress, way):
+    pages = store.tenant("acme").table("pages", keys="int", compress=compress, ttl=60)
+    pages.put_many(documents(600, 1000, "a secret diagnosis"), ttl=5)
+    pages.put_many(documents(600))
+    clock.now += 5 * (way == "expire")
+    pages.delete_range(1000 if way == "delete" else 2000)
+    store.export_tenant("acme", tmp_path / "export")
+    assert b"secret" not in (tmp_path / "export").read_bytes()
+    copy = store.import_tenant(tmp_path / "export", "copy").table("pages")
+    assert list(copy.scan()) == documents(600) and copy.expires(0) == pages.expires(0)

@@ -1,5 +1,6 @@
 import math
 import os
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -199,3 +200,29 @@ def test_tending_leaves_a_background_failure_for_a_user(folder, clock):
         engine.tending._round()
         with pytest.raises(keyrange.StorageError, match="a flush has failed"):
             table.put(b"k", b"v")
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_tending_is_no_difference_to_a_transaction_that_outlasts_its_log(store, clock, is_changed):
+    acme, pairs = store.tenant("acme"), rows(1000, b"a value that is long enough to be compressed, " * 2)
+    table = acme.table("t", ttl=60, compress=True)
+    table.put_many(pairs[:500], ttl=5)
+    table.put_many(pairs[500:])
+    clock.now += 5
+    with pytest.raises(keyrange.ConflictError) if is_changed else nullcontext(), acme.transaction() as transaction:
+        assert list(transaction.table("t").scan()) == pairs[500:]
+        transaction.table("t").put(b"new", b"")
+        store.flush()
+        table.put_many([(pairs[700][0], b"other")] * is_changed)
+        store.reclaim()
+    assert (b"new" in table) != is_changed
+
+
+def test_an_import_does_not_count_rows_that_have_expired_since_the_export(store, clock, tmp_path):
+    store.tenant("acme").table("t", ttl=5).put_many(rows(100))
+    store.export_tenant("acme", tmp_path / "export")
+    store.set_quota("copy", Quota(max_records=10))
+    with pytest.raises(keyrange.QuotaExceededError):
+        store.import_tenant(tmp_path / "export", "copy")
+    clock.now += 5
+    assert store.import_tenant(tmp_path / "export", "copy").usage() == (0, 0)

@@ -11,8 +11,10 @@ from keyrange.encoding.codec import pack_value, unpack_value
 from keyrange.encoding.compression import Dictionaries
 from keyrange.instance.fileset import FileSet
 from keyrange.meta.names import DICTIONARIES, companion_key, describe
+from keyrange.meta.rows import Identity
 
 CACHED_TABLES = 4096
+EXPIRY_SIZE = 8
 
 
 class Training(NamedTuple):
@@ -29,6 +31,8 @@ class Training(NamedTuple):
     sampled: tuple[bytes, ...] = ()  # The keys of the samples.
     digest: bytes = b""  # The hash of their values.
     is_settled: bool = True  # Whether all rows have been compressed with the current one.
+    # The number that was last given to a dictionary. A load that is under way may still use one that has been deleted.
+    last_number: int = 0
 
     def encode(self) -> bytes:
         return pack_value(self._asdict() | {"sampled": list(self.sampled)})
@@ -43,8 +47,11 @@ class Training(NamedTuple):
 
 
 UNTRAINED = Training({})
-# By the key and id of the companion table.
-_known: dict[tuple[bytes, int], Dictionaries] = {}
+
+
+def header_size(identity: Identity) -> int:
+    """Of what comes before the byte that says how a stored value is compressed."""
+    return 0 if identity.ttl is None else EXPIRY_SIZE
 
 
 def training_at(fileset: FileSet, key: bytes, tag: int, offset: int) -> Training:
@@ -57,6 +64,7 @@ def training_at(fileset: FileSet, key: bytes, tag: int, offset: int) -> Training
 def dictionaries_at(fileset: FileSet, key: bytes, tag: int, offset: int) -> Dictionaries:
     identity = fileset.identity(companion_key(key, DICTIONARIES), tag, offset)
     name = key, 0 if identity is None else identity.id
-    if (known := _known.get(name)) is None:
-        known = remember(_known, name, training_at(fileset, key, tag, offset).dictionaries(key), CACHED_TABLES)
+    if (known := fileset.dictionaries.get(name)) is None:
+        stored = training_at(fileset, key, tag, offset).dictionaries(key)
+        known = remember(fileset.dictionaries, name, stored, CACHED_TABLES)
     return known

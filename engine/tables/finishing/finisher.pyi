@@ -1,10 +1,5 @@
-from collections.abc import Iterator
-
 from keyrange.encoding.compression import Dictionaries
 from keyrange.log.batch import Batch
-
-PUT_KIND: int
-DELETE_KIND: int
 
 class Finisher:
     def __init__(self) -> None: ...
@@ -16,4 +11,3 @@ class Finisher:
     def finish(self, batch: Batch) -> Batch: ...
 
 def entry(code: int, name: bytes, preface: bytes | None = None) -> bytes: ...
-def operations_in(row: bytes) -> Iterator[tuple[int, bytes, int, bytes, bytes]]: ...

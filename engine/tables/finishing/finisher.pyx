@@ -15,12 +15,10 @@ from keyrange.keyfile.bytes cimport (Slice, after, append, bytes_of, extend, res
 from keyrange.keyfile.rangeformat cimport EXPIRY_SIZE
 from keyrange.limits cimport MAX_BATCH
 from keyrange.log.batch cimport PADDING, new_batch
-from keyrange.log.frame cimport (DELETE, OPERATION_HEADER, PUT, SECTION_HEADER, STAMPED_NOTE, Frame, Section, key_of,
-                                 kind_of, take_operation, take_section, value_of)
+from keyrange.log.frame cimport (OPERATION_HEADER, PUT, SECTION_HEADER, STAMPED_NOTE, Frame, Section, kind_of,
+                                 take_operation, take_section, value_of)
 
 from keyrange.checks import batch_too_large
-
-PUT_KIND, DELETE_KIND = PUT, DELETE
 
 
 @cython.final
@@ -137,15 +135,3 @@ def entry(u64 code, bytes name not None, bytes preface=None):
     if preface is not None:
         batch.add(PUT, slice_of(b""), slice_of(preface))
     return bytes_of(batch.payload())
-
-
-def operations_in(bytes row not None):
-    """Yields the (code, name, kind, key, value) of each operation in a row of history."""
-    cdef Slice rest = after(slice_of(row), min(len(row), 8))
-    cdef Section section
-    cdef const u8* operation
-    while take_section(&rest, &section):
-        name, operation = bytes_of(section.name), take_operation(&section.operations)
-        while operation != NULL:
-            yield section.table, name, kind_of(operation), bytes_of(key_of(operation)), bytes_of(value_of(operation))
-            operation = take_operation(&section.operations)

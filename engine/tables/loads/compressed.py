@@ -7,12 +7,11 @@ from itertools import chain
 from keyrange.keyfile.writing.sorter import Sorter
 from keyrange.meta.names import DICTIONARIES, companion_key, prefix_of
 from keyrange.meta.rows import Identity
-from keyrange.tables.finishing.dictionaries import Training
+from keyrange.tables.finishing.dictionaries import Training, header_size
 from keyrange.tables.loads.loading import Load
 from keyrange.tables.training import (
     Row,
     first_rows,
-    header_size,
     install,
     is_outgrown,
     keep_dictionary,
