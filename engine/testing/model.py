@@ -1,146 +1,129 @@
-"""What a store should do, in dicts and sorted lists. It shares no code with the engine."""
+"""The model's stores and tenants."""
 
-import copy
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
-from datetime import datetime
-from typing import Any
-from uuid import UUID
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
 
 from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.testing.modeldata import Clock, ModelData, seconds_of
+from keyrange.testing.modelhistory import ModelChanges, ModelHistory
+from keyrange.testing.modeltable import ModelTable, create_table, named_options
 
-# In the order in which they sort as elements of a tuple key.
-ELEMENT_TYPES = (type(None), bytes, str, int, float, bool, UUID, datetime)
-KEY_TYPES = {"bytes": bytes, "str": str, "tuple": tuple}
-
-
-def key_order(key: Any) -> Any:
-    """A sort key that orders as a table does: tuple elements by type first, then by value."""
-    if isinstance(key, tuple):
-        return tuple((ELEMENT_TYPES.index(type(each)), 0 if each is None else each) for each in key)
-    return key
-
-
-class ModelTable(MutableMapping[Any, Any]):
-    """The methods of Table, less `extents`. It checks the type of keys, and no limits."""
-
-    def __init__(self, keys: str = "bytes", values: str = "bytes") -> None:
-        self.key_type, self.value_type = keys, values
-        self._rows: dict[Any, tuple[Any, Any]] | None = {}
-
-    @property
-    def _live(self) -> dict[Any, tuple[Any, Any]]:
-        if self._rows is None:
-            raise NotFoundError("the table has been dropped")
-        return self._rows
-
-    def _order(self, key: Any) -> Any:
-        if not isinstance(key, KEY_TYPES[self.key_type]):
-            raise TypeError(f"this table's keys are {self.key_type}, not {type(key).__name__}")
-        return key_order(key)
-
-    def put(self, key: Any, value: Any) -> None:
-        self.put_many([(key, value)])
-
-    def put_many(self, pairs: Iterable[tuple[Any, Any]] | Mapping[Any, Any]) -> None:
-        listed = pairs.items() if isinstance(pairs, Mapping) else pairs
-        self._live.update({self._order(key): (key, copy.deepcopy(value)) for key, value in listed})
-
-    load = put_many
-
-    def get_many(self, keys: Iterable[Any], default: Any = None) -> list[Any]:
-        return [self.get(key, default) for key in keys]
-
-    def delete(self, key: Any) -> None:
-        self._live.pop(self._order(key), None)
-
-    def scan(
-        self,
-        start: Any = None,
-        stop: Any = None,
-        *,
-        prefix: Any = None,
-        reverse: bool = False,
-        limit: int | None = None,
-    ) -> Iterator[tuple[Any, Any]]:
-        rows = [
-            (key, copy.deepcopy(value))
-            for order, (key, value) in sorted(self._live.items(), key=lambda row: row[0], reverse=reverse)
-            if (start is None or self._order(start) <= order)
-            and (stop is None or order < self._order(stop))
-            and (prefix is None or order[: len(prefix)] == self._order(prefix))
-        ]
-        return iter(rows[:limit])
-
-    def count(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> int:
-        return len(list(self.scan(start, stop, prefix=prefix)))
-
-    def delete_range(self, start: Any = None, stop: Any = None, *, prefix: Any = None) -> None:
-        if start is None and stop is None and prefix is None:
-            raise InvalidInputError("delete_range needs start, stop or prefix")
-        for key, _ in self.scan(start, stop, prefix=prefix):
-            self.delete(key)
-
-    def popitem(self) -> tuple[Any, Any]:
-        for key, value in self.scan(reverse=True):
-            self.delete(key)
-            return key, value
-        raise KeyError("popitem(): the table is empty")
-
-    def __getitem__(self, key: Any) -> Any:
-        return copy.deepcopy(self._live[self._order(key)][1])
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self.put(key, value)
-
-    def __delitem__(self, key: Any) -> None:
-        del self._live[self._order(key)]
-
-    def __iter__(self) -> Iterator[Any]:
-        return (key for key, _ in self.scan())
-
-    def __len__(self) -> int:
-        return len(self._live)
+if TYPE_CHECKING:
+    from keyrange.tenancy.quota import Quota
 
 
 class ModelTenant:
-    def __init__(self) -> None:
-        self._tables: dict[str, ModelTable] = {}
+    def __init__(self, *, clock: Clock = None) -> None:
+        self._data = ModelData(clock)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._data = state.get("_data") or ModelData()
+        # A pickle of 0.1.0 has tables that hold their own rows.
+        for name, old in state.get("_tables", {}).items():
+            self.table(name, keys=old.key_type, values=old.value_type).put_many(old.scan())
+            old._attach(self._data, name)  # noqa: SLF001
 
     def table(
-        self, name: str, *, keys: str | None = None, values: str | None = None, create: bool = True
+        self,
+        name: str,
+        *,
+        keys: Any = None,
+        values: Any = None,
+        ttl: float | timedelta | None = None,
+        compress: bool | None = None,
+        create: bool = True,
     ) -> ModelTable:
-        if name not in self._tables and not create:
-            raise NotFoundError(f"there is no table {name!r}")
-        table = self._tables.setdefault(name, ModelTable(keys or "bytes", values or "bytes"))
-        if keys not in (None, table.key_type) or values not in (None, table.value_type):
-            raise InvalidInputError(f"table {name!r} has other types")
+        options = named_options(keys, values, ttl, compress)
+        if name not in self._data.tables:
+            if not create:
+                raise NotFoundError(f"there is no table {name!r}")
+            create_table(self._data, name, options)
+        table = ModelTable._of(self._data, name)  # noqa: SLF001
+        if any(getattr(table, option) != asked for option, asked in options.items()):
+            raise InvalidInputError(f"table {name!r} has other types or options")
         return table
 
     def tables(self) -> list[str]:
-        return sorted(self._tables)
+        return sorted(self._data.tables)
 
     def drop_table(self, name: str) -> None:
-        self.table(name, create=False)._rows = None  # noqa: SLF001
-        del self._tables[name]
+        self.table(name, create=False)
+        with self._data.commit():
+            del self._data.tables[name]
+            self._data.note(name, "drop")
 
     def snapshot(self) -> "ModelTenant":
-        """A deep copy of the tenant. Unlike a real snapshot, it needs no `with`."""
-        return copy.deepcopy(self)
+        """A copy of the tenant, whose clock stands still. Unlike a real snapshot, it needs no `with`."""
+        twin = ModelTenant()
+        twin._data = self._data.snapshot()
+        return twin
+
+    @contextmanager
+    def transaction(self) -> Iterator["ModelTenant"]:
+        """Gives the tenant itself, with its clock fixed. All its writes in the block are one commit, or none."""
+        with self._data.commit(may_fail=True):
+            yield self
+
+    def _history(self) -> ModelHistory:
+        if self._data.history is None:
+            raise NotFoundError("the tenant keeps no history")
+        return self._data.history
+
+    def cursor(self) -> str:
+        return self._history().cursor()
+
+    def changes(self, after: str | None = None, wait: float | timedelta | None = None) -> ModelChanges:
+        """It never waits, since the model is for one thread."""
+        return self._history().after(after, self._data.now())
 
 
 class ModelStore:
-    def __init__(self) -> None:
+    """`clock` gives the time in seconds. Without one, the model asks `time.time` at each call, as a store does."""
+
+    # A pickle of 0.1.0 has none.
+    _clock: Clock = None
+
+    def __init__(self, *, clock: Clock = None) -> None:
         self._tenants: dict[str, ModelTenant] = {}
+        self._clock = clock
 
     def tenant(self, name: str, create: bool = True) -> ModelTenant:
         if not create and name not in self.tenants():
             raise NotFoundError(f"there is no tenant {name!r}")
-        return self._tenants.setdefault(name, ModelTenant())
+        return self._tenants.setdefault(name, ModelTenant(clock=self._clock))
+
+    def _data(self, tenant: str) -> ModelData:
+        return self.tenant(tenant)._data  # noqa: SLF001
 
     def tenants(self) -> list[str]:
-        return sorted(name for name, tenant in self._tenants.items() if tenant.tables())
+        held = {name: self._data(name) for name in self._tenants}
+        return sorted(
+            name for name, data in held.items() if data.tables or data.history or data.max_records is not None
+        )
 
     def drop_tenant(self, name: str) -> None:
-        tenant = self.tenant(name, create=False)
-        for table in tenant.tables():
-            tenant.drop_table(table)
+        self.tenant(name, create=False)
+        data = self._data(name)
+        data.tables, data.history, data.max_records = {}, None, None
+
+    def set_quota(self, tenant: str, quota: "Quota | None") -> None:
+        """Only `max_records` is enforced."""
+        self._data(tenant).max_records = None if quota is None else quota.max_records
+
+    def set_history(self, tenant: str, seconds: float | timedelta | None) -> None:
+        data = self._data(tenant)
+        if seconds is None or data.history is None:
+            data.history = None if seconds is None else ModelHistory(seconds_of(seconds))
+        else:
+            # A store may have deleted the outdated changes by now, so more seconds cannot be relied on for those.
+            data.history.trim(data.now())
+            data.history.seconds = seconds_of(seconds)
+
+    def reclaim(self, tenant: str | None = None) -> None:
+        """Deletes expired rows. For one tenant, it also trims the history of all that tells of deleted data."""
+        for data in map(self._data, self.tenants() if tenant is None else [tenant]):
+            data.delete_expired()
+            if data.history is not None and tenant is not None:
+                data.history.trim(data.now(), data.has_lost)

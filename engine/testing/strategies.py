@@ -1,7 +1,9 @@
 """Hypothesis strategies for what a store accepts. They favour few, similar keys, so that operations collide."""
 
-from datetime import UTC
+from datetime import UTC, datetime, timedelta
+from math import inf
 from typing import Any
+from uuid import UUID
 
 from keyrange.extras import require
 
@@ -33,7 +35,10 @@ def keys(kind: str = "bytes") -> st.SearchStrategy[Any]:
         st.uuids(),
         st.datetimes(timezones=st.just(UTC)),
     )
-    return {"bytes": raw, "str": text, "tuple": st.lists(element, max_size=3).map(tuple)}[kind]
+    number = st.integers(-2, 12) | st.sampled_from([-257, -256, 255, 256, 2**32]) | st.integers(-(2**62), 2**62)
+    uuid = st.sampled_from([UUID(int=each) for each in (0, 1, 255, 256, 2**127, 2**128 - 1)]) | st.uuids()
+    tuples = st.lists(element, max_size=3).map(tuple)
+    return {"bytes": raw, "str": text, "tuple": tuples, "int": number, "uuid": uuid}[kind]
 
 
 def values(kind: str = "bytes") -> st.SearchStrategy[Any]:
@@ -63,4 +68,13 @@ def pairs(key_kind: str = "bytes", value_kind: str = "bytes") -> st.SearchStrate
 
 def bounds(kind: str = "bytes") -> st.SearchStrategy[dict[str, Any]]:
     """Keyword arguments for `scan`, `count` and, if not empty, `delete_range`."""
-    return st.fixed_dictionaries({}, optional=dict.fromkeys(("start", "stop", "prefix"), keys(kind)))
+    allowed = ("start", "stop") if kind in ("int", "uuid") else ("start", "stop", "prefix")
+    return st.fixed_dictionaries({}, optional=dict.fromkeys(allowed, keys(kind)))
+
+
+def ttls(around: datetime | None = None) -> st.SearchStrategy[Any]:
+    """For the `ttl` of a write. With `around`, also moments of expiry from a second before that to an hour after."""
+    seconds = [0.000001, 0.5, 1, 3, 10, 12, 60, 3600]
+    moments = [] if around is None else [around + timedelta(seconds=each) for each in (-1, 0, *seconds)]
+    spans = st.sampled_from([*seconds, inf, timedelta(seconds=2), timedelta(seconds=11)])
+    return st.one_of(st.none(), spans, *([st.sampled_from(moments)] if moments else []))
