@@ -8,11 +8,12 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from modelcalls import mapping_calls, outcome
 from scale import rounds
 from stores import contents, format_1_files, skip_syncs
 
 import keyrange
-from keyrange.testing import ModelStore, key_order, strategies
+from keyrange.testing import ModelStore, strategies
 
 TABLES = [
     ("a", "bytes", "bytes"),
@@ -25,27 +26,7 @@ TABLES = [
 def calls(keys, values):
     """(method, arguments, keyword arguments) for a table of these types."""
     key, value = strategies.keys(keys), strategies.values(values)
-    pairs, bounds = strategies.pairs(keys, values), strategies.bounds(keys)
-    options = st.fixed_dictionaries({"reverse": st.booleans(), "limit": st.none() | st.integers(0, 5)})
-
-    def call(method, *arguments, keywords=None):
-        return st.tuples(st.just(method), st.tuples(*arguments), st.just({}) if keywords is None else keywords)
-
-    return st.one_of(
-        call("put", key, value),
-        call("put_many", pairs),
-        call("delete", key),
-        call("__delitem__", key),
-        call("delete_range", keywords=bounds),
-        call("pop", key),
-        call("popitem"),
-        call("setdefault", key, value),
-        call("get", key),
-        call("__contains__", key),
-        call("get_many", st.lists(key, max_size=40)),
-        call("scan", keywords=st.builds(dict.__or__, bounds, options)),
-        call("count", keywords=bounds),
-    )
+    return st.one_of(mapping_calls(key, value, strategies.pairs(keys, values), strategies.bounds(keys)))
 
 
 def on_any_table(strategy_for):
@@ -55,15 +36,6 @@ def on_any_table(strategy_for):
 def open_table(owner, table):
     _, keys, values = table
     return owner.table(keys, keys=keys, values=values)
-
-
-def outcome(table, call):
-    method, arguments, keywords = call
-    try:
-        result = getattr(table, method)(*arguments, **keywords)
-    except (KeyError, keyrange.InvalidInputError) as error:
-        return type(error)
-    return [(key_order(key), value) for key, value in result] if method == "scan" else result
 
 
 class Machine(RuleBasedStateMachine):

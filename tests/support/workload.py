@@ -3,6 +3,9 @@
 import random
 
 from keyrange.instance.background import Worker
+from keyrange.tables.training import training_in
+from keyrange.tending.chores import chore_for
+from keyrange.tending.rounds import is_tended
 
 TINY = {"log_size": 1024, "block_size": 128, "volume_size": 512}
 # About half of the batches are larger, and so start a log of their own.
@@ -14,6 +17,19 @@ def run_background_work_inline(monkeypatch):
     """Makes the order of file operations repeatable."""
     monkeypatch.setattr(Worker, "wake", lambda worker, work: worker._stopped or work())
     monkeypatch.setattr("keyrange.instance.rounds.ROUND_SECONDS", 3600)
+    monkeypatch.setattr("keyrange.tending.rounds.ROUND_SECONDS", 3600)
+
+
+def chores_of(store, tenant):
+    """(key, chore) for each table that the background would tend. A chore does nothing until it is iterated."""
+    scope = store._scope(tenant)
+    tables = [(key, scope.snapshot().identity(key)) for key in sorted(scope.table_keys())]
+    return [(key, chore_for(scope, key, identity)) for key, identity in tables if is_tended(key, identity)]
+
+
+def training_of(store, shape):
+    now = store._scope(shape.tenant).snapshot()
+    return training_in(now, now.prefix + shape.name.encode())
 
 
 def steps(seed, count=24):
