@@ -251,8 +251,8 @@ class ClockedMachine(RuleBasedStateMachine):
     def transaction(self, data, index, commit):
         name = self.pick(index).tenant
         shapes = st.sampled_from([each for each in self.shapes if each.tenant == name])
-        kinds = st.sampled_from(["call"] * 6 + ["tick", "drop"])
-        ends = [ExitStack(), ExitStack()]
+        kinds = st.sampled_from(["call"] * 6 + ["tick", "tend", "drop"])
+        ends, first_log = [ExitStack(), ExitStack()], self.log_number(name)
         real, model = (
             end.enter_context(each.transaction()) for end, each in zip(ends, self.both_tenants(name), strict=True)
         )
@@ -262,10 +262,22 @@ class ClockedMachine(RuleBasedStateMachine):
                 self.agree_on(*tables, data.draw(calls(shape)))
             elif kind == "tick":
                 self.tick(data.draw(TICKS))
+            elif kind == "tend":
+                # This sweeps rows that the transaction still sees.
+                self.tick(data.draw(TICKS))
+                self.tend_tenant(name, None)
             assert (len(tables[0]), list(tables[0].scan())) == (len(tables[1]), list(tables[1].scan()))
             for each in (real, model) if kind == "drop" else ():
                 each.drop_table(shape.name)
-        assert self.ending(ends[0], commit) == self.ending(ends[1], commit)
+        if (ended := self.ending(ends[0], commit)) is keyrange.ConflictError:
+            # Only once a whole log has gone by are the reads compared with the store, where tending shows.
+            assert self.log_number(name) > first_log + 1
+            self.ending(ends[1], commit=False)
+        else:
+            assert ended == self.ending(ends[1], commit)
+
+    def log_number(self, name):
+        return self.stores[0]._scope(name).snapshot().position >> 32
 
     @staticmethod
     def ending(end, commit):
@@ -273,7 +285,7 @@ class ClockedMachine(RuleBasedStateMachine):
             with end:
                 if not commit:
                     raise InterruptedError
-        except (InterruptedError, keyrange.QuotaExceededError) as error:
+        except (InterruptedError, keyrange.ConflictError, keyrange.QuotaExceededError) as error:
             return type(error)
         return None
 
