@@ -67,7 +67,7 @@ def test_the_call_raises_reads_go_on_and_writes_resume(folder, seed, monkeypatch
     run_background_work_inline(monkeypatch)
     nth = 0
     while live_through(folder, seed, FullDisk(nth)):
-        nth += 1
+        nth += rounds(2, 1)
     assert nth > 50
 
 

@@ -13,7 +13,7 @@ import keyrange
 ROOT = Path(__file__).parents[2]
 PRELUDE = "import sys, signal; from hostile import *; folder = sys.argv[1]\n"
 READS = "overtake_each_line_of_a_read(folder)"
-EXCEPTIONS = "strike_each_line(folder, 'flush', lambda _: interrupt())"
+EXCEPTIONS = "strike_each_line(folder, 'flush', lambda _: interrupt(), 3)"
 HANDLERS = """
 subject = Subject(folder)
 signal.signal(signal.SIGUSR1, lambda *_: subject.table.put(b'handler', b''))

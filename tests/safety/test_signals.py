@@ -14,7 +14,7 @@ import pytest
 from children import Child, in_child, paused_in
 from hostile import Interruption, at_line, descriptors, interrupt, require_others_can_write
 from scale import rounds
-from stores import rows, skip_syncs
+from stores import rows, settle, skip_syncs
 
 import keyrange
 from keyrange import Column
@@ -142,6 +142,9 @@ def test_a_callback_may_write_but_not_wait_for_its_own_caller(folder):
                 table.load([row])
 
         store.compact(progress=write_many_segments)
+        # Background merges may have left one keyfile, which is compacted without a call of `progress`.
+        settle(store)
+        table.put(*rows(1)[0])
         with pytest.raises(keyrange.UnavailableError, match=r"merge\.lock is held by a call that this one has"):
             store.compact(progress=lambda *_: store.compact())
         assert list(table.scan()) == rows(45)

@@ -170,7 +170,7 @@ def test_increment_and_append(on_table, clock):
         ("append plain v", 1, "--keys bytes, and this needs --keys int"),
         ("increment plain k", 1, "--values bytes, and this needs --values msgpack"),
         ("increment brief text", 1, "expected a number"),
-        ("increment new k --by 99999999999999999999", 1, "2**64"),
+        ("increment new k --by 19999999999999999999", 1, "2**64"),
         ("increment brief k --by nan", 2, "--by takes a number"),
         ("put new k v --ttl 0", 2, "--ttl takes"),
         ("put new k v --ttl 1month", 2, "--ttl takes"),
