@@ -166,15 +166,26 @@ class Reclaiming:
 
     def _take(self, generation: Generation, step: Step) -> bool:
         """Returns whether the step has replaced its inputs everywhere."""
-        room = self._compactor.room
-        if (needed := step.room_needed) > (free := room.for_steps()):
-            message = f"the next step of reclaim() needs {needed:,} bytes of free space, and there are {free:,}"
-            raise StorageError(errno.ENOSPC, message, self._compactor.folder.path)
+        self._require_room(step.room_needed)
         replaced, written = self._compactor.take_asked(generation, step, self._report if self._progress else None)
         self._after_step()
         self.written += written
         self._done += step.reads * replaced
         return replaced
+
+    def _require_room(self, needed: int) -> None:
+        """A flush or a merge that is under way has both its inputs and its output on the disk, so it is waited for."""
+        folder, room = self._compactor.folder, self._compactor.room
+        for _ in range(FRUITLESS_STEPS):
+            if needed <= room.for_steps():
+                return
+            has_waited = wait_for_claims(folder, lambda _: True)
+            self._after_step()
+            if not has_waited:
+                break
+        if needed > (free := room.for_steps()):
+            message = f"the next step of reclaim() needs {needed:,} bytes of free space, and there are {free:,}"
+            raise StorageError(errno.ENOSPC, message, folder.path)
 
     def _report(self, written: int) -> None:
         if self._progress is not None:

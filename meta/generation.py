@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from keyrange.caches import remember
 from keyrange.errors import CorruptionError, NotFoundError
@@ -44,19 +44,28 @@ class Generation:
         self.folder, self.manifest, self._newest = folder, manifest, newest
         self.mapped: dict[int, StoreFile] | WeakValueDictionary[int, StoreFile]
         self.mapped = {each: known[each] for each in known.keys() & set(manifest.file_ids)} if known else {}
+        # Every mapping that was made here. One that `retire` or another thread has overtaken is missing from `mapped`,
+        # though a pin holds it.
+        self._opened: dict[int, list[ref[StoreFile]]] = {}
         self._pins: dict[bytes, Pin] = {}
         self._retired = False
 
     def file(self, file_id: int) -> StoreFile:
         file = self.mapped.get(file_id)
-        if file is None:
-            try:
-                file = self.mapped.setdefault(file_id, open_file(self.folder, self.manifest, file_id))
-            except NotFoundError as missing:
-                newest = self._newest()
-                if newest.generation != self.manifest.generation and newest.stamp(file_id) is None:
-                    raise ReplacedError from None
-                raise damage(f"{missing}, though {CATALOG} lists it") from None
+        return self.mapped.setdefault(file_id, self._map(file_id)) if file is None else file
+
+    def _map(self, file_id: int) -> StoreFile:
+        for opened in self._opened.get(file_id, ()):
+            if (file := opened()) is not None:
+                return file
+        try:
+            file = open_file(self.folder, self.manifest, file_id)
+        except NotFoundError as missing:
+            newest = self._newest()
+            if newest.generation != self.manifest.generation and newest.stamp(file_id) is None:
+                raise ReplacedError from None
+            raise damage(f"{missing}, though {CATALOG} lists it") from None
+        self._opened.setdefault(file_id, []).append(ref(file))
         return file
 
     def pin(self, prefix: bytes) -> Pin:

@@ -2,15 +2,19 @@
 
 import os
 import random
+import threading
 
 import pytest
-from children import eventually, paused_in
+from children import eventually, in_child, paused_in
 from stores import bytes_written, contents, files_of, holds_deleted_files, rows, settle, size_on_disk, skip_syncs
 from workload import run_background_work_inline
 
 import keyrange
 from keyrange import Column
+from keyrange.compaction import claims, reclaiming
+from keyrange.compaction.room import Room
 from keyrange.instance import follower, rounds
+from keyrange.meta import generation
 
 KIB = 1 << 10
 VOLUME = 64 * KIB
@@ -219,3 +223,61 @@ def test_deleted_files_are_not_kept_by(folder, holder):
         store.drop_tenant("b")
         store.reclaim("b")
         eventually(lambda: not any(holds_deleted_files(os.path.join(folder, name)) for name in names))
+
+
+@pytest.mark.parametrize("reader", ["snapshot", "compact", "reclaim"])
+def test_a_file_that_is_mapped_just_as_it_is_merged_away_stays_readable(folder, monkeypatch, reader):
+    def write_and_compact(pairs):
+        with keyrange.open(folder, sync=False) as other:
+            other.tenant("a").table("t").put_many(pairs)
+            other.compact()
+
+    def open_and_be_overtaken(*arguments):
+        monkeypatch.setattr(generation, "open_file", open_file)
+        file = open_file(*arguments)
+        in_child(write_and_compact, [(b"later", b"")])
+        store._engine.follower.now()
+        return file
+
+    with keyrange.open(folder, sync=False, auto_compact=False) as store:
+        tenant, open_file = store.tenant("a"), generation.open_file
+        in_child(write_and_compact, rows(10))
+        store._engine.follower.now()
+        monkeypatch.setattr(generation, "open_file", open_and_be_overtaken)
+        if reader == "snapshot":
+            with tenant.snapshot() as view:
+                assert list(view.table("t").scan()) == rows(10)
+        else:
+            getattr(store, reader)()
+        assert generation.open_file is open_file
+        assert len(tenant.table("t")) == 11
+
+
+def test_reclaim_waits_for_the_room_that_another_step_is_using(folder, monkeypatch):
+    has_claimed, is_awaited, has_ended = threading.Event(), threading.Event(), threading.Event()
+
+    def other_step():
+        with claims.claiming(store._engine.folder, claims.Lane.ASKED):
+            has_claimed.set()
+            is_awaited.wait(5)
+            has_ended.set()
+
+    def wait_for_claims(*arguments):
+        is_awaited.set()
+        return claims.wait_for_claims(*arguments)
+
+    with keyrange.open(folder, sync=False, auto_compact=False) as store:
+        table = store.tenant("a").table("t")
+        table.load(rows(100))
+        table.delete_range(rows(100)[10][0])
+        store.flush()
+        monkeypatch.setattr(Room, "for_steps", lambda _: 1 << 40 if has_ended.is_set() else 0)
+        monkeypatch.setattr(reclaiming, "wait_for_claims", wait_for_claims)
+        (thread := threading.Thread(target=other_step)).start()
+        has_claimed.wait()
+        try:
+            assert store.reclaim().problems == []
+        finally:
+            is_awaited.set()
+            thread.join()
+        assert list(table.scan()) == rows(10)
