@@ -15,6 +15,6 @@ cdef class Dictionaries:
     cdef str subject
 
     cdef bytes expand(self, Slice stored)
-    cdef bytes expand_block(self, Slice block, void* context, const void* digested)
+    cdef bytes expand_block(self, Slice block, const void* digested, u8* room)
     cdef bytes expand_frame(self, Slice frame, void* context, const void* digested)
     cdef int compress(self, Slice value, Buffer* target) except -1

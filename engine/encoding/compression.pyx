@@ -87,6 +87,9 @@ cdef class Native:
 
     cdef void* pointer
     cdef Free free
+    # For a dictionary that is digested for reading: the copy that zstd refers to, and the room after that.
+    cdef bytearray memory
+    cdef u8* room
 
     def __dealloc__(self):
         if self.free != NULL:
@@ -134,8 +137,10 @@ cdef class Dictionary:
     cdef Native reader, writer
 
     cdef Native digest_for_reading(self):
-        cdef NewReader create = <NewReader>function("ZSTD_createDDict")
-        cdef Native made = owned(create(<const char*>self.content, len(self.content)), "ZSTD_freeDDict")
+        cdef NewReader create = <NewReader>function("ZSTD_createDDict_byReference")
+        cdef bytearray memory = bytearray(self.content + bytes(LONGEST_BARE))
+        cdef Native made = owned(create(<char*>memory, len(self.content)), "ZSTD_freeDDict")
+        made.memory, made.room = memory, <u8*><char*>memory + len(self.content)
         self.reader = made
         with_reader.append(self)
         if len(with_reader) > DIGESTED_READERS:
@@ -202,7 +207,7 @@ cdef class Dictionaries:
         cdef const void* digested = NULL if reader is None else reader.pointer
         cdef Native context
         if first & BARE:
-            value = self.expand_block(rest, block_decompressor.pointer, digested)
+            value = self.expand_block(rest, digested, NULL if reader is None else reader.room)
         else:
             context = idle_decompressors.pop() if idle_decompressors else new_decompressor()
             value = self.expand_frame(rest, context.pointer, digested)
@@ -211,10 +216,15 @@ cdef class Dictionaries:
             raise damage(f"{self.subject}: a compressed row is unreadable")
         return value
 
-    cdef bytes expand_block(self, Slice block, void* context, const void* digested):
-        cdef u8[LONGEST_BARE] value
-        begin_blocks(context, digested)
-        cdef size_t size = decompress_block(context, value, LONGEST_BARE, block.data, block.size)
+    cdef bytes expand_block(self, Slice block, const void* digested, u8* room):
+        """`room` directly follows the dictionary, if there is one, and the GIL keeps other threads out of it.
+
+        zstd then takes the two for one text and copies from it inline, where otherwise each match would cost a call.
+        """
+        cdef u8[LONGEST_BARE] spare
+        cdef u8* value = room if room else &spare[0]
+        begin_blocks(block_decompressor.pointer, digested)
+        cdef size_t size = decompress_block(block_decompressor.pointer, value, LONGEST_BARE, block.data, block.size)
         return bytes_of(span(value, size)) if size <= LONGEST_BARE else None
 
     cdef bytes expand_frame(self, Slice frame, void* context, const void* digested):

@@ -17,6 +17,7 @@ from stores import only, rows, skip_syncs
 from xxhash import xxh3_64_intdigest
 
 import keyrange
+from keyrange.encoding.compression import FIRST_DICTIONARY, Dictionaries, train
 from keyrange.encoding.tuples import pack_tuple, unpack_tuple
 from keyrange.keyfile import salvage
 from keyrange.keyfile.cursor import cursor_over
@@ -216,6 +217,23 @@ def test_the_log_reader(folder, tmp_path, seed):
         with mapped_alone(tmp_path / "log", reseal_log(mutate(original, chance, 64), salt), 0) as mapping:
             refused += attempt_all(uses_of_log(LogReader(mapping, "fuzzed", 1, salt, 0), end, tables)) > 0
     assert ROUNDS // 10 < refused < ROUNDS
+
+
+@pytest.mark.parametrize("repeats", [1, 60, 200], ids=["short", "nearly the longest block", "frame"])
+def test_a_damaged_compressed_value_spoils_no_other(repeats):
+    """A short value is expanded in the memory just after its dictionary."""
+    chance, refused = random.Random(0), 0
+    values = [b'{"customer": "number%06d@example.com", "active": true, "n": %04d}' % (n * 7, n) for n in range(900)]
+    dictionaries = Dictionaries({FIRST_DICTIONARY: train(values, 2048)}, FIRST_DICTIONARY, "fuzzed")
+    for _ in range(ROUNDS):
+        value = b"".join(chance.sample(values, repeats))
+        stored = dictionaries.compressed(value)
+        try:
+            dictionaries.expanded(bytes(mutate(stored, chance)))
+        except keyrange.CorruptionError:
+            refused += 1
+        assert len(stored) < len(value) and dictionaries.expanded(stored) == value
+    assert 0 < refused < ROUNDS
 
 
 def test_the_tuple_decoder():
