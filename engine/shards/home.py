@@ -168,18 +168,26 @@ class Shards:
         shards = sorted(int(number) for number in numbers if number.isdecimal())
         return [shard for shard in shards if self.folder.has(os.path.join(shard_name(shard), CATALOG))]
 
+    def open_shard(self, shard: int, settings: Settings) -> Engine:
+        """A new opening, which is the caller's to close."""
+        try:
+            if not self.folder.has(shard_name(shard)):
+                self.folder.require_anchors()
+                raise no_store_at(self.folder.path_of(shard_name(shard)))
+            opened = Engine(Folder(shard_name(shard), inside=self.folder), settings, create=False)
+        except NotFoundError:
+            raise UnavailableError(f"shard {shard} is missing from {self.folder.path}") from None
+        opened.subfolder = shard_name(shard)
+        return opened
+
+    def is_open(self, shard: int) -> bool:
+        return shard in self._engines
+
     def engine(self, shard: int) -> Engine:
         engine = self._engines.get(shard)
         if engine is None:
             self.router.require_open()
-            try:
-                if not self.folder.has(shard_name(shard)):
-                    self.folder.require_anchors()
-                    raise no_store_at(self.folder.path_of(shard_name(shard)))
-                opened = Engine(Folder(shard_name(shard), inside=self.folder), self.settings, create=False)
-            except NotFoundError:
-                raise UnavailableError(f"shard {shard} is missing from {self.folder.path}") from None
-            opened.subfolder = shard_name(shard)
+            opened = self.open_shard(shard, self.settings)
             if not self._repairing:
                 opened.enforcer = self.enforcer
                 with GuardStack() as on_failure:

@@ -27,6 +27,7 @@ from keyrange.shards.gates import Gates
 from keyrange.shards.home import Shards, shard_name
 from keyrange.shards.parts import LocalSpread
 from keyrange.shards.tenant import ShardedTenant
+from keyrange.shards.visiting import visit_idle_shards
 from keyrange.tables.abstract import AbstractTable, Pairs
 from keyrange.tables.live import LiveScope
 from keyrange.tenant import Tenant
@@ -60,6 +61,7 @@ class ShardedStore(LocalStore):
 
     def __init__(self, home: Shards, run_jobs: bool) -> None:
         super().__init__(home, home.router, home.enforcer, home.settings, run_jobs, open_sharded)
+        visit_idle_shards(home)
 
     @property
     def _home(self) -> Shards:
