@@ -19,6 +19,7 @@ FLAGS = [
     "-g0",
     "-ffp-contract=off",  # Fused arithmetic would let scores differ between processors.
     "-fno-tree-slp-vectorize",  # Reading two fields as one vector stalls on the separate stores to them.
+    *(["-fno-plt"] if sys.platform == "linux" else []),  # Spares each call into Python a jump.
     "-Wno-sign-compare",
     "-Wno-unused-function",
 ]

@@ -6,7 +6,7 @@ Their named public methods stay Python functions, since users inspect and mock t
 from keyrange.host.guards cimport has_claims
 from keyrange.keyfile.bytes cimport prefetch
 from keyrange.tables.livecore cimport LiveCore
-from keyrange.tables.snapshotcore cimport SnapshotCore
+from keyrange.tables.snapshotcore cimport SnapshotCore, uninitialised
 from keyrange.tables.transactioncore cimport TransactionCore
 
 from keyrange.tables.misuse.nesting import refuse_nested
@@ -74,9 +74,9 @@ cdef class TenantCalls(ScopedCalls):
         if live.only_engine is None:
             scope = live.snapshot()
         else:
-            scope = SnapshotCore.__new__(SnapshotScope)
+            scope = uninitialised(SnapshotScope)
             scope.begin(live.only_engine, live.prefix, live.tag, True)
-        cdef SnapshotCalls front = SnapshotCalls.__new__(self._snapshot_type)
+        cdef SnapshotCalls front = uninitialised(self._snapshot_type)
         front._home = live.home
         return handed_out(front, scope, live)
 
@@ -86,9 +86,9 @@ cdef class TenantCalls(ScopedCalls):
         if live.only_engine is None or live.readonly:
             scope = live.begin()
         else:
-            scope = TransactionCore.__new__(TransactionScope)
+            scope = uninitialised(TransactionScope)
             scope.begin_writing(live.only_engine, live.prefix, live.tag, live.home)
-        return handed_out(TransactionCalls.__new__(self._transaction_type), scope, live)
+        return handed_out(uninitialised(self._transaction_type), scope, live)
 
 
 cdef object handed_out(ScopedCalls front, SnapshotCore scope, LiveCore live):

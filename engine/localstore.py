@@ -116,7 +116,7 @@ class LocalStore(AbstractStore):
 
     def _scope(self, tenant: str) -> LiveScope:
         self._engine.require_open()
-        return LiveScope(self._home, tenant_prefix(tenant))
+        return LiveScope(self._opened_home, tenant_prefix(tenant))
 
     def tenant(self, name: str, create: bool = True) -> Tenant:
         kept = self._kept_tenants.get(name) if create and type(name) is str else None

@@ -76,7 +76,7 @@ def id_of(name: str) -> int:
 def tenant_prefix(tenant: str) -> bytes:
     """What the keys of this tenant's tables start with. The length keeps `a` apart from `ab`."""
     encoded = encode_name(tenant, "tenant")
-    return bytes([len(encoded)]) + encoded
+    return len(encoded).to_bytes() + encoded
 
 
 def parts_prefix(prefix: bytes) -> bytes:

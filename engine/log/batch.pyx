@@ -10,14 +10,24 @@ from keyrange.limits cimport MAX_BATCH
 from keyrange.log.frame cimport (DELETE, DELETE_FROM, DELETE_RANGE, DIRECTORY, LOAD_NOTE, LOAD_TAG, OPERATION_HEADER,
                                  PUT, SECTION_HEADER, SILENT_NOTE, Section, checksum_past_head, head_of_payload,
                                  kind_of, take_operation, take_section)
+from keyrange.log.tuning cimport SPARE_BUFFER
 
 from keyrange.checks import batch_too_large
 
 DIRECTORY_ID, LOAD_MARKER_TAG = DIRECTORY, LOAD_TAG
 
+cdef extern from *:
+    # `make fuzz` turns this off, so that AddressSanitizer sees every allocation.
+    const bint CYTHON_USE_FREELISTS
+
+# The buffer of a batch that has gone, which spares the next put an allocation. The GIL guards it.
+cdef Buffer spare = Buffer(NULL, 0, 0)
+
 
 cdef Batch new_batch(u64 tag, size_t room):
+    global spare
     cdef Batch batch = Batch.__new__(Batch)
+    batch.buffer, spare = spare, Buffer(NULL, 0, 0)
     batch.tag, batch.checked_at = tag, <u64>-1
     reserve(&batch.buffer, sizeof(Frame) + room)
     batch.buffer.size = sizeof(Frame)
@@ -83,8 +93,13 @@ cdef class Batch:
     """One tenant's operations, encoded as the frame that will commit them together. frame.pxd has the bytes."""
 
     def __dealloc__(self):
-        free(self.buffer.data)
-        free(self.loaded_tags.data)
+        global spare
+        if CYTHON_USE_FREELISTS and spare.data == NULL and self.buffer.capacity <= SPARE_BUFFER:
+            spare = Buffer(self.buffer.data, 0, self.buffer.capacity)
+        else:
+            free(self.buffer.data)
+        if self.loaded_tags.data:
+            free(self.loaded_tags.data)
 
     @property
     def size(self):

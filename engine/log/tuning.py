@@ -4,6 +4,8 @@
 SMALL_FRAME = 32 << 10
 # Ahead of an unsynced frame, the log is zeroed only if the frame has at most this size.
 TINY_FRAME = 512
+# A batch's buffer of up to this size is kept for the next batch.
+SPARE_BUFFER = 8 << 10
 # A larger frame is written outside the write lock, as the first of a new log.
 LARGE_FRAME = 4 << 20
 # A write that has more than this of the log to check does so before it takes the write lock.

@@ -65,6 +65,7 @@ cdef class Handle(Dependent):
     cdef int submit(self, Batch batch) except -1
 
 
+cdef bytes encode_table_name(name)
 cdef int set_up(Handle handle, scope, bytes key, u64 tag, identity) except -1
 
 

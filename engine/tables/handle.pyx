@@ -4,6 +4,7 @@ Users hold these objects, so what a scope needs of a handle is in the functions 
 """
 
 from cpython.ref cimport PyObject
+from cpython.unicode cimport PyUnicode_AsUTF8String
 
 from keyrange.encoding.codec cimport (COMPRESSED, EXPIRING, MSGPACK, VALUE_TYPE, as_pairs, decode_value, encode_key,
                                       encode_value, expiry_size, key_bounds)
@@ -19,6 +20,7 @@ from keyrange.layers.finder cimport latest
 from keyrange.layers.layer cimport UNOPENED, ExtentLayer, Layer, lookup, lookup_many
 from keyrange.layers.scan cimport Scan, open_scan
 from keyrange.layers.tuning cimport PROBES
+from keyrange.limits cimport MAX_NAME
 from keyrange.log.batch cimport new_batch
 from keyrange.log.control cimport has_moved, shared_load
 from keyrange.log.frame cimport DELETE, DELETE_FROM, DELETE_RANGE, PUT, Frame
@@ -26,7 +28,7 @@ from keyrange.log.journal cimport CONFLICT, DONE, UNWELL
 from keyrange.log.readset cimport any_write_after
 from keyrange.tables.tuning cimport DIRECT_TRIES, FIRST_TRAINING
 
-from keyrange.checks import negative_limit, one_key_for_many, without_expiry
+from keyrange.checks import encode_name, negative_limit, one_key_for_many, without_expiry
 from keyrange.encoding.expiry import moment_of
 from keyrange.errors import CorruptionError
 from keyrange.layers.expired import live_totals
@@ -37,6 +39,12 @@ from keyrange.tables.arguments import options_of
 
 cdef extern from "Python.h":
     Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* overflow) except? -1
+
+
+cdef bytes encode_table_name(name):
+    if type(name) is str and 0 < len(<str>name) <= MAX_NAME and (<str>name).isascii():
+        return PyUnicode_AsUTF8String(name)
+    return encode_name(name, "table")
 
 
 cdef int set_up(Handle handle, scope, bytes key, u64 tag, identity) except -1:

@@ -7,10 +7,10 @@ cimport cython
 
 from keyrange.caches cimport oldest_keys
 from keyrange.limits cimport CACHED_PER_TENANT
+from keyrange.tables.handle cimport encode_table_name
 
 from weakref import ref
 
-from keyrange.checks import encode_name
 from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import tenant_tag
 from keyrange.tables.handle import table_identity
@@ -39,7 +39,7 @@ cdef class LiveCore:
                 kept = self.others.get(name)
             if kept is not None and kept.has_types(keys, values, ttl, compress) and kept.stands():
                 return kept
-        opened = self.table(encode_name(name, "table"), keys, values, create, ttl, compress)
+        opened = self.table(encode_table_name(name), keys, values, create, ttl, compress)
         if kept is not None and table_identity(kept).same_table(table_identity(opened)):
             return kept
         if type(name) is not str:

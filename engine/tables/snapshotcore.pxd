@@ -1,3 +1,5 @@
+from cpython.object cimport PyObject, PyTypeObject
+
 from keyrange.keyfile.bytes cimport u64
 from keyrange.layers.binding cimport Binding
 from keyrange.layers.dependents cimport Dependent
@@ -36,3 +38,9 @@ cdef class SnapshotCore(Dependent):
     cdef Handle found(self, bytes key)
     cdef object stored_rules(self)
     cdef bint is_unchanged(self) except -1
+
+
+cdef inline object uninitialised(object kind):
+    """A new instance of a Python subclass of a compiled class, without the checks and the tuples of `__new__`."""
+    cdef tuple no_arguments = ()
+    return (<PyTypeObject*>kind).tp_new(<type>kind, <PyObject*>no_arguments, NULL)

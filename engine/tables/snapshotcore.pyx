@@ -1,17 +1,13 @@
 """The steps of a snapshot that every request takes: beginning, opening a table, binding it, and ending."""
 
-from cpython.unicode cimport PyUnicode_AsUTF8String
-
 from keyrange.encoding.codec cimport COMPRESSED
 from keyrange.encoding.expiry cimport wall_clock
 from keyrange.keyfile.bytes cimport u32
 from keyrange.layers.binding cimport new_binding
 from keyrange.layers.dependents cimport Dependents, join, leave
 from keyrange.layers.finder cimport latest
-from keyrange.limits cimport MAX_NAME
-from keyrange.tables.handle cimport key_of, set_up
+from keyrange.tables.handle cimport encode_table_name, key_of, set_up
 
-from keyrange.checks import encode_name
 from keyrange.errors import ClosedError
 from keyrange.meta.generation import ReplacedError
 from keyrange.tables.finishing.dictionaries import dictionaries_at
@@ -120,11 +116,7 @@ cdef class SnapshotCore(Dependent):
 
     cdef Handle named(self, name, keys, values, create, ttl, compress):
         """`table`, for a name as users give it."""
-        cdef bytes encoded
-        if type(name) is str and 0 < len(<str>name) <= MAX_NAME and (<str>name).isascii():
-            encoded = PyUnicode_AsUTF8String(name)
-        else:
-            encoded = encode_name(name, "table")
+        cdef bytes encoded = encode_table_name(name)
         cdef Handle table = self.found(self.prefix + encoded)
         if table is not None and table.has_types(keys, values, ttl, compress):
             return table
@@ -146,7 +138,7 @@ cdef class SnapshotCore(Dependent):
         return self.handle_on(key, identity)
 
     cdef Handle handle_on(self, bytes key, identity):
-        cdef Handle table = Handle.__new__(Table)
+        cdef Handle table = uninitialised(Table)
         set_up(table, self, key, self.tag, identity)
         table.guard, table.clock = self.guard, self.clock
         return self.tables.setdefault(key, table)
