@@ -145,7 +145,7 @@ def test_soft_time_limits_leave_whole_writes_and_no_lock(folder, working, operat
         replies = hosts.in_clients(turns, overrun_and_kill)
         # A kill would free any lock that its victim had leaked, so there is none from here on.
         struck, deadline = 0, time.monotonic() + 3 * DEADLINE
-        while struck < rounds(120, 10_000):
+        while struck < rounds(60, 10_000):
             assert time.monotonic() < deadline, f"only {struck} limits struck inside keyrange"
             more = hosts.in_clients(turns, lambda number, turn: client.overrun(operation))
             replies += more

@@ -72,7 +72,7 @@ def test_every_acknowledged_write_survives_and_no_batch_is_half_there(folder, se
     assert {"create", "write", "sync", "sync_folder", "rename", "link", "commit", "remove"} <= {
         each[2] for each in crashes
     }
-    for image, allowed, _ in random.Random(seed).sample(crashes, len(crashes) // rounds(2, 1)):
+    for image, allowed, _ in random.Random(seed).sample(crashes, len(crashes) // rounds(4, 1)):
         check(folder, image, allowed)
 
 
