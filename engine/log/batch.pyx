@@ -147,7 +147,7 @@ cdef class Batch:
         self.buffer.size, self.count = mark
 
     def silence(self):
-        """Keeps the batch, which must still be empty, from conflicting with any transaction."""
+        """Keeps the batch, which must still be empty, from conflicting with users' transactions."""
         self.open(SILENT_NOTE, slice_of(b""))
 
     def readdress(self, u64 table):

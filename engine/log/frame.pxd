@@ -27,7 +27,7 @@ cdef enum:
     # A load's marker starts with a section of this table, whose one put has the load's note. Real ids are odd.
     LOAD_NOTE = 2
     # A frame that starts with an empty section of this table changes nothing that users can read, and so conflicts with
-    # no transaction: it deletes rows that have expired, or compresses rows anew.
+    # none of their transactions: it deletes rows that have expired, or compresses rows anew.
     SILENT_NOTE = 6
     # After an empty section of this table, a frame has a row of its tenant's history, whose key is its stamp. That lies
     # within the first STAMPED_HEAD bytes of the payload.

@@ -7,7 +7,7 @@ cdef class ReadSet:
     cdef public u64 since
     cdef readonly u64 taken_at
     cdef Buffer tags  # The tenants', in order. Only their frames and loads' markers can conflict.
-    cdef bint has_everything
+    cdef bint has_everything, heeds_silent
     cdef dict intervals  # By table id. Keeps alive the Intervals that `tables` points to.
     cdef Buffer tables  # A TableReads for each table that was read, in order of id, usable without the GIL.
 

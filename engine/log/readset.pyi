@@ -4,6 +4,7 @@ from keyrange.log.control import Control
 from keyrange.log.logreader import LogReader
 
 ANY_TABLE: int
+SILENT_WRITES: int
 
 class ReadSet:
     since: int

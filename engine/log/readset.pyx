@@ -11,6 +11,8 @@ from keyrange.log.frame cimport (DELETE_RANGE, LOAD_TAG, SILENT_NOTE, Frame, Sec
 
 # In the place of a table's id: every write of the tenant conflicts, and so does any load. Real ids are odd.
 ANY_TABLE = 4
+# Likewise, with no intervals: silent frames conflict like any other.
+SILENT_WRITES = SILENT_NOTE
 
 ctypedef struct TableReads:
     u64 table
@@ -64,7 +66,7 @@ cdef class ReadSet:
         cdef Intervals intervals
         cdef u64 tag, table
         self.since, self.taken_at, self.intervals = since, since, {}
-        self.has_everything = ANY_TABLE in reads
+        self.has_everything, self.heeds_silent = ANY_TABLE in reads, SILENT_WRITES in reads
         for tag in sorted(tags):
             store64(extend(&self.tags, sizeof(u64)), tag)
         for table in sorted(reads):
@@ -111,7 +113,7 @@ cdef class ReadSet:
                 if self.has_everything:
                     return True
                 rest = payload_of(frame)
-                while take_section(&rest, &section) and section.table != SILENT_NOTE:
+                while take_section(&rest, &section) and (section.table != SILENT_NOTE or self.heeds_silent):
                     read = <const TableReads*>find_sorted(&self.tables, sizeof(TableReads), section.table)
                     if read and touches(<Intervals>read.intervals, section.operations):
                         return True

@@ -18,7 +18,7 @@ from keyrange.keyfile.locks import is_held_here, wait_for_holder
 from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
 from keyrange.log.batch import DIRECTORY_ID, Batch, rows_batch
 from keyrange.log.logreader import EVERYTHING
-from keyrange.log.readset import ANY_TABLE, ReadSet
+from keyrange.log.readset import ANY_TABLE, SILENT_WRITES, ReadSet
 from keyrange.meta.names import (
     DEFINITION,
     DICTIONARIES,
@@ -122,7 +122,11 @@ class TransactionScope(TransactionCore, SnapshotScope):
         self._unrecorded += ((start, self._frame.mark()[0]),)
 
     def write_silently(self, batch: Batch) -> None:
-        """As `unrecorded`, for the transaction's only write. No other transaction conflicts with it."""
+        """As `unrecorded`, for the transaction's only write. Only other silent ones conflict with it.
+
+        Those must, or one that was late would write the keys or values of swept rows again, after their erasure.
+        """
+        self._reads[SILENT_WRITES] = []
         self._frame.silence()
         self.waive_quota()
         self.unrecorded(lambda: self.write_batch(batch))

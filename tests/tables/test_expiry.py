@@ -11,6 +11,8 @@ from stores import files_of, rows, size_on_disk
 
 import keyrange
 from keyrange import InvalidInputError, Quota
+from keyrange.tables.transaction import TransactionScope
+from keyrange.tending.recompressing import recompress
 from keyrange.tending.sweeping import sweep
 
 
@@ -189,6 +191,30 @@ def test_reclaim_erases_expired_rows(folder, store, clock):
     clock.now += 5
     assert store.reclaim("acme").problems == []
     assert [name for name, data in files_of(folder).items() if b"secret" in data] == []
+
+
+@pytest.mark.parametrize("overtaken", ["sweeping", "compressing anew"])
+def test_upkeep_that_a_sweep_has_overtaken_writes_nothing_of_the_rows_back(store, clock, monkeypatch, overtaken):
+    """Otherwise their keys or values would be on the disk again after `reclaim` had erased them."""
+    table = store.tenant("acme").table("t", ttl=5, compress=True)
+    for number in range(0, 4000, 100):
+        table.put_many(rows(100, b"a value that is long enough to compress, to compress", start=number))
+    write_silently, positions = TransactionScope.write_silently, []
+
+    def overtake(scope, batch):
+        monkeypatch.setattr(TransactionScope, "write_silently", write_silently)
+        clock.now += 5
+        list(sweep(table._scope, table._key))
+        positions.append(store._engine.control.committed)
+        write_silently(scope, batch)
+
+    monkeypatch.setattr(TransactionScope, "write_silently", overtake)
+    if overtaken == "sweeping":
+        clock.now += 5
+        next(sweep(table._scope, table._key))
+    else:
+        next(recompress(table._scope, table._key, is_asked=True))
+    assert positions == [store._engine.control.committed]
 
 
 def test_a_range_knows_its_earliest_expiry(store, clock, tmp_path):
