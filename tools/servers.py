@@ -40,6 +40,10 @@ class Server:
         raise UnavailableError(f"{self._command[0]} did not start: {self.log.read_text(errors='replace')[-500:]}")
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def is_running(self) -> bool:
         return self._process.poll() is None
 

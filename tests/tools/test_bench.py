@@ -1,4 +1,5 @@
 import itertools
+import os
 import shutil
 import threading
 from contextlib import closing
@@ -17,6 +18,7 @@ from keyrange.tools.bench.engines.lineup import Workload, lined_up
 from keyrange.tools.bench.engines.lmdb import Lmdb
 from keyrange.tools.bench.engines.ours import Keyrange
 from keyrange.tools.bench.engines.peer import CACHE
+from keyrange.tools.bench.engines.redis import RedisServer
 from keyrange.tools.bench.engines.rocksdb import RocksDb
 from keyrange.tools.bench.engines.sqlite import Sqlite
 from keyrange.tools.bench.plan import FULL_ROWS, Plan
@@ -129,6 +131,15 @@ def test_a_peer_that_skips_work_stops_the_run(tmp_path, monkeypatch, part, metho
     monkeypatch.setattr(Sqlite, method, lambda *_: iter([]))
     outcome = engine("bench", "--part", part, *SMALL, "--folder", tmp_path)
     assert outcome.status == 1 and "SQLite answered differently" in outcome.err
+
+
+@pytest.mark.skipif("Redis" not in CACHES, reason="redis-server is not on the PATH")
+def test_redis_shares_a_core_only_during_its_own_loops(tmp_path, monkeypatch):
+    monkeypatch.setattr(RedisServer, "is_quicker_on_one_core", lambda _: True)
+    cores = os.sched_getaffinity(0)
+    with closing(RedisCache(tmp_path / "redis", 60, False)) as redis:
+        assert [os.sched_getaffinity(0) for _ in redis.puts([(b"k", b"v")])] == [{min(cores)}]
+        assert os.sched_getaffinity(0) == cores
 
 
 def puts_that_never_expire(cache, rows):

@@ -4,7 +4,7 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -183,6 +183,11 @@ class RedisCache(Rival):
 
     def open(self) -> None:
         self._server = RedisServer(self.folder)
+        self._shares_core = self._server.is_quicker_on_one_core()
+
+    def _placed(self, loop: Loop) -> Loop:
+        with self._server.on_one_core() if self._shares_core else nullcontext():
+            yield from loop
 
     def close(self) -> None:
         self._server.close()
@@ -194,17 +199,17 @@ class RedisCache(Rival):
     def puts(self, rows: Sequence[Row]) -> Loop:
         call = self._server.call
         if self.ttl is None:
-            return (call(b"SET", key, value) for key, value in rows)
+            return self._placed(call(b"SET", key, value) for key, value in rows)
         milliseconds = b"%d" % round(self.ttl * 1000)
-        return (call(b"SET", key, value, b"PX", milliseconds) for key, value in rows)
+        return self._placed(call(b"SET", key, value, b"PX", milliseconds) for key, value in rows)
 
     def gets(self, keys: Sequence[bytes]) -> Loop:
         call = self._server.call
-        return (call(b"GET", key) for key in keys)
+        return self._placed(call(b"GET", key) for key in keys)
 
     def increments(self, keys: Sequence[bytes]) -> Loop:
         call = self._server.call
-        return (call(b"INCR", key) for key in keys)
+        return self._placed(call(b"INCR", key) for key in keys)
 
     def delete_expired(self) -> float:
         """The server cannot be hurried, so its pauses are left out."""
