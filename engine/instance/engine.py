@@ -160,6 +160,10 @@ class Engine:
         """Makes every write so far survive power loss, whatever the settings."""
         self.writer.sync()
 
+    def settle(self) -> None:
+        """For an opening that is about to be closed: frees now the dead bytes that its rounds would have."""
+        self._rounds.do_all_now()
+
     def metrics(self) -> dict[str, float]:
         # Syncs are counted where they are made, without the GIL.
         lock = self.journal.lock

@@ -29,6 +29,8 @@ from keyrange.meta.names import past_prefix, prefix_of
 ROUND_SECONDS = 1.5
 # While others keep writing to a log, it is looked through once in this many rounds, and after each drop.
 ROUNDS_PER_LOOK = 6
+# A store that others keep writing to never settles, so `do_all_now` ends after this many.
+ROUNDS_AT_ONCE = 8
 
 
 def weakly(method: Callable[[], None]) -> Callable[[], None]:
@@ -89,6 +91,16 @@ class Rounds:
         if self._watch is not None:
             self._watch.postpone(ROUND_SECONDS)
             self._upkeep.in_background("upkeep", b"\0rounds", self._round)
+
+    def do_all_now(self) -> None:
+        """Ends the timed rounds, and runs them on this thread without their pauses, until the store has settled."""
+        assert self._watch is not None
+        self._watch.close()
+        for _ in range(ROUNDS_AT_ONCE):
+            self._upkeep.wait()
+            self._round()
+            if self._watch.handled:
+                return
 
     def _round(self) -> None:
         upkeep, watch = self._upkeep, self._watch

@@ -5,7 +5,7 @@ home           The shard map, and each shard's engine. A scope asks it where its
 parts          A spread collection's backend, and moving its records.
 reshard        Changing the number of shards, and moving tenants.
 whereabouts    Checking the map against what the shards hold.
-visiting       Opening idle shards whose tables need tending.
+visiting       Tending the shards that no call has opened.
 histories      Recording the changes of spread collections.
 leftovers      For erasing: what reshards and drops that were cut off have left behind.
 resettling     For a repair: restoring the map, and bringing tenants to where it has them.

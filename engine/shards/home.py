@@ -1,14 +1,14 @@
 """The shard map, and the shards' stores, opened when they are first needed."""
 
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 import msgpack
 
 from keyrange.collections.placement import shard_for
-from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError, UnavailableError
+from keyrange.errors import CorruptionError, Error, InvalidInputError, NotFoundError, UnavailableError
 from keyrange.host.guards import GuardStack
 from keyrange.host.patience import Patience, Retries
 from keyrange.instance.creation import foreign_names, make_store_in, no_store_at, open_folder
@@ -95,6 +95,8 @@ class Shards:
         create = create and not settings.readonly
         self.folder, self.settings = open_folder(path, Patience(settings.timeout), create=create), settings
         self._engines: dict[int, Engine] = {}
+        self.visited: Engine | None = None  # The opening that visiting.py is using.
+        self.is_closing = False
         with GuardStack() as on_failure:
             on_failure.callback(self.folder.close)
             if not self.folder.has(os.path.join(ROUTER, CATALOG)):
@@ -235,11 +237,20 @@ class Shards:
         return self.gates.shared(tenant_stripe(prefix))
 
     def close(self) -> None:
-        """Closes the router first, so that its jobs stop before the shards that they write to."""
+        """Closes the router before the shards, so that its jobs stop before what they write to."""
+        self.is_closing = True
         with GuardStack() as last:
             last.callback(self.folder.close)
             last.callback(self._close_shards)
-            self.router.close()
+            last.callback(self.router.close)
+            # The router would wait for a visit to come to its end.
+            self.end_visit()
+
+    def end_visit(self) -> None:
+        if (visited := self.visited) is not None:
+            with suppress(Error):
+                visited.close()
+            self.visited = None
 
     def _close_shards(self) -> None:
         with GuardStack() as each:

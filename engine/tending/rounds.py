@@ -108,6 +108,19 @@ class Tending:
             if self._watch.word != self._position or (self._clock or wall_clock)() >= self._due:
                 self._engine.upkeep.in_background("tending", b"\0tending", self._round)
 
+    def do_all_now(self) -> int:
+        """Ends the timed rounds, and does each chore to its end on this thread. Returns when the next is due."""
+        assert self._watch is not None
+        self._watch.close()
+        due = NEVER_EXPIRES if self._find_tables() else 0
+        for key, table in list(self._tables.items()):
+            self._take_turn(key, table)
+            while table.chore is not None:
+                self._take_turn(key, table)
+            if key in self._tables:
+                due = min(due, max(table.due, wall_clock() + int(1e6 * (table.not_before - monotonic()))))
+        return due
+
     def _round(self) -> None:
         fix_clock(0 if self._clock is None else self._clock())
         try:

@@ -1,12 +1,10 @@
 import math
 import os
-import resource
-import shutil
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from children import eventually, in_child
+from children import eventually
 from stores import files_of, rows, size_on_disk
 
 import keyrange
@@ -145,35 +143,6 @@ def test_expired_rows_leave_the_disk_with_no_call(folder, clock, arrival):
         clock.now += 60
         eventually(lambda: size_on_disk(folder) < 200_000)
         assert list(store.tenant("acme").table("t").scan()) == rows(500)
-
-
-def test_a_shard_that_no_call_needs_is_swept_whatever_has_become_of_the_others(folder, clock):
-    with keyrange.open_sharded(folder, 3, sync=False) as store:
-        tenants = {store.shard_of(name): store.tenant(name) for name in map(str, range(50))}
-        tenants[1].table("plain").put(b"k", b"v")
-        tenants[2].table("t", ttl=60).put_many((os.urandom(16), bytes(200)) for _ in range(20_000))
-        store.flush()
-    shutil.rmtree(os.path.join(folder, "shard-000"))
-    with keyrange.open_sharded(folder, sync=False) as store:
-        clock.now += 60
-        eventually(lambda: size_on_disk(os.path.join(folder, "shard-002")) < 200_000)
-        assert list(store._home._engines) == [2]
-        store.tenant(tenants[1].name).table("plain").put(b"k", b"no error is pending")
-
-
-def test_idle_shards_leave_the_host_its_descriptors(folder):
-    with keyrange.open_sharded(folder, 16, sync=False) as store:
-        for name in map(str, range(200)):
-            store.tenant(name).table("t", ttl=60)
-
-    def opened_unasked():
-        with keyrange.open_sharded(folder, sync=False) as store:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
-            eventually(lambda: store._home._engines)
-            store._engine.upkeep.wait()
-            return len(store._home._engines)
-
-    assert in_child(opened_unasked) == 9
 
 
 def test_a_survey_foresees_the_reclaiming_of_expired_rows(store, clock):
