@@ -11,11 +11,9 @@ from keyrange.instance.engine import Engine
 from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
 from keyrange.layers.finder import FoundTable
-from keyrange.layers.loggedtable import LoggedTable
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.batch import Batch
 from keyrange.log.control import Control
-from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.generation import ReplacedError
 from keyrange.meta.names import HISTORY, is_hidden
 from keyrange.meta.rows import Identity
@@ -42,7 +40,7 @@ from keyrange.tables.loads.compressed import add_compressed
 from keyrange.tables.loads.loading import Load, loading
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Result, Table
-from keyrange.tables.training import install, train_on_table, training_in
+from keyrange.tables.training import training_in, training_step
 from keyrange.tables.transaction import TransactionScope
 
 Moment = TypeVar("Moment", bound=SnapshotScope)
@@ -189,12 +187,10 @@ class LiveScope(LiveCore, TableDirectory):
         self.require_writable()
         now, key = self.snapshot(), table_key(table)
         now.engine.require_writable()
-        identity, training = self._identity_in(now, table), training_in(now, key)
-        if not training.rows:
+        identity = self._identity_in(now, table)
+        if not training_in(now, key).rows:
             (writes := LogIndex()).add(batch)
-            rows = LoggedTable(writes, self.tag, identity.id, now.layer(key, identity.id).first()).at(EVERYTHING)
-            if (trained := train_on_table(rows, identity, training.dictionaries(key))).rows:
-                self.atomic(partial(install, key, identity, trained))
+            self.atomic(training_step(now, key, identity, writes))
 
     def commit(self, table: Table, batch: Batch) -> None:
         def add(inside: Table) -> None:

@@ -4,7 +4,7 @@ A table gets its first from the write that brings it to FIRST_TRAINING bytes, an
 Later ones are made in the background, by tending/recompressing.py.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,8 +12,10 @@ from xxhash import xxh3_128_digest
 
 from keyrange.encoding.compression import FIRST_DICTIONARY, LAST_DICTIONARY, Dictionaries, train
 from keyrange.errors import UnavailableError
-from keyrange.layers.loggedtable import MemtableLayer
+from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
+from keyrange.layers.logindex import LogIndex
 from keyrange.layers.scan import scan_rows
+from keyrange.log.logreader import EVERYTHING
 from keyrange.meta.names import DICTIONARIES, companion_key, describe
 from keyrange.meta.rows import Identity
 from keyrange.tables.accounts import allowance_of, before_and_after
@@ -62,10 +64,18 @@ def is_outgrown(training: Training, rows: int, *, is_asked: bool = False) -> boo
     return rows >= GROWTH * training.rows and (is_asked or training.size < WELL_TRAINED)
 
 
+def _evenly_spaced(rows: Iterator[Row], count: int) -> Iterator[Row]:
+    return islice(rows, 0, None, max(1, -(-count // SAMPLES)))
+
+
 def train_on(rows: Iterator[Row], count: int, identity: Identity, dictionaries: Dictionaries) -> Trained:
-    """From evenly spaced ones of `count` stored rows."""
+    """From some of `count` stored rows."""
+    return _train_on_chosen(_evenly_spaced(rows, count), count, identity, dictionaries)
+
+
+def _train_on_chosen(rows: Iterable[Row], count: int, identity: Identity, dictionaries: Dictionaries) -> Trained:
     samples, keys_size = dict[bytes, bytes](), 0
-    for key, stored in islice(rows, 0, None, max(1, -(-count // SAMPLES))):
+    for key, stored in rows:
         samples[key] = sample_of(stored, identity, dictionaries)
         keys_size += len(key)
     kept = dict(islice(samples.items(), 0, None, 1 + keys_size // SAMPLED_KEYS_SIZE))
@@ -77,8 +87,35 @@ def train_on(rows: Iterator[Row], count: int, identity: Identity, dictionaries: 
     return Trained(None, count, size) if content is None else Trained(content, count, size, (*kept,), digest_of(values))
 
 
-def train_on_table(layer: MemtableLayer, identity: Identity, dictionaries: Dictionaries) -> Trained:
-    return train_on(scan_rows(layer), layer.totals()[0], identity, dictionaries)
+def training_step(
+    now: SnapshotScope, key: bytes, identity: Identity, pending: LogIndex | None = None
+) -> Callable[[TransactionScope], None]:
+    """Chooses the samples, which may take a long scan. Returns the transaction that trains on them and installs that.
+
+    The transaction reads them again, so it cannot commit pieces of a row that has been erased meanwhile. `pending` has
+    the rows of a put that is about to go in.
+    """
+
+    def rows_in(scope: SnapshotScope, table_id: int) -> MemtableLayer:
+        stored = scope.layer(key, table_id)
+        return stored if pending is None else LoggedTable(pending, scope.tag, table_id, stored.first()).at(EVERYTHING)
+
+    count = rows_in(now, identity.id).totals()[0]
+    chosen = [row_key for row_key, _ in _evenly_spaced(scan_rows(rows_in(now, identity.id)), count)]
+
+    def step(scope: TransactionScope) -> None:
+        if (present := scope.identity(key)) is None or not present.same_table(identity):
+            return
+        layer, dictionaries = rows_in(scope, present.id), training_in(scope, key).dictionaries(key)
+        rows = ((each, stored) for each in chosen if (stored := layer.get(each)) is not None)
+        trained = _train_on_chosen(rows, count, identity, dictionaries)
+        scope.heed_silent_writes()
+        for each in trained.sampled:
+            scope.note_read(present.id, each, each + b"\0")
+        if trained.rows or pending is None:
+            install(key, identity, trained, scope)
+
+    return step
 
 
 def training_in(scope: SnapshotScope, key: bytes) -> Training:

@@ -121,12 +121,13 @@ class TransactionScope(TransactionCore, SnapshotScope):
         write()
         self._unrecorded += ((start, self._frame.mark()[0]),)
 
-    def write_silently(self, batch: Batch) -> None:
-        """As `unrecorded`, for the transaction's only write. Only other silent ones conflict with it.
-
-        Those must, or one that was late would write the keys or values of swept rows again, after their erasure.
-        """
+    def heed_silent_writes(self) -> None:
+        """For upkeep that, if it came late, would write pieces of swept rows again after their erasure."""
         self._reads[SILENT_WRITES] = []
+
+    def write_silently(self, batch: Batch) -> None:
+        """As `unrecorded`, for the transaction's only write. It conflicts only with those that heed silent writes."""
+        self.heed_silent_writes()
         self._frame.silence()
         self.waive_quota()
         self.unrecorded(lambda: self.write_batch(batch))

@@ -18,14 +18,7 @@ from keyrange.meta.names import DICTIONARIES, companion_key
 from keyrange.meta.rows import Identity
 from keyrange.tables.finishing.dictionaries import dictionaries_at, header_size
 from keyrange.tables.live import LiveScope
-from keyrange.tables.training import (
-    has_samples,
-    install,
-    is_outgrown,
-    store_training,
-    train_on_table,
-    training_in,
-)
+from keyrange.tables.training import has_samples, is_outgrown, store_training, training_in, training_step
 from keyrange.tables.transaction import TransactionScope, wait_at_barrier
 from keyrange.tables.tuning import FIRST_TRAINING
 
@@ -68,7 +61,7 @@ def _train_if_due(scope: LiveScope, key: bytes, is_asked: bool) -> Identity | No
         rows, size = layer.totals()
         is_due = is_outgrown(training, rows, is_asked=is_asked) and size >= FIRST_TRAINING // 2
     if is_due or (is_asked and not has_samples(layer, identity, training, dictionaries)):
-        scope.atomic(partial(install, key, identity, train_on_table(layer, identity, dictionaries)))
+        scope.atomic(training_step(now, key, identity))
     return identity
 
 

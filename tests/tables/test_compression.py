@@ -12,6 +12,7 @@ import keyrange
 from keyrange import Quota
 from keyrange.meta.names import DICTIONARIES
 from keyrange.meta.volumes import VolumeWriter
+from keyrange.tables import training
 from keyrange.tables.loads import compressed
 from keyrange.tables.training import training_in
 from keyrange.tending.recompressing import recompress
@@ -266,3 +267,47 @@ def test_an_export_has_nothing_deleted_or_expired(store, clock, tmp_path, compre
     assert b"secret" not in (tmp_path / "export").read_bytes()
     copy = store.import_tenant(tmp_path / "export", "copy").table("pages")
     assert list(copy.scan()) == documents(600) and copy.expires(0) == pages.expires(0)
+
+
+@pytest.mark.parametrize("gone_by", ["delete", "expiry"])
+@pytest.mark.parametrize("trained_by", ["put", "upkeep"])
+def test_training_that_an_erasure_overtakes_stores_nothing_of_its_rows(
+    folder, store, clock, monkeypatch, trained_by, gone_by
+):
+    table, real, overtaken = store.tenant("acme").table("t", keys="int", compress=True, ttl=60), training.train, []
+    # A transaction leaves training to others.
+    store.tenant("acme").transact(lambda tx: tx.table("t").put_many(documents(2000, remark="top secret remark")))
+
+    def train(*arguments):
+        monkeypatch.setattr(training, "train", real)
+        if gone_by == "delete":
+            table.delete_range(0, 2000)
+        else:
+            clock.now += 60
+        overtaken.append(store.reclaim("acme").problems)
+        return real(*arguments)
+
+    monkeypatch.setattr(training, "train", train)
+    if trained_by == "put":
+        table.put_many(documents(400, start=2000), ttl=1000)
+    else:
+        list(recompress(table._scope, table._key, is_asked=False))
+    assert overtaken == [[]]
+    assert [name for name, data in files_of(folder).items() if b"top secret" in data] == []
+
+
+def test_a_table_is_trained_while_its_rows_keep_changing(store):
+    table, pairs, stop = store.tenant("acme").table("t", keys="int", compress=True), documents(2000), threading.Event()
+    store.tenant("acme").transact(lambda tx: tx.table("t").put_many(pairs))
+
+    def overwrite():
+        while not stop.wait(0.0005):
+            store.tenant("acme").transact(lambda tx: tx.table("t").put(*random.choice(pairs)))
+
+    (writer := threading.Thread(target=overwrite)).start()
+    try:
+        list(recompress(table._scope, table._key, is_asked=False))
+    finally:
+        stop.set()
+        writer.join()
+    assert training_of(table).current and list(table.scan()) == pairs
