@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # cython-lint looks for pycodestyle there.
 export PATH := $(PATH):$(abspath $(BIN))
+# The tests start hundreds of interpreters, each of which would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 SOURCES := engine keyfile meta compaction tools
 CYTHON := $(shell find $(SOURCES) -name '*.pyx' -o -name '*.pxd')
 # Their numbers are compiled in.
