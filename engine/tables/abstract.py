@@ -7,11 +7,12 @@ local stores and the nodes of a cluster then both know.
 from abc import abstractmethod
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
 from datetime import datetime
+from itertools import chain
 from math import inf
 from typing import TYPE_CHECKING, Any, Never, TypeAlias, TypeVar, overload
 
 from keyrange.checks import misfit, seconds_in, without_expiry
-from keyrange.encoding.codec import Codec, pack_value
+from keyrange.encoding.codec import Codec, as_pairs, pack_value
 from keyrange.encoding.tuples import in_utc
 from keyrange.errors import InvalidInputError
 from keyrange.keyfile import Extent
@@ -227,7 +228,7 @@ class AbstractTable(MutableMapping[K, V]):
     def update(self, other: "Iterable[tuple[K, V]] | SupportsKeysAndGetItem[K, V]" = (), /, **named: V) -> None: ...
     def update(self, other: Any = (), /, **named: Any) -> None:
         """As a dict's, in one atomic batch."""
-        pairs: Any = dict(other, **named) if named else other
+        pairs: Any = chain(as_pairs(other), named.items()) if named else other
         self.put_many(pairs)
 
     def clear(self) -> None:

@@ -356,3 +356,11 @@ def test_a_large_commit_is_read_in_pieces(store):
     store.revoke_access_key(secret)
     with pytest.raises(NotFoundError, match="revoked"):
         next(feed)
+
+
+def test_update_records_every_put_whether_or_not_it_has_keywords(store):
+    store.set_history("acme", 3600)
+    table = store.tenant("acme").table("t", keys="str", values="msgpack")
+    table.update([("a", 1), ("b", 2), ("a", 3)], b=4)
+    changes = [(each.key, each.value) for each in store.tenant("acme").changes()]
+    assert changes == [("a", 1), ("b", 2), ("a", 3), ("b", 4)] and dict(table) == {"a": 3, "b": 4}
