@@ -55,7 +55,9 @@ NUMBERS = st.integers(0, 5) | st.integers(0, 160)
 TTLS = strategies.ttls(around=START)
 # A count of expired rows serves from 1 s before it was made until 10 s after. These fall on both sides, and on ttls.
 TICKS = st.sampled_from([3, 0.000001, 0.5, 1, 2, 5, 9.999999, 10, 10.000001, 12, 30, 61, 4000])
-HISTORIES = st.sampled_from([inf, inf, 3600, 20, None])
+# Commits within one microsecond are told apart by later times, and so are kept that much longer than in the model.
+# These lengths are therefore some milliseconds away from any sum of ticks.
+HISTORIES = st.sampled_from([inf, inf, 3600.06, 20.06, None])
 # Which of an example's tables a rule takes.
 TABLES = st.integers(0, 3)
 # How many more records a quota allows than the tenant has.
