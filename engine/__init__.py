@@ -40,7 +40,7 @@ from keyrange.errors import (
 )
 from keyrange.host.forks import Unforkable as _Unforkable
 from keyrange.keyfile import Extent
-from keyrange.meta.names import is_sharded
+from keyrange.meta.names import is_sharded, is_standby
 from keyrange.scoped import Snapshot, Transaction, Usage
 from keyrange.store import Store, open
 from keyrange.tables.abstract import AbstractTable
@@ -50,6 +50,9 @@ from keyrange.tenancy.analytics import SearchReport
 from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
+    from keyrange.backups.front import Backups
+    from keyrange.backups.point import BackupPoint
+    from keyrange.backups.pruning import PruneReport
     from keyrange.changes.change import Change
     from keyrange.changes.feed import Changes
     from keyrange.cluster.replicastatus import ReplicaStatus
@@ -80,6 +83,9 @@ if TYPE_CHECKING:
 # Imported on first use, so that a program with only tables starts sooner.
 _LATER = {
     "TableLayout": "maintenance.layout",
+    "Backups": "backups.front",
+    "BackupPoint": "backups.point",
+    "PruneReport": "backups.pruning",
     "Health": "maintenance.health",
     "ReclaimReport": "maintenance.reclaim",
     "FileLayout": "maintenance.survey",
@@ -134,6 +140,8 @@ __all__ = [
     "AbstractTable",
     "AbstractTenant",
     "AccessKey",
+    "BackupPoint",
+    "Backups",
     "Box",
     "Change",
     "Changes",
@@ -157,6 +165,7 @@ __all__ = [
     "ParsedQuery",
     "Point",
     "Problem",
+    "PruneReport",
     "Quota",
     "QuotaExceededError",
     "RateLimitedError",
@@ -183,6 +192,7 @@ __all__ = [
     "VerifyReport",
     "connect",
     "is_sharded",
+    "is_standby",
     "open",
     "open_sharded",
     "parse_query",

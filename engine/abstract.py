@@ -107,6 +107,11 @@ class AbstractStore(ABC):
     @abstractmethod
     def closed(self) -> bool: ...
 
+    @property
+    def lag(self) -> float | None:
+        """For a standby, which `Backups.follow` makes, the age in seconds of the point that it has. Otherwise None."""
+        return None
+
     @abstractmethod
     def tenant(self, name: str, create: bool = True) -> AbstractTenant:
         """A handle confined to this tenant. The tenant exists once it has a table, collection or setting."""
@@ -166,8 +171,12 @@ class AbstractStore(ABC):
         """Writes the tenant's tables and collections, as they are at this call, to one checksummed file."""
 
     @abstractmethod
-    def import_tenant(self, path: Path, name: str | None = None) -> AbstractTenant:
-        """Imports an export, all or nothing, into a tenant without data: by default the one named in the file."""
+    def import_tenant(self, path: Path, name: str | None = None, replace: bool = False) -> AbstractTenant:
+        """Imports an export, all or nothing, into a tenant without rows: by default the one named in the file.
+
+        With `replace`, it takes the place of all the tenant's tables and collections at one moment. The tenant keeps
+        its quota, access keys and settings, and open handles go on with the imported rows.
+        """
 
     @abstractmethod
     def flush(self) -> None:

@@ -12,6 +12,7 @@ from keyrange.abstract import AbstractStore, Path, no_such_tenant
 from keyrange.checks import seconds_in
 from keyrange.compaction.compactor import Progress
 from keyrange.counts import summed
+from keyrange.encoding.expiry import wall_clock
 from keyrange.errors import Error, InvalidInputError, NotFoundError
 from keyrange.host.forks import Unforkable
 from keyrange.host.guards import GuardStack
@@ -113,6 +114,12 @@ class LocalStore(AbstractStore):
     @property
     def closed(self) -> bool:
         return self._is_given_back or self._engine.closed
+
+    @property
+    def lag(self) -> float | None:
+        (engine := self._engine).require_open()
+        state = None if engine.standby is None else engine.standby.read()
+        return None if state is None else max(0.0, (wall_clock() - state.time) / 1e6)
 
     def _scope(self, tenant: str) -> LiveScope:
         self._engine.require_open()
@@ -222,14 +229,15 @@ class LocalStore(AbstractStore):
 
         export_tenant(self._scope(name), folder_named(path))
 
-    def import_tenant(self, path: Path, name: str | None = None) -> Tenant:
+    def import_tenant(self, path: Path, name: str | None = None, replace: bool = False) -> Tenant:
         with Unforkable():
+            from keyrange.tenancy.importing import import_into
             from keyrange.tenancy.transfer import Export
 
         self._engine.require_writable()
         export = Export(folder_named(path))
         name = export.tenant if name is None else name
-        export.import_into(self._scope(name))
+        import_into(self._scope(name), export, replace=bool(replace))
         return self.tenant(name)
 
     @abstractmethod
@@ -348,6 +356,17 @@ class LocalStore(AbstractStore):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path!r}>"
+
+
+def insides_of(store: object) -> tuple[Home, Engine]:
+    """For what works on a whole store from outside: its Home, and the engine that holds what belongs to no tenant."""
+    if not isinstance(store, AbstractStore):
+        raise TypeError(f"store must be an open store, not {type(store).__name__}")
+    if not isinstance(store, LocalStore):
+        raise InvalidInputError("a connected store has no backups; each node keeps its own files")
+    home, engine = store._home, store._engine  # noqa: SLF001
+    engine.require_open()
+    return home, engine
 
 
 def reopen(

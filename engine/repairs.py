@@ -10,7 +10,7 @@ from keyrange.abstract import Path
 from keyrange.errors import InvalidInputError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience
-from keyrange.instance.creation import make_store_anew, open_folder
+from keyrange.instance.creation import make_store_anew, open_folder, require_no_unfinished_restore
 from keyrange.instance.engine import open_engine
 from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.jobs.queue import JobQueue
@@ -20,7 +20,7 @@ from keyrange.maintenance.findings import Findings
 from keyrange.maintenance.mending import mend_tenants, unqueued_tenants
 from keyrange.maintenance.repair import RepairReport, alone, problems_in, repair_files, report_of
 from keyrange.maintenance.verify import Problem
-from keyrange.meta.names import CATALOG, ROUTER, SHARD, UNFINISHED_REPAIR, tenant_name
+from keyrange.meta.names import CATALOG, ROUTER, SHARD, UNFINISHED_REPAIR, is_standby, tenant_name
 from keyrange.shards import resettling, whereabouts
 from keyrange.shards.home import Shards
 from keyrange.shards.respreading import mend_spread_collections
@@ -33,6 +33,9 @@ def repair(path: Path) -> RepairReport:
 
     It needs room for a copy, unless only Table.meta is damaged. The report is also kept in the store.
     """
+    require_no_unfinished_restore(folder_named(path))
+    if is_standby(path):
+        raise InvalidInputError(f"{path} is a standby; delete it and follow the backups again, or promote it first")
     with Closing(open_folder(folder_named(path), Patience(), create=False)) as folder:
         folder.model = folder.directory.status()
         findings = Findings.read(folder)

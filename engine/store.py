@@ -7,7 +7,7 @@ from keyrange.abstract import Path
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError
 from keyrange.host.forks import Unforkable
-from keyrange.instance.creation import require_no_unfinished_repair
+from keyrange.instance.creation import require_nothing_unfinished
 from keyrange.instance.engine import Engine, open_engine
 from keyrange.instance.settings import LOG_SIZE, VOLUME_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
@@ -44,7 +44,7 @@ def open(
     folder = folder_named(path)
     if is_sharded(folder):
         raise InvalidInputError(f"{folder} is a sharded store; open it with open_sharded")
-    require_no_unfinished_repair(folder)
+    require_nothing_unfinished(folder)
     settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout, volume_size)
     return Store(open_engine(folder, settings, create=create), run_jobs)
 
@@ -84,6 +84,16 @@ class Store(LocalStore):
             from keyrange.maintenance.layout import layout
 
         return layout(self._engine, b"" if tenant is None else tenant_prefix(tenant))
+
+    def convert(self, path: Path, shards: int = 16, *, progress: Progress | None = None) -> None:
+        """Copies the store into a new sharded one, with each tenant's quota, access keys, settings, jobs and history.
+
+        `path` is a new or empty folder. Each tenant is copied as it is at one moment, so stop the writers first.
+        """
+        with Unforkable():
+            from keyrange.shards.converting import convert
+
+        convert(self._engine, folder_named(path), shards, progress)
 
     def backup(self, path: Path, *, progress: Progress | None = None) -> None:
         with Unforkable():

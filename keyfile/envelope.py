@@ -11,6 +11,8 @@ from keyrange.errors import CorruptionError, StorageError
 FORMAT_VERSION = 2
 REPAIR_ADVICE = "; run `engine repair` to salvage the rest"
 CHECKSUM = struct.Struct("<Q")
+# The format version and flags.
+FORMAT = struct.Struct("<II")
 
 
 def seal(data: bytes, context: bytes = b"") -> bytes:
@@ -24,6 +26,18 @@ def unseal(sealed: bytes, what: str, context: bytes = b"") -> bytes:
     if seal(data, context) != sealed:
         raise damage(f"{what} fails its checksum")
     return data
+
+
+def seal_with_format(data: bytes, context: bytes = b"") -> bytes:
+    """As `seal`, after the format version and flags."""
+    return seal(FORMAT.pack(FORMAT_VERSION, 0) + data, context)
+
+
+def unseal_with_format(sealed: bytes, what: str, context: bytes = b"") -> bytes:
+    data = unseal(sealed.ljust(FORMAT.size + CHECKSUM.size), what, context)
+    version, flags = FORMAT.unpack_from(data)
+    require_known_format(version, flags, what)
+    return data[FORMAT.size :]
 
 
 def damage(problem: str) -> CorruptionError:

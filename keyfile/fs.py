@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
 from keyrange.errors import Error, StorageError
-from keyrange.host.forks import fork_depth
+from keyrange.host.forks import Unforkable, fork_depth
 from keyrange.host.guards import Closing, Exits, holding
 from keyrange.host.patience import Patience, Retries
 from keyrange.keyfile.descriptor import Descriptor, storage_error
@@ -243,6 +243,16 @@ class Folder:
         announce("remove", self.path_of(name))
         with suppress(FileNotFoundError), self.directory.borrowed() as fd:
             os.unlink(name, dir_fd=fd)
+
+    @storage_errors()
+    def remove_tree(self, name: str) -> None:
+        """Removes a folder inside this one, with all that it has."""
+        with Unforkable():
+            import shutil  # Slow to import, and seldom needed.
+
+        self.require_anchors()
+        with suppress(FileNotFoundError), self.directory.borrowed() as fd:
+            shutil.rmtree(name, dir_fd=fd)
 
     def discard(self, name: str) -> None:
         """Removes a temporary file if it can; a later sweep gets what it leaves."""

@@ -10,13 +10,15 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import Enum
+from stat import S_ISDIR
 
-from keyrange.errors import StorageError
-from keyrange.host.guards import Claim, Closing, holding, is_claimed
+from keyrange.errors import Error, StorageError
+from keyrange.host.forks import fork_depth
+from keyrange.host.guards import Claim, Closing, GuardStack, holding, is_claimed
 from keyrange.host.interrupts import Uninterrupted
-from keyrange.host.patience import Wait, reentered
+from keyrange.host.patience import Retries, Wait, reentered
 from keyrange.keyfile.descriptor import Descriptor
-from keyrange.keyfile.fs import Folder
+from keyrange.keyfile.fs import Folder, temporary_name
 
 # What a thread claims while it holds any lock that is not Span.LONG.
 ANY_SHORT_LOCK = "a short lock"
@@ -93,6 +95,26 @@ def passing_lock(folder: Folder, name: str, *, wait: bool = True) -> Iterator[bo
         yield ours is not None
 
 
+@holding
+def scratch_folder(folder: Folder) -> Iterator[Folder]:
+    """A new folder inside `folder` that is there only while it is held. A sweep removes one that a kill has left."""
+    retries, depth = Retries(folder.patience, "making a temporary folder"), fork_depth()
+    while True:
+        folder.make_subfolder(name := temporary_name())
+        try:
+            with GuardStack() as held:
+                # A sweep may take it in the moment before it is locked. The lock is shared, as an engine's will be.
+                lock = folder.find(name, private=True)
+                if lock is not None and held.enter(Closing(lock)).try_lock(shared=True) and folder.has(name):
+                    yield held.enter(Closing(Folder(name, inside=folder)))
+                    return
+        finally:
+            if depth == fork_depth():
+                with suppress(Error):
+                    folder.remove_tree(name)
+        retries.count()
+
+
 def wait_for_holder(folder: Folder, name: str) -> None:
     """Waits until nobody holds the `passing_lock` of this name. If its file is missing, nobody does."""
     try:
@@ -104,7 +126,7 @@ def wait_for_holder(folder: Folder, name: str) -> None:
 
 
 def remove_if_abandoned(folder: Folder, name: str) -> None:
-    """Removes a temporary file unless it is locked, as it is by whoever still uses it."""
+    """Removes a temporary file or folder unless it is locked, as it is by whoever still uses it."""
     with suppress(StorageError), exclusive(folder, name, os.O_RDONLY, wait=False) as ours:
         if ours:
-            folder.remove(name)
+            (folder.remove_tree if S_ISDIR(ours.status().st_mode) else folder.remove)(name)

@@ -4,7 +4,7 @@ LMDB has no checksums and cannot tell a missing or outdated row from a sound one
 with its key, and what a row claims is checked against the files' trailers.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from keyrange.errors import CorruptionError
@@ -99,6 +99,10 @@ class Catalog:
         """Lets go of the files that it has mapped."""
         self._latest = None
 
+    def standby_position(self) -> int | None:
+        """Where the log ends, if the store is a standby. That of any other ends where its frames do."""
+        return None
+
     def load(self) -> Generation:
         """The current generation. Files that the last one had mapped are reused."""
         retries = None
@@ -188,6 +192,23 @@ class Catalog:
         values = [(key, None if row is None else seal(row, key)) for key, row in rows]
         environment.commit(self.folder, CATALOG, [(MANIFEST_KEY, generation.manifest.sealed), *values])
         self._latest, self._manifests.last = generation, generation.manifest
+
+    def refill(self, generation: Generation, rows: Mapping[bytes, bytes] | None) -> None:
+        """Commits `generation` in the place of all that is there, with these encoded `rows` or else the trailers'.
+
+        Unlike `write_catalog`, it leaves the file in place for its readers. What damage hides is left for `repair`.
+        """
+        values = [
+            (MANIFEST_KEY, generation.manifest.sealed),
+            *((key, seal(row, key)) for key, row in (rows or {}).items()),
+        ]
+        if rows is None:
+            with suppress(CorruptionError):
+                values = _all_values(generation)
+        outdated = dict.fromkeys(self._pages.read(lambda tree: tree.everything()))
+        environment.commit(self.folder, CATALOG, sorted((outdated | dict(values)).items()))
+        if generation.manifest.generation:
+            write_manifest_copy(self.folder, generation.manifest)
 
     def sound_rows(self) -> tuple[dict[bytes, CatalogRow], bool]:
         """The rows that pass their checksums, and whether those are all that LMDB has counted."""

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self
 import msgpack
 
 from keyrange.host.computed import computed_once
-from keyrange.keyfile.envelope import FORMAT_VERSION, damage, require_known_format, seal, unseal
+from keyrange.keyfile.envelope import FORMAT, FORMAT_VERSION, damage, require_known_format, seal, unseal
 from keyrange.meta.names import past_prefix
 
 # A place in the order of all rows: a table key, and a key of that table.
@@ -26,8 +26,6 @@ START, END = (b"", b""), (past_prefix(b""), b"")
 
 # No table has this key: a table key has a name after its tenant's prefix.
 MANIFEST_KEY = b"\0"
-# The format version and flags, which come before the rest.
-FORMAT = struct.Struct("<II")
 # The store id, the generation, the first log, and the number of the next file.
 HEAD = struct.Struct("<16sQQQ")
 

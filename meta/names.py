@@ -20,6 +20,12 @@ ROUTER, SHARD = "router", "shard-"
 ORIGINALS = "damaged-"
 # What a repair has found so far. While this file is there, the store is refused.
 UNFINISHED_REPAIR = "unfinished-repair.json"
+# A standby's state; the lock of whoever changes that; and the lock of whoever fetches points for it, or restores one.
+STANDBY, STANDBY_LOCK, FOLLOWING_LOCK = "standby", "standby.lock", "following.lock"
+# How the names of a standby's files end while they arrive, and then until their point is taken.
+FETCHING, FETCHED = ".fetching", ".fetched"
+# What tells a copy of a store from the original.
+IDENTITY = "identity"
 KEYFILE, SEGMENT, LOG = ".keyfile", ".segment", ".log"
 
 
@@ -50,6 +56,11 @@ STORE_PREFIX = b"\0"
 def is_sharded(path: str | os.PathLike[str]) -> bool:
     """Whether the folder holds a sharded store, and so is for `open_sharded` and not for `open`."""
     return os.path.exists(os.path.join(path, ROUTER, CATALOG))
+
+
+def is_standby(path: str | os.PathLike[str]) -> bool:
+    """Whether the folder holds a store that `Backups.follow` has made, and that opening for writing would promote."""
+    return os.path.isfile(os.path.join(path, STANDBY))
 
 
 def file_name(number: int, suffix: str) -> str:

@@ -15,7 +15,8 @@ KEY_TYPES = ("bytes", "str", "tuple", "int", "uuid")
 VALUE_TYPES = ("bytes", "msgpack")
 # Flags that are added to the stored type of the values. With the second, the table's ttl follows.
 COMPRESSED, EXPIRING = 0x40, 0x80
-# A table that moves to another shard gets this many new low bits in its id. The rest say that it is the same table.
+# A table that moves to another shard, or whose rows an import replaces, gets this many new low bits in its id. The rest
+# say that it is the same table.
 MOVE_BITS = 16
 
 

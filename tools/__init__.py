@@ -11,5 +11,6 @@ inspection_lists             The lists of tenants and collections that it shows.
 inspection_text              Its output as text.
 inspection_page              Its output as a page.
 showcase, geonames           The demo's searches, and its real places.
-servers, localcluster        Servers on loopback, for the demo, the tests and the benchmark in bench/.
+servers                      Servers on loopback, for the demo, the tests and the benchmark in bench/.
+localcluster, localbucket    Of those, a whole cluster; and an S3 server.
 """

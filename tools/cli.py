@@ -10,6 +10,7 @@ from keyrange import Error
 from keyrange.tools.arguments import CommandWithNumbers
 from keyrange.tools.commands import (
     backup,
+    backups,
     bench,
     changes,
     compact,
@@ -54,7 +55,7 @@ for command in (
     bench.bench,
 ):
     app.command(command.__name__.rstrip("_"))(command)
-for name, group in ("tenant", tenant), ("job", job), ("shard", shard):
+for name, group in ("tenant", tenant), ("job", job), ("shard", shard), ("backups", backups):
     app.add_typer(group.app, name=name)
 
 

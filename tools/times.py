@@ -1,7 +1,8 @@
 """Lengths of time and moments of expiry, as they are typed and shown."""
 
 import re
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from math import inf
 
 import typer
@@ -65,3 +66,16 @@ def parse_expires(text: str | None) -> datetime | float | None:
         return _seconds(text) or parse_moment(text)
     except InvalidInputError:
         raise typer.BadParameter(f"--expires takes {A_DURATION}; {A_MOMENT}; not {text!r}") from None
+
+
+def parse_point(text: str) -> int | datetime:
+    """What `--at` names: a point by its id, or the last up to a time or an age."""
+    if text.isascii() and text.isdecimal():
+        return int(text)
+    if text[-1:] in UNITS and (seconds := _seconds(text)) is not None:
+        return datetime.now(UTC) - timedelta(seconds=seconds)
+    with suppress(InvalidInputError):
+        if isinstance(moment := parse_moment(text), datetime):
+            return moment
+    choices = "a point's id, a time with its zone such as 2030-01-31T12:00:00Z, or an age such as 24h"
+    raise typer.BadParameter(f"--at takes {choices}; not {text!r}")

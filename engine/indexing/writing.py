@@ -54,7 +54,11 @@ class Writing(Reading):
 
     def adopt(self, encoder: Schema, changes: Mapping[bytes, bytes]) -> Changes:
         """Records that were encoded before the transaction began, brought in line with any change of the columns."""
-        return changes if encoder is self.schema else {id: self.adopted(stored) for id, stored in changes.items()}
+        if encoder is self.schema:
+            return changes
+        if not self.schema.numbers_columns_as(encoder):
+            return {id: self.schema.encode(encoder.whole(stored)) for id, stored in changes.items()}
+        return {id: self.adopted(stored) for id, stored in changes.items()}
 
     def adopted(self, stored: bytes) -> bytes:
         self.schema.check(stored)

@@ -13,7 +13,7 @@ from keyrange.host.patience import Patience, Retries, tidy_up, turn
 from keyrange.instance.background import logger
 from keyrange.instance.committing import Commit
 from keyrange.instance.comparison import AsRead
-from keyrange.instance.creation import ensure_store, open_folder
+from keyrange.instance.creation import ensure_store, open_folder, standby_state
 from keyrange.instance.enforcement import RuleEnforcer
 from keyrange.instance.fileset import FileSet, tenant_tag
 from keyrange.instance.follower import Follower
@@ -37,6 +37,8 @@ from keyrange.log.readset import ReadSet
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.names import STORE_PREFIX, is_tenant, prefix_of
 from keyrange.meta.publisher import Publisher
+from keyrange.standby.catalog import StandbyCatalog
+from keyrange.standby.state import StateFile
 
 # A longer log is flushed on closing, so that opening does not depend on how much was written.
 LOG_LEFT_AT_CLOSE = 128 << 10
@@ -62,7 +64,12 @@ class Home(Protocol):
 def open_engine(path: str, settings: Settings, *, create: bool) -> "Engine":
     settings.check()
     create = create and not settings.readonly
-    return Engine(open_folder(path, Patience(settings.timeout), create=create), settings, create=create)
+    folder = open_folder(path, Patience(settings.timeout), create=create)
+    with GuardStack() as on_failure:
+        on_failure.callback(folder.close)
+        standby = standby_state(folder, readonly=settings.readonly)
+        on_failure.dismiss()
+    return Engine(folder, settings, create=create, standby=standby)
 
 
 class Engine:
@@ -71,13 +78,17 @@ class Engine:
     It takes `folder` over, and closes it. An engine that is dropped without being closed lets go when it is freed.
     """
 
-    def __init__(self, folder: Folder, settings: Settings, *, create: bool) -> None:
+    def __init__(
+        self, folder: Folder, settings: Settings, *, create: bool, subfolder: str = "", standby: StateFile | None = None
+    ) -> None:
+        """For a router or a shard, `subfolder` is the name of its folder inside the sharded store's."""
         self.folder, self.settings, self.closed = folder, settings, False
+        self.subfolder, self.standby = subfolder, standby
         with GuardStack() as on_failure:
             on_failure.callback(folder.close)
             ensure_store(folder, create=create, log_size=settings.log_size)
             enter(folder)
-            self.catalog = Catalog(folder)
+            self.catalog = Catalog(folder) if standby is None else StandbyCatalog(folder, standby, subfolder)
             self.store_id = store_id = self.catalog.load().manifest.store_id
             self._membership = membership = Membership(self.catalog, store_id, readonly=settings.readonly)
             self.journal = Journal(self.control, folder.directory, settings.sync, tenant_tag(STORE_PREFIX))
@@ -102,8 +113,6 @@ class Engine:
             # By prefix, where histories were found to end. tables/finishing/history.py keeps it.
             self.history_ends: dict[bytes, Any] = {}
             self.tending: object = None  # Only kept alive here. It is from tending/, which is above this folder.
-            # For a shard, the name of its folder inside the sharded store's.
-            self.subfolder = ""
             self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings)
             self.counts = self.upkeep.counts
             self.pacer = Pacer(self.catalog, self.control, self.writer, self.upkeep)

@@ -81,7 +81,8 @@ class FileSet(TableFinder):
         keys = self._catalog.table_keys(self.generation, prefix)
         tag = tenant_tag(prefix) if prefix else None
         for log in self.logs:
-            keys.update(entry.name for file in self.loads.get(log.number, ()) for entry in file.entries(prefix))
+            for file in self.loads.get(log.number, ()):
+                apply_changes(keys, {entry.name: entry.detail for entry in file.entries(prefix)}, prefix)
             apply_changes(keys, log.directory_changes(tag, offset if log is self.active else EVERYTHING), prefix)
         return keys
 
@@ -108,7 +109,7 @@ class FileSet(TableFinder):
         return StoredTable(self.generation, key, self.row_with_id(key, table_id))
 
     def _loaded_layers(self, log: int, key: bytes, table_id: int, below: Layer | None) -> Layer | None:
-        entries = [(file, entry) for file in self.loads[log] if (entry := file.entry(key)) is not None]
+        entries = [(file, entry) for file in self.loads[log] if (entry := file.entry(key)) and entry.detail]
         ranges = [file.range(entry) for file, entry in entries if Identity.decode(entry.detail).id == table_id]
         return loaded_layers(ranges, below)
 

@@ -119,7 +119,10 @@ class Follower:
 
     def _load(self, control: Control, outdated: FileSet | None) -> FileSet:
         # Under another page the logs are mapped anew: on overlayfs, its writer has moved them to the upper layer.
-        known = {log.number: log for log in outdated.logs} if outdated and outdated.control is control else {}
+        # A standby has another page at every point, and would replay its logs from the start each time.
+        known = {}
+        if outdated and (outdated.control is control or self._catalog.standby_position() is not None):
+            known = {log.number: log for log in outdated.logs}
         announced, generation = control.generation, self._catalog.load()
         if generation.manifest.generation < announced:
             raise fallen_back(generation.manifest.generation, announced)

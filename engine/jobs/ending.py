@@ -30,9 +30,13 @@ def is_abandoned(folder: Folder, entry: JobRow) -> bool:
         return free
 
 
-def finish(scope: TransactionScope, entry: JobRow, status: str, error: str | None = None) -> None:
+def ended(entry: JobRow, status: str, error: str | None) -> JobRow:
     # The arguments and the last id that was reached are the tenant's data, which the job may just have erased.
-    entry.update(status=status, error=error, finished=datetime.now(UTC), arguments=None, reached=b"")
+    return entry | {"status": status, "error": error, "finished": datetime.now(UTC), "arguments": None, "reached": b""}
+
+
+def finish(scope: TransactionScope, entry: JobRow, status: str, error: str | None = None) -> None:
+    entry.update(ended(entry, status, error))
     ledger.ledger(scope).put(entry["id"], entry)
     _drop_upload(scope, entry)
     if entry["errors"] and (allowance := allowance_of(scope.standing_rules().quota or {})) is not None:

@@ -67,10 +67,11 @@ def deletes_batch(u64 tag, bytes name not None, u64 table, deletes):
     return batch
 
 
-def load_marker(tags, table_ids, created, bytes note not None):
+def load_marker(tags, table_ids, listed, bytes note not None):
     """The frame that commits a load into the tenants with these tags. `LogReader.load_note` gives its note back.
 
-    To transactions it says that any key of these tables may have changed, and that those with `created` keys are new.
+    To transactions it says that any key of these tables may have changed, and that the tables with the `listed` keys
+    have been created, replaced or dropped.
     """
     cdef Batch batch = new_batch(LOAD_TAG, 64)
     cdef u64 tag
@@ -79,8 +80,9 @@ def load_marker(tags, table_ids, created, bytes note not None):
     batch.open(LOAD_NOTE, slice_of(b""))
     batch.add(PUT, slice_of(b""), slice_of(note))
     batch.open(DIRECTORY, slice_of(b""))
-    for key in created:
+    for key in listed:
         batch.add(DELETE, slice_of(key), span(NULL, 0))
+        batch.drops = True
     for table in table_ids:
         batch.open(table, slice_of(b""))
         batch.add(DELETE_FROM, slice_of(b""), span(NULL, 0))

@@ -57,9 +57,20 @@ def create_for_copy(folder: Folder, store_id: bytes, position: int) -> None:
     """
     control = Control(witness_seed(store_id))
     control.attest_durable(position)
-    with Closing(folder.create(CONTROL)) as file:
+    folder.create_if_missing(CONTROL)
+    with Closing(folder.open(CONTROL, os.O_RDWR)) as file:
         _write_page(file, control.as_page(0, 0, 0))
         file.sync()
+
+
+def renew_epoch(folder: Folder) -> None:
+    """Makes the readers of a store without a writer join it again. The caller holds the lock on the control file."""
+    with Closing(folder.open(CONTROL, os.O_RDWR)) as file:
+        file.write(PLACE.pack(_new_epoch(), 0), EPOCH_OFFSET)
+
+
+def _new_epoch() -> int:
+    return int.from_bytes(os.urandom(8)) | 1
 
 
 def go_live(folder: Folder, control: Control) -> None:
@@ -71,7 +82,7 @@ def go_live(folder: Folder, control: Control) -> None:
             # Some sandboxes have no shared memory. There the file must do.
             with suppress(StorageError):
                 memory_id, memory = sharedmemory.create(PAGE_SIZE, status)
-        _write_page(file, control.as_page(int.from_bytes(os.urandom(8)) | 1, memory_id + 1, status.st_ino))
+        _write_page(file, control.as_page(_new_epoch(), memory_id + 1, status.st_ino))
         if memory is None:
             control.share_file(file.map(PAGE_SIZE, True), True)
         else:

@@ -45,6 +45,12 @@ def new_header(store_id: bytes, number: int, capacity: int, previous_end: int) -
     return seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0, store_id, number, capacity, previous_end, salt))
 
 
+def changed_header(header: bytes, number: int, previous_end: int | None = None) -> bytes:
+    """For a copy of a log under another number, or after a log of another length. Its frames stay valid."""
+    *start, _, capacity, old_end, salt = HEADER.unpack_from(header)
+    return seal(HEADER.pack(*start, number, capacity, old_end if previous_end is None else previous_end, salt))
+
+
 def create_log(folder: Folder, store_id: bytes, number: int, capacity: int, previous_end: int) -> None:
     """Makes the first log of a store that nobody has open. It appears durably and with its header, or not at all."""
     folder.remove(NEW_LOG)

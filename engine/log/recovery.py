@@ -58,9 +58,14 @@ def recover(catalog: Catalog, control: Control, *, first: bool, writable: bool) 
     """Finds where the sound frames end, removes what follows, and restarts `control` from there.
 
     `first` says that no writer has the store open, so the page is a private copy that may hold anything. Otherwise the
-    caller holds the write lock. Without `writable` no file changes.
+    caller holds the write lock. Without `writable` no file changes. A standby, which is only ever read, says itself
+    where its log ends.
     """
     folder, manifest = catalog.folder, catalog.manifest()
+    if (end := catalog.standby_position()) is not None:
+        control.rebuild(manifest.generation, end)
+        control.restart(end, end, 0, 0, True)
+        return
     if first:
         witnessed_position, witnessed_generation = control.witnessed()
         if manifest.generation < witnessed_generation:

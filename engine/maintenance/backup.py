@@ -13,30 +13,35 @@ from keyrange.keyfile.syscalls import Mapping
 from keyrange.log.controlfile import create_for_copy
 from keyrange.maintenance.verify import problem, verify
 from keyrange.meta.catalog import standing, write_catalog
-from keyrange.meta.names import CATALOG, CONTROL, MANIFEST
+from keyrange.meta.names import CATALOG, CONTROL, IDENTITY, MANIFEST
+from keyrange.standby.identity import give_identity
 
 DRAFT = "unfinished-backup"
 COPIED_AT_ONCE = 8 << 20
 
 
 @storage_errors()
-def require_room_for_backup(folder: Folder, destination: str) -> str:
-    """The destination's real path. Raises unless that is a new or empty folder outside the store's own."""
-    destination = above = os.path.realpath(destination)
+def require_outside(folder: Folder, path: str, what: str) -> None:
     # The store's folder is recognised by its inode, since it may have been renamed.
-    own = folder.directory.status()
+    own, above = folder.directory.status(), os.path.realpath(path)
     while above != os.path.dirname(above):
         if os.path.exists(above) and os.path.samestat(os.stat(above), own):
-            raise InvalidInputError("a backup cannot go inside the store's own folder")
+            raise InvalidInputError(f"{what} cannot go inside the store's own folder")
         above = os.path.dirname(above)
+
+
+@storage_errors()
+def require_room_for_copy(folder: Folder, destination: str, what: str = "a backup") -> str:
+    """The destination's real path. Raises unless that is a new or empty folder outside the store's own."""
+    require_outside(folder, destination := os.path.realpath(destination), what)
     if os.path.lexists(destination) and not (os.path.isdir(destination) and not os.listdir(destination)):
-        raise InvalidInputError(f"{destination} exists; a backup needs a new or an empty folder")
+        raise InvalidInputError(f"{destination} exists; {what} needs a new or an empty folder")
     return destination
 
 
 def backup(engine: Engine, destination: str, progress: Progress | None = None) -> None:
     """Reads through this process's mappings, so a compaction may delete the files meanwhile."""
-    destination = require_room_for_backup(engine.folder, destination)
+    destination = require_room_for_copy(engine.folder, destination)
     fileset, position, _pin = engine.follower.pinned(b"")
     manifest = fileset.generation.manifest
     files = [
@@ -61,8 +66,9 @@ def backup(engine: Engine, destination: str, progress: Progress | None = None) -
             write_catalog(draft, standing(draft, manifest))
             _check(Folder(DRAFT, inside=folder), position)
             create_for_copy(draft, manifest.store_id, position)
+            give_identity(draft)
             # Table.meta last, since it is what makes the folder a store.
-            for name in (*contents, *[MANIFEST] * draft.has(MANIFEST), CONTROL, CATALOG):
+            for name in (*contents, *[MANIFEST] * draft.has(MANIFEST), IDENTITY, CONTROL, CATALOG):
                 folder.rename(os.path.join(DRAFT, name), name)
                 if name == CONTROL:
                     folder.sync()

@@ -138,7 +138,7 @@ class Rebuild:
                     sources.setdefault((key, table_id), []).append(layer)
                 continue
             for file in () if isinstance(stage, Gap) else reversed(stage):
-                for key, offset, length, detail in file.entries():
+                for key, offset, length, detail in (entry for entry in file.entries() if entry.detail):
                     sources.setdefault((key, Identity.decode(detail).id), []).append(Extent(file.name, offset, length))
         return sources
 

@@ -17,6 +17,7 @@ from keyrange.keyfile.file import HEADER_SIZE
 from keyrange.keyfile.locks import Span, exclusive
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.logfiles import missing_log, open_log, require_length
+from keyrange.log.logreader import LogReader
 from keyrange.meta.catalog import mismatches
 from keyrange.meta.generation import Generation, open_file
 from keyrange.meta.manifest import MANIFEST_KEY, Damage
@@ -77,7 +78,7 @@ def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     ranges = done = 0
     total = sum(file.size for file in (*generation.mapped.values(), *loaded))
     checks = [
-        (file, name_of(file), partial(_open_anew, engine, generation, file)) for file in generation.manifest.file_ids
+        (file, name_of(file), partial(open_anew, engine, generation, file)) for file in generation.manifest.file_ids
     ]
     for file_id, name, opened in [*checks, *((0, file.name, partial(lambda file: file, file)) for file in loaded)]:
         for key, failure, size in _check_file(opened):
@@ -99,7 +100,7 @@ def verify(engine: Engine, progress: Progress | None = None) -> VerifyReport:
     return VerifyReport(problems, files, ranges, total + sum(ends))
 
 
-def _open_anew(engine: Engine, generation: Generation, file_id: int) -> StoreFile:
+def open_anew(engine: Engine, generation: Generation, file_id: int) -> StoreFile:
     """The file may have been cut short since it was mapped."""
     try:
         return open_file(engine.folder, generation.manifest, file_id)
@@ -144,14 +145,22 @@ def _check_logs(engine: Engine, fileset: FileSet, ends: list[int]) -> Iterator[P
         except CorruptionError as error:
             yield problem(error, log.log.name)
             continue
-        frame = log.log.frame_at(sound, end)
-        key = next((key for _, key in frame[2] if key), None) if frame else None
-        place = log.log.name if key is None else f"{log.log.name}, {describe(key)}"
-        yield problem(f"{place}: the frame at offset {sound} is damaged", log.log.name, key)
+        key, message = frame_damage(log.log, sound, end)
+        yield problem(message, log.log.name, key)
+
+
+def frame_damage(log: LogReader, offset: int, end: int) -> tuple[bytes | None, str]:
+    """The key of the table that a damaged frame seems to write to, and a message."""
+    frame = log.frame_at(offset, end)
+    key = next((key for _, key in frame[2] if key), None) if frame else None
+    place = log.name if key is None else f"{log.name}, {describe(key)}"
+    return key, f"{place}: the frame at offset {offset} is damaged"
 
 
 def _catalog_mismatches(engine: Engine) -> list[bytes]:
     folder = engine.folder
+    if engine.catalog.standby_position() is not None:
+        return []
     # If there is no lock file, no writer has ever opened the store.
     with exclusive(folder, PUBLISH_LOCK, os.O_RDONLY, span=Span.SHORT) if folder.has(PUBLISH_LOCK) else nullcontext():
         engine.catalog.check_structure()

@@ -116,6 +116,14 @@ class Schema:
             values[number] = None
         return pack_value(values) if left else stored
 
+    def numbers_columns_as(self, earlier: "Schema") -> bool:
+        """Whether records of `earlier` mean the same here. They need not once an import has replaced the collection."""
+        if len(self.definition.fills) < len(earlier.definition.fills) or not set(earlier.dropped) <= set(self.dropped):
+            return False
+        columns = self.definition.current.columns
+        pairs = ((column, columns.get(number, column)) for number, column in earlier.columns.values())
+        return all((old.name, old.type, old.dims) == (new.name, new.type, new.dims) for old, new in pairs)
+
     def renewed(self, stored: bytes) -> bytes:
         """For a record that was encoded under earlier columns and is only now stored: with no need of the fills."""
         values, fills = unpack_value(stored), self.definition.fills

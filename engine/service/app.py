@@ -40,7 +40,7 @@ def create_app(
     async def health() -> Response:
         if store.closed:
             raise ClosedError("the store is closed")
-        return replies.reply({"status": "ok"})
+        return replies.reply({"status": "ok"} | ({} if (lag := store.lag) is None else {"lag": round(lag, 3)}))
 
     responses: dict[int | str, dict[str, Any]] = {
         status: {"model": replies.Refusal, "description": meaning} for status, meaning in REFUSALS.items()

@@ -4,6 +4,7 @@ store, tenant  `open_sharded` and ShardedStore; and its tenants, which can have 
 home           The shard map, and each shard's engine. A scope asks it where its tenant is now.
 parts          A spread collection's backend, and moving its records.
 reshard        Changing the number of shards, and moving tenants.
+converting     Copying a plain store into a new sharded one.
 whereabouts    Checking the map against what the shards hold.
 visiting       Tending the shards that no call has opened.
 histories      Recording the changes of spread collections.

@@ -11,7 +11,7 @@ from keyrange.collections.placement import shard_for
 from keyrange.errors import CorruptionError, Error, InvalidInputError, NotFoundError, UnavailableError
 from keyrange.host.guards import GuardStack
 from keyrange.host.patience import Patience, Retries
-from keyrange.instance.creation import foreign_names, make_store_in, no_store_at, open_folder
+from keyrange.instance.creation import foreign_names, make_store_in, no_store_at, open_folder, standby_state
 from keyrange.instance.engine import Engine
 from keyrange.instance.settings import Settings
 from keyrange.keyfile.envelope import damage, require_known_format
@@ -39,6 +39,12 @@ class ShardMap(NamedTuple):
     @property
     def in_use(self) -> int:
         return max(self.shards, self.target or 0)
+
+    def places(self, prefix: bytes) -> tuple[int, int]:
+        """The shard that the tenant is on unless it has left, and the one that it is on if it has. Often the same."""
+        old = _place(prefix[1:], self.shards)
+        new = old if self.target is None else _place(prefix[1:], self.target)
+        return (new, new) if new == old or tenant_stripe(prefix) < self.stripes_done else (old, new)
 
 
 @lru_cache(maxsize=64)
@@ -78,7 +84,7 @@ def shard_name(shard: int) -> str:
 def _require_room(folder: Folder) -> None:
     if folder.has(CATALOG):
         raise InvalidInputError(
-            f"{folder.path} is a plain store; open it with open, and move tenants with export_tenant"
+            f"{folder.path} is a plain store; open it with open, or convert it with `engine shard convert`"
         )
     names = set(folder.names())
     if ROUTER not in names and (foreign := foreign_names(names)):
@@ -104,12 +110,13 @@ class Shards:
                 if not create:
                     raise no_store_at(self.folder.path)
                 self.folder.make_subfolder(ROUTER)
+            self._standby = standby_state(self.folder, readonly=settings.readonly)
             # Always synced: a map that went back in time would hide tenants.
-            self.router = Engine(Folder(ROUTER, inside=self.folder), settings._replace(sync=True), create=create)
+            self.router = self._open_part(ROUTER, settings._replace(sync=True), create=create)
             on_failure.callback(self.close)
             # Shards are opened later, and must be those of this router.
             self.folder.anchor(os.path.join(ROUTER, CATALOG))
-            self.folder.model, self.router.subfolder = self.router.folder.model, ROUTER
+            self.folder.model = self.router.folder.model
             if not settings.readonly:
                 self.folder.anchor(os.path.join(ROUTER, CONTROL))
             self.gates, self.enforcer = Gates(self.router.folder), TenantEnforcer(self, self.router)
@@ -117,6 +124,9 @@ class Shards:
                 self.gates.make()
             self._open_map(shards if create else None)
             on_failure.dismiss()
+
+    def _open_part(self, name: str, settings: Settings, *, create: bool) -> Engine:
+        return Engine(Folder(name, inside=self.folder), settings, create=create, subfolder=name, standby=self._standby)
 
     def _open_map(self, shards: int | None) -> None:
         scope = LiveScope(self.router, STORE_PREFIX)
@@ -168,6 +178,9 @@ class Shards:
         """The shards that have a store. One that a reshard has emptied keeps it: a process may still have it open."""
         numbers = (name.removeprefix(SHARD) for name in self.folder.names() if name.startswith(SHARD))
         shards = sorted(int(number) for number in numbers if number.isdecimal())
+        # A standby may have the folders of a point that it has not taken yet.
+        if self._standby is not None and (state := self._standby.read()) is not None:
+            return [shard for shard in shards if shard_name(shard) in state.parts]
         return [shard for shard in shards if self.folder.has(os.path.join(shard_name(shard), CATALOG))]
 
     def open_shard(self, shard: int, settings: Settings) -> Engine:
@@ -176,11 +189,9 @@ class Shards:
             if not self.folder.has(shard_name(shard)):
                 self.folder.require_anchors()
                 raise no_store_at(self.folder.path_of(shard_name(shard)))
-            opened = Engine(Folder(shard_name(shard), inside=self.folder), settings, create=False)
+            return self._open_part(shard_name(shard), settings, create=False)
         except NotFoundError:
             raise UnavailableError(f"shard {shard} is missing from {self.folder.path}") from None
-        opened.subfolder = shard_name(shard)
-        return opened
 
     def is_open(self, shard: int) -> bool:
         return shard in self._engines
@@ -219,9 +230,8 @@ class Shards:
         retries = None
         while True:
             now = self.map()
-            old = _place(prefix[1:], now.shards)
-            new = old if now.target is None else _place(prefix[1:], now.target)
-            if new == old or tenant_stripe(prefix) < now.stripes_done:
+            old, new = now.places(prefix)
+            if new == old:
                 return new
             moved = _has_left(self.engine(old), prefix)
             # If the map has changed, the reshard may have ended and removed the MOVED table, so look again.

@@ -5,7 +5,6 @@ tables for a marker. Up to that write it is on the old shard and from then on th
 Whoever sees the marker syncs it before going to the new shard, so the same holds whenever the power fails.
 """
 
-import secrets
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
@@ -17,7 +16,6 @@ from keyrange.errors import NotFoundError
 from keyrange.instance.engine import Engine
 from keyrange.keyfile.envelope import damage
 from keyrange.meta.names import prefix_of
-from keyrange.meta.rows import MOVE_BITS, Identity
 from keyrange.records.definition import RECORDS
 from keyrange.shards import histories, whereabouts
 from keyrange.shards.gates import TENANT_STRIPES, tenant_stripe
@@ -27,13 +25,13 @@ from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loads.barrier import barred
 from keyrange.tables.loads.loading import loading
+from keyrange.tables.loads.renumbering import renumbered, unused_low_bits
 from keyrange.tables.rules import RULES
 from keyrange.tables.transaction import TransactionScope, take_down_barrier, transact_in
 from keyrange.tenancy.transfer import table_copies
 
 # Small tenants share a segment, up to these limits.
 TENANTS_AT_ONCE, BYTES_AT_ONCE = 32, 8 << 20
-LOW_BITS = (1 << MOVE_BITS) - 1
 
 
 class Moves(NamedTuple):
@@ -210,10 +208,8 @@ def move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
             for prefix in prefixes:
                 now = LiveScope(source, prefix).snapshot()
                 copies = table_copies(now, now.table_keys())
-                low = _unused_low_bits(destination, prefix, [identity for _, identity, _ in copies])
-                load.add_new_tables(
-                    [(key, was._replace(id=was.id & ~LOW_BITS | low), copy) for key, was, copy in copies]
-                )
+                low = unused_low_bits(destination, prefix, [identity for _, identity, _ in copies])
+                load.add_new_tables([(key, renumbered(was, low), copy) for key, was, copy in copies])
         for prefix in prefixes:
             transact_in(source, prefix, partial(_hand_over, barrier))
         # Damage to a log's last frame passes for a torn write. One more frame after the sync shows that these were not.
@@ -224,21 +220,6 @@ def move(source: Engine, destination: Engine, prefixes: list[bytes]) -> int:
         for prefix in prefixes:
             take_down_barrier(destination, prefix, barrier)
     return len(prefixes)
-
-
-def _unused_low_bits(destination: Engine, prefix: bytes, current: list[Identity]) -> int:
-    """Low bits for a moving tenant's table ids, unlike any that it has now or had on `destination` before.
-
-    Ranges left there from an earlier stay would otherwise be taken for its own.
-    """
-    fileset, _, _pin = destination.follower.pinned(prefix)
-    generation = fileset.generation
-    files = map(generation.file, generation.files_in(generation.manifest.under(prefix)))
-    entries = (entry for file in files for entry in file.entries(prefix))
-    used = {each.id & LOW_BITS for each in (*current, *(Identity.decode(e.detail) for e in entries if e.detail))}
-    start = secrets.randbits(MOVE_BITS)
-    # This tries one more candidate than there are values in use, so one must be free.
-    return next(low for step in range(len(used) + 1) if (low := (start + 2 * step) & LOW_BITS | 1) not in used)
 
 
 def _hand_over(barrier: str, scope: TransactionScope) -> None:

@@ -11,13 +11,13 @@ from keyrange.collections.placement import require_shard_count
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError, UnavailableError
 from keyrange.host.guards import Closing
-from keyrange.instance.creation import require_no_unfinished_repair
+from keyrange.instance.creation import require_nothing_unfinished
 from keyrange.instance.engine import Engine
 from keyrange.instance.settings import LOG_SIZE, VOLUME_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.keyfile.fs import Folder
 from keyrange.localstore import LocalStore, folder_named, share_of
-from keyrange.maintenance.backup import backup, require_room_for_backup
+from keyrange.maintenance.backup import backup, require_room_for_copy
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats
 from keyrange.maintenance.verify import Problem, VerifyReport, inside, verify
@@ -50,7 +50,7 @@ def open_sharded(
     """As `open`, for a folder of many stores. `shards` counts only for a new one; `reshard` changes it later."""
     require_shard_count(shards)
     settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout, volume_size)
-    require_no_unfinished_repair(folder := folder_named(path))
+    require_nothing_unfinished(folder := folder_named(path))
     return ShardedStore(Shards(folder, shards, settings, create=create), run_jobs)
 
 
@@ -193,7 +193,7 @@ class ShardedStore(LocalStore):
 
     def backup(self, path: Path, *, progress: Progress | None = None) -> None:
         """Each shard, and so each tenant, is copied as it is at one moment."""
-        destination = require_room_for_backup(self._home.folder, folder_named(path))
+        destination = require_room_for_copy(self._home.folder, folder_named(path))
         existed = os.path.isdir(destination)
         with self._home.gates.without_reshard():
             if self._home.map().target is not None:

@@ -420,7 +420,7 @@ def table_key(Handle handle not None):
 
 
 def table_identity(Handle handle not None):
-    """The identity that the handle was made with. A table's id changes if its tenant moves to another shard."""
+    """The identity that the handle was made with. A table's id changes if its tenant is moved or replaced."""
     return handle._identity
 
 

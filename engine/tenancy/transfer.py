@@ -1,19 +1,16 @@
-"""Exporting and importing a tenant, as one keyfile with a range for each table, named without the tenant.
+"""A tenant's export: one keyfile with a range for each table, named without the tenant.
 
 The tenant's settings, access keys, jobs and history are not included.
 """
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import msgpack
 
 from keyrange.encoding.codec import successor
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
 from keyrange.host.guards import Closing
-from keyrange.indexing import changes
-from keyrange.indexing.writing import Writing
 from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import REPAIR_ADVICE, require_known_format
 from keyrange.keyfile.file import Entry, MappedKeyfile, map_keyfile
@@ -21,7 +18,6 @@ from keyrange.keyfile.fs import Folder, temporary_name
 from keyrange.keyfile.reader import Range
 from keyrange.keyfile.writing.building import KeyfileBuilder
 from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite, write_ranges
-from keyrange.layers.layer import ExtentLayer
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.batch import DIRECTORY_ID
 from keyrange.meta.names import (
@@ -29,19 +25,16 @@ from keyrange.meta.names import (
     SPREAD,
     STORE_PREFIX,
     collection_starts,
+    id_of,
     is_exported,
-    is_system,
     tenant_name,
 )
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE
 from keyrange.records.reading import Reading
 from keyrange.search.contract import COUNTERS
-from keyrange.tables.accounts import room_for_more
 from keyrange.tables.live import LiveScope
-from keyrange.tables.rules import usage_of
 from keyrange.tables.snapshot import SnapshotScope
-from keyrange.tables.transaction import TransactionScope
 from keyrange.tenancy.sifting import sifted_tables
 
 KIND, FORMAT = "keyrange tenant", 1
@@ -117,7 +110,12 @@ def _require_sound(now: SnapshotScope, keys: list[bytes]) -> None:
     for key in keys:
         row, loads = fileset.row(key), (file for files in fileset.loads.values() for file in files)
         entries = [(file, entry) for file in loads if (entry := file.entry(key)) is not None]
-        entries += fileset.generation.all_entries(key, row.identity) if row is not None else ()
+        if row is not None:
+            # By the table's own extents, since another file of its region may have a damaged trailer.
+            for name, offset, length in fileset.extents(key, row.identity.id):
+                entries.append(
+                    (fileset.generation.file(id_of(name)), Entry(key, offset, length, row.identity.encode()))
+                )
         identity = now.identity(key)
         for file, entry in entries:
             if identity is not None and entry.detail == identity.encode():
@@ -143,15 +141,15 @@ class Export:
             file = map_keyfile(path)
             self.tenant = self._read_note(file)
             file.verify_trailer()
-            self._tables = [
+            self.tables = [
                 (name, Identity.decode(detail), file.open_range(Extent(file.name, offset, length)))
                 for name, offset, length, detail in file.entries()
             ]
-            for _, _, rows in self._tables:
+            for _, _, rows in self.tables:
                 rows.verify()
         except CorruptionError as error:
             raise CorruptionError(f"{str(error).removesuffix(REPAIR_ADVICE)}; nothing was imported") from None
-        if not all(name and is_exported(STORE_PREFIX + name) for name, _, _ in self._tables):
+        if not all(name and is_exported(STORE_PREFIX + name) for name, _, _ in self.tables):
             raise InvalidInputError(f"{file.name} holds tables that no export has")
 
     def _read_note(self, file: MappedKeyfile) -> str:
@@ -164,31 +162,7 @@ class Export:
         require_known_format(note["format"], 0, file.name)
         return str(note["tenant"])
 
-    def import_into(self, scope: LiveScope) -> None:
-        prefix = scope.prefix
-        # Tables get new ids, so that handles to a dropped original stay dead. One mask serves for all, since the ids of
-        # a collection's members are derived from each other.
-        mask = int.from_bytes(os.urandom(8)) & ~1
-        with scope.loading() as load:
-            if any(not is_system(key) or key.startswith(prefix + SPREAD) for key in scope.table_keys()):
-                raise InvalidInputError(f"tenant {tenant_name(prefix)!r} has data already; name another, or drop it")
-            clock_for = scope.snapshot().clock_for
-            tables = ((prefix + name, ExtentLayer(rows, None), clock_for(was)) for name, was, rows in self._tables)
-            room_for_more(scope.snapshot, *usage_of(tables))
-            load.add_new_tables(
-                [(prefix + name, was._replace(id=was.id ^ mask), Copy(rows)) for name, was, rows in self._tables]
-            )
-        for start in collection_starts(scope.table_keys()):
-            if Reading(scope.snapshot(), start).schema.definition.by_job:
-                scope.atomic(partial(_abandon_change, start))
-
 
 def verify_export(path: str | os.PathLike[str]) -> str:
     """Checks every byte of a file that `export_tenant` wrote, and returns the name of the tenant in it."""
     return Export(os.fspath(path)).tenant
-
-
-def _abandon_change(start: bytes, scope: TransactionScope) -> None:
-    """Gives up a change of columns that a job was making at the export. Jobs are not exported, so none would end it."""
-    writing = Writing(scope, start)
-    changes.abandon(writing, writing.schema.definition.change or "")

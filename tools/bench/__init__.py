@@ -12,4 +12,5 @@ requests/                           The suite for the calls that a service makes
 caches/                             The suite for expiry, atomic calls, compression and history, in four parts.
 growth/                             The suite for work that could cost the square of its size.
 volumes/                            The suite for stores of many volumes, in five parts.
+backups/                            The suite for incremental backups and standbys, in three parts.
 """

@@ -30,6 +30,7 @@ class Suite(StrEnum):
     SERVICE = "service"
     CLUSTER = "cluster"
     VOLUMES = "volumes"
+    BACKUPS = "backups"
 
 
 class Part(StrEnum):
@@ -55,6 +56,9 @@ class Part(StrEnum):
     LARGE = "large"
     COLD = "cold"
     STALLS = "stalls"
+    POINTS = "points"
+    STANDBY = "standby"
+    BUCKET = "bucket"
 
 
 PARTS = {
@@ -71,7 +75,9 @@ PARTS = {
     Suite.CACHES: (Part.EXPIRY, Part.ATOMICS, Part.COMPRESSION, Part.HISTORY),
     Suite.PLACES: (Part.REAL, Part.JITTERED, Part.CITY),
     Suite.VOLUMES: (Part.IDLE, Part.WRITES, Part.LARGE, Part.COLD, Part.STALLS),
+    Suite.BACKUPS: (Part.POINTS, Part.STANDBY, Part.BUCKET),
 }
+ONLY_IF_NAMED = Part.LARGE, Part.BUCKET
 
 
 class Shape(StrEnum):
@@ -81,14 +87,14 @@ class Shape(StrEnum):
 
 
 def _parts_by_suite(suites: list[Suite], parts: list[Part]) -> dict[Suite, tuple[Part, ...]]:
-    """A suite runs the parts of it that are named, or else all but `large`."""
+    """A suite runs the parts of it that are named, or else all but ONLY_IF_NAMED."""
     owners = {part: suite for suite, own in PARTS.items() for part in own}
     for part in parts:
         if suites and owners[part] not in suites:
             raise typer.BadParameter(f"--part {part} belongs to the suite {owners[part]}")
     return {
         suite: tuple(part for part in parts if owners[part] == suite)
-        or tuple(part for part in PARTS.get(suite, ()) if part != Part.LARGE)
+        or tuple(part for part in PARTS.get(suite, ()) if part not in ONLY_IF_NAMED)
         for suite in suites or [owners[part] for part in parts] or Suite
     }
 
@@ -100,7 +106,9 @@ def bench(
     shape: Annotated[list[Shape] | None, typer.Option(help="Only keys of this shape.")] = None,
     part: Annotated[
         list[Part] | None,
-        typer.Option(help="Only this part of its suite. `large` takes 40 GB of disk, and runs only if named."),
+        typer.Option(
+            help="Only this part of its suite. `large`, which takes 40 GB of disk, and `bucket` run only if named."
+        ),
     ] = None,
     folder: Annotated[Path, typer.Option(exists=True, file_okay=False, help="On the disk to measure.")] = Path("."),
     chart: Annotated[Path | None, typer.Option(help="Write the ratios as an SVG file.")] = None,

@@ -2,15 +2,17 @@ import json
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from keyrange import is_standby
 from keyrange.extras import require
 from keyrange.tools.arguments import StorePath, open_store
+from keyrange.tools.commands.backups import ClientOptions, Interval, start_following
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -28,10 +30,18 @@ def serve(
     tile_credit: Annotated[str, typer.Option(help="Whom the map credits for them.")] = "",
     access_log: Annotated[bool, typer.Option("--access-log", help="Log each request, without its key.")] = False,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds that a request may wait for a lock, then 503.")] = 30,
+    follow: Annotated[
+        str | None, typer.Option(metavar="LOCATION", help="Keep STORE as a standby of the backups there.")
+    ] = None,
+    interval: Interval = "1s",
+    option: ClientOptions = None,
 ) -> None:
-    """Serve a store over HTTP to holders of access keys, with a console at /."""
+    """Serve a store over HTTP to holders of access keys, with a console at /. A standby is served read-only."""
     require("uvicorn", "service")
-    with TemporaryDirectory(prefix="keyrange-metrics-") as metrics:
+    with TemporaryDirectory(prefix="keyrange-metrics-") as metrics, ExitStack() as following:
+        if follow is not None:
+            # The workers only read the folder, and see each point as this process takes it.
+            following.enter_context(start_following(store, follow, interval, option))
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
         os.environ[SETTINGS] = json.dumps([str(store.resolve()), tile_url, tile_credit, timeout])
         import uvicorn
@@ -54,7 +64,7 @@ def worker() -> "FastAPI":
     from keyrange.service import create_app
 
     path, tile_url, tile_credit, timeout = json.loads(os.environ[SETTINGS])
-    store = open_store(Path(path), readonly=False, run_jobs=True, timeout=timeout)
+    store = open_store(Path(path), readonly=is_standby(path), run_jobs=True, timeout=timeout)
     app = create_app(store, tile_url=tile_url, tile_credit=tile_credit)
 
     @asynccontextmanager

@@ -1,5 +1,6 @@
 """`engine shard ...`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,7 +18,9 @@ from keyrange.tools.connecting import (
 )
 from keyrange.tools.terminal import counted, print_json, print_table, printable, progress_bar, size
 
-app = typer.Typer(help="Create, weigh and reshard a sharded store; see a cluster's shards.", no_args_is_help=True)
+app = typer.Typer(
+    help="Create, convert to, weigh and reshard a sharded store; see a cluster's shards.", no_args_is_help=True
+)
 Count = Annotated[int, typer.Argument(metavar="SHARDS", min=1)]
 
 
@@ -28,6 +31,25 @@ def create(store: StorePath, shards: Count = 16) -> None:
         if opened.shards != shards:
             raise keyrange.InvalidInputError(f"{store} has {counted(opened.shards, 'shard')}; reshard changes that")
     print(f"{printable(str(store))} has {counted(shards, 'shard')}.")
+
+
+@app.command()
+def convert(
+    store: StorePath,
+    destination: Annotated[Path, typer.Argument(metavar="DEST", help="A new or empty folder.")],
+    shards: Annotated[int, typer.Option(min=1)] = 16,
+    as_json: Json = False,
+) -> None:
+    """Copy a plain store into a new sharded one, with its quotas, access keys and settings. Stop its writers first."""
+    if keyrange.is_sharded(store):
+        raise keyrange.InvalidInputError(f"{store} is sharded already; reshard changes its number of shards")
+    with keyrange.open(store, readonly=True) as opened, progress_bar("Converting") as report:
+        opened.convert(destination, shards, progress=report)
+        tenants = len(opened.tenants())
+    if as_json:
+        print_json({"path": str(destination.resolve()), "shards": shards, "tenants": tenants})
+    else:
+        print(f"Copied {counted(tenants, 'tenant')} to {counted(shards, 'shard')} in {printable(str(destination))}.")
 
 
 @app.command()

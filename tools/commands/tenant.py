@@ -202,11 +202,14 @@ def export(store: StorePath, tenant: TenantName, file: File) -> None:
 
 @app.command("import")
 def import_(
-    store: StorePath, file: File, name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None
+    store: StorePath,
+    file: File,
+    name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="In the place of the tenant's data.")] = False,
 ) -> None:
     """Import such a file: all of it, or nothing."""
     if not store.exists():
         keyrange.verify_export(file)  # So that a bad file leaves no empty store.
     with open_store(store, create=True, readonly=False) as opened:
-        tenant = opened.import_tenant(file, name)
+        tenant = opened.import_tenant(file, name, replace)
         print(f"Imported {counted(tenant.usage().records, 'record')} as tenant {printable(tenant.name)}.")

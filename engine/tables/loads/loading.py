@@ -23,7 +23,7 @@ from keyrange.layers.loggedtable import LoggedTable, MemtableLayer
 from keyrange.layers.logindex import LogIndex
 from keyrange.log.batch import DIRECTORY_ID, load_marker
 from keyrange.log.logreader import EVERYTHING
-from keyrange.log.readset import ReadSet
+from keyrange.log.readset import ANY_TABLE, ReadSet
 from keyrange.meta.drafts import LOADED, Drafts, LoadNote, new_drafts
 from keyrange.meta.generation import ReplacedError
 from keyrange.meta.names import HISTORY, describe, holds_records, is_data, past_table, prefix_of
@@ -31,14 +31,14 @@ from keyrange.meta.rows import Identity
 from keyrange.meta.volumes import Piece, VolumeWriter
 from keyrange.tables.accounts import before_and_after, room_for_more
 from keyrange.tables.directory import dropped, revoked
-from keyrange.tables.finishing.history import exact_history_end, history_row, reload_entries
+from keyrange.tables.finishing.history import drop_entries, exact_history_end, history_row, reload_entries
 from keyrange.tables.loads.barrier import bar_whole_tenant, barred
 from keyrange.tables.rules import RULES
 from keyrange.tables.snapshot import SnapshotScope
 
 
 class Loaded(NamedTuple):
-    """One table's ranges in the load's files. `creates` says that the table must not exist yet."""
+    """One table's ranges in the load's files. `creates` says that the load itself makes the table."""
 
     identity: Identity
     pieces: list[Piece]
@@ -77,7 +77,11 @@ class Load:
         self._tenants: dict[bytes, dict[bytes, Loaded]] = defaultdict(dict)
         self._barred: dict[bytes, tuple[bytes, ...]] = {}
         self._steps: list[Callable[[], None]] = []
+        self._conditions: list[Callable[[], None]] = []
+        # The tables that the commit drops, or replaces with new ones of the same key.
+        self._removed: dict[bytes, Identity] = {}
         self._changes = False
+        self.waives_quota = False  # For a caller that holds the rows against the quota by itself.
         self.barrier: str | None = None  # The name of its write barrier, while the last steps run.
         # The table keys of the access keys through which rows have come. They must all still be there at the commit.
         self.permits: set[bytes] = set()
@@ -133,11 +137,23 @@ class Load:
         return records + rows * holds_records(key), earlier_size + size
 
     def add_new_tables(self, rewrites: list[tuple[bytes, Identity, Rewrite]]) -> None:
-        """Adds tables that the load itself creates. Committing fails if one of them exists by then."""
+        """Adds tables that the load itself creates. Committing fails if one exists by then, and is not removed."""
         pieces = self._writer.write_tables(rewrites)
         for key, identity, _ in rewrites:
             self._tenants[prefix_of(key)][key] = Loaded(identity, pieces[key], True)
             self._changes = True
+
+    def remove_tables(self, tables: Mapping[bytes, Identity]) -> None:
+        """Has the commit drop these, in favour of any new table of the same key. For a `before_publishing` step."""
+        self._removed |= tables
+        for key in tables:
+            if key not in self._tenants[prefix_of(key)]:
+                self._writer.list_dropped(key)
+
+    def commit_if(self, condition: Callable[[], None]) -> None:
+        """Has `finish` commit unless `condition` raises. No write of the load's tenants comes between the two."""
+        self._conditions.append(condition)
+        self._changes = True
 
     def before_publishing(self, start: bytes, step: Callable[[], None]) -> None:
         """Has `finish` run `step`, once a write barrier holds off the writers of tables whose keys have `start`."""
@@ -194,7 +210,7 @@ class Load:
             for prefix in quotas:
                 bar_whole_tenant(self.engine, prefix, barrier)
             for prefix, quota in quotas.items():
-                if self.engine.enforcer is not None:
+                if self.engine.enforcer is not None and not self.waives_quota:
                     puts = {key: self.rows_added(key) for key in self._tenants[prefix]}
                     write = Proposal(puts, 0, partial(self._holdings, prefix))
                     refunds.callback(self.engine.enforcer.admit_write(prefix, quota, write))
@@ -213,9 +229,9 @@ class Load:
 
     def _record(self, prefix: bytes) -> None:
         now = self.now(prefix)
-        entries = reload_entries(
-            key for key, each in self._tenants[prefix].items() if each.creates or self.rows_added(key)
-        )
+        loaded = self._tenants[prefix]
+        entries = drop_entries(key for key in sorted(self._removed.keys() - loaded.keys()) if key.startswith(prefix))
+        entries += reload_entries(key for key, each in loaded.items() if each.creates or self.rows_added(key))
         if entries and (end := exact_history_end(now.fileset, prefix, now.tag, now.position)) is not None:
             row = history_row(end.stamp, entries)
             self.add_sorted(prefix + HISTORY, end.identity, lambda sorter: sorter.add_pairs([row]), filtered=True)
@@ -241,31 +257,39 @@ class Load:
     def _commit(self, require_same_rules: Callable[[], None]) -> None:
         engine, tables = self.engine, {key: each for loaded in self._tenants.values() for key, each in loaded.items()}
         tags, note = list(map(tenant_tag, self._tenants)), LoadNote(self._drafts.token, len(self._writer.files))
-        created = [key for key, table in tables.items() if table.creates]
-        marker = load_marker(tags, [table.identity.id for table in tables.values()], created, note.encode())
-        read: list[tuple[bytes, bytes | None]] = [
-            (key, past_table(key)) for key in (*tables, *self.permits, *(prefix + RULES for prefix in self._tenants))
-        ]
+        listed = {key for key, table in tables.items() if table.creates}.union(self._removed)
+        ids = [identity.id for identity in (*(table.identity for table in tables.values()), *self._removed.values())]
+        marker = load_marker(tags, ids, sorted(listed), note.encode())
+        keys = (*tables, *self.permits, *(prefix + RULES for prefix in self._tenants))
+        reads: dict[int, list[tuple[bytes, bytes | None]]] = {DIRECTORY_ID: [(key, past_table(key)) for key in keys]}
+        if self._conditions:
+            reads[ANY_TABLE] = [(b"", None)]
         # From here on the log may name the files, so only a sweep, which looks there, may remove them.
         self._drafts.names.clear()
         retries = Retries(engine.folder.patience, "committing a load")
         while True:
             fileset, position = engine.follower.now()
             with suppress(ReplacedError):
-                _require_as_they_were(fileset, position, tables)
+                for condition in self._conditions:
+                    condition()
+                _require_as_they_were(fileset, position, tables, self._removed)
                 if any(self.now(prefix_of(key)).identity(key) is None for key in self.permits):
                     raise revoked()
                 require_same_rules()
-                if engine.commit(marker, ReadSet(tags, position, {DIRECTORY_ID: read}), fileset):
+                if engine.commit(marker, ReadSet(tags, position, reads), fileset):
                     return engine.sync()
             retries.count()
 
 
-def _require_as_they_were(fileset: FileSet, position: int, tables: dict[bytes, Loaded]) -> None:
-    """Raises if a table to be created exists by now, or one to be loaded has been dropped."""
+def _require_as_they_were(
+    fileset: FileSet, position: int, tables: dict[bytes, Loaded], removed: dict[bytes, Identity]
+) -> None:
+    """Raises if a table to be created exists by now, or one to be loaded has been dropped or replaced."""
     for key, table in tables.items():
         identity = fileset.identity(key, tenant_tag(prefix_of(key)), position & EVERYTHING)
-        if table.creates and identity is not None:
+        if table.creates and identity != removed.get(key):
             raise InvalidInputError(f"{describe(key)} exists already")
         if not table.creates and identity != table.identity:
+            if identity is not None and identity.same_table(table.identity):
+                raise ConflictError(f"{describe(key)} was replaced by an import or a restore, so nothing was loaded")
             raise dropped(key)

@@ -1,0 +1,125 @@
+"""Keeping a standby up with its location.
+
+Of all the processes that follow for one folder, the one that holds its lock does the work. The others try for that lock
+once a second, and so take over from one that has ended.
+"""
+
+import os
+from contextlib import suppress
+from time import monotonic
+from weakref import ref
+
+from keyrange.backups.location.contract import ObjectDamage
+from keyrange.backups.point import StoredPoint
+from keyrange.backups.restoring.taking import Promoted, held_state, take_point
+from keyrange.backups.series import Series
+from keyrange.compaction.compactor import Progress
+from keyrange.errors import ClosedError, Error, UnavailableError
+from keyrange.host.patience import CLOSING_SECONDS, Patience, Retries
+from keyrange.host.threads import is_stopped, rest
+from keyrange.host.watch import Watch
+from keyrange.instance.background import Worker, logger
+from keyrange.instance.engine import Engine
+from keyrange.instance.rounds import weakly
+from keyrange.keyfile.fs import Folder
+from keyrange.keyfile.locks import exclusive
+from keyrange.meta.names import FOLLOWING_LOCK, LOG, file_name
+from keyrange.standby.state import part_folder
+
+WORK = "following"
+TAKE_OVER_SECONDS = 1.0
+
+
+def take_newest(series: Series, root: Folder, progress: Progress | None = None) -> StoredPoint:
+    """Brings the folder to the location's newest point, and returns that. The caller holds FOLLOWING_LOCK."""
+    retries = Retries(root.patience, "fetching the newest point")
+    while True:
+        held = held_state(root)
+        if not (numbers := series.newest().numbers):
+            raise series.no_points()
+        try:
+            head = (point := series.point(numbers[-1])).head
+            if held is None or held.location != head.location or (held.point != head.number and held.time < head.time):
+                take_point(root, series.location, head, series.contents(head), progress)
+            return point
+        except ObjectDamage:
+            if not series.is_pruned(numbers[-1]):
+                raise
+        retries.count()
+
+
+def make_logs_writable(root: Folder) -> None:
+    """Overlayfs moves a file when it is first opened for writing, and whoever had mapped it then misses its growth."""
+    state = held_state(root)
+    for name, part in state.parts.items() if state else ():
+        with part_folder(root, name) as folder:
+            if (log := folder.find(file_name(max(part.logs), LOG), os.O_RDWR)) is not None:
+                log.close()
+
+
+class Following:
+    """It takes `root` over, and ends when `engine` is closed or freed, or the standby is promoted."""
+
+    def __init__(self, series: Series, root: Folder, engine: Engine, interval: float, failure: Error | None) -> None:
+        """`failure` is that of a try which has just been made."""
+        self._series, self._root, self._interval = series, root, interval
+        self._engine, self._failures = ref(engine), engine.upkeep.failures.standing
+        self._worker = Worker(WORK, lambda _: None)
+        self._note(failure)
+        # Set first, since the watcher may call back before `watch_notices` has returned.
+        self._watch: Watch | None = None
+        engine.folder.keep(self)
+        # It is only a timer, and one that a forked child has too: no notice is ever marked as handled.
+        self._watch = engine.control.watch_notices(weakly(self._wake))
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._watch is not None:
+            self._watch.postpone(TAKE_OVER_SECONDS)
+            if not self._worker.is_running_elsewhere:
+                self._worker.wake(self._follow)
+
+    def _follow(self) -> None:
+        try:
+            with exclusive(self._root, FOLLOWING_LOCK, wait=False) as ours:
+                while ours and not is_stopped() and self._engine() is not None:
+                    started = monotonic()
+                    self._round()
+                    rest(max(0.0, started + self._interval - monotonic()))
+                if not ours:
+                    self._note(None)
+        except Promoted:
+            self._note(None)
+            self._stop()
+        except Error as error:
+            self._note(error)
+
+    def _round(self) -> None:
+        try:
+            take_newest(self._series, self._root)
+        except Error as error:
+            # A promotion removes what is being fetched.
+            held_state(self._root)
+            self._note(error)
+        else:
+            self._note(None)
+
+    def _note(self, failure: Error | None) -> None:
+        """For `health`. Only the first of a run of failures is logged."""
+        if failure is None or isinstance(failure, ClosedError):
+            self._failures.pop(WORK, None)
+            return
+        if WORK not in self._failures:
+            logger().warning("%s stays at the point that it has, and will try again: %s", self._root.path, failure)
+        self._failures[WORK] = str(failure)
+
+    def _stop(self) -> None:
+        if self._watch is not None:
+            self._watch.close()
+        self._worker.cancel()
+
+    def close(self) -> None:
+        self._stop()
+        with suppress(UnavailableError, ClosedError):
+            self._worker.wait(Patience(CLOSING_SECONDS))
+        self._root.close()
