@@ -132,7 +132,7 @@ class Backups:
     def follow(
         self, path: Path, interval: float | timedelta = 1.0, *, progress: Progress | None = None
     ) -> Store | ShardedStore:
-        """A read-only store at `path` that looks for a new point every `interval` seconds, until it is closed.
+        """A read-only store at `path` that looks for a new point at least every `interval` seconds, until closed.
 
         `path` is a new or empty folder, or one that has followed this location before. Its `lag` is the age of the
         point that it has. Opening the folder for writing promotes it, and ends the following.

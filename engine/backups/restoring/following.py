@@ -28,6 +28,9 @@ from keyrange.standby.state import part_folder
 
 WORK = "following"
 TAKE_OVER_SECONDS = 1.0
+# After a new point, the next is looked for a little early, and then in steps of this share of the interval for a few
+# intervals. So a standby falls in step with a saver of the same pace, instead of always coming just too soon.
+SHORT_STEP, EAGER_INTERVALS = 0.2, 3
 
 
 def take_newest(series: Series, root: Folder, progress: Progress | None = None) -> StoredPoint:
@@ -64,6 +67,7 @@ class Following:
         """`failure` is that of a try which has just been made."""
         self._series, self._root, self._interval = series, root, interval
         self._engine, self._failures = ref(engine), engine.upkeep.failures.standing
+        self._newest, self._eager_until = 0, 0.0
         self._worker = Worker(WORK, lambda _: None)
         self._note(failure)
         # Set first, since the watcher may call back before `watch_notices` has returned.
@@ -84,8 +88,7 @@ class Following:
             with exclusive(self._root, FOLLOWING_LOCK, wait=False) as ours:
                 while ours and not is_stopped() and self._engine() is not None:
                     started = monotonic()
-                    self._round()
-                    rest(max(0.0, started + self._interval - monotonic()))
+                    rest(max(0.0, started + self._round() * self._interval - monotonic()))
                 if not ours:
                     self._note(None)
         except Promoted:
@@ -94,15 +97,20 @@ class Following:
         except Error as error:
             self._note(error)
 
-    def _round(self) -> None:
+    def _round(self) -> float:
+        """Returns how many intervals after its start the next one is due."""
         try:
-            take_newest(self._series, self._root)
+            newest = take_newest(self._series, self._root).head.number
         except Error as error:
             # A promotion removes what is being fetched.
             held_state(self._root)
             self._note(error)
-        else:
-            self._note(None)
+            return 1.0
+        self._note(None)
+        if newest != self._newest:
+            self._newest, self._eager_until = newest, monotonic() + EAGER_INTERVALS * self._interval
+            return 1.0 - SHORT_STEP
+        return SHORT_STEP if monotonic() < self._eager_until else 1.0
 
     def _note(self, failure: Error | None) -> None:
         """For `health`. Only the first of a run of failures is logged."""

@@ -56,7 +56,7 @@ def _waits(
         backups.save(store)
     waits, searches = list[float](), list[float]()
     with saving(backups, path, second), process_pool(1) as pool:
-        # The standby looks once a second too. At worst it does so just before each point appears.
+        # It starts at the worst moment, just before a point appears.
         time.sleep(0.98 * second)
         with backups.follow(folder / "standby", interval=second) as standby:
             writing = pool.submit(_write, path, count, neighbours_rows, second)
