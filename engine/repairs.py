@@ -10,7 +10,7 @@ from keyrange.abstract import Path
 from keyrange.errors import InvalidInputError
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience
-from keyrange.instance.creation import make_store_anew, open_folder, require_no_unfinished_restore
+from keyrange.instance.creation import make_store_anew, open_folder, require_no_unfinished_copy
 from keyrange.instance.engine import open_engine
 from keyrange.instance.settings import LOG_SIZE, Settings
 from keyrange.jobs.queue import JobQueue
@@ -33,7 +33,7 @@ def repair(path: Path) -> RepairReport:
 
     It needs room for a copy, unless only Table.meta is damaged. The report is also kept in the store.
     """
-    require_no_unfinished_restore(folder_named(path))
+    require_no_unfinished_copy(folder_named(path))
     if is_standby(path):
         raise InvalidInputError(f"{path} is a standby; delete it and follow the backups again, or promote it first")
     with Closing(open_folder(folder_named(path), Patience(), create=False)) as folder:

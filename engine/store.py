@@ -41,10 +41,9 @@ def open(
     A call that has waited `timeout` seconds for another thread or process raises UnavailableError.
     Loads and merges write files of at most `volume_size` bytes.
     """
-    folder = folder_named(path)
+    require_nothing_unfinished(folder := folder_named(path))
     if is_sharded(folder):
         raise InvalidInputError(f"{folder} is a sharded store; open it with open_sharded")
-    require_nothing_unfinished(folder)
     settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout, volume_size)
     return Store(open_engine(folder, settings, create=create), run_jobs)
 

@@ -20,12 +20,14 @@ ROUTER, SHARD = "router", "shard-"
 ORIGINALS = "damaged-"
 # What a repair has found so far. While this file is there, the store is refused.
 UNFINISHED_REPAIR = "unfinished-repair.json"
-# A standby's state; the lock of whoever changes that; and the lock of whoever fetches points for it, or restores one.
+# A standby's state; the lock of whoever changes that; and the lock of whoever fills a folder or follows for it.
 STANDBY, STANDBY_LOCK, FOLLOWING_LOCK = "standby", "standby.lock", "following.lock"
 # How the names of a standby's files end while they arrive, and then until their point is taken.
 FETCHING, FETCHED = ".fetching", ".fetched"
 # What tells a copy of a store from the original.
 IDENTITY = "identity"
+# While this file is there, a restore or a conversion is filling the folder, which is then refused as a store.
+UNFINISHED_COPY = "unfinished-copy"
 KEYFILE, SEGMENT, LOG = ".keyfile", ".segment", ".log"
 
 

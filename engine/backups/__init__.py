@@ -9,6 +9,7 @@ restoring/  Bringing a point into a folder, or one tenant of it into a live stor
 pruning     Deleting old points, and what only they need.
 verifying   Reading everything that the points need.
 series      The numbered points of a location, and how savers and pruners keep out of each other's way without a lock.
+timeline    Finding points by their times.
 point       What a point lists, and the names of its objects.
 packs       An object of compressed chunks under checksums, any of which can be read alone.
 frames      Grouping a log's frames by tenant, and putting them back.

@@ -1,10 +1,9 @@
 """Backups: the points of one store at one location, and all that can be done with them."""
 
-from bisect import bisect_left
+import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
-from math import inf
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -19,10 +18,10 @@ from keyrange.backups.restoring.excerpt import export_tenant_of
 from keyrange.backups.saving.reuse import Reuse
 from keyrange.backups.saving.save import Saver
 from keyrange.backups.series import Series
+from keyrange.backups.timeline import last_up_to
 from keyrange.backups.verifying import Verification, read_points
 from keyrange.checks import seconds_in
 from keyrange.compaction.compactor import Progress
-from keyrange.encoding.expiry import wall_clock
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.host.patience import Patience, Retries
 from keyrange.instance.background import logger
@@ -36,15 +35,19 @@ from keyrange.store import Store
 
 Moment = BackupPoint | datetime | int | None
 Restored = TypeVar("Restored")
+# With one slash too, which is what a Path makes of a URL.
+URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:/")
 
 
 def _location_at(address: str, options: dict[str, Any]) -> Location:
-    if "://" in address and not address.startswith("file://"):
+    if address.startswith(("file:///", "file://localhost/")):
+        address = unquote(address.removeprefix("file://").removeprefix("localhost"))
+    elif URL.match(address):
+        if address.startswith("file:") or "://" not in address:
+            raise InvalidInputError(f"{address} is neither a folder nor a URL such as s3://bucket/shop, given as a str")
         return BucketLocation(address, options)
     if options:
         raise InvalidInputError(f"{address} is a folder, which takes no option such as {min(options)!r}")
-    if address.startswith("file://"):
-        address = unquote(address.removeprefix("file://"))
     return FolderLocation(address)
 
 
@@ -127,7 +130,7 @@ class Backups:
     def prune(self, keep: float | timedelta = 7 * 86400, *, progress: Progress | None = None) -> PruneReport:
         """Deletes the points that are older than `keep` seconds, and what only they need. The newest always stays."""
         seconds = 0.0 if keep in (0, timedelta(0)) and keep is not False else seconds_in(keep, "keep")
-        return prune(self._series, 0 if seconds == inf else wall_clock() + 1 - int(seconds * 1e6), progress)
+        return prune(self._series, seconds, progress)
 
     def follow(
         self, path: Path, interval: float | timedelta = 1.0, *, progress: Progress | None = None
@@ -162,26 +165,18 @@ class Backups:
             raise TypeError(f"at must be a point, its id, a datetime or None, not {type(at).__name__}")
         if isinstance(at, datetime) and at.utcoffset() is None:
             raise InvalidInputError("at must have a time zone, as datetime.now(UTC) has")
-        if not (numbers := (self._series.newest() if at is None else self._series.listed()).numbers):
+        # All points lie between the floor and the newest, and one that is missing there is damage.
+        if not (numbers := self._series.newest().expected):
             raise self._series.no_points()
         if at is None:
             return numbers[-1]
         if isinstance(at, datetime):
-            return self._last_up_to(at, numbers)
+            if (found := last_up_to(self._series, numbers, (at - EPOCH) // MICROSECOND)) is None:
+                raise NotFoundError(f"{self.location} has no point from {at.isoformat()} or before")
+            return found
         if (number := at if isinstance(at, int) else at.id) not in numbers:
             raise NotFoundError(f"there is no point {number}; {self.location} has {numbers[0]} to {numbers[-1]}")
         return number
-
-    def _last_up_to(self, moment: datetime, numbers: list[int]) -> int:
-        def is_later(index: int) -> bool:
-            # A damaged point counts as being as old as the last before it that can be read. If it may be the one that
-            # was asked for, it is thus chosen and named, and no earlier one passes for it.
-            point = self._series.first_readable(numbers[index::-1])
-            return point is not None and point.head.time > (moment - EPOCH) // MICROSECOND
-
-        if not (count := bisect_left(range(len(numbers)), True, key=is_later)):
-            raise NotFoundError(f"{self.location} has no point from {moment.isoformat()} or before")
-        return numbers[count - 1]
 
     def __reduce__(self) -> tuple[Callable[[], "Backups"], tuple[()]]:
         return partial(Backups, self.location, **self._options), ()

@@ -71,6 +71,11 @@ class SavedFile(msgspec.Struct, array_like=True, frozen=True):
     damage: tuple[tuple[bytes, str], ...] = ()
 
     @property
+    def version(self) -> int:
+        """What a standby knows it by. It differs for a damaged copy, which a sound one must then replace."""
+        return self.stamp ^ bool(self.damage)
+
+    @property
     def pieces(self) -> range:
         return range(-(-self.size // PIECE_SIZE))
 
@@ -177,8 +182,10 @@ class PointHead(msgspec.Struct, array_like=True, frozen=True):
 
     location: bytes  # Random, and the same in all the points of a location.
     store: bytes  # The identity of the store that saved it.
+    folder: int  # The inode of that store's folder, which a copy that was made by hand does not share.
     number: int
-    time: int  # In microseconds. It rises with the number.
+    time: int  # In microseconds, by the saver's clock.
+    rising_since: int  # The number of the point from which on the times have not gone back.
     sent: int  # Less the size of this object.
     problems: list[Problem]
     base: str

@@ -1,12 +1,15 @@
 """Deleting old points, and every object that no other point needs. series.py has the rules that make it safe."""
 
 from bisect import bisect_left
+from itertools import chain
 from typing import NamedTuple
 
 from keyrange.backups.location.contract import ObjectDamage
-from keyrange.backups.point import DATA, number_in
+from keyrange.backups.point import DATA, data_name, number_in
 from keyrange.backups.series import POINTS, Series, Shelf, floor_note, names_to_resend, resend_note
+from keyrange.backups.timeline import first_to_keep
 from keyrange.compaction.compactor import Progress
+from keyrange.encoding.expiry import wall_clock
 from keyrange.errors import CorruptionError
 from keyrange.host.patience import Patience, Retries
 
@@ -20,27 +23,37 @@ class PruneReport(NamedTuple):
     freed: int
 
 
-def prune(series: Series, cutoff: int, progress: Progress | None) -> PruneReport:
-    """Deletes the points from before `cutoff`, in microseconds, but never the newest that can be read."""
-    retries = Retries(Patience(), "pruning")
-    while (shelf := series.listed()).numbers:
-        if (kept := _oldest_kept(series, shelf.numbers, cutoff)) is not None:
-            return _delete_before(series, shelf, *kept, progress)
+def prune(series: Series, keep: float, progress: Progress | None) -> PruneReport:
+    """Deletes the points that are older than `keep` seconds, but never the newest that can be read."""
+    retries, freed = Retries(Patience(), "pruning"), _delete_leftovers(series)
+    while numbers := (shelf := series.listed()).expected:
+        now = wall_clock()
+        first = first_to_keep(series, numbers, now - int(min(keep * 1e6, now)), now) if keep else numbers[-1]
+        if (kept := _oldest_kept(series, numbers, first)) is not None:
+            report = _delete_before(series, shelf, *kept, progress)
+            return report._replace(freed=report.freed + freed)
         if series.listed().floor == shelf.floor:
             raise CorruptionError(f"no point at {series.location.address} can be read, so nothing was pruned")
         retries.count()
-    return PruneReport(0, 0)
+    return PruneReport(0, freed)
 
 
-def _oldest_kept(series: Series, numbers: list[int], cutoff: int) -> tuple[int, set[str]] | None:
+def _delete_leftovers(series: Series) -> int:
+    """Those of saves that have failed since the newest point. They may be what has filled a disk."""
+    with series.location.without_savers() as is_alone:
+        if not is_alone:
+            return 0
+        shelf = series.newest()
+        newest = max(shelf.numbers, default=shelf.floor)
+        found = series.location.sizes(DATA, data_name(newest + 1, ""))
+        leftovers = {name: size for name, size in found if (number_in(name) or 0) > newest}
+        series.location.delete(list(leftovers))
+    return sum(leftovers.values())
+
+
+def _oldest_kept(series: Series, numbers: range, first: int) -> tuple[int, set[str]] | None:
     """Its number and the names of its objects. It is one that can be read, since it vouches for all later ones."""
-
-    def is_recent(index: int) -> bool:
-        # A damaged point counts as being as old as the next that can be read.
-        return (point := series.first_readable(numbers[index:])) is None or point.head.time >= cutoff
-
-    first = min(bisect_left(range(len(numbers)), True, key=is_recent), len(numbers) - 1)
-    for number in (*numbers[first::-1], *numbers[first + 1 :]):
+    for number in chain(range(first, numbers.start - 1, -1), range(first + 1, numbers.stop)):
         try:
             head = series.point(number).head
             return number, {head.base}.union(*(each.names for each in series.contents(head).needed()))

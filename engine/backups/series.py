@@ -1,4 +1,4 @@
-"""The numbered points of a location. No lock and no clock keeps savers and pruners apart; these rules do:
+"""The numbered points of a location. A bucket has no locks, so these rules keep savers and pruners apart:
 
 1. Point n + 1 is made by creating its object, which only one saver can do. The loser starts again.
 2. It may list only objects that point n lists, and objects whose names start with n + 1. So an object that point n does
@@ -60,6 +60,11 @@ class Shelf(NamedTuple):
     @property
     def floor(self) -> int:
         return max(self.floors, default=0)
+
+    @property
+    def expected(self) -> range:
+        """The numbers that the location should have, whichever of them were listed."""
+        return range(max(self.floor, 1), self.numbers[-1] + 1) if self.numbers else range(0)
 
 
 class Series:

@@ -48,7 +48,7 @@ class Verification:
         if not (shelf := series.listed()).numbers:
             raise series.no_points()
         size = sum(self._note_point(*each) for each in read_points(series, shelf.numbers))
-        for before, number in zip((max(shelf.floor, 1) - 1, *shelf.numbers), shelf.numbers, strict=False):
+        for before, number in zip((shelf.expected.start - 1, *shelf.numbers), shelf.numbers, strict=False):
             if number > before + 1:
                 message = f"the backup has lost {_described(before + 1, number - 1)}, from {point_name(before + 1)} on"
                 self._problems[Problem(message, point_name(before + 1))] = number - 1

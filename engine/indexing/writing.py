@@ -57,7 +57,9 @@ class Writing(Reading):
         if encoder is self.schema:
             return changes
         if not self.schema.numbers_columns_as(encoder):
-            return {id: self.schema.encode(encoder.whole(stored)) for id, stored in changes.items()}
+            # A column that has gone is left out, as if it had been dropped.
+            decode = encoder.decoder(name for name in encoder.columns if name in self.schema.columns)
+            return {id: self.schema.encode(decode(stored)) for id, stored in changes.items()}
         return {id: self.adopted(stored) for id, stored in changes.items()}
 
     def adopted(self, stored: bytes) -> bytes:

@@ -1,8 +1,10 @@
 """Telling a store from any other folder, and making a new one."""
 
 import os
+from typing import TYPE_CHECKING
 
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
+from keyrange.host.forks import Unforkable
 from keyrange.host.guards import Closing
 from keyrange.host.patience import Patience
 from keyrange.instance.background import logger
@@ -16,19 +18,19 @@ from keyrange.meta.manifest import Manifest
 from keyrange.meta.names import (
     CATALOG,
     CONTROL,
-    FOLLOWING_LOCK,
     KEYFILE,
     LOG,
     ORIGINALS,
     SEGMENT,
     STANDBY,
+    UNFINISHED_COPY,
     UNFINISHED_REPAIR,
     file_name,
     file_number,
-    is_sharded,
 )
-from keyrange.standby.promotion import promote
-from keyrange.standby.state import StateFile
+
+if TYPE_CHECKING:
+    from keyrange.standby.state import StateFile
 
 FIRST_LOG = file_name(1, LOG)
 # What a creation that is under way, or was interrupted, has in the folder.
@@ -63,10 +65,16 @@ def open_folder(path: str, patience: Patience, *, create: bool) -> Folder:
     return Folder(path, patience)
 
 
-def standby_state(root: Folder, *, readonly: bool) -> StateFile | None:
+def standby_state(root: Folder, *, readonly: bool) -> "StateFile | None":
     """What a read-only opening of a standby goes by. A writable one promotes it instead."""
+    if not root.has(STANDBY):
+        return None
+    with Unforkable():
+        from keyrange.standby.promotion import promote
+        from keyrange.standby.state import StateFile
+
     if readonly:
-        return StateFile(root) if root.has(STANDBY) else None
+        return StateFile(root)
     if promote(root):
         logger().warning("%s has been opened for writing, so it is no standby any more and takes no points", root.path)
     return None
@@ -122,17 +130,12 @@ def make_store_anew(parent: Folder, name: str, log_size: int) -> None:
     make_store_in(parent, name, log_size)
 
 
-def is_being_restored(path: str) -> bool:
-    has_store = os.path.exists(os.path.join(path, CATALOG)) or is_sharded(path)
-    return not has_store and os.path.exists(os.path.join(path, FOLLOWING_LOCK))
-
-
-def require_no_unfinished_restore(path: str) -> None:
-    if is_being_restored(path):
-        raise NotFoundError(f"a restore into {path} is under way or was cut off; the same call finishes it")
+def require_no_unfinished_copy(path: str) -> None:
+    if os.path.exists(os.path.join(path, UNFINISHED_COPY)):
+        raise NotFoundError(f"a restore or a conversion into {path} is under way or was cut off; run it again")
 
 
 def require_nothing_unfinished(path: str) -> None:
-    require_no_unfinished_restore(path)
+    require_no_unfinished_copy(path)
     if os.path.exists(os.path.join(path, UNFINISHED_REPAIR)):
         raise CorruptionError(f"a repair of {path} is under way or was cut off; `engine repair` finishes it")

@@ -4,10 +4,11 @@ import os
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from sys import is_finalizing
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakMethod
 
 from keyrange.errors import ClosedError, CorruptionError, ReadOnlyError, StorageError, UnavailableError
+from keyrange.host.forks import Unforkable
 from keyrange.host.guards import GuardStack, is_claimed
 from keyrange.host.patience import Patience, Retries, tidy_up, turn
 from keyrange.instance.background import logger
@@ -37,8 +38,9 @@ from keyrange.log.readset import ReadSet
 from keyrange.meta.catalog import Catalog
 from keyrange.meta.names import STORE_PREFIX, is_tenant, prefix_of
 from keyrange.meta.publisher import Publisher
-from keyrange.standby.catalog import StandbyCatalog
-from keyrange.standby.state import StateFile
+
+if TYPE_CHECKING:
+    from keyrange.standby.state import StateFile
 
 # A longer log is flushed on closing, so that opening does not depend on how much was written.
 LOG_LEFT_AT_CLOSE = 128 << 10
@@ -72,6 +74,15 @@ def open_engine(path: str, settings: Settings, *, create: bool) -> "Engine":
     return Engine(folder, settings, create=create, standby=standby)
 
 
+def _catalog_of(folder: Folder, subfolder: str, standby: "StateFile | None") -> Catalog:
+    if standby is None:
+        return Catalog(folder)
+    with Unforkable():
+        from keyrange.standby.catalog import StandbyCatalog
+
+    return StandbyCatalog(folder, standby, subfolder)
+
+
 class Engine:
     """An open store, without its tenants' API.
 
@@ -79,7 +90,13 @@ class Engine:
     """
 
     def __init__(
-        self, folder: Folder, settings: Settings, *, create: bool, subfolder: str = "", standby: StateFile | None = None
+        self,
+        folder: Folder,
+        settings: Settings,
+        *,
+        create: bool,
+        subfolder: str = "",
+        standby: "StateFile | None" = None,
     ) -> None:
         """For a router or a shard, `subfolder` is the name of its folder inside the sharded store's."""
         self.folder, self.settings, self.closed = folder, settings, False
@@ -88,7 +105,7 @@ class Engine:
             on_failure.callback(folder.close)
             ensure_store(folder, create=create, log_size=settings.log_size)
             enter(folder)
-            self.catalog = Catalog(folder) if standby is None else StandbyCatalog(folder, standby, subfolder)
+            self.catalog = _catalog_of(folder, subfolder, standby)
             self.store_id = store_id = self.catalog.load().manifest.store_id
             self._membership = membership = Membership(self.catalog, store_id, readonly=settings.readonly)
             self.journal = Journal(self.control, folder.directory, settings.sync, tenant_tag(STORE_PREFIX))

@@ -40,8 +40,8 @@ def log_numbers(folder: Folder) -> list[int]:
     return sorted(number for name in names if (number := file_number(name, LOG)) is not None)
 
 
-def new_header(store_id: bytes, number: int, capacity: int, previous_end: int) -> bytes:
-    salt = int.from_bytes(os.urandom(8))
+def new_header(store_id: bytes, number: int, capacity: int, previous_end: int, salt: int | None = None) -> bytes:
+    salt = int.from_bytes(os.urandom(8)) if salt is None else salt
     return seal(HEADER.pack(MAGIC, FORMAT_VERSION, 0, store_id, number, capacity, previous_end, salt))
 
 

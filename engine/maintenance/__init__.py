@@ -4,7 +4,7 @@ stats, layout, survey  Figures about the store, where each table's bytes are, an
 health                 What is known to be wrong, without reading rows.
 reclaim, erasure       Freeing dead bytes, with a report; and deleting what live rows still have of deleted data.
 verify                 Checking every byte.
-backup                 A verified copy of one moment.
+backup, filling        A verified copy of one moment; and the folder that a restore or a conversion makes a store in.
 repair, rebuild        Writing a sound folder from what the next three lines can read of a damaged one.
 remains, logremains    What is left of its files and Table.meta, and of its logs.
 listing                Which tables that leaves it with.

@@ -31,17 +31,17 @@ def require_outside(folder: Folder, path: str, what: str) -> None:
 
 
 @storage_errors()
-def require_room_for_copy(folder: Folder, destination: str, what: str = "a backup") -> str:
+def require_room_for_backup(folder: Folder, destination: str) -> str:
     """The destination's real path. Raises unless that is a new or empty folder outside the store's own."""
-    require_outside(folder, destination := os.path.realpath(destination), what)
+    require_outside(folder, destination := os.path.realpath(destination), "a backup")
     if os.path.lexists(destination) and not (os.path.isdir(destination) and not os.listdir(destination)):
-        raise InvalidInputError(f"{destination} exists; {what} needs a new or an empty folder")
+        raise InvalidInputError(f"{destination} exists; a backup needs a new or an empty folder")
     return destination
 
 
 def backup(engine: Engine, destination: str, progress: Progress | None = None) -> None:
     """Reads through this process's mappings, so a compaction may delete the files meanwhile."""
-    destination = require_room_for_copy(engine.folder, destination)
+    destination = require_room_for_backup(engine.folder, destination)
     fileset, position, _pin = engine.follower.pinned(b"")
     manifest = fileset.generation.manifest
     files = [

@@ -1,7 +1,5 @@
 """Copying a plain store into a new sharded one. Tables are copied as ranges, hidden ones too, and keep their ids."""
 
-import os
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -12,8 +10,8 @@ from keyrange.host.guards import Closing
 from keyrange.instance.engine import Engine
 from keyrange.instance.settings import Settings
 from keyrange.jobs.queue import JobQueue
-from keyrange.keyfile.fs import Folder, make_folder
-from keyrange.maintenance.backup import require_room_for_copy
+from keyrange.maintenance.backup import require_outside
+from keyrange.maintenance.filling import filling_alone
 from keyrange.maintenance.verify import verify
 from keyrange.meta.names import ROUTER
 from keyrange.shards.home import Shards
@@ -22,19 +20,17 @@ from keyrange.tables.loads.loading import loading
 from keyrange.tables.transaction import take_down_barrier
 from keyrange.tenancy.transfer import table_copies
 
-DRAFT = "unfinished-conversion"
 TENANTS_AT_ONCE = 1024
 
 
 def convert(source: Engine, destination: str, shards: int, progress: Progress | None) -> None:
     require_shard_count(shards)
     source.require_open()
-    destination = require_room_for_copy(source.folder, destination, "the sharded store")
-    existed, draft = os.path.isdir(destination), os.path.join(destination, DRAFT)
-    try:
-        make_folder(draft)
+    require_outside(source.folder, destination, "the sharded store")
+    with filling_alone(destination, "the sharded store") as root:
+        root.make_subfolder(ROUTER)
         settings = Settings(auto_compact=False, block_size=source.settings.block_size)
-        with Closing(Shards(draft, shards, settings, create=True)) as home:
+        with Closing(Shards(root.path, shards, settings, create=True)) as home:
             total = len(prefixes := source.tenant_prefixes())
             for done, _ in enumerate(_copy_tenants(source, home, prefixes), 1):
                 if progress is not None:
@@ -47,18 +43,6 @@ def convert(source: Engine, destination: str, shards: int, progress: Progress | 
                 # Ranges were copied without a look at them, so this is what finds damage in the source.
                 if problems := verify(engine).problems:
                     raise CorruptionError(f"nothing was converted, because the store is damaged: {problems[0]}")
-        with Closing(Folder(destination)) as folder:
-            for name in set(os.listdir(draft)) - {ROUTER}:
-                folder.rename(os.path.join(DRAFT, name), name)
-            # The router last, since it is what makes the folder a store.
-            folder.sync()
-            folder.rename(os.path.join(DRAFT, ROUTER), ROUTER)
-            os.rmdir(draft)
-            folder.sync()
-    except BaseException:
-        for made in [os.path.join(destination, name) for name in os.listdir(destination)] if existed else [destination]:
-            shutil.rmtree(made, ignore_errors=True)
-        raise
 
 
 def _copy_tenants(source: Engine, home: Shards, prefixes: set[bytes]) -> Iterator[None]:

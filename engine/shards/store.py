@@ -17,7 +17,7 @@ from keyrange.instance.settings import LOG_SIZE, VOLUME_SIZE, Settings
 from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.keyfile.fs import Folder
 from keyrange.localstore import LocalStore, folder_named, share_of
-from keyrange.maintenance.backup import backup, require_room_for_copy
+from keyrange.maintenance.backup import backup, require_room_for_backup
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats
 from keyrange.maintenance.verify import Problem, VerifyReport, inside, verify
@@ -193,7 +193,7 @@ class ShardedStore(LocalStore):
 
     def backup(self, path: Path, *, progress: Progress | None = None) -> None:
         """Each shard, and so each tenant, is copied as it is at one moment."""
-        destination = require_room_for_copy(self._home.folder, folder_named(path))
+        destination = require_room_for_backup(self._home.folder, folder_named(path))
         existed = os.path.isdir(destination)
         with self._home.gates.without_reshard():
             if self._home.map().target is not None:

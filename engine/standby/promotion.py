@@ -16,8 +16,6 @@ ZEROS_AT_ONCE = 1 << 20
 
 def promote(root: Folder) -> bool:
     """Returns whether the folder was a standby. Its readers go on, and whoever is following for it stops."""
-    if not root.has(STANDBY):
-        return False
     with changing(root):
         if (state := StateFile(root).read()) is None:
             return False

@@ -34,7 +34,7 @@ class StandbyPart(msgspec.Struct, array_like=True, frozen=True):
     manifest: bytes  # Sealed, and with the shift applied, as is all below.
     # The rows of Table.meta, if a file's trailer is damaged and so cannot give them.
     rows: dict[bytes, bytes] | None
-    files: dict[str, int]  # Each file's stamp by its name, those of unpublished loads included.
+    files: dict[str, int]  # By name, each file's version in the backups; those of unpublished loads included.
     logs: dict[int, HeldLog]
     shift: int = 0
     source: bytes = b""  # The checksum of the source's own manifest.

@@ -8,16 +8,16 @@ from contextlib import suppress
 from functools import partial
 
 from keyrange.encoding.codec import pack_value
-from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
+from keyrange.errors import CorruptionError, InvalidInputError
 from keyrange.host.patience import Retries
-from keyrange.indexing import changes
-from keyrange.indexing.writing import Writing
+from keyrange.indexing.changes import index_numbers
 from keyrange.instance.enforcement import Holdings, Proposal
 from keyrange.jobs import ending, ledger
 from keyrange.keyfile.writing.rewrite import Copy
 from keyrange.layers.expired import live_totals
 from keyrange.layers.layer import ExtentLayer
 from keyrange.meta.names import (
+    DEFINITION,
     LAST_KEY,
     SPREAD,
     STATE,
@@ -29,14 +29,16 @@ from keyrange.meta.names import (
     tenant_name,
 )
 from keyrange.meta.rows import Identity
-from keyrange.records.reading import Reading
+from keyrange.records.definition import Definition
+from keyrange.records.members import member_key
+from keyrange.search.contract import counter_of
 from keyrange.tables.accounts import before_and_after, holdings_in, room_for_more
+from keyrange.tables.counters import STRIPES
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loads.loading import Load
 from keyrange.tables.loads.renumbering import renumbered, unused_low_bits
 from keyrange.tables.rules import usage_of
 from keyrange.tables.snapshot import SnapshotScope
-from keyrange.tables.transaction import TransactionScope
 from keyrange.tenancy.transfer import Export
 
 # What a quota says of the tenant's own calls, such as their rate and the size of a batch, does not bind a restore.
@@ -50,15 +52,9 @@ class _Overtaken(Exception):
 def import_into(scope: LiveScope, export: Export, *, replace: bool) -> None:
     retries = Retries(scope.home.folder.patience, "importing a tenant")
     while True:
-        with suppress(_Overtaken):
-            with scope.loading() as load:
-                TenantImport(load, scope.prefix, export, replace).add()
-            break
+        with suppress(_Overtaken), scope.loading() as load:
+            return TenantImport(load, scope.prefix, export, replace).add()
         retries.count()
-    for start in collection_starts({scope.prefix + name for name, _, _ in export.tables}):
-        with suppress(NotFoundError):  # It has been dropped already.
-            if (definition := Reading(scope.snapshot(), start).schema.definition).by_job:
-                scope.atomic(partial(_abandon_change, start, definition.change or ""))
 
 
 def _require_no_spread_collection(now: SnapshotScope) -> None:
@@ -67,11 +63,6 @@ def _require_no_spread_collection(now: SnapshotScope) -> None:
             f"tenant {tenant_name(now.prefix)!r} has a spread collection, which cannot be replaced at one moment; "
             "name another tenant, or drop that collection"
         )
-
-
-def _abandon_change(start: bytes, change: str, scope: TransactionScope) -> None:
-    """Gives up a change of columns that a job was making at the export. Jobs are not exported, so none would end it."""
-    changes.abandon(Writing(scope, start), change)
 
 
 def _exported_tables(now: SnapshotScope) -> dict[bytes, Identity]:
@@ -88,6 +79,9 @@ class TenantImport:
         self._load, self._prefix, self._replace = load, prefix, replace
         self._identities = {prefix + name: identity for name, identity, _ in export.tables}
         self._rows = {prefix + name: rows for name, _, rows in export.tables}
+        self._state_rows = {
+            start + STATE[1:]: self._abandon_change(start) for start in collection_starts({*self._rows})
+        }
         # The tenant's tables when the ids were chosen.
         self._present: dict[bytes, Identity] = {}
         # Other tables get wholly new ids, so that handles to a dropped original stay dead. One mask serves for all,
@@ -108,6 +102,9 @@ class TenantImport:
                 if not (self._is_last_key(key) and self._present)
             ]
         )
+        for key, rows in self._state_rows.items():
+            if rows:
+                load.replace_added(key, rows)
         load.waives_quota = self._replace
         # A barrier is a table too, so after a kill it would show a tenant that has never had any.
         if now.table_keys():
@@ -115,6 +112,21 @@ class TenantImport:
             load.commit_if(lambda: self._require_no_rows(load.now(self._prefix)))
         else:
             load.commit_if(self._require_no_tables)
+
+    def _abandon_change(self, start: bytes) -> list[tuple[bytes, bytes]]:
+        """Gives up a change of columns that a job was making at the export, since no job comes along to end it.
+
+        Its indexes are left out. Returns the rows that the collection's state then has in the place of its own.
+        """
+        state = self._rows.get(start + STATE[1:])
+        if state is None or not (stored := state.get(DEFINITION)) or not (was := Definition.decode(stored)).by_job:
+            return []
+        rows = [(DEFINITION, was.without_pending().without_dropped_fills().encode())]
+        for number in index_numbers(was) - index_numbers(was.without_pending()):
+            self._rows.pop(member_key(start, number), None)
+            stripes = (counter_of(number) + bytes([stripe]) for stripe in range(STRIPES))
+            rows += ((stripe, bytes(len(count))) for stripe in stripes if (count := state.get(stripe)))
+        return rows
 
     def _is_last_key(self, key: bytes) -> bool:
         return key.startswith(self._prefix + LAST_KEY)

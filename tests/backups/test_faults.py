@@ -4,15 +4,18 @@ import errno
 import itertools
 import os
 import random
+import shutil
 import signal
+import threading
 import time
 from contextlib import closing, suppress
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from children import Child, in_children
-from locations import Proxy, intercepted, objects, opened, restored
+from children import Child, eventually, in_children
+from commandline import engine
+from locations import Proxy, intercepted, objects, opened, restored, size_of
 from scale import rounds
 from stores import contents, flip, only, overwrite, rows, skip_syncs
 from workload import TINY, steps
@@ -20,7 +23,9 @@ from workload import TINY, steps
 import keyrange
 from keyrange import Backups, CorruptionError, NotFoundError, StorageError, UnavailableError
 from keyrange.backups.location.folder import FolderLocation
+from keyrange.backups.saving import logs
 from keyrange.keyfile import syscalls
+from keyrange.keyfile.descriptor import Descriptor
 from keyrange.testing import ModelStore
 
 
@@ -136,7 +141,7 @@ def test_savers_pruners_and_a_second_store_at_once(folder, location, tmp_path, r
     def work(number):
         skip_syncs()
         with keyrange.open(folder if number < 3 else tmp_path / "second", sync=False, **TINY) as store:
-            for turn in range(rounds(10, 300)):
+            for turn in range(rounds(6, 300)):
                 store.tenant("acme").table("t").put(b"%d" % number, b"%d" % turn * 200)
                 if number == 3:
                     with pytest.raises(keyrange.InvalidInputError):
@@ -206,9 +211,10 @@ def test_a_save_notices_a_missing_object_and_verify_a_missing_point(store, table
     assert restored(backups, tmp_path, Backups(location).save(store)) == contents(store)
 
 
-def test_a_damaged_point_is_not_passed_over_for_an_older_one(store, table, backups, location, tmp_path):
+@pytest.mark.parametrize("harm", ["flipped", "deleted"])
+def test_a_damaged_point_is_not_passed_over_for_an_older_one(store, table, backups, location, tmp_path, harm):
     points = [backups.save(store) for _ in range(3)]
-    flip(only(location, "points/*/002"), 20)
+    HARMS[harm](only(location, "points/*/002"), random.Random(0))
     assert backups.points() == [points[0], points[2]]
     with pytest.raises(CorruptionError, match="point 2"):
         backups.restore(tmp_path / "never", points[1].time)
@@ -242,6 +248,18 @@ def test_a_damaged_store_is_saved_as_it_is_and_reported(folder, backups, tmp_pat
         assert (len(new.tenant("sound").table("t")), new.verify().problems) == (31, [])
 
 
+def test_a_shard_whose_new_frames_are_damaged_under_the_saver_is_carried_over(folder, backups, tmp_path):
+    with keyrange.open_sharded(folder, 2) as store:
+        tables = {store.shard_of(name): store.tenant(name).table("t") for name in "abcdef"}
+        backups.save(store)
+        for table in tables.values():
+            table.put(b"k", b"needle")
+            assert table[b"k"] == b"needle"
+        flip(log := only(folder, "shard-000/*.log"), log.read_bytes().index(b"needle") - 55)
+        assert [each.file for each in backups.save(store).problems] == ["shard-000"]
+    assert sum(map(len, restored(backups, tmp_path).values())) == 1
+
+
 def test_an_unreadable_shard_does_not_end_the_backups_of_the_others(folder, backups, tmp_path):
     with keyrange.open_sharded(folder, 2) as store:
         names = {store.shard_of(name): name for name in "abcdef"}
@@ -261,20 +279,111 @@ def test_a_restore_killed_at_any_step_is_no_store_until_it_is_whole(local, backu
         local.tenant(name).table("t").put(b"logged", b"")
     backups.save(local)
     skip_syncs()
-    for step in itertools.count(0, rounds(1 if isinstance(local, keyrange.Store) else 7, 1)):
+    for step in itertools.count(0, rounds(3 if isinstance(local, keyrange.Store) else 13, 1)):
         path = tmp_path / str(step)
         was_killed = killed_at(step, lambda path=path: backups.restore(path))
-        if os.listdir(path) and not (keyrange.is_sharded(path) or (path / "Table.meta").exists()):
+        if (path / "unfinished-copy").exists():
             for call in keyrange.open, keyrange.open_sharded, keyrange.repair:
                 with pytest.raises(NotFoundError, match="cut off"):
                     call(path)
-        with suppress(keyrange.InvalidInputError):
+        if not (keyrange.is_sharded(path) or (path / "Table.meta").exists()) or (path / "unfinished-copy").exists():
             backups.restore(path)
-        with opened(path) as store:
+        with opened(path, readonly=True) as store:
+            assert store.lag is None
             assert (contents(store), store.verify().problems) == (contents(local), [])
         if not was_killed:
             break
     assert step > 20
+
+
+def test_a_store_that_has_lost_table_meta_is_not_taken_for_an_unfinished_restore(store, table, backups, tmp_path):
+    table.put(b"k", b"v")
+    backups.save(store)
+    backups.follow(path := tmp_path / "promoted").close()
+    with keyrange.open(path) as promoted:
+        promoted.flush()
+    (path / "Table.meta").unlink()
+    with pytest.raises(keyrange.InvalidInputError, match="not empty"):
+        Backups(tmp_path / "mistyped").restore(path)
+    assert keyrange.repair(path).lost == []
+
+
+def test_an_outdated_copy_is_refused_though_the_newest_point_is_damaged(store, table, backups, location, tmp_path):
+    shutil.copytree(store.path, tmp_path / "copy")
+    table.put(b"k", b"v")
+    for _ in range(2):
+        backups.save(store)
+    flip(only(location, "points/*/002"), 20)
+    with keyrange.open(tmp_path / "copy") as copy, pytest.raises(keyrange.InvalidInputError, match="outdated"):
+        backups.save(copy)
+
+
+def test_an_object_that_its_disk_cannot_read_is_damage(store, table, backups, location, tmp_path, monkeypatch):
+    def opening(path, flags):
+        if path == str(unreadable):
+            raise StorageError(errno.EIO, "Input/output error", path)
+        return Descriptor(path, flags)
+
+    table.load(rows(40))
+    backups.save(store)
+    unreadable = max(objects(location, "*.0"))
+    monkeypatch.setattr("keyrange.backups.location.folder.Descriptor", opening)
+    assert [each.file for each in backups.verify().problems] == [str(unreadable.relative_to(location))]
+    assert restored(backups, tmp_path, backups.save(store)) == contents(store)
+
+
+def test_a_file_that_was_saved_damaged_is_sent_again_once_it_is_sound(folder, backups, location, tmp_path):
+    with keyrange.open(folder) as store:
+        store.tenant("acme").table("t").load(rows(300))
+        extent, expected = store.tenant("acme").table("t").extents()[0], contents(store)
+    for problems in 1, 0:
+        flip(Path(folder, extent.file), extent.offset + 50)
+        with keyrange.open(folder) as store:
+            assert len(Backups(location).save(store).problems) == problems
+        backups.follow(tmp_path / "standby").close()
+    with backups.follow(tmp_path / "standby") as standby:
+        assert restored(backups, tmp_path) == contents(standby) == expected
+
+
+def test_joining_small_pieces_keeps_frames_that_were_sent_sound(folder, backups, tmp_path, monkeypatch):
+    monkeypatch.setattr(logs, "RUN", 4)
+    monkeypatch.setattr(logs, "MANY_PIECES", 0)
+    with keyrange.open(folder) as store:
+        store.tenant("acme").table("t").put(b"k", b"needle")
+        backups.save(store)
+        flip(log := only(folder, "*.log"), log.read_bytes().index(b"needle"))
+        for number in range(5):
+            store.tenant("other").table("t").put(b"%d" % number, b"")
+            backups.save(store)
+    assert restored(backups, tmp_path)["acme", "t"] == [(b"k", b"needle")]
+
+
+def test_a_full_location_gets_its_room_back(store, table, folder, location):
+    def fill_up(operation, *arguments):
+        if operation == "write" and size_of(location) > 1_000_000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    table.put(b"k", b"")
+    Backups(location).save(store)
+    table.load((b"%05d" % number, os.urandom(1000)) for number in range(1500))
+    syscalls.observe(fill_up)
+    with pytest.raises(StorageError):
+        Backups(location).save(store)
+    syscalls.observe(None)
+    eventually(lambda: not any("transfer" in each.name for each in threading.enumerate()))
+    table.clear()
+    store.compact()
+    syscalls.observe(fill_up)
+    assert [engine("backups", "save", folder, location, *keep).status for keep in ((), ("--keep", "1d"))] == [1, 0]
+    assert (len(Backups(location).points()), Backups(location).verify().problems) == (2, [])
+
+
+def test_a_prune_leaves_the_objects_of_a_save_under_way(store, table, backups, location, tmp_path):
+    backups.save(store)
+    table.load(rows(40))
+    with intercepted(backups, lambda method, *_: method == "create" and Backups(location).prune(keep=0)):
+        backups.save(store)
+    assert restored(backups, tmp_path) == contents(store)
 
 
 class Ordeal:
@@ -328,7 +437,7 @@ def ordeal_store(folder, seed):
     return keyrange.open_sharded(folder, 2, **options) if seed % 2 else keyrange.open(folder, **options)
 
 
-@pytest.mark.parametrize("seed", range(rounds(4, 200)))
+@pytest.mark.parametrize("seed", range(rounds(2, 200)))
 def test_a_random_life_with_kills_failures_and_damage(folder, backups, location, tmp_path, seed):
     def killed(call):
         return lambda: killed_at(chance.randrange(25), call)

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 from children import paused_in
 from locations import bytes_fetched, restored
-from stores import contents, flip, rows
+from stores import contents, flip, holds_deleted_files, rows
 
 import keyrange
 from keyrange import Column, InvalidInputError, NotFoundError, Quota, ReadOnlyError
 from keyrange.shards import reshard
+from keyrange.tools.bench.timing import collector_paused
 
 
 def test_it_goes_back_alone_and_keeps_what_controls_it(local, backups):
@@ -61,6 +62,17 @@ def test_it_fetches_little_of_its_neighbours_files_directories_and_logs(folder, 
         with bytes_fetched(backups) as sizes:
             backups.restore_tenant(store, "t1500", point)
         assert contents(store) == before and sum(sizes) < 300_000
+
+
+def test_it_fetches_no_history_and_keeps_no_file(store, table, backups, folder):
+    store.set_history("acme", 3600)
+    for _ in range(30):
+        table.put(b"k", os.urandom(20_000))
+    store.compact()
+    backups.save(store)
+    with bytes_fetched(backups) as sizes, collector_paused():
+        backups.restore_tenant(store, "acme")
+        assert sum(sizes) < 100_000 and not holds_deleted_files(".tmp/export")
 
 
 def test_a_tenant_of_many_volumes_and_pieces(folder, backups, monkeypatch):

@@ -6,6 +6,7 @@ import random
 import shutil
 import threading
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from children import in_child
@@ -114,6 +115,7 @@ def test_a_slow_stores_log_does_not_end_up_in_a_piece_for_each_save(
     table, store, backups, location, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(logs, "RUN", 8)
+    monkeypatch.setattr(logs, "MANY_PIECES", 0)
     with backups.save(store) and backups.follow(tmp_path / "standby", interval=0.01):
         for key, value in rows(43):
             table.put(key, value)
@@ -149,13 +151,11 @@ def test_a_point_is_chosen_by_itself_its_id_or_a_time(table, store, backups, tmp
         assert not (tmp_path / "never").exists()
 
 
-def test_pruning_goes_by_age_and_times_rise_when_the_clock_goes_back(store, table, backups, clock, tmp_path):
+def test_pruning_goes_by_age_and_a_clock_that_was_behind_costs_no_point(store, table, backups, clock, tmp_path):
     for step in 0, 100, 100, -500, 600:
         clock.now += step
         table.put(b"%d" % step, b"")
         backups.save(store)
-    times = [point.time for point in backups.points()]
-    assert times == sorted(set(times))
     assert backups.prune(keep=float("inf")) == (0, 0)
     assert backups.prune(keep=timedelta(seconds=150)).points == 2
     clock.now += 10**6
@@ -164,6 +164,27 @@ def test_pruning_goes_by_age_and_times_rise_when_the_clock_goes_back(store, tabl
         backups.restore(tmp_path / "never", 1)
     with pytest.raises(InvalidInputError):
         backups.prune(keep=-1)
+
+
+def test_a_clock_that_was_ahead_spoils_no_later_point(store, backups, clock, tmp_path):
+    start, points = clock.now, []
+    for offset in 0, 10**7, 20, 30, 10**7, 50:
+        clock.now = start + offset
+        points.append(backups.save(store))
+    assert [point.time.timestamp() - start for point in points] == [0, 10**7, 20, 30, 10**7, 50]
+    for number, (seconds, expected) in enumerate({10: 1, 25: 3, 49: 4, 50: 6}.items()):
+        assert backups.restore(tmp_path / str(number), points[0].time + timedelta(seconds=seconds)).id == expected
+    assert backups.prune(keep=25).points == 3
+    clock.now = start - 1000
+    assert (backups.prune(keep=1).points, backups.prune(keep=0).points) == (0, 2)
+
+
+def test_a_disk_that_is_unmounted_under_a_saver_is_not_filled_anew(store, backups, location):
+    backups.save(store)
+    shutil.rmtree(location)
+    with pytest.raises(keyrange.UnavailableError, match="mounted"):
+        backups.save(store)
+    assert (location.exists(), Backups(f"file://localhost{location}").save(store).id) == (False, 1)
 
 
 def test_what_was_erased_leaves_the_location_with_the_points_that_had_it(folder, backups, location, monkeypatch):
@@ -233,6 +254,9 @@ def test_another_store_is_refused_unless_it_takes_over(store, table, backups, fo
             other.tenant("acme").table("events").put(b"diverged" * 100, b"")
             with pytest.raises(InvalidInputError, match="take_over"):
                 backups.save(other)
+    with keyrange.open(tmp_path / "by hand") as other, pytest.raises(InvalidInputError, match="another folder"):
+        other.flush()
+        backups.save(other)
     with keyrange.open_sharded(tmp_path / "sharded", 2) as other, pytest.raises(InvalidInputError, match="plain"):
         backups.save(other, take_over=True)
     with keyrange.open(tmp_path / "restored") as successor:
@@ -254,6 +278,8 @@ def test_wrong_places_are_refused_and_left_alone(store, backups, folder, tmp_pat
         lambda: Backups(folder),
         lambda: Backups(tmp_path / "file"),
         lambda: Backups(tmp_path / "new", region="eu"),
+        lambda: Backups(Path("s3://bucket/shop")),
+        lambda: Backups("s3://bucket", retry_config=3),
         lambda: Backups("ftp://127.0.0.1/x"),
         lambda: Backups("s3://bucket", no_such_option=1),
         lambda: Backups(f"{folder}/inside").save(store),
@@ -300,10 +326,10 @@ def test_a_bucket_works_in_forked_children_and_from_a_pickle(store, table, bucke
 
 
 def test_a_bucket_says_why_it_refuses(store, bucket):
-    with pytest.raises(keyrange.Error, match="SignatureDoesNotMatch") as refusal:
+    with pytest.raises(keyrange.StorageError, match="SignatureDoesNotMatch") as refusal:
         Backups(bucket.url("x"), **bucket.options() | {"secret_access_key": "not-the-secret"}).save(store)
     assert "not-the-secret" not in str(refusal.value)
-    with pytest.raises(keyrange.UnavailableError, match="NoSuchBucket"):
+    with pytest.raises(keyrange.StorageError, match="NoSuchBucket"):
         Backups("s3://missing/x", **bucket.options()).points()
 
 

@@ -190,6 +190,47 @@ def test_it_goes_back_with_a_restored_store_that_takes_over(local, backups, path
         assert promoted.verify().problems == [] and len(promoted.tenant("acme").table("t")) == 323
 
 
+def test_shards_that_a_take_over_lacks_are_emptied_and_can_come_back(sharded, backups, path, tmp_path):
+    def write(store, value):
+        for name in names:
+            store.tenant(name).table("t").put(b"k", value)
+
+    names = [str(number) for number in range(12)]
+    write(sharded, b"first")
+    backups.restore(tmp_path / "restored", backups.save(sharded))
+    sharded.reshard(5)
+    write(sharded, b"mistake")
+    backups.save(sharded)
+    with backups.follow(path, interval=0.01) as standby, opened(tmp_path / "restored", sync=False) as new:
+        held = [standby.tenant(name).table("t") for name in names]
+        assert {table[b"k"] for table in held} == {b"mistake"}
+        for shards, value in (3, b"first"), (3, b"second"), (5, b"third"):
+            new.reshard(shards)
+            write(new, value)
+            catches_up(standby, backups.save(new, take_over=True))
+            assert ({table[b"k"] for table in held}, standby.verify().problems) == ({value}, [])
+
+
+def test_without_room_it_downloads_nothing(store, table, backups, path, monkeypatch):
+    backups.save(store)
+    backups.follow(path).close()
+    table.load((b"%05d" % number, os.urandom(1000)) for number in range(500))
+    backups.save(store)
+    monkeypatch.setattr(os, "fstatvfs", lambda _: os.statvfs_result((4096, 4096, 100, 10, 10, 0, 0, 0, 0, 255)))
+    with bytes_fetched(backups) as sizes, backups.follow(path, interval=1000) as standby:
+        assert "more bytes" in str(standby.health().problems) and sum(sizes) < 5000
+
+
+def test_following_again_fetches_files_that_have_gone(store, table, backups, path):
+    table.load(rows(10))
+    backups.save(store)
+    for pattern in "*.log", "*.segment", "*.log":
+        backups.follow(path).close()
+        max(path.glob(pattern)).unlink()
+    with backups.follow(path) as standby:
+        assert contents(standby) == contents(store)
+
+
 @pytest.mark.parametrize("is_following", [True, False])
 def test_opening_it_for_writing_promotes_it(local, backups, path, is_following):
     local.tenant("acme").table("t").load(rows(10))

@@ -52,7 +52,9 @@ def test_damage_and_wrong_usage_have_their_statuses(store, table, folder, locati
     assert outcome.status == 1 and damaged.name in outcome.out
     assert engine("backups", "restore", tmp_path / "new", location).status == 1
     assert engine("backups", "promote", folder).status == engine("backups", "save", location, folder).status == 1
+    assert engine("backups", "prune", tmp_path / "mistyped").status == 1
     for arguments in (
+        ("save", folder, "memory:///"),
         ("save", "s3://bucket/shop", folder),
         ("save", folder, location, "--every", "inf"),
         ("list", location, "--option", "region"),
@@ -83,6 +85,7 @@ def test_continuous_saves_reach_a_served_standby(store, folder, location, tmp_pa
             shops.put("1", {"name": "bakery"})
             eventually(lambda: httpx.get(record, headers=headers).status_code == 200)
             assert httpx.get(f"{url}/health").json()["lag"] < 30
+        assert engine("backups", "restore", standby, location, "--tenant", "acme").status == 1
         assert keyrange.is_standby(standby)
         eventually(lambda: "Following" in follower.log.read_text())
         assert engine("backups", "promote", tmp_path / "second").status == 0

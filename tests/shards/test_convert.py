@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from children import paused_in
 from commandline import engine
 from stores import contents, files_of, flip, format_1_files, lay_out, rows
 
@@ -44,6 +45,22 @@ def test_tenants_come_along_with_all_that_controls_them(folder, tmp_path):
         new.reshard(4)
 
 
+def test_one_that_is_under_way_is_refused_and_one_that_was_killed_starts_again(store, table, tmp_path):
+    (destination := tmp_path / "new").mkdir()
+    (destination / "lost+found").mkdir()
+    with (
+        paused_in(lambda pause: store.convert(destination, 4, progress=lambda *_: pause())),
+        pytest.raises(keyrange.InvalidInputError, match="not empty"),
+    ):
+        store.convert(destination, 2)
+    with pytest.raises(keyrange.NotFoundError, match="cut off"):
+        keyrange.open_sharded(destination)
+    store.convert(destination, 2)
+    assert sorted(os.listdir(destination)) == ["lost+found", "router", "shard-000", "shard-001"]
+    with keyrange.open_sharded(destination) as new:
+        assert contents(new) == contents(store)
+
+
 def test_a_store_of_format_1(folder, tmp_path):
     lay_out(folder, format_1_files())
     with keyrange.open(folder, readonly=True) as old:
@@ -59,7 +76,7 @@ def test_refusals_leave_no_store(folder, tmp_path):
     keyrange.open_sharded(tmp_path / "sharded", 2).close()
     (tmp_path / "empty").mkdir()
     for source, destination, shards, cause in (
-        (folder, tmp_path / "sharded", 2, "exists"),
+        (folder, tmp_path / "sharded", 2, "not empty"),
         (folder, f"{folder}/inside", 2, "inside"),
         (folder, tmp_path / "new", 1000, "256"),
         (tmp_path / "sharded", tmp_path / "new", 2, "reshard"),

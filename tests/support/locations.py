@@ -29,7 +29,7 @@ def restored(backups, scratch, at=None, look=contents):
 
 
 def objects(location, pattern="*"):
-    return sorted(path for path in Path(location).rglob(pattern) if path.is_file() and path.parent.name != "notes")
+    return sorted(path for path in Path(location).rglob(pattern) if path.is_file() and path.parent.name.isdecimal())
 
 
 def size_of(location):

@@ -14,6 +14,7 @@ from stores import contents, flip, lay_out, only, rows, skip_syncs
 import keyrange
 from keyrange import Column, ConflictError, InvalidInputError, NotFoundError, Quota, QuotaExceededError
 from keyrange.instance.upkeep import Upkeep
+from keyrange.jobs import steps
 from keyrange.keyfile import syscalls
 from keyrange.tables.loads.loading import Load
 
@@ -139,7 +140,9 @@ def test_readers_and_writers_see_all_of_one_export_or_of_the_other(folder, tmp_p
 def test_records_encoded_for_the_old_columns_are_not_misread(store, export):
     store.tenant("source").create_collection("c", [Column("b", "text"), Column("a", "text")])
     store.export_tenant("source", export)
-    records = store.tenant("acme").create_collection("c", [Column("a", "text"), Column("b", "text")])
+    records = store.tenant("acme").create_collection(
+        "c", [Column("a", "text"), Column("b", "text"), Column("x", "int", default=1)]
+    )
 
     def pairs():
         yield "1", {"a": "first", "b": "second"}
@@ -170,6 +173,28 @@ def test_unfinished_jobs_end_with_the_data_that_they_were_for(folder, export):
     with keyrange.open(folder) as store:
         store.tenant("acme").jobs.upload("c", [("3", {"n": 3})]).wait()
         assert [id for id, _ in store.tenant("acme").collection("c").scan()] == ["1", "3"]
+
+
+@pytest.mark.parametrize("kind", ["unique", "search"])
+def test_a_jobs_change_of_columns_is_given_up_in_the_imports_own_commit(folder, export, monkeypatch, kind):
+    def finish_and_die(load, finish=Load.finish):
+        finish(load)
+        raise KeyboardInterrupt
+
+    with keyrange.open(folder, run_jobs=False) as store:
+        records = store.tenant("acme").create_collection("c", [Column("name", "text")])
+        records.put_many((str(number), {"name": f"name {number}"}) for number in range(10))
+        job = store.tenant("acme").jobs.add_index("c", "name", kind)
+        for _ in range(2):
+            store._scope("acme").atomic(lambda scope: steps.advance(scope, job.id, 5))
+        store.export_tenant("acme", export)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Load, "finish", finish_and_die)
+            store.import_tenant(export, replace=True)
+        assert job.state().status == "cancelled"
+        records.put("same", {"name": "name 1"})
+        records.add_column(Column("stars", "int", index=True, default=1))
+        assert (records.count(where={"stars": 1}), store.verify().problems) == (11, [])
 
 
 def test_only_the_quotas_sizes_bind_it(store, table, export):

@@ -36,6 +36,8 @@ def _backups(location: str, options: list[str] | None) -> "keyrange.Backups":
     pairs = [each.partition("=") for each in options or ()]
     if not all(name and equals for name, equals, _ in pairs):
         raise typer.BadParameter("--option takes NAME=VALUE")
+    if location.startswith("memory:"):
+        raise typer.BadParameter("a location in memory would end with this command")
     return keyrange.Backups(location, **{name: value for name, _, value in pairs})
 
 
@@ -94,7 +96,7 @@ def save(
             with _until_told_to_stop():
                 _save_for_good(backups, opened, pause, seconds, take_over, as_json)
             return
-        point = _save_once(backups, opened, take_over, as_json)
+        point = _save_once(backups, opened, seconds, take_over, as_json)
     if seconds is not None:
         with progress_bar("Pruning") as report:
             backups.prune(seconds, progress=report)
@@ -103,10 +105,17 @@ def save(
 
 
 def _save_once(
-    backups: "keyrange.Backups", store: keyrange.AbstractStore, take_over: bool, as_json: bool
+    backups: "keyrange.Backups", store: keyrange.AbstractStore, keep: float | None, take_over: bool, as_json: bool
 ) -> "keyrange.BackupPoint":
     with progress_bar("Saving") as report:
-        point = backups.save(store, take_over=take_over, progress=report)
+        try:
+            point = backups.save(store, take_over=take_over, progress=report)
+        except keyrange.StorageError as error:
+            # Pruning usually comes after a save, but on a full disk no save succeeds without it.
+            if keep is None or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            backups.prune(keep)
+            point = backups.save(store, take_over=take_over, progress=report)
     if as_json:
         print_json(_as_json(point))
     else:
@@ -129,7 +138,7 @@ def _save_for_good(
     while True:
         started = time.monotonic()
         try:
-            _save_once(backups, store, take_over, as_json)
+            _save_once(backups, store, keep, take_over, as_json)
             # Only the first save takes over, or two savers would take the location from each other for good.
             take_over = False
             if keep is not None and started >= next_prune:
@@ -188,6 +197,8 @@ def restore(
         with progress_bar("Restoring") as report:
             point = backups.restore(store, moment, progress=report)
         result, text = _as_json(point), f"Restored {_described(point)}, into {printable(str(store))}."
+    elif keyrange.is_standby(store):
+        raise keyrange.InvalidInputError(f"{store} is a standby; restore the tenant in its source, or promote it first")
     else:
         with open_store(store, readonly=False) as opened, progress_bar("Restoring") as report:
             restored = backups.restore_tenant(opened, tenant, moment, as_name, progress=report)
@@ -223,8 +234,11 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Delete the points that are older than --keep, and what only they need. The newest always stays."""
+    backups = _backups(location, option)
     with progress_bar("Pruning") as report:
-        pruned = _backups(location, option).prune(_seconds_to_keep(keep), progress=report)
+        pruned = backups.prune(_seconds_to_keep(keep), progress=report)
+    if not any(pruned) and not backups.points(last=1):
+        raise keyrange.NotFoundError(f"there is no backup at {backups.location}")
     if as_json:
         print_json(pruned._asdict())
     else:

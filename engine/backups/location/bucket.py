@@ -2,9 +2,11 @@
 
 import errno
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from functools import partial
 from importlib import import_module
@@ -23,6 +25,7 @@ LIBRARY = "obstore"
 # The library's own default is to go on trying for three minutes.
 RETRYING = {"max_retries": 5, "retry_timeout": timedelta(seconds=20)}
 TIMEOUTS = {"timeout": "120s", "connect_timeout": "5s", "read_timeout": "60s"}
+CLIENT_OPTIONS = *TIMEOUTS, "allow_http", "allow_invalid_certificates", "proxy_url"
 LISTED_AT_ONCE = 1000
 
 Answer = TypeVar("Answer")
@@ -60,17 +63,18 @@ def _import_copy() -> ModuleType:
 
 
 def _cause(error: BaseException) -> str:
-    return " ".join(str(error).partition("\n\nDebug source:")[0].split())
+    """Without the library's dump of the error, and the tags of the service's answer."""
+    return " ".join(re.sub(r"<[^<>]*>", " ", str(error).partition("\n\nDebug source:")[0]).split())
 
 
 def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
-    options = dict(options)
-    client: dict[str, Any] = dict(TIMEOUTS)
-    # The library takes this only among the client's options, and ignores the environment's once it is given those.
-    if "allow_http" in options or "AWS_ALLOW_HTTP" in os.environ:
-        client["allow_http"] = options.pop("allow_http", os.environ.get("AWS_ALLOW_HTTP"))
-    elif any(str(value).startswith("http://") for name, value in options.items() if "endpoint" in name.lower()):
+    options, client = dict(options), dict[str, Any](TIMEOUTS)
+    if any(str(value).startswith("http://") for name, value in options.items() if "endpoint" in name.lower()):
         client["allow_http"] = True
+    # The library takes these only among the client's options, and ignores the environment's once it is given those.
+    for name in CLIENT_OPTIONS:
+        if (value := options.pop(name, os.environ.get(f"AWS_{name.upper()}"))) is not None:
+            client[name] = value
     return options | {
         "client_options": client | dict(options.get("client_options") or {}),
         "retry_config": RETRYING | dict(options.get("retry_config") or {}),
@@ -82,7 +86,7 @@ class BucketLocation:
 
     def __init__(self, url: str, options: dict[str, Any]) -> None:
         require(LIBRARY, "cloud")
-        self.address, self._options = url, _with_defaults(options)
+        self.address, self._options = url, options
         self._opened: tuple[int, Any] | None = None
         self._client()
 
@@ -91,7 +95,7 @@ class BucketLocation:
             _inherited.extend(opened or ())
             library = _library()
             try:
-                client = library.store.from_url(self.address, **self._options)
+                client = library.store.from_url(self.address, **_with_defaults(self._options))
             except BaseException as error:
                 # The library panics at some unknown keywords, and its panic is no Exception.
                 if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
@@ -110,7 +114,18 @@ class BucketLocation:
         except (errors.PermissionDeniedError, errors.UnauthenticatedError) as error:
             raise StorageError(errno.EACCES, _cause(error), self.address) from None
         except errors.BaseError as error:
+            # A listing that is refused has no class of error to itself.
+            if refusal := re.search(r"status code: (401|403|404)\b", str(error)):
+                raise StorageError(
+                    errno.ENOENT if refusal[1] == "404" else errno.EACCES, _cause(error), self.address
+                ) from None
             raise UnavailableError(f"{self.address}: {_cause(error)}") from None
+
+    def saving(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def without_savers(self) -> AbstractContextManager[bool]:
+        return nullcontext(False)
 
     def put(self, name: str, data: bytes) -> None:
         self._write(name, data, "overwrite")

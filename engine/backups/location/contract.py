@@ -1,6 +1,7 @@
 """A location is a set of named objects. Each appears whole or not at all, and is durable once it has been written."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from keyrange.errors import CorruptionError
@@ -24,6 +25,12 @@ class Location(Protocol):
     address: str
     # How many calls are worth making at once.
     streams: int
+
+    def saving(self) -> AbstractContextManager[object]:
+        """A guard for the length of a save."""
+
+    def without_savers(self) -> AbstractContextManager[bool]:
+        """A guard that gives True if no save is under way, and then keeps them out. Only a folder can know that."""
 
     def put(self, name: str, data: bytes) -> None: ...
 

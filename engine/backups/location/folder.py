@@ -7,10 +7,13 @@ from contextlib import suppress
 
 from keyrange.backups.location.contract import damaged
 from keyrange.errors import InvalidInputError, StorageError
-from keyrange.host.guards import Closing
+from keyrange.host.guards import Closing, holding
 from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.fs import Folder, make_folder, storage_errors, temporary_name
+from keyrange.keyfile.locks import exclusive, shared
 from keyrange.meta.names import CATALOG, is_sharded
+
+SAVING_LOCK = "saving.lock"
 
 
 class FolderLocation:
@@ -22,6 +25,20 @@ class FolderLocation:
             raise InvalidInputError(f"{self.address} is a file; backups go into a folder")
         if os.path.exists(os.path.join(self.address, CATALOG)) or is_sharded(self.address):
             raise InvalidInputError(f"{self.address} is a store, and not a location of backups")
+
+    @holding
+    def saving(self) -> Iterator[None]:
+        make_folder(self.address)
+        with Closing(Folder(self.address)) as folder, shared(folder, SAVING_LOCK, os.O_RDWR | os.O_CREAT):
+            yield
+
+    @holding
+    def without_savers(self) -> Iterator[bool]:
+        if not os.path.exists(os.path.join(self.address, SAVING_LOCK)):
+            yield False
+            return
+        with Closing(Folder(self.address)) as folder, exclusive(folder, SAVING_LOCK, os.O_RDWR, wait=False) as ours:
+            yield ours is not None
 
     def put(self, name: str, data: bytes) -> None:
         self._write(name, data, Folder.rename)
@@ -46,14 +63,15 @@ class FolderLocation:
 
     def get(self, name: str, start: int = 0, size: int | None = None) -> bytes:
         try:
-            file = Descriptor(os.path.join(self.address, name), os.O_RDONLY)
+            with Closing(Descriptor(os.path.join(self.address, name), os.O_RDONLY)) as file:
+                return file.read(file.status().st_size if size is None else size, start)
         except StorageError as error:
             # Without the folder itself, it is the disk that has gone.
-            if error.errno != errno.ENOENT or not os.path.isdir(self.address):
+            if error.errno not in (errno.ENOENT, errno.EIO) or not os.path.isdir(self.address):
                 raise
-            raise damaged(name, "is missing") from None
-        with Closing(file):
-            return file.read(file.status().st_size if size is None else size, start)
+            raise damaged(
+                name, "is missing" if error.errno == errno.ENOENT else "cannot be read from its disk"
+            ) from None
 
     def sizes(self, folder: str, after: str = "") -> Iterator[tuple[str, int]]:
         found, folders = [], []

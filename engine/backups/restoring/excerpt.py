@@ -24,6 +24,7 @@ from keyrange.host.guards import Closing, holding
 from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import tenant_tag
 from keyrange.instance.settings import Settings
+from keyrange.jobs.ledger import UPLOAD
 from keyrange.keyfile.descriptor import Descriptor
 from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.keyfile.file import Entry
@@ -36,7 +37,7 @@ from keyrange.log.logfiles import changed_header
 from keyrange.log.logreader import HEADER_SIZE
 from keyrange.meta.drafts import LOADED
 from keyrange.meta.manifest import FileFacts, Manifest
-from keyrange.meta.names import LOG, SPREAD, file_name, is_exported, name_of, tenant_name
+from keyrange.meta.names import HISTORY, LOG, SPREAD, file_name, is_exported, name_of, tenant_name
 from keyrange.meta.revision import with_files
 from keyrange.meta.storefile import NOTE, StoreFile
 from keyrange.shards.home import MOVED, ShardMap, shard_name
@@ -145,7 +146,9 @@ class Excerpt:
         listed = msgpack.Unpacker(max_buffer_size=0)
         for chunk in read_tenants_chunks(self._location, file.index_name, file.index_head, {mark_of(self._tag)}):
             listed.feed(chunk)
-        return [entry for entry in map(Entry._make, listed) if entry.name.startswith(self._prefix)]
+        own = (entry for entry in map(Entry._make, listed) if entry.name.startswith(self._prefix))
+        # These are in no export, and can be far larger than the tenant's data.
+        return [entry for entry in own if not entry.name.startswith((HISTORY, UPLOAD), len(self._prefix))]
 
     def _fill(self, spool: Descriptor, found: dict[str, list[Entry]], progress: Progress | None) -> None:
         spans, place = defaultdict[tuple[str, int], list[SpooledSpan]](list), 0

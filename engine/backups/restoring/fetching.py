@@ -1,5 +1,6 @@
 """Downloading files and logs, several pieces at a time. Each is checked before any of it is written."""
 
+import errno
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -11,8 +12,9 @@ from keyrange.backups.location.transfers import at_once
 from keyrange.backups.packs import read_pack
 from keyrange.backups.point import PIECE_SIZE, LogPiece, SavedFile, SavedLog
 from keyrange.compaction.compactor import Progress
+from keyrange.errors import StorageError
 from keyrange.host.guards import Closing
-from keyrange.keyfile.fs import Folder
+from keyrange.keyfile.fs import Folder, storage_errors
 from keyrange.meta.names import FETCHING
 
 # A file on its way: its folder, its name while it arrives, and the name that it gets once it is durable, if any.
@@ -45,6 +47,7 @@ class Fetcher:
 
     def run(self, progress: Progress | None) -> None:
         done, total = 0, sum(size for _, size, _ in self._planned)
+        self._require_room()
         left = Counter(target for _, _, target in self._planned)
         for index, _ in at_once((call for call, _, _ in self._planned), self._location.streams):
             _, size, target = self._planned[index]
@@ -53,6 +56,19 @@ class Fetcher:
                 _finish(target)
             if progress is not None:
                 progress(done, total)
+
+    def _require_room(self) -> None:
+        """Otherwise a standby would fill its disk at every try, and download all that fits in vain."""
+        needed, folders = Counter[int](), dict[int, Folder]()
+        for _, size, (folder, _, _) in self._planned:
+            needed[disk := folder.identity[0]] += size
+            folders[disk] = folder
+        for disk, folder in folders.items():
+            with storage_errors(), folder.directory.borrowed() as fd:
+                status = os.fstatvfs(fd)
+            if needed[disk] > (free := status.f_bavail * status.f_frsize):
+                message = f"the point needs {needed[disk]:,} more bytes, and the disk has {free:,}"
+                raise StorageError(errno.ENOSPC, message, folder.path)
 
     def _fetch_piece(self, file: SavedFile, piece: int, target: Target) -> None:
         _write(target, b"".join(read_pack(self._location, file.piece_name(piece))), piece * PIECE_SIZE)

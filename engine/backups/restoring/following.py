@@ -10,7 +10,7 @@ from time import monotonic
 from weakref import ref
 
 from keyrange.backups.location.contract import ObjectDamage
-from keyrange.backups.point import StoredPoint
+from keyrange.backups.point import PointHead, StoredPoint
 from keyrange.backups.restoring.taking import Promoted, held_state, take_point
 from keyrange.backups.series import Series
 from keyrange.compaction.compactor import Progress
@@ -24,17 +24,25 @@ from keyrange.instance.rounds import weakly
 from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import exclusive
 from keyrange.meta.names import FOLLOWING_LOCK, LOG, file_name
-from keyrange.standby.state import part_folder
+from keyrange.standby.state import StandbyState, part_folder
 
 WORK = "following"
 TAKE_OVER_SECONDS = 1.0
 # After a new point, the next is looked for a little early, and then in steps of this share of the interval for a few
 # intervals. So a standby falls in step with a saver of the same pace, instead of always coming just too soon.
 SHORT_STEP, EAGER_INTERVALS = 0.2, 3
+# After a try that has failed on damage or on the disk, it rests this many times as long as that took, up to a limit in
+# seconds. The next would most likely download the same bytes in vain.
+REST_AFTER_FAILURE, LONGEST_REST = 20, 60.0
 
 
-def take_newest(series: Series, root: Folder, progress: Progress | None = None) -> StoredPoint:
-    """Brings the folder to the location's newest point, and returns that. The caller holds FOLLOWING_LOCK."""
+def take_newest(
+    series: Series, root: Folder, progress: Progress | None = None, *, even_if_held: bool = False
+) -> StoredPoint:
+    """Brings the folder to the location's newest point, and returns that. The caller holds FOLLOWING_LOCK.
+
+    With `even_if_held`, files that have gone missing from a folder which is at that point already are fetched too.
+    """
     retries = Retries(root.patience, "fetching the newest point")
     while True:
         held = held_state(root)
@@ -42,13 +50,18 @@ def take_newest(series: Series, root: Folder, progress: Progress | None = None) 
             raise series.no_points()
         try:
             head = (point := series.point(numbers[-1])).head
-            if held is None or held.location != head.location or (held.point != head.number and held.time < head.time):
+            if held is None or _is_news(head, held) or (even_if_held and head.number == held.point):
                 take_point(root, series.location, head, series.contents(head), progress)
             return point
         except ObjectDamage:
             if not series.is_pruned(numbers[-1]):
                 raise
         retries.count()
+
+
+def _is_news(head: PointHead, held: StandbyState) -> bool:
+    # A number is used again if the newest points have been deleted by hand.
+    return head.location != held.location or head.number > held.point or head.time > held.time
 
 
 def make_logs_writable(root: Folder) -> None:
@@ -99,13 +112,15 @@ class Following:
 
     def _round(self) -> float:
         """Returns how many intervals after its start the next one is due."""
+        started = monotonic()
         try:
             newest = take_newest(self._series, self._root).head.number
         except Error as error:
             # A promotion removes what is being fetched.
             held_state(self._root)
             self._note(error)
-            return 1.0
+            wasted = 0.0 if isinstance(error, UnavailableError) else monotonic() - started
+            return max(1.0, min(REST_AFTER_FAILURE * wasted, LONGEST_REST) / self._interval)
         self._note(None)
         if newest != self._newest:
             self._newest, self._eager_until = newest, monotonic() + EAGER_INTERVALS * self._interval

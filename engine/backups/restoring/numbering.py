@@ -4,19 +4,32 @@ A source that only goes forward sees to that itself. One that has been replaced 
 standby then shifts all its numbers past those that it has used.
 """
 
-from keyrange.backups.point import SavedPart
+from keyrange.backups.point import SavedLog, SavedPart
+from keyrange.instance.settings import LOG_SIZE
 from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import CHECKSUM
+from keyrange.log.logfiles import new_header
+from keyrange.log.logreader import HEADER_SIZE
 from keyrange.meta.drafts import LOADED
 from keyrange.meta.manifest import Manifest
 from keyrange.meta.names import id_of, name_of
 from keyrange.meta.rows import CatalogRow
 from keyrange.standby.catalog import manifest_of
-from keyrange.standby.state import HeldLog, StandbyPart
+from keyrange.standby.state import HeldLog, StandbyPart, StandbyState
 
 
 def shifted_name(name: str, shift: int) -> str:
     return name if name.endswith(LOADED) else name_of(id_of(name) + 2 * shift)
+
+
+def with_emptied_shards(saved: dict[str, SavedPart], held: StandbyState) -> dict[str, SavedPart]:
+    """A shard that the point lacks stays, empty, since its readers would never notice that it had gone."""
+    parts = dict(saved)
+    for name in held.parts.keys() - saved.keys():
+        store_id = manifest_of(held.parts[name]).store_id
+        log = SavedLog(new_header(store_id, 1, LOG_SIZE, HEADER_SIZE, salt=0), origin=0)
+        parts[name] = SavedPart(Manifest.of(store_id, 0, 1).sealed, None, {}, (log,))
+    return parts
 
 
 def part_for(saved: SavedPart, held: StandbyPart | None, is_intact: bool) -> StandbyPart:
@@ -52,7 +65,7 @@ def _shifted(saved: SavedPart, held: StandbyPart | None, shift: int) -> StandbyP
         least = 0 if held is None else manifest_of(held).generation + 1
         manifest = _shifted_manifest(saved.read_manifest(), shift, least).sealed
         rows = saved.rows and {key: _shifted_row(row, shift) for key, row in saved.rows.items()}
-    files = {shifted_name(name, shift): file.stamp for name, file in saved.files.items()}
+    files = {shifted_name(name, shift): file.version for name, file in saved.files.items()}
     logs = {log.number + shift: HeldLog(log.salt, log.origin, log.end) for log in saved.logs}
     return StandbyPart(manifest, rows, files, logs, shift, source)
 

@@ -9,16 +9,15 @@ import os
 from keyrange.backups.location.contract import Location
 from keyrange.backups.point import Contents, PointHead, SavedFile, SavedPart
 from keyrange.backups.restoring.fetching import Fetcher
-from keyrange.backups.restoring.numbering import part_for, shifted_name
+from keyrange.backups.restoring.numbering import part_for, shifted_name, with_emptied_shards
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError
 from keyrange.host.guards import Closing, GuardStack
-from keyrange.instance.creation import is_being_restored
 from keyrange.keyfile.fs import Folder
 from keyrange.log.controlfile import create_for_copy
 from keyrange.log.logfiles import changed_header
 from keyrange.log.logreader import HEADER_SIZE
-from keyrange.meta.names import CATALOG, FETCHED, FETCHING, LOG, ROUTER, file_name
+from keyrange.meta.names import CATALOG, FETCHED, FETCHING, LOG, ROUTER, UNFINISHED_COPY, file_name
 from keyrange.shards.gates import Gates
 from keyrange.standby.catalog import manifest_of, write_empty_catalog
 from keyrange.standby.identity import give_identity
@@ -34,7 +33,7 @@ class Promoted(Exception):
 
 def held_state(root: Folder) -> StandbyState | None:
     """None if the folder is yet to take its first point."""
-    if is_being_restored(root.path):
+    if root.has(UNFINISHED_COPY):
         return None
     if (state := StateFile(root).read()) is None:
         raise Promoted
@@ -53,7 +52,7 @@ def take_point(
     fetcher, parts = Fetcher(location), dict[str, ArrivingPart]()
     with GuardStack() as opened:
         try:
-            for name, saved in contents.parts.items():
+            for name, saved in (with_emptied_shards(contents.parts, held) if held else contents.parts).items():
                 root.make_subfolder(name or ".")
                 folder = opened.enter(part_folder(root, name))
                 parts[name] = ArrivingPart(folder, saved, held.parts.get(name) if held else None, fetcher)
@@ -68,9 +67,9 @@ def take_point(
 
 def _commit(root: Folder, head: PointHead, parts: dict[str, "ArrivingPart"], top: str, *, is_first: bool) -> None:
     changed = {name: each for name, each in sorted(parts.items()) if each.is_changed}
-    for name, each in changed.items():
+    for each in changed.values():
         each.put_in_place()
-        if name != top and not each.folder.has(CATALOG):
+        if not each.folder.has(CATALOG):
             write_empty_catalog(each.folder)
     if is_first:
         give_identity(parts[top].folder)
@@ -82,13 +81,10 @@ def _commit(root: Folder, head: PointHead, parts: dict[str, "ArrivingPart"], top
     for each in changed.values():
         remove_other_files(each.folder, each.part)
     remove_other_shards(root, state)
-    if is_first:
-        # Last, since it is what makes the folder a store.
-        write_empty_catalog(parts[top].folder)
 
 
 def _fetched_name(file: SavedFile) -> str:
-    return f"{file.stamp:016x}{FETCHED}"
+    return f"{file.version:016x}{FETCHED}"
 
 
 class ArrivingPart:
@@ -98,11 +94,11 @@ class ArrivingPart:
         self.folder, present = folder, set(folder.names())
         is_intact = held is not None and all(file_name(number, LOG) in present for number in held.logs)
         self.part = part = part_for(saved, held, is_intact)
-        here = {stamp: name for name, stamp in (held.files.items() if held else ()) if name in present}
+        here = {version: name for name, version in (held.files.items() if held else ()) if name in present}
         # By the name that each new file is to have, the one that it has until then.
         self._sources: dict[str, str] = {}
         for name, file in saved.files.items():
-            source = here.get(file.stamp, _fetched_name(file))
+            source = here.get(file.version, _fetched_name(file))
             if source not in present:
                 fetcher.add_file(file, folder, source)
             if source != (own := shifted_name(name, part.shift)):

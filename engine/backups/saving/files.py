@@ -1,7 +1,7 @@
 """Sending one of a store's files: its bytes in pieces, and an index of its ranges by tenant."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import msgpack
@@ -19,15 +19,37 @@ from keyrange.keyfile.syscalls import Mapping
 from keyrange.meta.names import prefix_of
 from keyrange.meta.storefile import StoreFile
 
+Opened = Callable[[], StoreFile]
+Raw = Callable[[], Mapping]
+
 
 def _message(error: CorruptionError) -> str:
     return str(error).removesuffix(REPAIR_ADVICE)
 
 
+def _damaged_ranges(file: StoreFile, entries: Iterable[Entry]) -> list[tuple[bytes, str]]:
+    ranges, found = {}, []
+    for entry in sorted((entry for entry in entries if entry.detail), key=lambda entry: entry.offset):
+        try:
+            ranges[entry.name] = file.fresh_range(entry)
+        except CorruptionError as error:
+            found.append((entry.name, _message(error)))
+    keys = list(ranges)
+    return found + [(keys[index], _message(error)) for index, error in damage_among((*ranges.values(),)).items()]
+
+
+def is_sound(opened: Opened) -> bool:
+    try:
+        (file := opened()).verify_trailer()
+    except CorruptionError:
+        return False
+    return not _damaged_ranges(file, file.entries())
+
+
 class FileUpload:
     """`opened` gives the file. If its trailer is damaged, `raw` gives its bytes, which are sent as they are."""
 
-    def __init__(self, sender: Sender, stamp: int, opened: Callable[[], StoreFile], raw: Callable[[], Mapping]) -> None:
+    def __init__(self, sender: Sender, stamp: int, opened: Opened, raw: Raw) -> None:
         self._sender, self._index_head = sender, 0
         self._damage: list[tuple[bytes, str]] = []
         self._stored: list[int] = []
@@ -51,21 +73,11 @@ class FileUpload:
 
     def _check_and_index(self, file: StoreFile) -> None:
         entries, groups = list(file.entries()), defaultdict[int, bytearray](bytearray)
-        self._check(file, [entry for entry in entries if entry.detail])
+        self._damage += _damaged_ranges(file, entries)
         for entry in entries:
             groups[mark_of(tenant_tag(prefix_of(entry.name)))] += msgpack.packb(tuple(entry))
         data, self._index_head = pack_by_tenant(name := self._saved.index_name, groups)
         self._stored.append(self._sender.send(name, data))
-
-    def _check(self, file: StoreFile, entries: list[Entry]) -> None:
-        ranges = {}
-        for entry in sorted(entries, key=lambda entry: entry.offset):
-            try:
-                ranges[entry.name] = file.fresh_range(entry)
-            except CorruptionError as error:
-                self._damage.append((entry.name, _message(error)))
-        keys = list(ranges)
-        self._damage += ((keys[index], _message(error)) for index, error in damage_among((*ranges.values(),)).items())
 
     def _send_piece(self, piece: int) -> None:
         start, name = piece * PIECE_SIZE, self._saved.piece_name(piece)

@@ -1,6 +1,7 @@
 """Sending what one log has gained since the last point."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,13 +10,14 @@ from keyrange.backups.frames import end_of_piece, grouped_frames
 from keyrange.backups.packs import pack_by_tenant
 from keyrange.backups.point import PIECE_SIZE, LogPiece, SavedLog
 from keyrange.backups.saving.sender import Sender
+from keyrange.errors import CorruptionError
 from keyrange.keyfile.envelope import CHECKSUM
 from keyrange.log.logreader import HEADER_SIZE, LogReader
 from keyrange.maintenance.verify import frame_damage
 
-# A run of this many pieces is sent again as one, if they have less than a page each on average. Otherwise a save every
-# second would cut a slow store's log into so many that a restore took hours. Larger pieces are never sent twice.
-RUN, SMALL_PIECE = 64, 4096
+# Once a log has MANY_PIECES, each further RUN of them is sent again as one, if they have less than a page on average.
+# Otherwise a save every second would cut a slow store's log into so many that a restore took hours.
+MANY_PIECES, RUN, SMALL_PIECE = 512, 64, 4096
 
 
 def header_of(log: LogReader) -> bytes:
@@ -48,7 +50,9 @@ class LogUpload:
             start, last_frame = end_of_piece(log, start, end, PIECE_SIZE)
             self._pieces.append(LogPiece(start, _checksum_at(log, last_frame), sender.point))
             if (loose := loose + 1) == RUN:
-                if start - self._start_of(len(self._pieces) - RUN) <= RUN * SMALL_PIECE:
+                if len(self._pieces) - RUN >= MANY_PIECES and self._can_join(
+                    self._start_of(len(self._pieces) - RUN), start
+                ):
                     del self._pieces[-RUN:-1]
                 loose = 0
             unsent.add(len(self._pieces) - 1)
@@ -62,6 +66,12 @@ class LogUpload:
 
     def _start_of(self, index: int) -> int:
         return self._pieces[index - 1].end if index else HEADER_SIZE
+
+    def _can_join(self, start: int, end: int) -> bool:
+        """Not if the store's own frames have been damaged since, or they would take the place of sound ones."""
+        with suppress(CorruptionError):
+            return end - start <= RUN * SMALL_PIECE and not grouped_frames(self._log, start, end)[1]
+        return False
 
     def _send_piece(self, index: int) -> None:
         start, piece = self._start_of(index), replace(self._pieces[index], point=self._sender.point)

@@ -6,7 +6,7 @@ from functools import partial
 
 from keyrange.backups.point import SavedFile, SavedPart
 from keyrange.backups.saving.capture import CapturedPart
-from keyrange.backups.saving.files import FileUpload
+from keyrange.backups.saving.files import FileUpload, Opened, Raw, is_sound
 from keyrange.backups.saving.logs import LogUpload, continues
 from keyrange.backups.saving.sender import Sender
 from keyrange.errors import CorruptionError
@@ -16,7 +16,6 @@ from keyrange.maintenance.verify import Problem, open_anew, problem
 from keyrange.meta.generation import Generation, ReplacedError
 from keyrange.meta.manifest import Manifest
 from keyrange.meta.names import LOG, file_name, id_of, name_of
-from keyrange.meta.storefile import StoreFile
 
 
 def problems_in(part: SavedPart) -> Iterator[Problem]:
@@ -42,25 +41,37 @@ class _Missing(Exception):
 class PartUpload:
     """Plans the sending of what one part has and `earlier` lacks."""
 
-    def __init__(self, sender: Sender, part: CapturedPart, earlier: SavedPart | None, unusable: set[str]) -> None:
+    def __init__(
+        self,
+        sender: Sender,
+        part: CapturedPart,
+        earlier: SavedPart | None,
+        unusable: set[str],
+        *,
+        rechecks_damage: bool,
+    ) -> None:
+        """With `rechecks_damage`, what was damaged when it was saved is sent again if it is sound now."""
         fileset, generation = part.fileset, part.fileset.generation
         self._manifest, self._files = _in_todays_format(generation), dict[str, SavedFile | FileUpload]()
         part.sync_logs()
-        files = earlier.files.values() if earlier else ()
-        known = {file.stamp: file for file in files if not unusable or unusable.isdisjoint(file.object_names())}
-        for file_id, facts in self._manifest.facts.items():
-            opened, raw = partial(open_anew, part.engine, generation, file_id), partial(_raw, part, file_id)
-            with suppress(_Missing):
-                self._files[name_of(file_id)] = known.get(facts.stamp) or FileUpload(sender, facts.stamp, opened, raw)
-        for file in (file for loaded in fileset.loads.values() for file in loaded):
-            self._files[file.name] = known.get(file.facts.stamp) or _upload_of_loaded(sender, file)
-        self._rows = None if self._has_all_trailers() else _rows_of(part)
-        logs = {log.number: log for log in earlier.logs} if earlier else {}
-        self._logs = []
+        logs, self._logs = {log.number: log for log in earlier.logs} if earlier else {}, []
         for log, end in zip(fileset.logs, fileset.log_ends(part.position), strict=True):
             saved = logs.get(log.number)
-            saved = saved if saved is not None and continues(log.log, end, saved) else None
+            if saved is not None and (
+                not continues(log.log, end, saved)
+                or (saved.damage and rechecks_damage and log.log.sound_part(end)[0] == end)
+            ):
+                saved = None
             self._logs.append(LogUpload(sender, log.log, end, saved, lambda name: name not in unusable))
+        files = earlier.files.values() if earlier else ()
+        known = {file.stamp: file for file in files if not unusable or unusable.isdisjoint(file.object_names())}
+        for name, stamp, opened, raw in _files_of(part, self._manifest):
+            kept = known.get(stamp)
+            if kept is not None and kept.damage and rechecks_damage and is_sound(opened):
+                kept = None
+            with suppress(_Missing):
+                self._files[name] = kept or FileUpload(sender, stamp, opened, raw)
+        self._rows = None if self._has_all_trailers() else _rows_of(part)
 
     def _has_all_trailers(self) -> bool:
         files = [self._files.get(name_of(file_id)) for file_id in self._manifest.file_ids]
@@ -72,8 +83,13 @@ class PartUpload:
         return SavedPart(self._manifest.sealed, self._rows, files, tuple(log.saved() for log in self._logs))
 
 
-def _upload_of_loaded(sender: Sender, file: StoreFile) -> FileUpload:
-    return FileUpload(sender, file.facts.stamp, lambda: file, lambda: file.mapping)
+def _files_of(part: CapturedPart, manifest: Manifest) -> Iterator[tuple[str, int, Opened, Raw]]:
+    """Each file's name and stamp, and the last two arguments of FileUpload."""
+    for file_id, facts in manifest.facts.items():
+        opened = partial(open_anew, part.engine, part.fileset.generation, file_id)
+        yield name_of(file_id), facts.stamp, opened, partial(_raw, part, file_id)
+    for file in (file for loaded in part.fileset.loads.values() for file in loaded):
+        yield file.name, file.facts.stamp, partial(lambda file: file, file), partial(lambda file: file.mapping, file)
 
 
 def _in_todays_format(generation: Generation) -> Manifest:

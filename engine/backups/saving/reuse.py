@@ -15,6 +15,7 @@ LOOKING_SHARE, QUICK_SECONDS = 0.01, 0.005
 class Reuse:
     def __init__(self, location: Location) -> None:
         self._location, self._next_look = location, 0.0
+        self.saver: bytes | None = None  # The identity of the store whose save has last succeeded.
         # What the last look has found. It is kept, since the save that made it may have failed.
         self._lacking = set[str]()
 

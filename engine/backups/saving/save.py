@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from keyrange.backups.saving.reuse import Reuse
 from keyrange.backups.saving.sender import Sender
 from keyrange.backups.series import PROBE, Series, Shelf, patch_for
 from keyrange.compaction.compactor import Progress
-from keyrange.errors import InvalidInputError, StorageError
+from keyrange.errors import CorruptionError, InvalidInputError, StorageError, UnavailableError
 from keyrange.host.patience import Retries
 from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine, Home
@@ -27,13 +28,14 @@ from keyrange.keyfile.envelope import REPAIR_ADVICE
 from keyrange.maintenance.health import as_problem, known_damage
 from keyrange.maintenance.verify import Problem, inside
 from keyrange.meta.generation import ReplacedError
+from keyrange.meta.names import SHARD
 from keyrange.standby.identity import identity_of
 
 PROBLEMS_KEPT = 100
 
 
 class Parent(NamedTuple):
-    """The newest point, with the names of those of its objects that must not be relied on."""
+    """The newest point that can be read. `unusable` names those of its objects that the next must not list."""
 
     head: PointHead
     contents: Contents
@@ -46,17 +48,25 @@ class Saver:
     def __init__(self, series: Series, reuse: Reuse, home: Home, engine: Engine, take_over: bool) -> None:
         self._series, self._location, self._reuse = series, series.location, reuse
         self._home, self._take_over = home, take_over
-        self._identity = identity_of(engine.folder, engine.store_id)
+        self._identity, self._folder = identity_of(engine.folder, engine.store_id), home.folder.identity[1]
         self._sent = 0
 
     def save(self, progress: Progress | None) -> BackupPoint:
-        retries = Retries(self._home.folder.patience, "adding a point")
+        retries, has_saved = Retries(self._home.folder.patience, "adding a point"), self._reuse.saver == self._identity
         while True:
             shelf = self._series.newest()
+            if has_saved and not (shelf.numbers or self._take_over):
+                raise UnavailableError(
+                    f"the points that were saved to {self._location.address} are not there; is its disk mounted? "
+                    "A new Backups, or a new command, would begin again"
+                )
             number = shelf.numbers[-1] + 1 if shelf.numbers else shelf.floor + 1
             sender = Sender(self._location, number)
             try:
-                if (point := self._attempt(shelf, sender, progress)) is not None:
+                with self._location.saving():
+                    point = self._attempt(shelf, sender, progress)
+                if point is not None:
+                    self._reuse.saver = self._identity
                     return point
             except ReplacedError:
                 pass
@@ -68,23 +78,34 @@ class Saver:
             retries.count()
 
     def _attempt(self, shelf: Shelf, sender: Sender, progress: Progress | None) -> BackupPoint | None:
-        last, parent = self._last_point(shelf)
+        parent = self._parent(shelf)
+        is_damaged = parent is None or parent.head.number != sender.point - 1
+        readable = self._series.first_readable(reversed(shelf.expected)) if is_damaged else None
+        last = readable.head if readable else parent.head if parent else None
+        if is_damaged and self._series.newest().numbers[-1:] != shelf.numbers[-1:]:
+            return None  # It was not damaged, but pruned.
         if last is None:
             self._require_conditional_writes()
         elif last.store != self._identity and not self._take_over:
             raise self._refusal("holds the backups of another store, or of the one that this was copied from")
-        if parent is None and self._series.newest().numbers[-1:] != shelf.numbers[-1:]:
-            return None  # It was not damaged, but pruned.
         taken = capture(self._home)
         if parent is not None:
-            self._require_successor(taken, parent.contents)
+            self._require_successor(taken, parent)
+        # Only the objects of the newest point are safe from a prune, so without that one all is sent anew.
+        parent = None if is_damaged else parent
         contents, problems = self._send_parts(taken, parent, sender, progress)
-        base, base_size, patched, patch = self._send_contents(contents, parent, sender)
-        location, time = (
-            (os.urandom(16), taken.time) if last is None else (last.location, max(taken.time, last.time + 1))
+        stored_contents = self._send_contents(contents, parent, sender)
+        head = PointHead(
+            os.urandom(16) if last is None else last.location,
+            self._identity,
+            self._folder,
+            sender.point,
+            taken.time,
+            last.rising_since if last is not None and last.time <= taken.time else sender.point,
+            self._sent + sender.sent,
+            problems[:PROBLEMS_KEPT],
+            *stored_contents,
         )
-        sent, kept = self._sent + sender.sent, problems[:PROBLEMS_KEPT]
-        head = PointHead(location, self._identity, sender.point, time, sent, kept, base, base_size, patched, patch)
         if (added := self._series.add(head)) is None:
             return None
         # What the store has set aside is reported too, though the location may have those bytes from a better day.
@@ -94,16 +115,12 @@ class Saver:
             logger().warning("point %d was saved from a damaged store: %s", head.number, each)
         return replace(added.shown(), problems=problems)
 
-    def _last_point(self, shelf: Shelf) -> tuple[PointHead | None, Parent | None]:
-        """The newest head that can be read; and the newest point, unless that is damaged and all must be sent anew."""
-        if (last := self._series.first_readable(shelf.numbers[-1:])) is None:
-            last = self._series.first_readable(reversed(self._series.listed().numbers)) if shelf.numbers else None
-            return None if last is None else last.head, None
-        try:
-            contents = self._series.contents(last.head)
-        except ObjectDamage:
-            return last.head, None
-        return last.head, Parent(last.head, contents, self._reuse.unusable(shelf, last.head, contents))
+    def _parent(self, shelf: Shelf) -> Parent | None:
+        for number in reversed(shelf.expected):
+            with suppress(ObjectDamage):
+                contents = self._series.contents(head := self._series.point(number).head)
+                return Parent(head, contents, self._reuse.unusable(shelf, head, contents))
+        return None
 
     def _require_conditional_writes(self) -> None:
         self._location.create(PROBE, b"")
@@ -117,33 +134,48 @@ class Saver:
             "if this store is to take that one's place"
         )
 
-    def _require_successor(self, taken: Capture, earlier: Contents) -> None:
-        """A copy that was made by other means has its store's identity, and shows only by having fallen behind."""
-        if bool(earlier.shard_map) != (taken.shard_map is not None):
-            kind = "sharded" if earlier.shard_map else "plain"
+    def _require_successor(self, taken: Capture, parent: Parent) -> None:
+        """A copy made by hand has its store's identity. In another folder, it must show that it lacks nothing."""
+        if bool(parent.contents.shard_map) != (taken.shard_map is not None):
+            kind = "sharded" if parent.contents.shard_map else "plain"
             raise InvalidInputError(f"{self._location.address} holds the backups of a {kind} store; name another")
         for name, part in taken.parts.items() if not self._take_over else ():
-            if (saved := earlier.parts.get(name)) is None or saved.read_manifest().store_id != part.engine.store_id:
+            saved, fileset = parent.contents.parts.get(name), part.fileset
+            if saved is None or saved.read_manifest().store_id != fileset.generation.manifest.store_id:
                 continue
-            last, logs = saved.logs[-1], zip(part.fileset.logs, part.fileset.log_ends(part.position), strict=True)
-            is_same = all(continues(log.log, end, last) for log, end in logs if log.number == last.number)
-            if not is_same or part.fileset.active.number < last.number:
+            last, logs = saved.logs[-1], zip(fileset.logs, fileset.log_ends(part.position), strict=True)
+            same = [continues(log.log, end, last) for log, end in logs if log.number == last.number]
+            if not all(same) or fileset.active.number < last.number:
                 raise self._refusal("has writes that this store lacks, as if it were an outdated copy")
+            if not same and parent.head.folder != self._folder:
+                raise self._refusal("was saved to from another folder, and may have writes that this one lacks")
 
     def _send_parts(
         self, taken: Capture, parent: Parent | None, sender: Sender, progress: Progress | None
     ) -> tuple[Contents, list[Problem]]:
         earlier, unusable = (parent.contents.parts, parent.unusable) if parent else ({}, set[str]())
         shard_map, problems = tuple(taken.shard_map or ()), list[Problem]()
-        for name, error in taken.unreadable.items():
+        uploads, unreadable = dict[str, PartUpload](), dict(taken.unreadable)
+        # Files may have been mended only while the store was closed.
+        rechecks = self._take_over or self._reuse.saver != self._identity
+        for name, part in taken.parts.items():
+            try:
+                uploads[name] = PartUpload(sender, part, earlier.get(name), unusable, rechecks_damage=rechecks)
+            except CorruptionError as error:
+                unreadable[name] = error
+        for name, failure in unreadable.items():
             # One shard's damage must not end the backups of the others.
-            if parent is None or name not in earlier or parent.contents.shard_map != shard_map:
-                raise error
-            cause = str(error).removesuffix(REPAIR_ADVICE)
+            if (
+                parent is None
+                or name not in earlier
+                or not name.startswith(SHARD)
+                or parent.contents.shard_map != shard_map
+            ):
+                raise failure
+            cause = str(failure).removesuffix(REPAIR_ADVICE)
             problems.append(Problem(f"{name} cannot be read, so the point has it as it was last saved: {cause}", name))
-        uploads = {name: PartUpload(sender, part, earlier.get(name), unusable) for name, part in taken.parts.items()}
         sender.run(progress)
-        parts = {name: earlier[name] for name in taken.unreadable}
+        parts = {name: earlier[name] for name in unreadable}
         for name, upload in uploads.items():
             parts[name] = upload.saved()
             problems += inside(name, list(problems_in(parts[name])))

@@ -59,8 +59,8 @@ def loading(engine: Engine) -> Iterator["Load"]:
                     drafts, manifest.store_id, manifest.generation + 2, engine.settings.block_size, volume, SORT_MEMORY
                 )
             ) as writer,
+            Closing(Load(engine, drafts, writer)) as load,
         ):
-            load = Load(engine, drafts, writer)
             yield load
             in_doubt.callback(partial(tidy_up, engine.upkeep.tidy))
             committed = load.finish()
@@ -91,6 +91,10 @@ class Load:
         # A caller waits for a load, so it may use a second core. Background merges may not.
         writer.overlapped = True
         writer.before_file = partial(engine.pacer.require_room, 0)
+
+    def close(self) -> None:
+        """Its steps refer back to it, so the files that they map would otherwise wait for a garbage collection."""
+        self._steps, self._conditions = [], []
 
     def add_sorted(self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], *, filtered: bool) -> None:
         """Adds the rows that `feed` gives to a sorter, in any order, to the table.

@@ -36,7 +36,8 @@ def _pairs(numbers: range | list[int]) -> list[tuple[bytes, bytes]]:
 
 def _at_rest(plan: Plan, place: Place, folder: Path) -> Iterator[Figure]:
     backups, count = place.backups("at-rest"), plan.scaled(TENANTS, least=4)
-    with keyrange.open(folder / "store", sync=False) as store:
+    # Background rounds would flush the log before it was full.
+    with keyrange.open(folder / "store", sync=False, auto_compact=False) as store:
         tables = [store.tenant(str(number)).table("rows") for number in range(count)]
         store.load((table, _pairs(range(ROWS_PER_TENANT))) for table in tables)
         wait_while(is_keyrange_busy)
