@@ -9,14 +9,15 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from children import in_child
+from children import eventually, in_child
 from locations import objects, opened, restored, size_of
-from stores import bytes_written, contents, format_1_files, lay_out, rows
+from stores import bytes_written, contents, format_1_files, holds_deleted_files, lay_out, rows
 
 import keyrange
 from keyrange import Backups, Column, InvalidInputError, NotFoundError, Quota
 from keyrange.backups.saving import logs
 from keyrange.instance.upkeep import Upkeep
+from keyrange.tools.bench.timing import collector_paused
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -84,6 +85,15 @@ def test_a_save_sends_only_what_is_new(local, backups, location):
     # Another object, as a nightly process would have.
     assert Backups(location).save(local).bytes_sent == size_of(location) - before < 1000
     assert backups.save(local).bytes_sent < 1000
+
+
+def test_a_save_keeps_no_file_on_the_disk(store, table, backups, folder):
+    with collector_paused():
+        table.load(rows(10))
+        table.put(b"k", b"v")
+        backups.save(store)
+        store.compact()
+        eventually(lambda: not holds_deleted_files(folder), seconds=5)
 
 
 def test_a_load_is_not_sent_again_when_it_is_published(store, backups, monkeypatch, tmp_path):

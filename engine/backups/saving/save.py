@@ -21,6 +21,7 @@ from keyrange.backups.saving.sender import Sender
 from keyrange.backups.series import PROBE, Series, Shelf, patch_for
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError, StorageError, UnavailableError
+from keyrange.host.guards import Closing
 from keyrange.host.patience import Retries
 from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine, Home
@@ -63,7 +64,7 @@ class Saver:
             number = shelf.numbers[-1] + 1 if shelf.numbers else shelf.floor + 1
             sender = Sender(self._location, number)
             try:
-                with self._location.saving():
+                with self._location.saving(), Closing(sender):
                     point = self._attempt(shelf, sender, progress)
                 if point is not None:
                     self._reuse.saver = self._identity

@@ -39,6 +39,10 @@ class Sender:
             if progress is not None:
                 progress(done, total)
 
+    def close(self) -> None:
+        """The calls refer back to it, so the files that they map would otherwise wait for a garbage collection."""
+        self._planned = []
+
     def send(self, name: str, data: bytes) -> int:
         """Returns the object's size. One that an earlier try has left is kept if it reads back the same."""
         with suppress(ObjectDamage):
