@@ -101,6 +101,18 @@ def test_readers_in_threads_and_processes_never_see_part_of_a_point(folder, back
                 child.result()
 
 
+def test_a_spread_collection_follows_through_a_reshard(sharded, backups, path):
+    notes = sharded.tenant("acme").create_collection("notes", [Column("text", "text", search=True)], spread=True)
+    backups.save(sharded)
+    with backups.follow(path, interval=0.01) as standby:
+        held = standby.tenant("acme").collection("notes")
+        for turn, shards in enumerate((3, 4, 2), 1):
+            notes.put_many((f"{turn}-{number}", {"text": "a note"}) for number in range(20))
+            sharded.reshard(shards)
+            catches_up(standby, backups.save(sharded))
+            assert (len(held.search("note", limit=100)), standby.shards) == (20 * turn, shards)
+
+
 def test_a_point_fetches_only_what_is_new(store, table, backups, path):
     table.load((b"%05d" % number, os.urandom(1000)) for number in range(500))
     table.put_many((b"%05d" % number, os.urandom(1000)) for number in range(100))
