@@ -16,6 +16,8 @@ PUBLISH_LOCK = "publish.lock"
 MERGE_LOCK = "merge.lock"
 # The folders in a sharded store: the store that holds its map, and the shards.
 ROUTER, SHARD = "router", "shard-"
+# The folder of lock files in a router.
+GATES = "gates"
 # What the names of the folders start with in which repairs keep damaged files, and their reports.
 ORIGINALS = "damaged-"
 # What a repair has found so far. While this file is there, the store is refused.
@@ -75,6 +77,12 @@ def file_number(name: str, *suffixes: str) -> int | None:
     if dot + suffix in suffixes and stem.isascii() and stem.isdigit() and len(stem) >= 6:
         return int(stem)
     return None
+
+
+def is_passing_name(name: str, *suffixes: str) -> bool:
+    """Whether it is 16 hex digits and one of these suffixes, as our temporary files and downloads are named."""
+    stem, dot, suffix = name.partition(".")
+    return dot + suffix in suffixes and len(stem) == 16 and set(stem) <= set("0123456789abcdef")
 
 
 def name_of(file_id: int) -> str:

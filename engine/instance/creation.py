@@ -22,11 +22,11 @@ from keyrange.meta.names import (
     LOG,
     ORIGINALS,
     SEGMENT,
-    STANDBY,
     UNFINISHED_COPY,
     UNFINISHED_REPAIR,
     file_name,
     file_number,
+    is_standby,
 )
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def open_folder(path: str, patience: Patience, *, create: bool) -> Folder:
 
 def standby_state(root: Folder, *, readonly: bool) -> "StateFile | None":
     """What a read-only opening of a standby goes by. A writable one promotes it instead."""
-    if not root.has(STANDBY):
+    if not is_standby(root.path):
         return None
     with Unforkable():
         from keyrange.standby.promotion import promote

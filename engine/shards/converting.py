@@ -27,7 +27,7 @@ def convert(source: Engine, destination: str, shards: int, progress: Progress | 
     require_shard_count(shards)
     source.require_open()
     require_outside(source.folder, destination, "the sharded store")
-    with filling_alone(destination, "the sharded store") as root:
+    with filling_alone(destination, "the sharded store", keeps_fetched=False) as root:
         root.make_subfolder(ROUTER)
         settings = Settings(auto_compact=False, block_size=source.settings.block_size)
         with Closing(Shards(root.path, shards, settings, create=True)) as home:

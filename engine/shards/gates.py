@@ -17,9 +17,9 @@ from keyrange.host.patience import LONGEST_PAUSE, Wait, reentered
 from keyrange.host.threads import rest
 from keyrange.keyfile import locks
 from keyrange.keyfile.fs import Folder
+from keyrange.meta.names import GATES
 
-FOLDER = "gates"
-RESHARD = f"{FOLDER}/reshard"
+RESHARD = f"{GATES}/reshard"
 TENANT_STRIPES, SPREAD_STRIPES = 32, 8
 # How long `alone` blocks new calls while it waits for the gate, and how long it then lets them through.
 DRAINING_SECONDS, GIVE_WAY_SECONDS = 0.05, 0.25
@@ -34,7 +34,7 @@ def spread_stripe(marker: bytes) -> int:
 
 
 def _gate_and_turnstile(stripe: int) -> tuple[str, str]:
-    return f"{FOLDER}/gate-{stripe}", f"{FOLDER}/turnstile-{stripe}"
+    return f"{GATES}/gate-{stripe}", f"{GATES}/turnstile-{stripe}"
 
 
 class Gates:
@@ -48,9 +48,9 @@ class Gates:
 
     def make(self) -> None:
         """Creates all the lock files in advance, since a read-only store needs them and may create nothing."""
-        self._folder.make_subfolder(FOLDER)
-        with Closing(Folder(FOLDER, inside=self._folder)) as gates:
-            present = {f"{FOLDER}/{name}" for name in gates.names()}
+        self._folder.make_subfolder(GATES)
+        with Closing(Folder(GATES, inside=self._folder)) as gates:
+            present = {f"{GATES}/{name}" for name in gates.names()}
         stripes = range(TENANT_STRIPES + SPREAD_STRIPES)
         for name in {RESHARD, *(name for stripe in stripes for name in _gate_and_turnstile(stripe))} - present:
             self._folder.create_if_missing(name)

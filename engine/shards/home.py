@@ -150,6 +150,13 @@ class Shards:
             raise damage(f"{self.folder.path} has shards, but their map is lost")
 
     def map(self) -> ShardMap:
+        try:
+            return _decode(self._map[b""])
+        except NotFoundError:
+            if self._standby is None:
+                raise
+        # Another store has taken over the backups that this one follows, and has a table of its own for the map.
+        self._map = LiveScope(self.router, STORE_PREFIX).table(SHARD_MAP, None, None, False)
         return _decode(self._map[b""])
 
     def set_map(self, new: ShardMap) -> None:

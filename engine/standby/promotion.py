@@ -6,8 +6,19 @@ from keyrange.host.guards import Closing
 from keyrange.keyfile.fs import Folder
 from keyrange.log.controlfile import create_for_copy
 from keyrange.meta.catalog import Catalog, standing
-from keyrange.meta.drafts import LOADED
-from keyrange.meta.names import FETCHED, FETCHING, KEYFILE, LOG, SEGMENT, SHARD, STANDBY, file_name, file_number
+from keyrange.meta.drafts import token_of
+from keyrange.meta.names import (
+    FETCHED,
+    FETCHING,
+    KEYFILE,
+    LOG,
+    SEGMENT,
+    SHARD,
+    STANDBY,
+    file_name,
+    file_number,
+    is_passing_name,
+)
 from keyrange.standby.catalog import manifest_of
 from keyrange.standby.state import StandbyPart, StandbyState, StateFile, changing, part_folder
 
@@ -38,7 +49,11 @@ def remove_other_shards(root: Folder, state: StandbyState) -> None:
 def remove_other_files(folder: Folder, part: StandbyPart) -> None:
     """Those of earlier points, and of any that was not taken in the end."""
     for name in set(folder.names()).difference(part.files, (file_name(number, LOG) for number in part.logs)):
-        if name.endswith((LOADED, FETCHING, FETCHED)) or file_number(name, KEYFILE, SEGMENT, LOG) is not None:
+        if (
+            token_of(name)
+            or is_passing_name(name, FETCHING, FETCHED)
+            or file_number(name, KEYFILE, SEGMENT, LOG) is not None
+        ):
             folder.remove(name)
 
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from children import eventually, in_child
+from children import eventually, in_child, paused_in
 from locations import objects, opened, restored, size_of
 from stores import bytes_written, contents, format_1_files, holds_deleted_files, lay_out, rows
 
@@ -187,6 +187,51 @@ def test_a_clock_that_was_ahead_spoils_no_later_point(store, backups, clock, tmp
     assert backups.prune(keep=25).points == 3
     clock.now = start - 1000
     assert (backups.prune(keep=1).points, backups.prune(keep=0).points) == (0, 2)
+
+
+def test_a_clock_that_was_behind_spoils_no_earlier_point(store, backups, location, clock, tmp_path):
+    start, points = clock.now, []
+    for offset in 0, 100, 200, -(10**8), 300, 299, 310:
+        clock.now = start + offset
+        points.append(backups.save(store))
+    (location / "points/000000000/006").unlink()
+    for point in points[:4]:
+        assert backups.restore(tmp_path / str(point.id), point.time) == point
+    clock.now = start - 5
+    assert backups.prune(keep=3600).points == 0
+
+
+def test_a_restore_removes_only_its_own_files(sharded, backups, tmp_path):
+    def leave_a_file_and_fail(*_):
+        (path / "router" / "notes.txt").write_text("mine")
+        raise KeyboardInterrupt
+
+    sharded.tenant("acme").table("t").load(rows(5))
+    backups.save(sharded)
+    (path := tmp_path / "new").mkdir()
+    (path / ".env.load").write_text("mine")
+    with pytest.raises(KeyboardInterrupt):
+        backups.restore(path, progress=leave_a_file_and_fail)
+    assert sorted(str(each.relative_to(path)) for each in path.rglob("*")) == [
+        ".env.load",
+        "router",
+        "router/notes.txt",
+    ]
+    shutil.rmtree(path / "router")
+    with paused_in(lambda pause: backups.restore(path, progress=lambda done, total: done == total and pause())):
+        assert list(path.rglob("*.fetched"))
+    with keyrange.open(tmp_path / "other") as other:
+        (plain := Backups(tmp_path / "plain")).save(other)
+    plain.restore(path)
+    assert (path / ".env.load").exists() and not any(each.is_dir() for each in path.iterdir())
+
+
+def test_a_folder_named_standby_makes_no_standby(store, folder, backups, tmp_path):
+    os.mkdir(f"{folder}/standby")
+    keyrange.open(folder).close()
+    backups.save(store)
+    with pytest.raises(InvalidInputError, match="not empty"):
+        backups.follow(folder)
 
 
 def test_a_disk_that_is_unmounted_under_a_saver_is_not_filled_anew(store, backups, location):

@@ -223,6 +223,16 @@ def test_shards_that_a_take_over_lacks_are_emptied_and_can_come_back(sharded, ba
             assert ({table[b"k"] for table in held}, standby.verify().problems) == ({value}, [])
 
 
+def test_it_goes_along_with_an_unrelated_sharded_store(sharded, backups, path, tmp_path):
+    sharded.tenant("old").table("t").put(b"k", b"")
+    backups.save(sharded)
+    with backups.follow(path, interval=0.01) as standby, keyrange.open_sharded(tmp_path / "other", 2) as other:
+        assert standby.tenants() == ["old"]
+        other.tenant("new").table("t").put(b"k", b"")
+        catches_up(standby, backups.save(other, take_over=True))
+        assert (contents(standby), standby.shards, standby.health().ok) == (contents(other), 2, True)
+
+
 def test_without_room_it_downloads_nothing(store, table, backups, path, monkeypatch):
     backups.save(store)
     backups.follow(path).close()

@@ -16,7 +16,7 @@ from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import exclusive
 from keyrange.localstore import insides_of
 from keyrange.maintenance.filling import can_be_filled, filling, filling_alone, occupied
-from keyrange.meta.names import FOLLOWING_LOCK, STANDBY, STANDBY_LOCK, is_sharded
+from keyrange.meta.names import FOLLOWING_LOCK, STANDBY_LOCK, is_sharded, is_standby
 from keyrange.shards.store import ShardedStore, open_sharded
 from keyrange.standby.promotion import promote
 from keyrange.store import Store, open
@@ -29,7 +29,7 @@ def restore_into(path: str, series: Series, with_point: WithPoint, progress: Pro
         take_point(root, series.location, point.head, series.contents(point.head), progress)
         return point.shown()
 
-    with filling_alone(path, "a restore") as root:
+    with filling_alone(path, "a restore", keeps_fetched=True) as root:
         point = with_point(take)
         promote(root)
         root.remove(STANDBY_LOCK)
@@ -57,11 +57,11 @@ def _catch_up(root: Folder, existed: bool, series: Series, progress: Progress | 
     wait = Wait(root.patience, root.path_of(FOLLOWING_LOCK))
     while True:
         # In the order in which another process's filling makes these true.
-        if not (can_be_filled(root) or root.has(STANDBY)):
+        if not (can_be_filled(root) or is_standby(root.path)):
             raise Promoted
         with exclusive(root, FOLLOWING_LOCK, wait=False) as ours:
             if ours and can_be_filled(root):
-                with filling(root, existed):
+                with filling(root, existed, keeps_fetched=True):
                     take_newest(series, root, progress)
                 return None
             if ours:
@@ -72,6 +72,6 @@ def _catch_up(root: Folder, existed: bool, series: Series, progress: Progress | 
                     raise
                 except Error as error:
                     return error
-            if not can_be_filled(root) and root.has(STANDBY):
+            if not can_be_filled(root) and is_standby(root.path):
                 return None
         wait.pause()

@@ -17,7 +17,7 @@ from keyrange.keyfile.fs import Folder
 from keyrange.log.controlfile import create_for_copy
 from keyrange.log.logfiles import changed_header
 from keyrange.log.logreader import HEADER_SIZE
-from keyrange.meta.names import CATALOG, FETCHED, FETCHING, LOG, ROUTER, UNFINISHED_COPY, file_name
+from keyrange.meta.names import CATALOG, FETCHED, FETCHING, LOG, ROUTER, UNFINISHED_COPY, file_name, is_passing_name
 from keyrange.shards.gates import Gates
 from keyrange.standby.catalog import manifest_of, write_empty_catalog
 from keyrange.standby.identity import give_identity
@@ -104,7 +104,7 @@ class ArrivingPart:
             if source != (own := shifted_name(name, part.shift)):
                 self._sources[own] = source
         for name in present.difference(self._sources.values()):
-            if name.endswith((FETCHING, FETCHED)):
+            if is_passing_name(name, FETCHING, FETCHED):
                 folder.remove(name)
         # For each log that is new or has grown: its number, its header, where its new frames start, and their file.
         self._frames: list[tuple[int, bytes, int, str]] = []
