@@ -6,14 +6,13 @@ import os
 import random
 import shutil
 import signal
-import threading
 import time
 from contextlib import closing, suppress
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from children import Child, eventually, in_children
+from children import Child, in_children
 from commandline import engine
 from locations import Proxy, intercepted, objects, opened, restored, size_of
 from scale import rounds
@@ -358,11 +357,13 @@ def test_joining_small_pieces_keeps_frames_that_were_sent_sound(folder, backups,
     assert restored(backups, tmp_path)["acme", "t"] == [(b"k", b"needle")]
 
 
-def test_a_full_location_gets_its_room_back(store, table, folder, location):
+def test_a_full_location_gets_its_room_back(store, table, folder, location, monkeypatch):
     def fill_up(operation, *arguments):
         if operation == "write" and size_of(location) > 1_000_000:
             raise OSError(errno.ENOSPC, "No space left on device")
 
+    # No transfer renames an object while the sizes are added up.
+    monkeypatch.setattr(FolderLocation, "streams", 0)
     table.put(b"k", b"")
     Backups(location).save(store)
     table.load((b"%05d" % number, os.urandom(1000)) for number in range(1500))
@@ -370,7 +371,6 @@ def test_a_full_location_gets_its_room_back(store, table, folder, location):
     with pytest.raises(StorageError):
         Backups(location).save(store)
     syscalls.observe(None)
-    eventually(lambda: not any("transfer" in each.name for each in threading.enumerate()))
     table.clear()
     store.compact()
     syscalls.observe(fill_up)

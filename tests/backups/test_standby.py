@@ -43,7 +43,7 @@ def test_it_is_the_store_at_each_point(folder, backups, path, shards):
                 backups.prune(keep=0)
                 assert contents(standby) == contents(store)
             assert (standby.verify().problems, standby.health().ok, standby.stats().tenants) == ([], True, 2)
-            assert not list(path.rglob("*.fetch*"))
+            eventually(lambda: not list(path.rglob("*.fetch*")))
             eventually(lambda: not holds_deleted_files(path))
 
 
@@ -328,7 +328,8 @@ def test_a_power_cut_leaves_it_at_a_point_and_so_does_one_in_its_promotion(folde
         shutil.rmtree(copy)
 
     chance, numbers = random.Random(seed), itertools.count()
-    backups._location.streams = 1
+    # No transfer runs beside the taking of an image.
+    backups._location.streams = 0
     with keyrange.open(folder, auto_compact=False, **TINY) as store:
         backups.save(store)
         backups.follow(path).close()

@@ -10,6 +10,7 @@ import pytest
 from powerloss import Disk
 from scale import rounds
 from stores import contents, flip, lay_out, only, rows, skip_syncs
+from workload import run_background_work_inline
 
 import keyrange
 from keyrange import Column, ConflictError, InvalidInputError, NotFoundError, Quota, QuotaExceededError
@@ -243,11 +244,12 @@ def test_tables_of_many_volumes_replace_each_other_and_leave_nothing_behind(fold
         assert marker not in stored or marker in repr(states[back]).encode()
 
 
-def test_a_power_cut_leaves_the_old_tenant_or_the_new(folder, export, tmp_path):
+def test_a_power_cut_leaves_the_old_tenant_or_the_new(folder, export, tmp_path, monkeypatch):
     def observe(*event):
         images.extend(disk.images())
         return disk.note(*event)
 
+    run_background_work_inline(monkeypatch)
     with keyrange.open(folder, auto_compact=False) as store:
         store.tenant("acme").table("t").put_many(rows(5))
         store.export_tenant("acme", export)

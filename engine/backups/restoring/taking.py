@@ -78,7 +78,8 @@ def _commit(root: Folder, head: PointHead, parts: dict[str, "ArrivingPart"], top
         parts[top].folder.sync()
     state = StandbyState(head.location, head.number, head.time, {name: each.part for name, each in parts.items()})
     commit_state(root, state, (each.folder for each in changed.values()))
-    for each in changed.values():
+    # In all parts, since the last follower may have been killed just here.
+    for each in parts.values():
         remove_other_files(each.folder, each.part)
     remove_other_shards(root, state)
 
