@@ -22,6 +22,8 @@ MAX_COLUMNS = 1000
 # A dropped column's number is never used again, so this bounds all the columns that a collection has ever had.
 MAX_COLUMN_NUMBERS = 60_000
 MAX_DIMS = 16384
+# The indexes that a collection can be given by `add_index`, and the columns of one, whose entries must fit into a key.
+MAX_ADDED_INDEXES, MAX_INDEX_COLUMNS = 64, 8
 MAX_SHARDS = 256
 
 # A tenant with a limit of size has an allowance for what that does not count: the first number, plus max_bytes divided

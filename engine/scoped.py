@@ -1,7 +1,7 @@
 """A tenant's tables and collections, and the snapshots and transactions on them. None can name another tenant."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from keyrange.checks import encode_name
@@ -49,9 +49,18 @@ class TenantData(TableLookup):
 
     @abstractmethod
     def create_collection(
-        self, name: str, columns: Iterable["Column"], exist_ok: bool = False, *, spread: bool = False
+        self,
+        name: str,
+        columns: Iterable["Column"],
+        exist_ok: bool = False,
+        *,
+        spread: bool = False,
+        indexes: Iterable[str | Sequence[str]] = (),
     ) -> "Collection":
-        """Atomic. With `exist_ok`, an existing one must have the same columns. `spread` is for stores with shards."""
+        """Atomic. With `exist_ok`, an existing one must have the same columns. `spread` is for stores with shards.
+
+        `indexes` has what `add_index` takes for each. An existing collection keeps its own.
+        """
 
     @abstractmethod
     def drop_collection(self, name: str) -> None:
@@ -96,13 +105,19 @@ class ScopedData(ScopedCalls, TenantData):
         return collection_names(self._scope)
 
     def create_collection(
-        self, name: str, columns: Iterable["Column"], exist_ok: bool = False, *, spread: bool = False
+        self,
+        name: str,
+        columns: Iterable["Column"],
+        exist_ok: bool = False,
+        *,
+        spread: bool = False,
+        indexes: Iterable[str | Sequence[str]] = (),
     ) -> "Collection":
         with Unforkable():
             from keyrange.collections.directory import create_collection
             from keyrange.collections.front import Collection
 
-        return Collection(create_collection(self._scope, name, columns, exist_ok))
+        return Collection(create_collection(self._scope, name, columns, exist_ok, indexes))
 
     def drop_collection(self, name: str) -> None:
         with Unforkable():

@@ -9,6 +9,7 @@ from typing import Any
 
 from keyrange.cluster.protocol import FIRST_FORMAT, FORMAT
 from keyrange.meta.rows import KEY_TYPES, Identity
+from keyrange.records.columns import Column
 
 # The writes of version 0.1.0, each with its number of arguments, and its reads. Nothing is ever added to these.
 FIRST_WRITES = {
@@ -55,6 +56,11 @@ def format_of_write(operation: str, arguments: Sequence[Any]) -> int:
         return FORMAT
     # Later writes to a new kind of table need not be told apart, since an old node never gets past its creation.
     if operation == "create_table" and not is_of_first_format(Identity(0, *arguments[1:])):
+        return FORMAT
+    columns = (column for each in arguments if isinstance(each, list) for column in each if isinstance(column, Column))
+    if operation in ("create_collection", "change_columns") and any(
+        each.type == "vector" and each.index for each in columns
+    ):
         return FORMAT
     return FIRST_FORMAT
 

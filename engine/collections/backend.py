@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from keyrange.indexing.bulk import RecordPairs
 from keyrange.indexing.changes import Edit
+from keyrange.indexing.compounds import Compound
 from keyrange.records.schema import Record, Schema
 from keyrange.search.arguments import Conditions, PageRequest, Weights
 from keyrange.search.hit import Hit
@@ -90,6 +91,10 @@ class Backend(ABC):
 
     @abstractmethod
     def change_columns(self, edit: Edit, *, rebuild: bool = False) -> None: ...
+
+    @abstractmethod
+    def switch_index(self, compound: Compound, is_wanted: bool) -> None:
+        """Adds or drops it, unless it is so already."""
 
     @abstractmethod
     def find(self, conditions: Conditions, request: PageRequest) -> Found: ...

@@ -21,7 +21,6 @@ from keyrange.records.values import encode_ids
 from keyrange.search import execution
 from keyrange.search.arguments import Conditions, Statistics
 from keyrange.search.geo.kind import cell_counter
-from keyrange.search.planner import describe, plan
 from keyrange.search.query import Query
 from keyrange.search.selection import matching_ids, still_matching
 from keyrange.search.values.where import require_where
@@ -171,4 +170,4 @@ def _all_plans(answers: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 @search_call("explain", _all_plans, timed=False)
 def explain(local: LocalBackend, conditions: Conditions, limit: int | None, timeout: None = None) -> dict[str, Any]:
-    return describe(plan(Query(local.read(), conditions), None if limit is None else limit + 1, None))
+    return execution.explain(Query(local.read(), conditions), None if limit is None else limit + 1)

@@ -10,6 +10,7 @@ from keyrange.collections.local import LocalBackend
 from keyrange.errors import InvalidInputError
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs
+from keyrange.indexing.compounds import compound_of, no_such_index
 from keyrange.records.columns import Column
 from keyrange.records.schema import Record
 from keyrange.search.arguments import Conditions, PageRequest
@@ -52,6 +53,11 @@ class Collection:
     @property
     def columns(self) -> list[Column]:
         return deepcopy([column for _, column in self._backend.schema().columns.values()])
+
+    @property
+    def indexes(self) -> list[tuple[str, ...]]:
+        """Those from `add_index` and from `create_collection`'s `indexes`, each as the names of its columns."""
+        return self._backend.schema().definition.current.compounds()
 
     def get(self, id: str) -> Record | None:
         """The record, or None. It has every column, with None where it has no value."""
@@ -124,6 +130,19 @@ class Collection:
     def drop_columns(self, *names: str) -> None:
         self._backend.change_columns(changes.dropping(names))
 
+    def add_index(self, columns: str | Sequence[str]) -> None:
+        """Adds an index on these columns, unless there is one. It is built as in `add_column`.
+
+        It serves filters that give values for its first columns, and then a range or an order on the next.
+        """
+        self._backend.switch_index(compound_of(columns), True)
+
+    def drop_index(self, columns: str | Sequence[str]) -> None:
+        """Drops one of `indexes`."""
+        if (compound := compound_of(columns)) not in self.indexes:
+            raise no_such_index(self.name, compound)
+        self._backend.switch_index(compound, False)
+
     def reindex(self) -> None:
         """Builds every index anew from the records."""
         self._backend.change_columns(lambda columns: columns, rebuild=True)
@@ -145,9 +164,10 @@ class Collection:
         timeout: float | None = None,
         geo_column: str | None = None,
         vector_column: str | None = None,
+        exact: bool = True,
     ) -> Page:
         """The first `limit` records that meet all the conditions. docs/collections.md describes them."""
-        asked = text, match, near, radius_m, within, vector, where, order_by, geo_column, vector_column
+        asked = text, match, near, radius_m, within, vector, where, order_by, geo_column, vector_column, exact
         # In the order of their fields. A named tuple's own constructor would take several times as long.
         conditions = tuple.__new__(Conditions, asked)
         if type(limit) is not int or not 0 <= limit < 1 << 60:

@@ -11,6 +11,8 @@ from keyrange.geo.geojson import as_point
 from keyrange.indexing.building import Builder
 from keyrange.indexing.bulk import CollectionLoad, RecordPairs, encode_batch
 from keyrange.indexing.changes import Edit
+from keyrange.indexing.chunkqueue import ask_for_chunks
+from keyrange.indexing.compounds import Compound, switching
 from keyrange.indexing.writing import Writing
 from keyrange.instance.enforcement import RuleEnforcer
 from keyrange.layers.dependents import Kept
@@ -110,6 +112,8 @@ class LocalBackend(Backend):
         query = Query(reading, conditions)
         if reading.rules.quota is not None and (enforcer := reading.scope.engine.enforcer) is not None:
             enforcer.admit_search(reading.scope.prefix, reading.rules.quota)
+        if query.wants_chunks:
+            ask_for_chunks(reading.scope.engine, self.start, 1)
         return query
 
     def run(self, call: RecordCall[Parameters, Answer], *arguments: Parameters.args, **_: Parameters.kwargs) -> Answer:
@@ -155,6 +159,9 @@ class LocalBackend(Backend):
 
     def change_columns(self, edit: Edit, *, rebuild: bool = False) -> None:
         self._builder.change(edit, rebuild=rebuild)
+
+    def switch_index(self, compound: Compound, is_wanted: bool) -> None:
+        self._builder.change(dict, compounds=switching(compound, is_wanted))
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
         started = time.perf_counter()

@@ -21,6 +21,7 @@ from keyrange.host.guards import Closing, GuardStack, holding
 from keyrange.indexing import changes
 from keyrange.indexing.building import REFUSALS
 from keyrange.indexing.bulk import RecordPairs, encode_batch, encoded
+from keyrange.indexing.compounds import Compound
 from keyrange.keyfile.fs import Folder
 from keyrange.records.columns import Column
 from keyrange.records.schema import Record, Schema
@@ -178,6 +179,12 @@ class SpreadBackend(Backend):
                 for part in placement.parts:
                     part.change_columns(lambda _: before)
                 raise
+
+    def switch_index(self, compound: Compound, is_wanted: bool) -> None:
+        """Part 0 goes last here too. Parts that differ in their indexes still give the same answers."""
+        with self._changing() as placement:
+            for part in reversed(placement.parts):
+                part.switch_index(compound, is_wanted)
 
     def _gather(
         self,

@@ -47,6 +47,11 @@ def as_geometry(value: Any, depth: int = 0) -> Geometry:
 
 
 def _position(position: Any) -> list[float]:
+    # Nearly every position is two floats in range, and a polygon has many.
+    if (type(position) is list or type(position) is tuple) and len(position) == 2:
+        lon, lat = position
+        if type(lon) is float and type(lat) is float and -180.0 <= lon <= 180.0 and -90.0 <= lat <= 90.0:
+            return [lon, lat]
     if not isinstance(position, list | tuple) or not 2 <= len(position) <= 4:
         raise InvalidInputError(f"a GeoJSON position is [longitude, latitude], not {position!r:.60}")
     try:

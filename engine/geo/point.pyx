@@ -2,7 +2,7 @@
 
 cimport cython
 
-from keyrange.geo.sphere cimport Degrees, Rectangle, code_of, cover, distance, interleave, rectangle_of
+from keyrange.geo.sphere cimport code_of, distance
 from keyrange.keyfile.bytes cimport u64
 
 from keyrange.errors import InvalidInputError
@@ -33,13 +33,6 @@ def restore_point(lat, lon):
 def cell_name(u64 cell, int precision):
     """The geohash string whose characters are these 5 * `precision` bits."""
     return "".join([ALPHABET[cell >> 5 * place & 31] for place in range(precision - 1, -1, -1)])
-
-
-def covering_cells(double south, double west, double north, double east):
-    """The one to four cells that cover the box, each as (the 64-bit geohash of its south-west corner, level)."""
-    cdef Rectangle[4] cells
-    cdef int level = 0, count = cover(rectangle_of(Degrees(south, west, north, east)), cells, &level)
-    return [(interleave(cells[index].left, cells[index].bottom), level) for index in range(count)]
 
 
 @cython.final

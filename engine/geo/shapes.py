@@ -32,6 +32,7 @@ class Shape:
 
     def __init__(self, geometry: Geometry) -> None:
         self._lines: list[bytes] = []
+        self.was_repaired = False
         self.pieces: list[BaseGeometry] = []
         for kind, component in components(geometry):
             lines = [[(position[0], position[1]) for position in line] for line in component]
@@ -39,9 +40,9 @@ class Shape:
             if len(set(lines[0])) == 1:
                 self.pieces.append(shapely.Point(lines[0][0]))
             else:
-                self.pieces += _pieces(
-                    shapely.Polygon(lines[0], lines[1:]) if kind == "Polygon" else shapely.LineString(lines[0])
-                )
+                whole = shapely.Polygon(lines[0], lines[1:]) if kind == "Polygon" else shapely.LineString(lines[0])
+                self.pieces += _pieces(whole)
+                self.was_repaired |= not self.pieces or self.pieces[-1] is not whole
         self._bounds = [(piece.bounds, piece) for piece in self.pieces]
 
     def prepared(self) -> "Shape":
@@ -80,3 +81,32 @@ REMEMBERED_SIZE = 256 << 10
 
 def stored_shape(stored: bytes) -> Shape:
     return _remembered(stored) if len(stored) <= REMEMBERED_SIZE else _unpacked(stored)
+
+
+class ExactTest:
+    """One search's `within` and `near`. Most searches never call it, so it makes its Shape only once one does."""
+
+    __slots__ = "_geometry", "_origin", "_shape"
+
+    def __init__(self, geometry: Geometry | None, origin: Point | None) -> None:
+        self._geometry, self._origin = geometry, origin
+        self._shape: Shape | None = None
+
+    def _area(self) -> Shape:
+        if self._shape is None:
+            assert self._geometry is not None
+            self._shape = Shape(self._geometry).prepared()
+        return self._shape
+
+    def is_valid(self) -> bool:
+        return not self._area().was_repaired
+
+    def of_point(self, lat: float, lon: float) -> bool:
+        return self._area().covers(lat, lon)
+
+    def of_shape(self, stored: bytes) -> float | None:
+        """Its distance, or None if it does not meet the geometry."""
+        shape = stored_shape(stored)
+        if self._geometry is not None and not self._area().intersects(shape):
+            return None
+        return 0.0 if self._origin is None else shape.distance_m(self._origin)

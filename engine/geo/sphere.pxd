@@ -98,3 +98,15 @@ cdef inline int cover(Rectangle area, Rectangle* cells, int* level) noexcept nog
         if (not corner & 2 or cells[count].left > area.left) and (not corner & 1 or cells[count].bottom > area.bottom):
             count += 1
     return count
+
+
+cdef inline void on_unit_sphere(double lat, double lon, double* axes) noexcept nogil:
+    """Fills in three coordinates. The straight line between two such points orders as their distance does."""
+    axes[0] = cos(radians(lat)) * cos(radians(lon))
+    axes[1] = cos(radians(lat)) * sin(radians(lon))
+    axes[2] = sin(radians(lat))
+
+
+cdef inline double chord_of(double metres) noexcept nogil:
+    """The length of that line, for points this far apart."""
+    return 2 * sin(min(metres / (2 * EARTH_RADIUS), M_PI / 2))

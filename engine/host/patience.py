@@ -137,3 +137,7 @@ def turn(owner: object, what: str, patience: Patience) -> Iterator[None]:
                 yield
                 return
         wait.pause()
+
+
+def let_others_run() -> None:
+    """For a long loop in compiled code: any call of Python lets other threads and signal handlers run."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
+from keyrange.chunks.tuning import MARKS_FOR_READERS
 from keyrange.errors import (
     ClosedError,
     CorruptionError,
@@ -18,6 +19,8 @@ from keyrange.errors import (
 from keyrange.host.patience import tidy_up
 from keyrange.host.threads import give_way
 from keyrange.indexing import changes, purging
+from keyrange.indexing.chunking import Chunker
+from keyrange.indexing.compounds import CompoundEdit
 from keyrange.indexing.stepsize import StepSize
 from keyrange.indexing.writing import Writing
 from keyrange.instance.background import logger
@@ -45,16 +48,17 @@ class Builder:
     def __init__(self, scope: Scope, start: bytes, identity: Identity) -> None:
         self._scope, self._start, self._identity = scope, start, identity
 
-    def change(self, edit: changes.Edit, *, rebuild: bool = False) -> None:
+    def change(self, edit: changes.Edit, *, compounds: CompoundEdit = list, rebuild: bool = False) -> None:
+        first_step = partial(changes.begin, edit=edit, compounds=compounds, rebuild=rebuild)
         if not isinstance(self._scope, LiveScope):
-            self._begin(edit, rebuild)
+            self._begin(first_step)
             return
         self._scope.require_writable()
         self._scope.snapshot().engine.require_writable()
         try:
             with self._turn(wait=True):
                 self._finish_orphan()
-                self._begin(edit, rebuild)
+                self._begin(first_step)
         except SHUTDOWNS:
             raise
         except BaseException:
@@ -65,11 +69,12 @@ class Builder:
             raise
         try:
             purging.purge(self._scope, self._start, self._identity)
+            Chunker(self._scope, self._start).update(MARKS_FOR_READERS)
         except NotFoundError:
             pass
         except (CorruptionError, StorageError, UnavailableError) as error:
             # The change itself is in force, so the caller must not be told that it failed.
-            logger().warning("the values of a dropped column stay until the next compact() or reclaim(): %s", error)
+            logger().warning("tidying up after a change of columns is left to compact() or reclaim(): %s", error)
 
     def resume(self) -> None:
         """Finishes or undoes a pending change, in the background. Does nothing while its caller holds the lock."""
@@ -97,8 +102,8 @@ class Builder:
     def _write(self, step: Callable[[Writing], Result]) -> Result:
         return self._scope.atomic(lambda scope: step(Writing(scope, self._start, self._identity)))
 
-    def _begin(self, edit: changes.Edit, rebuild: bool) -> None:
-        change = self._write(partial(changes.begin, edit=edit, rebuild=rebuild))
+    def _begin(self, first_step: Callable[[Writing], str | None]) -> None:
+        change = self._write(first_step)
         if change is not None:
             try:
                 self._finish(change)

@@ -11,13 +11,23 @@ from itertools import count, islice
 from typing import Any
 
 from keyrange.errors import ConflictError, InvalidInputError
+from keyrange.indexing.compounds import Compound, CompoundEdit, compounds_of
 from keyrange.indexing.writing import Writing
 from keyrange.layers.scan import scan_rows
 from keyrange.limits import MAX_COLUMN_NUMBERS, MAX_COLUMNS
 from keyrange.meta.names import DEFINITION
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
-from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE, Arrangement, Definition, stored_default
+from keyrange.records.definition import (
+    COMPOUND,
+    FIRST_INDEX,
+    RECORDS,
+    STATE,
+    Arrangement,
+    Definition,
+    IndexPlan,
+    stored_default,
+)
 from keyrange.records.members import PROGRESS, member_id, member_key, name_in, no_such_collection
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
@@ -76,7 +86,7 @@ def dropping(names: Iterable[str]) -> Edit:
 
 
 def _rearrange(
-    definition: Definition, columns: dict[str, Column], rebuild: bool
+    definition: Definition, columns: dict[str, Column], compounds: list[Compound], rebuild: bool
 ) -> tuple[Definition, Arrangement, bool]:
     """Gives new columns and indexes their numbers, keeping the indexes that can stay.
 
@@ -93,7 +103,8 @@ def _rearrange(
     new = {numbers[name]: column for name, column in columns.items()}
     must_scan = any(_is_stricter(column, old.get(number)) for number, column in new.items())
     fresh, indexes = count(definition.next_index), []
-    for plan in wanted_indexes(new):
+    added = [IndexPlan(0, COMPOUND, tuple(numbers[name] for name in names), False) for names in compounds]
+    for plan in wanted_indexes(new) + added:
         # A new column without a default has nothing to index yet.
         filled = tuple(number for number in plan.columns if number in old or fills[number] is not None)
         same = (each for each in definition.current.indexes if serves_as(each, plan) and each.columns == filled)
@@ -135,16 +146,21 @@ def _replace_definition(writing: Writing, definition: Definition) -> None:
 
 
 def create(
-    scope: TransactionScope, start: bytes, columns: dict[str, Column], exist_ok: bool, state: Identity | None = None
+    scope: TransactionScope,
+    start: bytes,
+    columns: dict[str, Column],
+    compounds: list[Compound],
+    exist_ok: bool,
+    state: Identity | None = None,
 ) -> None:
     if scope.identity(member_key(start, STATE)) is not None:
         require_same(name_in(start), Reading(scope, start).schema, columns, exist_ok)
         return
-    create_as(start, first_definition(columns), scope, state)
+    create_as(start, first_definition(columns, compounds), scope, state)
 
 
-def first_definition(columns: dict[str, Column]) -> Definition:
-    definition, arrangement, _ = _rearrange(Definition(Arrangement({}, ()), [], FIRST_INDEX), columns, False)
+def first_definition(columns: dict[str, Column], compounds: list[Compound]) -> Definition:
+    definition, arrangement, _ = _rearrange(Definition(Arrangement({}, ()), [], FIRST_INDEX), columns, compounds, False)
     return definition._replace(current=arrangement)
 
 
@@ -171,13 +187,17 @@ def drop(scope: TransactionScope, start: bytes) -> None:
     scope.drop(keys)
 
 
-def begin(writing: Writing, edit: Edit, *, rebuild: bool = False, by_job: bool = False) -> str | None:
+def begin(
+    writing: Writing, edit: Edit, *, compounds: CompoundEdit = list, rebuild: bool = False, by_job: bool = False
+) -> str | None:
     """Starts a change of columns. Returns its name for `advance`, or None if it is in force at once."""
     definition = writing.schema.definition
     if definition.pending is not None:
         raise ConflictError(f"the columns of {name_in(writing.start)!r} are being changed; wait for that to end")
     columns = edit(writing.schema.by_name())
-    definition, target, must_scan = _rearrange(definition, columns, rebuild)
+    # An added index goes with any of its columns.
+    kept = [names for names in definition.current.compounds() if columns.keys() >= set(names)]
+    definition, target, must_scan = _rearrange(definition, columns, compounds_of(compounds(kept), columns), rebuild)
     if must_scan and next(scan_rows(writing.records), None) is None:
         writing.note_read(RECORDS)
         must_scan = False

@@ -8,5 +8,4 @@ def add_entries(
     cursor: Cursor,
     entries_of: Callable[[bytes, bytes], list[bytes]],
     size_in: Callable[[bytes], int] | None,
-    breathe: Callable[[], None],
 ) -> tuple[int, int]: ...

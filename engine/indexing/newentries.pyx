@@ -5,12 +5,11 @@ from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.writing.sorter cimport Sorter
 from keyrange.search.tuning cimport CHECK_EVERY
 
+from keyrange.host.patience import let_others_run
 
-def add_entries(Sorter sorter not None, Cursor cursor not None, entries_of, size_in, breathe):
-    """`entries_of` and `size_in` are an Index's. Returns what the records under `cursor` add to its counter.
 
-    `breathe` is any Python function: calling one lets other threads and signal handlers run.
-    """
+def add_entries(Sorter sorter not None, Cursor cursor not None, entries_of, size_in):
+    """`entries_of` and `size_in` are an Index's. Returns what the records under `cursor` add to its counter."""
     cdef size_t counted = 0, total_size = 0, done = 0
     cdef list entries
     cursor.seek(span(NULL, 0))
@@ -23,5 +22,5 @@ def add_entries(Sorter sorter not None, Cursor cursor not None, entries_of, size
         cursor.step()
         done += 1
         if done % CHECK_EVERY == 0:
-            breathe()
+            let_others_run()
     return counted, total_size

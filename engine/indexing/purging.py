@@ -10,6 +10,7 @@ from functools import partial
 from keyrange.encoding.codec import unpack_value
 from keyrange.host.threads import give_way
 from keyrange.indexing.changes import BUILD_BYTES
+from keyrange.indexing.chunking import Chunker
 from keyrange.indexing.stepsize import StepSize
 from keyrange.indexing.writing import Writing
 from keyrange.layers.scan import scan_rows
@@ -109,3 +110,4 @@ def erase_leftovers(scope: LiveScope, start: bytes) -> None:
     if reading.schema.awaits_purge:
         purge(scope, start, reading.identity)
     _replace_unused_fills(scope, reading)
+    Chunker(scope, start).update(1, thorough=True)

@@ -2,13 +2,16 @@
 
 import struct
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from xxhash import xxh3_64_digest
 
+from keyrange.chunks.tuning import MARKS_FOR_WRITERS
 from keyrange.errors import InvalidInputError
 from keyrange.indexing import unique
-from keyrange.indexing.indexchange import IndexChange
+from keyrange.indexing.chunkqueue import ask_for_chunks
+from keyrange.indexing.indexchange import change_of
 from keyrange.log.batch import Batch, rows_batch
 from keyrange.records.definition import RECORDS, STATE, VERSIONS
 from keyrange.records.members import PROGRESS
@@ -133,10 +136,7 @@ class MemberRows:
         self._writing, self._entry_bytes, self._between_records = writing, 0, writing.scope.between_records
         self._packed: Batch | None = None
         self._rows: dict[int, list[tuple[bytes, bytes | None]]] = {}
-        self._changes = [
-            (index, IndexChange(index, None if index.ready else writing.layer(index.number)), self.of(index.number))
-            for index in indexes
-        ]
+        self._changes = [(index, change_of(writing, index), self.of(index.number)) for index in indexes]
 
     def of(self, member: int) -> list[tuple[bytes, bytes | None]]:
         return self._rows.setdefault(member, [])
@@ -154,7 +154,7 @@ class MemberRows:
                 for entry in index.entries(id, old)[:1]:
                     self._writing.note_read(index.number, entry, entry + b"\0")
         if waiting > ROWS_UNPACKED:
-            self._entry_bytes += sum(len(row[0]) for *_, rows in self._changes for row in rows if row[1] is not None)
+            self._entry_bytes += sum(len(row[0]) for *_, rows in self._changes for row in rows if row[1] == b"")
             if not self._writing.scope.is_waived:
                 room_for_more(self._writing.scope.snapshot, 0, self._entry_bytes)
             self._pack()
@@ -177,3 +177,5 @@ class MemberRows:
         for index, change, _ in self._changes:
             if change.records or change.size:
                 scope.count(*self._writing.address(STATE), index.counter, change.records, change.size)
+            if change.asks_for_chunks:
+                scope.after_commit = partial(ask_for_chunks, scope.engine, self._writing.start, MARKS_FOR_WRITERS)

@@ -130,6 +130,7 @@ class Engine:
             # By prefix, where histories were found to end. tables/finishing/history.py keeps it.
             self.history_ends: dict[bytes, Any] = {}
             self.tending: object = None  # Only kept alive here. It is from tending/, which is above this folder.
+            self.chunking: Any = None  # Likewise, from indexing/.
             self.upkeep = Upkeep(self.publisher, self.control, self.writer, self.follower, settings)
             self.counts = self.upkeep.counts
             self.pacer = Pacer(self.catalog, self.control, self.writer, self.upkeep)

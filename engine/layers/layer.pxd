@@ -24,6 +24,9 @@ cdef class Layer:
     cdef bint counted_yet
     cdef Cursor spare  # The last merge of the layers from here down. Making one takes a tenth of a short scan.
     cdef object expiries  # Kept by expired.pyx, for a stored layer.
+    cdef object chunks  # Kept by chunks/chunkset.pyx, for a layer of an index.
+    cdef dict stretches  # For `reconcile_by_stretches`; None until this layer's second long count.
+    cdef bint has_counted_long
 
     cdef int look(self, Probe* probe) except -1 nogil
     cdef int look_many(self, Probe* probes, size_t count) except -1 nogil
@@ -40,6 +43,8 @@ cdef class Layer:
     cdef int measure_below(self, Slice start, Slice stop, Totals* totals) except -1
     cdef int reconcile_own(self, Slice start, Slice stop, Totals* totals) except -1
     cdef int reconcile(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1 nogil
+    cdef int reconcile_row(self, Cursor own, Probe* older, Totals* totals) except -1 nogil
+    cdef int reconcile_by_stretches(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1
     cdef bint counts_without_gil(self) noexcept
     cdef u64 earliest_expiry(self, Slice start, Slice stop) except? 0
     cdef Slice part_stop(self, Slice key) noexcept

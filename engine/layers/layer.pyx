@@ -14,7 +14,10 @@ from keyrange.keyfile.intervals cimport Interval
 from keyrange.keyfile.merge cimport MergeCursor, new_merge
 from keyrange.keyfile.rangeformat cimport NEVER, filter_word
 from keyrange.keyfile.reader cimport ABSENT, FOUND, GONE, filter_is_sound, may_hold
-from keyrange.layers.tuning cimport DEAR_COUNT, KEPT_COUNTS, LONG_COUNT, PROBES
+from keyrange.layers.tuning cimport (DEAR_COUNT, KEPT_COUNTS, KEPT_STRETCHES, LONG_COUNT, PROBES, STRETCH_ROWS,
+                                     STRETCHES_PER_TURN)
+
+from keyrange.host.patience import let_others_run
 
 cdef extern from "Python.h":
     Py_ssize_t reference_count "Py_REFCNT"(void*)
@@ -213,7 +216,12 @@ cdef class Layer:
     cdef int reconcile_own(self, Slice start, Slice stop, Totals* totals) except -1:
         """Runs `reconcile` over this layer's rows, without the GIL if that is allowed and they are many."""
         cdef Cursor own = self.cursor(False)
-        if self.counts_without_gil() and (stop.data == NULL or self.own_rows(start, stop) > LONG_COUNT):
+        cdef size_t rows = 0 if start.size == 0 and stop.data == NULL else self.own_rows(start, stop)
+        if rows > 2 * STRETCH_ROWS:
+            if self.has_counted_long:
+                return self.reconcile_by_stretches(own, start, stop, totals)
+            self.has_counted_long = True
+        if self.counts_without_gil() and (stop.data == NULL or rows > LONG_COUNT):
             with nogil:
                 self.reconcile(own, start, stop, totals)
             return 0
@@ -239,14 +247,58 @@ cdef class Layer:
         cdef Probe older
         own.seek(start)
         while own.valid and before(own.key, stop):
-            if not own.deleted:
-                totals.rows += 1
-                totals.bytes += own.key.size + own.value.size
-            older.key, older.hash = own.key, 0
-            if self.masks is None or self.masks.covering(own.key) == NULL:
-                if lookup(<void*>self.below, &older) == FOUND:
-                    totals.rows -= 1
-                    totals.bytes -= own.key.size + older.value.size
+            older.hash = 0
+            self.reconcile_row(own, &older, totals)
+            own.step()
+        return 0
+
+    cdef int reconcile_row(self, Cursor own, Probe* older, Totals* totals) except -1 nogil:
+        if not own.deleted:
+            totals.rows += 1
+            totals.bytes += own.key.size + own.value.size
+        older.key = own.key
+        if self.masks is None or self.masks.covering(own.key) == NULL:
+            if lookup(<void*>self.below, older) == FOUND:
+                totals.rows -= 1
+                totals.bytes -= own.key.size + older.value.size
+        return 0
+
+    cdef int reconcile_by_stretches(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1:
+        """As `reconcile`, for a layer that is counted again and again between other bounds, as an index is.
+
+        Its rows are cut into stretches at the keys with a certain hash, so all counts agree on the cuts. `stretches` has
+        by its first key the key that follows a stretch, and its totals. Only a count's two ends are then looked up.
+        """
+        cdef Probe older
+        cdef Totals at_cut = totals[0]
+        cdef bytes cut = None
+        cdef size_t crossed = 0
+        if self.stretches is None:
+            self.stretches = {}
+        own.seek(start)
+        while own.valid and before(own.key, stop):
+            older.hash = checksum(own.key, 0)
+            if older.hash % STRETCH_ROWS == 0:
+                reached = bytes_of(own.key)
+                if cut is not None:
+                    stretch = reached, totals.rows - at_cut.rows, totals.bytes - at_cut.bytes
+                    remember(self.stretches, cut, stretch, KEPT_STRETCHES)
+                cut = reached
+                while (stretch := self.stretches.get(cut)) is not None and before(slice_of(<bytes>stretch[0]), stop):
+                    if compare(slice_of(<bytes>stretch[0]), slice_of(cut)) <= 0:
+                        break  # Only a damaged range has its keys out of order.
+                    cut = stretch[0]
+                    totals.rows += <long long>stretch[1]
+                    totals.bytes += <long long>stretch[2]
+                at_cut, crossed = totals[0], crossed + 1
+                if crossed % STRETCHES_PER_TURN == 0:
+                    let_others_run()
+                if cut is not reached:
+                    own.skip_to(slice_of(cut))
+                    if not own.valid:
+                        break
+                    older.hash = 0
+            self.reconcile_row(own, &older, totals)
             own.step()
         return 0
 

@@ -23,6 +23,8 @@ cdef class LoggedTable:
     cdef u32 earliest_bound  # None of this many first entries expires before `earliest`.
     cdef u64 earliest
     cdef object expiries  # Kept by expired.pyx.
+    cdef object chunks  # Kept by chunks/chunkset.pyx, as of the next bound.
+    cdef u32 chunks_bound
 
     cpdef MemtableLayer at(self, u64 offset)
     cdef Intervals masks_at(self, Memtable* memtable, u32 bound)

@@ -14,6 +14,9 @@ DEAR_COUNT = 48
 KEPT_COUNTS = 4096
 # Getting the GIL back can cost 5 ms, so only a count with more rows than this to look up gives it up.
 LONG_COUNT = 20000
+# A layer that is counted often remembers its totals for stretches of about the first number of rows, and up to the
+# second number of those. Other threads may run each time that it has counted the third number of them.
+STRETCH_ROWS, KEPT_STRETCHES, STRETCHES_PER_TURN = 64, 1 << 14, 64
 # Passing over this many new entries, to update a remembered count, costs about as much as one lookup to count anew.
 TALLIES_PER_LOOKUP = 16
 

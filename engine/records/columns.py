@@ -16,6 +16,8 @@ from keyrange.records.values import STORERS
 TYPES = tuple(STORERS)
 # The types whose values have an order, and so can be sorted by and compared in ranges.
 ORDERED = "text", "int", "float", "bool", "timestamp", "bytes"
+# The types that an index of values can have.
+FILED = *ORDERED, "tags"
 GEO = "point", "shape"
 METRICS = "cosine", "dot", "l2"
 
@@ -23,7 +25,7 @@ METRICS = "cosine", "dot", "l2"
 # The types that each option applies to.
 OPTIONS = {
     "search": ("text", "tags"),
-    "index": (*ORDERED, "tags", *GEO),
+    "index": (*FILED, *GEO, "vector"),
     "unique": ORDERED,
     "max_length": ("text", "bytes", "tags"),
     "dims": ("vector",),

@@ -15,6 +15,8 @@ ANALYZER = 1
 # The numbers of a collection's members. STATE holds its definition and counters, RECORDS the records by id, and
 # VERSIONS each id's last source_version. Indexes are numbered from FIRST_INDEX on.
 STATE, RECORDS, VERSIONS, FIRST_INDEX = range(4)
+# The kind of the indexes that are asked for by `add_index`, and not by a column.
+COMPOUND = "compound"
 
 
 class IndexPlan(NamedTuple):
@@ -31,6 +33,11 @@ class Arrangement(NamedTuple):
 
     columns: dict[int, Column]
     indexes: tuple[IndexPlan, ...]
+
+    def compounds(self) -> list[tuple[str, ...]]:
+        """The names of the columns of each such index."""
+        plans = (plan for plan in self.indexes if plan.kind == COMPOUND)
+        return [tuple(self.columns[number].name for number in plan.columns) for plan in plans]
 
     def encode(self) -> dict[str, Any]:
         return {

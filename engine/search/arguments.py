@@ -28,6 +28,7 @@ class Conditions(NamedTuple):
     order_by: str | Sequence[str] | None = None
     geo_column: str | None = None
     vector_column: str | None = None
+    exact: bool = True
 
 
 class PageRequest(NamedTuple):

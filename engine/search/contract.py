@@ -1,15 +1,20 @@
-"""What a kind of index provides. The writer and the planner know the kinds only through these four classes.
+"""What a kind of index provides. The writer and the planner know the kinds only through these classes.
 
-A new kind is a subclass of each in a folder of its own, and a line in kinds.py. A new index for conditions that exist,
-such as one over several columns, is an Index and an AccessPath in the folder of those conditions.
+A new kind is a subclass of Index, AccessPath, Clause and IndexKind in a folder of its own, and a line in kinds.py.
+A new index for conditions that exist is an Index and an AccessPath in the folder of those conditions.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from keyrange.checks import column_error
+from keyrange.chunks.chunk import Chunk
+from keyrange.chunks.chunkset import ChunkSet
+from keyrange.chunks.tuning import LEAST_CHUNKED, MARKS_FOR_READERS, QUIET_SEARCHES
+from keyrange.chunks.writer import ChunkWriter
 from keyrange.errors import InvalidInputError
+from keyrange.layers.layer import Layer
 from keyrange.records.columns import Column
 from keyrange.records.definition import IndexPlan
 from keyrange.records.fields import TYPE_CODES
@@ -66,6 +71,44 @@ class Index(ABC):
         """For each index of this kind that the columns ask for: the numbers of those it covers, and if it is unique."""
 
 
+class ChunkedIndex(Index):
+    """An index that keeps most records in chunks; see chunks/. `entries` are those of a record that is in none yet."""
+
+    # What the chunks depend on of the columns, beyond the index's own. One of another variant is written anew.
+    variant: int
+    # A hash of all that the index has of a stored record, or 0 if that is nothing.
+    digest: Callable[[bytes], int]
+
+    @abstractmethod
+    def writer(self) -> ChunkWriter: ...
+
+    @abstractmethod
+    def checker(self, entries: Layer, chunk: Chunk) -> Callable[[int, bytes], bool]:
+        """Tells whether the chunk has, under a number, just what it should of a stored record."""
+
+    def note_search(self, chunks: ChunkSet, records: int) -> bool:
+        """Returns whether searches such as this one would gain enough from new chunks. It has about `records`."""
+        if chunks.version is None:
+            return records >= LEAST_CHUNKED
+        chunks.searches = searches = chunks.searches + 1
+        if searches < QUIET_SEARCHES:
+            return chunks.marks >= MARKS_FOR_READERS
+        if searches % QUIET_SEARCHES:
+            return False
+        return chunks.marks > 0 or any(chunk.variant != self.variant for chunk in chunks.chunks)
+
+
+class Circle(NamedTuple):
+    """A search's `near` and `radius_m`, on the point column with this number. The radius may be infinite."""
+
+    column: int
+    lat: float
+    lon: float
+    radius: float
+    # About how many records are inside.
+    crowd: Callable[[], int]
+
+
 class AccessPath(ABC):
     """One way to come by a search's candidates. The sieve tests each, so a path may offer too many, never too few."""
 
@@ -90,6 +133,10 @@ class AccessPath(ABC):
         """The cost of a whole walk, in index steps. `alone` says that the search has no other clause and no order."""
         return estimate * FETCH_COST
 
+    def within(self, circle: Circle, nearest_first: bool) -> "AccessPath":
+        """A path that uses the search's place as well, if this one's index can. It may be `ordered` by distance."""
+        return self
+
     @abstractmethod
     def walk(self, sieve: Sieve) -> None: ...
 
@@ -102,6 +149,8 @@ class Clause(ABC):
     order: SortKey | None = None
     # Whether testing a record is so much work that a long scan should give up the GIL.
     is_heavy = False
+    # Whether its index should get new chunks.
+    wants_chunks = False
 
     @abstractmethod
     def criterion(self, weights: Weights | None) -> Criterion: ...
@@ -110,8 +159,15 @@ class Clause(ABC):
     def paths(self, ranks: bool) -> Sequence[AccessPath]:
         """Access paths that each find all the clause's matches. `ranks` says that hits are wanted in its `order`."""
 
-    def in_id_order(self) -> AccessPath | None:
-        """A path that offers just the clause's matches, and stops once it has those with the lowest ids; or None."""
+    def sole_path(self, order: Sequence[SortKey], after: bytes | None) -> AccessPath | None:
+        """A path that offers just the clause's matches, in this order or else that of ids, and so needs no rival."""
+        return None
+
+    def test_cost(self) -> int:
+        """The steps that its criterion adds to each record of a scan."""
+        return 0
+
+    def circle(self) -> Circle | None:
         return None
 
     def statistics(self) -> Statistics | None:
@@ -126,8 +182,8 @@ class Clause(ABC):
         """The exact number of its matches, if its index can tell without testing records."""
         return None
 
-    def bitmap(self) -> IdBitmap | None:
-        """One with the ids of all the clause's matches, so that a walk of another index need not fetch others."""
+    def bitmap(self, path: AccessPath) -> IdBitmap | None:
+        """One with the ids of all the clause's matches, from another index than `path` walks, to spare it fetches."""
         return None
 
 
@@ -157,8 +213,10 @@ class IndexKind(ABC):
         """The numbers of the columns that `in_order` can be asked for."""
         return ()
 
-    def in_order(self, reading: Reading, clauses: list[Clause], key: SortKey, after: bytes | None) -> AccessPath | None:
-        """An access path in the order of the column of `key`, from the sort key `after` on."""
+    def in_order(
+        self, reading: Reading, clauses: list[Clause], order: Sequence[SortKey], after: bytes | None
+    ) -> AccessPath | None:
+        """An access path in the order of the first key's column, from the sort key `after` on."""
         return None
 
 

@@ -1,9 +1,15 @@
 """Running a query: each path of its plan offers ids to one sieve."""
 
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
 from keyrange.records.definition import RECORDS
 from keyrange.search.arguments import Statistics, Weights
-from keyrange.search.planner import plan
+from keyrange.search.contract import AccessPath
+from keyrange.search.planner import describe, plan
 from keyrange.search.query import Query
+from keyrange.search.ranking.bitmap import IdBitmap
 from keyrange.search.ranking.criterion import Criterion
 from keyrange.search.ranking.sieve import Sieve
 
@@ -37,12 +43,22 @@ def rank(
 
 
 def count(query: Query, seconds: float | None) -> int:
+    if (known := _stored_count(query)) is None:
+        return count_by_testing(query, [], seconds)
+    query.reading.note_read(RECORDS)
+    return known
+
+
+def _stored_count(query: Query) -> int | None:
     if not query.clauses:
         return query.reading.count()
-    if len(query.clauses) == 1 and (known := query.clauses[0].count()) is not None:
-        query.reading.note_read(RECORDS)
-        return known
-    return count_by_testing(query, [], seconds)
+    return query.clauses[0].count() if len(query.clauses) == 1 else None
+
+
+def explain(query: Query, wanted: int | None) -> dict[str, Any]:
+    """The plan, and what a count of the same conditions would go by."""
+    counted_by = plan(query, None, None)[0][0].driver if _stored_count(query) is None else "fences"
+    return describe(plan(query, wanted, None)) | {"count": counted_by}
 
 
 def count_by_testing(query: Query, observers: list[Criterion], seconds: float | None) -> int:
@@ -58,12 +74,11 @@ def _run(query: Query, sieve: Sieve, wanted: int | None, after: bytes | None) ->
     if query.reading.scope.tracks_reads:
         query.reading.note_read(RECORDS)
     for path, budget in plan(query, wanted, after):
-        sieve.begin(budget, path.repeats)
-        walked: object = path
-        for clause in query.clauses:
-            # A clause that is its own access path offers only ids that its bitmap would have.
-            if clause is not walked and (bitmap := clause.bitmap()) is not None:
-                sieve.bitmap = bitmap
+        sieve.begin(budget, path.repeats, partial(_smallest_bitmap, query, path))
         path.walk(sieve)
         if sieve.end() and (path.complete or sieve.full):
             break
+
+
+def _smallest_bitmap(query: Query, path: AccessPath) -> IdBitmap | None:
+    return min(filter(None, (clause.bitmap(path) for clause in query.clauses)), key=attrgetter("count"), default=None)

@@ -6,7 +6,7 @@ nothing here knows. So it gets a budget, and the path with the fewest candidates
 
 from typing import Any
 
-from keyrange.search.contract import AccessPath
+from keyrange.search.contract import AccessPath, Clause
 from keyrange.search.query import Query
 from keyrange.search.ranking.sieve import ID_KEY, Sieve
 from keyrange.search.tuning import FETCH_COST, FEW, LONG_WALK, SCAN_COST
@@ -37,44 +37,62 @@ class FullScan(AccessPath):
 
 def plan(query: Query, wanted: int | None, after: bytes | None) -> Plan:
     """The access paths to try for the best `wanted` matches, or for all of them if that is None."""
-    if wanted is not None and not query.order and len(query.clauses) == 1 and (sole := query.clauses[0].in_id_order()):
+    clauses, order = query.clauses, query.order
+    if wanted is not None and len(clauses) == 1 and (sole := clauses[0].sole_path(order, after)):
         return [(sole, None)]
-    ranker = None if wanted is None else query.ranker
-    paths: list[AccessPath] = []
-    for clause in query.clauses:
-        paths += clause.paths(clause is ranker)
+    paths = _paths(query, None if wanted is None else query.ranker)
     if len(paths) == 1 and paths[0].ordered:
         return [(paths[0], None)]
 
-    scan = FullScan(query, wanted is not None and (not query.order or query.order[0] == HIGHEST_ID_FIRST))
+    scan = FullScan(query, wanted is not None and (not order or order[0] == HIGHEST_ID_FIRST))
     # The leader is the path that goes in the order asked for.
     leader: AccessPath | None = scan if scan.ordered else None
     for path in paths:
         leader = path if path.ordered else leader
-    if wanted is not None and query.order and (kind := query.indexes.ordering.get(query.order[0][0])) is not None:
-        leader = kind.in_order(query.reading, query.clauses, query.order[0], after)
-    total, alone = scan.estimate(), len(query.clauses) == 1 and not query.order
+    if wanted is not None and order and (kind := query.indexes.ordering.get(order[0][0])) is not None:
+        leader = kind.in_order(query.reading, clauses, order, after)
+    total, alone = scan.estimate(), len(clauses) == 1 and (wanted is None or not order)
+    scan_step = SCAN_COST
+    for clause in clauses:
+        scan_step += clause.test_cost()
     cheapest: AccessPath = scan
-    cost, candidates = SCAN_COST * total, total
+    cost, candidates = scan_step * total, total
+    # The cheapest path that does not count on stopping early, with its cost.
+    surest: tuple[AccessPath, int] = scan, cost
     for path in paths:
         if path is not leader:
             estimate = path.estimate()
             if (steps := path.cost(estimate, alone)) < cost:
                 cheapest, cost, candidates = path, steps, estimate
+            if steps < surest[1] and not path.ordered:
+                surest = path, steps
+    fallback: Plan = [(cheapest, None)]
+    if cheapest.ordered and surest[0] is not scan:
+        fallback = [(cheapest, surest[1]), (surest[0], None)]
     if leader is None or leader is cheapest or wanted is None or cost <= FEW * FETCH_COST:
-        return [(cheapest, None)]
+        return fallback
     if cheapest is scan:
         return [(leader, None), (scan, None)] if not leader.complete else [(leader, None)]
     # The steps that the leader would need to fill the page, if the matches were spread evenly along it.
     expected = wanted * total // candidates
     if leader is scan:
-        cost //= SCAN_COST
+        cost //= scan_step
         unpromising = expected > cost
+    elif cheapest.ordered:
+        unpromising = expected * FETCH_COST > cost and leader.estimate() * FETCH_COST > cost
     else:
         unpromising = expected > 4 * cost and leader.estimate() > cost
-    if unpromising:
-        return [(cheapest, None)]
-    return [(leader, min(cost, max(16 * expected, cost // 4))), (cheapest, None)]
+    return fallback if unpromising else [(leader, min(cost, max(16 * expected, cost // 4))), *fallback]
+
+
+def _paths(query: Query, ranker: Clause | None) -> list[AccessPath]:
+    paths: list[AccessPath] = []
+    for clause in query.clauses:
+        paths += clause.paths(clause is ranker)
+    for clause in query.clauses if len(paths) > 1 else ():
+        if (circle := clause.circle()) is not None:
+            paths = [path.within(circle, clause is ranker) for path in paths]
+    return paths
 
 
 def describe(steps: Plan) -> dict[str, Any]:

@@ -22,16 +22,18 @@ SPECIAL_KEYS = {"$distance": DISTANCE_KEY, "$score": SCORE_KEY, "$id": ID_KEY}
 class Query:
     """`ranker` is the clause whose own order is the first key of `order`, if there is one."""
 
-    __slots__ = "clauses", "indexes", "order", "ranker", "reading"
+    __slots__ = "clauses", "indexes", "order", "ranker", "reading", "wants_chunks"
 
     def __init__(self, reading: Reading, conditions: Conditions) -> None:
         self.reading, self.indexes = reading, indexes_of(reading.schema)
         self.clauses: list[Clause] = []
         self.order: Sequence[SortKey] = ()
         self.ranker: Clause | None = None
+        self.wants_chunks = False
         for make_clause in self.indexes.clause_makers:
             if (clause := make_clause(reading, conditions)) is not None:
                 self.clauses.append(clause)
+                self.wants_chunks |= clause.wants_chunks
                 if clause.order is not None:
                     self.order, self.ranker = (clause.order,), clause
         if conditions.order_by is not None:

@@ -19,6 +19,10 @@ ENTRIES_PER_FETCH = 20
 # A bitmap has this many bits for each id, or up to twice as many, so that few other ids pass.
 BITS_PER_ID = 32
 
+# A shortlist's first batch has about four times the first number of candidates, or if that is more, four times one in
+# the second number.
+SHORTLIST_SAMPLE, FIRST_BATCH_SHARE = 8, 2048
+
 # Criteria are tested in the order of these numbers, so that the cheap ones spare the dear ones their work. Where two
 # give a score, the later one's counts.
 FILTER_RANK, PLACE_RANK, WORDS_RANK, SHAPE_RANK, SIMILARITY_RANK, COUNTER_RANK = range(6)
@@ -26,11 +30,28 @@ FILTER_RANK, PLACE_RANK, WORDS_RANK, SHAPE_RANK, SIMILARITY_RANK, COUNTER_RANK =
 # BM25's parameters: how soon repeats of a term stop counting, and how much a text's length counts against it.
 BM25_K1, BM25_B = 1.2, 0.75
 
+# One step of a walk costs about as much as passing over this many postings of a chunk, or codes of vectors.
+POSTINGS_PER_STEP, CODES_PER_STEP = 8, 8
+# A row of a chunk's postings is closed once it has this many bytes. A lookup reads through the terms of one row.
+POSTINGS_ROW = 768
+# Loose postings are merged, unless the terms together have this many times those of the rarest. Then the rarest term's
+# records are looked up under the other terms.
+LOOSE_SKEW = 40
+# Bounds on scores are worked out in 32-bit floats, and are taken to be too low by up to this share.
+BOUND_SLACK = 1e-4
+# The rounding of a chunk's points can make a chord of the unit sphere too long by this much: about 2 m.
+CHORD_SLACK = 3e-7
+
 # A search's shape gets a box for each polygon, line or point if it has at most MAX_BOXES, and a stored shape gets cells
 # for each if it has at most COVERED_COMPONENTS. With more, one box goes around them all.
 MAX_BOXES, COVERED_COMPONENTS = 8, 64
 # The cells around a box hold about this many times as many entries as a walk of the box reads.
 BOX_OVERESTIMATE = 4
+# A point within this many degrees of a polygon's edge is left to shapely.
+EDGE_MARGIN = 1e-9
+# A search's polygon is cut into a band of latitude for every so many edges; or into fewer bands, if its edges would
+# then be in more than the second number of them each.
+EDGES_PER_BAND, BANDS_PER_EDGE = 2, 16
 # A walk of a box seeks ahead after this many entries outside it, which is about what a seek costs.
 MISSES_BEFORE_LEAP = 6
 # A cell with more entries than this is split: when ranking by distance, otherwise, and once a bitmap makes entries
@@ -45,10 +66,19 @@ NEIGHBOURS = 10
 MANY_TIES = 8
 # A page of the records with one of this many values, or fewer, is taken from the start of each value's entries.
 FEW_VALUES = 8
+# An index on several columns is used for up to this many combinations of values in its leading columns.
+MAX_PREFIXES = 256
+# Up to this many indexes are intersected, and each takes this many steps to reach an id before it seeks there.
+MAX_INTERSECTED, STEPS_BEFORE_SEEK = 4, 8
 # The size of a list of values is estimated from a sample of this many.
 ESTIMATED_INTERVALS = 32
 # Of the tags that must all be present, this many are considered for driving the search.
 PLANNED_TAGS = 8
+
+# An approximate search rescores each vector whose estimate is within this many standard errors of making the page.
+DOUBT = 1.5
+# A chunk's vectors are coded as differences from the mean of its first few: this many.
+CENTRE_SAMPLE = 256
 
 # Below these, a sum of products or the length of the query's vector may have lost digits in 32-bit floats.
 TINY_SUM, TINY_NORM = 1e-20, 1e-10

@@ -72,6 +72,7 @@ class NewCollection(BaseModel):
 
     name: Annotated[Name, Field(pattern="^[^/]+$")]
     columns: Annotated[list[NewColumn], Field(max_length=MAX_COLUMNS)]
+    indexes: Annotated[list[list[Name]], Field(description="Indexes on several columns, each as their names.")] = []
     exist_ok: bool = False
 
 
@@ -139,6 +140,9 @@ class Conditions(BaseModel):
 class Search(Conditions):
     model_config = _example(text="berlin", near={"lat": 52.5, "lon": 13.4}, radius_m=5000, where=POPULOUS, limit=10)
 
+    exact: Annotated[StrictBool, Field(description="False takes the vector column's index, if speed matters more.")] = (
+        True
+    )
     order_by: list[str] | None = None
     columns: list[str] | None = None
     limit: PageSize = 10

@@ -15,7 +15,12 @@ ColumnName = Annotated[str, Path(examples=["population"])]
 
 
 def _described(collection: Collection) -> dict[str, Any]:
-    return {"name": collection.name, "records": len(collection), "columns": list(map(asdict, collection.columns))}
+    return {
+        "name": collection.name,
+        "records": len(collection),
+        "columns": list(map(asdict, collection.columns)),
+        "indexes": collection.indexes,
+    }
 
 
 def _column(collection: Collection, name: str) -> Column:
@@ -33,7 +38,9 @@ def list_collections(caller: Caller) -> Response:
 @router.post("/collections", status_code=201)
 def create_collection(caller: Caller, body: NewCollection) -> Response:
     columns = [each.column() for each in body.columns]
-    return reply(_described(caller.tenant.create_collection(body.name, columns, body.exist_ok)), 201)
+    return reply(
+        _described(caller.tenant.create_collection(body.name, columns, body.exist_ok, indexes=body.indexes)), 201
+    )
 
 
 @router.get("/collections/{collection}")

@@ -74,7 +74,13 @@ def search(caller: Caller, collection: CollectionName, body: Search) -> Response
     source = caller.collection(collection)
     asked, place = _asked(caller, source, body)
     page = source.search(
-        **asked, order_by=body.order_by, columns=body.columns, limit=body.limit, after=body.after, timeout=SECONDS
+        **asked,
+        exact=body.exact,
+        order_by=body.order_by,
+        columns=body.columns,
+        limit=body.limit,
+        after=body.after,
+        timeout=SECONDS,
     )
     return _page(page, source, body.format, body.geo_column, place=place and {"id": place.id, "record": place.record})
 

@@ -1,6 +1,6 @@
 """A tenant of a sharded store: the same as any, but for its spread collections."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from keyrange.collections.directory import marker_key, require_room_to_spread, spread_names
@@ -8,6 +8,7 @@ from keyrange.collections.front import Collection
 from keyrange.collections.lifecycle import SpreadCollections
 from keyrange.host.guards import holding
 from keyrange.indexing.changes import by_name, first_definition
+from keyrange.indexing.compounds import Compound
 from keyrange.jobs.queue import JobQueue
 from keyrange.localreferences import tenant_recipe
 from keyrange.meta.names import parts_prefix
@@ -63,9 +64,10 @@ class LocalSpreadCollections(SpreadCollections[bytes]):
         now = self._home.map()
         return now.target or now.shards
 
-    def _make_parts(self, name: str, columns: list[Column]) -> bytes:
+    def _make_parts(self, name: str, columns: list[Column], compounds: list[Compound]) -> bytes:
         require_room_to_spread(self._scope, name)
-        make_parts(self._home, self._scope.prefix, name, first_definition(by_name(columns)), range(self._shard_count()))
+        definition = first_definition(by_name(columns), compounds)
+        make_parts(self._home, self._scope.prefix, name, definition, range(self._shard_count()))
         return marker_key(self._scope.prefix, name)
 
     def _mark(self, name: str, marker: bytes) -> bytes:
@@ -98,11 +100,17 @@ class ShardedTenant(Tenant):
         return super()._open_collection(name) if marker is None else Collection(self._spread.backend(name, marker))
 
     def create_collection(
-        self, name: str, columns: Iterable[Column], exist_ok: bool = False, *, spread: bool = False
+        self,
+        name: str,
+        columns: Iterable[Column],
+        exist_ok: bool = False,
+        *,
+        spread: bool = False,
+        indexes: Iterable[str | Sequence[str]] = (),
     ) -> Collection:
         if spread:
-            return self._spread.create(name, columns, exist_ok)
-        return super().create_collection(name, columns, exist_ok)
+            return self._spread.create(name, columns, exist_ok, indexes)
+        return super().create_collection(name, columns, exist_ok, indexes=indexes)
 
     def drop_collection(self, name: str) -> None:
         if (marker := self._spread.marker_of(name)) is None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from keyrange.checks import from_later_release
+from keyrange.chunks.chunkset import charged_bytes
 from keyrange.errors import QuotaExceededError
 from keyrange.layers.expired import live_totals
 from keyrange.layers.layer import Layer
@@ -81,8 +82,10 @@ def usage_of(tables: Iterable[tuple[bytes, Layer, int]]) -> tuple[int, int]:
     """
     records = size = 0
     for key, layer, clock in tables:
-        if is_data(key):
+        if not is_data(key):
+            continue
+        if holds_records(key) or (table_size := charged_bytes(layer)) is None:
             rows, table_size = live_totals(layer, clock)
             records += rows if holds_records(key) else 0
-            size += table_size
+        size += table_size
     return records, size

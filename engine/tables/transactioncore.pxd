@@ -22,6 +22,7 @@ cdef class TransactionCore(SnapshotCore):
     cdef readonly size_t _creates
     # What to add to counters at the commit, by table key, table id and counter name; or None.
     cdef public dict _counts
+    cdef public object after_commit  # A function to call once the writes are in, or None. It must not raise.
     # How many writes of several steps have begun and not finished. A signal handler's exception can leave one half
     # done, and the transaction must then not commit.
     cdef size_t unfinished

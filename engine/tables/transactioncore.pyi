@@ -9,6 +9,7 @@ from keyrange.tables.table import Result, Table
 
 class TransactionCore(SnapshotCore):
     home: Home
+    after_commit: Callable[[], None] | None
     _frame: Batch
     _reads: dict[int, Sequence[object]]
     _creates: int

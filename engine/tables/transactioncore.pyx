@@ -174,6 +174,8 @@ cdef class TransactionCore(SnapshotCore):
         # Counters are read as they are at the commit, and on shards a new table must keep its tenant from moving.
         if self._counts or (self._creates and self.home is not self.engine) or not self.commit_at_once():
             self._commit_carefully()
+        if self.after_commit is not None:
+            self.after_commit()
         return 0
 
     cdef bint commit_at_once(self) except -1:

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator
 
 import msgpack
 
+from keyrange.chunks.keys import list_rows
 from keyrange.encoding.codec import successor
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
 from keyrange.host.guards import Closing
+from keyrange.indexing.chunking import has_remains, made_chunks
 from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import REPAIR_ADVICE, require_known_format
 from keyrange.keyfile.file import Entry, MappedKeyfile, map_keyfile
@@ -32,12 +34,15 @@ from keyrange.meta.names import (
 from keyrange.meta.rows import Identity
 from keyrange.records.definition import RECORDS, STATE
 from keyrange.records.reading import Reading
-from keyrange.search.contract import COUNTERS
+from keyrange.search.contract import COUNTERS, ChunkedIndex
+from keyrange.search.kinds import indexes_of
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tenancy.sifting import sifted_tables
 
 KIND, FORMAT = "keyrange tenant", 1
+
+Rows = Iterable[tuple[bytes, bytes | None]]
 
 
 def table_copies(now: SnapshotScope, keys: Iterable[bytes]) -> list[tuple[bytes, Identity, Rewrite]]:
@@ -90,7 +95,7 @@ def write_export(now: SnapshotScope, keys: list[bytes], path: str) -> None:
         folder.sync()
 
 
-def _write_rows(builder: KeyfileBuilder, rows: Iterable[tuple[bytes, bytes]], identity: Identity) -> tuple[int, int]:
+def _write_rows(builder: KeyfileBuilder, rows: Rows, identity: Identity) -> tuple[int, int]:
     builder.sorter.begin(False, identity.ttl is not None)
     for row in rows:
         builder.sorter.add_row(*row)
@@ -122,7 +127,7 @@ def _require_sound(now: SnapshotScope, keys: list[bytes]) -> None:
                 file.fresh_range(entry).verify()
 
 
-def _filtered_members(reading: Reading) -> Iterator[tuple[bytes, Iterable[tuple[bytes, bytes]]]]:
+def _filtered_members(reading: Reading) -> Iterator[tuple[bytes, Rows]]:
     """The members that are not exported as they are, each with its rows: nothing that was deleted may leave."""
     schema = reading.schema
     definition = schema.definition._replace(purged=len(schema.dropped)).without_dropped_fills()
@@ -131,6 +136,17 @@ def _filtered_members(reading: Reading) -> Iterator[tuple[bytes, Iterable[tuple[
     yield reading.address(STATE)[0], [*counters, (DEFINITION, definition.encode())]
     if schema.awaits_purge:
         yield reading.address(RECORDS)[0], ((id, schema.without_dropped(row)) for id, row in reading.scan(RECORDS))
+    for index in indexes_of(schema).chunked:
+        if has_remains(reading, index):
+            yield reading.address(index.number)[0], _chunked_anew(reading, index)
+
+
+def _chunked_anew(reading: Reading, index: ChunkedIndex) -> Iterator[tuple[bytes, bytes | None]]:
+    chunks = []
+    for listed, rows, _ in made_chunks(index, reading.scan(RECORDS)):
+        chunks.append(listed)
+        yield from rows
+    yield from list_rows(chunks)
 
 
 class Export:

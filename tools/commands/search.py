@@ -31,6 +31,7 @@ def search(
     radius: Annotated[str | None, typer.Option(help="Such as 500m, 5km or 3mi.")] = None,
     within: Annotated[str | None, typer.Option(help="SOUTH,WEST,NORTH,EAST, a geohash or GeoJSON.")] = None,
     vector: Annotated[str | None, typer.Option(metavar="JSON", help="A list of numbers.")] = None,
+    approximate: Annotated[bool, typer.Option("--approximate", help="Use the vector column's index.")] = False,
     where: Where = None,
     any_word: Annotated[bool, typer.Option("--any", help="One of the words is enough.")] = False,
     order_by: Annotated[list[str] | None, typer.Option(metavar="COL", help="-COL descends. Repeatable.")] = None,
@@ -47,6 +48,7 @@ def search(
         "radius_m": None if radius is None else _metres(radius),
         "within": None if within is None else _area(within),
         "vector": None if vector is None else parse_json(vector, "--vector"),
+        "exact": not approximate,
         "order_by": order_by,
     }
     with open_store(store) as opened:

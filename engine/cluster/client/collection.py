@@ -16,13 +16,20 @@ from keyrange.errors import InvalidInputError
 from keyrange.host.patience import Patience, Retries
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs, as_pairs
+from keyrange.indexing.compounds import Compound
 from keyrange.records import wire
+from keyrange.records.columns import Column
 from keyrange.records.schema import Record, Schema, schema_of
 from keyrange.records.values import encode_ids
 from keyrange.search.arguments import Conditions, PageRequest, listed
 from keyrange.search.hit import Hit
 from keyrange.search.page import Subject
 from keyrange.search.values.where import filter_for
+
+
+def create_on(tenant: Address, name: str, columns: list[Column], exist_ok: bool, compounds: list[Compound]) -> int:
+    """Returns the collection's id. Indexes are sent only if there are any, since older nodes would stop at them."""
+    return int(tenant.write("create_collection", name, columns, bool(exist_ok), *[compounds] * bool(compounds)))
 
 
 class RemoteBackend(Backend):
@@ -76,6 +83,9 @@ class RemoteBackend(Backend):
             before = self.schema().by_name()
             if self._address.write("change_columns", list(before.values()), list(edit(dict(before)).values()), rebuild):
                 return
+
+    def switch_index(self, compound: Compound, is_wanted: bool) -> None:
+        self._address.write("switch_index", compound, is_wanted)
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
         sent = listed(conditions), *listed(request.repeatable())

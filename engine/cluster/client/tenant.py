@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from keyrange.abstract import AbstractTenant
 from keyrange.checks import encode_name
-from keyrange.cluster.client.collection import RemoteBackend
+from keyrange.cluster.client.collection import RemoteBackend, create_on
 from keyrange.cluster.client.remote import Address, RemoteShard, not_offered
 from keyrange.cluster.client.spread import RemoteSpreadCollections
 from keyrange.cluster.client.table import RemoteTable
@@ -16,6 +16,7 @@ from keyrange.collections.front import Collection
 from keyrange.collections.placement import shard_for
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.indexing import changes
+from keyrange.indexing.compounds import compounds_of
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
@@ -102,13 +103,21 @@ class RemoteTenant(AbstractTenant):
         return list(self._address.read("collections"))
 
     def create_collection(
-        self, name: str, columns: Iterable[Column], exist_ok: bool = False, *, spread: bool = False
+        self,
+        name: str,
+        columns: Iterable[Column],
+        exist_ok: bool = False,
+        *,
+        spread: bool = False,
+        indexes: Iterable[str | Sequence[str]] = (),
     ) -> Collection:
         encode_name(name, "collection")
         if spread:
-            return self._spread.create(name, columns, exist_ok)
-        checked = list(changes.by_name(columns).values())
-        return self._whole(name, self._address.write("create_collection", name, checked, bool(exist_ok)))
+            return self._spread.create(name, columns, exist_ok, indexes)
+        named = changes.by_name(columns)
+        return self._whole(
+            name, create_on(self._address, name, [*named.values()], exist_ok, compounds_of(indexes, named))
+        )
 
     def drop_collection(self, name: str) -> None:
         self._address.shard.catch_up()

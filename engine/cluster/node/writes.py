@@ -1,6 +1,6 @@
 """What a message in a stream can do to a replica. From the same state, each has the same outcome on every one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from keyrange.cluster.formats import is_of_first_format
@@ -11,6 +11,7 @@ from keyrange.collections.backend import RecordCall
 from keyrange.collections.calls import RECORD_CALLS
 from keyrange.encoding.codec import Codec
 from keyrange.indexing.changes import by_name
+from keyrange.indexing.compounds import Compound
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
 from keyrange.tables.abstract import ATOMIC_CALLS, Ttl
@@ -50,9 +51,16 @@ def _delete_keys(scope: TransactionScope, write: IncomingWrite, table: Target) -
 
 
 def _create_collection(
-    scope: TransactionScope, write: IncomingWrite, name: str, columns: list[Column], exist_ok: bool
+    scope: TransactionScope,
+    write: IncomingWrite,
+    name: str,
+    columns: list[Column],
+    exist_ok: bool,
+    indexes: Sequence[Compound] = (),
 ) -> int:
-    return directory.create_collection(scope, name, columns, exist_ok, Identity(write.new_id, 0, 0)).identity.id
+    return directory.create_collection(
+        scope, name, columns, exist_ok, indexes, Identity(write.new_id, 0, 0)
+    ).identity.id
 
 
 def _mark_spread(scope: TransactionScope, write: IncomingWrite, name: str, marker: dict[str, Any]) -> dict[str, Any]:
@@ -134,6 +142,9 @@ REPEATABLE = {
     "load_rows": _write(_load_rows, takes_items=True),
     "load_records": _write(lambda scope, write, target: local(scope, target).load(write.items), takes_items=True),
     "change_columns": _write(_change_columns),
+    "switch_index": _write(
+        lambda scope, _, target, compound, is_wanted: local(scope, target).switch_index(compound, is_wanted)
+    ),
     "drop_tenant": _write(lambda scope, _: bool(scope.drop_all())),
 }
 WRITES = IN_ONE_BATCH | REPEATABLE

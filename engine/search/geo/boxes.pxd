@@ -6,3 +6,4 @@ from keyrange.search.ranking.sieve cimport Sieve
 
 
 cdef int walk_box(Sieve sieve, Place place, Layer entries) except -1
+cdef int walk_spot(Sieve sieve, Place place, Layer entries, bint boxed) except -1

@@ -1,11 +1,13 @@
-"""Walking a point index through one box, in the index's own order. It leaps over the stretches that lie outside."""
+"""Two walks in the index's own order: through one box of a point index, and to one point of a shape index."""
 
-from keyrange.geo.sphere cimport Rectangle, interleave, rectangle_of
-from keyrange.keyfile.bytes cimport after, head_of, leading_zeros, span, store64, swap64, u8, u64
+from keyrange.geo.sphere cimport FINEST, Rectangle, cell_at, interleave, on_grid, rectangle_of
+from keyrange.keyfile.bytes cimport (after, compare, compare_prefix, head_of, leading_zeros, load32, span, store64,
+                                     swap64, u8, u32, u64)
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
+from keyrange.search.geo.entries cimport BOX_SIZE, box_in
 from keyrange.search.geo.place cimport Place
 from keyrange.search.ranking.sieve cimport Sieve
 from keyrange.search.tuning cimport MISSES_BEFORE_LEAP
@@ -49,6 +51,7 @@ cdef int seek(Cursor cursor, u64 code) except -1:
 
 
 cdef int walk_box(Sieve sieve, Place place, Layer entries) except -1:
+    """It leaps over the stretches of the index that lie outside."""
     cdef Rectangle area = rectangle_of(place.boxes[0])
     cdef u64 low = interleave(area.left, area.bottom), high = interleave(area.right, area.top), code
     cdef Cursor cursor = entries.merged(False)
@@ -69,8 +72,35 @@ cdef int walk_box(Sieve sieve, Place place, Layer entries) except -1:
             continue
         if not (misses or cursor.deleted):
             if place.exact is None and not is_on_edge(code, low, high):
-                sieve.accept(after(cursor.key, 8))
+                sieve.accept(after(cursor.key, 8), 0)
             else:
                 sieve.offer(after(cursor.key, 8))
         step_on(entries, cursor, span(NULL, 0))
+    return 0
+
+
+cdef int walk_spot(Sieve sieve, Place place, Layer entries, bint boxed) except -1:
+    """Offers the shapes that are filed under a cell around the point, one of each level, and whose boxes hold it."""
+    cdef u32 x = on_grid(place.lon, 180), y = on_grid(place.lat, 90)
+    cdef size_t header = 9 + BOX_SIZE * boxed
+    cdef Cursor cursor = entries.merged(False)
+    cdef Rectangle cell, box
+    cdef u8[9] key
+    cdef int level
+    for level in range(FINEST + 1):
+        cell = cell_at(x, y, level)
+        store64(key, swap64(interleave(cell.left, cell.bottom)))
+        key[8] = level
+        # The cells' keys rise with their levels, so the cursor is often there or beyond already.
+        if level == 0 or (cursor.valid and compare(cursor.key, span(key, 9)) < 0):
+            cursor.seek(span(key, 9))
+        while cursor.valid and compare_prefix(cursor.key, span(key, 9)) == 0:
+            if sieve.tick():
+                return 0
+            if cursor.key.size <= header:
+                malformed()
+            box = box_in(cell, level, load32(cursor.key.data + 9)) if boxed else cell
+            if not cursor.deleted and box.left <= x <= box.right and box.bottom <= y <= box.top:
+                sieve.offer(after(cursor.key, header))
+            step_on(entries, cursor, span(NULL, 0))
     return 0

@@ -6,13 +6,14 @@ from libc.stdlib cimport free
 
 from keyrange.geo.sphere cimport (EARTH_RADIUS, FINEST, Degrees, Rectangle, cell_at, cover, gather_bits, inner_bits,
                                   interleave, on_grid, radians, rectangle_of)
-from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, extend, head_of, leading_zeros, span, store64,
+from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, extend, head_of, leading_zeros, load32, span, store64,
                                      swap64, u8, u32, u64)
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
-from keyrange.search.geo.boxes cimport walk_box
+from keyrange.search.geo.boxes cimport walk_box, walk_spot
+from keyrange.search.geo.entries cimport BOX_SIZE, box_in
 from keyrange.search.geo.mindistance cimport Origin, at_most, least_beyond, least_to
 from keyrange.search.geo.place cimport Place
 from keyrange.search.ranking.bitmap cimport rules_out
@@ -37,6 +38,7 @@ ctypedef struct Visit:
 ctypedef struct CellEntry:
     u64 code
     u32 level
+    u32 box
     u32 id_start
     u32 id_size
 
@@ -99,14 +101,17 @@ def estimate_cells(Place place not None, Layer entries):
     return min(total, entries_around(entries, place.boxes, place.box_count)) if place.box_count else total
 
 
-def walk_cells(Sieve sieve not None, Place place not None, Layer entries, bint by_distance):
+def walk_cells(Sieve sieve not None, Place place not None, Layer entries, bint by_distance, bint boxed):
+    """`boxed` says that the entries have the bounding boxes of their shapes."""
     cdef Walk walk
-    if entries is not None and place.box_count == 1 and not (place.has_origin or place.shapes):
+    if entries is not None and place.is_spot:
+        walk_spot(sieve, place, entries, boxed)
+    elif entries is not None and place.box_count == 1 and not (place.has_origin or place.shapes):
         walk_box(sieve, place, entries)
     elif entries is not None:
         walk = Walk.__new__(Walk)
         walk.sieve, walk.place, walk.by_distance, walk.cursor = sieve, place, by_distance, entries.merged(False)
-        walk.entries = entries
+        walk.entries, walk.boxed = entries, boxed
         walk.run()
 
 
@@ -118,7 +123,7 @@ cdef class Walk:
     cdef Place place
     cdef Layer entries
     cdef Cursor cursor
-    cdef bint by_distance
+    cdef bint by_distance, boxed
     cdef Origin origin
     cdef Rectangle[MAX_BOXES] areas  # The place's boxes on the grid.
     # Nothing farther than `limit`, which is `limit_metres` as a haversine, can make the page.
@@ -255,7 +260,7 @@ cdef class Walk:
         `own` counts the shapes filed under this very cell.
         """
         cdef size_t crowd = NEAREST_CROWD if self.by_distance else CROWD, count = 0, own = 0, ids_before = self.ids.size
-        cdef size_t header = 8 + self.place.shapes, index
+        cdef size_t header = 8 + self.place.shapes + BOX_SIZE * self.boxed, index
         cdef bint whole = level == FINEST or self.is_inside(cell_of(code, level))
         cdef u64 last = last_in(code, level), quarter
         cdef CellEntry entry
@@ -270,12 +275,13 @@ cdef class Walk:
             if self.cursor.key.size <= header or (self.place.shapes and self.cursor.key.data[8] > FINEST):
                 malformed()
             entry.code, entry.level = head_of(self.cursor.key), self.cursor.key.data[8] if self.place.shapes else FINEST
+            entry.box = load32(self.cursor.key.data + 9) if self.boxed else 0
             if whole and not self.cursor.deleted:
                 self.take(&entry, after(self.cursor.key, header), False)
             elif not self.cursor.deleted:
                 # Field by field: copying the struct would stall on the stores to it.
                 kept = <CellEntry*>extend(&self.crowd, sizeof(CellEntry))
-                kept.code, kept.level = entry.code, entry.level
+                kept.code, kept.level, kept.box = entry.code, entry.level, entry.box
                 kept.id_start, kept.id_size = self.ids.size, self.cursor.key.size - header
                 append(&self.ids, after(self.cursor.key, header))
                 count += 1
@@ -300,11 +306,11 @@ cdef class Walk:
         if rules_out(self.sieve.bitmap, id):
             return 0
         cdef Rectangle cell = cell_of(entry.code, entry.level)
-        cdef double least = self.least(cell)
+        cdef double least = self.least(box_in(cell, entry.level, entry.box) if self.boxed else cell)
         if least < 0:
             return 0
         if later:
             return self.push(Visit(least, entry.id_start, entry.id_size, ENTRY))
         if self.place.exact is None and self.is_inside(cell):
-            return self.sieve.accept(id)
+            return self.sieve.accept(id, 0)
         return self.sieve.offer(id)

@@ -3,6 +3,7 @@
 from keyrange.geo.sphere cimport Degrees
 from keyrange.keyfile.bytes cimport Slice
 from keyrange.records.fields cimport Field
+from keyrange.search.geo.outlines cimport Outline
 from keyrange.search.ranking.criterion cimport Criterion
 from keyrange.search.tuning cimport MAX_BOXES
 
@@ -17,5 +18,9 @@ cdef class Place(Criterion):
     cdef Degrees boxes[MAX_BOXES]
     cdef int box_count
     cdef object exact  # The Python function for a test that involves a shape, or None.
+    cdef public Outline outline  # For points within a geometry: it settles most of them without `exact`.
+    # For shapes: the only condition is that they hold (lat, lon), or are near it. With the second, they must hold it.
+    cdef bint has_spot, is_spot
 
+    cdef int locate_spot(self, Slice shape) noexcept nogil
     cdef bint ask(self, Field* field, double lat, double lon, double* metres) except -1 with gil

@@ -1,11 +1,13 @@
 """The geographic conditions of one query."""
 
 cimport cython
+from libc.math cimport fabs
 
 from keyrange.geo.point cimport Point
 from keyrange.geo.sphere cimport code_of, distance
 from keyrange.keyfile.bytes cimport bytes_of, slice_of
 from keyrange.records.fields cimport field_at, point_of
+from keyrange.search.geo.outlines cimport INSIDE, OUTSIDE, UNDECIDED, locate_in_stored
 from keyrange.search.ranking.criterion cimport Measures
 from keyrange.search.tuning cimport COUNTER_RANK, PLACE_RANK, SHAPE_RANK
 
@@ -30,6 +32,16 @@ cdef class Place(Criterion):
             self.boxes[self.box_count] = Degrees(south, west, north, east)
             self.box_count += 1
 
+    def set_spot(self, double lat, double lon):
+        """Says that it asks only for shapes at this point, or near it if it is the origin."""
+        # At the poles and the antimeridian, places with other coordinates are at no distance.
+        if fabs(lat) < 89.99 and fabs(lon) < 179.99:
+            self.lat, self.lon, self.has_spot, self.is_spot = lat, lon, True, not self.has_origin or self.radius == 0
+
+    cdef int locate_spot(self, Slice shape) noexcept nogil:
+        cdef int found = locate_in_stored(shape, self.lat, self.lon) if self.has_spot else UNDECIDED
+        return UNDECIDED if found == OUTSIDE and not self.is_spot else found
+
     @property
     def is_boxes(self):
         return self.box_count > 0 and self.exact is None
@@ -47,12 +59,13 @@ cdef class Place(Criterion):
         cdef Field field
         cdef double lat = 0, lon = 0
         cdef bint boxed = self.box_count == 0
-        cdef int index
+        cdef int index, found
         field_at(record, self.fills, self.number, &field)
         if field.null:
             return False
         if self.shapes:
-            return self.ask(&field, 0, 0, metres)
+            found = self.locate_spot(field.data)
+            return self.ask(&field, 0, 0, metres) if found == UNDECIDED else found == INSIDE
         point_of(&field, &lat, &lon)
         for index in range(self.box_count):
             if self.boxes[index].south <= lat <= self.boxes[index].north:
@@ -60,7 +73,10 @@ cdef class Place(Criterion):
         if boxed and self.has_origin:
             metres[0] = distance(self.lat, self.lon, lat, lon)
             boxed = metres[0] <= self.radius
-        return boxed and (self.exact is None or self.ask(&field, lat, lon, metres))
+        if not boxed or self.exact is None:
+            return boxed
+        found = UNDECIDED if self.outline is None else self.outline.locate(lat, lon)
+        return self.ask(&field, lat, lon, metres) if found == UNDECIDED else found == INSIDE
 
 
 @cython.final

@@ -2,17 +2,16 @@
 
 from keyrange.keyfile.bytes cimport Slice, u8, u64
 from keyrange.keyfile.checksum cimport checksum
-from keyrange.layers.layer cimport Layer
 
 
 cdef class IdBitmap:
-    cdef Layer entries
-    cdef bytes start
-    cdef size_t id_offset, count
+    cdef object fill
+    cdef readonly size_t count
     cdef u8* bits  # NULL until it is built.
     cdef u64 mask  # The number of bits, a power of two, less one.
 
     cdef int build(self) except -1 with gil
+    cdef void add(self, Slice id) noexcept
 
 
 cdef inline bint rules_out(IdBitmap bitmap, Slice id) noexcept nogil:

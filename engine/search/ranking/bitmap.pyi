@@ -1,4 +1,5 @@
-from keyrange.layers.layer import Layer
+from collections.abc import Callable
 
 class IdBitmap:
-    def __init__(self, entries: Layer | None, start: bytes, id_offset: int, count: int) -> None: ...
+    count: int
+    def __init__(self, count: int, fill: Callable[[IdBitmap], object]) -> None: ...

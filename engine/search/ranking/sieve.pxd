@@ -33,17 +33,22 @@ cdef class Sieve:
     cdef (void*)[MAX_CRITERIA] criteria
     cdef size_t criterion_count
     cdef bint gives_distance, gives_score
-    cdef public IdBitmap bitmap
+    # The Criterion that the ids given to `accept` are known to meet, if a walk can spare the sieve its test; or NULL.
+    cdef void* settled
+    cdef IdBitmap bitmap
+    cdef object find_bitmap  # Gives one, or None. It is called once, and only if the walk fetches many records.
     cdef Buffer order  # `order_count` of SortField.
     cdef size_t order_count
+    cdef bint orders_by_column
     cdef Ranking ranking
     cdef Slice after  # The sort key of the last hit of the page before; null on the first page.
     cdef bint counting
     cdef readonly size_t matches  # How many passed, when `counting`.
     cdef set seen  # The ids offered so far, if the access path may repeat one; otherwise None.
-    # Ids whose records will be fetched together, and where each ends.
+    # Ids whose records will be fetched together, where each ends, and its score if it was accepted and otherwise NaN.
     cdef Buffer waiting
     cdef size_t[PROBES + 1] ends
+    cdef double[PROBES] scores
     cdef size_t waiting_count
     cdef size_t fetched  # Records fetched in this walk.
     cdef size_t ticks  # Steps of this walk, which is given up once they exceed `budget`.
@@ -53,14 +58,19 @@ cdef class Sieve:
 
     cdef int add_criterion(self, Criterion criterion) except -1
     cdef bint tick(self) except -1 nogil
+    cdef bint spend(self, size_t steps) except -1
     cdef int pause(self) except -1 with gil
     cdef bint is_new(self, Slice id) except -1 with gil
     cdef bint is_too_late(self, Slice id) noexcept nogil
     cdef bint out_by_id(self, Slice id) noexcept nogil
     cdef int offer(self, Slice id) except -1 nogil
-    cdef int accept(self, Slice id) except -1 nogil
+    cdef int accept(self, Slice id, double score) except -1 nogil
+    cdef int enqueue(self, Slice id, double score) except -1 nogil
+    cdef int consider_bitmap(self) except -1 with gil
+    cdef bint only_counts(self) noexcept nogil
+    cdef bint outranks(self, double score, Slice id) noexcept nogil
     cdef int judge_waiting(self) except -1 nogil
     cdef int fetch(self, Probe* probes, size_t count) except -1 nogil
     cdef int fetch_ranked(self, size_t count) except -1
-    cdef int judge(self, Slice id, Slice record) except -1 nogil
+    cdef int judge(self, Slice id, Slice record, double score) except -1 nogil
     cdef int rank(self, Slice id, Slice record, double distance, double score) except -1 nogil

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from keyrange.layers.layer import Layer
 from keyrange.records.decoder import Decoder
@@ -9,12 +9,9 @@ from keyrange.search.ranking.criterion import Criterion
 DISTANCE_KEY: int
 SCORE_KEY: int
 ID_KEY: int
-HAS_VALUE: bytes
 
 class Sieve:
     matches: int
-
-    bitmap: IdBitmap | None
     full: bool
     def __init__(
         self,
@@ -27,7 +24,7 @@ class Sieve:
         seconds: float | None,
     ) -> None: ...
     def scan(self, by_id: bool, without_gil: bool) -> None: ...
-    def begin(self, budget: int | None, repeats: bool) -> None: ...
+    def begin(self, budget: int | None, repeats: bool, find_bitmap: Callable[[], IdBitmap | None]) -> None: ...
     def scan_backwards(self) -> None: ...
     def end(self) -> bool: ...
     def hits(self, decoder: Decoder, limit: int | None) -> list[Hit]: ...

@@ -1,11 +1,12 @@
 """Where every plan ends: an index offers ids, and the sieve tests their records and keeps the best.
 
-It applies all conditions itself, so an index only has to offer every match, and a plan cannot change an answer.
+It applies all conditions itself, so an index only has to offer every match. An index that can tell for certain that a
+record meets its own conditions may say so, and spare the sieve that test, and often the fetch.
 """
 
 cimport cython
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN, isnan
 from libc.stdlib cimport free
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
@@ -21,13 +22,13 @@ from keyrange.search.hit cimport Hit, new_hit
 from keyrange.search.ranking.bitmap cimport rules_out
 from keyrange.search.ranking.criterion cimport Measures
 from keyrange.search.ranking.heap cimport Match, admit_next, clear, id_of, match_at, put_in_order, worst
-from keyrange.search.tuning cimport CHECK_EVERY, ENTRIES_PER_FETCH, FETCHED_PER_WAITING
+from keyrange.search.tuning cimport CHECK_EVERY, ENTRIES_PER_FETCH, FETCHED_PER_WAITING, FEW
 
 from keyrange.errors import CorruptionError
 from keyrange.search.deadline import check_in
 
 # What Python needs of sieve.pxd.
-DISTANCE_KEY, SCORE_KEY, ID_KEY, HAS_VALUE = BY_DISTANCE, BY_SCORE, BY_ID, bytes([PRESENT])
+DISTANCE_KEY, SCORE_KEY, ID_KEY = BY_DISTANCE, BY_SCORE, BY_ID
 
 
 cdef double seconds_now() noexcept nogil:
@@ -45,7 +46,7 @@ cdef int sift(Sieve sieve, Cursor cursor, Slice start, bint by_id) except -1 nog
     cursor.seek(start)
     while cursor.valid and not sieve.tick():
         if not cursor.deleted:
-            sieve.judge(cursor.key, cursor.value)
+            sieve.judge(cursor.key, cursor.value, NAN)
             if by_id and worst(&sieve.ranking) != NULL:
                 break
         if sieve.without_gil:
@@ -74,6 +75,7 @@ cdef class Sieve:
         for number, type, descending in order:
             (<SortField*>extend(&self.order, sizeof(SortField)))[0] = SortField(number, type, descending)
             self.order_count += 1
+            self.orders_by_column |= number >= 0
 
     def __dealloc__(self):
         clear(&self.ranking)
@@ -82,12 +84,12 @@ cdef class Sieve:
         free(self.order.data)
         free(self.waiting.data)
 
-    def begin(self, budget, bint repeats):
+    def begin(self, budget, bint repeats, find_bitmap):
         """Forgets what an earlier walk found. With `repeats`, an id may be offered more than once."""
         clear(&self.ranking)
         self.matches = self.ticks = self.fetched = self.waiting_count = self.waiting.size = 0
         self.budget = <size_t>-1 if budget is None else budget
-        self.seen, self.bitmap = set() if repeats else None, None
+        self.seen, self.bitmap, self.find_bitmap, self.settled = set() if repeats else None, None, find_bitmap, NULL
 
     def scan(self, bint by_id, bint without_gil):
         """Tests every record in turn. With `by_id`, that is the order asked for, so it stops at a full page."""
@@ -113,7 +115,7 @@ cdef class Sieve:
         """Ends a walk by judging the ids that still wait. Returns False, without that, if it ran out of its budget."""
         if self.ticks > self.budget:
             return False
-        self.bitmap = None
+        self.bitmap = self.find_bitmap = None
         self.judge_waiting()
         return True
 
@@ -166,6 +168,13 @@ cdef class Sieve:
             self.pause()
         return self.ticks > self.budget
 
+    cdef bint spend(self, size_t steps) except -1:
+        """As `tick`, for work that costs this many steps."""
+        self.ticks += steps
+        if self.ticks % CHECK_EVERY < steps:
+            self.pause()
+        return self.ticks > self.budget
+
     cdef int pause(self) except -1 with gil:
         check_in(self.deadline - seconds_now())
         return 0
@@ -188,14 +197,41 @@ cdef class Sieve:
         return (self.after.data != NULL and compare(id, self.after) <= 0) or self.is_too_late(id)
 
     cdef int offer(self, Slice id) except -1 nogil:
-        """Takes a candidate, whose record will be fetched and judged.
+        """Takes a candidate, whose record will be fetched and judged."""
+        return self.enqueue(id, NAN)
 
-        Ids wait until they could fill the page, or in a long walk until there are many, so that the cache misses of
+    cdef int accept(self, Slice id, double score) except -1 nogil:
+        """As `offer`, for an id that meets its own index's criterion, with this score if that gives one.
+
+        The walk must not repeat it. If nothing else is asked, it is not fetched.
+        """
+        if self.criterion_count > 1 or self.orders_by_column:
+            return self.enqueue(id, score)
+        if self.counting:
+            self.matches += 1
+        elif not self.out_by_id(id):
+            self.rank(id, span(NULL, 0), 0, score)
+        return 0
+
+    cdef bint only_counts(self) noexcept nogil:
+        """Whether `accept` would only add to `matches`, which a walk may then do itself."""
+        return self.counting and self.criterion_count == 1
+
+    cdef bint outranks(self, double score, Slice id) noexcept nogil:
+        """In a search by score: whether the page is full of matches that all come before this score and id."""
+        cdef Match* last = worst(&self.ranking)
+        if last == NULL or score > last.score:
+            return False
+        return score < last.score or (self.order_count == 1 and compare(id, id_of(last)) > 0)
+
+    cdef int enqueue(self, Slice id, double score) except -1 nogil:
+        """Ids wait until they could fill the page, or in a long walk until there are many, so that the cache misses of
         their fetches overlap. Meanwhile a walk sees an older ranking, which can only make it offer more.
         """
         if self.out_by_id(id) or rules_out(self.bitmap, id) or (self.seen is not None and not self.is_new(id)):
             return 0
         append(&self.waiting, id)
+        self.scores[self.waiting_count] = score
         self.waiting_count += 1
         self.ends[self.waiting_count] = self.waiting.size
         cdef size_t enough = max(self.ranking.wanted - self.ranking.count, self.fetched // FETCHED_PER_WAITING)
@@ -210,26 +246,21 @@ cdef class Sieve:
             probes[index].key = span(self.waiting.data + self.ends[index], self.ends[index + 1] - self.ends[index])
         self.fetch(probes, count)
         for index in range(count):
-            self.judge(probes[index].key, probes[index].value)
+            self.judge(probes[index].key, probes[index].value, self.scores[index])
         self.fetched += count
         self.waiting_count = self.waiting.size = 0
-        if self.bitmap is not None and self.bitmap.bits == NULL and self.ranking.count < max(self.ranking.wanted, 1):
-            # The bitmap is built once the fetches so far have cost about as much as building it will.
-            if self.fetched * ENTRIES_PER_FETCH >= self.bitmap.count:
-                self.bitmap.build()
+        if self.fetched >= FEW and self.ranking.count < max(self.ranking.wanted, 1):
+            if self.find_bitmap is not None or (self.bitmap is not None and self.bitmap.bits == NULL):
+                self.consider_bitmap()
         return 0
 
-    cdef int accept(self, Slice id) except -1 nogil:
-        """As `offer`, for an id known to meet its own index's criterion.
-
-        If nothing else is asked, it is not fetched.
-        """
-        if self.criterion_count > 1 or self.order_count:
-            return self.offer(id)
-        if self.counting:
-            self.matches += 1
-        elif not self.out_by_id(id):
-            self.rank(id, span(NULL, 0), 0, 0)
+    cdef int consider_bitmap(self) except -1 with gil:
+        """Builds it once the fetches so far have cost about as much as that will."""
+        if self.find_bitmap is not None:
+            find, self.find_bitmap = self.find_bitmap, None
+            self.bitmap = find()
+        if self.bitmap is not None and self.fetched * ENTRIES_PER_FETCH >= self.bitmap.count:
+            self.bitmap.build()
         return 0
 
     cdef int fetch(self, Probe* probes, size_t count) except -1 nogil:
@@ -259,10 +290,14 @@ cdef class Sieve:
                 lacking[found].record = probes[found].value
         return 0
 
-    cdef int judge(self, Slice id, Slice record) except -1 nogil:
+    cdef int judge(self, Slice id, Slice record, double score) except -1 nogil:
+        """`score` is NaN unless the record was accepted."""
         cdef Measures measures = Measures(0, 0, not self.counting)
         cdef size_t index
         for index in range(self.criterion_count):
+            if self.criteria[index] == self.settled and not isnan(score):
+                measures.score = score
+                continue
             if (<Criterion>self.criteria[index]).is_slow and seconds_now() > self.deadline:
                 self.pause()
             if not (<Criterion>self.criteria[index]).passes(record, &measures):

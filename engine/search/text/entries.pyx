@@ -1,11 +1,10 @@
-"""The entries that a record has in the text index: one posting for each of its different terms."""
+"""What a write needs of a record: a loose posting for each of its different terms, and a digest of them."""
 
-from keyrange.keyfile.bytes cimport bytes_of, slice_of, span, u8
+from keyrange.keyfile.bytes cimport bytes_of, slice_of, span, u8, u64
+from keyrange.keyfile.checksum cimport checksum
 from keyrange.limits cimport MAX_TEXT_LENGTH
-from keyrange.search.text.tokens cimport POSTING_DETAILS, Tokenizer, class_of
-
-# The bytes of a posting between its term and its id.
-DETAILS_SIZE = POSTING_DETAILS
+from keyrange.records.fields cimport Field, field_at
+from keyrange.search.text.tokens cimport POSTING_DETAILS, Tokenizer, class_of, token_at
 
 
 def text_entries(bytes columns not None, bytes fills not None, bytes id not None, bytes stored not None):
@@ -28,3 +27,20 @@ def text_entries(bytes columns not None, bytes fills not None, bytes id not None
 def text_length(bytes entry not None):
     cdef Py_ssize_t at = entry.index(0)
     return entry[at + 2] << 8 | entry[at + 3]
+
+
+def text_digest(bytes columns not None, bytes fills not None, int variant, bytes stored not None):
+    """A hash of the record's terms and, with a `variant`, of its point: all that a chunk has. 0 if it has no term."""
+    cdef Tokenizer tokenizer = Tokenizer.__new__(Tokenizer)
+    cdef u64 digest = 0
+    cdef size_t index
+    cdef Field point
+    tokenizer.read_record(slice_of(stored), slice_of(fills), slice_of(columns))
+    if tokenizer.count == 0:
+        return 0
+    for index in range(tokenizer.count):
+        digest = checksum(token_at(tokenizer, index), digest)
+    if variant:
+        field_at(slice_of(stored), slice_of(fills), variant - 1, &point)
+        digest = checksum(point.data, digest)
+    return digest or 1

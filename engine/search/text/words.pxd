@@ -1,8 +1,9 @@
-"""The fields of Words, which the walk of postings.pyx also uses."""
+"""The fields of Words, and the two halves of BM25, which the walks use too."""
 
 from keyrange.keyfile.bytes cimport Slice
 from keyrange.search.ranking.criterion cimport Criterion
 from keyrange.search.text.tokens cimport Tokenizer
+from keyrange.search.tuning cimport BM25_B, BM25_K1
 
 ctypedef struct Term:
     Slice text
@@ -21,3 +22,12 @@ cdef class Words(Criterion):
     cdef Tokenizer tokenizer
 
     cdef double score(self, size_t length) noexcept nogil
+
+
+cdef inline double damping_for(Words words, size_t length) noexcept nogil:
+    return BM25_K1 * (1 - BM25_B + BM25_B * length / words.average)
+
+
+cdef inline double share_of(double weight, double damping, size_t frequency) noexcept nogil:
+    """What one term adds to a score."""
+    return weight * (BM25_K1 + 1) / (1 + damping / frequency)

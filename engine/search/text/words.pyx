@@ -7,7 +7,7 @@ from keyrange.keyfile.bytes cimport compare, resized, slice_of
 from keyrange.limits cimport MAX_TERMS, MAX_TEXT_LENGTH
 from keyrange.search.ranking.criterion cimport Measures
 from keyrange.search.text.tokens cimport token_at
-from keyrange.search.tuning cimport BM25_B, BM25_K1, WORDS_RANK
+from keyrange.search.tuning cimport WORDS_RANK
 
 
 @cython.final
@@ -33,11 +33,11 @@ cdef class Words(Criterion):
 
         The walk's upper bounds come from here too, so that a tight one equals the score exactly.
         """
-        cdef double total = 0, damping = BM25_K1 * (1 - BM25_B + BM25_B * length / self.average)
+        cdef double total = 0, damping = damping_for(self, length)
         cdef size_t index
         for index in range(self.count):
             if self.terms[index].frequency:
-                total += self.terms[index].weight * (BM25_K1 + 1) / (1 + damping / self.terms[index].frequency)
+                total += share_of(self.terms[index].weight, damping, self.terms[index].frequency)
         return total
 
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:

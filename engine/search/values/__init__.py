@@ -1,6 +1,9 @@
 """Filtering and ordering by the values of columns.
 
-kind           The index, the clause and the access paths, as contract.py asks.
+kind           The clause, which chooses among the access paths, as contract.py asks.
+indexes        The indexes: on one column, and on several.
+single         The access paths of indexes on one column, alone and intersected.
+compound       The access path of an index on several.
 where          Compiling a `where` into a filter, and into the index scans that could find its matches.
 intervals      The sets of values that both are made of.
 entries, walk  A record's entries, and walking them.

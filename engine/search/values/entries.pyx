@@ -6,6 +6,10 @@ from keyrange.keyfile.bytes cimport Buffer, bytes_of, contents, slice_of, span, 
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.limits cimport INDEXED_SIZE, VALUE_HASH_SIZE
 from keyrange.records.fields cimport TAGS, Field, append_ordered, field_at, take_scalar
+from keyrange.search.ranking.sieve cimport MISSING, PRESENT
+
+# Before each column's value in the entry of an index on several, as in the sort key of a match.
+HAS_VALUE, HAS_NO_VALUE = bytes([PRESENT]), bytes([MISSING])
 
 
 cdef bytes ordered_form(int type, Field* field):
@@ -45,3 +49,12 @@ def value_entries(int number, int type, bytes fills not None, bint hashed, bytes
         take_scalar(&field.data, &tag)
         entries.add(filed_under(ordered_form(type, &tag), hashed) + id)
     return list(entries)
+
+
+def compound_entries(tuple numbers not None, list types not None, bytes fills not None, bytes id, bytes stored):
+    """The record's entry in an index on several columns; or if one of them has tags, an entry for each tag."""
+    cdef list entries = [b""], values
+    for number, type in zip(numbers, types):
+        values = [HAS_VALUE + value for value in value_entries(number, type, fills, True, b"", stored)]
+        entries = [entry + value for entry in entries for value in values or [HAS_NO_VALUE]]
+    return [entry + id for entry in entries]

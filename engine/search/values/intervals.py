@@ -4,14 +4,15 @@ from operator import itemgetter
 
 from keyrange.encoding.codec import successor
 from keyrange.limits import INDEXED_SIZE
-from keyrange.records.fields import TYPE_CODES
+from keyrange.records.fields import TYPE_CODES, indexed_value
 from keyrange.search.tuning import FEW_VALUES
 from keyrange.search.values.entries import filed_under
 
 ValueRanges = list[tuple[bytes, bytes | None]]
 
 ALL: ValueRanges = [(b"", None)]
-TEXTUAL = TYPE_CODES["text"], TYPE_CODES["bytes"], TYPE_CODES["tags"]
+TAGS = TYPE_CODES["tags"]
+TEXTUAL = TYPE_CODES["text"], TYPE_CODES["bytes"], TAGS
 
 
 def starting_with(prefixes: list[bytes]) -> ValueRanges:
@@ -20,6 +21,13 @@ def starting_with(prefixes: list[bytes]) -> ValueRanges:
 
 def onwards(start: bytes | None) -> ValueRanges:
     return [] if start is None else [(start, None)]
+
+
+def from_sort_key(type: int, after: bytes, descending: bool) -> ValueRanges:
+    """The values from that of a match's first sort key on, as far as an index has them. It must not be null."""
+    key = after[1 : 1 + INDEXED_SIZE]
+    value = indexed_value(type, bytes(255 - byte for byte in key) if descending else key)
+    return [(b"", successor(value)) if descending else (value, None)]
 
 
 def intersection(first: ValueRanges, second: ValueRanges) -> ValueRanges:
@@ -51,6 +59,14 @@ def are_few_values(type: int, bounds: ValueRanges) -> bool:
     return len(bounds) <= FEW_VALUES and all(
         len(low) < INDEXED_SIZE and is_one_value(type, low, high) for low, high in bounds
     )
+
+
+def are_told_apart(bounds: ValueRanges) -> bool:
+    """Whether the start of a value, which is all that an index has, tells if it is within the bounds."""
+    for start, stop in bounds:
+        if len(start) >= INDEXED_SIZE or (stop is not None and len(stop) >= INDEXED_SIZE):
+            return False
+    return True
 
 
 def in_index(bounds: ValueRanges, hashed: bool) -> ValueRanges:

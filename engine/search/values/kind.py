@@ -1,143 +1,142 @@
-"""Values as a kind of index: one for each column with index=True or unique=True, and a search's `where`."""
+"""Values as a kind of index: a search's `where`, and which of the indexes can serve it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
-from keyrange.encoding.codec import successor
-from keyrange.limits import INDEXED_SIZE
-from keyrange.records.columns import GEO, Column
-from keyrange.records.definition import IndexPlan
-from keyrange.records.fields import TYPE_CODES, indexed_value
 from keyrange.records.reading import Reading
+from keyrange.records.schema import Schema
 from keyrange.search.arguments import Conditions, Weights
 from keyrange.search.contract import AccessPath, Clause, Index, IndexKind, SortKey
+from keyrange.search.ranking.bitmap import IdBitmap
 from keyrange.search.ranking.criterion import Criterion
-from keyrange.search.ranking.sieve import HAS_VALUE, Sieve
-from keyrange.search.tuning import ESTIMATED_INTERVALS
-from keyrange.search.values.entries import value_entries
-from keyrange.search.values.filters import Among
-from keyrange.search.values.intervals import ALL, ValueRanges, are_few_values, in_index, intersection
-from keyrange.search.values.walk import walk_values
-from keyrange.search.values.where import Compiler, Scans
-
-TAGS = TYPE_CODES["tags"]
-LONG = "text", "bytes"
-
-
-class ValueIndex(Index):
-    kind = "value"
-
-    def __init__(self, plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: bool) -> None:
-        super().__init__(plan, columns, fills, ready)
-        self.entries = partial(value_entries, self.columns[0], self.types[0], fills, self.is_hashed)
-
-    @classmethod
-    def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:
-        for number, column in columns.items():
-            if (column.index or column.unique) and column.type not in GEO and (column.type in LONG) == cls.is_hashed:
-                yield (number,), column.unique
-
-
-class HashedValueIndex(ValueIndex):
-    """For values that can be long. With a hash in their entries, one is found at once among many that start alike."""
-
-    kind, succeeds, is_hashed = "hashed value", ValueIndex.kind, True
-
-
-class ValueScans(AccessPath):
-    driver = "index"
-
-    def __init__(self, reading: Reading, scans: Scans) -> None:
-        self._reading, self._scans = reading, scans
-        # A record is filed under each of its tags.
-        self.repeats = len(scans) > 1 or (bool(scans) and scans[0][0].types[0] == TAGS)
-
-    @property
-    def columns(self) -> str:
-        return ", ".join(dict.fromkeys(index.label for index, _ in self._scans))
-
-    def estimate(self) -> int:
-        total = 0
-        for index, bounds in self._scans:
-            entries, sample = self._reading.layer(index.number), bounds[:: len(bounds) // ESTIMATED_INTERVALS + 1]
-            found = sum([entries.estimate(start, stop) for start, stop in in_index(sample, index.is_hashed)])
-            total += found * len(bounds) // (len(sample) or 1)
-        return total
-
-    def walk(self, sieve: Sieve) -> None:
-        for index, bounds in self._scans:
-            entries, type, hashed = self._reading.layer(index.number), index.types[0], index.is_hashed
-            by_id = are_few_values(type, bounds)
-            walk_values(sieve, entries, type, in_index(bounds, hashed), False, False, hashed, by_id)
-
-
-class ValuesInOrder(ValueScans):
-    """Walks the index of the first sort key. Nulls sort last and are in no index, so it may not fill the page."""
-
-    ordered = True
-
-    def __init__(
-        self, reading: Reading, index: Index, bounds: ValueRanges, descending: bool, complete: bool, after: bytes | None
-    ) -> None:
-        # Tags have no order, so it never repeats an id.
-        self._reading, self._scans = reading, [(index, bounds)]
-        self.complete, self._descending, self._after = complete, descending, after
-
-    def walk(self, sieve: Sieve) -> None:
-        ((index, bounds),) = self._scans
-        bounds = in_index(bounds, index.is_hashed)
-        if self._after is not None:
-            if not self._after.startswith(HAS_VALUE):
-                return  # The last page ended among the nulls.
-            key = self._after[1 : 1 + INDEXED_SIZE]
-            value = indexed_value(index.types[0], bytes(255 - byte for byte in key) if self._descending else key)
-            bounds = intersection(bounds, [(b"", successor(value)) if self._descending else (value, None)])
-        entries = self._reading.layer(index.number)
-        walk_values(sieve, entries, index.types[0], bounds, True, self._descending, index.is_hashed)
+from keyrange.search.tuning import MAX_INTERSECTED
+from keyrange.search.values.compound import CompoundScan
+from keyrange.search.values.indexes import CompoundIndex, HashedValueIndex, ValueIndex
+from keyrange.search.values.intervals import ALL, are_few_values, are_told_apart
+from keyrange.search.values.single import Intersection, ValueScans, ValuesInOrder
+from keyrange.search.values.where import Compiler
 
 
 class WhereClause(Clause):
-    __slots__ = "_filter", "_reading", "ways"
+    __slots__ = "_conditions", "_filter", "_kind", "_reading", "required", "ways"
 
-    def __init__(self, reading: Reading, where: Any, indexes: dict[int, Index]) -> None:
-        self._reading, (self._filter, self.ways) = reading, Compiler(reading.schema, indexes).all_of(where, 0)
+    def __init__(self, reading: Reading, where: Any, kind: "ValueKind") -> None:
+        compiler = Compiler(reading.schema, kind.singles)
+        self._reading, self._kind, (self._filter, self.ways) = reading, kind, compiler.all_of(where, 0)
+        # By column. Of several requirements on one, any will do, since the filter tests them all.
+        self.required = {each[0]: each for each in compiler.required} if kind.compounds else {}
+        # A path that goes by this many requirements leaves nothing to the filter. It is -1 if none can.
+        self._conditions = len(compiler.required) if compiler.is_complete else -1
 
     def criterion(self, weights: Weights | None) -> Criterion:
         return self._filter
 
-    def paths(self, ranks: bool) -> Sequence[AccessPath]:
-        return [ValueScans(self._reading, scans) for scans in self.ways] if self.ways else ()
+    def _singles(self) -> list[ValueScans]:
+        alone = self._conditions == 1
+        return [ValueScans(self._reading, scans, alone and are_told_apart(scans[0][1])) for scans in self.ways]
 
-    def in_id_order(self) -> AccessPath | None:
-        if type(self._filter) is not Among or not self.ways or len(self.ways[0]) != 1:
+    def _compounds(self) -> list[CompoundScan]:
+        found = []
+        for index in self._kind.compounds:
+            if (
+                index.columns[0] in self.required
+                and (scan := CompoundScan(self._reading, index, self.required)).is_usable
+            ):
+                scan.decides = scan.used == self._conditions and scan.is_exact and not scan.repeats
+                found.append(scan)
+        return found
+
+    def _intersection(self, singles: list[ValueScans]) -> Intersection | None:
+        parts = [each for each in singles if each.has_one_value()][:MAX_INTERSECTED] if len(singles) > 1 else []
+        if len(parts) < 2:
             return None
-        ((index, bounds),) = self.ways[0]
-        if not are_few_values(index.types[0], bounds):
+        decides = len(parts) == self._conditions and all(are_told_apart(each.scans[0][1]) for each in parts)
+        return Intersection(self._reading, parts, decides)
+
+    def paths(self, ranks: bool) -> Sequence[AccessPath]:
+        if not self.ways and not self.required:
+            return ()
+        singles = self._singles()
+        return [*self._compounds(), *filter(None, [self._intersection(singles)]), *singles]
+
+    def sole_path(self, order: Sequence[SortKey], after: bytes | None) -> AccessPath | None:
+        if self._conditions < 1:
             return None
-        path = ValueScans(self._reading, self.ways[0])
-        path.ordered = True
+        path = self._all_in_order(order, after) if order else self._all_by_id()
+        if path is not None:
+            path.ordered = True
         return path
+
+    def _all_in_order(self, order: Sequence[SortKey], after: bytes | None) -> AccessPath | None:
+        for index in self._kind.ordering.get(order[0][0], ()):
+            scan = CompoundScan(self._reading, index, self.required, order, after)
+            if scan.ordered and scan.is_usable and scan.used == self._conditions:
+                return scan
+        if self._conditions == 1 and self.ways and (single := self.ways[0][0])[0].columns[0] == order[0][0]:
+            return ValuesInOrder(self._reading, *single, order[0][2], True, after)
+        return None
+
+    def _all_by_id(self) -> AccessPath | None:
+        if self._conditions == 1 and self.ways and are_few_values(self.ways[0][0][0].types[0], self.ways[0][0][1]):
+            return ValueScans(self._reading, self.ways[0])
+        for scan in self._compounds():
+            if scan.is_by_id and scan.used == self._conditions:
+                return scan
+        if 1 < self._conditions == len(self.ways) <= MAX_INTERSECTED:
+            singles = self._singles()
+            return self._intersection(singles) if all(each.has_one_value() for each in singles) else None
+        return None
+
+    def count(self) -> int | None:
+        if self._conditions < 1:
+            return None
+        paths: list[ValueScans | CompoundScan] = [*self._singles(), *self._compounds()]
+        return next((path.count() for path in paths if path.decides), None)
+
+    def bitmap(self, path: AccessPath) -> IdBitmap | None:
+        walked = [index for index, _ in path.scans] if isinstance(path, ValueScans) else []
+        others = (each for each in self._singles() if all(index not in walked for index, _ in each.scans))
+        return min((each.bitmap() for each in others), key=attrgetter("count"), default=None)
 
 
 class ValueKind(IndexKind):
-    index_types = ValueIndex, HashedValueIndex
+    index_types = ValueIndex, HashedValueIndex, CompoundIndex
+
+    def __init__(self, schema: Schema, indexes: list[Index]) -> None:
+        super().__init__(schema, indexes)
+        self.singles = {index.columns[0]: index for index in indexes if isinstance(index, ValueIndex)}
+        self.compounds = [index for index in indexes if isinstance(index, CompoundIndex)]
+        # By column number, the compound indexes that have it.
+        self.ordering: dict[int, list[CompoundIndex]] = {}
+        for index in self.compounds:
+            for number in index.columns:
+                self.ordering.setdefault(number, []).append(index)
 
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         if conditions.where is None:
             return None
-        return WhereClause(reading, conditions.where, self.indexes)
+        return WhereClause(reading, conditions.where, self)
 
     def ordered_columns(self) -> Iterable[int]:
-        return self.indexes
+        return self.singles.keys() | self.ordering.keys()
 
-    def in_order(self, reading: Reading, clauses: list[Clause], key: SortKey, after: bytes | None) -> AccessPath | None:
-        number, _, descending = key
-        index, narrowed = self.indexes[number], None
-        for clause in clauses:
-            for scans in clause.ways if type(clause) is WhereClause else ():
-                if narrowed is None and len(scans) == 1 and scans[0][0] is index:
-                    narrowed = scans[0][1]
+    def in_order(
+        self, reading: Reading, clauses: list[Clause], order: Sequence[SortKey], after: bytes | None
+    ) -> AccessPath | None:
+        number, _, descending = order[0]
+        where = next((clause for clause in clauses if type(clause) is WhereClause), None)
+        best: CompoundScan | None = None
+        for compound in self.ordering.get(number, ()):
+            scan = CompoundScan(reading, compound, {} if where is None else where.required, order, after)
+            if scan.ordered and scan.is_usable and (best is None or scan.fixed > best.fixed):
+                best = scan
+        index, narrowed = self.singles.get(number), None
+        if index is None or (best is not None and (best.fixed or len(order) > 1)):
+            return best
+        for scans in () if where is None else where.ways:
+            if narrowed is None and len(scans) == 1 and scans[0][0] is index:
+                narrowed = scans[0][1]
         # A condition that the index can answer leaves the nulls out, as does a column that has none.
         complete = narrowed is not None or self.schema.definition.current.columns[number].required
         return ValuesInOrder(reading, index, ALL if narrowed is None else narrowed, descending, complete, after)

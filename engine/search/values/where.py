@@ -12,9 +12,9 @@ from keyrange.records.columns import ORDERED, Column, read_back, storer
 from keyrange.records.fields import TYPE_CODES, ordered
 from keyrange.records.schema import Schema
 from keyrange.records.values import STORERS, store_text
-from keyrange.search.contract import Index
 from keyrange.search.tuning import PLANNED_TAGS
 from keyrange.search.values.filters import Among, Asking, Combined, Filter, Not
+from keyrange.search.values.indexes import ValueIndex
 from keyrange.search.values.intervals import ALL, ValueRanges, intersection, onwards, starting_with
 
 RANGES = "lt", "lte", "gt", "gte"
@@ -23,7 +23,9 @@ OPERATORS = {*RANGES, "eq", "ne", "in", "prefix", "any", "all"}
 CONNECTIVES = "$or", "$and"
 
 # Index scans that together find every match.
-Scans = list[tuple[Index, ValueRanges]]
+Scans = list[tuple[ValueIndex, ValueRanges]]
+# A column's number, the values that a match may have there, and whether it may have none. Of tags, one must be so.
+Requirement = tuple[int, ValueRanges, bool]
 
 
 def require_where(where: Any) -> None:
@@ -66,10 +68,16 @@ def _combined(filters: list[Filter], any: bool = False) -> Filter:
 
 
 class Compiler:
-    """`indexes` are the value indexes by column number."""
+    """`indexes` are those on a single column, by its number.
 
-    def __init__(self, schema: Schema, indexes: Mapping[int, Index]) -> None:
-        self._schema, self._indexes, self._conditions = schema, indexes, 0
+    It gathers in `required` what every match must meet. `is_complete` says that meeting those is all it takes.
+    """
+
+    __slots__ = "_conditions", "_indexes", "_schema", "is_complete", "required"
+
+    def __init__(self, schema: Schema, indexes: Mapping[int, ValueIndex]) -> None:
+        self._schema, self._indexes, self._conditions, self.is_complete = schema, indexes, 0, True
+        self.required: list[Requirement] = []
 
     def all_of(self, where: Any, depth: int) -> tuple[Filter, list[Scans]]:
         """The filter, and the ways to find its matches, of which any one finds them all."""
@@ -88,11 +96,14 @@ class Compiler:
         return _combined(filters), ways
 
     def _add_branches(self, name: str, wheres: list[Any], depth: int, filters: list[Filter], ways: list[Scans]) -> None:
+        before = len(self.required)
         branches = [self.all_of(where, depth) for where in wheres]
         filters.append(_combined([filter for filter, _ in branches], any=name == "$or"))
         if name == "$and":
             ways += [way for _, own in branches for way in own]
-        elif all(own for _, own in branches):
+            return
+        self.required[before:], self.is_complete = (), False
+        if all(own for _, own in branches):
             ways.append([scan for _, own in branches for scan in own[0]])
 
     def _add_column(self, name: Any, condition: Any, filters: list[Filter], ways: list[Scans]) -> None:
@@ -105,10 +116,12 @@ class Compiler:
             if column.type in ORDERED:
                 bounds, nulls = _scalar_bounds(column.type, operations)
                 filters.append(Among(number, TYPE_CODES[column.type], self._schema.fills, bounds, nulls))
+                self.required.append((number, bounds, nulls))
                 if index is not None and not nulls:
                     ways.append([(index, bounds)])
                 return
             for operator, operand in operations.items():
+                before = len(self.required)
                 if operand is None and operator in ("eq", "ne"):
                     is_null = self._is_null(number)
                     filters.append(is_null if operator == "eq" else Not(is_null))
@@ -116,6 +129,7 @@ class Compiler:
                     self._add_tags(number, operator, operand, filters, ways)
                 else:
                     filters.append(self._equality(column, operator, operand))
+                self.is_complete &= len(self.required) > before
         except InvalidInputError as error:
             raise column_error(name, error) from None
 
@@ -138,6 +152,7 @@ class Compiler:
             filters.append(Not(found[0]))
             return
         filters += found or [Not(self._is_null(number))]
+        self.required += [(number, bounds, False) for bounds in needs]
         if (index := self._indexes.get(number)) is not None:
             ways += [[(index, bounds)] for bounds in needs[:PLANNED_TAGS]]
 

@@ -1,5 +1,7 @@
-"""Exact vector search.
+"""Vector search: exact, by one pass over the records; or approximate, by an index of one bit for each dimension.
 
-kind        The clause, as contract.py asks. It has no index, so the planner scans or uses another clause's.
-similarity  The criterion: scoring one record's vector.
+kind        The index, the clause and the access path, as contract.py asks.
+similarity  The criterion: scoring one record's vector. Every hit's score comes from here.
+codes       Making a vector's bits, and writing and checking a chunk of them.
+estimating  Walking the chunks, best estimate first.
 """

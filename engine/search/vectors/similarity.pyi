@@ -2,3 +2,5 @@ from keyrange.search.ranking.criterion import Criterion
 
 class Similarity(Criterion):
     def __init__(self, number: int, fills: bytes, metric: str, query: bytes) -> None: ...
+
+METRIC_CODES: dict[str, int]

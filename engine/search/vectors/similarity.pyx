@@ -38,12 +38,6 @@ cdef extern from * nogil:
     """
     void sum_lanes(const u8* query, const u8* vector, size_t pairs, int metric, double* sums)
 
-# The values of `metric` in sum_lanes.
-cdef enum:
-    COSINE = 0
-    DOT = 1
-    L2 = 2
-
 METRIC_CODES = {"cosine": COSINE, "dot": DOT, "l2": L2}
 
 

@@ -67,6 +67,8 @@ def loading(engine: Engine) -> Iterator["Load"]:
         in_doubt.dismiss()
     if committed:
         engine.upkeep.publish_load()
+        for step in load.afterwards:
+            step()
 
 
 class Load:
@@ -78,6 +80,7 @@ class Load:
         self._barred: dict[bytes, tuple[bytes, ...]] = {}
         self._steps: list[Callable[[], None]] = []
         self._conditions: list[Callable[[], None]] = []
+        self.afterwards: list[Callable[[], None]] = []  # Called once it has been committed. They must not raise.
         # The tables that the commit drops, or replaces with new ones of the same key.
         self._removed: dict[bytes, Identity] = {}
         self._changes = False

@@ -1,24 +1,18 @@
-"""Walking the text index. A term's postings come best first, so a page is certain long before they end."""
+"""Walking the loose postings of one term at a time. They come best first, so a page is certain long before they end."""
 
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, compare, compare_prefix, contents, extend, span, u8,
-                                     u32, u64)
+from keyrange.keyfile.bytes cimport Buffer, Slice, after, append, contents, extend, span, u8, u32, u64
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.keyfile.reader cimport FOUND
 from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport Layer, Probe, lookup
 from keyrange.limits cimport MAX_TERMS, MAX_TEXT_LENGTH
-from keyrange.records.fields cimport malformed
-from keyrange.search.ranking.heap cimport Match, id_of, worst
+from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.search.text.tokens cimport POSTING_DETAILS, highest_in
+from keyrange.search.text.tokens cimport POSTING_DETAILS, details_at, highest_in
 from keyrange.search.text.words cimport Words
-
-cdef enum:
-    # A frequency's rank, which is 255 less its class, is below this, so the ranks fit the bits of a u32.
-    CLASSES = 32
 
 
 def walk_postings(Sieve sieve not None, Words words not None, Layer entries, list rarest_first not None, bint by_score):
@@ -65,16 +59,7 @@ cdef class Postings:
         return contents(&self.key)
 
     cdef const u8* details(self, size_t turn) except? NULL:
-        """The POSTING_DETAILS bytes of the posting at the cursor; NULL if the cursor is past the term's postings."""
-        cdef Slice term = self.words.terms[self.turns[turn]].text
-        if not self.cursor.valid or compare_prefix(self.cursor.key, term) or self.cursor.key.size <= term.size:
-            return NULL
-        cdef const u8* details = self.cursor.key.data + term.size
-        if details[0]:
-            return NULL
-        if self.cursor.key.size < term.size + POSTING_DETAILS or not 0 < 255 - details[1] < CLASSES:
-            malformed()
-        return details
+        return details_at(self.cursor, self.words.terms[self.turns[turn]].text)
 
     cdef int find_classes(self, size_t turn) except -1:
         self.cursor.seek(self.key_for(turn, 0, 0, span(NULL, 0)))
@@ -109,11 +94,7 @@ cdef class Postings:
         return self.words.score(length)
 
     cdef bint outranks(self, double score, Slice id) noexcept:
-        """Whether the page is full of matches that all come before a record with this score and id."""
-        cdef Match* last = worst(&self.sieve.ranking)
-        if not self.by_score or last == NULL or score > last.score:
-            return False
-        return score < last.score or (self.sieve.order_count == 1 and compare(id, id_of(last)) > 0)
+        return self.by_score and self.sieve.outranks(score, id)
 
     cdef bint is_worth_fetching(self, size_t turn, u8 frequency_class, size_t length, Slice id) except -1:
         """Looks the record's other terms up in the index, to see whether it can match and make the page."""

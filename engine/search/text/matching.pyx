@@ -1,0 +1,390 @@
+"""Walking the chunks of the text index. Lists are merged by their records' numbers, and no record is read for that.
+
+Candidates are gathered a batch at a time from the lists that a match cannot do without, and are then looked up in the
+others, skipping blocks. In a search by score, a block or a candidate is dropped as soon as its bound cannot make the
+page. Bounds are in floats; the score of a candidate that is left comes from Words, and so is exactly a record's own.
+"""
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from keyrange.chunks.chunk cimport Chunk, count_ones, id_at, is_dead, trailing_zeros
+from keyrange.chunks.numbers cimport Numbers, number_at
+from keyrange.geo.sphere cimport chord_of, on_unit_sphere
+from keyrange.keyfile.bytes cimport Buffer, extend, load64, prefetch, u8, u32, u64
+from keyrange.limits cimport MAX_TERMS
+from keyrange.search.ranking.heap cimport worst
+from keyrange.search.ranking.shortlist cimport Shortlist, add_candidate
+from keyrange.search.ranking.sieve cimport Sieve
+from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, POINT_SIZE, POINTS, ListReader, Skip,
+                                         StoredList, TermLists, frequency_at, frequency_of, open_list, place_of, reach,
+                                         read_block)
+from keyrange.search.text.words cimport Words
+from keyrange.search.tuning cimport BM25_B, BM25_K1, BOUND_SLACK, CHORD_SLACK, FETCH_COST, POSTINGS_PER_STEP
+
+cdef enum:
+    WINDOW_WORDS = 64
+    WINDOW = 64 * WINDOW_WORDS  # With match="any", the records are taken this many at a time.
+
+# One term that the chunk has.
+ctypedef struct Strand:
+    size_t term  # Its position in `words.terms`.
+    float weight  # The score that it tends to as its frequency grows.
+    float bound  # The most that it can add to the score of a candidate of this batch.
+    float bound_of_rest  # The same for it and all those that candidates are looked up in after it.
+    u32 bounded_block  # The first block that may reach into the window.
+    ListReader reader
+    ListReader scorer  # Follows behind `reader`, for exact scores.
+
+# The memory for a window.
+ctypedef struct Tallies:
+    u64 present[WINDOW_WORDS]
+    float sums[WINDOW]
+    u32 numbers[WINDOW]
+    float scores[WINDOW]
+
+
+def walk_chunks(Sieve sieve not None, Words words not None, TermLists lists not None, bint by_score, circle=None,
+                bint by_distance=False):
+    """Gives the sieve the matches. With a `circle` it leaves out those beyond it, and can take the nearest first."""
+    cdef ChunkWalk walk = ChunkWalk.__new__(ChunkWalk)
+    cdef size_t index
+    if lists.terms != words.count:
+        raise ValueError("the lists are not those of the words")
+    walk.sieve, walk.words, walk.lists, walk.by_score = sieve, words, lists, by_score
+    walk.fixed_damping, walk.damping_per_term = BM25_K1 * (1 - BM25_B), BM25_K1 * BM25_B / words.average
+    walk.strands = <Strand*>extend(&walk.strand_memory, words.count * sizeof(Strand))
+    if circle is not None:
+        on_unit_sphere(circle.lat, circle.lon, walk.origin)
+        walk.point_variant, walk.radius = circle.column + 1, circle.radius
+        walk.shortlist = Shortlist.__new__(Shortlist) if by_distance else None
+    sieve.settled = <void*>words
+    for index in range(len(lists.chunks)):
+        if walk.run(lists.chunks[index], lists.lists + index * lists.terms):
+            return
+
+
+@cython.final
+cdef class ChunkWalk:
+    """Its methods that return a bint return True once the sieve's budget has run out."""
+
+    cdef Sieve sieve
+    cdef Words words
+    cdef TermLists lists
+    cdef bint by_score
+    cdef float fixed_damping, damping_per_term
+    cdef Buffer strand_memory, window_memory
+    cdef u32 point_variant  # That of the chunks which have the circle's column; 0 without a circle.
+    cdef double[3] origin
+    cdef double radius
+    cdef Shortlist shortlist  # Only if the nearest come first.
+    # Of the chunk that is being walked:
+    cdef Chunk chunk
+    cdef Numbers lengths
+    cdef const u8* points  # NULL unless it has those of the circle's column.
+    cdef float farthest  # The square of the longest chord that can make the page.
+    cdef Strand* strands
+    cdef (Strand*)[MAX_TERMS] order
+    cdef size_t count
+    # The batch of candidates: their numbers in order, and in a search by score what they have scored so far.
+    cdef u32* numbers
+    cdef float* scores
+    cdef size_t candidates
+
+    def __dealloc__(self):
+        free(self.strand_memory.data)
+        free(self.window_memory.data)
+
+    cdef bint run(self, Chunk chunk, StoredList* stored) except -1:
+        cdef size_t term, postings = 0
+        cdef Strand* strand
+        self.chunk, self.count, self.points = chunk, 0, NULL
+        for term in range(self.words.count):
+            if stored[term].count:
+                strand = self.order[self.count] = self.strands + self.count
+                strand.term, strand.weight, strand.bounded_block = term, self.words.terms[term].weight * (BM25_K1 + 1), 0
+                open_list(&strand.reader, stored + term, chunk.records)
+                open_list(&strand.scorer, stored + term, chunk.records)
+                self.count, postings = self.count + 1, postings + stored[term].count
+            elif self.words.match_all:
+                return False
+        if self.count == 0:
+            return False
+        if not self.sieve.only_counts():
+            chunk.open_ids(self.lists.entries)
+            self.lengths = chunk.column(self.lists.entries, LENGTHS, chunk.records)
+        if self.point_variant and chunk.variant == self.point_variant:
+            self.points = chunk.sized_part(self.lists.entries, POINTS, <size_t>chunk.records * POINT_SIZE).data
+            self.farthest = self.farthest_chord()
+            if self.shortlist is not None:
+                self.shortlist.begin(min(postings, <size_t>chunk.records))
+        if self.intersect() if self.words.match_all or self.count == 1 else self.unite():
+            return True
+        return self.points != NULL and self.shortlist is not None and self.offer_nearest()
+
+    cdef inline float lowest_useful(self) noexcept:
+        """A bound below this cannot make the page."""
+        if not self.by_score or worst(&self.sieve.ranking) == NULL:
+            return -1
+        return worst(&self.sieve.ranking).score * (1 - BOUND_SLACK)
+
+    cdef inline float score_of(self, Strand* strand, float frequency, float length) noexcept:
+        return strand.weight * frequency / (frequency + self.fixed_damping + self.damping_per_term * length)
+
+    cdef inline float score_at(self, Strand* strand, size_t place) noexcept:
+        cdef u32 length = number_at(self.lengths, strand.reader.numbers[place])
+        return self.score_of(strand, <long long>frequency_at(&strand.reader, place), length)
+
+    cdef inline float bound_of(self, Strand* strand, const Skip* skip) noexcept:
+        return strand.weight if skip.frequency == ANY_FREQUENCY else self.score_of(strand, skip.frequency, skip.length)
+
+    cdef float bound_between(self, Strand* strand, u32 first, u32 stop) except? -1:
+        """The most that the term gives any record in [first, stop). `first` must not fall from call to call."""
+        cdef ListReader* reader = &strand.reader
+        cdef float bound = 0
+        cdef size_t at
+        if reader.skips == NULL:
+            at = place_of(reader, first) if reach(reader, first) else BLOCK
+            while at < BLOCK and reader.numbers[at] < stop:
+                bound, at = max(bound, self.score_at(strand, at)), at + 1
+            return bound
+        while strand.bounded_block < reader.blocks and reader.skips[strand.bounded_block].last < first:
+            strand.bounded_block += 1
+        for at in range(strand.bounded_block, reader.blocks):
+            bound = max(bound, self.bound_of(strand, reader.skips + at))
+            if reader.skips[at].last >= stop - 1:
+                break
+        return bound
+
+    cdef bint intersect(self) except -1:
+        """For matches that have every term: the candidates are the blocks of the shortest list."""
+        cdef u32[BLOCK] numbers
+        cdef float[BLOCK] scores
+        cdef size_t index, place
+        cdef float others = 0
+        cdef u32 block
+        self.numbers, self.scores = numbers, scores
+        for index in range(1, self.count):
+            place = index
+            while place and self.order[place].reader.count < self.order[place - 1].reader.count:
+                self.order[place], self.order[place - 1] = self.order[place - 1], self.order[place]
+                place -= 1
+        for index in range(self.count - 1 if self.by_score else 0, 0, -1):
+            others += self.bound_between(self.order[index], 0, self.chunk.records)
+            self.order[index].bound_of_rest = others
+        cdef Strand* lead = self.order[0]
+        for block in range(lead.reader.blocks):
+            if self.by_score and block and self.cannot_rank(lead, block, others):
+                continue
+            if self.sieve.spend(BLOCK // POSTINGS_PER_STEP):
+                return True
+            read_block(&lead.reader, block)
+            self.candidates = lead.reader.size
+            memcpy(numbers, lead.reader.numbers, sizeof(numbers))
+            for place in range(self.candidates if self.by_score else 0):
+                scores[place] = self.score_at(lead, place)
+            for index in range(1, self.count):
+                self.look_up(self.order[index], True)
+            if self.deliver():
+                return True
+        return False
+
+    cdef bint cannot_rank(self, Strand* lead, u32 block, float others) except -1:
+        cdef const Skip* skip = lead.reader.skips + block
+        cdef u32 passed = lead.reader.skips[block - 1].last
+        if self.bound_of(lead, skip) + others < self.lowest_useful():
+            return True
+        if self.count > 1 or skip.frequency == ANY_FREQUENCY or passed >= self.chunk.records:
+            return False
+        # Short texts tie by the thousand. The exact bound tells a tie, which the lower id wins.
+        self.clear_frequencies()
+        self.words.terms[lead.term].frequency = skip.frequency
+        return self.sieve.outranks(self.words.score(skip.length), id_at(self.chunk, passed))
+
+    cdef int look_up(self, Strand* strand, bint is_required) except -1:
+        """Adds the term to the candidates' scores, and drops those that cannot match or make the page."""
+        cdef u32* numbers = self.numbers
+        cdef float* scores = self.scores
+        cdef ListReader* reader = &strand.reader
+        cdef size_t index, place, kept = 0, count = self.candidates
+        cdef float needed = self.lowest_useful() - strand.bound_of_rest
+        cdef bint has_term, by_score = self.by_score
+        if by_score and needed > 0:
+            for index in range(count):
+                numbers[kept], scores[kept] = numbers[index], scores[index]
+                kept += scores[index] >= needed
+            count, kept = kept, 0
+        for index in range(count):
+            if not reach(reader, numbers[index]):
+                kept = kept if is_required else count
+                break
+            place = place_of(reader, numbers[index])
+            has_term = reader.numbers[place] == numbers[index]
+            numbers[kept] = numbers[index]
+            if by_score:
+                scores[kept] = scores[index] + (self.score_at(strand, place) if has_term else 0)
+            kept += has_term | (not is_required)
+        self.candidates = kept
+        return 0
+
+    cdef bint unite(self) except -1:
+        """For matches that have any term, a window at a time.
+
+        The terms whose bounds together cannot make the page bring no candidates there, and are only looked up.
+        """
+        cdef size_t index, weak = 0
+        cdef u32 first = 0, stop
+        if self.window_memory.size == 0:
+            memset(extend(&self.window_memory, sizeof(Tallies)), 0, 8 * WINDOW_WORDS + 4 * WINDOW)
+        cdef Tallies* window = <Tallies*>self.window_memory.data
+        self.numbers, self.scores = window.numbers, window.scores
+        while first < self.chunk.records:
+            stop = min(first + <u32>WINDOW, self.chunk.records)
+            if self.lowest_useful() > 0:
+                weak = self.count_weak(first, stop)
+            for index in range(weak, self.count):
+                if self.gather(self.order[index], window, first, stop):
+                    return True
+            if self.sieve.only_counts():
+                self.count_window(window, first, stop)
+            elif weak < self.count:
+                self.list_window(window, first)
+                for index in range(weak, 0, -1):
+                    self.look_up(self.order[index - 1], False)
+                if self.deliver():
+                    return True
+            first = stop
+        return False
+
+    cdef ssize_t count_weak(self, u32 first, u32 stop) except -1:
+        """Orders the terms by their bounds in the window. Returns how many of the first cannot make the page."""
+        cdef size_t index, place
+        cdef float total = 0, needed = self.lowest_useful()
+        for index in range(self.count):
+            self.order[index].bound, place = self.bound_between(self.order[index], first, stop), index
+            while place and self.order[place].bound < self.order[place - 1].bound:
+                self.order[place], self.order[place - 1] = self.order[place - 1], self.order[place]
+                place -= 1
+        for index in range(self.count):
+            total += self.order[index].bound
+            if total >= needed:
+                return index
+            self.order[index].bound_of_rest = total
+        return self.count
+
+    cdef bint gather(self, Strand* strand, Tallies* window, u32 first, u32 stop) except -1:
+        cdef ListReader* reader = &strand.reader
+        cdef size_t place, start, end
+        cdef u32 offset, following = first
+        while following < stop and reach(reader, following):
+            start = place_of(reader, following)
+            end = reader.size if reader.last < stop else place_of(reader, stop)
+            for place in range(start, end):
+                offset = reader.numbers[place] - first
+                window.present[offset >> 6] |= <u64>1 << (offset & 63)
+            for place in range(start, end if self.by_score else start):
+                window.sums[reader.numbers[place] - first] += self.score_at(strand, place)
+            following = reader.last + 1
+            if self.sieve.spend(1 + (end - start) // POSTINGS_PER_STEP):
+                return True
+        return False
+
+    cdef void count_window(self, Tallies* window, u32 first, u32 stop) noexcept:
+        cdef size_t word
+        for word in range((stop - first + 63) // 64):
+            if self.chunk.dead_bits != NULL:
+                window.present[word] &= ~load64(self.chunk.dead_bits + first // 8 + 8 * word)
+            if window.present[word]:
+                self.sieve.matches += count_ones(window.present[word])
+                window.present[word] = 0
+
+    cdef void list_window(self, Tallies* window, u32 first) noexcept:
+        """Makes the window's records the candidates, and clears it."""
+        cdef size_t word, offset, count = 0
+        cdef u64 bits
+        for word in range(WINDOW_WORDS):
+            bits, window.present[word] = window.present[word], 0
+            while bits:
+                offset, bits = 64 * word + trailing_zeros(bits), bits & (bits - 1)
+                window.numbers[count], window.scores[count], window.sums[offset] = first + offset, window.sums[offset], 0
+                count += 1
+        self.candidates = count
+
+    cdef bint deliver(self) except -1:
+        cdef size_t index
+        cdef u32 number
+        cdef float needed = self.lowest_useful()
+        if self.sieve.only_counts():
+            for index in range(self.candidates):
+                self.sieve.matches += not is_dead(self.chunk, self.numbers[index])
+            return False
+        if self.points != NULL:
+            self.drop_distant()
+        for index in range(self.candidates):
+            number = self.numbers[index]
+            if (self.by_score and self.scores[index] < needed) or is_dead(self.chunk, number):
+                continue
+            if self.sieve.tick():
+                return True
+            self.sieve.accept(id_at(self.chunk, number), 0 if self.sieve.counting else self.exact_score(number))
+            needed = self.lowest_useful()
+        return False
+
+    cdef inline void clear_frequencies(self) noexcept:
+        cdef size_t term
+        for term in range(self.words.count if self.count < self.words.count else 0):
+            self.words.terms[term].frequency = 0
+
+    cdef double exact_score(self, u32 number) except? -1:
+        cdef size_t index
+        self.clear_frequencies()
+        for index in range(self.count):
+            self.words.terms[self.strands[index].term].frequency = frequency_of(&self.strands[index].scorer, number)
+        return self.words.score(number_at(self.lengths, number))
+
+    cdef float farthest_chord(self) noexcept:
+        cdef double metres = self.radius
+        if self.shortlist is not None and worst(&self.sieve.ranking) != NULL:
+            metres = min(metres, worst(&self.sieve.ranking).distance)
+        cdef double chord = chord_of(metres) * (1 + BOUND_SLACK) + CHORD_SLACK
+        return chord * chord if metres < INFINITY else INFINITY
+
+    cdef void drop_distant(self) noexcept:
+        """Drops the candidates beyond the circle. If the nearest come first, the others go to the shortlist."""
+        cdef size_t index, kept = 0
+        cdef float[3] point
+        cdef double x, y, z
+        cdef float chord
+        for index in range(self.candidates):
+            prefetch(self.points + <size_t>self.numbers[index] * POINT_SIZE)
+        for index in range(self.candidates):
+            memcpy(point, self.points + <size_t>self.numbers[index] * POINT_SIZE, POINT_SIZE)
+            x, y, z = point[0] - self.origin[0], point[1] - self.origin[1], point[2] - self.origin[2]
+            chord = x * x + y * y + z * z
+            if not chord <= self.farthest:
+                continue
+            if self.shortlist is not None:
+                add_candidate(self.shortlist, chord, self.numbers[index])
+                continue
+            self.numbers[kept] = self.numbers[index]
+            if self.by_score:
+                self.scores[kept] = self.scores[index]
+            kept += 1
+        self.candidates = kept
+
+    cdef bint offer_nearest(self) except -1:
+        cdef float chord = 0
+        cdef u32 number = 0
+        cdef size_t fetched = self.sieve.fetched
+        while self.shortlist.take(&chord, &number):
+            if self.sieve.fetched != fetched:
+                fetched, self.farthest = self.sieve.fetched, self.farthest_chord()
+            if chord > self.farthest:
+                break
+            if self.sieve.spend(FETCH_COST):
+                return True
+            if not is_dead(self.chunk, number):
+                self.sieve.offer(id_at(self.chunk, number))
+        return False

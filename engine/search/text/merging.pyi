@@ -1,0 +1,5 @@
+from keyrange.layers.layer import Layer
+from keyrange.search.ranking.sieve import Sieve
+from keyrange.search.text.words import Words
+
+def merge_postings(sieve: Sieve, words: Words, entries: Layer, counts: list[int], by_score: bool) -> None: ...
