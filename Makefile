@@ -50,7 +50,7 @@ fuzz: setup
 	CFLAGS='-fsanitize=address -fno-omit-frame-pointer -DCYTHON_USE_FREELISTS=0' \
 		$(BIN)/python setup.py --quiet build --build-base build/asan --build-lib build/asan/lib
 	$(ASAN) $(BIN)/pytest -q -n 2 --dist worksteal --timeout 7200 tests/safety/test_hostile_host.py
-	$(ASAN) KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200 tests/safety/test_fuzz.py
+	$(ASAN) KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200 tests/safety/test_fuzz.py tests/safety/test_fuzz_collections.py
 
 soak: setup fuzz
 	KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200

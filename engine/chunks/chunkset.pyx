@@ -66,7 +66,7 @@ cdef ChunkSet caught_up(MemtableLayer entries):
         known, bound = chunks_of(entries.below) if entries.masks is None else None, 0
     cdef list ids = None
     if known is not None and entries.bound - bound <= ENTRIES_PER_MARK * (known.marks + MARKS_PER_TURN):
-        ids = marks_since(entries, bound)
+        ids = marks_since(entries, bound, known.chunks)
     if ids is None or len(ids) > MARKS_PER_TURN:
         known = read_afresh(entries)
     elif known is not UNCHUNKED:
@@ -77,8 +77,8 @@ cdef ChunkSet caught_up(MemtableLayer entries):
     return known
 
 
-cdef list marks_since(MemtableLayer entries, u32 bound):
-    """The ids that the memtable's entries from `bound` on have marked. None if those have changed the list too."""
+cdef list marks_since(MemtableLayer entries, u32 bound, list chunks):
+    """The ids that the memtable's entries from `bound` on have marked. None if those have changed the chunks too."""
     cdef list ids = []
     cdef const u8* operation
     cdef u32 entry
@@ -90,6 +90,10 @@ cdef list marks_since(MemtableLayer entries, u32 bound):
             if kind_of(operation) != PUT:
                 return None
             ids.append(bytes_of(after(key_of(operation), first_mark.size)))
+        elif compare(key_of(operation), past_marks) >= 0:
+            for chunk in chunks:
+                if compare_prefix(key_of(operation), slice_of((<Chunk>chunk).start)) == 0:
+                    return None
     return ids
 
 

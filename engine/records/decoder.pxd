@@ -6,6 +6,7 @@ from keyrange.keyfile.bytes cimport Buffer, Slice
 cdef class Decoder:
     cdef Buffer columns  # A Wanted for each of `names`.
     cdef list names
+    cdef dict blank
     cdef bytes fills  # A stored record with the values of columns that an older record lacks.
 
     cdef dict decode(self, Slice record)

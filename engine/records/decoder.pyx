@@ -64,6 +64,7 @@ cdef class Decoder:
         for number, name, type in columns:
             (<Wanted*>extend(&self.columns, sizeof(Wanted)))[0] = Wanted(number, type)
             self.names.append(name)
+        self.blank = dict.fromkeys(self.names)
 
     def __dealloc__(self):
         free(self.columns.data)
@@ -81,7 +82,7 @@ cdef class Decoder:
         cdef Slice rest = record
         cdef Field field
         cdef Py_ssize_t index, taken = 0
-        cdef dict values = {}
+        cdef dict values = self.blank.copy()  # It has room for all the names, where a new one would have to grow.
         take_scalar(&rest, &field)
         cdef Py_ssize_t stored = field.integer
         for index in range(len(self.names)):

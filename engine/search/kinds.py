@@ -8,7 +8,7 @@ from keyrange.records.columns import Column
 from keyrange.records.definition import IndexPlan
 from keyrange.records.schema import CACHED_SCHEMAS, Schema
 from keyrange.search.arguments import Conditions, Statistics, Weights
-from keyrange.search.contract import ChunkedIndex, Index, IndexKind
+from keyrange.search.contract import ChunkedIndex, Index, IndexKind, SortKey
 from keyrange.search.geo.kind import GeoKind
 from keyrange.search.text.kind import TextKind
 from keyrange.search.values.kind import ValueKind
@@ -50,6 +50,8 @@ class Indexes:
         self.clause_makers = [kind.clause for kind in kinds]
         # By column number, the kind that can walk the records in that column's order.
         self.ordering = {number: kind for kind in kinds for number in kind.ordered_columns()}
+        # By an `order_by` that is one column's name, its sort keys. Searches fill it in.
+        self.orders: dict[str, tuple[SortKey, ...]] = {}
         self.chunked = [index for index in ready if isinstance(index, ChunkedIndex)]
         self.all = list(ready)
         if pending is not None:

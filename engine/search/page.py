@@ -113,5 +113,9 @@ def new_page(hits: list[Hit], more: bool, subject: Subject, conditions: Conditio
 
 def _copied(value: Any) -> Any:
     if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) is dict or type(item) is list:
+                copy[key] = _copied(item)
+        return copy
     return [_copied(item) for item in value] if type(value) is list else value

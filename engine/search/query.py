@@ -36,13 +36,19 @@ class Query:
                 self.wants_chunks |= clause.wants_chunks
                 if clause.order is not None:
                     self.order, self.ranker = (clause.order,), clause
-        if conditions.order_by is not None:
-            rankers = {clause.order: clause for clause in self.clauses}
-            self.order = _sort_keys(reading.schema, conditions.order_by, rankers)
-            self.ranker = rankers.get(self.order[0]) if self.order else None
+        if (order_by := conditions.order_by) is None:
+            return
+        if type(order_by) is str and (known := self.indexes.orders.get(order_by)) is not None:
+            self.order, self.ranker = known, None
+            return
+        rankers = {clause.order: clause for clause in self.clauses}
+        self.order = order = _sort_keys(reading.schema, order_by, rankers)
+        self.ranker = rankers.get(order[0]) if order else None
+        if type(order_by) is str and "$" not in order_by:
+            self.indexes.orders[order_by] = order
 
 
-def _sort_keys(schema: Schema, order_by: Any, rankers: dict[SortKey | None, Clause]) -> list[SortKey]:
+def _sort_keys(schema: Schema, order_by: Any, rankers: dict[SortKey | None, Clause]) -> tuple[SortKey, ...]:
     names = [order_by] if isinstance(order_by, str) else order_by
     if not isinstance(names, list | tuple) or len(names) > MAX_SORT_KEYS:
         raise InvalidInputError(f"order_by must be a list of at most {MAX_SORT_KEYS} names")
@@ -61,4 +67,4 @@ def _sort_keys(schema: Schema, order_by: Any, rankers: dict[SortKey | None, Clau
             raise column_error(name, f"values of type {column.type} have no order")
         keys.append((number, TYPE_CODES[column.type], descending))
     # Ties go by id anyway.
-    return keys[:-1] if keys[-1:] == [(ID_KEY, 0, False)] else keys
+    return tuple(keys[:-1] if keys[-1:] == [(ID_KEY, 0, False)] else keys)

@@ -1,11 +1,14 @@
 import random
 
 import pytest
+import shapely
 from bruteforce import metres
 from scale import rounds
 from shapely.geometry import shape
 
 from keyrange import Box, Column, InvalidInputError, Point, parse_query
+from keyrange.geo import shapes
+from keyrange.search.geo import kind
 
 
 def square(west, south, size):
@@ -38,6 +41,80 @@ def test_the_index_loses_no_shape(zones, seed):
         everything = zones.search(near=near, limit=None)
         assert len(everything) == 200 and zones.search(near=near, limit=5) == everything[:5]
         assert zones.count(near=near, radius_m=3e6) == sum(hit.distance_m <= 3e6 for hit in everything)
+
+
+def tangle(chance):
+    """Polygons on a coarse grid, so that they cross themselves, share edges, and have points on their outlines."""
+
+    def ring():
+        corners = [[chance.randint(0, 8) / 2, chance.randint(0, 8) / 2] for _ in range(chance.choice([3, 3, 4, 9]))]
+        corners = chance.choice([corners, corners, corners * 2, corners[:1] * 3])
+        return [*corners, corners[0]]
+
+    def comb():
+        teeth = [[x / 2 + across, y] for x in range(8) for across, y in ((0, 4), (0.25, 1))]
+        return [[0, 0], *teeth, [4, 0], [0, 0]]
+
+    polygons = [[chance.choice([ring, ring, comb])() for _ in range(chance.choice([1, 1, 2]))] for _ in range(2)]
+    return chance.choice(
+        [{"type": "MultiPolygon", "coordinates": polygons}, {"type": "Polygon", "coordinates": polygons[0]}]
+    )
+
+
+def holds(geometry, point):
+    polygons = geometry["coordinates"] if geometry["type"] == "MultiPolygon" else [geometry["coordinates"]]
+    for outer, *holes in polygons:
+        is_point = len(set(map(tuple, outer))) == 1
+        whole = shapely.Point(outer[0]) if is_point else shapely.make_valid(shapely.Polygon(outer, holes))
+        if any(part.intersects(shapely.Point(point.lon, point.lat)) for part in shapely.get_parts(whole)):
+            return True
+    return False
+
+
+@pytest.mark.parametrize("seed", range(rounds(1, 100)))
+@pytest.mark.parametrize("is_boxed", [True, False], ids=["boxed", "as version 0.1.0"])
+def test_a_polygon_holds_just_the_points_that_shapely_says(store, monkeypatch, seed, is_boxed):
+    chance, acme = random.Random(f"{seed} {is_boxed}"), store.tenant("acme")
+    with monkeypatch.context() as patch:
+        if not is_boxed:
+            patch.setattr(kind.BoxedShapeIndex, "wanted", lambda columns: ())
+            patch.setattr(kind.ShapeIndex, "wanted", lambda columns: [((0,), False)])
+        zones = acme.create_collection("zones", [Column("outline", "shape")])
+    spots = acme.create_collection("spots", [Column("at", "point")])
+    outlines = {f"{n:02}": tangle(chance) for n in range(40)}
+    degrees = [lambda: chance.randint(0, 16) / 4, lambda: chance.uniform(-0.2, 4.2), lambda: 2 + chance.gauss(0, 1e-9)]
+    points = {f"{n:02}": Point(lat=chance.choice(degrees)(), lon=chance.choice(degrees)()) for n in range(60)}
+    zones.put_many({id: {"outline": outline} for id, outline in outlines.items()})
+    spots.put_many({id: {"at": point} for id, point in points.items()})
+    held = [(zone, spot) for zone in outlines for spot in points if holds(outlines[zone], points[spot])]
+    for id, point in points.items():
+        expected = [zone for zone, spot in held if spot == id]
+        assert [hit.id for hit in zones.search(within=point, limit=None)] == expected
+        # A point that is a rounding error outside can be at no distance.
+        at_no_distance = [hit.id for hit in zones.search(near=point, radius_m=0, limit=None)]
+        assert at_no_distance == [hit.id for hit in zones.search(near=point, limit=None) if hit.distance_m == 0]
+        assert set(expected) <= set(at_no_distance)
+    for id, outline in outlines.items():
+        assert [hit.id for hit in spots.search(within=outline, limit=None)] == [
+            spot for zone, spot in held if zone == id
+        ]
+
+
+def test_only_shapes_whose_boxes_hold_the_point_are_decoded(store, monkeypatch):
+    zones, decoded, stored_shape = (
+        store.tenant("acme").create_collection("zones", [Column("line", "shape")]),
+        [],
+        shapes.stored_shape,
+    )
+    corners = {f"{x} {y}": square(x, y, 0.9)[:3] for x in range(20) for y in range(20)}
+    zones.load((id, {"line": {"type": "LineString", "coordinates": line}}) for id, line in corners.items())
+    monkeypatch.setattr(shapes, "stored_shape", lambda stored: decoded.append(stored) or stored_shape(stored))
+    for asked in (
+        {"near": Point(lat=7, lon=5.5), "radius_m": 0},
+        {"within": Box(south=7, west=5.4, north=7.1, east=5.5)},
+    ):
+        assert [hit.id for hit in zones.search(**asked)] == ["5 7"] and len(decoded) == 1
+        decoded.clear()
 
 
 def test_distance_is_to_the_nearest_edge_and_zero_inside(zones):

@@ -110,7 +110,7 @@ def test_long_values_that_start_alike_are_told_apart(store, monkeypatch, kind, i
     values = sorted({text if kind == "text" else text.encode() for text in texts})
     with monkeypatch.context() as patch:
         if not is_hashed:
-            patch.setattr("keyrange.search.values.kind.LONG", ())
+            patch.setattr("keyrange.search.values.indexes.LONG", ())
         things = store.tenant("acme").create_collection("things", [Column("u", kind, unique=True)])
     things.load({f"{n:02}": {"u": value} for n, value in enumerate(values)})
     before = store.tenant("acme").usage().bytes

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 
 import pytest
+from mutating import mutate
 from rangebytes import FORMAT_1, PAGED_INDEX, WHOLE_INDEX, as_format_1, places, reseal
 from scale import rounds
 from stores import only, rows, skip_syncs
@@ -35,44 +36,11 @@ from keyrange.log.readset import ReadSet
 
 MARGIN = 1 << 17
 FRAME_SIZE = 40
-ODD_NUMBERS = [
-    0,
-    1,
-    2,
-    7,
-    8,
-    63,
-    64,
-    255,
-    4096,
-    4097,
-    0x3FFF,
-    0x7FFF,
-    0x8000,
-    0xFFFF,
-    2**31,
-    2**32 - 1,
-    2**63,
-    2**64 - 1,
-]
 ROUNDS = rounds(1500, 60_000)
 
 
 def mapped(path):
     return map_whole(Folder(str(path.parent)).open(path.name))
-
-
-def mutate(original, chance, first=0):
-    data = bytearray(original)
-    for _ in range(chance.choice([1, 1, 2, 6])):
-        width = chance.choice([1, 2, 2, 4, 8])
-        at = chance.randrange(first, len(data) - 7)
-        old = int.from_bytes(data[at : at + width], "little")
-        new = chance.choice(
-            [chance.choice(ODD_NUMBERS), old + chance.randint(-9, 9), old ^ 1 << chance.randrange(8 * width)]
-        )
-        data[at : at + width] = (new % (1 << 8 * width)).to_bytes(width, "little")
-    return data
 
 
 @contextmanager

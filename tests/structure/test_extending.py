@@ -19,7 +19,7 @@ from keyrange.search import arguments, kinds
 from keyrange.search.arguments import Conditions, PageRequest, from_listed, listed
 from keyrange.search.contract import AccessPath, Clause, Index, IndexKind
 from keyrange.search.values.filters import Asking
-from keyrange.search.values.walk import walk_values
+from keyrange.search.values.walk import EntryForm, walk_values
 from keyrange.tables.atomic import Role, atomic_call
 
 
@@ -56,7 +56,7 @@ class EndsWith(Clause, AccessPath):
         return self.entries.estimate(*self.bounds)
 
     def walk(self, sieve):
-        walk_values(sieve, self.entries.first(), self.index.types[0], [self.bounds], False, False)
+        walk_values(sieve, self.entries.first(), EntryForm(self.index.types, False, False), [self.bounds])
 
 
 class ReversedKind(IndexKind):

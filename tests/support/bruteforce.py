@@ -94,7 +94,7 @@ def answer(records, metric, text=None, match="all", near=None, radius_m=None, wi
     scores = dict.fromkeys(records) if text is None else text_scores(records, text, match)
     rows = []
     for id, score in scores.items():
-        record, at = records[id], records[id]["at"]
+        record, at = records[id], records[id].get("at")
         if not passes(record, rest.get("where", {})) or (vector and record["vector"] is None):
             continue
         if (near or within) and (at is None or (within and not inside(at, within))):

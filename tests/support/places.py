@@ -30,7 +30,7 @@ class World:
             Column("name", "text", search=True),
             Column("tags", "tags", search=True, index=self.chance.random() < 0.7),
             Column("at", "point"),
-            Column("vector", "vector", dims=self.dims, metric=self.metric),
+            Column("vector", "vector", dims=self.dims, metric=self.metric, index=self.chance.random() < 0.5),
             *(Column(name, type, index=self.chance.random() < 0.7) for name, type in TYPES.items()),
         ]
 

@@ -10,6 +10,7 @@ places, crowds                      The suites that use those.
 tenancy, shards, service, cluster   A suite for each of these features.
 requests/                           The suite for the calls that a service makes, in seven parts.
 caches/                             The suite for expiry, atomic calls, compression and history, in four parts.
+search/                             The suite for several words, filters, polygons and vectors, in five parts.
 growth/                             The suite for work that could cost the square of its size.
 volumes/                            The suite for stores of many volumes, in five parts.
 backups/                            The suite for incremental backups and standbys, in three parts.

@@ -18,6 +18,8 @@ class Plan(NamedTuple):
     shapes: tuple[str, ...]
     # Of the suite that is running, if it has parts.
     parts: tuple[str, ...]
+    # For the suite `search`: a file of documents, and of questions about them.
+    questions: Path | None = None
 
     def scaled(self, count: int, least: int = 1) -> int:
         """`count` is meant for a run of the full size."""

@@ -24,6 +24,7 @@ class Suite(StrEnum):
     SCALE = "scale"
     GROWTH = "growth"
     PLACES = "places"
+    SEARCH = "search"
     CROWDS = "crowds"
     TENANCY = "tenancy"
     SHARDS = "shards"
@@ -51,6 +52,11 @@ class Part(StrEnum):
     REAL = "real"
     JITTERED = "jittered"
     CITY = "city"
+    TEXT = "text"
+    FILTERS = "filters"
+    SHAPES = "shapes"
+    VECTORS = "vectors"
+    DENSE = "dense"
     IDLE = "idle"
     WRITES = "writes"
     LARGE = "large"
@@ -74,6 +80,7 @@ PARTS = {
     ),
     Suite.CACHES: (Part.EXPIRY, Part.ATOMICS, Part.COMPRESSION, Part.HISTORY),
     Suite.PLACES: (Part.REAL, Part.JITTERED, Part.CITY),
+    Suite.SEARCH: (Part.TEXT, Part.FILTERS, Part.SHAPES, Part.VECTORS, Part.DENSE),
     Suite.VOLUMES: (Part.IDLE, Part.WRITES, Part.LARGE, Part.COLD, Part.STALLS),
     Suite.BACKUPS: (Part.POINTS, Part.STANDBY, Part.BUCKET),
 }
@@ -112,6 +119,10 @@ def bench(
     ] = None,
     folder: Annotated[Path, typer.Option(exists=True, file_okay=False, help="On the disk to measure.")] = Path("."),
     chart: Annotated[Path | None, typer.Option(help="Write the ratios as an SVG file.")] = None,
+    questions: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="For `search`: documents and queries, as gzipped JSON."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Measure keyrange beside its peers. At full size it takes over an hour and 25 GB of disk."""
@@ -119,7 +130,7 @@ def bench(
     results: list[Result] = []
     with tempfile.TemporaryDirectory(prefix="keyrange-bench-", dir=folder) as scratch, collector_paused():
         for suite, parts in chosen.items():
-            plan = Plan(Path(scratch).resolve(), rows, rounds, tuple(shape or Shape), parts)
+            plan = Plan(Path(scratch).resolve(), rows, rounds, tuple(shape or Shape), parts, questions)
             results += importlib.import_module(f"keyrange.tools.bench.{suite}").run(plan)
     if chart is not None:
         chart.write_text(as_chart(results), encoding="utf-8")

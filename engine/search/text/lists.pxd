@@ -21,6 +21,9 @@ cdef enum:
     BLOCK = 128
     PAST_RECORDS = 0x7FFFFFFF  # In the place of a record's number, after the end of a list.
     ANY_FREQUENCY = 0xFFFF
+    # For `find_in_block`: the size of its table, and from how many candidates on filling that pays.
+    PLACES = 1 << 14
+    MANY_CANDIDATES = 12
 
 # No posting of the block scores more than a text of `length` terms would, with the term `frequency` times.
 ctypedef packed struct Skip:
@@ -44,6 +47,12 @@ ctypedef struct ListReader:
     u32 last  # The last of its numbers.
     Numbers frequencies
     u32 numbers[BLOCK]  # Those beyond `size` are PAST_RECORDS.
+
+# The candidates that a block has: their places among the candidates, and in the block.
+ctypedef struct Hits:
+    size_t count
+    u32 candidates[BLOCK + 1]
+    u32 places[BLOCK + 1]
 
 # Reads through a row of postings.
 ctypedef struct RowReader:
@@ -69,7 +78,7 @@ cdef bint next_list(RowReader* row, StoredList* stored) except -1
 
 cdef inline int open_list(ListReader* reader, StoredList* stored, u32 records) except -1 nogil:
     reader.count, reader.blocks, reader.records = stored.count, (<size_t>stored.count + BLOCK - 1) // BLOCK, records
-    reader.skips, reader.data, reader.next_block, reader.size = NULL, stored.data, 0, 0
+    reader.skips, reader.data, reader.next_block, reader.size, reader.last = NULL, stored.data, 0, 0, 0
     if stored.count > records or (reader.blocks > 1 and reader.blocks * sizeof(Skip) > stored.data.size):
         malformed()
     if reader.blocks > 1:
@@ -90,12 +99,20 @@ cdef inline int read_block(ListReader* reader, u32 block) except -1 nogil:
         malformed()
     if start + 2 + packed_size(size, width) + packed_size(size, frequency_width) > reader.data.size:
         malformed()
-    cdef u64 mask = (<u64>1 << width) - 1
+    cdef u64 word, mask = (<u64>1 << width) - 1
     cdef u32* numbers = reader.numbers
-    for index in range(size):
-        number += 1 + (load64(gaps + (bit >> 3)) >> (bit & 7) & mask)
-        numbers[index] = number
-        bit += width
+    index = 0
+    # One load holds four narrow gaps.
+    while width <= 14 and index + 4 <= size:
+        word = load64(gaps + (bit >> 3)) >> (bit & 7)
+        numbers[index] = number = number + 1 + (word & mask)
+        numbers[index + 1] = number = number + 1 + (word >> width & mask)
+        numbers[index + 2] = number = number + 1 + (word >> 2 * width & mask)
+        numbers[index + 3] = number = number + 1 + (word >> 3 * width & mask)
+        index, bit = index + 4, bit + 4 * width
+    while index < size:
+        numbers[index] = number = number + 1 + (load64(gaps + (bit >> 3)) >> (bit & 7) & mask)
+        index, bit = index + 1, bit + width
     if number >= reader.records or (reader.skips != NULL and number != reader.skips[block].last):
         malformed()
     for index in range(size, BLOCK):
@@ -128,6 +145,31 @@ cdef inline size_t place_of(const ListReader* reader, u32 number) noexcept nogil
     place += 4 * (reader.numbers[place + 3] < number)
     place += 2 * (reader.numbers[place + 1] < number)
     return place + (reader.numbers[place] < number)
+
+
+cdef inline size_t find_in_block(
+    const ListReader* reader, const u32* candidates, size_t first, size_t count, u8* table, Hits* hits
+) noexcept nogil:
+    """Looks up the candidates from `first` on, as far as the block goes, and returns where that is. It follows `reach`.
+
+    For many, each posting's place is put into `table`. That is never cleared, since a wrong place shows as a miss.
+    """
+    cdef size_t place, found = 0, index = first
+    cdef u32 last = reader.last
+    cdef bint by_table = (
+        first + MANY_CANDIDATES < count
+        and candidates[first + MANY_CANDIDATES] <= last
+        and last - reader.numbers[0] < PLACES
+    )
+    for place in range(reader.size if by_table else 0):
+        table[reader.numbers[place] % PLACES] = place
+    while index < count and candidates[index] <= last and found < BLOCK:
+        place = table[candidates[index] % PLACES] % BLOCK if by_table else place_of(reader, candidates[index])
+        hits.candidates[found], hits.places[found] = index, place
+        found += reader.numbers[place] == candidates[index]
+        index += 1
+    hits.count = found
+    return index
 
 
 cdef inline size_t frequency_at(const ListReader* reader, size_t place) noexcept nogil:

@@ -13,14 +13,14 @@ from libc.string cimport memcpy, memset
 from keyrange.chunks.chunk cimport Chunk, count_ones, id_at, is_dead, trailing_zeros
 from keyrange.chunks.numbers cimport Numbers, number_at
 from keyrange.geo.sphere cimport chord_of, on_unit_sphere
-from keyrange.keyfile.bytes cimport Buffer, extend, load64, prefetch, u8, u32, u64
+from keyrange.keyfile.bytes cimport Buffer, extend, load64, u8, u32, u64
 from keyrange.limits cimport MAX_TERMS
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.shortlist cimport Shortlist, add_candidate
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, POINT_SIZE, POINTS, ListReader, Skip,
-                                         StoredList, TermLists, frequency_at, frequency_of, open_list, place_of, reach,
-                                         read_block)
+from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, PLACES, POINT_SIZE, POINTS, Hits,
+                                         ListReader, Skip, StoredList, TermLists, find_in_block, frequency_of,
+                                         open_list, place_of, reach, read_block)
 from keyrange.search.text.words cimport Words
 from keyrange.search.tuning cimport BM25_B, BM25_K1, BOUND_SLACK, CHORD_SLACK, FETCH_COST, POSTINGS_PER_STEP
 
@@ -45,6 +45,22 @@ ctypedef struct Tallies:
     u32 numbers[WINDOW]
     float scores[WINDOW]
 
+# What the scores of a block's postings are made from. As a local variable it stays in registers through a loop.
+ctypedef struct Scoring:
+    float weight
+    float fixed_damping
+    float damping_per_term
+    Numbers frequencies
+    Numbers lengths
+
+
+cdef inline float score_of(Scoring scoring, float frequency, float length) noexcept:
+    return scoring.weight * frequency / (frequency + scoring.fixed_damping + scoring.damping_per_term * length)
+
+
+cdef inline float score_in(Scoring scoring, u32 number, size_t place) noexcept:
+    return score_of(scoring, <long long>number_at(scoring.frequencies, place) + 1, number_at(scoring.lengths, number))
+
 
 def walk_chunks(Sieve sieve not None, Words words not None, TermLists lists not None, bint by_score, circle=None,
                 bint by_distance=False):
@@ -55,7 +71,8 @@ def walk_chunks(Sieve sieve not None, Words words not None, TermLists lists not 
         raise ValueError("the lists are not those of the words")
     walk.sieve, walk.words, walk.lists, walk.by_score = sieve, words, lists, by_score
     walk.fixed_damping, walk.damping_per_term = BM25_K1 * (1 - BM25_B), BM25_K1 * BM25_B / words.average
-    walk.strands = <Strand*>extend(&walk.strand_memory, words.count * sizeof(Strand))
+    walk.strands = <Strand*>extend(&walk.strand_memory, words.count * sizeof(Strand) + PLACES * (words.count > 1))
+    walk.places = <u8*>(walk.strands + words.count)
     if circle is not None:
         on_unit_sphere(circle.lat, circle.lon, walk.origin)
         walk.point_variant, walk.radius = circle.column + 1, circle.radius
@@ -92,6 +109,7 @@ cdef class ChunkWalk:
     cdef u32* numbers
     cdef float* scores
     cdef size_t candidates
+    cdef u8* places  # For `find_in_block`.
 
     def __dealloc__(self):
         free(self.strand_memory.data)
@@ -130,15 +148,13 @@ cdef class ChunkWalk:
             return -1
         return worst(&self.sieve.ranking).score * (1 - BOUND_SLACK)
 
-    cdef inline float score_of(self, Strand* strand, float frequency, float length) noexcept:
-        return strand.weight * frequency / (frequency + self.fixed_damping + self.damping_per_term * length)
-
-    cdef inline float score_at(self, Strand* strand, size_t place) noexcept:
-        cdef u32 length = number_at(self.lengths, strand.reader.numbers[place])
-        return self.score_of(strand, <long long>frequency_at(&strand.reader, place), length)
+    cdef inline Scoring scoring_of(self, Strand* strand) noexcept:
+        return Scoring(strand.weight, self.fixed_damping, self.damping_per_term, strand.reader.frequencies, self.lengths)
 
     cdef inline float bound_of(self, Strand* strand, const Skip* skip) noexcept:
-        return strand.weight if skip.frequency == ANY_FREQUENCY else self.score_of(strand, skip.frequency, skip.length)
+        if skip.frequency == ANY_FREQUENCY:
+            return strand.weight
+        return score_of(self.scoring_of(strand), skip.frequency, skip.length)
 
     cdef float bound_between(self, Strand* strand, u32 first, u32 stop) except? -1:
         """The most that the term gives any record in [first, stop). `first` must not fall from call to call."""
@@ -148,7 +164,7 @@ cdef class ChunkWalk:
         if reader.skips == NULL:
             at = place_of(reader, first) if reach(reader, first) else BLOCK
             while at < BLOCK and reader.numbers[at] < stop:
-                bound, at = max(bound, self.score_at(strand, at)), at + 1
+                bound, at = max(bound, score_in(self.scoring_of(strand), reader.numbers[at], at)), at + 1
             return bound
         while strand.bounded_block < reader.blocks and reader.skips[strand.bounded_block].last < first:
             strand.bounded_block += 1
@@ -165,6 +181,7 @@ cdef class ChunkWalk:
         cdef size_t index, place
         cdef float others = 0
         cdef u32 block
+        cdef Scoring scoring
         self.numbers, self.scores = numbers, scores
         for index in range(1, self.count):
             place = index
@@ -183,8 +200,9 @@ cdef class ChunkWalk:
             read_block(&lead.reader, block)
             self.candidates = lead.reader.size
             memcpy(numbers, lead.reader.numbers, sizeof(numbers))
+            scoring = self.scoring_of(lead)
             for place in range(self.candidates if self.by_score else 0):
-                scores[place] = self.score_at(lead, place)
+                scores[place] = score_in(scoring, numbers[place], place)
             for index in range(1, self.count):
                 self.look_up(self.order[index], True)
             if self.deliver():
@@ -207,26 +225,26 @@ cdef class ChunkWalk:
         """Adds the term to the candidates' scores, and drops those that cannot match or make the page."""
         cdef u32* numbers = self.numbers
         cdef float* scores = self.scores
-        cdef ListReader* reader = &strand.reader
-        cdef size_t index, place, kept = 0, count = self.candidates
+        cdef size_t index, first = 0, kept = 0, count = self.candidates, found
         cdef float needed = self.lowest_useful() - strand.bound_of_rest
-        cdef bint has_term, by_score = self.by_score
-        if by_score and needed > 0:
+        cdef Hits hits
+        cdef Scoring scoring
+        if self.by_score and needed > 0:
             for index in range(count):
                 numbers[kept], scores[kept] = numbers[index], scores[index]
                 kept += scores[index] >= needed
             count, kept = kept, 0
-        for index in range(count):
-            if not reach(reader, numbers[index]):
-                kept = kept if is_required else count
-                break
-            place = place_of(reader, numbers[index])
-            has_term = reader.numbers[place] == numbers[index]
-            numbers[kept] = numbers[index]
-            if by_score:
-                scores[kept] = scores[index] + (self.score_at(strand, place) if has_term else 0)
-            kept += has_term | (not is_required)
-        self.candidates = kept
+        while first < count and reach(&strand.reader, numbers[first]):
+            first = find_in_block(&strand.reader, numbers, first, count, self.places, &hits)
+            if self.by_score:
+                scoring = self.scoring_of(strand)
+                for found in range(hits.count):
+                    index = hits.candidates[found]
+                    scores[index] += score_in(scoring, numbers[index], hits.places[found])
+            for found in range(hits.count if is_required else 0):
+                numbers[kept], scores[kept] = numbers[hits.candidates[found]], scores[hits.candidates[found]]
+                kept += 1
+        self.candidates = kept if is_required else count
         return 0
 
     cdef bint unite(self) except -1:
@@ -278,14 +296,17 @@ cdef class ChunkWalk:
         cdef ListReader* reader = &strand.reader
         cdef size_t place, start, end
         cdef u32 offset, following = first
+        cdef bint by_score = self.by_score
+        cdef Scoring scoring
         while following < stop and reach(reader, following):
             start = place_of(reader, following)
             end = reader.size if reader.last < stop else place_of(reader, stop)
+            scoring = self.scoring_of(strand)
             for place in range(start, end):
                 offset = reader.numbers[place] - first
                 window.present[offset >> 6] |= <u64>1 << (offset & 63)
-            for place in range(start, end if self.by_score else start):
-                window.sums[reader.numbers[place] - first] += self.score_at(strand, place)
+                if by_score:
+                    window.sums[offset] += score_in(scoring, first + offset, place)
             following = reader.last + 1
             if self.sieve.spend(1 + (end - start) // POSTINGS_PER_STEP):
                 return True
@@ -314,22 +335,49 @@ cdef class ChunkWalk:
 
     cdef bint deliver(self) except -1:
         cdef size_t index
-        cdef u32 number
-        cdef float needed = self.lowest_useful()
+        cdef float first_cut
         if self.sieve.only_counts():
             for index in range(self.candidates):
                 self.sieve.matches += not is_dead(self.chunk, self.numbers[index])
             return False
         if self.points != NULL:
             self.drop_distant()
+        if not self.by_score or self.lowest_useful() > 0 or self.candidates // 8 <= self.sieve.ranking.wanted:
+            return self.deliver_between(-1, INFINITY)
+        # The page is not full yet. If the best go first, few others need an exact score.
+        first_cut = self.score_ranked(self.sieve.ranking.wanted)
+        if self.deliver_between(first_cut, INFINITY):
+            return True
+        for index in range(self.count):
+            self.strands[index].scorer.next_block = 0
+        return self.deliver_between(-1, first_cut)
+
+    cdef float score_ranked(self, size_t rank) except? -1:
+        """That of the candidate which is this many from the top."""
+        cdef Shortlist best = Shortlist.__new__(Shortlist)
+        cdef size_t index
+        cdef float cost = 0
+        cdef u32 number = 0
+        best.begin(self.candidates)
+        for index in range(self.candidates):
+            add_candidate(best, -self.scores[index], index)
+        for index in range(rank):
+            best.take(&cost, &number)
+        return -cost
+
+    cdef bint deliver_between(self, float low, float high) except -1:
+        """In a search by score, only the candidates with a score in [low, high)."""
+        cdef size_t index
+        cdef u32 number
+        cdef float needed = max(low, self.lowest_useful())
         for index in range(self.candidates):
             number = self.numbers[index]
-            if (self.by_score and self.scores[index] < needed) or is_dead(self.chunk, number):
+            if (self.by_score and not needed <= self.scores[index] < high) or is_dead(self.chunk, number):
                 continue
             if self.sieve.tick():
                 return True
             self.sieve.accept(id_at(self.chunk, number), 0 if self.sieve.counting else self.exact_score(number))
-            needed = self.lowest_useful()
+            needed = max(low, self.lowest_useful())
         return False
 
     cdef inline void clear_frequencies(self) noexcept:
@@ -355,15 +403,14 @@ cdef class ChunkWalk:
         """Drops the candidates beyond the circle. If the nearest come first, the others go to the shortlist."""
         cdef size_t index, kept = 0
         cdef float[3] point
-        cdef double x, y, z
-        cdef float chord
+        cdef float x, y, z, origin_x = self.origin[0], origin_y = self.origin[1], origin_z = self.origin[2]
+        cdef float chord, farthest = self.farthest
+        cdef const u8* points = self.points
         for index in range(self.candidates):
-            prefetch(self.points + <size_t>self.numbers[index] * POINT_SIZE)
-        for index in range(self.candidates):
-            memcpy(point, self.points + <size_t>self.numbers[index] * POINT_SIZE, POINT_SIZE)
-            x, y, z = point[0] - self.origin[0], point[1] - self.origin[1], point[2] - self.origin[2]
+            memcpy(point, points + <size_t>self.numbers[index] * POINT_SIZE, POINT_SIZE)
+            x, y, z = point[0] - origin_x, point[1] - origin_y, point[2] - origin_z
             chord = x * x + y * y + z * z
-            if not chord <= self.farthest:
+            if not chord <= farthest:
                 continue
             if self.shortlist is not None:
                 add_candidate(self.shortlist, chord, self.numbers[index])

@@ -1,6 +1,8 @@
 """Filtering and ordering by the values of columns.
 
-kind           The clause, which chooses among the access paths, as contract.py asks.
+kind           What contract.py asks.
+clause         The clause of a `where`, which chooses among the access paths.
+equalities     The same for a `where` of plain values, whose choice is remembered.
 indexes        The indexes: on one column, and on several.
 single         The access paths of indexes on one column, alone and intersected.
 compound       The access path of an index on several.

@@ -35,8 +35,8 @@ class CompoundScan(AccessPath):
     """
 
     __slots__ = (
-        *("_after", "_index", "_next", "_order", "_prefixes", "_reading"),
-        *("decides", "fixed", "is_exact", "is_usable", "ordered", "repeats", "used"),
+        *("_after", "_next", "_order", "_prefixes", "_reading"),
+        *("decides", "fixed", "index", "is_exact", "is_usable", "ordered", "repeats", "used"),
     )
     driver = "index"
 
@@ -48,7 +48,7 @@ class CompoundScan(AccessPath):
         order: Sequence[SortKey] = (),
         after: bytes | None = None,
     ) -> None:
-        self._reading, self._index, self._order, self._after = reading, index, order, after
+        self._reading, self.index, self._order, self._after = reading, index, order, after
         # `is_exact`: its entries tell whether the requirements that it uses are met, as those of long values do not.
         self.is_exact, self.repeats, self.decides, self.ordered = True, False, False, False
         self._next: Requirement | None = None
@@ -80,13 +80,13 @@ class CompoundScan(AccessPath):
     @property
     def is_by_id(self) -> bool:
         """Whether the entries of each prefix are in the order of their ids."""
-        return self.fixed == len(self._index.columns)
+        return self.fixed == len(self.index.columns)
 
     @property
     def columns(self) -> str:
-        return self._index.label
+        return self.index.label
 
-    def _keys_under(self, prefix: bytes) -> ValueRanges:
+    def keys_under(self, prefix: bytes) -> ValueRanges:
         """The intervals of entries with this prefix, in the order of keys."""
         if self._next is None and not self._order:
             return [(prefix, successor(prefix))]
@@ -102,26 +102,30 @@ class CompoundScan(AccessPath):
         return keys
 
     def _keys(self) -> ValueRanges:
-        return [keys for prefix in self._prefixes for keys in self._keys_under(prefix)]
+        return [keys for prefix in self._prefixes for keys in self.keys_under(prefix)]
 
     def estimate(self) -> int:
-        return estimate_within(self._reading.layer(self._index.number), self._keys())
+        return estimate_within(self._reading.layer(self.index.number), self._keys())
 
     def cost(self, estimate: int, alone: bool) -> int:
         return estimate if alone and self.decides else estimate * FETCH_COST
 
     def count(self) -> int:
-        entries = self._reading.layer(self._index.number)
+        entries = self._reading.layer(self.index.number)
         return sum(entries.count(start, stop) for start, stop in self._keys())
 
-    def walk(self, sieve: Sieve) -> None:
-        index, order, matched = self._index, self._order, 0
-        entries, descending = self._reading.layer(index.number).first(), bool(order) and order[0][2]
-        # The sort keys that the entries are in the order of.
-        for number, key in zip(index.columns[self.fixed :], order, strict=False):
+    def sort_keys(self) -> tuple[int, bool]:
+        """How many of the first sort keys the entries of a prefix are in the order of, and whether those descend."""
+        matched, descending = 0, bool(self._order) and self._order[0][2]
+        for number, key in zip(self.index.columns[self.fixed :], self._order, strict=False):
             if number != key[0] or key[2] != descending:
                 break
             matched += 1
+        return matched, descending
+
+    def walk(self, sieve: Sieve) -> None:
+        entries, form, sort_keys = self._reading.layer(self.index.number).first(), self.index.form, self.sort_keys()
         for prefix in self._prefixes:
-            keys = self._keys_under(prefix)
-            walk_values(sieve, entries, index.form, keys, self.is_by_id, self.decides, self.fixed, matched, descending)
+            walk_values(
+                sieve, entries, form, self.keys_under(prefix), self.is_by_id, self.decides, self.fixed, *sort_keys
+            )

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from keyrange.search.ranking.criterion import Criterion
 
@@ -17,3 +18,10 @@ class Combined(Filter):
 
 class Asking(Filter):
     def __init__(self, question: Callable[[bytes], object]) -> None: ...
+
+class Equals(Filter):
+    def keys(
+        self, places: list[int], has_nulls: bool, endings: Iterable[tuple[bytes, bytes | None]]
+    ) -> list[tuple[bytes, bytes | None]]: ...
+
+def equals(columns: list[tuple[int, int, Any]], fills: bytes, where: dict[str, Any]) -> Equals | None: ...

@@ -3,11 +3,16 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport Buffer, Slice, bytes_of, contents, extend, slice_of
+from keyrange.keyfile.bytes cimport Buffer, Slice, append, bytes_of, compare, contents, extend, slice_of
 from keyrange.keyfile.intervals cimport Intervals, intervals_of
+from keyrange.limits cimport INDEXED_SIZE, MAX_INDEX_COLUMNS
 from keyrange.records.fields cimport TAGS, Field, append_ordered, field_at, take_scalar
 from keyrange.search.ranking.criterion cimport Criterion, Measures
+from keyrange.search.ranking.sieve cimport PRESENT
 from keyrange.search.tuning cimport FILTER_RANK
+
+from keyrange.errors import InvalidInputError
+from keyrange.records.fields import ordered
 
 
 cdef class Filter(Criterion):
@@ -50,6 +55,69 @@ cdef class Among(Filter):
             if self.holds(&tag):
                 return True
         return False
+
+
+def equals(list columns not None, bytes fills not None, dict where not None):
+    """The filter for a `where` whose `columns` are (number, type, storer). None unless each has a short, plain value."""
+    cdef Equals filter = Equals.__new__(Equals)
+    cdef list values = list(where.values())
+    if len(values) != len(columns) or len(values) > MAX_INDEX_COLUMNS:
+        return None
+    filter.fills, filter.filled, filter.owned = fills, slice_of(fills), values
+    for value in values:
+        if value is None or type(value) is dict:
+            return None
+        number, kind, store = <tuple>columns[filter.count]
+        try:
+            value = values[filter.count] = ordered(kind, store(value))
+        except InvalidInputError:
+            return None
+        if len(value) >= INDEXED_SIZE:
+            return None
+        filter.numbers[filter.count], filter.types[filter.count] = number, kind
+        filter.values[filter.count] = slice_of(<bytes?>value)
+        filter.count += 1
+    return filter
+
+
+@cython.final
+cdef class Equals(Filter):
+    cdef int[MAX_INDEX_COLUMNS] numbers, types
+    cdef Slice[MAX_INDEX_COLUMNS] values  # In their ordered forms.
+    cdef size_t count
+    cdef list owned
+    cdef bytes fills
+    cdef Slice filled
+    cdef Buffer value
+
+    def __dealloc__(self):
+        free(self.value.data)
+
+    def keys(self, list places not None, bint has_nulls, endings):
+        """Intervals of an index's entries: the values at these places, and then each of the `endings`."""
+        cdef size_t place
+        self.value.size = 0
+        for place in places:
+            if place >= self.count:
+                raise IndexError(place)
+            if has_nulls:
+                extend(&self.value, 1)[0] = PRESENT
+            append(&self.value, self.values[place])
+        cdef bytes start = bytes_of(contents(&self.value))
+        return [(start + low, start + high) for low, high in endings]
+
+    cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
+        cdef Field field
+        cdef size_t index
+        for index in range(self.count):
+            field_at(record, self.filled, self.numbers[index], &field)
+            if field.null:
+                return False
+            self.value.size = 0
+            append_ordered(&self.value, self.types[index], &field)
+            if compare(contents(&self.value), self.values[index]):
+                return False
+        return True
 
 
 @cython.final

@@ -13,12 +13,12 @@ LONG = "text", "bytes"
 
 
 class ValueIndex(Index):
-    kind = "value"
+    kind, has_nulls = "value", False
 
     def __init__(self, plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: bool) -> None:
         super().__init__(plan, columns, fills, ready)
         self.entries = partial(value_entries, self.columns[0], self.types[0], fills, self.is_hashed)
-        self.form = EntryForm(self.types, False, self.is_hashed)
+        self.form = EntryForm(self.types, self.has_nulls, self.is_hashed)
 
     @classmethod
     def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:
@@ -36,12 +36,12 @@ class HashedValueIndex(ValueIndex):
 class CompoundIndex(Index):
     """Unlike the others it has nulls too, after the values, or a filter on its first columns would miss records."""
 
-    kind, is_hashed = COMPOUND, True
+    kind, is_hashed, has_nulls = COMPOUND, True, True
 
     def __init__(self, plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: bool) -> None:
         super().__init__(plan, columns, fills, ready)
         self.entries = partial(compound_entries, self.columns, self.types, fills)
-        self.form = EntryForm(self.types, True, True)
+        self.form = EntryForm(self.types, self.has_nulls, self.is_hashed)
 
     @classmethod
     def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:

@@ -1,103 +1,23 @@
-"""Values as a kind of index: a search's `where`, and which of the indexes can serve it."""
+"""Values as a kind of index: a search's `where`, and walks in the order of a column."""
 
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
 from typing import Any
 
+from keyrange.caches import remember
+from keyrange.limits import MAX_INDEX_COLUMNS
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
-from keyrange.search.arguments import Conditions, Weights
+from keyrange.search.arguments import Conditions
 from keyrange.search.contract import AccessPath, Clause, Index, IndexKind, SortKey
-from keyrange.search.ranking.bitmap import IdBitmap
-from keyrange.search.ranking.criterion import Criterion
-from keyrange.search.tuning import MAX_INTERSECTED
+from keyrange.search.values.clause import ValueIndexes, WhereClause
 from keyrange.search.values.compound import CompoundScan
+from keyrange.search.values.equalities import EqualitiesClause, Pattern, pattern_of
+from keyrange.search.values.filters import equals
 from keyrange.search.values.indexes import CompoundIndex, HashedValueIndex, ValueIndex
-from keyrange.search.values.intervals import ALL, are_few_values, are_told_apart
-from keyrange.search.values.single import Intersection, ValueScans, ValuesInOrder
-from keyrange.search.values.where import Compiler
+from keyrange.search.values.intervals import ALL
+from keyrange.search.values.single import ValuesInOrder
 
-
-class WhereClause(Clause):
-    __slots__ = "_conditions", "_filter", "_kind", "_reading", "required", "ways"
-
-    def __init__(self, reading: Reading, where: Any, kind: "ValueKind") -> None:
-        compiler = Compiler(reading.schema, kind.singles)
-        self._reading, self._kind, (self._filter, self.ways) = reading, kind, compiler.all_of(where, 0)
-        # By column. Of several requirements on one, any will do, since the filter tests them all.
-        self.required = {each[0]: each for each in compiler.required} if kind.compounds else {}
-        # A path that goes by this many requirements leaves nothing to the filter. It is -1 if none can.
-        self._conditions = len(compiler.required) if compiler.is_complete else -1
-
-    def criterion(self, weights: Weights | None) -> Criterion:
-        return self._filter
-
-    def _singles(self) -> list[ValueScans]:
-        alone = self._conditions == 1
-        return [ValueScans(self._reading, scans, alone and are_told_apart(scans[0][1])) for scans in self.ways]
-
-    def _compounds(self) -> list[CompoundScan]:
-        found = []
-        for index in self._kind.compounds:
-            if (
-                index.columns[0] in self.required
-                and (scan := CompoundScan(self._reading, index, self.required)).is_usable
-            ):
-                scan.decides = scan.used == self._conditions and scan.is_exact and not scan.repeats
-                found.append(scan)
-        return found
-
-    def _intersection(self, singles: list[ValueScans]) -> Intersection | None:
-        parts = [each for each in singles if each.has_one_value()][:MAX_INTERSECTED] if len(singles) > 1 else []
-        if len(parts) < 2:
-            return None
-        decides = len(parts) == self._conditions and all(are_told_apart(each.scans[0][1]) for each in parts)
-        return Intersection(self._reading, parts, decides)
-
-    def paths(self, ranks: bool) -> Sequence[AccessPath]:
-        if not self.ways and not self.required:
-            return ()
-        singles = self._singles()
-        return [*self._compounds(), *filter(None, [self._intersection(singles)]), *singles]
-
-    def sole_path(self, order: Sequence[SortKey], after: bytes | None) -> AccessPath | None:
-        if self._conditions < 1:
-            return None
-        path = self._all_in_order(order, after) if order else self._all_by_id()
-        if path is not None:
-            path.ordered = True
-        return path
-
-    def _all_in_order(self, order: Sequence[SortKey], after: bytes | None) -> AccessPath | None:
-        for index in self._kind.ordering.get(order[0][0], ()):
-            scan = CompoundScan(self._reading, index, self.required, order, after)
-            if scan.ordered and scan.is_usable and scan.used == self._conditions:
-                return scan
-        if self._conditions == 1 and self.ways and (single := self.ways[0][0])[0].columns[0] == order[0][0]:
-            return ValuesInOrder(self._reading, *single, order[0][2], True, after)
-        return None
-
-    def _all_by_id(self) -> AccessPath | None:
-        if self._conditions == 1 and self.ways and are_few_values(self.ways[0][0][0].types[0], self.ways[0][0][1]):
-            return ValueScans(self._reading, self.ways[0])
-        for scan in self._compounds():
-            if scan.is_by_id and scan.used == self._conditions:
-                return scan
-        if 1 < self._conditions == len(self.ways) <= MAX_INTERSECTED:
-            singles = self._singles()
-            return self._intersection(singles) if all(each.has_one_value() for each in singles) else None
-        return None
-
-    def count(self) -> int | None:
-        if self._conditions < 1:
-            return None
-        paths: list[ValueScans | CompoundScan] = [*self._singles(), *self._compounds()]
-        return next((path.count() for path in paths if path.decides), None)
-
-    def bitmap(self, path: AccessPath) -> IdBitmap | None:
-        walked = [index for index, _ in path.scans] if isinstance(path, ValueScans) else []
-        others = (each for each in self._singles() if all(index not in walked for index, _ in each.scans))
-        return min((each.bitmap() for each in others), key=attrgetter("count"), default=None)
+KEPT_PATTERNS = 64
 
 
 class ValueKind(IndexKind):
@@ -105,33 +25,41 @@ class ValueKind(IndexKind):
 
     def __init__(self, schema: Schema, indexes: list[Index]) -> None:
         super().__init__(schema, indexes)
-        self.singles = {index.columns[0]: index for index in indexes if isinstance(index, ValueIndex)}
-        self.compounds = [index for index in indexes if isinstance(index, CompoundIndex)]
-        # By column number, the compound indexes that have it.
-        self.ordering: dict[int, list[CompoundIndex]] = {}
-        for index in self.compounds:
-            for number in index.columns:
-                self.ordering.setdefault(number, []).append(index)
+        self._indexes = ValueIndexes(indexes)
+        self._patterns: dict[tuple[Any, ...], Pattern | None] = {}
 
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
-        if conditions.where is None:
+        if (where := conditions.where) is None:
             return None
-        return WhereClause(reading, conditions.where, self)
+        if type(where) is dict and self.indexes and 0 < len(where) <= MAX_INDEX_COLUMNS:
+            pattern = self._patterns.get(names := tuple(where))
+            if pattern is None and names not in self._patterns:
+                pattern = self._learn(names)
+            if pattern is not None and (filter := equals(pattern.columns, self.schema.fills, where)) is not None:
+                return EqualitiesClause(reading, where, self._indexes, pattern, filter)
+        return WhereClause(reading, where, self._indexes)
+
+    def _learn(self, names: tuple[Any, ...]) -> Pattern | None:
+        # Only columns' names are kept, since others may be of any size.
+        if not self.schema.columns.keys() >= set(names):
+            return None
+        return remember(self._patterns, names, pattern_of(self.schema, self._indexes, names), KEPT_PATTERNS)
 
     def ordered_columns(self) -> Iterable[int]:
-        return self.singles.keys() | self.ordering.keys()
+        return self._indexes.singles.keys() | self._indexes.ordering.keys()
 
     def in_order(
         self, reading: Reading, clauses: list[Clause], order: Sequence[SortKey], after: bytes | None
     ) -> AccessPath | None:
         number, _, descending = order[0]
-        where = next((clause for clause in clauses if type(clause) is WhereClause), None)
+        general = (clause.general() if isinstance(clause, EqualitiesClause) else clause for clause in clauses)
+        where = next((clause for clause in general if isinstance(clause, WhereClause)), None)
         best: CompoundScan | None = None
-        for compound in self.ordering.get(number, ()):
+        for compound in self._indexes.ordering.get(number, ()):
             scan = CompoundScan(reading, compound, {} if where is None else where.required, order, after)
             if scan.ordered and scan.is_usable and (best is None or scan.fixed > best.fixed):
                 best = scan
-        index, narrowed = self.singles.get(number), None
+        index, narrowed = self._indexes.singles.get(number), None
         if index is None or (best is not None and (best.fixed or len(order) > 1)):
             return best
         for scans in () if where is None else where.ways:

@@ -16,7 +16,7 @@ from keyrange.keyfile.checksum cimport checksum
 from keyrange.layers.layer cimport Layer
 from keyrange.limits cimport MAX_DIMS
 from keyrange.records.fields cimport Field, field_at, malformed
-from keyrange.search.tuning cimport CENTRE_SAMPLE
+from keyrange.search.tuning cimport CENTRE_SAMPLE, TINY_SUM
 from keyrange.search.vectors.similarity cimport COSINE, L2
 
 cdef enum:
@@ -133,7 +133,8 @@ cdef class Coder:
             corrections[0] = Corrections(-square, 2 * scale, 2 * error)
         else:
             corrections[0] = Corrections(along_centre, scale, error)
-        if not isfinite(corrections.offset + corrections.scale + corrections.error):
+        # Floats cannot hold the estimates of such a vector, so every search scores it exactly.
+        if not isfinite(corrections.offset + corrections.scale + corrections.error) or 0 < square < TINY_SUM:
             corrections[0] = Corrections(INFINITY, 0, 0)
         return 0
 
