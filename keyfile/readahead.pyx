@@ -62,6 +62,10 @@ cdef void move_window(Window* window, Slice blocks, size_t start) noexcept nogil
     cdef size_t come = window.reached - window.origin, ahead, stop
     if not window.cold:
         window.cold = waits_for(byte_at(window, blocks, min(window.reached + PAGE, blocks.size) - 1), nanoseconds())
+        # An interrupt can pass for a wait, and a warm scan that asks for all its pages takes twice as long.
+        if window.cold and come >= LONG_SCAN:
+            ahead = min(window.reached + LOOK_INTERVAL, blocks.size) - 1
+            window.cold = waits_for(byte_at(window, blocks, ahead), nanoseconds())
         if not window.cold:
             window.due = window.reached + min(come, <size_t>LOOK_INTERVAL)
             return

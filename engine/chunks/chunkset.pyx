@@ -133,10 +133,14 @@ def marked_ids(Layer entries not None):
 
 
 def changed_marks(Layer earlier not None, Layer later not None, size_t most):
-    """(id, value) of the marks that `later` has and `earlier` has not, or not so. None if there are more than `most`."""
+    """(id, value) of the marks that are new or different in `later`. None if there are more than `most`."""
     cdef Cursor old = from_first_mark(earlier), new = from_first_mark(later)
     cdef list changed = []
+    cdef size_t compared = 0
     while at_mark(later, new):
+        compared += 1
+        if compared % MARKS_PER_TURN == 0:
+            let_others_run()
         while at_mark(earlier, old) and compare(old.key, new.key) < 0:
             old.step()
         if not (old.valid and compare(old.key, new.key) == 0 and compare(old.value, new.value) == 0):

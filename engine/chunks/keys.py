@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from keyrange.errors import CorruptionError
+from keyrange.log.batch import Batch
+from keyrange.meta.names import holds_records
 
 # No index has an empty entry. A row with this key says that the table has rows which are no entries.
 FLAG = b""
@@ -50,3 +52,8 @@ def read_list(stored: bytes) -> list[ListedChunk]:
     if len(stored) % _ENTRY.size != NAME_SIZE:
         raise malformed_chunk()
     return list(map(ListedChunk._make, _ENTRY.iter_unpack(stored[NAME_SIZE:])))
+
+
+def only_marked(batch: Batch) -> set[bytes]:
+    """The indexes in which the batch puts nothing but the marks of deleted records, which must pass as deletes do."""
+    return {key for key in batch.tables_put() - batch.tables_put(MARKS) if not holds_records(key)}

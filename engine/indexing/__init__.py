@@ -3,8 +3,9 @@
 writing              One write in a transaction.
 indexchange, unique  What it does to one index, and refusing a value twice in a unique column.
 bulk, newentries     A load, and its inner loop for a collection that was empty.
-chunking             Making an index's chunks, from marked records and from other chunks.
-chunkqueue           Having that done in the background.
+chunking, relisting  Which of an index's chunks to make anew, from marked records and other chunks; and doing so.
+chunkloads           Making chunks from the records of a load.
+chunkqueue           Having them made in the background.
 compounds            The indexes of `add_index`, as users name them.
 changes              Creating and dropping a collection, and the steps of a change of columns.
 building             Seeing such a change through, for its caller or after that has been killed.

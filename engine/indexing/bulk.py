@@ -7,11 +7,10 @@ from typing import Any
 
 from keyrange.checks import batch_too_large, encode_id
 from keyrange.chunks.chunkset import chunks_of
-from keyrange.chunks.keys import MARKS
-from keyrange.chunks.tuning import LEAST_CHUNKED, MARKS_FOR_WRITERS, MARKS_PER_TURN
+from keyrange.chunks.tuning import LEAST_CHUNKED, MARKS_FOR_WRITERS
 from keyrange.errors import InvalidInputError
 from keyrange.indexing import unique
-from keyrange.indexing.chunking import made_chunks, relisting_rows
+from keyrange.indexing.chunkloads import feed_chunks
 from keyrange.indexing.chunkqueue import ask_for_chunks
 from keyrange.indexing.indexchange import IndexChange, change_of
 from keyrange.indexing.newentries import add_entries
@@ -102,9 +101,14 @@ class CollectionLoad:
             key, table_id = reading.address(index.number)
             stored_entries = reading.layer(index.number)
             change = change_of(reading, index)
-            feed = partial(self._feed_index, reading, index, change)
-            self._load.add_sorted(key, self._table(table_id), feed, filtered=stored_entries.first() is not None)
-            if index.ready and isinstance(index, ChunkedIndex) and stored_entries.first() is not None:
+            feed, is_metered = partial(self._feed_index, reading, index, change), True
+            is_chunked = index.ready and isinstance(index, ChunkedIndex)
+            if index.ready and isinstance(index, ChunkedIndex) and self._is_worth_chunks(reading, index):
+                # Chunks do not count for their size.
+                feed, is_metered = partial(feed_chunks, reading, index, change, self._records()), False
+            covers = stored_entries.first() is not None
+            self._load.add_sorted(key, self._table(table_id), feed, filtered=covers, metered=is_metered)
+            if is_chunked and covers:
                 self._load.afterwards.append(partial(ask_for_chunks, self._load.engine, self._start, MARKS_FOR_WRITERS))
             if index.unique:
                 self._require_unique(reading, index)
@@ -115,54 +119,20 @@ class CollectionLoad:
             key, table_id = reading.address(STATE)
             self._load.add_sorted(key, self._table(table_id), lambda sorter: sorter.add_pairs(counters), filtered=True)
 
+    def _is_worth_chunks(self, reading: Reading, index: Index) -> bool:
+        """The first chunks of an index cost a mark for each record that it has already."""
+        has_chunks = chunks_of(reading.layer(index.number)).version is not None
+        return self._load.rows_added(self._key) >= max(LEAST_CHUNKED, 0 if has_chunks else reading.count())
+
     def _feed_index(self, reading: Reading, index: Index, change: IndexChange, sorter: Sorter) -> None:
         add, rows, older = sorter.add_row, change.rows, reading.records.first()
-        is_new = older is None and reading.layer(index.number).first() is None
-        if index.ready and isinstance(index, ChunkedIndex):
-            can_add = is_new or chunks_of(reading.layer(index.number)).version is not None
-            if can_add and self._load.rows_added(self._key) >= LEAST_CHUNKED:
-                self._feed_chunks(reading, index, change, sorter)
-                return
-        if is_new:
+        if older is None and reading.layer(index.number).first() is None:
             records = self._load.added(self._key)
             change.records, change.size = add_entries(sorter, records, index.entries, index.size_in)
             return
         for id, stored in self._records():
             for entry, value in rows(id, None if older is None else older.get(id), stored):
                 add(entry, value)
-
-    def _feed_chunks(self, reading: Reading, index: ChunkedIndex, change: IndexChange, sorter: Sorter) -> None:
-        """The records go straight into new chunks, and those that they replace are dead in the older ones."""
-        entries = reading.layer(index.number)
-        found, new = chunks_of(entries), []
-        chunks, records = found.chunks, self._records()
-
-        def unmarked() -> Iterator[tuple[bytes, bytes]]:
-            nonlocal chunks
-            replaced: list[bytes] = []
-            for id, stored in records:
-                old = reading.records.get(id)
-                # Its mark stays, and would make it dead in the new chunk too. So it is written as a put would be.
-                if found.marks and entries.get(MARKS + id) is not None:
-                    for row in change.rows(id, old, stored):
-                        sorter.add_row(*row)
-                    continue
-                if old is not None:
-                    change.count(index.entries(id, old), [])
-                    replaced.append(id)
-                if len(replaced) == MARKS_PER_TURN:
-                    chunks, replaced = [chunk.without(entries, replaced) for chunk in chunks], []
-                yield id, stored
-            chunks = [chunk.without(entries, replaced) for chunk in chunks]
-
-        for listed, rows, size in made_chunks(index, unmarked() if found.version else records):
-            new.append(listed)
-            if index.size_in is not None:
-                change.records, change.size = change.records + listed.records, change.size + size
-            for row in rows:
-                sorter.add_row(*row)
-        for row in relisting_rows(chunks, new):
-            sorter.add_row(*row)
 
     def _require_unique(self, reading: Reading, index: Index) -> None:
         entries, records = (

@@ -8,8 +8,6 @@ from contextlib import suppress
 from functools import partial
 from time import monotonic
 
-from xxhash import xxh3_64_hexdigest
-
 from keyrange.caches import remember
 from keyrange.chunks.tuning import MARKS_FOR_WRITERS
 from keyrange.errors import ClosedError, Error, NotFoundError
@@ -17,15 +15,13 @@ from keyrange.host.threads import rest
 from keyrange.indexing.chunking import Chunker
 from keyrange.instance.background import logger
 from keyrange.instance.engine import Engine
-from keyrange.keyfile.fs import TEMPORARY
-from keyrange.keyfile.locks import passing_lock
 from keyrange.meta.names import prefix_of, subject_of
 from keyrange.records.reading import Reading
 from keyrange.tables.live import LiveScope
 
 # A collection with more bytes of records than this is large.
 LARGE = 16 << 20
-# For this many seconds a collection is left alone: if another process is at it, and after a failure.
+# For this many seconds a collection is left alone: after a search has asked, and after a failure.
 BUSY_SECONDS, RETRY_SECONDS = 0.25, 30.0
 KEPT_DELAYS = 4096
 # The thread sleeps this many seconds between its turns, so that a thread which waits for the GIL gets it.
@@ -78,9 +74,7 @@ class ChunkQueue:
         elif engine.upkeep.is_short_of_room():
             self._delay(start, RETRY_SECONDS)
         else:
-            with passing_lock(engine.folder, f"chunks-{xxh3_64_hexdigest(start)}{TEMPORARY}", wait=False) as ours:
-                if ours:
-                    Chunker(scope, start, self._pause).update(least_marks)
+            Chunker(scope, start, self._pause).update(least_marks, waits=False)
 
     def _pause(self) -> None:
         rest(PAUSE_SECONDS)

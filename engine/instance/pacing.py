@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from time import monotonic
 
 from keyrange.caches import remember
+from keyrange.chunks.keys import only_marked
 from keyrange.compaction.claims import standing_claims
 from keyrange.compaction.policy import WIDEST_MERGE
 from keyrange.compaction.room import Space
@@ -56,8 +57,8 @@ def _tolerated_logs(space: Space) -> int:
 
 
 def _stores_rows(batch: Batch) -> list[bytes]:
-    """The tables in which the batch adds data. Deleting a record also puts its counters and version."""
-    return [key for key in batch.tables_put() if is_data(key) and not key.endswith(VERSIONS)]
+    """The tables in which the batch adds data. Deleting a record also puts its counters, version and marks."""
+    return [key for key in batch.tables_put() - only_marked(batch) if is_data(key) and not key.endswith(VERSIONS)]
 
 
 class Pacer:

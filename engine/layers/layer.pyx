@@ -266,8 +266,8 @@ cdef class Layer:
     cdef int reconcile_by_stretches(self, Cursor own, Slice start, Slice stop, Totals* totals) except -1:
         """As `reconcile`, for a layer that is counted again and again between other bounds, as an index is.
 
-        Its rows are cut into stretches at the keys with a certain hash, so all counts agree on the cuts. `stretches` has
-        by its first key the key that follows a stretch, and its totals. Only a count's two ends are then looked up.
+        Its rows are cut into stretches at the keys with a certain hash, so all counts agree on the cuts. `stretches`
+        has by its first key the key after a stretch, and its totals. Only a count's two ends are then looked up.
         """
         cdef Probe older
         cdef Totals at_cut = totals[0]

@@ -3,13 +3,13 @@
 cimport cython
 from libc.stdlib cimport free
 
-from keyrange.keyfile.bytes cimport (append, bytes_of, copy, extend, load64, reserve, slice_of, span, store16, store32,
-                                     store64, swap64, u8)
+from keyrange.keyfile.bytes cimport (append, bytes_of, compare_prefix, copy, extend, load64, reserve, slice_of, span,
+                                     store16, store32, store64, swap64, u8)
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.limits cimport MAX_BATCH
 from keyrange.log.frame cimport (DELETE, DELETE_FROM, DELETE_RANGE, DIRECTORY, LOAD_NOTE, LOAD_TAG, OPERATION_HEADER,
-                                 PUT, SECTION_HEADER, SILENT_NOTE, Section, checksum_past_head, head_of_payload,
-                                 kind_of, take_operation, take_section)
+                                 PUT, SECTION_HEADER, SILENT_NOTE, Section, checksum_past_head, head_of_payload, key_of,
+                                 kind_of, take_operation, take_section, value_of)
 from keyrange.log.tuning cimport SPARE_BUFFER
 
 from keyrange.checks import batch_too_large
@@ -56,6 +56,12 @@ def rows_batch(u64 tag, changes):
             for key, value in rows:
                 batch.add(DELETE if value is None else PUT, slice_of(key), slice_of(value))
     return batch
+
+
+cdef inline bint is_note(const u8* operation, bytes notes) noexcept:
+    if notes is None or value_of(operation).size:
+        return False
+    return key_of(operation).size == 0 or compare_prefix(key_of(operation), slice_of(notes)) == 0
 
 
 def deletes_batch(u64 tag, bytes name not None, u64 table, deletes):
@@ -108,15 +114,18 @@ cdef class Batch:
         """An upper bound of the room that the frame takes in the log."""
         return self.buffer.size + PADDING
 
-    def tables_put(self):
-        """The set of the keys of the tables in which it has puts. Creating a table is not one."""
+    def tables_put(self, bytes notes=None):
+        """The set of the keys of the tables in which it has puts. Creating a table is not one.
+
+        With `notes`, neither is an empty value under a key that is empty or starts with those bytes.
+        """
         cdef Slice rest = self.payload()
         cdef Section section
         cdef const u8* operation
         keys = set()
         while take_section(&rest, &section):
             operation = take_operation(&section.operations) if section.name.size else NULL
-            while operation != NULL and kind_of(operation) != PUT:
+            while operation != NULL and (kind_of(operation) != PUT or is_note(operation, notes)):
                 operation = take_operation(&section.operations)
             if operation != NULL:
                 keys.add(bytes_of(section.name))

@@ -92,11 +92,19 @@ cdef inline int take_field(Slice* rest, Field* field) except -1 nogil:
 cdef inline int field_at(Slice record, Slice fills, int number, Field* field) except -1 nogil:
     """Reads the field of column `number`. A record older than the column takes the value from `fills`."""
     cdef int _
-    take_scalar(&record, field)
+    if record.size and record.data[0] >> 4 == 9:
+        field.integer, record = record.data[0] & 15, after(record, 1)
+    else:
+        take_scalar(&record, field)
     if number >= field.integer:
         record = fills
         take_scalar(&record, field)
-    for _ in range(number + 1):
+    for _ in range(number):
+        take_field(&record, field)
+    # Most vectors have this header, and a scan of them cannot afford the call.
+    if record.size > 3 and record.data[0] == 0xC5 and (record.data[1] << 8 | record.data[2]) <= record.size - 3:
+        field.null, field.integer, field.data = False, 0, span(record.data + 3, record.data[1] << 8 | record.data[2])
+    else:
         take_field(&record, field)
     return 0
 

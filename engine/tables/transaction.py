@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NoReturn
 
+from keyrange.chunks.keys import only_marked
 from keyrange.encoding.codec import Codec
 from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.host.patience import Retries, reentered
@@ -317,6 +318,8 @@ class TransactionScope(TransactionCore, SnapshotScope):
         # A table that was dropped and made anew has two memtables.
         puts = {key: 0 for key, identity in listed.items() if identity}
         puts |= {key: count for key, count in sorted(written) if count}
+        for key in only_marked(self._frame) - listed.keys():
+            puts.pop(key, None)
 
         def outcomes() -> Iterator[Outcome]:
             for key in {key for key, _ in written}.union(listed):

@@ -12,7 +12,8 @@ from keyrange.chunks.keys import list_rows
 from keyrange.encoding.codec import successor
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
 from keyrange.host.guards import Closing
-from keyrange.indexing.chunking import has_remains, made_chunks
+from keyrange.indexing.chunking import has_remains
+from keyrange.indexing.relisting import made_chunks
 from keyrange.keyfile import Extent
 from keyrange.keyfile.envelope import REPAIR_ADVICE, require_known_format
 from keyrange.keyfile.file import Entry, MappedKeyfile, map_keyfile

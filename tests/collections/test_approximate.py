@@ -7,6 +7,7 @@ from scale import rounds
 
 from keyrange import Column, InvalidInputError
 from keyrange.records.definition import RECORDS
+from keyrange.search.vectors.similarity import allow_avx512
 
 
 def embeddings(count, dims, shift=0.0, seed=0):
@@ -56,6 +57,17 @@ def test_nearly_all_the_nearest_are_found_through_writes_and_filters(store, metr
     assert not chunks(things, "vector").has_loose and recall(things, questions) >= 0.95
     for where in {"size": {"lt": 50}}, {"size": 7}, {"odd": 399}:
         assert recall(things, questions[:8], where=where) >= 0.9
+
+
+@pytest.mark.parametrize("metric", Column.METRICS)
+def test_every_processor_estimates_and_scores_alike(store, metric):
+    vectors = embeddings(1023, 200)
+    things = things_of(store.tenant("acme"), vectors[:1003], metric)
+    pages = []
+    for allowed in False, True:
+        allow_avx512(allowed)
+        pages.append([things.search(vector=each, exact=False, limit=30) for each in vectors[1003:]])
+    assert pages[0] == pages[1]
 
 
 def test_few_records_are_read(store):

@@ -15,7 +15,7 @@ import keyrange
 from keyrange import Column, Point, Quota
 from keyrange.chunks.keys import CHUNKS, FLAG, LIST, MARKS
 from keyrange.chunks.tuning import MARKS_FOR_WRITERS, QUIET_SEARCHES
-from keyrange.indexing import bulk, chunking
+from keyrange.indexing import bulk, relisting
 from keyrange.records.definition import RECORDS
 from keyrange.search.text import kind
 
@@ -174,7 +174,7 @@ def test_a_transaction_neither_conflicts_with_new_chunks_nor_is_lost_in_them(sto
 @pytest.mark.parametrize("carried", [2048, 4], ids=["carried over", "given a chunk"])
 @pytest.mark.parametrize("has_chunks", [True, False])
 def test_writes_that_come_while_chunks_are_made_are_kept(store, monkeypatch, carried, has_chunks):
-    monkeypatch.setattr(chunking, "MOST_CARRIED", carried)
+    monkeypatch.setattr(relisting, "MOST_CARRIED", carried)
     library, books = shelved(store, count=600 if has_chunks else 10)
     books.put_many(library.batch(500))
     turns = []
@@ -228,6 +228,37 @@ def test_a_tenant_at_its_quota_can_replace_what_is_in_a_chunk(store):
     assert chunks(books).marks == 0 and books.count("new") == 2
 
 
+def test_a_delete_passes_a_quota_and_a_full_disk_despite_its_marks(store, monkeypatch):
+    _, books = shelved(store, columns=[*COLUMNS, Column("vector", "vector", dims=1, index=True)])
+    books.put_many({id: {"name": "x", "vector": [1]} for id in "ab"})
+    for number in range(400):
+        books.delete(f"{number:0500}", source_version=1)
+    store.set_quota("acme", Quota(max_bytes=1))
+    assert books.delete("a", source_version=1)
+    store.set_quota("acme", None)
+    room = store._engine.upkeep.room
+    monkeypatch.setattr(room, "measure", lambda size, measure=room.measure: measure(size)._replace(free=0))
+    store._engine.pacer.review()
+    with pytest.raises(keyrange.StorageError):
+        books.put("c", {"name": "x"})
+    assert books.delete("b") and books.count("x") == 0
+    monkeypatch.undo()
+
+
+@pytest.mark.parametrize("earlier", [0, 30])
+def test_a_load_that_just_fits_a_quota_goes_straight_into_chunks(store, earlier):
+    columns = [Column("name", "text", search=True), Column("vector", "vector", dims=1, index=True)]
+    records = [(str(n), {"name": f"w{n % 3}", "vector": [n]}) for n in range(30_000)]
+    for name in "model", "acme":
+        books = store.tenant(name).create_collection("books", columns)
+        books.load(records[10 : 10 + earlier])
+        books.put_many({id: {"name": "other"} for id, _ in records[:earlier:2]})
+        if name == "acme":
+            store.set_quota("acme", Quota(max_bytes=store.tenant("model").usage().bytes))
+        books.load(records[5:])
+        assert chunks(books).chunks and chunks(books).marks < 50 and books.count("other") == 3 * bool(earlier)
+
+
 class KilledError(Exception):
     pass
 
@@ -257,6 +288,21 @@ def test_nothing_of_a_deleted_record_stays_in_a_file_or_an_export(store, folder,
     store.import_tenant(tmp_path / "exports" / "acme", "copy")
     assert store.tenant("copy").usage() == store.tenant("acme").usage()
     assert store.tenant("copy").collection("books").search("w1 w2", match="any") == books.search("w1 w2", match="any")
+
+
+def test_work_that_is_cut_off_again_and_again_leaves_no_more_each_time(store):
+    library, books = shelved(store)
+    books.put_many(library.batch(50))
+
+    def die():
+        raise KilledError
+
+    for _ in range(3):
+        with pytest.raises(KilledError):
+            make_chunks(books, die)
+        reading, index = chunked_index(books)
+        assert len({key[:10] for key, _ in reading.scan(index.number, CHUNKS)}) == 2
+    library.check(books, 5)
 
 
 def test_chunks_follow_the_first_point_column(store):

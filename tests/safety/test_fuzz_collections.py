@@ -20,7 +20,7 @@ from keyrange.chunks.keys import CHUNKS, LIST
 from keyrange.collections.front import backend_of
 from keyrange.encoding.codec import pack_value, unpack_value
 from keyrange.indexing import scrub
-from keyrange.indexing.chunking import made_chunks
+from keyrange.indexing.relisting import made_chunks
 from keyrange.meta.names import DEFINITION
 from keyrange.records.definition import RECORDS, STATE
 from keyrange.search.kinds import INDEX_TYPES, indexes_of

@@ -6,8 +6,8 @@ from libc.stdlib cimport free
 
 from keyrange.geo.sphere cimport (EARTH_RADIUS, FINEST, Degrees, Rectangle, cell_at, cover, gather_bits, inner_bits,
                                   interleave, on_grid, radians, rectangle_of)
-from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, extend, head_of, leading_zeros, load32, span, store64,
-                                     swap64, u8, u32, u64)
+from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, extend, head_of, leading_zeros, load32, span,
+                                     store64, swap64, u8, u32, u64)
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport Layer

@@ -183,7 +183,7 @@ cdef class Outline:
         component.bands_per_degree = component.bands / height
         cdef size_t* starts = <size_t*>extend(&self.band_starts, (component.bands + 1) * sizeof(size_t))
         memset(starts, 0, (component.bands + 1) * sizeof(size_t))
-        # The first pass counts each band's edges. The second fills the bands from their ends, which leaves their starts.
+        # The first pass counts each band's edges. The second fills the bands from their ends, down to their starts.
         for pass_number in range(2):
             for edge in range(first_edge, end):
                 low = band_at(component, min(edges[edge].y, edges[edge].end_y) - EDGE_MARGIN)

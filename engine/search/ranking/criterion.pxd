@@ -1,12 +1,14 @@
 """The fields of Criterion, and what a test reports besides its verdict."""
 
 from keyrange.keyfile.bytes cimport Slice
+from keyrange.keyfile.cursor cimport Cursor
 
 # What testing a record finds out on the way. `ranked` is false in a count, which needs neither number.
 ctypedef struct Measures:
     double distance
     double score
     bint ranked
+    double lowest_score  # A final score below this cannot make the page, so a test may fail the record for it.
 
 cdef class Criterion:
     # Its place in the order of testing: one of the ranks in search/tuning.py.
@@ -16,3 +18,4 @@ cdef class Criterion:
     cdef bint is_slow
 
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil
+    cdef ssize_t skim(self, Cursor records, double lowest_score, size_t most) except -1 nogil

@@ -39,7 +39,7 @@ cdef class Sieve:
     cdef object find_bitmap  # Gives one, or None. It is called once, and only if the walk fetches many records.
     cdef Buffer order  # `order_count` of SortField.
     cdef size_t order_count
-    cdef bint orders_by_column
+    cdef bint orders_by_column, is_best_first
     cdef Ranking ranking
     cdef Slice after  # The sort key of the last hit of the page before; null on the first page.
     cdef bint counting
@@ -67,6 +67,7 @@ cdef class Sieve:
     cdef int accept(self, Slice id, double score) except -1 nogil
     cdef int enqueue(self, Slice id, double score) except -1 nogil
     cdef int consider_bitmap(self) except -1 with gil
+    cdef inline double lowest_score(self) noexcept nogil
     cdef bint only_counts(self) noexcept nogil
     cdef bint outranks(self, double score, Slice id) noexcept nogil
     cdef int judge_waiting(self) except -1 nogil

@@ -43,8 +43,16 @@ cdef int orphan(Slice id) except -1 with gil:
 
 cdef int sift(Sieve sieve, Cursor cursor, Slice start, bint by_id) except -1 nogil:
     """Judges each record from `start` on. With `by_id` it stops once the page is full."""
+    cdef bint skims = sieve.is_best_first and sieve.criterion_count == 1
     cursor.seek(start)
     while cursor.valid and not sieve.tick():
+        if skims and worst(&sieve.ranking) != NULL:
+            # It stops short of the next look at the clock.
+            sieve.ticks += (<Criterion>sieve.criteria[0]).skim(
+                cursor, sieve.lowest_score(), CHECK_EVERY - 1 - sieve.ticks % CHECK_EVERY
+            )
+            if not cursor.valid:
+                break
         if not cursor.deleted:
             sieve.judge(cursor.key, cursor.value, NAN)
             if by_id and worst(&sieve.ranking) != NULL:
@@ -75,6 +83,7 @@ cdef class Sieve:
         for number, type, descending in order:
             (<SortField*>extend(&self.order, sizeof(SortField)))[0] = SortField(number, type, descending)
             self.order_count += 1
+            self.is_best_first |= self.order_count == 1 and number == BY_SCORE and descending
             self.orders_by_column |= number >= 0
 
     def __dealloc__(self):
@@ -213,6 +222,9 @@ cdef class Sieve:
             self.rank(id, span(NULL, 0), 0, score)
         return 0
 
+    cdef inline double lowest_score(self) noexcept nogil:
+        return worst(&self.ranking).score if self.is_best_first and worst(&self.ranking) != NULL else -INFINITY
+
     cdef bint only_counts(self) noexcept nogil:
         """Whether `accept` would only add to `matches`, which a walk may then do itself."""
         return self.counting and self.criterion_count == 1
@@ -292,7 +304,7 @@ cdef class Sieve:
 
     cdef int judge(self, Slice id, Slice record, double score) except -1 nogil:
         """`score` is NaN unless the record was accepted."""
-        cdef Measures measures = Measures(0, 0, not self.counting)
+        cdef Measures measures = Measures(0, 0, not self.counting, self.lowest_score())
         cdef size_t index
         for index in range(self.criterion_count):
             if self.criteria[index] == self.settled and not isnan(score):
@@ -313,9 +325,8 @@ cdef class Sieve:
         cdef SortField* by = <SortField*>self.order.data
         cdef size_t index, start
         cdef Field field
-        if self.order_count and by.number == BY_SCORE and by.descending and worst(&self.ranking) != NULL:
-            if score < worst(&self.ranking).score:
-                return 0
+        if score < self.lowest_score():
+            return 0
         key.size = 0
         for index in range(self.order_count):
             if by[index].number >= 0:

@@ -122,7 +122,8 @@ cdef class ChunkWalk:
         for term in range(self.words.count):
             if stored[term].count:
                 strand = self.order[self.count] = self.strands + self.count
-                strand.term, strand.weight, strand.bounded_block = term, self.words.terms[term].weight * (BM25_K1 + 1), 0
+                strand.term, strand.bounded_block = term, 0
+                strand.weight = self.words.terms[term].weight * (BM25_K1 + 1)
                 open_list(&strand.reader, stored + term, chunk.records)
                 open_list(&strand.scorer, stored + term, chunk.records)
                 self.count, postings = self.count + 1, postings + stored[term].count
@@ -149,7 +150,8 @@ cdef class ChunkWalk:
         return worst(&self.sieve.ranking).score * (1 - BOUND_SLACK)
 
     cdef inline Scoring scoring_of(self, Strand* strand) noexcept:
-        return Scoring(strand.weight, self.fixed_damping, self.damping_per_term, strand.reader.frequencies, self.lengths)
+        cdef Numbers frequencies = strand.reader.frequencies
+        return Scoring(strand.weight, self.fixed_damping, self.damping_per_term, frequencies, self.lengths)
 
     cdef inline float bound_of(self, Strand* strand, const Skip* skip) noexcept:
         if skip.frequency == ANY_FREQUENCY:
@@ -329,7 +331,8 @@ cdef class ChunkWalk:
             bits, window.present[word] = window.present[word], 0
             while bits:
                 offset, bits = 64 * word + trailing_zeros(bits), bits & (bits - 1)
-                window.numbers[count], window.scores[count], window.sums[offset] = first + offset, window.sums[offset], 0
+                window.numbers[count], window.scores[count] = first + offset, window.sums[offset]
+                window.sums[offset] = 0
                 count += 1
         self.candidates = count
 
@@ -355,13 +358,13 @@ cdef class ChunkWalk:
     cdef float score_ranked(self, size_t rank) except? -1:
         """That of the candidate which is this many from the top."""
         cdef Shortlist best = Shortlist.__new__(Shortlist)
-        cdef size_t index
+        cdef size_t index, _
         cdef float cost = 0
         cdef u32 number = 0
         best.begin(self.candidates)
         for index in range(self.candidates):
             add_candidate(best, -self.scores[index], index)
-        for index in range(rank):
+        for _ in range(rank):
             best.take(&cost, &number)
         return -cost
 

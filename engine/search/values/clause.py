@@ -16,6 +16,8 @@ from keyrange.search.values.intervals import are_few_values, are_told_apart
 from keyrange.search.values.single import Intersection, ValueScans, ValuesInOrder
 from keyrange.search.values.where import Compiler
 
+ValuePath = ValueScans | CompoundScan | Intersection
+
 
 class ValueIndexes:
     """A schema's indexes of values that are ready. `singles` and `ordering` are by column number."""
@@ -80,7 +82,7 @@ class WhereClause(Clause):
             path.ordered = True
         return path
 
-    def _all_in_order(self, order: Sequence[SortKey], after: bytes | None) -> AccessPath | None:
+    def _all_in_order(self, order: Sequence[SortKey], after: bytes | None) -> ValuePath | None:
         for index in self._indexes.ordering.get(order[0][0], ()):
             scan = CompoundScan(self._reading, index, self.required, order, after)
             if scan.ordered and scan.is_usable and scan.used == self._conditions:
@@ -89,7 +91,7 @@ class WhereClause(Clause):
             return ValuesInOrder(self._reading, *single, order[0][2], True, after)
         return None
 
-    def _all_by_id(self) -> AccessPath | None:
+    def _all_by_id(self) -> ValuePath | None:
         if self._conditions == 1 and self.ways and are_few_values(self.ways[0][0][0].types[0], self.ways[0][0][1]):
             return ValueScans(self._reading, self.ways[0])
         for scan in self._compounds():

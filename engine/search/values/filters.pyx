@@ -58,7 +58,7 @@ cdef class Among(Filter):
 
 
 def equals(list columns not None, bytes fills not None, dict where not None):
-    """The filter for a `where` whose `columns` are (number, type, storer). None unless each has a short, plain value."""
+    """The filter of a `where` whose `columns` are (number, type, storer). None unless values are short and plain."""
     cdef Equals filter = Equals.__new__(Equals)
     cdef list values = list(where.values())
     if len(values) != len(columns) or len(values) > MAX_INDEX_COLUMNS:

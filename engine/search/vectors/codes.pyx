@@ -11,7 +11,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from keyrange.chunks.chunk cimport Chunk
 from keyrange.chunks.writer cimport LEFT_OUT, ChunkWriter
-from keyrange.keyfile.bytes cimport append, bytes_of, contents, extend, round_up, slice_of, span, store64, u32, u64
+from keyrange.keyfile.bytes cimport append, bytes_of, contents, extend, load64, slice_of, span, store64, u8, u32
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.layers.layer cimport Layer
 from keyrange.limits cimport MAX_DIMS
@@ -21,6 +21,7 @@ from keyrange.search.vectors.similarity cimport COSINE, L2
 
 cdef enum:
     ROUNDS = 2
+    MOST_WORDS = MAX_DIMS >> 6
 
 
 def vector_digest(int number, bytes fills not None, bytes stored not None):
@@ -112,7 +113,7 @@ cdef class Coder:
                 hadamard(self.spare + 64 * block)
             self.values, self.spare = self.spare, self.values
 
-    cdef int encode(self, Slice vector, u8* bits, Corrections* corrections) except -1:
+    cdef int encode(self, Slice vector, u64* words, Corrections* corrections) except -1:
         cdef size_t block, at
         cdef double square = 0, total = 0, value
         cdef u64 word
@@ -125,7 +126,7 @@ cdef class Coder:
                 value = self.values[64 * block + at]
                 word |= <u64>(value > 0) << at
                 square, total = square + value * value, total + fabs(value)
-            store64(bits + 8 * block, word)
+            words[block] = word
         cdef double scale = square / total if total else 0
         cdef double error = sqrt(max(0.0, self.width * scale * scale - square) / (self.width - 1))
         # For l2, closeness is minus the squared distance.
@@ -174,8 +175,14 @@ cdef class CodesWriter(ChunkWriter):
         return self.settle_centre() if self.records + 1 == CENTRE_SAMPLE else 0
 
     cdef int encode(self, Slice vector) except -1:
-        cdef u8* bits = extend(&self.bits, self.coder.width // 8)
-        return self.coder.encode(vector, bits, <Corrections*>extend(&self.corrections, sizeof(Corrections)))
+        cdef u64[MOST_WORDS] words
+        cdef size_t word, width = self.coder.width, number = self.corrections.size // sizeof(Corrections)
+        if number % GROUP == 0:
+            memset(extend(&self.bits, bits_size(1, width)), 0, bits_size(1, width))
+        self.coder.encode(vector, words, <Corrections*>extend(&self.corrections, sizeof(Corrections)))
+        for word in range(width // 64):
+            store64(self.bits.data + word_offset(number, word, width), words[word])
+        return 0
 
     cdef int settle_centre(self) except -1:
         cdef Coder coder = self.coder
@@ -217,18 +224,19 @@ cdef class CodesCheck:
         self.coder, self.entries, self.chunk = Coder(dims, chunk.variant & 3), entries, chunk
         self.number, self.fills = number, fills
         self.coder.set_centre(chunk.part(entries, CENTRE))
-        self.bits = chunk.sized_part(entries, BITS, chunk.records * (self.coder.width // 8))
+        self.bits = chunk.sized_part(entries, BITS, bits_size(chunk.records, self.coder.width))
         self.corrections = chunk.sized_part(entries, CORRECTIONS, chunk.records * sizeof(Corrections))
 
     def __call__(self, u32 number, bytes stored not None):
-        cdef u8[MAX_DIMS] bits
-        cdef size_t size = self.coder.width // 8
+        cdef u64[MOST_WORDS] words
+        cdef size_t word
         cdef Corrections corrections
         cdef Field field
         field_at(slice_of(stored), slice_of(self.fills), self.number, &field)
         if field.null or number >= self.chunk.records:
             return False
-        self.coder.encode(field.data, bits, &corrections)
-        if memcmp(bits, self.bits.data + number * size, size):
-            return False
+        self.coder.encode(field.data, words, &corrections)
+        for word in range(self.coder.width // 64):
+            if words[word] != load64(self.bits.data + word_offset(number, word, self.coder.width)):
+                return False
         return memcmp(&corrections, self.corrections.data + number * sizeof(Corrections), sizeof(Corrections)) == 0

@@ -5,7 +5,7 @@ refuse its records, and finds k whenever k match.
 """
 
 cimport cython
-from libc.math cimport floor, sqrt
+from libc.math cimport INFINITY, floor, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -16,30 +16,60 @@ from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.shortlist cimport Shortlist, add_candidate
 from keyrange.search.ranking.sieve cimport Sieve
 from keyrange.search.tuning cimport CODES_PER_STEP, DOUBT, FETCH_COST
-from keyrange.search.vectors.codes cimport BITS, CENTRE, CORRECTIONS, Coder, Corrections
-from keyrange.search.vectors.similarity cimport L2
+from keyrange.search.vectors.codes cimport BITS, CENTRE, CORRECTIONS, GROUP, Coder, Corrections, bits_size
+from keyrange.search.vectors.similarity cimport L2, may_be_wide
 
 cdef extern from * nogil:
     """
-    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
-    __attribute__((target_clones("popcnt", "default")))
-    #endif
-    static void count_differences(const uint8_t* bits, size_t count, size_t words, const uint64_t* planes, int* found) {
-        for (size_t record = 0; record < count; record++, bits += 8 * words) {
-            long low = 0, middle = 0, high = 0;
-            __builtin_prefetch(bits + 2048);
-            for (size_t word = 0; word < words; word++) {
-                uint64_t signs;
-                memcpy(&signs, bits + 8 * word, 8);
-                low += __builtin_popcountll(signs ^ planes[3 * word]);
-                middle += __builtin_popcountll(signs ^ planes[3 * word + 1]);
-                high += __builtin_popcountll(signs ^ planes[3 * word + 2]);
+    /* A group has the first words of eight codes, then their second words, and so on. */
+    static inline __attribute__((always_inline))
+    void count_in_groups(const uint8_t* bits, size_t groups, size_t words, const uint64_t* planes, int* found) {
+        for (size_t group = 0; group < groups; group++, found += 8) {
+            uint64_t sums[8] = {0};
+            for (size_t word = 0; word < words; word++, bits += 64) {
+                __builtin_prefetch(bits + 4096);
+                for (int lane = 0; lane < 8; lane++) {
+                    uint64_t signs;
+                    memcpy(&signs, bits + 8 * lane, 8);
+                    sums[lane] += (uint64_t)__builtin_popcountll(signs ^ planes[3 * word])
+                        + 2 * (uint64_t)__builtin_popcountll(signs ^ planes[3 * word + 1])
+                        + 4 * (uint64_t)__builtin_popcountll(signs ^ planes[3 * word + 2]);
+                }
             }
-            found[record] = low + 2 * middle + 4 * high;
+            for (int lane = 0; lane < 8; lane++) found[lane] = sums[lane];
         }
     }
+    #define COUNTING(name) \\
+        static void name(const uint8_t* bits, size_t groups, size_t words, const uint64_t* planes, int* found)
+    #if defined(__x86_64__) && defined(__GNUC__)
+    #include <immintrin.h>
+    __attribute__((target("avx512f,avx512vpopcntdq"))) COUNTING(count_by_eights) {
+        for (size_t group = 0; group < groups; group++, found += 8) {
+            __m512i sums = _mm512_setzero_si512();
+            for (size_t word = 0; word < words; word++, bits += 64) {
+                __m512i signs = _mm512_loadu_si512(bits);
+                __builtin_prefetch(bits + 4096);
+                sums += _mm512_popcnt_epi64(signs ^ _mm512_set1_epi64(planes[3 * word]))
+                    + (_mm512_popcnt_epi64(signs ^ _mm512_set1_epi64(planes[3 * word + 1])) << 1)
+                    + (_mm512_popcnt_epi64(signs ^ _mm512_set1_epi64(planes[3 * word + 2])) << 2);
+            }
+            _mm256_storeu_si256((__m256i*)found, _mm512_cvtepi64_epi32(sums));
+        }
+    }
+    __attribute__((target("popcnt"))) COUNTING(count_singly) { count_in_groups(bits, groups, words, planes, found); }
+    #endif
+    static void count_differences(
+        const uint8_t* bits, size_t groups, size_t words, const uint64_t* planes, int wide, int* found
+    ) {
+    #if defined(__x86_64__) && defined(__GNUC__)
+        if (wide && __builtin_cpu_supports("avx512vpopcntdq")) count_by_eights(bits, groups, words, planes, found);
+        else if (__builtin_cpu_supports("popcnt")) count_singly(bits, groups, words, planes, found);
+        else
+    #endif
+        count_in_groups(bits, groups, words, planes, found);
+    }
     """
-    void count_differences(const u8* bits, size_t count, size_t words, const u64* planes, int* found)
+    void count_differences(const u8* bits, size_t groups, size_t words, const u64* planes, bint wide, int* found)
 
 cdef enum:
     # The query is rounded to three bits for each dimension, which adds little to the error of the records' one bit.
@@ -115,11 +145,12 @@ cdef class CodeWalk:
 
     cdef bint run(self, Chunk chunk) except -1:
         """Returns True if the budget ran out."""
-        cdef size_t words = self.coder.width // 64, first = 0, index, count
-        cdef const u8* bits = chunk.sized_part(self.entries, BITS, chunk.records * 8 * words).data
+        cdef size_t words = self.coder.width // 64, first = 0, index, count, groups
+        cdef const u8* bits = chunk.sized_part(self.entries, BITS, bits_size(chunk.records, self.coder.width)).data
         cdef const Corrections* corrections = <const Corrections*>chunk.sized_part(
             self.entries, CORRECTIONS, chunk.records * sizeof(Corrections)
         ).data
+        cdef const u64* planes = <const u64*>self.planes.data
         cdef int[BATCH] differences
         cdef u32 number = 0
         cdef Shortlist shortlist = self.shortlist
@@ -128,15 +159,18 @@ cdef class CodeWalk:
         shortlist.begin(chunk.records)
         # The query's product with a code's signs is `step` times this, less the differences.
         cdef float agreeing = (LEVELS - 1) * self.coder.width / 2.0, step = self.step, doubt = DOUBT * self.length
-        cdef float cost = 0
+        cdef float cost = 0, highest = INFINITY if worst(&self.sieve.ranking) == NULL else -self.needed()
         while first < chunk.records:
             count = min(<size_t>BATCH, chunk.records - first)
             if self.sieve.spend(count // CODES_PER_STEP):
                 return True
-            count_differences(bits + first * 8 * words, count, words, <u64*>self.planes.data, differences)
+            groups = (count + GROUP - 1) // GROUP
+            count_differences(bits + first * 8 * words, groups, words, planes, may_be_wide, differences)
             for index in range(count):
                 cost = corrections.scale * (step * (differences[index] - agreeing))
-                add_candidate(shortlist, cost - corrections.offset - corrections.error * doubt, first + index)
+                cost -= corrections.offset + corrections.error * doubt
+                if not cost > highest:
+                    add_candidate(shortlist, cost, first + index)
                 corrections += 1
             first += count
         while shortlist.take(&cost, &number):

@@ -99,15 +99,18 @@ class Load:
         """Its steps refer back to it, so the files that they map would otherwise wait for a garbage collection."""
         self._steps, self._conditions = [], []
 
-    def add_sorted(self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], *, filtered: bool) -> None:
+    def add_sorted(
+        self, key: bytes, identity: Identity, feed: Callable[[Sorter], None], *, filtered: bool, metered: bool = True
+    ) -> None:
         """Adds the rows that `feed` gives to a sorter, in any order, to the table.
 
-        `filtered` gives their ranges a key filter, which is worth having if the table has older rows.
+        `filtered` gives their ranges a key filter, which is worth having if the table has older rows. Rows that are
+        not `metered` meet the quota only at the end, and not as they come.
         """
         if key in self._tenants[prefix_of(key)]:
             raise InvalidInputError(f"{describe(key)} is given twice in one load")
         prefix = prefix_of(key)
-        if is_metered := is_data(key) and self._has_quota(prefix):
+        if is_metered := metered and is_data(key) and self._has_quota(prefix):
             feed = partial(self._feed_within_quota, key, feed)
         pieces, rows = self._writer.write_sorted(key, identity, feed, filtered)
         self._tenants[prefix][key] = Loaded(identity, pieces, False)

@@ -31,9 +31,8 @@ def run(plan: Plan, folder: Path) -> Iterator[Result]:
     questions = [asked._replace(word=asked.commonest_word) for asked in atlas.questions(plan.scaled(QUESTIONS, 10))]
 
     def median_of_quickest(plans: Plans) -> float:
-        return median(
-            map(min, zip(*(each_time([(each, (asked,)) for asked in questions]) for each in plans), strict=True))
-        )
+        by_plan = [each_time([(each, (asked,)) for asked in questions]) for each in plans]
+        return float(median(map(min, zip(*by_plan, strict=True))))
 
     with (
         closing(SqliteSearcher(folder / "SQLite")) as sqlite,
@@ -45,7 +44,7 @@ def run(plan: Plan, folder: Path) -> Iterator[Result]:
             for asked in questions[:CHECKED]:
                 if not region.agrees(region.costs("mixed", asked), ids_of(_search(places, asked)), sqlite.slack):
                     raise DisagreementError(f"keyrange answered differently from brute force: {asked}")
-            plans = {OURS: [partial(_search, places)], sqlite.name: sqlite.plans("mixed")}
+            plans: dict[str, Plans] = {OURS: [partial(_search, places)], sqlite.name: sqlite.plans("mixed")}
             contest = Contest(plan, {name: partial(median_of_quickest, each) for name, each in plans.items()})
             contest.warm_up()
             yield Race.of("Commonest word, radius and filter", f"{stored.title}, {state}", contest.play()[0])
