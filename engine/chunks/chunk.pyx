@@ -12,7 +12,7 @@ from keyrange.keyfile.bytes cimport after, bytes_of, compare, load16, load64, sl
 from keyrange.keyfile.reader cimport FOUND
 from keyrange.layers.layer cimport Probe, lookup
 
-from keyrange.chunks.keys import CHARGES, CHUNKS, DEAD, ID_ENDS, IDS, malformed_chunk
+from keyrange.chunks.keys import CHARGES, CHUNKS, DEAD, ID_ENDS, IDS, ListedChunk, malformed_chunk
 
 
 cdef int malformed() except -1 with gil:
@@ -45,7 +45,7 @@ cdef class Chunk:
         """Its entry for a new list, which goes with its present `dead`."""
         if self.charge < 0:
             malformed()
-        return self.listed._replace(charge=self.charge)
+        return ListedChunk(self.listed.name, self.records, self.variant, self.charge, self.listed.is_full)
 
     def live_number(self, Layer entries not None, bytes id not None):
         """The record's number, or None unless it is alive here."""

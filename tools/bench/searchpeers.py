@@ -29,6 +29,7 @@ from keyrange.tools.bench.timing import each_time
 
 EVERYWHERE = pi * EARTH_RADIUS
 FIRST_RINGS, GROWTHS = [2**power for power in range(6, 16)], (2, 3)
+HOPELESS = 10
 
 
 def _haversine(metres: float) -> float:
@@ -55,6 +56,9 @@ class Ringed(Searcher):
         for self.growth in GROWTHS:
             for self.first in FIRST_RINGS:
                 times[self.first, self.growth] = min(sum(sorted(each_time(calls))[:-2]) for _ in range(2))
+                # In a dense city the widest rings take minutes, and each is slower than the one before.
+                if times[self.first, self.growth] > HOPELESS * times[FIRST_RINGS[0], self.growth]:
+                    break
         self.first, self.growth = min(times, key=times.__getitem__)
 
     def plans(self, work: str) -> Plans:
