@@ -55,11 +55,11 @@ class TenantData(TableLookup):
         exist_ok: bool = False,
         *,
         spread: bool = False,
-        indexes: Iterable[str | Sequence[str]] = (),
+        indexes: Iterable[Sequence[str]] = (),
     ) -> "Collection":
         """Atomic. With `exist_ok`, an existing one must have the same columns. `spread` is for stores with shards.
 
-        `indexes` has what `add_index` takes for each. An existing collection keeps its own.
+        `indexes` has the names of the columns of each, as for `add_index`. An existing collection keeps its own.
         """
 
     @abstractmethod
@@ -111,7 +111,7 @@ class ScopedData(ScopedCalls, TenantData):
         exist_ok: bool = False,
         *,
         spread: bool = False,
-        indexes: Iterable[str | Sequence[str]] = (),
+        indexes: Iterable[Sequence[str]] = (),
     ) -> "Collection":
         with Unforkable():
             from keyrange.collections.directory import create_collection

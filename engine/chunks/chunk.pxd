@@ -15,8 +15,9 @@ cdef class Chunk:
     cdef readonly u32 records, variant, dead_count
     cdef readonly u32 stored_dead_count  # Without the records that are dead only by their marks.
     cdef readonly long long charge
-    cdef readonly bytes dead  # A bit for each record, in whole words of 64; None if none is dead.
-    cdef const u8* dead_bits
+    # A bit for each record, in whole words of 64, or NULL if none is set: whether it is dead, and whether it has moved.
+    cdef u8* dead_bits
+    cdef u8* moved_bits
     cdef Slice[26] parts  # Those that have been looked up, by their letter. They point into the layers' memory.
     # Set by `open_ids`. Record n's id starts at n times `shortest_id`, plus the nth of `id_excess`.
     cdef Slice ids
@@ -28,8 +29,9 @@ cdef class Chunk:
     cdef Slice sized_part(self, Layer entries, char letter, size_t size) except *
     cdef Numbers column(self, Layer entries, char letter, size_t count) except *
     cdef int open_ids(self, Layer entries) except -1
-    cdef ssize_t number_of(self, Slice id) except -2
-    cdef int set_dead(self, bytes dead) except -1
+    cdef ssize_t number_of(self, Slice id, size_t* start) except -2
+    cdef Chunk copy(self)
+    cdef int note(self, Layer entries, size_t number, bint is_move) except -1
 
 
 cdef int malformed() except -1 with gil
@@ -37,6 +39,10 @@ cdef int malformed() except -1 with gil
 
 cdef inline bint is_dead(Chunk chunk, size_t number) noexcept nogil:
     return chunk.dead_bits != NULL and chunk.dead_bits[number >> 3] >> (number & 7) & 1
+
+
+cdef inline bint has_moved(Chunk chunk, size_t number) noexcept nogil:
+    return chunk.moved_bits != NULL and chunk.moved_bits[number >> 3] >> (number & 7) & 1
 
 
 cdef inline Slice id_at(Chunk chunk, size_t number) except * nogil:

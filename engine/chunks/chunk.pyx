@@ -5,14 +5,18 @@ caller keeps those alive while it uses what they return.
 """
 
 cimport cython
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
 
 from keyrange.chunks.numbers cimport PADDING, WIDEST, packed_size
 from keyrange.chunks.tuning cimport CHUNK_RECORDS
-from keyrange.keyfile.bytes cimport after, bytes_of, compare, load16, load64, slice_of
+from keyrange.keyfile.bytes cimport after, bytes_of, compare, load16, load64, resized, slice_of
 from keyrange.keyfile.reader cimport FOUND
 from keyrange.layers.layer cimport Probe, lookup
 
 from keyrange.chunks.keys import CHARGES, CHUNKS, DEAD, ID_ENDS, IDS, ListedChunk, malformed_chunk
+
+cdef char charges_letter = CHARGES[0]
 
 
 cdef int malformed() except -1 with gil:
@@ -23,6 +27,25 @@ cdef inline size_t dead_size(Chunk chunk) noexcept:
     return (chunk.records + 63) // 64 * 8
 
 
+cdef u8* new_bits(Chunk chunk, const u8* source) except NULL:
+    cdef void* bits = resized(NULL, dead_size(chunk))
+    return <u8*>(memset(bits, 0, dead_size(chunk)) if source == NULL else memcpy(bits, source, dead_size(chunk)))
+
+
+cdef int read_dead(Chunk chunk, Slice dead) except -1:
+    cdef size_t at
+    if dead.size != dead_size(chunk):
+        malformed()
+    if chunk.records % 64 and load64(dead.data + dead.size - 8) >> chunk.records % 64:
+        malformed()
+    chunk.dead_bits = new_bits(chunk, dead.data)
+    for at in range(0, dead.size, 8):
+        if load64(dead.data + at):
+            chunk.dead_count += count_ones(load64(dead.data + at))
+    chunk.stored_dead_count = chunk.dead_count
+    return 0
+
+
 def open_chunk(Layer entries not None, listed):
     """The chunk as it is stored. It knows of no marks."""
     cdef Chunk chunk = Chunk.__new__(Chunk)
@@ -30,13 +53,26 @@ def open_chunk(Layer entries not None, listed):
         malformed()
     chunk.listed, chunk.start, chunk.memo = listed, CHUNKS + listed.name, {}
     chunk.records, chunk.variant, chunk.charge = listed.records, listed.variant, listed.charge
-    chunk.set_dead(entries.get(chunk.start + DEAD))
-    chunk.stored_dead_count = chunk.dead_count
+    if (dead := entries.get(chunk.start + DEAD)) is not None:
+        read_dead(chunk, slice_of(<bytes>dead))
     return chunk
 
 
 @cython.final
 cdef class Chunk:
+    def __dealloc__(self):
+        free(self.dead_bits)
+        free(self.moved_bits)
+
+    @property
+    def dead(self):
+        """As its row has them."""
+        return None if self.dead_bits == NULL else bytes_of(span(self.dead_bits, dead_size(self)))
+
+    @property
+    def has_moves(self):
+        return self.moved_bits != NULL
+
     @property
     def live_count(self):
         return self.records - self.dead_count
@@ -50,7 +86,8 @@ cdef class Chunk:
     def live_number(self, Layer entries not None, bytes id not None):
         """The record's number, or None unless it is alive here."""
         self.open_ids(entries)
-        cdef ssize_t number = self.number_of(slice_of(id))
+        cdef size_t start = 0
+        cdef ssize_t number = self.number_of(slice_of(id), &start)
         return None if number < 0 or is_dead(self, number) else number
 
     def live_ids(self, Layer entries not None):
@@ -63,48 +100,51 @@ cdef class Chunk:
 
     def live_charges(self, Layer entries not None):
         """What `charge` should be."""
-        cdef Numbers charges = self.column(entries, CHARGES[0], self.records)
+        cdef Numbers charges = self.column(entries, charges_letter, self.records)
         cdef size_t number, total = 0
         for number in range(self.records):
             total += 0 if is_dead(self, number) else number_at(charges, number)
         return total
 
-    def without(self, Layer entries not None, list ids not None):
-        """The chunk with these records dead too. Other threads may be reading this one, so it is left as it is."""
+    def has_moved(self, u32 number):
+        return number < self.records and has_moved(self, number)
+
+    def without(self, Layer entries not None, list ids not None, bint are_moves=False):
+        """The chunk with these records dead too, or moved. This one stays as it is, for other threads."""
+        cdef Chunk chunk = self
         cdef ssize_t number
-        cdef bytearray dead = None
-        cdef long long charge = self.charge
-        cdef Numbers charges = self.column(entries, CHARGES[0], self.records)
+        cdef size_t start = 0
         self.open_ids(entries)
         for id in ids:
-            number = self.number_of(slice_of(<bytes?>id))
-            if number >= 0 and not is_dead(self, number):
-                if dead is None:
-                    dead = bytearray(dead_size(self) if self.dead is None else self.dead)
-                if not dead[number >> 3] >> (number & 7) & 1:
-                    dead[number >> 3] |= 1 << (number & 7)
-                    charge -= number_at(charges, number)
-        if dead is None:
-            return self
-        cdef Chunk chunk = Chunk.__new__(Chunk)
-        chunk.listed, chunk.start, chunk.memo, chunk.parts = self.listed, self.start, {}, self.parts
-        chunk.records, chunk.variant, chunk.charge = self.records, self.variant, charge
-        chunk.set_dead(bytes(dead))
-        chunk.stored_dead_count = self.stored_dead_count
+            number = self.number_of(slice_of(<bytes?>id), &start)
+            if number >= 0 and not is_dead(chunk, number) and not (are_moves and has_moved(chunk, number)):
+                if chunk is self:
+                    chunk = self.copy()
+                    # Moves change no count.
+                    chunk.memo = self.memo if are_moves else {}
+                chunk.note(entries, number, are_moves)
         return chunk
 
-    cdef int set_dead(self, bytes dead) except -1:
-        cdef size_t at
-        if dead is None:
+    cdef Chunk copy(self):
+        cdef Chunk chunk = Chunk.__new__(Chunk)
+        chunk.listed, chunk.start, chunk.parts = self.listed, self.start, self.parts
+        chunk.records, chunk.variant, chunk.charge = self.records, self.variant, self.charge
+        chunk.dead_count, chunk.stored_dead_count = self.dead_count, self.stored_dead_count
+        chunk.dead_bits = NULL if self.dead_bits == NULL else new_bits(self, self.dead_bits)
+        chunk.moved_bits = NULL if self.moved_bits == NULL else new_bits(self, self.moved_bits)
+        return chunk
+
+    cdef int note(self, Layer entries, size_t number, bint is_move) except -1:
+        """Makes the record dead, or moved. Only for a chunk that no other thread has yet."""
+        if is_dead(self, number):
             return 0
-        self.dead, self.dead_bits = dead, slice_of(dead).data
-        if <size_t>len(dead) != dead_size(self):
-            malformed()
-        if self.records % 64 and load64(self.dead_bits + len(dead) - 8) >> self.records % 64:
-            malformed()
-        for at in range(0, dead_size(self), 8):
-            if load64(self.dead_bits + at):
-                self.dead_count += count_ones(load64(self.dead_bits + at))
+        cdef u8** bits = &self.moved_bits if is_move else &self.dead_bits
+        if not is_move:
+            self.charge -= number_at(self.column(entries, charges_letter, self.records), number)
+        if bits[0] == NULL:
+            bits[0] = new_bits(self, NULL)
+        bits[0][number >> 3] |= 1 << (number & 7)
+        self.dead_count += not is_move
         return 0
 
     cdef Slice part(self, Layer entries, char letter) except *:
@@ -143,15 +183,29 @@ cdef class Chunk:
         self.ids = after(stored, 2)
         return 0
 
-    cdef ssize_t number_of(self, Slice id) except -2:
-        """The number of the record with this id, dead or alive; or -1."""
-        cdef size_t low = 0, high = self.records - 1, middle
-        if compare(id, id_at(self, low)) < 0 or compare(id, id_at(self, high)) > 0:
+    cdef ssize_t number_of(self, Slice id, size_t* start) except -2:
+        """The number of the record with this id, dead or alive; or -1.
+
+        `start` is 0 at first, and is kept from call to call. With it, ids that come in order are found in a few steps.
+        """
+        cdef size_t low = start[0], high = self.records - 1, middle, step = 1
+        if compare(id, id_at(self, high)) > 0:
             return -1
+        if compare(id, id_at(self, low)) < 0:
+            if low == 0:
+                return -1
+            low, high = 0, low
+        while low and low + step < high and compare(id_at(self, low + step), id) < 0:
+            low, step = low + step, 2 * step
+        high = min(high, low + step) if low else high
         while low < high:
             middle = (low + high) // 2
             if compare(id_at(self, middle), id) < 0:
                 low = middle + 1
             else:
                 high = middle
-        return low if compare(id_at(self, low), id) == 0 else -1
+        if compare(id_at(self, low), id) == 0:
+            start[0] = low
+            return low
+        start[0] = low - 1 if low else 0
+        return -1

@@ -13,7 +13,11 @@ from keyrange.meta.names import holds_records
 FLAG = b""
 # Loose entries lie between these. They start with UTF-8 text, which has no byte 0xFF.
 LOOSE = b"\0", b"\xff"
-LIST, MARKS, CHUNKS, PAST_CHUNKS = (b"\xff" + bytes([kind]) for kind in range(4))
+LIST, MARKS, MOVES, CHUNKS, PAST_CHUNKS = (b"\xff" + bytes([kind]) for kind in range(5))
+# The bytes of a mark's or a move's key before the id.
+BEFORE_ID = len(MARKS)
+# Above the letters of all the parts of a chunk.
+PAST_PARTS = b"\xff"
 NAME_SIZE = 8
 # The parts that every chunk has, by the byte that follows its name. A kind of index uses other bytes for its own.
 CHARGES, DEAD, ID_ENDS, IDS = b"c", b"d", b"e", b"i"

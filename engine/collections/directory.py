@@ -59,7 +59,7 @@ def create_collection(
     name: str,
     columns: Iterable[Column],
     exist_ok: bool,
-    indexes: Iterable[str | Sequence[str]],
+    indexes: Iterable[Sequence[str]],
     identity: Identity | None = None,
 ) -> LocalBackend:
     start, named = collection_start(scope.prefix, name), changes.by_name(columns)

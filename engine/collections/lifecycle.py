@@ -54,7 +54,7 @@ class SpreadCollections(ABC, Generic[Marker]):
     def _drop_parts(self, name: str, marker: Marker) -> None: ...
 
     def create(
-        self, name: str, columns: Iterable[Column], exist_ok: bool, indexes: Iterable[str | Sequence[str]]
+        self, name: str, columns: Iterable[Column], exist_ok: bool, indexes: Iterable[Sequence[str]]
     ) -> Collection:
         named = changes.by_name(columns)
         compounds = compounds_of(indexes, named)

@@ -8,17 +8,16 @@ from time import monotonic
 from xxhash import xxh3_64_hexdigest
 
 from keyrange.chunks.chunk import Chunk
-from keyrange.chunks.chunkset import chunks_of, marked_ids
+from keyrange.chunks.chunkset import chunks_of
 from keyrange.chunks.keys import CHUNKS, MARKS
 from keyrange.chunks.tuning import CHUNK_RECORDS, LEAST_CHUNKED, MERGE_RATIO, RECORDS_PER_DEAD
+from keyrange.chunks.unsorted import live_rows
 from keyrange.host.guards import holding
 from keyrange.host.patience import Retries
 from keyrange.host.threads import rest
 from keyrange.indexing.relisting import Overtaken, Relisting, has_unlisted
 from keyrange.keyfile.fs import TEMPORARY
 from keyrange.keyfile.locks import is_held_here, passing_lock
-from keyrange.layers.scan import scan_rows
-from keyrange.records.definition import RECORDS
 from keyrange.records.reading import Reading
 from keyrange.search.contract import ChunkedIndex
 from keyrange.search.kinds import indexes_of
@@ -31,9 +30,11 @@ LONGEST_WAIT, POLL_SECONDS = 30.0, 0.005
 def has_remains(reading: Reading, index: ChunkedIndex) -> bool:
     """Whether the index holds anything of a record that has been deleted or changed, or of a dropped column."""
     entries = reading.layer(index.number)
-    if any(chunk.dead_count or chunk.variant != index.variant for chunk in chunks_of(entries).chunks):
+    if any(
+        chunk.dead_count or chunk.has_moves or chunk.variant != index.variant for chunk in chunks_of(entries).chunks
+    ):
         return True
-    return has_unlisted(entries) or any(not digest for _, digest in scan_rows(entries, MARKS, CHUNKS))
+    return has_unlisted(entries) or any(not digest for _, digest in live_rows(entries, MARKS, CHUNKS))
 
 
 def _chunks_to_merge(chunks: list[Chunk], variant: int, *, thorough: bool) -> list[Chunk]:
@@ -73,7 +74,7 @@ class Chunker:
     """For one collection. `pause` is called now and then during long work, and may raise to end it."""
 
     def __init__(self, scope: LiveScope, start: bytes, pause: Callable[[], None] = lambda: None) -> None:
-        self._scope, self._start, self._pause = scope, start, pause
+        self._scope, self._start, self._pause, self._has_turn = scope, start, pause, False
 
     def update(self, least_marks: int, *, thorough: bool = False, waits: bool = True) -> None:
         """Takes marked records into chunks, in each index that has `least_marks`, and merges.
@@ -89,8 +90,8 @@ class Chunker:
         del reading
         if not numbers:
             return
-        with self._turn(waits) as ours:
-            for number in numbers if ours or waits else ():
+        with self._turn(waits) as self._has_turn:
+            for number in numbers if self._has_turn or waits else ():
                 self._update(number, least_marks, thorough)
 
     @holding
@@ -121,15 +122,13 @@ class Chunker:
     def _begin(self, number: int) -> Relisting | None:
         reading = self._read()
         index = next((each for each in indexes_of(reading.schema).chunked if each.number == number), None)
-        return None if index is None else Relisting(self._scope, reading, index, self._pause)
+        return None if index is None else Relisting(self._scope, reading, index, self._pause, self._has_turn)
 
     def _absorb(self, number: int, least_marks: int, thorough: bool) -> None:
         if (work := self._begin(number)) is not None and _should_absorb(
             work.reading, work.index, least_marks, thorough
         ):
-            found = chunks_of(work.entries)
-            records = work.reading.scan(RECORDS) if found.version is None else work.records_of(marked_ids(work.entries))
-            work.absorb(found.chunks, records)
+            work.absorb()
 
     def _merge(self, number: int, thorough: bool) -> None:
         """Each chunk is written anew at most once, or constant writes would keep this from ending."""

@@ -23,7 +23,7 @@ def feed_chunks(
     # From now on only marked records may have loose entries. The sorter lets a later row of a key win.
     for id, stored in reading.scan(RECORDS) if found.version is None else ():
         if digest := index.digest(stored):
-            sorter.add_row(MARKS + id, digest.to_bytes(8))
+            sorter.add_row(MARKS + id, (digest ^ index.place_digest(stored)).to_bytes(8))
 
     def unmarked() -> Iterator[tuple[bytes, bytes]]:
         nonlocal chunks

@@ -24,11 +24,13 @@ def compound_of(columns: str | Sequence[str]) -> Compound:
     return tuple(map(str.__str__, names))
 
 
-def compounds_of(indexes: Iterable[str | Sequence[str]], columns: Mapping[str, Column]) -> list[Compound]:
+def compounds_of(indexes: Iterable[Sequence[str]], columns: Mapping[str, Column]) -> list[Compound]:
     """Checked against the columns, and without repeats."""
-    if isinstance(indexes, str) or not isinstance(indexes, Iterable):
-        raise TypeError(f"indexes is a list, with a tuple of columns' names for each index; not {indexes!r:.60}")
-    compounds = [compound_of(each) for each in islice(indexes, MAX_ADDED_INDEXES + 1)]
+    listed = list(islice(indexes, MAX_ADDED_INDEXES + 1)) if isinstance(indexes, Iterable) else None
+    # A list of names could mean one index or several.
+    if listed is None or any(isinstance(each, str) for each in listed):
+        raise TypeError(f"indexes is a list with a tuple of names for each, as in [('a', 'b')]; not {indexes!r:.60}")
+    compounds = [compound_of(each) for each in listed]
     if len(compounds) > MAX_ADDED_INDEXES:
         raise InvalidInputError(f"a collection is limited to {MAX_ADDED_INDEXES} added indexes")
     for names in compounds:

@@ -1,6 +1,6 @@
 """Working out the entries that a write adds to one index and removes from it."""
 
-from keyrange.chunks.keys import FLAG, LIST, MARKS, Rows
+from keyrange.chunks.keys import FLAG, LIST, MARKS, MOVES, Rows
 from keyrange.chunks.tuning import MARKS_PER_LOOK
 from keyrange.layers.layer import Layer
 from keyrange.records.reading import Reading
@@ -42,6 +42,7 @@ class MarkingChange(IndexChange):
 
     So a changed record always gets a mark and all its loose entries. A mark has the record's digest, by which whoever
     makes a chunk can tell that the record has changed again; it is empty once the index has nothing of the record.
+    If only its point has changed, it gets just a move.
     """
 
     __slots__ = "_entries", "_is_flagged"
@@ -54,20 +55,28 @@ class MarkingChange(IndexChange):
     def rows(self, id: bytes, old: bytes | None, new: bytes | None) -> Rows:
         index, entries = self._index, self._entries
         digest = 0 if new is None else index.digest(new)
-        if digest == (was := 0 if old is None else index.digest(old)):
+        place = 0 if new is None else index.place_digest(new)
+        if digest != (0 if old is None else index.digest(old)):
+            rows = self._loose_rows(id, old, new)
+            rows.append((MARKS + id, (digest ^ place).to_bytes(8) if digest else b""))
+        elif digest and old is not None and place != index.place_digest(old):
+            rows = [(MOVES + id, place.to_bytes(8))]
+        else:
             return []
-        before = [] if old is None else index.entries(id, old)
-        after = [] if new is None else index.entries(id, new)
-        self.count(before, after)
-        self.asks_for_chunks |= (digest or was) % MARKS_PER_LOOK == 0
-        rows: Rows = [(entry, b"") for entry in after]
-        rows.append((MARKS + id, digest.to_bytes(8) if digest else b""))
-        # A record that is in a chunk has no loose entries, and gets none without a write that conflicts with this one.
-        if before and (entries.get(MARKS + id) is not None or entries.get(LIST) is None):
-            rows += [(entry, None) for entry in set(before).difference(after)]
+        self.asks_for_chunks |= (digest ^ place ^ hash(id)) % MARKS_PER_LOOK == 0
         if not self._is_flagged and entries.get(FLAG) is None:
             rows.append((FLAG, b""))
         self._is_flagged = True
+        return rows
+
+    def _loose_rows(self, id: bytes, old: bytes | None, new: bytes | None) -> Rows:
+        before = [] if old is None else self._index.entries(id, old)
+        after = [] if new is None else self._index.entries(id, new)
+        self.count(before, after)
+        rows: Rows = [(entry, b"") for entry in after]
+        # A record that is in a chunk has no loose entries, and gets none without a write that conflicts with this one.
+        if before and (self._entries.get(MARKS + id) is not None or self._entries.get(LIST) is None):
+            rows += [(entry, None) for entry in set(before).difference(after)]
         return rows
 
 

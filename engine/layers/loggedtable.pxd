@@ -25,6 +25,8 @@ cdef class LoggedTable:
     cdef object expiries  # Kept by expired.pyx.
     cdef object chunks  # Kept by chunks/chunkset.pyx, as of the next bound.
     cdef u32 chunks_bound
+    cdef long long loose_bytes  # Kept by chunks/unsorted.pyx, likewise.
+    cdef u32 loose_bound
 
     cpdef MemtableLayer at(self, u64 offset)
     cdef Intervals masks_at(self, Memtable* memtable, u32 bound)

@@ -5,6 +5,7 @@ from libc.stdlib cimport free
 from libc.string cimport memchr
 
 from keyrange.keyfile.bytes cimport append, bytes_of, contents, extend, slice_of, store16, store64, swap64
+from keyrange.keyfile.checksum cimport checksum
 from keyrange.limits cimport INDEXED_SIZE
 
 from keyrange.errors import CorruptionError
@@ -74,6 +75,13 @@ def ordered(int type, value):
         return bytes_of(contents(&target))
     finally:
         free(target.data)
+
+
+def field_digest(int number, bytes fills not None, bytes stored not None):
+    """A hash of the record's point or vector in this column, or 0 for a null."""
+    cdef Field field
+    field_at(slice_of(stored), slice_of(fills), number, &field)
+    return 0 if field.null else checksum(field.data, 0) or 1
 
 
 def all_finite(bytes floats not None):

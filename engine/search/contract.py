@@ -76,8 +76,10 @@ class ChunkedIndex(Index):
 
     # What the chunks depend on of the columns, beyond the index's own. One of another variant is written anew.
     variant: int
-    # A hash of all that the index has of a stored record, or 0 if that is nothing.
+    # A hash of what the index has of a stored record, or 0 if that is nothing.
     digest: Callable[[bytes], int]
+    # The same for the record's point, if chunks have a copy of that.
+    place_digest: Callable[[bytes], int] = staticmethod(lambda stored: 0)
 
     @abstractmethod
     def writer(self) -> ChunkWriter: ...
@@ -119,6 +121,8 @@ class AccessPath(ABC):
     ordered = False
     # `repeats`: it may offer an id twice. `complete`: it offers every match, and not only those that sort first.
     repeats, complete = False, True
+    # Whether it may miss a match, to be quick. It is not worth more than a scan, then.
+    is_approximate = False
 
     @property
     def columns(self) -> str | None:
@@ -215,9 +219,12 @@ class IndexKind(ABC):
 
     def in_order(
         self, reading: Reading, clauses: list[Clause], order: Sequence[SortKey], after: bytes | None
-    ) -> AccessPath | None:
-        """An access path in the order of the first key's column, from the sort key `after` on."""
-        return None
+    ) -> Sequence[AccessPath]:
+        """Access paths in the order of the first key's column, from the sort key `after` on.
+
+        The last is the one to rely on. Any before it either end at once or take very long, and get a short trial.
+        """
+        return ()
 
 
 def only_column(schema: Schema, candidates: list[str], named: str | None, kind: str) -> tuple[int, Column]:

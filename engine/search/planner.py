@@ -9,7 +9,7 @@ from typing import Any
 from keyrange.search.contract import AccessPath, Clause
 from keyrange.search.query import Query
 from keyrange.search.ranking.sieve import ID_KEY, Sieve
-from keyrange.search.tuning import FETCH_COST, FEW, LONG_WALK, SCAN_COST
+from keyrange.search.tuning import FETCH_COST, FEW, LONG_WALK, SCAN_COST, TRIAL_STEPS
 
 # Each path with its budget of steps, to be tried in turn.
 Plan = list[tuple[AccessPath, int | None]]
@@ -41,16 +41,22 @@ def plan(query: Query, wanted: int | None, after: bytes | None) -> Plan:
     if wanted is not None and len(clauses) == 1 and (sole := clauses[0].sole_path(order, after)):
         return [(sole, None)]
     paths = _paths(query, None if wanted is None else query.ranker)
-    if len(paths) == 1 and paths[0].ordered:
+    if len(paths) == 1 and paths[0].ordered and (len(clauses) == 1 or not paths[0].is_approximate):
         return [(paths[0], None)]
+    if wanted is None or not order or (kind := query.indexes.ordering.get(order[0][0])) is None:
+        return _by_cost(query, paths, None, wanted)
+    ordered = kind.in_order(query.reading, clauses, order, after)
+    trials: Plan = [(trial, TRIAL_STEPS * wanted) for trial in ordered[:-1]]
+    return trials + _by_cost(query, paths, ordered[-1] if ordered else None, wanted)
 
+
+def _by_cost(query: Query, paths: list[AccessPath], leader: AccessPath | None, wanted: int | None) -> Plan:
+    """The leader is the path that goes in the order asked for. It is given if that is the order of a column."""
+    clauses, order = query.clauses, query.order
     scan = FullScan(query, wanted is not None and (not order or order[0] == HIGHEST_ID_FIRST))
-    # The leader is the path that goes in the order asked for.
-    leader: AccessPath | None = scan if scan.ordered else None
+    leader = scan if scan.ordered else leader
     for path in paths:
         leader = path if path.ordered else leader
-    if wanted is not None and order and (kind := query.indexes.ordering.get(order[0][0])) is not None:
-        leader = kind.in_order(query.reading, clauses, order, after)
     total, alone = scan.estimate(), len(clauses) == 1 and (wanted is None or not order)
     scan_step = SCAN_COST
     for clause in clauses:
@@ -71,6 +77,8 @@ def plan(query: Query, wanted: int | None, after: bytes | None) -> Plan:
         fallback = [(cheapest, surest[1]), (surest[0], None)]
     if leader is None or leader is cheapest or wanted is None or cost <= FEW * FETCH_COST:
         return fallback
+    if cheapest is scan and leader.is_approximate:
+        return [(leader, cost), (scan, None)]
     if cheapest is scan:
         return [(leader, None), (scan, None)] if not leader.complete else [(leader, None)]
     # The steps that the leader would need to fill the page, if the matches were spread evenly along it.

@@ -5,6 +5,8 @@
 SCAN_COST, FETCH_COST = 3, 15
 # So few candidates are cheaper to test than to plan for.
 FEW = 32
+# A path that is on trial gets this many steps for each hit that is wanted.
+TRIAL_STEPS = 16
 # Getting the GIL back can take 5 ms, so only a scan of at least this many records gives it up.
 LONG_WALK = 10000
 

@@ -132,6 +132,7 @@ class Conditions(BaseModel):
     where: Fields | None = None
     geo_column: Name | None = None
     vector_column: Name | None = None
+    exact: Annotated[StrictBool, Field(description="False uses the vector column's index, which is quicker.")] = True
     gazetteer: Annotated[
         Name | None, Field(description="A collection of place names. `text` is then split into where and what.")
     ] = None
@@ -140,9 +141,6 @@ class Conditions(BaseModel):
 class Search(Conditions):
     model_config = _example(text="berlin", near={"lat": 52.5, "lon": 13.4}, radius_m=5000, where=POPULOUS, limit=10)
 
-    exact: Annotated[StrictBool, Field(description="False takes the vector column's index, if speed matters more.")] = (
-        True
-    )
     order_by: list[str] | None = None
     columns: list[str] | None = None
     limit: PageSize = 10

@@ -37,7 +37,8 @@ def _named(field: str, read: Callable[[], Any]) -> Any:
 def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[str, Any], Hit | None]:
     """The arguments of the search, and the place that its text names."""
     asked = {
-        name: getattr(body, name) for name in ("text", "match", "radius_m", "vector", "geo_column", "vector_column")
+        name: getattr(body, name)
+        for name in ("text", "match", "radius_m", "vector", "geo_column", "vector_column", "exact")
     }
     asked["where"] = from_json(spelled_types(source.columns), body.where)
     asked["near"] = body.near and Point(lat=body.near.lat, lon=body.near.lon)
@@ -75,7 +76,6 @@ def search(caller: Caller, collection: CollectionName, body: Search) -> Response
     asked, place = _asked(caller, source, body)
     page = source.search(
         **asked,
-        exact=body.exact,
         order_by=body.order_by,
         columns=body.columns,
         limit=body.limit,

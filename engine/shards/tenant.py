@@ -106,7 +106,7 @@ class ShardedTenant(Tenant):
         exist_ok: bool = False,
         *,
         spread: bool = False,
-        indexes: Iterable[str | Sequence[str]] = (),
+        indexes: Iterable[Sequence[str]] = (),
     ) -> Collection:
         if spread:
             return self._spread.create(name, columns, exist_ok, indexes)

@@ -129,9 +129,36 @@ def test_an_index_that_makes_no_sense_is_refused(acme, index, error, message):
     assert goods.indexes == []
 
 
+def test_a_list_of_names_is_not_taken_for_a_list_of_indexes(store):
+    with pytest.raises(TypeError, match="a tuple of names for each"):
+        store.tenant("acme").create_collection("goods", COLUMNS, indexes=("category", "price"))
+
+
+def test_one_more_index_does_not_make_a_search_read_all_its_ties(store):
+    indexes = [("category", "price"), ("category", "owner", "price"), ("owner", "price")]
+    goods = store.tenant("acme").create_collection("goods", COLUMNS, indexes=indexes)
+    goods.load(GOODS)
+
+    def plan(**asked):
+        assert [hit.id for hit in goods.search(**asked)] == [row[0] for row in answer(GOODS, None, **asked)][:10]
+        step, steps = goods.explain(**asked), []
+        while step:
+            steps.append((step["columns"], step["budget"] is not None))
+            step = step["fallback"]
+        return steps
+
+    assert plan(where={"owner": {"gte": 4}}, order_by=["-owner"]) == [("owner", False)]
+    assert plan(order_by=["category", "owner"])[0][0] == "category, owner, price"
+    trial, leader, *_ = plan(where={"category": "a"}, order_by=["-owner"])
+    assert trial == ("category, owner, price", True) and leader[0] == "owner"
+    goods.add_index(("category", "owner"))
+    for asked in {"where": {"category": "a"}, "order_by": ["-owner"]}, {"order_by": ["category", "owner"]}:
+        assert plan(**asked) == [("category, owner", False)]
+
+
 def test_the_number_of_indexes_is_limited(store):
     columns = [Column(f"c{number}", "int") for number in range(MAX_ADDED_INDEXES + 1)]
-    wide = store.tenant("acme").create_collection("wide", columns, indexes=[each.name for each in columns[1:]])
+    wide = store.tenant("acme").create_collection("wide", columns, indexes=[[each.name] for each in columns[1:]])
     with pytest.raises(InvalidInputError, match="limited to 64"):
         wide.add_index("c0")
 

@@ -70,6 +70,13 @@ def test_every_processor_estimates_and_scores_alike(store, metric):
     assert pages[0] == pages[1]
 
 
+def test_a_filter_that_refuses_nearly_all_is_left_to_a_scan(store):
+    vectors = numpy.random.default_rng(0).standard_normal((8020, 128)).astype("f4")
+    things = things_of(store.tenant("acme"), vectors[:8000])
+    assert things.explain(vector=vectors[0], exact=False, where={"odd": 7})["fallback"]["driver"] == "scan"
+    assert recall(things, vectors[8000:], where={"odd": 7}) == 1
+
+
 def test_few_records_are_read(store):
     vectors = embeddings(3010, 128)
     things = things_of(store.tenant("acme"), vectors[:3000])

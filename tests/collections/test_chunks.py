@@ -1,6 +1,8 @@
 """The text index in chunks: its answers, and what making chunks must never disturb."""
 
+import math
 import random
+import struct
 import threading
 from collections import Counter
 from pathlib import Path
@@ -60,7 +62,10 @@ class Library:
             collection.delete_many(ids)
             self.records = {id: record for id, record in self.records.items() if id not in set(ids)}
             return
-        for id in ids[:40]:
+        self.move(collection, ids[:40])
+
+    def move(self, collection, ids):
+        for id in ids:
             self.records[id] = self.records[id] | {"at": self.point()}
             collection.update(id, {"at": self.records[id]["at"]})
 
@@ -171,7 +176,7 @@ def test_a_transaction_neither_conflicts_with_new_chunks_nor_is_lost_in_them(sto
         library.check(before.collection("books"), 10)
 
 
-@pytest.mark.parametrize("carried", [2048, 4], ids=["carried over", "given a chunk"])
+@pytest.mark.parametrize("carried", [8192, 4], ids=["carried over", "given a chunk"])
 @pytest.mark.parametrize("has_chunks", [True, False])
 def test_writes_that_come_while_chunks_are_made_are_kept(store, monkeypatch, carried, has_chunks):
     monkeypatch.setattr(relisting, "MOST_CARRIED", carried)
@@ -184,6 +189,7 @@ def test_writes_that_come_while_chunks_are_made_are_kept(store, monkeypatch, car
         if len(turns) < 6:
             books.put_many(library.batch(30))
             books.delete(library.records.popitem()[0])
+            library.move(books, library.chance.sample(sorted(library.records), 20))
 
     make_chunks(books, write)
     assert chunks(books).chunks and turns and store.verify().problems == []
@@ -303,6 +309,30 @@ def test_work_that_is_cut_off_again_and_again_leaves_no_more_each_time(store):
         reading, index = chunked_index(books)
         assert len({key[:10] for key, _ in reading.scan(index.number, CHUNKS)}) == 2
     library.check(books, 5)
+
+
+def test_moving_a_record_writes_none_of_its_postings_and_leaves_no_trace_of_where_it_was(store, folder):
+    _, books = shelved(store, count=3000, ids=3000)
+    was = Point(lat=-33.123, lon=-70.456)
+    books.put("far", {"name": " ".join(WORDS), "at": was})
+    store.compact()
+    before, now = store.stats().log_bytes, Point(lat=52.4, lon=13.3)
+    books.update("far", {"at": now})
+    assert store.stats().log_bytes - before < 2 * len(" ".join(WORDS)) and not chunks(books).has_loose
+    for settle_down in store.verify, store.reclaim:
+        assert settle_down().problems == []
+        assert books.explain("w20", near=now)["columns"] == "name, tags, at"
+        assert books.search("w20", near=now)[0].id == "far" and books.count("w20", near=was, radius_m=1e4) == 0
+    height = struct.pack("<f", math.sin(math.radians(was.lat)))
+    assert files_with(folder, height) == [] and files_with(folder, struct.pack("<f", math.sin(math.radians(now.lat))))
+
+
+def test_writers_of_one_text_have_chunks_made_too(folder):
+    with keyrange.open(folder, sync=False) as store:
+        books = store.tenant("acme").create_collection("books", COLUMNS)
+        books.put_many((str(n), {"name": "sold out"}) for n in range(3 * MARKS_FOR_WRITERS))
+        settle(store)
+        assert not chunks(books).has_loose
 
 
 def test_chunks_follow_the_first_point_column(store):

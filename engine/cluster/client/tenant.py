@@ -109,7 +109,7 @@ class RemoteTenant(AbstractTenant):
         exist_ok: bool = False,
         *,
         spread: bool = False,
-        indexes: Iterable[str | Sequence[str]] = (),
+        indexes: Iterable[Sequence[str]] = (),
     ) -> Collection:
         encode_name(name, "collection")
         if spread:

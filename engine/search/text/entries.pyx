@@ -3,7 +3,6 @@
 from keyrange.keyfile.bytes cimport bytes_of, slice_of, span, u8, u64
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.limits cimport MAX_TEXT_LENGTH
-from keyrange.records.fields cimport Field, field_at
 from keyrange.search.text.tokens cimport POSTING_DETAILS, Tokenizer, class_of, token_at
 
 
@@ -29,18 +28,14 @@ def text_length(bytes entry not None):
     return entry[at + 2] << 8 | entry[at + 3]
 
 
-def text_digest(bytes columns not None, bytes fills not None, int variant, bytes stored not None):
-    """A hash of the record's terms and, with a `variant`, of its point: all that a chunk has. 0 if it has no term."""
+def text_digest(bytes columns not None, bytes fills not None, bytes stored not None):
+    """A hash of the record's terms, or 0 if it has none."""
     cdef Tokenizer tokenizer = Tokenizer.__new__(Tokenizer)
     cdef u64 digest = 0
     cdef size_t index
-    cdef Field point
     tokenizer.read_record(slice_of(stored), slice_of(fills), slice_of(columns))
     if tokenizer.count == 0:
         return 0
     for index in range(tokenizer.count):
         digest = checksum(token_at(tokenizer, index), digest)
-    if variant:
-        field_at(slice_of(stored), slice_of(fills), variant - 1, &point)
-        digest = checksum(point.data, digest)
     return digest or 1

@@ -13,6 +13,7 @@ from keyrange.layers.layer import Layer
 from keyrange.limits import MAX_TERMS, MAX_TEXT
 from keyrange.records.columns import Column
 from keyrange.records.definition import IndexPlan
+from keyrange.records.fields import field_digest
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.records.values import store_text
@@ -58,7 +59,9 @@ class TextIndex(ChunkedIndex):
         point = min((number for number, column in columns.items() if column.type == "point"), default=None)
         self.variant = 0 if point is None else point + 1
         self.label_with_point = self.label if point is None else f"{self.label}, {columns[point].name}"
-        self.digest = partial(text_digest, self.searched, fills, self.variant)
+        self.digest = partial(text_digest, self.searched, fills)
+        if point is not None:
+            self.place_digest = partial(field_digest, point, fills)
 
     @classmethod
     def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:
@@ -73,7 +76,9 @@ class TextIndex(ChunkedIndex):
         # No search uses the points of another variant, and writes have not kept them up.
         if not self.variant or chunk.variant != self.variant:
             return check
-        return lambda number, stored: check(number, stored) and check.has_point(number, stored)
+        return lambda number, stored: (
+            check(number, stored) and (chunk.has_moved(number) or check.has_point(number, stored))
+        )
 
 
 class TextClause(Clause, AccessPath):

@@ -10,7 +10,7 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from keyrange.chunks.chunk cimport Chunk, count_ones, id_at, is_dead, trailing_zeros
+from keyrange.chunks.chunk cimport Chunk, count_ones, has_moved, id_at, is_dead, trailing_zeros
 from keyrange.chunks.numbers cimport Numbers, number_at
 from keyrange.geo.sphere cimport chord_of, on_unit_sphere
 from keyrange.keyfile.bytes cimport Buffer, extend, load64, u8, u32, u64
@@ -409,10 +409,11 @@ cdef class ChunkWalk:
         cdef float x, y, z, origin_x = self.origin[0], origin_y = self.origin[1], origin_z = self.origin[2]
         cdef float chord, farthest = self.farthest
         cdef const u8* points = self.points
+        cdef bint has_moves = self.chunk.moved_bits != NULL  # Such a record may be anywhere.
         for index in range(self.candidates):
             memcpy(point, points + <size_t>self.numbers[index] * POINT_SIZE, POINT_SIZE)
             x, y, z = point[0] - origin_x, point[1] - origin_y, point[2] - origin_z
-            chord = x * x + y * y + z * z
+            chord = 0 if has_moves and has_moved(self.chunk, self.numbers[index]) else x * x + y * y + z * z
             if not chord <= farthest:
                 continue
             if self.shortlist is not None:

@@ -1,6 +1,6 @@
 """A search's `where`, and which of the indexes can serve it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -14,7 +14,7 @@ from keyrange.search.values.compound import CompoundScan
 from keyrange.search.values.indexes import CompoundIndex, ValueIndex
 from keyrange.search.values.intervals import are_few_values, are_told_apart
 from keyrange.search.values.single import Intersection, ValueScans, ValuesInOrder
-from keyrange.search.values.where import Compiler
+from keyrange.search.values.where import Compiler, Requirement
 
 ValuePath = ValueScans | CompoundScan | Intersection
 
@@ -30,6 +30,14 @@ class ValueIndexes:
         for index in self.compounds:
             for number in index.columns:
                 self.ordering.setdefault(number, []).append(index)
+
+    def in_order(
+        self, reading: Reading, required: Mapping[int, Requirement], order: Sequence[SortKey], after: bytes | None
+    ) -> list[CompoundScan]:
+        """The walks of compound indexes that go in this order, best first."""
+        scans = [CompoundScan(reading, index, required, order, after) for index in self.ordering.get(order[0][0], ())]
+        scans = [scan for scan in scans if scan.ordered and scan.is_usable]
+        return scans if len(scans) < 2 else sorted(scans, key=CompoundScan.merit, reverse=True)
 
 
 class WhereClause(Clause):
@@ -83,11 +91,16 @@ class WhereClause(Clause):
         return path
 
     def _all_in_order(self, order: Sequence[SortKey], after: bytes | None) -> ValuePath | None:
-        for index in self._indexes.ordering.get(order[0][0], ()):
-            scan = CompoundScan(self._reading, index, self.required, order, after)
-            if scan.ordered and scan.is_usable and scan.used == self._conditions:
-                return scan
-        if self._conditions == 1 and self.ways and (single := self.ways[0][0])[0].columns[0] == order[0][0]:
+        scans = self._indexes.in_order(self._reading, self.required, order, after)
+        best = next((scan for scan in scans if scan.used == self._conditions), None)
+        if best is not None and not (best.reads_ties and (len(scans) > 1 or order[0][0] in self._indexes.singles)):
+            return best
+        if (
+            len(order) == 1
+            and self._conditions == 1
+            and self.ways
+            and (single := self.ways[0][0])[0].columns[0] == order[0][0]
+        ):
             return ValuesInOrder(self._reading, *single, order[0][2], True, after)
         return None
 

@@ -123,6 +123,16 @@ class CompoundScan(AccessPath):
             matched += 1
         return matched, descending
 
+    @property
+    def reads_ties(self) -> bool:
+        """Whether it has columns after the sort keys, and so must read all the entries that tie, however many."""
+        matched = self.sort_keys()[0]
+        return matched == len(self._order) and self.fixed + matched < len(self.index.columns)
+
+    def merit(self) -> tuple[int, int, bool]:
+        """Of several in one order, the one with the highest is best."""
+        return self.fixed, self.sort_keys()[0], not self.reads_ties
+
     def walk(self, sieve: Sieve) -> None:
         entries, form, sort_keys = self._reading.layer(self.index.number).first(), self.index.form, self.sort_keys()
         for prefix in self._prefixes:

@@ -10,7 +10,6 @@ from keyrange.records.schema import Schema
 from keyrange.search.arguments import Conditions
 from keyrange.search.contract import AccessPath, Clause, Index, IndexKind, SortKey
 from keyrange.search.values.clause import ValueIndexes, WhereClause
-from keyrange.search.values.compound import CompoundScan
 from keyrange.search.values.equalities import EqualitiesClause, Pattern, pattern_of
 from keyrange.search.values.filters import equals
 from keyrange.search.values.indexes import CompoundIndex, HashedValueIndex, ValueIndex
@@ -50,21 +49,26 @@ class ValueKind(IndexKind):
 
     def in_order(
         self, reading: Reading, clauses: list[Clause], order: Sequence[SortKey], after: bytes | None
-    ) -> AccessPath | None:
-        number, _, descending = order[0]
+    ) -> Sequence[AccessPath]:
         general = (clause.general() if isinstance(clause, EqualitiesClause) else clause for clause in clauses)
         where = next((clause for clause in general if isinstance(clause, WhereClause)), None)
-        best: CompoundScan | None = None
-        for compound in self._indexes.ordering.get(number, ()):
-            scan = CompoundScan(reading, compound, {} if where is None else where.required, order, after)
-            if scan.ordered and scan.is_usable and (best is None or scan.fixed > best.fixed):
-                best = scan
-        index, narrowed = self._indexes.singles.get(number), None
-        if index is None or (best is not None and (best.fixed or len(order) > 1)):
-            return best
-        for scans in () if where is None else where.ways:
-            if narrowed is None and len(scans) == 1 and scans[0][0] is index:
-                narrowed = scans[0][1]
+        scans = self._indexes.in_order(reading, {} if where is None else where.required, order, after)
+        single = self._single_in_order(reading, where, order[0], after)
+        # Where it goes by no other column, a compound index is no better than a single one.
+        best = scans[0] if scans and (single is None or scans[0].merit()[:2] > (0, 1)) else None
+        if best is not None and not best.reads_ties:
+            return [best]
+        surer = next((scan for scan in scans if not scan.reads_ties and (single is None or scan.fixed)), single)
+        return [path for path in (best, surer) if path is not None]
+
+    def _single_in_order(
+        self, reading: Reading, where: WhereClause | None, key: SortKey, after: bytes | None
+    ) -> AccessPath | None:
+        number, _, descending = key
+        if (index := self._indexes.singles.get(number)) is None:
+            return None
+        ways = () if where is None else where.ways
+        narrowed = next((scans[0][1] for scans in ways if len(scans) == 1 and scans[0][0] is index), None)
         # A condition that the index can answer leaves the nulls out, as does a column that has none.
         complete = narrowed is not None or self.schema.definition.current.columns[number].required
         return ValuesInOrder(reading, index, ALL if narrowed is None else narrowed, descending, complete, after)

@@ -2,8 +2,6 @@ from keyrange.chunks.chunk import Chunk
 from keyrange.chunks.writer import ChunkWriter
 from keyrange.layers.layer import Layer
 
-def vector_digest(number: int, fills: bytes, stored: bytes) -> int: ...
-
 class CodesWriter(ChunkWriter):
     def __init__(self, number: int, fills: bytes, dims: int, metric: int) -> None: ...
 

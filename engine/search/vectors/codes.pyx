@@ -12,7 +12,6 @@ from libc.string cimport memcmp, memcpy, memset
 from keyrange.chunks.chunk cimport Chunk
 from keyrange.chunks.writer cimport LEFT_OUT, ChunkWriter
 from keyrange.keyfile.bytes cimport append, bytes_of, contents, extend, load64, slice_of, span, store64, u8, u32
-from keyrange.keyfile.checksum cimport checksum
 from keyrange.layers.layer cimport Layer
 from keyrange.limits cimport MAX_DIMS
 from keyrange.records.fields cimport Field, field_at, malformed
@@ -22,12 +21,6 @@ from keyrange.search.vectors.similarity cimport COSINE, L2
 cdef enum:
     ROUNDS = 2
     MOST_WORDS = MAX_DIMS >> 6
-
-
-def vector_digest(int number, bytes fills not None, bytes stored not None):
-    cdef Field field
-    field_at(slice_of(stored), slice_of(fills), number, &field)
-    return 0 if field.null else checksum(field.data, 0) or 1
 
 
 cdef inline void hadamard(double* values) noexcept:

@@ -14,12 +14,13 @@ from keyrange.errors import InvalidInputError
 from keyrange.layers.layer import Layer
 from keyrange.records.columns import Column, storer
 from keyrange.records.definition import IndexPlan
+from keyrange.records.fields import field_digest
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.search.arguments import Conditions, Weights
 from keyrange.search.contract import BEST_FIRST, AccessPath, ChunkedIndex, Clause, IndexKind, only_column
 from keyrange.search.ranking.sieve import Sieve
-from keyrange.search.vectors.codes import CodesCheck, CodesWriter, vector_digest
+from keyrange.search.vectors.codes import CodesCheck, CodesWriter
 from keyrange.search.vectors.estimating import offer_all, walk_codes
 from keyrange.search.vectors.similarity import METRIC_CODES, Similarity
 
@@ -33,7 +34,7 @@ class VectorIndex(ChunkedIndex):
         super().__init__(plan, columns, fills, ready)
         column = columns[self.columns[0]]
         self._dims, self.variant = column.dims or 0, METRIC_CODES[column.metric or "cosine"]
-        self.entries, self.digest = lambda id, stored: [], partial(vector_digest, self.columns[0], fills)
+        self.entries, self.digest = lambda id, stored: [], partial(field_digest, self.columns[0], fills)
 
     @classmethod
     def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:
@@ -62,7 +63,7 @@ class VectorClause(Clause):
 class ApproximateClause(VectorClause, AccessPath):
     """Until the index has chunks for the column's metric, it offers no path, and the search is exact."""
 
-    driver, ordered = "vector", True
+    driver, ordered, is_approximate = "vector", True, True
 
     def __init__(self, similarity: Similarity, reading: Reading, index: VectorIndex, query: bytes) -> None:
         super().__init__(similarity)
