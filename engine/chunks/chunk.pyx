@@ -1,7 +1,7 @@
 """One chunk, with the records that are dead in it at one moment.
 
 It holds no layer, since layers keep their chunks. So its methods are given the index's layers as `entries`, and the
-caller keeps those alive while it uses what they return.
+caller keeps those alive for as long as it uses the chunk, which remembers where in them its parts lie.
 """
 
 cimport cython
@@ -123,6 +123,13 @@ cdef class Chunk:
                     # Moves change no count.
                     chunk.memo = self.memo if are_moves else {}
                 chunk.note(entries, number, are_moves)
+        return chunk
+
+    def for_other_layers(self):
+        """A copy that has forgotten where its parts lie, since it outlives the layers that it was read from."""
+        cdef Chunk chunk = self.copy()
+        memset(chunk.parts, 0, sizeof(chunk.parts))
+        chunk.memo = {}
         return chunk
 
     cdef Chunk copy(self):

@@ -108,7 +108,7 @@ class Relisting:
             later = self._same_in(self._scope.snapshot())
             changed = sorted({key[BEFORE_ID:] for key, _ in self._changed_marks(later)})
             self.reading, self.entries, self._carried = later, later.layer(self.index.number), {}
-            chunks = [*chunks, *(open_chunk(self.entries, each) for each in new)]
+            chunks = [each.for_other_layers() for each in chunks] + [open_chunk(self.entries, each) for each in new]
             chunks = [chunk.without(self.entries, changed) for chunk in chunks]
             # It rises, so that this ends even if the writers are the faster.
             new, most = self._store(self._records_of(changed)), most + most // 2

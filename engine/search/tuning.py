@@ -79,6 +79,8 @@ PLANNED_TAGS = 8
 
 # An approximate search rescores each vector whose estimate is within this many standard errors of making the page.
 DOUBT = 1.5
+# Fewer records are searched exactly, which then takes no longer.
+LEAST_ESTIMATED = 1000
 # A chunk's vectors are coded as differences from the mean of its first few: this many.
 CENTRE_SAMPLE = 256
 

@@ -89,14 +89,14 @@ def test_few_records_are_read(store):
 
 
 def test_a_write_is_found_at_once_and_pages_do_not_repeat(acme):
-    vectors = embeddings(1201, 64)
+    vectors = embeddings(3601, 64)
     things = things_of(acme, vectors[:-1], spread=True)
     things.put("new", {"vector": vectors[-1]})
     pages = [things.search(vector=vectors[-1], exact=False)]
     for _ in range(4):
         pages.append(things.search(vector=vectors[-1], exact=False, after=pages[-1].cursor))
     ids = [hit.id for page in pages for hit in page]
-    assert ids[0] == "new" and len(set(ids)) == 50 and things.count(vector=vectors[-1], exact=False) == 1201
+    assert ids[0] == "new" and len(set(ids)) == 50 and things.count(vector=vectors[-1], exact=False) == 3601
 
 
 def test_it_needs_an_index_which_follows_the_metric(store):
@@ -117,5 +117,5 @@ def test_it_needs_an_index_which_follows_the_metric(store):
 @pytest.mark.parametrize("metric", Column.METRICS)
 @pytest.mark.parametrize("scale", [0, 1e-30, 1e30])
 def test_extreme_vectors_still_fill_the_page(store, metric, scale):
-    vectors = embeddings(403, 8) * numpy.float32(scale)
-    assert recall(things_of(store.tenant("acme"), vectors[:400], metric), vectors[400:]) >= 0.9
+    vectors = embeddings(1103, 8) * numpy.float32(scale)
+    assert recall(things_of(store.tenant("acme"), vectors[:1100], metric), vectors[1100:]) >= 0.9

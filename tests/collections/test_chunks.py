@@ -187,6 +187,8 @@ def test_writes_that_come_while_chunks_are_made_are_kept(store, monkeypatch, car
     def write():
         turns.append(None)
         if len(turns) < 6:
+            # The files that the work has read so far are deleted, once it lets go of them.
+            store._engine.upkeep.compact(None)
             books.put_many(library.batch(30))
             books.delete(library.records.popitem()[0])
             library.move(books, library.chance.sample(sorted(library.records), 20))

@@ -31,6 +31,11 @@ RING = [[10.0, 50.0], [15.0, 50.0], [12.0, 51.0], [15.0, 55.0], [10.0, 50.0]]
 AREAS = [{"type": "Polygon", "coordinates": [RING]}, {"type": "MultiPolygon", "coordinates": [[RING], [RING, RING]]}]
 
 
+@pytest.fixture(autouse=True)
+def codes_are_used_for_few_vectors(monkeypatch):
+    monkeypatch.setattr("keyrange.search.vectors.kind.LEAST_ESTIMATED", 1)
+
+
 class Specimen:
     """A collection with every kind of column and index, with several chunks, dead records, marks and loose entries."""
 
@@ -44,6 +49,7 @@ class Specimen:
         self.collection.put_many(self.batch(60))
         make_chunks(self.collection)
         self.collection.put_many(self.batch(40))
+        self.collection.update_where({"size": 3}, {"at": HERE})
         reading = backend_of(self.collection).read()
         numbers = [RECORDS, STATE, *(index.number for index in indexes_of(reading.schema).all)]
         self.rows = {number: list(reading.scan(number)) for number in numbers}

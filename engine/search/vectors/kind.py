@@ -20,6 +20,7 @@ from keyrange.records.schema import Schema
 from keyrange.search.arguments import Conditions, Weights
 from keyrange.search.contract import BEST_FIRST, AccessPath, ChunkedIndex, Clause, IndexKind, only_column
 from keyrange.search.ranking.sieve import Sieve
+from keyrange.search.tuning import LEAST_ESTIMATED
 from keyrange.search.vectors.codes import CodesCheck, CodesWriter
 from keyrange.search.vectors.estimating import offer_all, walk_codes
 from keyrange.search.vectors.similarity import METRIC_CODES, Similarity
@@ -78,7 +79,8 @@ class ApproximateClause(VectorClause, AccessPath):
 
     def paths(self, ranks: bool) -> Sequence[AccessPath]:
         chunks = self._chunks.chunks
-        return (self,) if ranks and chunks and all(each.variant == self._index.variant for each in chunks) else ()
+        is_worth_it = ranks and sum(each.live_count for each in chunks) >= LEAST_ESTIMATED
+        return (self,) if is_worth_it and all(each.variant == self._index.variant for each in chunks) else ()
 
     @property
     def columns(self) -> str:
