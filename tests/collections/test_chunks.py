@@ -379,6 +379,7 @@ def test_an_index_without_chunks_answers_read_only_and_gets_them_once_it_is_sear
 def test_searches_stay_right_while_threads_write_and_chunks_are_made(folder, monkeypatch):
     monkeypatch.setattr("keyrange.indexing.writing.MARKS_FOR_WRITERS", 50)
     monkeypatch.setattr("keyrange.indexing.indexchange.MARKS_PER_LOOK", 16)
+    monkeypatch.setattr("keyrange.indexing.chunkqueue.BUSY_SECONDS", 0)
     with keyrange.open(folder, sync=False, log_size=1 << 17) as store:
         books = store.tenant("acme").create_collection("books", COLUMNS)
         books.load({str(n): {"name": "always " + "xy"[n % 2]} for n in range(1000)})

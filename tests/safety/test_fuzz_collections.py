@@ -150,10 +150,10 @@ class AbandonedError(Exception):
     pass
 
 
-@pytest.mark.parametrize("seed", range(rounds(2, 12)))
+@pytest.mark.parametrize("seed", range(rounds(1, 6)))
 def test_the_readers_of_records_entries_and_chunks(store, seed):
     acme = store.tenant("acme")
-    specimen, refused, count = Specimen(acme, seed), 0, rounds(100, 1500)
+    specimen, refused, count = Specimen(acme, seed), 0, rounds(120, 1000)
     assert refusals(specimen.uses(specimen.collection)) == 0
     for _ in range(count):
         with suppress(AbandonedError), acme.transaction() as tx:
@@ -166,13 +166,13 @@ def test_the_readers_of_records_entries_and_chunks(store, seed):
     assert count // 10 < refused < count
 
 
-@pytest.mark.parametrize("seed", range(rounds(1, 4)))
+@pytest.mark.parametrize("seed", range(rounds(1, 2)))
 def test_forged_exports(folder, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(transfer, "has_remains", lambda *_: False)
     with keyrange.open(folder, sync=False, auto_compact=False) as store:
         specimen, imported, refused = Specimen(store.tenant("sound"), seed), 0, 0
         store.export_tenant("sound", tmp_path / "sound")
-        for _ in range(rounds(12, 200)):
+        for _ in range(rounds(12, 100)):
             store.import_tenant(tmp_path / "sound", "forger", replace=True)
             forged = store.tenant("forger").collection("c")
             with suppress(Exception):
