@@ -23,7 +23,10 @@ cdef class Chunk:
     cdef Slice ids
     cdef size_t shortest_id
     cdef Numbers id_excess
-    cdef readonly dict memo  # For the kind of index: whatever it has worked out from the live records.
+    # For the kind of index: whatever it has worked out from the live records. The copies that `without` makes share
+    # it, and `last_death` tells them apart: the newest record that a copy lost, paired with the `last_death` before.
+    cdef readonly dict memo
+    cdef tuple last_death
 
     cdef Slice part(self, Layer entries, char letter) except *
     cdef Slice sized_part(self, Layer entries, char letter, size_t size) except *

@@ -120,9 +120,10 @@ cdef class Chunk:
             if number >= 0 and not is_dead(chunk, number) and not (are_moves and has_moved(chunk, number)):
                 if chunk is self:
                     chunk = self.copy()
-                    # Moves change no count.
-                    chunk.memo = self.memo if are_moves else {}
+                    chunk.memo, chunk.last_death = self.memo, self.last_death
                 chunk.note(entries, number, are_moves)
+                if not are_moves:
+                    chunk.last_death = number, chunk.last_death
         return chunk
 
     def for_other_layers(self):

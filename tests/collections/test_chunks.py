@@ -416,3 +416,35 @@ def test_verify_sees_what_a_chunked_index_has_lost_and_reindex_mends_it(store, l
     assert store.verify().problems
     books.reindex()
     library.check(books, 5)
+
+
+@pytest.mark.parametrize("later_length", [1, 40])
+def test_one_common_word_scores_exactly_after_each_write_and_in_older_snapshots(tmp_path, later_length):
+    # Its list is long enough for the best blocks to go first, and the writes move the average length either way.
+    chance = random.Random(later_length)
+
+    def record(length):
+        return {"name": " ".join(chance.choices(WORDS[:4], k=length)), "tags": None, "size": 0, "at": None}
+
+    def check(collection, records):
+        found = collection.search("w0", limit=3)
+        expected = answer(records, None, "w0")[:3]
+        assert [(hit.id, hit.distance_m, hit.score) for hit in found] == expected
+        assert collection.count("w0") == sum("w0" in each["name"] for each in records.values())
+        return found[0].id
+
+    with keyrange.open(tmp_path, sync=False, auto_compact=False) as store:
+        tenant = store.tenant("a")
+        collection = tenant.create_collection("c", COLUMNS)
+        records = {str(id): record(chance.randint(1, 12)) for id in range(3000)}
+        collection.load(records)
+        assert chunks(collection).chunks
+        for writes in (1, 1, 3, 1, 1500, 1, 2):
+            best = check(collection, records)
+            with tenant.snapshot() as snapshot:
+                before = dict(records)
+                for id in [best, *chance.sample(sorted(records), writes - 1)]:
+                    records[id] = record(later_length)
+                    collection.put(id, records[id])
+                check(collection, records)
+                check(snapshot.collection("c"), before)

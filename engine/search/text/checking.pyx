@@ -14,7 +14,8 @@ from keyrange.layers.layer cimport Layer
 from keyrange.limits cimport MAX_TEXT_LENGTH
 from keyrange.records.fields cimport Field, field_at, point_of
 from keyrange.search.text.lists cimport (ANY_FREQUENCY, LENGTHS, POINT_SIZE, POINTS, POSTINGS, ListReader, RowReader,
-                                         Skip, StoredList, frequency_at, next_list, open_list, open_row, read_block)
+                                         Skip, StoredList, frequency_at, next_list, open_list, open_row, read_block,
+                                         sparseness_of)
 from keyrange.search.text.tokens cimport Tokenizer, token_at
 from keyrange.search.tuning cimport CHORD_SLACK
 
@@ -69,6 +70,8 @@ cdef class PostingsCheck:
                 frequency, length = frequency_at(&reader, place), number_at(self.lengths, reader.numbers[place])
                 (<u64*>self.sums.data)[reader.numbers[place]] += hash * frequency
                 if skip != NULL and (frequency > skip.frequency or length * skip.frequency < skip.length * frequency):
+                    malformed()
+                if skip != NULL and sparseness_of(frequency, length, skip.padding) < skip.sparseness:
                     malformed()
         return 0
 

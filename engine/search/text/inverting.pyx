@@ -13,9 +13,10 @@ from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, bytes_of, com
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.limits cimport MAX_TEXT_LENGTH
 from keyrange.records.fields cimport Field, field_at, point_of
-from keyrange.search.text.lists cimport ANY_FREQUENCY, BLOCK, LENGTHS, POINT_SIZE, POINTS, POSTINGS, Skip
+from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, PARTS, POINT_SIZE, POINTS, POSTINGS, Skip,
+                                         sparseness_of)
 from keyrange.search.text.tokens cimport POSTING_DETAILS, Tokenizer, token_at
-from keyrange.search.tuning cimport POSTINGS_ROW
+from keyrange.search.tuning cimport BM25_B, POSTINGS_ROW
 
 ctypedef struct SeenTerm:
     u32 start  # In `texts`.
@@ -249,10 +250,14 @@ cdef class PostingsWriter(ChunkWriter):
 
     cdef Skip bound_of(self, const Posting* postings, size_t count) noexcept nogil:
         """A score rises with the frequency, and with the frequency ÷ the length. The bound has the best of both."""
-        cdef size_t index, most = 0, length = MAX_TEXT_LENGTH
+        cdef size_t index, most = 0, length = MAX_TEXT_LENGTH, sparseness = <u32>-1
+        cdef size_t padding = <size_t>min(PARTS * (1 - BM25_B) / BM25_B * self.total_size / self.records, 65535.0)
         cdef const u32* lengths = <const u32*>self.lengths.data
         for index in range(count):
             most = max(most, <size_t>postings[index].frequency)
+            sparseness = min(
+                sparseness, sparseness_of(postings[index].frequency, lengths[postings[index].owner], padding)
+            )
         for index in range(count):
             length = min(length, lengths[postings[index].owner] * most // postings[index].frequency)
-        return Skip(0, 0, min(most, <size_t>ANY_FREQUENCY), length)
+        return Skip(0, 0, min(most, <size_t>ANY_FREQUENCY), length, padding, sparseness)

@@ -21,16 +21,22 @@ cdef enum:
     BLOCK = 128
     PAST_RECORDS = 0x7FFFFFFF  # In the place of a record's number, after the end of a list.
     ANY_FREQUENCY = 0xFFFF
+    PARTS = 16  # `padding` counts in sixteenths of a term.
     # For `find_in_block`: the size of its table, and from how many candidates on filling that pays.
     PLACES = 1 << 14
     MANY_CANDIDATES = 12
 
-# No posting of the block scores more than a text of `length` terms would, with the term `frequency` times.
+# No posting of the block scores more than a text of `length` terms would, with the term `frequency` times. That
+# tells ties exactly, but is far too high where frequencies differ, so there is a second bound. BM25 ranks a term's
+# postings by their sparseness, (length + padding) ÷ frequency, where the padding grows with the texts' average length.
+# `sparseness` is the block's lowest, with the `padding` that the chunk's own texts gave.
 ctypedef packed struct Skip:
     u32 last  # The number of its last record.
     u32 end  # Where its bytes end, counted from the first block's start.
     u16 frequency
     u16 length
+    u16 padding
+    u32 sparseness
 
 ctypedef struct StoredList:
     Slice data
@@ -74,6 +80,11 @@ cdef class TermLists:
 
 cdef int open_row(RowReader* row, Slice value) except -1
 cdef bint next_list(RowReader* row, StoredList* stored) except -1
+
+
+cdef inline size_t sparseness_of(size_t frequency, size_t length, size_t padding) noexcept nogil:
+    """In parts of parts, rounded down."""
+    return (length * PARTS + padding) * PARTS // frequency
 
 
 cdef inline int open_list(ListReader* reader, StoredList* stored, u32 records) except -1 nogil:

@@ -66,6 +66,18 @@ cdef int find_list(Cursor cursor, Slice key, Slice term, StoredList* stored) exc
     return 0
 
 
+cdef list deaths_since(Chunk chunk, tuple earlier, size_t most):
+    """The numbers of the records that it has lost since then. None if they are too many, or that is not its past."""
+    cdef list numbers = []
+    cdef tuple death = chunk.last_death
+    while death is not earlier:
+        if death is None or <size_t>len(numbers) == most:
+            return None
+        number, death = death
+        numbers.append(number)
+    return numbers
+
+
 @cython.final
 cdef class TermLists:
     """The lists of some terms in all of an index's chunks. `counts` has for each term how many live records have it."""
@@ -102,15 +114,23 @@ cdef class TermLists:
         cdef ListReader reader
         cdef size_t live = stored.count, place
         cdef u32 block
-        if stored.count > BLOCK and (known := chunk.memo.get(term)) is not None:
-            return known
+        cdef tuple known = chunk.memo.get(term) if stored.count > BLOCK else None
+        if known is not None and known[1] is chunk.last_death:
+            return known[0]
         open_list(&reader, stored, chunk.records)
-        for block in range(reader.blocks):
-            read_block(&reader, block)
-            for place in range(reader.size):
-                live -= is_dead(chunk, reader.numbers[place])
+        # A search after each write would otherwise read the whole list of a common word each time.
+        cdef list deaths = None if known is None else deaths_since(chunk, known[1], reader.blocks)
+        if deaths is not None:
+            live = known[0]
+            for number in sorted(deaths):
+                live -= frequency_of(&reader, number) > 0
+        else:
+            for block in range(reader.blocks):
+                read_block(&reader, block)
+                for place in range(reader.size):
+                    live -= is_dead(chunk, reader.numbers[place])
         if stored.count > BLOCK:
-            remember(chunk.memo, term, live, KEPT_COUNTS)
+            remember(chunk.memo, term, (live, chunk.last_death), KEPT_COUNTS)
         return live
 
     def add_ids(self, IdBitmap bitmap not None, size_t term):

@@ -18,7 +18,7 @@ from keyrange.limits cimport MAX_TERMS
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.shortlist cimport Shortlist, add_candidate
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, PLACES, POINT_SIZE, POINTS, Hits,
+from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, PARTS, PLACES, POINT_SIZE, POINTS, Hits,
                                          ListReader, Skip, StoredList, TermLists, find_in_block, frequency_of,
                                          open_list, place_of, reach, read_block)
 from keyrange.search.text.words cimport Words
@@ -60,6 +60,15 @@ cdef inline float score_of(Scoring scoring, float frequency, float length) noexc
 
 cdef inline float score_in(Scoring scoring, u32 number, size_t place) noexcept:
     return score_of(scoring, <long long>number_at(scoring.frequencies, place) + 1, number_at(scoring.lengths, number))
+
+
+cdef float cost_ranked(Shortlist shortlist, size_t rank) noexcept:
+    cdef float cost = 0
+    cdef u32 number = 0
+    cdef size_t _
+    for _ in range(rank):
+        shortlist.take(&cost, &number)
+    return cost
 
 
 def walk_chunks(Sieve sieve not None, Words words not None, TermLists lists not None, bint by_score, circle=None,
@@ -156,7 +165,10 @@ cdef class ChunkWalk:
     cdef inline float bound_of(self, Strand* strand, const Skip* skip) noexcept:
         if skip.frequency == ANY_FREQUENCY:
             return strand.weight
-        return score_of(self.scoring_of(strand), skip.frequency, skip.length)
+        # If texts have since grown shorter on average, the padding has shrunk, and no sparseness by more than that.
+        cdef float per_term = min(self.damping_per_term, self.fixed_damping * PARTS / max(<float>skip.padding, 1))
+        cdef float by_sparseness = strand.weight / (1 + per_term * skip.sparseness / (PARTS * PARTS))
+        return min(by_sparseness, score_of(self.scoring_of(strand), skip.frequency, skip.length))
 
     cdef float bound_between(self, Strand* strand, u32 first, u32 stop) except? -1:
         """The most that the term gives any record in [first, stop). `first` must not fall from call to call."""
@@ -181,9 +193,7 @@ cdef class ChunkWalk:
         cdef u32[BLOCK] numbers
         cdef float[BLOCK] scores
         cdef size_t index, place
-        cdef float others = 0
-        cdef u32 block
-        cdef Scoring scoring
+        cdef float others = 0, first_cut
         self.numbers, self.scores = numbers, scores
         for index in range(1, self.count):
             place = index
@@ -194,14 +204,43 @@ cdef class ChunkWalk:
             others += self.bound_between(self.order[index], 0, self.chunk.records)
             self.order[index].bound_of_rest = others
         cdef Strand* lead = self.order[0]
+        if not self.by_score or self.count > 1 or lead.reader.blocks // 2 <= self.sieve.ranking.wanted:
+            return self.take_blocks(others, -1, INFINITY)
+        # One term's best blocks all but settle the page. If they go first, few others are read.
+        first_cut = self.bound_ranked(lead, self.sieve.ranking.wanted)
+        if self.take_blocks(others, first_cut, INFINITY):
+            return True
+        lead.scorer.next_block = 0
+        return self.take_blocks(others, -1, first_cut)
+
+    cdef float bound_ranked(self, Strand* strand, size_t rank) except? -1:
+        """That of the block which is this many from the top."""
+        cdef Shortlist best = Shortlist.__new__(Shortlist)
+        cdef u32 block
+        best.begin(strand.reader.blocks)
+        for block in range(strand.reader.blocks):
+            add_candidate(best, -self.bound_of(strand, strand.reader.skips + block), block)
+        return -cost_ranked(best, rank)
+
+    cdef bint take_blocks(self, float others, float low, float high) except -1:
+        """Those of the shortest list, and in a search by score only those with a bound in (low, high]."""
+        cdef Strand* lead = self.order[0]
+        cdef u32* numbers = self.numbers
+        cdef float* scores = self.scores
+        cdef size_t index, place
+        cdef float bound
+        cdef u32 block
+        cdef Scoring scoring
         for block in range(lead.reader.blocks):
-            if self.by_score and block and self.cannot_rank(lead, block, others):
-                continue
+            if self.by_score and lead.reader.skips != NULL:
+                bound = self.bound_of(lead, lead.reader.skips + block)
+                if not low < bound <= high or bound + others < self.lowest_useful() or self.loses_tie(lead, block):
+                    continue
             if self.sieve.spend(BLOCK // POSTINGS_PER_STEP):
                 return True
             read_block(&lead.reader, block)
             self.candidates = lead.reader.size
-            memcpy(numbers, lead.reader.numbers, sizeof(numbers))
+            memcpy(numbers, lead.reader.numbers, BLOCK * sizeof(u32))
             scoring = self.scoring_of(lead)
             for place in range(self.candidates if self.by_score else 0):
                 scores[place] = score_in(scoring, numbers[place], place)
@@ -211,14 +250,12 @@ cdef class ChunkWalk:
                 return True
         return False
 
-    cdef bint cannot_rank(self, Strand* lead, u32 block, float others) except -1:
+    cdef bint loses_tie(self, Strand* lead, u32 block) except -1:
+        """Short texts tie by the thousand. The exact bound tells a tie, which the lower id wins."""
         cdef const Skip* skip = lead.reader.skips + block
-        cdef u32 passed = lead.reader.skips[block - 1].last
-        if self.bound_of(lead, skip) + others < self.lowest_useful():
-            return True
+        cdef u32 passed = lead.reader.skips[block - 1].last if block else self.chunk.records
         if self.count > 1 or skip.frequency == ANY_FREQUENCY or passed >= self.chunk.records:
             return False
-        # Short texts tie by the thousand. The exact bound tells a tie, which the lower id wins.
         self.clear_frequencies()
         self.words.terms[lead.term].frequency = skip.frequency
         return self.sieve.outranks(self.words.score(skip.length), id_at(self.chunk, passed))
@@ -358,15 +395,11 @@ cdef class ChunkWalk:
     cdef float score_ranked(self, size_t rank) except? -1:
         """That of the candidate which is this many from the top."""
         cdef Shortlist best = Shortlist.__new__(Shortlist)
-        cdef size_t index, _
-        cdef float cost = 0
-        cdef u32 number = 0
+        cdef size_t index
         best.begin(self.candidates)
         for index in range(self.candidates):
             add_candidate(best, -self.scores[index], index)
-        for _ in range(rank):
-            best.take(&cost, &number)
-        return -cost
+        return -cost_ranked(best, rank)
 
     cdef bint deliver_between(self, float low, float high) except -1:
         """In a search by score, only the candidates with a score in [low, high)."""
