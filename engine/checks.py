@@ -44,6 +44,11 @@ def encode_id(id: str) -> bytes:
     return encoded
 
 
+def require_flag(value: object, name: str) -> None:
+    if value is not True and value is not False:
+        raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
+
+
 def require_block_size(block_size: int) -> None:
     if not MIN_BLOCK_SIZE <= block_size <= MAX_BLOCK_SIZE:
         raise InvalidInputError(f"block_size must be from {MIN_BLOCK_SIZE} to {MAX_BLOCK_SIZE} bytes, not {block_size}")

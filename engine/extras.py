@@ -6,7 +6,13 @@ from keyrange.errors import Error
 
 
 class MissingExtraError(Error, ImportError):
-    """An optional package is not installed."""
+    """An optional package is not installed, or a package is of another release than is needed."""
+
+
+def require_release(package: str, installed: str, wanted: str) -> None:
+    """For a package whose output is stored in indexes, and must be the same when their records are next changed."""
+    if not f"{installed}.".startswith(f"{wanted}."):
+        raise MissingExtraError(f"text indexes are made with {package} {wanted}, and {installed} is installed")
 
 
 def require(module: str, extra: str) -> None:

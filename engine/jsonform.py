@@ -54,6 +54,8 @@ def from_json(types: Mapping[str, str], fields: Any, depth: int = 0) -> Any:
     for name, value in fields.items():
         if name in ("$or", "$and") and isinstance(value, list):
             read[name] = [from_json(types, each, depth + 1) for each in value]
+        elif name == "$not":
+            read[name] = from_json(types, value, depth + 1)
         elif name in types:
             try:
                 read[name] = _operand(types[name], value)

@@ -38,6 +38,12 @@ CACHED_HANDLES, CACHED_PER_TENANT, COLLECTION_WEIGHT = 1 << 17, 4096, 3
 
 # Of one search: the characters and the different words of its text, and the names in its order_by.
 MAX_TEXT, MAX_TERMS, MAX_SORT_KEYS = 4096, 256, 16
+# The forms that its words may take in a record, by synonyms, stems and typos; and the columns that it has facets of.
+MAX_VARIANTS, MAX_FACETS = 8192, 32
+# Of a collection's synonyms: those in one group, the words of one, and the characters of all.
+MAX_SYNONYMS_IN_GROUP, MAX_SYNONYM_WORDS, MAX_SYNONYM_TEXT = 100, 16, 100_000
+# A column's weight.
+LEAST_WEIGHT, MOST_WEIGHT = 0.05, 100
 # Of one `where`: its nesting, its conditions, and the values in one of its lists.
 MAX_WHERE_DEPTH, MAX_CONDITIONS, MAX_LISTED_VALUES = 16, 1000, 100_000
 
@@ -50,5 +56,7 @@ INDEXED_SIZE = 256
 VALUE_HASH_SIZE = 8
 # A term of more than the first number of bytes is cut to the second, and then has a hash of the whole added.
 MAX_TERM_SIZE, KEPT_OF_TERM = 64, 49
+# A column's weight counts in steps of one in this many.
+WEIGHT_STEPS = 20
 # A text with more terms counts as this long.
 MAX_TEXT_LENGTH = 0xFFFF

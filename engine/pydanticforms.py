@@ -16,12 +16,14 @@ def object_schema(
     handler: Any,
     fields: Mapping[str, object],
     *,
+    optional: Mapping[str, object] | None = None,
     build: Callable[..., object] | None = None,
     take_apart: Callable[[Any], dict[str, Any]] = vars,
 ) -> Any:
     """The core schema of a class that is a JSON object with `fields`, which are given as annotations.
 
-    An instance is accepted as it is, and stays one in a dump to Python. `build` makes one from fields as keywords.
+    It may lack those that are `optional`. An instance is accepted as it is, and stays one in a dump to Python.
+    `build` makes one from fields as keywords.
     """
     with Unforkable():
         from pydantic_core import core_schema, to_jsonable_python
@@ -39,6 +41,8 @@ def object_schema(
 
     def of_fields(**options: Any) -> Any:
         schemas = {name: core_schema.typed_dict_field(handler.generate_schema(each)) for name, each in fields.items()}
+        for name, each in (optional or {}).items():
+            schemas[name] = core_schema.typed_dict_field(handler.generate_schema(each), required=False)
         return core_schema.typed_dict_schema(schemas, **options)
 
     # A dump to Python falls back on the inner schema's serializer, and this is one that then leaves its value alone.

@@ -56,10 +56,12 @@ class TenantData(TableLookup):
         *,
         spread: bool = False,
         indexes: Iterable[Sequence[str]] = (),
+        published: bool = True,
     ) -> "Collection":
         """Atomic. With `exist_ok`, an existing one must have the same columns. `spread` is for stores with shards.
 
-        `indexes` has the names of the columns of each, as for `add_index`. An existing collection keeps its own.
+        `indexes` has the names of the columns of each, as for `add_index`. One that is not `published` cannot be
+        searched, and is quicker to write. An existing collection keeps its own indexes, and stays as published as it is.
         """
 
     @abstractmethod
@@ -112,12 +114,14 @@ class ScopedData(ScopedCalls, TenantData):
         *,
         spread: bool = False,
         indexes: Iterable[Sequence[str]] = (),
+        published: bool = True,
     ) -> "Collection":
         with Unforkable():
             from keyrange.collections.directory import create_collection
             from keyrange.collections.front import Collection
+            from keyrange.indexing.changes import blueprint_of
 
-        return Collection(create_collection(self._scope, name, columns, exist_ok, indexes))
+        return Collection(create_collection(self._scope, name, blueprint_of(columns, indexes, published), exist_ok))
 
     def drop_collection(self, name: str) -> None:
         with Unforkable():

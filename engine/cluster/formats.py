@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from keyrange.cluster.protocol import FIRST_FORMAT, FORMAT
+from keyrange.cluster.terms import WHERE_AT
 from keyrange.meta.rows import KEY_TYPES, Identity
 from keyrange.records.columns import Column
+from keyrange.search.values.where import NEGATION, operators_in
 
 # The writes of version 0.1.0, each with its number of arguments, and its reads. Nothing is ever added to these.
 FIRST_WRITES = {
@@ -58,11 +60,18 @@ def format_of_write(operation: str, arguments: Sequence[Any]) -> int:
     if operation == "create_table" and not is_of_first_format(Identity(0, *arguments[1:])):
         return FORMAT
     columns = (column for each in arguments if isinstance(each, list) for column in each if isinstance(column, Column))
-    if operation in ("create_collection", "change_columns") and any(
-        each.type == "vector" and each.index for each in columns
-    ):
+    if operation in ("create_collection", "change_columns") and any(map(_is_later, columns)):
         return FORMAT
-    return FIRST_FORMAT
+    return FORMAT if has_later_operator(operation, arguments) else FIRST_FORMAT
+
+
+def _is_later(column: Column) -> bool:
+    """A searched column may get the second analyzer, with which a node of version 0.1.0 would disagree."""
+    return column.search or column.weight != 1 or bool(column.language) or (column.type == "vector" and column.index)
+
+
+def has_later_operator(operation: str, arguments: Sequence[Any]) -> bool:
+    return operation in WHERE_AT and NEGATION in operators_in(arguments[WHERE_AT[operation]])
 
 
 def format_of_read(operation: str) -> int:

@@ -9,16 +9,15 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 from keyrange.indexing.bulk import RecordPairs
 from keyrange.indexing.changes import Edit
 from keyrange.indexing.compounds import Compound
+from keyrange.records.definition import SynonymGroups
 from keyrange.records.schema import Record, Schema
-from keyrange.search.arguments import Conditions, PageRequest, Weights
-from keyrange.search.hit import Hit
+from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.page import Subject
+from keyrange.search.summary import Found
 
 Parameters = ParamSpec("Parameters")
 Answer = TypeVar("Answer")
 Where = Mapping[str, Any]
-# Up to `limit` hits, the weights that scored them, and whether there are more.
-Found = tuple[list[Hit], Weights | None, bool]
 
 
 class Routing(Enum):
@@ -95,6 +94,12 @@ class Backend(ABC):
     @abstractmethod
     def switch_index(self, compound: Compound, is_wanted: bool) -> None:
         """Adds or drops it, unless it is so already."""
+
+    @abstractmethod
+    def switch_publishing(self, published: bool) -> None: ...
+
+    @abstractmethod
+    def set_synonyms(self, synonyms: SynonymGroups) -> None: ...
 
     @abstractmethod
     def find(self, conditions: Conditions, request: PageRequest) -> Found: ...

@@ -20,9 +20,10 @@ from keyrange.records.schema import Record
 from keyrange.records.values import encode_ids
 from keyrange.search import execution
 from keyrange.search.arguments import Conditions, Statistics
+from keyrange.search.fusion import sides
 from keyrange.search.geo.kind import cell_counter
-from keyrange.search.query import Query
 from keyrange.search.selection import matching_ids, still_matching
+from keyrange.search.tuning import FUSED
 from keyrange.search.values.where import require_where
 
 RECORD_CALLS: list[RecordCall[..., Any]] = []
@@ -135,12 +136,15 @@ def _change_matches(local: LocalBackend, where: Where, changes: Mapping[str, Any
 
 
 def _summed_statistics(answers: Sequence[Statistics | None]) -> Statistics | None:
-    return None if answers[0] is None else [sum(column) for column in zip(*filter(None, answers), strict=True)]
+    # While a change goes from part to part, they can differ in their terms. Each then scores by its own counts.
+    if answers[0] is None or len({len(each or ()) for each in answers}) > 1:
+        return None
+    return [sum(column) for column in zip(*filter(None, answers), strict=True)]
 
 
 @search_call("statistics", _summed_statistics)
 def statistics(local: LocalBackend, conditions: Conditions, timeout: float | None) -> Statistics | None:
-    return execution.statistics_of(Query(local.read(), conditions))
+    return execution.statistics_of(local.query(conditions))
 
 
 def _summed_counts(answers: Sequence[int]) -> int:
@@ -170,4 +174,7 @@ def _all_plans(answers: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 @search_call("explain", _all_plans, timed=False)
 def explain(local: LocalBackend, conditions: Conditions, limit: int | None, timeout: None = None) -> dict[str, Any]:
-    return execution.explain(Query(local.read(), conditions), None if limit is None else limit + 1)
+    if conditions.rank is not None and (searches := sides(conditions)):
+        plans = {name: execution.explain(local.query(side), FUSED + 1) for name, side in searches.items()}
+        return {"driver": "fusion", **plans}
+    return execution.explain(local.query(conditions), None if limit is None else limit + 1)

@@ -1,16 +1,12 @@
 """A tenant's collections by name. A spread one has only a marker here; the sharded store has its parts."""
 
-from collections.abc import Iterable, Sequence
-
 from keyrange.checks import encode_name
 from keyrange.collections.front import Collection
 from keyrange.collections.local import LocalBackend
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.indexing import changes
-from keyrange.indexing.compounds import compounds_of
 from keyrange.meta.names import SPREAD, collection_starts
 from keyrange.meta.rows import Identity
-from keyrange.records.columns import Column
 from keyrange.records.members import collection_start, name_in
 from keyrange.records.reading import Reading
 from keyrange.tables.scope import Scope
@@ -55,24 +51,18 @@ def collection_names(scope: Scope) -> list[str]:
 
 
 def create_collection(
-    scope: Scope,
-    name: str,
-    columns: Iterable[Column],
-    exist_ok: bool,
-    indexes: Iterable[Sequence[str]],
-    identity: Identity | None = None,
+    scope: Scope, name: str, wanted: changes.Blueprint, exist_ok: bool, identity: Identity | None = None
 ) -> LocalBackend:
-    start, named = collection_start(scope.prefix, name), changes.by_name(columns)
-    compounds = compounds_of(indexes, named)
+    start = collection_start(scope.prefix, name)
 
     def create(transaction: TransactionScope) -> None:
         if transaction.identity(marker_key(scope.prefix, name)) is not None:
             raise InvalidInputError(f"there is a spread collection {name!r} already")
-        changes.create(transaction, start, named, compounds, exist_ok, identity)
+        changes.create(transaction, start, wanted, exist_ok, identity)
 
     try:
         # Looked for first, so that `exist_ok` works where nothing can be written.
-        changes.require_same(name, Reading(scope.snapshot(), start).schema, named, exist_ok)
+        changes.require_same(name, Reading(scope.snapshot(), start).schema, wanted.columns, exist_ok)
     except NotFoundError:
         scope.atomic(create)
     return LocalBackend(scope, start)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from itertools import islice
 from typing import Any
 
+from keyrange.checks import require_flag
 from keyrange.collections import calls
 from keyrange.collections.backend import Backend, Where
 from keyrange.collections.local import LocalBackend
@@ -11,13 +13,19 @@ from keyrange.errors import InvalidInputError
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs
 from keyrange.indexing.compounds import compound_of, no_such_index
+from keyrange.limits import MAX_FACETS
 from keyrange.records.columns import Column
 from keyrange.records.schema import Record
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.deadline import check_in
-from keyrange.search.page import Page, new_page, read_cursor
+from keyrange.search.kinds import indexes_of
+from keyrange.search.page import Page, new_page, read_cursor, with_summary
+from keyrange.search.text.variants.synonyms import checked_synonyms
 from keyrange.tables.loads.loading import Load
 from keyrange.tables.scope import Scope, add_to_load, scope_of
+
+# The defaults of `match`. Few records have every word of a question, so fusion takes any.
+USUAL_MATCH, FUSED_MATCH = "all", "any"
 
 
 def _require_timeout(timeout: float) -> None:
@@ -33,6 +41,23 @@ def _require_limit(limit: int | None) -> None:
         raise TypeError(f"limit must be int or None, not {type(limit).__name__}")
     if limit is not None and not 0 <= limit < 1 << 60:
         raise InvalidInputError(f"limit must be 0 or more, or None for all; not {limit}")
+
+
+def _facet_names(facets: Iterable[str]) -> list[str]:
+    names = (
+        None if isinstance(facets, str) or not isinstance(facets, Iterable) else list(islice(facets, MAX_FACETS + 1))
+    )
+    if names is None or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"facets takes a list of the names of columns, not {facets!r:.60}")
+    if len(names) > MAX_FACETS:
+        raise InvalidInputError(f"a search is limited to {MAX_FACETS} facets")
+    return list(dict.fromkeys(names))
+
+
+def _conditions(text: str | None, given: dict[str, Any]) -> Conditions:
+    if given.get("match") is None:
+        given["match"] = USUAL_MATCH if given.get("rank") is None else FUSED_MATCH
+    return Conditions(text, **given)
 
 
 class Collection:
@@ -58,6 +83,14 @@ class Collection:
     def indexes(self) -> list[tuple[str, ...]]:
         """Those from `add_index` and from `create_collection`'s `indexes`, each as the names of its columns."""
         return self._backend.schema().definition.current.compounds()
+
+    @property
+    def published(self) -> bool:
+        return not self._backend.schema().is_unpublished
+
+    @property
+    def synonyms(self) -> list[list[str]]:
+        return list(map(list, self._backend.schema().definition.synonyms))
 
     def get(self, id: str) -> Record | None:
         """The record, or None. It has every column, with None where it has no value."""
@@ -144,14 +177,26 @@ class Collection:
         self._backend.switch_index(compound, False)
 
     def reindex(self) -> None:
-        """Builds every index anew from the records."""
+        """Builds every index anew from the records. The text index then has the newest analyzer."""
         self._backend.change_columns(lambda columns: columns, rebuild=True)
+
+    def publish(self) -> None:
+        """Builds the indexes, as in `add_column`, after which the collection can be searched."""
+        self._backend.switch_publishing(True)
+
+    def unpublish(self) -> None:
+        """Drops every index but the unique ones. The collection then stores, gets and scans, but cannot be searched."""
+        self._backend.switch_publishing(False)
+
+    def set_synonyms(self, groups: Iterable[Sequence[str]]) -> None:
+        """Replaces the synonyms. Each word or phrase of a group then finds the others; no index is rebuilt."""
+        self._backend.set_synonyms(checked_synonyms(groups))
 
     def search(
         self,
         text: str | None = None,
         *,
-        match: str = "all",
+        match: str | None = None,
         near: Any = None,
         radius_m: float | None = None,
         within: Any = None,
@@ -165,26 +210,65 @@ class Collection:
         geo_column: str | None = None,
         vector_column: str | None = None,
         exact: bool = True,
+        prefix: bool = False,
+        typos: bool = False,
+        rank: str | None = None,
+        facets: Iterable[str] | None = None,
+        total: bool = False,
+        highlight: bool = False,
     ) -> Page:
-        """The first `limit` records that meet all the conditions. docs/collections.md describes them."""
-        asked = text, match, near, radius_m, within, vector, where, order_by, geo_column, vector_column, exact
+        """The first `limit` records that meet all the conditions. docs/search.md describes them."""
+        if match is None:
+            match = USUAL_MATCH if rank is None else FUSED_MATCH
         # In the order of their fields. A named tuple's own constructor would take several times as long.
-        conditions = tuple.__new__(Conditions, asked)
+        conditions = tuple.__new__(
+            Conditions,
+            (
+                text,
+                match,
+                near,
+                radius_m,
+                within,
+                vector,
+                where,
+                order_by,
+                geo_column,
+                vector_column,
+                exact,
+                prefix,
+                typos,
+                rank,
+            ),
+        )
+        if facets is not None:
+            facets = _facet_names(facets)
+        if total is not False or highlight is not False:
+            require_flag(total, "total")
+            require_flag(highlight, "highlight")
         if type(limit) is not int or not 0 <= limit < 1 << 60:
             _require_limit(limit)
         if timeout is not None:
             _require_timeout(timeout)
         backend = self._backend
         key, weights = (None, None) if after is None else read_cursor(backend.subject, conditions, after)
-        request = tuple.__new__(PageRequest, (columns, limit, key, weights, timeout))
-        hits, weights, more = backend.find(conditions, request)
-        return new_page(hits, more, backend.subject, conditions, weights)
+        request = tuple.__new__(PageRequest, (columns, limit, key, weights, timeout, facets, total))
+        hits, weights, more, summary = backend.find(conditions, request)
+        if highlight and hits:
+            indexes_of(backend.schema()).text.highlight(conditions, hits)
+        page = new_page(hits, more, backend.subject, conditions, weights)
+        return page if summary is None else with_summary(page, summary.total if total else None, summary.facets or None)
 
     def count(self, text: str | None = None, *, timeout: float | None = None, **conditions: Any) -> int:
         """How many records meet the conditions of a search, exactly."""
         if timeout is not None:
             _require_timeout(timeout)
-        return self._backend.ask(calls.count, Conditions(text, **conditions), (), timeout)
+        asked = _conditions(text, conditions)
+        if asked.rank is None:
+            return self._backend.ask(calls.count, asked, (), timeout)
+        # Which records take part in a fusion depends on their ranks.
+        summary = self._backend.find(asked, PageRequest((), 0, timeout=timeout, total=True))[3]
+        assert summary is not None
+        return summary.total
 
     def count_cells(
         self, precision: int, text: str | None = None, *, timeout: float | None = None, **conditions: Any
@@ -194,14 +278,16 @@ class Collection:
             raise InvalidInputError(f"precision must be from 1 to 12 characters, not {precision!r:.40}")
         if timeout is not None:
             _require_timeout(timeout)
-        return self._backend.ask(calls.count_cells, Conditions(text, **conditions), (precision,), timeout)
+        if conditions.get("rank") is not None:
+            raise InvalidInputError("count_cells takes no rank")
+        return self._backend.ask(calls.count_cells, _conditions(text, conditions), (precision,), timeout)
 
     def explain(self, text: str | None = None, *, limit: int | None = 10, **conditions: Any) -> dict[str, Any]:
         """The plan of a search, which is not run."""
         _require_limit(limit)
-        for unplanned in set(PageRequest._fields) - {"weights"}:
+        for unplanned in {*PageRequest._fields, "highlight"} - {"weights"}:
             conditions.pop(unplanned, None)
-        return self._backend.ask(calls.explain, Conditions(text, **conditions), (limit,), None)
+        return self._backend.ask(calls.explain, _conditions(text, conditions), (limit,), None)
 
     def __len__(self) -> int:
         return self._backend.run(calls.length)

@@ -5,7 +5,7 @@ marker decides: the collection exists exactly while its marker does.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
@@ -13,8 +13,6 @@ from keyrange.collections.front import Collection
 from keyrange.collections.spread import SpreadBackend, require_spreadable
 from keyrange.errors import InvalidInputError
 from keyrange.indexing import changes
-from keyrange.indexing.compounds import Compound, compounds_of
-from keyrange.records.columns import Column
 
 # What a kind of store needs in order to find a collection's parts.
 Marker = TypeVar("Marker")
@@ -41,7 +39,7 @@ class SpreadCollections(ABC, Generic[Marker]):
         """Held while creating or dropping. If it is no real lock, `_make_parts` must give each caller its own parts."""
 
     @abstractmethod
-    def _make_parts(self, name: str, columns: list[Column], compounds: list[Compound]) -> Marker: ...
+    def _make_parts(self, name: str, wanted: changes.Blueprint) -> Marker: ...
 
     @abstractmethod
     def _mark(self, name: str, marker: Marker) -> Marker:
@@ -53,29 +51,25 @@ class SpreadCollections(ABC, Generic[Marker]):
     @abstractmethod
     def _drop_parts(self, name: str, marker: Marker) -> None: ...
 
-    def create(
-        self, name: str, columns: Iterable[Column], exist_ok: bool, indexes: Iterable[Sequence[str]]
-    ) -> Collection:
-        named = changes.by_name(columns)
-        compounds = compounds_of(indexes, named)
+    def create(self, name: str, wanted: changes.Blueprint, exist_ok: bool) -> Collection:
         # Looked for first, so that `exist_ok` works where nothing can be written.
         marker, created = self.marker_of(name), False
-        require_spreadable(named)
+        require_spreadable(wanted.columns)
         if marker is None:
             with self._exclusively():
-                marker, created = self._create(name, list(named.values()), compounds)
+                marker, created = self._create(name, wanted)
         backend = self.backend(name, marker)
-        changes.require_same(name, backend.schema(), named, exist_ok or created)
+        changes.require_same(name, backend.schema(), wanted.columns, exist_ok or created)
         return Collection(backend)
 
-    def _create(self, name: str, columns: list[Column], compounds: list[Compound]) -> tuple[Marker, bool]:
+    def _create(self, name: str, wanted: changes.Blueprint) -> tuple[Marker, bool]:
         """Returns the marker, and whether this call made it.
 
         It comes last, so a marked collection has all its parts.
         """
         if (marker := self.marker_of(name)) is not None:
             return marker, False
-        own = self._make_parts(name, columns, compounds)
+        own = self._make_parts(name, wanted)
         try:
             marker = self._mark(name, own)
         except InvalidInputError:

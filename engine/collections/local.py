@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from keyrange.checks import encode_id
-from keyrange.collections.backend import Answer, Backend, Found, Parameters, RecordCall, SearchCall, Where
+from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, SearchCall, Where
 from keyrange.errors import InvalidInputError, NotFoundError, UniqueError
 from keyrange.geo.geojson import as_point
 from keyrange.indexing.building import Builder
 from keyrange.indexing.bulk import CollectionLoad, RecordPairs, encode_batch
-from keyrange.indexing.changes import Edit
+from keyrange.indexing.changes import Edit, set_synonyms
 from keyrange.indexing.chunkqueue import ask_for_chunks
 from keyrange.indexing.compounds import Compound, switching
 from keyrange.indexing.writing import Writing
@@ -18,15 +18,17 @@ from keyrange.instance.enforcement import RuleEnforcer
 from keyrange.layers.dependents import Kept
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
-from keyrange.records.definition import RECORDS
+from keyrange.records.definition import RECORDS, SynonymGroups
 from keyrange.records.members import name_in
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Record, Schema
 from keyrange.search.arguments import Conditions, PageRequest
-from keyrange.search.execution import rank
+from keyrange.search.execution import find
+from keyrange.search.fusion import find_fused
 from keyrange.search.kinds import indexes_of
 from keyrange.search.query import Query
 from keyrange.search.selection import matching_rows
+from keyrange.search.summary import Found
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loads.loading import Load
 from keyrange.tables.scope import Scope
@@ -106,10 +108,16 @@ class LocalBackend(Backend):
         self._builder.undo_if_given_up(definition.change)
         return self.read()
 
+    def query(self, conditions: Conditions) -> Query:
+        reading = self.read()
+        if reading.schema.is_unpublished:
+            raise InvalidInputError(f"collection {self.subject[1]!r} is not published to search; call publish() first")
+        return Query(reading, conditions)
+
     def admitted(self, conditions: Conditions) -> Query:
         """The query, once it has been counted against the tenant's rate of searches."""
-        reading = self.read()
-        query = Query(reading, conditions)
+        query = self.query(conditions)
+        reading = query.reading
         if reading.rules.quota is not None and (enforcer := reading.scope.engine.enforcer) is not None:
             enforcer.admit_search(reading.scope.prefix, reading.rules.quota)
         if query.wants_chunks:
@@ -157,23 +165,32 @@ class LocalBackend(Backend):
     def add_to(self, load: Load, pairs: RecordPairs) -> None:
         CollectionLoad(load, self.read_to_write()).add(pairs)
 
-    def change_columns(self, edit: Edit, *, rebuild: bool = False) -> None:
-        self._builder.change(edit, rebuild=rebuild)
+    def change_columns(self, edit: Edit, *, rebuild: bool = False, is_cautious: bool = False) -> None:
+        self._builder.change(edit, rebuild=rebuild, is_cautious=is_cautious)
 
     def switch_index(self, compound: Compound, is_wanted: bool) -> None:
         self._builder.change(dict, compounds=switching(compound, is_wanted))
 
+    def switch_publishing(self, published: bool) -> None:
+        self._builder.change(dict, published=published)
+
+    def set_synonyms(self, synonyms: SynonymGroups) -> None:
+        self.write(lambda writing: set_synonyms(writing, synonyms))
+
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
         started = time.perf_counter()
-        query, limit, after, columns = self.admitted(conditions), request.limit, request.after, request.columns
+        query = self.admitted(conditions)
         reading = query.reading
-        decoder = reading.schema.without_vectors if columns is None else reading.schema.decoder(columns)
-        # One more than was asked for tells whether there is another page.
-        sieve, weights = rank(query, request.weights, None if limit is None else limit + 1, after, request.timeout)
-        hits = sieve.hits(decoder, limit)
-        if reading.rules.analytics and after is None and (enforcer := reading.scope.engine.enforcer) is not None:
-            note_search(enforcer, reading.scope.prefix, conditions, len(hits), started)
-        return hits, weights, sieve.full
+        if conditions.rank is None:
+            found = find(query, request)
+        else:
+            found = find_fused(
+                lambda side, asked: find(Query(reading, side), asked), reading.schema, conditions, request
+            )
+        enforcer = reading.scope.engine.enforcer if reading.rules.analytics and request.after is None else None
+        if enforcer is not None:
+            note_search(enforcer, reading.scope.prefix, conditions, len(found[0]), started)
+        return found
 
     def may_block(self) -> bool:
         reading = self.read()

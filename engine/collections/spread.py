@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 from keyrange.checks import encode_id
 from keyrange.collections import calls
-from keyrange.collections.backend import Answer, Backend, Found, Parameters, RecordCall, Routing, SearchCall, Where
+from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, Routing, SearchCall, Where
 from keyrange.errors import CorruptionError, InvalidInputError, StorageError, TimedOutError, UnavailableError
 from keyrange.host.guards import Closing, GuardStack, holding
 from keyrange.indexing import changes
@@ -24,11 +24,14 @@ from keyrange.indexing.bulk import RecordPairs, encode_batch, encoded
 from keyrange.indexing.compounds import Compound
 from keyrange.keyfile.fs import Folder
 from keyrange.records.columns import Column
+from keyrange.records.definition import SynonymGroups
 from keyrange.records.schema import Record, Schema
 from keyrange.records.values import encode_ids
 from keyrange.search.arguments import Conditions, PageRequest
+from keyrange.search.fusion import find_fused
 from keyrange.search.hit import sort_key
 from keyrange.search.kinds import KINDS, weigher_for
+from keyrange.search.summary import Found, summed
 
 # From this many multiplications in a part, its search takes longer than starting a thread.
 WORTH_A_THREAD = 1_000_000
@@ -186,6 +189,17 @@ class SpreadBackend(Backend):
             for part in reversed(placement.parts):
                 part.switch_index(compound, is_wanted)
 
+    def switch_publishing(self, published: bool) -> None:
+        """Part 0 goes last when publishing and first when not, so it counts as published only if all the parts are."""
+        with self._changing() as placement:
+            for part in reversed(placement.parts) if published else placement.parts:
+                part.switch_publishing(published)
+
+    def set_synonyms(self, synonyms: SynonymGroups) -> None:
+        with self._changing() as placement:
+            for part in reversed(placement.parts):
+                part.set_synonyms(synonyms)
+
     def _gather(
         self,
         placement: Placement,
@@ -213,6 +227,11 @@ class SpreadBackend(Backend):
             return list(pool.map(ask_shard, shards))
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
+        if conditions.rank is None:
+            return self._find_in_parts(conditions, request)
+        return find_fused(self._find_in_parts, self.schema(), conditions, request)
+
+    def _find_in_parts(self, conditions: Conditions, request: PageRequest) -> Found:
         deadline, request = _deadline(request.timeout), request.repeatable()
         with self._held() as placement:
             # Every part must score with the weights of the whole collection.
@@ -225,9 +244,10 @@ class SpreadBackend(Backend):
                 deadline,
                 self._threads_for(placement, conditions),
             )
-        hits, limit = sorted((hit for part_hits, _, _ in answers for hit in part_hits), key=sort_key), request.limit
-        more = any(more for _, _, more in answers) or (limit is not None and len(hits) > limit)
-        return hits[:limit], request.weights, more
+        hits, limit = sorted((hit for part_hits, *_ in answers for hit in part_hits), key=sort_key), request.limit
+        more = any(more for _, _, more, _ in answers) or (limit is not None and len(hits) > limit)
+        summaries = [summary for *_, summary in answers if summary is not None]
+        return hits[:limit], request.weights, more, summed(summaries) if summaries else None
 
     def _threads_for(self, placement: Placement, conditions: Conditions) -> int:
         first = placement.parts[0]

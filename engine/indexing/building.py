@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import partial
+from typing import Any
 
 from keyrange.chunks.tuning import MARKS_FOR_READERS
 from keyrange.errors import (
@@ -20,7 +21,6 @@ from keyrange.host.patience import tidy_up
 from keyrange.host.threads import give_way
 from keyrange.indexing import changes, purging
 from keyrange.indexing.chunking import Chunker
-from keyrange.indexing.compounds import CompoundEdit
 from keyrange.indexing.stepsize import StepSize
 from keyrange.indexing.writing import Writing
 from keyrange.instance.background import logger
@@ -48,8 +48,9 @@ class Builder:
     def __init__(self, scope: Scope, start: bytes, identity: Identity) -> None:
         self._scope, self._start, self._identity = scope, start, identity
 
-    def change(self, edit: changes.Edit, *, compounds: CompoundEdit = list, rebuild: bool = False) -> None:
-        first_step = partial(changes.begin, edit=edit, compounds=compounds, rebuild=rebuild)
+    def change(self, edit: changes.Edit, **options: Any) -> None:
+        """`options` are those of `changes.begin`."""
+        first_step = partial(changes.begin, edit=edit, **options)
         if not isinstance(self._scope, LiveScope):
             self._begin(first_step)
             return

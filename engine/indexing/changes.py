@@ -5,11 +5,12 @@ limits, while `advance` works through the older records. Queries see it only onc
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
+from keyrange.checks import require_flag
 from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.indexing.compounds import Compound, CompoundEdit, compounds_of
 from keyrange.indexing.writing import Writing
@@ -26,23 +27,40 @@ from keyrange.records.definition import (
     Arrangement,
     Definition,
     IndexPlan,
+    SynonymGroups,
     stored_default,
 )
 from keyrange.records.members import PROGRESS, member_id, member_key, name_in, no_such_collection
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.search.contract import counter_of
-from keyrange.search.kinds import indexes_of, serves_as, wanted_indexes
+from keyrange.search.kinds import indexes_of, is_unaffected, kind_to_build, serves_as, wanted_indexes
 from keyrange.tables.counters import STRIPES
 from keyrange.tables.directory import new_identity
 from keyrange.tables.transaction import TransactionScope
 
-ALTERABLE = "search", "index", "unique", "required", "default", "max_length", "metric"
+ALTERABLE = "search", "index", "unique", "required", "default", "max_length", "metric", "weight", "language"
 # A step of `advance` ends once it has read this many bytes of records.
 BUILD_BYTES = 4 << 20
 
 # From the columns by name, what they should become.
 Edit = Callable[[dict[str, Column]], dict[str, Column]]
+
+
+class Blueprint(NamedTuple):
+    """What a collection is to have. `is_cautious` is as for `kind_to_build`."""
+
+    columns: dict[str, Column]
+    compounds: list[Compound]
+    published: bool = True
+    is_cautious: bool = False
+
+
+def blueprint_of(columns: Iterable[Column], indexes: Iterable[Sequence[str]], published: bool) -> Blueprint:
+    """From the arguments of `create_collection`."""
+    require_flag(published, "published")
+    named = by_name(columns)
+    return Blueprint(named, compounds_of(indexes, named), published)
 
 
 def by_name(columns: Iterable[Column]) -> dict[str, Column]:
@@ -85,15 +103,13 @@ def dropping(names: Iterable[str]) -> Edit:
     return edit
 
 
-def _rearrange(
-    definition: Definition, columns: dict[str, Column], compounds: list[Compound], rebuild: bool
-) -> tuple[Definition, Arrangement, bool]:
+def _rearrange(definition: Definition, wanted: Blueprint, rebuild: bool) -> tuple[Definition, Arrangement, bool]:
     """Gives new columns and indexes their numbers, keeping the indexes that can stay.
 
     Returns the definition with those numbers used up, the new arrangement, and whether the existing records must be
     checked or indexed before that can be in force.
     """
-    old, fills = definition.current.columns, list(definition.fills)
+    (old, existing, _), fills, columns = definition.current, list(definition.fills), wanted.columns
     numbers = {column.name: number for number, column in old.items()}
     for name in (name for name in columns if name not in numbers):
         numbers[name] = len(fills)
@@ -103,16 +119,22 @@ def _rearrange(
     new = {numbers[name]: column for name, column in columns.items()}
     must_scan = any(_is_stricter(column, old.get(number)) for number, column in new.items())
     fresh, indexes = count(definition.next_index), []
-    added = [IndexPlan(0, COMPOUND, tuple(numbers[name] for name in names), False) for names in compounds]
+    added = [IndexPlan(0, COMPOUND, tuple(numbers[name] for name in names), False) for names in wanted.compounds]
     for plan in wanted_indexes(new) + added:
+        if not wanted.published and not plan.unique:
+            continue
         # A new column without a default has nothing to index yet.
         filled = tuple(number for number in plan.columns if number in old or fills[number] is not None)
-        same = (each for each in definition.current.indexes if serves_as(each, plan) and each.columns == filled)
-        kept = next((each for each in same if each.unique >= plan.unique and not rebuild), None)
-        kind, number = (plan.kind, next(fresh)) if kept is None else (kept.kind, kept.number)
-        indexes.append(plan._replace(kind=kind, number=number))
+        same = (each for each in existing if serves_as(each, plan) and each.columns == filled and not rebuild)
+        kept = next((each for each in same if each.unique >= plan.unique and is_unaffected(each, old, new)), None)
+        if kept is None:
+            kind = kind_to_build(plan, existing, renews=rebuild, is_cautious=wanted.is_cautious)
+            indexes.append(plan._replace(kind=kind, number=next(fresh)))
+        else:
+            indexes.append(plan._replace(kind=kept.kind, number=kept.number))
         must_scan |= kept is None and bool(filled)
-    return definition._replace(fills=fills, next_index=next(fresh)), Arrangement(new, tuple(indexes)), must_scan
+    arrangement = Arrangement(new, tuple(indexes), None if wanted.published else tuple(plan.columns for plan in added))
+    return definition._replace(fills=fills, next_index=next(fresh)), arrangement, must_scan
 
 
 def _is_stricter(column: Column, old: Column | None) -> bool:
@@ -145,22 +167,23 @@ def _replace_definition(writing: Writing, definition: Definition) -> None:
     _store(writing.scope, writing.start, writing.identity, index_numbers(writing.schema.definition), definition)
 
 
+def set_synonyms(writing: Writing, synonyms: SynonymGroups) -> None:
+    """No index depends on them, so a change of columns that is under way goes on from where it is."""
+    definition = writing.schema.definition._replace(synonyms=synonyms)
+    writing.scope.write([(*writing.address(STATE), [(DEFINITION, definition.encode())])])
+
+
 def create(
-    scope: TransactionScope,
-    start: bytes,
-    columns: dict[str, Column],
-    compounds: list[Compound],
-    exist_ok: bool,
-    state: Identity | None = None,
+    scope: TransactionScope, start: bytes, wanted: Blueprint, exist_ok: bool, state: Identity | None = None
 ) -> None:
     if scope.identity(member_key(start, STATE)) is not None:
-        require_same(name_in(start), Reading(scope, start).schema, columns, exist_ok)
+        require_same(name_in(start), Reading(scope, start).schema, wanted.columns, exist_ok)
         return
-    create_as(start, first_definition(columns, compounds), scope, state)
+    create_as(start, first_definition(wanted), scope, state)
 
 
-def first_definition(columns: dict[str, Column], compounds: list[Compound]) -> Definition:
-    definition, arrangement, _ = _rearrange(Definition(Arrangement({}, ()), [], FIRST_INDEX), columns, compounds, False)
+def first_definition(wanted: Blueprint) -> Definition:
+    definition, arrangement, _ = _rearrange(Definition(Arrangement({}, ()), [], FIRST_INDEX), wanted, False)
     return definition._replace(current=arrangement)
 
 
@@ -188,7 +211,14 @@ def drop(scope: TransactionScope, start: bytes) -> None:
 
 
 def begin(
-    writing: Writing, edit: Edit, *, compounds: CompoundEdit = list, rebuild: bool = False, by_job: bool = False
+    writing: Writing,
+    edit: Edit,
+    *,
+    compounds: CompoundEdit = list,
+    published: bool | None = None,
+    rebuild: bool = False,
+    is_cautious: bool = False,
+    by_job: bool = False,
 ) -> str | None:
     """Starts a change of columns. Returns its name for `advance`, or None if it is in force at once."""
     definition = writing.schema.definition
@@ -197,7 +227,9 @@ def begin(
     columns = edit(writing.schema.by_name())
     # An added index goes with any of its columns.
     kept = [names for names in definition.current.compounds() if columns.keys() >= set(names)]
-    definition, target, must_scan = _rearrange(definition, columns, compounds_of(compounds(kept), columns), rebuild)
+    published = definition.current.is_published if published is None else published
+    wanted = Blueprint(columns, compounds_of(compounds(kept), columns), published, is_cautious)
+    definition, target, must_scan = _rearrange(definition, wanted, rebuild)
     if must_scan and next(scan_rows(writing.records), None) is None:
         writing.note_read(RECORDS)
         must_scan = False

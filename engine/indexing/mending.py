@@ -96,7 +96,7 @@ def change_as_far_as_possible(
     builder = Builder(scope, start, Reading(scope.snapshot(), start).identity)
     while True:
         try:
-            builder.change(partial(lambda wanted, _: wanted, columns), rebuild=rebuild)
+            builder.change(partial(lambda wanted, _: wanted, columns), rebuild=rebuild, is_cautious=True)
             return
         except (InvalidInputError, UniqueError) as error:
             column = columns.get(error.column or "")

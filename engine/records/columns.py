@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from keyrange.checks import encode_name
 from keyrange.encoding.codec import pack_value
 from keyrange.errors import InvalidInputError
-from keyrange.limits import MAX_DIMS
+from keyrange.limits import LEAST_WEIGHT, MAX_DIMS, MOST_WEIGHT
 from keyrange.records.decoder import Decoder
 from keyrange.records.fields import TYPE_CODES
 from keyrange.records.values import STORERS
@@ -20,11 +20,46 @@ ORDERED = "text", "int", "float", "bool", "timestamp", "bytes"
 FILED = *ORDERED, "tags"
 GEO = "point", "shape"
 METRICS = "cosine", "dot", "l2"
+# By their codes in ISO 639-1, with their names among the Snowball stemmers.
+LANGUAGES = {
+    "ar": "arabic",
+    "ca": "catalan",
+    "cs": "czech",
+    "da": "danish",
+    "de": "german",
+    "el": "greek",
+    "en": "english",
+    "eo": "esperanto",
+    "es": "spanish",
+    "et": "estonian",
+    "eu": "basque",
+    "fi": "finnish",
+    "fr": "french",
+    "ga": "irish",
+    "hi": "hindi",
+    "hu": "hungarian",
+    "hy": "armenian",
+    "id": "indonesian",
+    "it": "italian",
+    "lt": "lithuanian",
+    "ne": "nepali",
+    "nl": "dutch",
+    "no": "norwegian",
+    "pl": "polish",
+    "pt": "portuguese",
+    "ro": "romanian",
+    "ru": "russian",
+    "sr": "serbian",
+    "sv": "swedish",
+    "ta": "tamil",
+    "tr": "turkish",
+}
 
 
 # The types that each option applies to.
 OPTIONS = {
     "search": ("text", "tags"),
+    "language": ("text", "tags"),
     "index": (*FILED, *GEO, "vector"),
     "unique": ORDERED,
     "max_length": ("text", "bytes", "tags"),
@@ -40,6 +75,7 @@ class Column:
     TYPES: ClassVar[tuple[str, ...]] = TYPES
     GEO_TYPES: ClassVar[tuple[str, ...]] = GEO
     METRICS: ClassVar[tuple[str, ...]] = METRICS
+    LANGUAGES: ClassVar[tuple[str, ...]] = tuple(LANGUAGES)
 
     name: str
     type: str
@@ -52,6 +88,8 @@ class Column:
     max_length: int | None = None
     dims: int | None = None
     metric: str | None = None
+    weight: float = 1
+    language: str | None = None
 
     def __post_init__(self) -> None:
         encode_name(self.name, "column")
@@ -67,6 +105,12 @@ class Column:
                 raise self._invalid(f"{option} is for {', '.join(types)} columns, not {self.type}")
         if self.max_length is not None and (type(self.max_length) is not int or not 0 < self.max_length < 1 << 32):
             raise self._invalid("max_length must be a positive integer")
+        if type(self.weight) not in (int, float) or not LEAST_WEIGHT <= self.weight <= MOST_WEIGHT:
+            raise self._invalid(f"weight must be a number from {LEAST_WEIGHT} to {MOST_WEIGHT}")
+        if self.weight != 1 and self.type not in OPTIONS["search"]:
+            raise self._invalid(f"weight is for text, tags columns, not {self.type}")
+        if self.language not in (None, *LANGUAGES):
+            raise self._invalid(f"the language must be one of {', '.join(LANGUAGES)}; not {self.language!r:.40}")
         if self.type == "vector":
             if type(self.dims) is not int or not 1 <= self.dims <= MAX_DIMS:
                 raise self._invalid(f"dims must be from 1 to {MAX_DIMS}")

@@ -7,16 +7,20 @@ from typing import Any, NamedTuple
 from keyrange.checks import from_later_release
 from keyrange.encoding.codec import pack_value, unpack_value
 from keyrange.errors import StorageError
-from keyrange.records.columns import METRICS, TYPES, Column, read_back, storer
+from keyrange.records.columns import LANGUAGES, METRICS, TYPES, Column, read_back, storer
 
 FORMAT = 1
-# Names the rules by which search/text/ turns text into terms. An index is of no use under other rules.
+# Version 0.1.0 requires this field. The analyzer that a text index goes by is told by its kind.
 ANALYZER = 1
 # The numbers of a collection's members. STATE holds its definition and counters, RECORDS the records by id, and
 # VERSIONS each id's last source_version. Indexes are numbered from FIRST_INDEX on.
 STATE, RECORDS, VERSIONS, FIRST_INDEX = range(4)
 # The kind of the indexes that are asked for by `add_index`, and not by a column.
 COMPOUND = "compound"
+# Column options that are stored only where they are set, since a cluster's clients and nodes of 0.1.0 refuse them.
+LATER_OPTIONS = "weight", "language"
+
+SynonymGroups = tuple[tuple[str, ...], ...]
 
 
 class IndexPlan(NamedTuple):
@@ -29,21 +33,30 @@ class IndexPlan(NamedTuple):
 
 
 class Arrangement(NamedTuple):
-    """A set of columns by number, and the indexes that they ask for."""
+    """A set of columns by number, and the indexes that they ask for.
+
+    An unpublished collection has only its unique indexes. `unbuilt` then has the columns of its added ones.
+    """
 
     columns: dict[int, Column]
     indexes: tuple[IndexPlan, ...]
+    unbuilt: tuple[tuple[int, ...], ...] | None = None
+
+    @property
+    def is_published(self) -> bool:
+        return self.unbuilt is None
 
     def compounds(self) -> list[tuple[str, ...]]:
         """The names of the columns of each such index."""
-        plans = (plan for plan in self.indexes if plan.kind == COMPOUND)
-        return [tuple(self.columns[number].name for number in plan.columns) for plan in plans]
+        listed = self.unbuilt or (plan.columns for plan in self.indexes if plan.kind == COMPOUND)
+        return [tuple(self.columns[number].name for number in numbers) for numbers in listed]
 
     def encode(self) -> dict[str, Any]:
-        return {
+        stored = {
             "columns": [[number, encode_column(column)] for number, column in self.columns.items()],
             "indexes": [[plan.number, plan.kind, list(plan.columns), plan.unique] for plan in self.indexes],
         }
+        return stored if self.unbuilt is None else stored | {"unbuilt": list(map(list, self.unbuilt))}
 
     @classmethod
     def decode(cls, stored: dict[str, Any]) -> "Arrangement":
@@ -52,6 +65,7 @@ class Arrangement(NamedTuple):
             tuple(
                 IndexPlan(number, kind, tuple(columns), unique) for number, kind, columns, unique in stored["indexes"]
             ),
+            tuple(map(tuple, stored["unbuilt"])) if "unbuilt" in stored else None,
         )
 
 
@@ -70,6 +84,7 @@ class Definition(NamedTuple):
     change: str | None = None
     by_job: bool = False
     purged: int = 0
+    synonyms: SynonymGroups = ()
 
     def dropped(self) -> list[int]:
         """The numbers that no column has any more. They only ever get more."""
@@ -91,7 +106,9 @@ class Definition(NamedTuple):
 
     def encode(self) -> bytes:
         arrangements = {"current": self.current.encode(), "pending": self.pending and self.pending.encode()}
-        return pack_value({"format": FORMAT, "analyzer": ANALYZER} | self._asdict() | arrangements)
+        stored = {"format": FORMAT, "analyzer": ANALYZER} | self._asdict() | arrangements
+        synonyms = list(map(list, stored.pop("synonyms")))
+        return pack_value(stored | {"synonyms": synonyms} if synonyms else stored)
 
     @classmethod
     def decode(cls, encoded: bytes) -> "Definition":
@@ -101,6 +118,7 @@ class Definition(NamedTuple):
         if unknown := stored.keys() - cls._fields:
             raise from_later_release(f"the collection's setting {min(unknown)!r}")
         current, pending = stored.pop("current"), stored.pop("pending")
+        stored["synonyms"] = tuple(map(tuple, stored.get("synonyms", ())))
         return cls(Arrangement.decode(current), pending=pending and Arrangement.decode(pending), **stored)
 
 
@@ -109,7 +127,11 @@ def stored_default(column: Column) -> Any:
 
 
 def encode_column(column: Column) -> dict[str, Any]:
-    return {field.name: getattr(column, field.name) for field in fields(Column)} | {"default": stored_default(column)}
+    options = {field.name: getattr(column, field.name) for field in fields(Column)}
+    for name in LATER_OPTIONS:
+        if options[name] == getattr(Column, name):
+            del options[name]
+    return options | {"default": stored_default(column)}
 
 
 def unknown_in_column(options: dict[str, Any]) -> str | None:
@@ -118,6 +140,8 @@ def unknown_in_column(options: dict[str, Any]) -> str | None:
         return f"the column option {min(unknown)!r}"
     if options["type"] not in TYPES or options["metric"] not in (None, *METRICS):
         return f"the type or the metric of column {options['name']!r}"
+    if options.get("language") not in (None, *LANGUAGES):
+        return f"the language of column {options['name']!r}"
     return None
 
 

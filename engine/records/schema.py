@@ -37,7 +37,7 @@ class Schema:
         self.definition, self.fills = definition, pack_value(definition.fills)
         current, pending = definition.current, definition.pending
         self.columns = {column.name: (number, column) for number, column in current.columns.items()}
-        self.dropped = definition.dropped()
+        self.dropped, self.is_unpublished = definition.dropped(), not current.is_published
         self.awaits_purge = len(self.dropped) > definition.purged
         self.geo_columns = [name for name, (_, column) in self.columns.items() if column.type in GEO]
         self.vector_columns = [name for name, (_, column) in self.columns.items() if column.type == "vector"]

@@ -29,6 +29,9 @@ class Conditions(NamedTuple):
     geo_column: str | None = None
     vector_column: str | None = None
     exact: bool = True
+    prefix: bool = False
+    typos: bool = False
+    rank: str | None = None
 
 
 class PageRequest(NamedTuple):
@@ -39,6 +42,8 @@ class PageRequest(NamedTuple):
     after: bytes | None = None
     weights: Weights | None = None
     timeout: float | None = None
+    facets: list[str] | None = None
+    total: bool = False
 
     def repeatable(self) -> "PageRequest":
         """With `columns` as a list, to be sent or used more than once. A string is left for the schema to refuse."""

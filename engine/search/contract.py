@@ -5,7 +5,7 @@ A new index for conditions that exist is an Index and an AccessPath in the folde
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
 from keyrange.checks import column_error
@@ -46,6 +46,8 @@ class Index(ABC):
     kind: ClassVar[str]
     # A kind that this one is built in place of. An existing index of that kind serves until it is rebuilt.
     succeeds: ClassVar[str | None] = None
+    # Whether a search can answer differently with the kind that succeeds it. Then only `reindex` brings that in.
+    decides_answers: ClassVar[bool] = False
     # Whether the entry of a long value has a hash of it.
     is_hashed: ClassVar[bool] = False
     # Whether one index of this kind covers all the columns that ask for it. Those are numbered after the others.
@@ -69,6 +71,11 @@ class Index(ABC):
     @abstractmethod
     def wanted(cls, columns: dict[int, Column]) -> Iterator[tuple[tuple[int, ...], bool]]:
         """For each index of this kind that the columns ask for: the numbers of those it covers, and if it is unique."""
+
+    @classmethod
+    def options_of(cls, numbers: Sequence[int], columns: dict[int, Column]) -> Hashable:
+        """What its entries depend on of these columns' options. It is built anew when that changes."""
+        return None
 
 
 class ChunkedIndex(Index):

@@ -1,17 +1,20 @@
 """Running a query: each path of its plan offers ids to one sieve."""
 
+import time
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from keyrange.records.definition import RECORDS
-from keyrange.search.arguments import Statistics, Weights
+from keyrange.search.arguments import PageRequest, Statistics, Weights
 from keyrange.search.contract import AccessPath
 from keyrange.search.planner import describe, plan
 from keyrange.search.query import Query
 from keyrange.search.ranking.bitmap import IdBitmap
 from keyrange.search.ranking.criterion import Criterion
+from keyrange.search.ranking.facets import FacetCounter
 from keyrange.search.ranking.sieve import Sieve
+from keyrange.search.summary import Found, Summary, facet_columns
 
 UNLIMITED = 1 << 62
 
@@ -40,6 +43,24 @@ def rank(
     )
     _run(query, sieve, wanted, after)
     return sieve, used
+
+
+def find(query: Query, request: PageRequest) -> Found:
+    columns, limit, after, weights, seconds, facets, total = request
+    schema = query.reading.schema
+    decoder = schema.without_vectors if columns is None else schema.decoder(columns)
+    counter = FacetCounter(facet_columns(schema, facets), schema.fills) if facets else None
+    started = 0.0 if seconds is None else time.monotonic()
+    # One more than was asked for tells whether there is another page.
+    sieve, weights = rank(query, weights, None if limit is None else limit + 1, after, seconds)
+    hits, has_more = sieve.hits(decoder, limit), sieve.full
+    if counter is None and not total:
+        return hits, weights, has_more, None
+    left = None if seconds is None else seconds - (time.monotonic() - started)
+    if counter is None:
+        return hits, weights, has_more, Summary(count(query, left) if has_more or after else len(hits), {})
+    matches = count_by_testing(query, [counter], left)
+    return hits, weights, has_more, Summary(matches, dict(zip(facets or (), counter.counts(), strict=True)))
 
 
 def count(query: Query, seconds: float | None) -> int:

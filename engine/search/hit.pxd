@@ -5,6 +5,7 @@ cdef class Hit:
     cdef readonly dict record
     cdef readonly object distance_m
     cdef readonly object score
+    cdef public dict highlights
     cdef readonly bytes _key  # What `sort_key` returns.
 
 

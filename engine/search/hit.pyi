@@ -3,6 +3,7 @@ from typing import Any, final
 @final
 class Hit:
     _key: bytes
+    highlights: dict[str, Any] | None
     def __init__(
         self,
         id: str,
@@ -10,6 +11,7 @@ class Hit:
         distance_m: float | None = None,
         score: float | None = None,
         _key: bytes = b"",
+        highlights: dict[str, Any] | None = None,
     ) -> None: ...
     @property
     def id(self) -> str: ...

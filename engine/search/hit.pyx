@@ -13,9 +13,13 @@ FIELDS = {"id": str, "record": dict[str, Any], "distance_m": float | None, "scor
 @cython.final
 @cython.freelist(32)
 cdef class Hit:
-    """One result. `distance_m` is None without `near`, and `score` without text or a vector."""
+    """One result. `distance_m` is None without `near`, and `score` without text or a vector.
 
-    def __init__(self, str id, dict record, distance_m=None, score=None, bytes _key=b""):
+    With `highlight=True`, `highlights` has the (start, stop) of the matches in each column that has any.
+    """
+
+    def __init__(self, str id, dict record, distance_m=None, score=None, bytes _key=b"", dict highlights=None):
+        self.highlights = highlights
         self.id, self.record, self.distance_m, self.score, self._key = id, record, distance_m, score, _key
 
     @property
@@ -28,11 +32,12 @@ cdef class Hit:
             name: b2a_base64(value, newline=False).decode() if isinstance(value, bytes) else value
             for name, value in self.record.items()
         }
-        return {"id": self.id, "record": record, "distance_m": self.distance_m, "score": self.score}
+        fields = {"id": self.id, "record": record, "distance_m": self.distance_m, "score": self.score}
+        return fields if self.highlights is None else fields | {"highlights": self.highlights}
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _source, handler):
-        return object_schema(cls, handler, FIELDS)
+        return object_schema(cls, handler, FIELDS, optional={"highlights": dict[str, list[Any]]})
 
     @property
     def __pydantic_serializer__(self):
@@ -44,7 +49,7 @@ cdef class Hit:
         return self.__reduce__()[1][:4] == other.__reduce__()[1][:4]
 
     def __reduce__(self):
-        return Hit, (self.id, self.record, self.distance_m, self.score, self._key)
+        return Hit, (self.id, self.record, self.distance_m, self.score, self._key, self.highlights)
 
     def __repr__(self):
         return f"Hit(id={self.id!r}, record={self.record!r}, distance_m={self.distance_m!r}, score={self.score!r})"

@@ -1,6 +1,6 @@
 """The list of the kinds of index, and a schema's indexes as made from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from keyrange.checks import from_later_release
@@ -26,9 +26,27 @@ def wanted_indexes(columns: dict[int, Column]) -> list[IndexPlan]:
     return sorted(plans, key=lambda plan: (INDEX_TYPES[plan.kind].spans_columns, places[plan.columns[0]]))
 
 
+def kind_to_build(wanted: IndexPlan, existing: Sequence[IndexPlan], *, renews: bool, is_cautious: bool) -> str:
+    """The newest, unless that could change answers. Then it takes `renews`, or that there has been no such index.
+
+    With `is_cautious` not even those suffice: the index must be like those of other replicas, or of other parts.
+    """
+    index = INDEX_TYPES[wanted.kind]
+    if not index.decides_answers or (renews and not is_cautious):
+        return wanted.kind
+    first = index.succeeds if is_cautious and index.succeeds else wanted.kind
+    return next((each.kind for each in existing if serves_as(each, wanted)), first)
+
+
 def serves_as(existing: IndexPlan, wanted: IndexPlan) -> bool:
     """Whether an index is of the kind that is wanted, or of the one that this has succeeded."""
     return existing.kind in (wanted.kind, INDEX_TYPES[wanted.kind].succeeds)
+
+
+def is_unaffected(existing: IndexPlan, before: dict[int, Column], after: dict[int, Column]) -> bool:
+    """Whether the index's entries stay the same when its columns' options change so."""
+    options_of = INDEX_TYPES[existing.kind].options_of
+    return options_of(existing.columns, before) == options_of(existing.columns, after)
 
 
 def weigher_for(conditions: Conditions) -> Callable[[Statistics], Weights] | None:
@@ -46,6 +64,7 @@ class Indexes:
         current, pending = schema.definition.current, schema.definition.pending
         ready = [_index(plan, current.columns, schema.fills, True) for plan in current.indexes]
         kinds = [kind(schema, [each for each in ready if type(each) in kind.index_types]) for kind in KINDS]
+        self.text = next(kind for kind in kinds if isinstance(kind, TextKind))
         # Bound once, since every search calls them all.
         self.clause_makers = [kind.clause for kind in kinds]
         # By column number, the kind that can walk the records in that column's order.

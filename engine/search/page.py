@@ -13,6 +13,7 @@ from keyrange.geo.point import Point
 from keyrange.pydanticforms import object_schema
 from keyrange.search.arguments import Conditions, Weights, listed
 from keyrange.search.hit import Hit, sort_key
+from keyrange.search.summary import Facets, commonest_first
 
 # The tenant and the collection, so that a cursor is of no use on another.
 Subject = tuple[str, str]
@@ -62,10 +63,24 @@ def read_cursor(subject: Subject, conditions: Conditions, cursor: str) -> tuple[
 class Page(list[Hit]):
     """The hits of a search, in order."""
 
-    __slots__ = ("_next",)
+    __slots__ = "_facets", "_next", "_total"
 
     # The cursor; or what it will be made from when it is first asked for; or None on the last page.
     _next: tuple[Subject, Conditions, Any, bytes, Weights | None] | str | None
+
+    # These are set only if they were asked for.
+    _total: int | None
+    _facets: Facets | None
+
+    @property
+    def total(self) -> int | None:
+        """The number of all the search's matches, with `total=True`."""
+        return getattr(self, "_total", None)
+
+    @property
+    def facets(self) -> Facets | None:
+        """For each column in `facets`, how many of all the matches have each value, commonest first."""
+        return getattr(self, "_facets", None)
 
     @property
     def cursor(self) -> str | None:
@@ -79,24 +94,43 @@ class Page(list[Hit]):
         return following
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Page, (list(self),), (None, {"_next": self.cursor})
+        return Page, (list(self),), (None, {"_next": self.cursor, "_total": self.total, "_facets": self.facets})
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _source: object, handler: object) -> Any:
         """Where it is annotated as a Page, and not as a list, its JSON has the cursor beside the hits."""
         fields = {"hits": list[Hit], "cursor": str | None}
-        return object_schema(cls, handler, fields, build=_page_of, take_apart=_fields_of)
+        optional = {"total": int, "facets": dict[str, dict[Any, int]]}
+        return object_schema(cls, handler, fields, optional=optional, build=_page_of, take_apart=_fields_of)
 
 
-def _page_of(hits: list[Hit], cursor: str | None) -> Page:
+def with_summary(page: Page, total: int | None, facets: Facets | None) -> Page:
+    page._total = total  # noqa: SLF001 - See `new_page`.
+    page._facets = facets and {name: commonest_first(counts) for name, counts in facets.items()}  # noqa: SLF001
+    return page
+
+
+def _page_of(hits: list[Hit], cursor: str | None, total: int | None = None, facets: Facets | None = None) -> Page:
     page = Page(hits)
     page._next = cursor  # noqa: SLF001 - Page has no constructor of its own; see `new_page`.
+    page._total, page._facets = total, facets  # noqa: SLF001
     return page
 
 
 def _fields_of(page: Page) -> dict[str, Any]:
     # A Page that a user has made from a list has no cursor.
-    return {"hits": list(page), "cursor": getattr(page, "cursor", None)}
+    fields: dict[str, Any] = {"hits": list(page), "cursor": getattr(page, "cursor", None)}
+    if page.total is not None:
+        fields["total"] = page.total
+    if page.facets is not None:
+        # As in a hit's record, bytes are in base64.
+        fields["facets"] = {
+            name: {
+                base64.b64encode(value).decode() if type(value) is bytes else value: n for value, n in counts.items()
+            }
+            for name, counts in page.facets.items()
+        }
+    return fields
 
 
 def new_page(hits: list[Hit], more: bool, subject: Subject, conditions: Conditions, weights: Weights | None) -> Page:

@@ -10,7 +10,7 @@ from keyrange.host.forks import Unforkable
 from keyrange.records.columns import Column
 from keyrange.search.hit import Hit
 from keyrange.search.page import Page
-from keyrange.search.text.folding import fold
+from keyrange.search.text.analysis.first import FIRST
 
 MAX_QUERY, MAX_PLACE_WORDS, CANDIDATES = 200, 6, 200
 HAN = re.compile("([\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+)")
@@ -74,7 +74,7 @@ def _spans(text: str, coarse: list[Word], fine: list[Word]) -> list[Word]:
 
 
 def _spelling(name: str) -> str:
-    return "".join(fold(name).replace("'", "").split())
+    return "".join(FIRST.fold(name).replace("'", "").split())
 
 
 def _names(hit: Hit, columns: list[str]) -> Iterator[str]:

@@ -32,6 +32,23 @@ FILTER_RANK, PLACE_RANK, WORDS_RANK, SHAPE_RANK, SIMILARITY_RANK, COUNTER_RANK =
 # BM25's parameters: how soon repeats of a term stop counting, and how much a text's length counts against it.
 BM25_K1, BM25_B = 1.2, 0.75
 
+# What each word of a search with `prefix` or `typos` earns a record that has it: as it was typed; as the start of a
+# word, or as a stem or a synonym; and with one typo. A second typo costs as much again as the first.
+EXACT_POINTS, NEAR_POINTS, TYPO_POINTS = 6, 5, 4
+# The share of a word's score that its stem or a synonym earns.
+KINDRED_SHARE = 0.9
+# From how many letters on a word may have one typo, and two. One of more bytes than the third number has none.
+ONE_TYPO_FROM, TWO_TYPOS_FROM, LONGEST_WITH_TYPOS = 5, 9, 40
+# Up to so many of a chunk's records are fetched and judged, to spare finding all the terms for a prefix or a typo.
+FEW_TO_JUDGE = 12
+# The union of a prefix's lists is kept if they are at least this many. What is kept of all indexes may take up the
+# second number of bytes, besides that of the one in use.
+KEPT_UNION, KEPT_BYTES = 48, 128 << 20
+# Judging a record by variants costs this many times as much as by plain terms.
+WORDING_COST = 3
+# Fusion takes this many of the best by words and by vector, and gives the nth of each 1 / (FUSION_OFFSET + n).
+FUSED, FUSION_OFFSET = 1000, 60
+
 # One step of a walk costs about as much as passing over this many postings of a chunk, or codes of vectors.
 POSTINGS_PER_STEP, CODES_PER_STEP = 8, 8
 # A row of a chunk's postings is closed once it has this many bytes. A lookup reads through the terms of one row.

@@ -8,7 +8,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from keyrange.collections import directory
-from keyrange.collections.backend import Found
 from keyrange.collections.local import LocalBackend, note_search
 from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadBackend
@@ -23,6 +22,7 @@ from keyrange.meta.names import parts_prefix, tenant_name
 from keyrange.records.definition import RECORDS, VERSIONS, Definition
 from keyrange.records.members import PAST_IDS, collection_start, no_such_collection
 from keyrange.search.arguments import Conditions, PageRequest
+from keyrange.search.summary import Found
 from keyrange.shards import histories
 from keyrange.shards.gates import spread_stripe
 from keyrange.shards.home import ShardMap, Shards, shard_name

@@ -7,8 +7,7 @@ from keyrange.collections.directory import marker_key, require_room_to_spread, s
 from keyrange.collections.front import Collection
 from keyrange.collections.lifecycle import SpreadCollections
 from keyrange.host.guards import holding
-from keyrange.indexing.changes import by_name, first_definition
-from keyrange.indexing.compounds import Compound
+from keyrange.indexing.changes import Blueprint, blueprint_of, first_definition
 from keyrange.jobs.queue import JobQueue
 from keyrange.localreferences import tenant_recipe
 from keyrange.meta.names import parts_prefix
@@ -64,9 +63,9 @@ class LocalSpreadCollections(SpreadCollections[bytes]):
         now = self._home.map()
         return now.target or now.shards
 
-    def _make_parts(self, name: str, columns: list[Column], compounds: list[Compound]) -> bytes:
+    def _make_parts(self, name: str, wanted: Blueprint) -> bytes:
         require_room_to_spread(self._scope, name)
-        definition = first_definition(by_name(columns), compounds)
+        definition = first_definition(wanted)
         make_parts(self._home, self._scope.prefix, name, definition, range(self._shard_count()))
         return marker_key(self._scope.prefix, name)
 
@@ -107,10 +106,11 @@ class ShardedTenant(Tenant):
         *,
         spread: bool = False,
         indexes: Iterable[Sequence[str]] = (),
+        published: bool = True,
     ) -> Collection:
         if spread:
-            return self._spread.create(name, columns, exist_ok, indexes)
-        return super().create_collection(name, columns, exist_ok, indexes=indexes)
+            return self._spread.create(name, blueprint_of(columns, indexes, published), exist_ok)
+        return super().create_collection(name, columns, exist_ok, indexes=indexes, published=published)
 
     def drop_collection(self, name: str) -> None:
         if (marker := self._spread.marker_of(name)) is None:

@@ -8,7 +8,6 @@ from places import World
 from scale import rounds
 
 from keyrange import Box, Column, InvalidInputError, Point, UnavailableError
-from keyrange.search.text.tokens import query_terms
 
 BERLIN = Point(lat=52.52, lon=13.41)
 NAMED = [Column("name", "text", search=True), Column("size", "int", index=True), Column("at", "point")]
@@ -217,9 +216,3 @@ def test_a_crowd_is_searched_exactly_although_walks_leap_and_screen(store, seed)
         cafes = [id for id, record in records.items() if "café" in record["name"] and record["size"] != 3]
         cafes.sort(key=lambda id: (near.distance_m(records[id]["at"]), id))
         assert ids(places.search("inn cafe", near=near, where={"size": {"ne": 3}})) == cafes[:10]
-
-
-def test_latin_text_gives_the_same_words_alone_and_beside_another_script():
-    for code in range(0x80, 0x310):
-        text = f"a{chr(code)}B {chr(code)}"
-        assert sorted({*query_terms(text.encode()), "я".encode()}) == query_terms(f"{text} я".encode())

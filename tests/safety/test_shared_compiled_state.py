@@ -13,21 +13,23 @@ from keyrange import Column, InvalidInputError
 # In a new interpreter, because a process folds each character only once and a fork would inherit the result.
 FOLDING_UNDER_A_FAILING_HANDLER = """
 import sys
-from keyrange.search.text import folding
-from keyrange.search.text.tokens import query_terms
+from keyrange.search.text.analysis.folding import Folding
+from keyrange.search.text.analysis.tokens import Analyzer
+
+analyzer = Analyzer(2, [], 1, b"")
 
 def fail_inside_fold(frame, event, argument):
-    if event == "call" and frame.f_back.f_code is folding.fold.__code__:
+    if event == "call" and frame.f_back.f_code is Folding.fold.__code__:
         raise KeyError("from a signal handler")
 
 text, term = sys.argv[1:]
 sys.setprofile(fail_inside_fold)
 try:
-    print("lost", query_terms(text.encode()))
+    print("lost", analyzer.plain_terms(text.encode(), True))
 except KeyError:
     print("raised")
 sys.setprofile(None)
-print(query_terms(text.encode()) == [term.encode()])
+print(analyzer.plain_terms(text.encode(), True) == [term.encode()])
 """
 
 

@@ -51,6 +51,9 @@ def passes(record, where):
         if column == "$or":
             if not any(passes(record, branch) for branch in condition):
                 return False
+        elif column == "$not":
+            if passes(record, condition):
+                return False
         else:
             operations = condition if isinstance(condition, dict) else {"eq": condition}
             if not all(holds(record[column], *each) for each in operations.items()):
@@ -90,8 +93,8 @@ def similarity(metric, asked, stored):
 
 
 def answer(records, metric, text=None, match="all", near=None, radius_m=None, within=None, vector=None, **rest):
-    """Every (id, distance, score), in order."""
-    scores = dict.fromkeys(records) if text is None else text_scores(records, text, match)
+    """Every (id, distance, score), in order. `scores` may stand in for `text_scores`."""
+    scores = dict.fromkeys(records) if text is None else rest.get("scores", text_scores)(records, text, match)
     rows = []
     for id, score in scores.items():
         record, at = records[id], records[id].get("at")

@@ -9,7 +9,7 @@ from keyrange.search.kinds import indexes_of
 def chunked_index(collection, kind="text"):
     """The collection as it is now, and its index of this kind."""
     reading = backend_of(collection).read()
-    return reading, next(index for index in indexes_of(reading.schema).chunked if index.kind == kind)
+    return reading, next(index for index in indexes_of(reading.schema).chunked if index.kind.startswith(kind))
 
 
 def chunks(collection, kind="text"):

@@ -75,6 +75,8 @@ class World:
                     else draw(chance)
                     for operation in chance.sample(choices, chance.choice([1, 1, 2]))
                 }
+        if chance.random() < 0.15:
+            where = {"$not": where} | (self.where(True) if not nested and chance.random() < 0.5 else {})
         return {"$or": [where, self.where(True)]} if not nested and chance.random() < 0.2 else where
 
     def area(self):

@@ -1,7 +1,6 @@
 """The places that every search engine is given, seeded questions about them, and their answers by brute force."""
 
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -11,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keyrange.encoding.codec import pack_value
-from keyrange.search.text.entries import text_entries
+from keyrange.search.text.analysis.tokens import Analyzer
 from keyrange.tools.geonames import places_by_country
 
 EARTH_RADIUS = 6_371_008.8
 TOP, RADIUS, WIDE_RADIUS, BOX_DEGREES, LEAST_POPULATION = 10, 10_000, 25_000, 0.1, 1000
 JITTER_DEGREES, CITY = 0.1, (39.9, 116.4)
 BM25_K1, BM25_B = 1.2, 0.75
-# Column 0, of type text.
-FIRST_COLUMN = bytes(4)
+ANALYZER = Analyzer(2, [], 1, b"")
+# The tokens that make up a text's length. The others are further spellings, which the peers are not given.
+COUNTED = "word", "character", "pair"
 
 # Id, name, population, latitude, longitude.
 Row = tuple[int, str, int, float, float]
@@ -38,9 +37,7 @@ class Question(NamedTuple):
 @cache
 def words_of(name: str) -> list[str]:
     """As keyrange splits it. The peers are given these, and so are spared the work."""
-    pieces = (pack_value([piece]) for piece in re.split(r"[\s/,.()-]+", name))
-    entries = (entry for piece in pieces for entry in text_entries(FIRST_COLUMN, piece, b"", piece))
-    return [entry.partition(b"\0")[0].decode() for entry in entries]
+    return [term.decode() for role, term, _, _ in ANALYZER.tokens(name.encode()) if role in COUNTED]
 
 
 def _single(value: float) -> float:

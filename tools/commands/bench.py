@@ -57,6 +57,8 @@ class Part(StrEnum):
     SHAPES = "shapes"
     VECTORS = "vectors"
     DENSE = "dense"
+    KEYSTROKES = "keystrokes"
+    RELEVANCE = "relevance"
     IDLE = "idle"
     WRITES = "writes"
     LARGE = "large"
@@ -80,7 +82,7 @@ PARTS = {
     ),
     Suite.CACHES: (Part.EXPIRY, Part.ATOMICS, Part.COMPRESSION, Part.HISTORY),
     Suite.PLACES: (Part.REAL, Part.JITTERED, Part.CITY),
-    Suite.SEARCH: (Part.TEXT, Part.FILTERS, Part.SHAPES, Part.VECTORS, Part.DENSE),
+    Suite.SEARCH: (Part.TEXT, Part.FILTERS, Part.SHAPES, Part.VECTORS, Part.DENSE, Part.KEYSTROKES, Part.RELEVANCE),
     Suite.VOLUMES: (Part.IDLE, Part.WRITES, Part.LARGE, Part.COLD, Part.STALLS),
     Suite.BACKUPS: (Part.POINTS, Part.STANDBY, Part.BUCKET),
 }

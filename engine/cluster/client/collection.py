@@ -9,7 +9,7 @@ from keyrange.checks import encode_id
 from keyrange.cluster.client.remote import Address
 from keyrange.cluster.terms import WHERE_AT
 from keyrange.collections import calls
-from keyrange.collections.backend import Answer, Backend, Found, Parameters, RecordCall, Routing, SearchCall, Where
+from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, Routing, SearchCall, Where
 from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadBackend
 from keyrange.errors import InvalidInputError
@@ -18,18 +18,20 @@ from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs, as_pairs
 from keyrange.indexing.compounds import Compound
 from keyrange.records import wire
-from keyrange.records.columns import Column
+from keyrange.records.definition import SynonymGroups
 from keyrange.records.schema import Record, Schema, schema_of
 from keyrange.records.values import encode_ids
 from keyrange.search.arguments import Conditions, PageRequest, listed
 from keyrange.search.hit import Hit
 from keyrange.search.page import Subject
+from keyrange.search.summary import Found, Summary
 from keyrange.search.values.where import filter_for
 
 
-def create_on(tenant: Address, name: str, columns: list[Column], exist_ok: bool, compounds: list[Compound]) -> int:
-    """Returns the collection's id. Indexes are sent only if there are any, since older nodes would stop at them."""
-    return int(tenant.write("create_collection", name, columns, bool(exist_ok), *[compounds] * bool(compounds)))
+def create_on(tenant: Address, name: str, wanted: changes.Blueprint, exist_ok: bool) -> int:
+    """Returns the collection's id. Later arguments are sent only if they are needed, since older nodes stop at them."""
+    later = [wanted.compounds, False] if not wanted.published else [wanted.compounds] if wanted.compounds else []
+    return int(tenant.write("create_collection", name, list(wanted.columns.values()), bool(exist_ok), *later))
 
 
 class RemoteBackend(Backend):
@@ -87,10 +89,16 @@ class RemoteBackend(Backend):
     def switch_index(self, compound: Compound, is_wanted: bool) -> None:
         self._address.write("switch_index", compound, is_wanted)
 
+    def switch_publishing(self, published: bool) -> None:
+        self._address.write("switch_publishing", published)
+
+    def set_synonyms(self, synonyms: SynonymGroups) -> None:
+        self._address.write("set_synonyms", list(map(list, synonyms)))
+
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
         sent = listed(conditions), *listed(request.repeatable())
-        hits, weights, more = self._address.read("search", *sent, timeout=request.timeout)
-        return [Hit(*hit) for hit in hits], weights, more
+        hits, weights, more, *summary = self._address.read("search", *sent, timeout=request.timeout)
+        return [Hit(*hit) for hit in hits], weights, more, Summary(*summary) if summary else None
 
 
 class RemoteSpread(SpreadBackend):

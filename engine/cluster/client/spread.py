@@ -8,9 +8,8 @@ from typing import Any
 from keyrange.cluster.client.collection import RemoteBackend, RemoteSpread, create_on
 from keyrange.cluster.client.remote import Address, RemoteShard
 from keyrange.collections.lifecycle import SpreadCollections
-from keyrange.indexing.compounds import Compound
+from keyrange.indexing.changes import Blueprint
 from keyrange.meta.names import HIDDEN, tenant_name
-from keyrange.records.columns import Column
 
 # The prefix that a spread collection's parts are under, and by shard their ids and the sequences that made them.
 RemoteMarker = dict[str, Any]
@@ -46,11 +45,11 @@ class RemoteSpreadCollections(SpreadCollections[RemoteMarker]):
     def _exclusively(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def _make_parts(self, name: str, columns: list[Column], compounds: list[Compound]) -> RemoteMarker:
+    def _make_parts(self, name: str, wanted: Blueprint) -> RemoteMarker:
         """Creates the parts under a random prefix, so that clients that race to create the collection share none."""
         owner = self._address.prefix[1:] + b"~" + os.urandom(8).hex().encode() + HIDDEN
         marker: RemoteMarker = {"prefix": bytes([len(owner)]) + owner}
-        marker["ids"] = [create_on(part, name, columns, False, compounds) for part in self._parts(marker)]
+        marker["ids"] = [create_on(part, name, wanted, False) for part in self._parts(marker)]
         marker["made"] = [shard.seen for shard in self._shards]
         return marker
 

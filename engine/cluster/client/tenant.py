@@ -16,7 +16,6 @@ from keyrange.collections.front import Collection
 from keyrange.collections.placement import shard_for
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.indexing import changes
-from keyrange.indexing.compounds import compounds_of
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
@@ -110,14 +109,13 @@ class RemoteTenant(AbstractTenant):
         *,
         spread: bool = False,
         indexes: Iterable[Sequence[str]] = (),
+        published: bool = True,
     ) -> Collection:
         encode_name(name, "collection")
+        wanted = changes.blueprint_of(columns, indexes, published)
         if spread:
-            return self._spread.create(name, columns, exist_ok, indexes)
-        named = changes.by_name(columns)
-        return self._whole(
-            name, create_on(self._address, name, [*named.values()], exist_ok, compounds_of(indexes, named))
-        )
+            return self._spread.create(name, wanted, exist_ok)
+        return self._whole(name, create_on(self._address, name, wanted, exist_ok))
 
     def drop_collection(self, name: str) -> None:
         self._address.shard.catch_up()

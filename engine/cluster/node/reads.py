@@ -93,8 +93,9 @@ def _measure_rows(scope: SnapshotScope, table: Target, start: bytes, stop: bytes
 
 def _search(scope: SnapshotScope, collection: Target, conditions: list[Any], *request: Any) -> list[Any]:
     asked = from_listed(Conditions, conditions), from_listed(PageRequest, request)
-    hits, weights, more = local(scope, collection).find(*asked)
-    return [[[hit.id, hit.record, hit.distance_m, hit.score, sort_key(hit)] for hit in hits], weights, more]
+    hits, weights, more, summary = local(scope, collection).find(*asked)
+    sent = [[hit.id, hit.record, hit.distance_m, hit.score, sort_key(hit)] for hit in hits]
+    return [sent, weights, more, *(summary or ())]
 
 
 def _record_read(call: RecordCall[..., Any]) -> Operation:

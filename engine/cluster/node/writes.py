@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from keyrange.cluster.formats import is_of_first_format
+from keyrange.checks import column_error
+from keyrange.cluster.formats import has_later_operator, is_of_first_format
 from keyrange.cluster.node.operation import Operation, parameters_of, require_known_types
 from keyrange.cluster.node.reads import Target, for_any_client, identity_of, local, raw_table, spread_marker
 from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall
 from keyrange.collections.calls import RECORD_CALLS
 from keyrange.encoding.codec import Codec
-from keyrange.indexing.changes import by_name
+from keyrange.indexing.changes import blueprint_of, by_name
 from keyrange.indexing.compounds import Compound
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
+from keyrange.search.values.where import NEGATION
 from keyrange.tables.abstract import ATOMIC_CALLS, Ttl
 from keyrange.tables.atomic import AtomicCall
 from keyrange.tables.live import LiveScope
@@ -57,10 +59,11 @@ def _create_collection(
     columns: list[Column],
     exist_ok: bool,
     indexes: Sequence[Compound] = (),
+    published: bool = True,
 ) -> int:
-    return directory.create_collection(
-        scope, name, columns, exist_ok, indexes, Identity(write.new_id, 0, 0)
-    ).identity.id
+    # Nodes of version 0.1.0 apply its clients' writes too, and have only the first analyzer.
+    wanted = blueprint_of(columns, indexes, published)._replace(is_cautious=write.is_from_first_release)
+    return directory.create_collection(scope, name, wanted, exist_ok, Identity(write.new_id, 0, 0)).identity.id
 
 
 def _mark_spread(scope: TransactionScope, write: IncomingWrite, name: str, marker: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +93,9 @@ def _table_write(call: AtomicCall) -> Operation:
 
 
 def _record_write(call: RecordCall[..., Any]) -> Operation:
-    def run(scope: TransactionScope, _: IncomingWrite, collection: Target, *arguments: Any) -> Any:
+    def run(scope: TransactionScope, write: IncomingWrite, collection: Target, *arguments: Any) -> Any:
+        if write.is_from_first_release and has_later_operator(call.name, (collection, *arguments)):
+            raise column_error(NEGATION, "there is no such column; this filter needs a later client")
         return call.function(local(scope, collection), *arguments)
 
     return Operation(run, parameters_of(call.function))
@@ -116,6 +121,7 @@ IN_ONE_BATCH = {
     "unmark_spread": _write(_unmark_spread),
     "put_records": _write(lambda scope, write, target: local(scope, target).put_many(write.items), takes_items=True),
     **{call.name: _record_write(call) for call in RECORD_CALLS if call.writes},
+    "set_synonyms": _write(lambda scope, _, target, groups: local(scope, target).set_synonyms(groups)),
     "set_quota": _write(lambda scope, _, limits: impose(scope, limits)),
 }
 
@@ -125,7 +131,7 @@ def _load_rows(scope: LiveScope, write: IncomingWrite, table: Target, ttl: Ttl =
 
 
 def _change_columns(
-    scope: LiveScope, _: IncomingWrite, collection: Target, before: list[Column], after: list[Column], rebuild: bool
+    scope: LiveScope, write: IncomingWrite, collection: Target, before: list[Column], after: list[Column], rebuild: bool
 ) -> bool:
     """Changes the columns from `before` to `after`. Returns False if they are no longer `before`."""
     records = local(scope, collection)
@@ -133,7 +139,7 @@ def _change_columns(
     records.change_columns(lambda columns: columns)
     if list(records.schema().by_name().values()) != before:
         return False
-    records.change_columns(lambda _: by_name(after), rebuild=rebuild)
+    records.change_columns(lambda _: by_name(after), rebuild=rebuild, is_cautious=write.is_from_first_release)
     return True
 
 
@@ -145,6 +151,7 @@ REPEATABLE = {
     "switch_index": _write(
         lambda scope, _, target, compound, is_wanted: local(scope, target).switch_index(compound, is_wanted)
     ),
+    "switch_publishing": _write(lambda scope, _, target, published: local(scope, target).switch_publishing(published)),
     "drop_tenant": _write(lambda scope, _: bool(scope.drop_all())),
 }
 WRITES = IN_ONE_BATCH | REPEATABLE

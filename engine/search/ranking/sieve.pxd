@@ -70,6 +70,7 @@ cdef class Sieve:
     cdef inline double lowest_score(self) noexcept nogil
     cdef bint only_counts(self) noexcept nogil
     cdef bint outranks(self, double score, Slice id) noexcept nogil
+    cdef void forget(self) noexcept nogil
     cdef int judge_waiting(self) except -1 nogil
     cdef int fetch(self, Probe* probes, size_t count) except -1 nogil
     cdef int fetch_ranked(self, size_t count) except -1

@@ -95,8 +95,8 @@ cdef class Sieve:
 
     def begin(self, budget, bint repeats, find_bitmap):
         """Forgets what an earlier walk found. With `repeats`, an id may be offered more than once."""
-        clear(&self.ranking)
-        self.matches = self.ticks = self.fetched = self.waiting_count = self.waiting.size = 0
+        self.forget()
+        self.ticks = self.fetched = 0
         self.budget = <size_t>-1 if budget is None else budget
         self.seen, self.bitmap, self.find_bitmap, self.settled = set() if repeats else None, None, find_bitmap, NULL
 
@@ -156,6 +156,10 @@ cdef class Sieve:
         cdef size_t index
         put_in_order(&self.ranking)
         return [bytes_of(id_of(match_at(&self.ranking, index))) for index in range(self.ranking.count)]
+
+    cdef void forget(self) noexcept nogil:
+        clear(&self.ranking)
+        self.matches = self.waiting_count = self.waiting.size = 0
 
     cdef int add_criterion(self, Criterion criterion) except -1:
         cdef size_t place = self.criterion_count

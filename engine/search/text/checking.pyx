@@ -11,12 +11,11 @@ from keyrange.geo.sphere cimport on_unit_sphere
 from keyrange.keyfile.bytes cimport Buffer, Slice, bytes_of, extend, slice_of, span, u32, u64
 from keyrange.keyfile.checksum cimport checksum
 from keyrange.layers.layer cimport Layer
-from keyrange.limits cimport MAX_TEXT_LENGTH
 from keyrange.records.fields cimport Field, field_at, point_of
+from keyrange.search.text.analysis.tokens cimport Analyzer, Tokenizer, new_tokenizer, term_at, token_at
 from keyrange.search.text.lists cimport (ANY_FREQUENCY, LENGTHS, POINT_SIZE, POINTS, POSTINGS, ListReader, RowReader,
                                          Skip, StoredList, frequency_at, next_list, open_list, open_row, read_block,
                                          sparseness_of)
-from keyrange.search.text.tokens cimport Tokenizer, token_at
 from keyrange.search.tuning cimport CHORD_SLACK
 
 from keyrange.host.patience import let_others_run
@@ -29,16 +28,15 @@ cdef class PostingsCheck:
 
     cdef Layer entries
     cdef Chunk chunk
-    cdef bytes columns, fills
     cdef Tokenizer tokenizer
     cdef Numbers lengths
     cdef Buffer sums  # A u64 for each record.
 
-    def __init__(self, bytes columns not None, bytes fills not None, Layer entries not None, Chunk chunk not None):
+    def __init__(self, Analyzer analyzer not None, Layer entries not None, Chunk chunk not None):
         cdef RowReader row
         cdef StoredList stored
-        self.entries, self.chunk, self.columns, self.fills = entries, chunk, columns, fills
-        self.tokenizer, self.lengths = Tokenizer.__new__(Tokenizer), chunk.column(entries, LENGTHS, chunk.records)
+        self.entries, self.chunk = entries, chunk
+        self.tokenizer, self.lengths = new_tokenizer(analyzer), chunk.column(entries, LENGTHS, chunk.records)
         memset(extend(&self.sums, 8 * <size_t>chunk.records), 0, 8 * <size_t>chunk.records)
         start, last_term = chunk.start + bytes([POSTINGS]), b""
         for key, value in scan_rows(entries, start, chunk.start + bytes([POSTINGS + 1])):
@@ -78,12 +76,12 @@ cdef class PostingsCheck:
     def __call__(self, u32 number, bytes stored not None):
         cdef u64 total = 0
         cdef size_t index
-        self.tokenizer.read_record(slice_of(stored), slice_of(self.fills), slice_of(self.columns))
+        self.tokenizer.read_record(slice_of(stored))
         for index in range(self.tokenizer.count):
-            total += checksum(token_at(self.tokenizer, index), 0)
+            total += checksum(term_at(self.tokenizer, index), 0) * token_at(self.tokenizer, index).weight
         if number >= self.chunk.records or total != (<u64*>self.sums.data)[number]:
             return False
-        return number_at(self.lengths, number) == min(self.tokenizer.count, <size_t>MAX_TEXT_LENGTH)
+        return number_at(self.lengths, number) == self.tokenizer.length()
 
     def has_point(self, u32 number, bytes stored not None):
         """Whether the chunk has the record's point, of the column that its variant names."""
@@ -95,7 +93,7 @@ cdef class PostingsCheck:
         if number >= self.chunk.records:
             return False
         memcpy(kept, points.data + <size_t>number * POINT_SIZE, POINT_SIZE)
-        field_at(slice_of(stored), slice_of(self.fills), self.chunk.variant - 1, &field)
+        field_at(slice_of(stored), self.tokenizer.analyzer.fills, self.chunk.variant - 1, &field)
         if field.null:
             return isnan(kept[0]) != 0
         point_of(&field, &lat, &lon)

@@ -1,4 +1,5 @@
 from keyrange.chunks.writer import ChunkWriter
+from keyrange.search.text.analysis.tokens import Analyzer
 
 class PostingsWriter(ChunkWriter):
-    def __init__(self, columns: bytes, fills: bytes, variant: int) -> None: ...
+    def __init__(self, analyzer: Analyzer, variant: int) -> None: ...

@@ -5,17 +5,17 @@ from libc.math cimport NAN
 from libc.stdlib cimport free, qsort
 from libc.string cimport memcpy, memset
 
-from keyrange.chunks.numbers cimport append_packed, append_padding, width_of
+from keyrange.chunks.numbers cimport Numbers, append_padding
 from keyrange.chunks.writer cimport LEFT_OUT, ChunkWriter, column_of
 from keyrange.geo.sphere cimport on_unit_sphere
 from keyrange.keyfile.bytes cimport (Buffer, Slice, after, append, bytes_of, compare, contents, extend, head_of,
-                                     shared_prefix, slice_of, span, store32, u8, u32, u64)
+                                     shared_prefix, span, store32, u32, u64)
 from keyrange.keyfile.checksum cimport checksum
-from keyrange.limits cimport MAX_TEXT_LENGTH
 from keyrange.records.fields cimport Field, field_at, point_of
-from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, PARTS, POINT_SIZE, POINTS, POSTINGS, Skip,
-                                         sparseness_of)
-from keyrange.search.text.tokens cimport POSTING_DETAILS, Tokenizer, token_at
+from keyrange.search.text.analysis.tokens cimport Analyzer, Tokenizer, new_tokenizer, term_at, token_at
+from keyrange.search.text.entries cimport POSTING_DETAILS
+from keyrange.search.text.lists cimport LENGTHS, PARTS, POINT_SIZE, POINTS, POSTINGS
+from keyrange.search.text.listwriter cimport Posting, write_list
 from keyrange.search.tuning cimport BM25_B, POSTINGS_ROW
 
 ctypedef struct SeenTerm:
@@ -23,11 +23,6 @@ ctypedef struct SeenTerm:
     u32 size
     u32 count  # Of its postings. Once they are sorted by term: where its next one goes.
     u32 newest  # The place of its last posting in `postings`.
-
-# As they are gathered, `owner` is a term's number. Once they are sorted by term, it is a record's.
-ctypedef struct Posting:
-    u32 owner
-    u32 frequency
 
 ctypedef struct SortedTerm:
     u64 head
@@ -57,17 +52,17 @@ cdef inline int append_varint(Buffer* target, size_t value) except -1 nogil:
 
 @cython.final
 cdef class PostingsWriter(ChunkWriter):
-    """`columns` are as the tokenizer takes them. `variant` is one more than the number of a point column, or 0."""
+    """`variant` is one more than the number of a point column, or 0."""
 
-    cdef bytes columns, fills
     cdef Tokenizer tokenizer
-    cdef Buffer texts, terms, postings
+    cdef Buffer texts, terms
+    cdef Buffer postings  # Until they are sorted by term, a posting's `owner` is its term's number.
     cdef Buffer slots  # A hash table: 32 bits of a term's hash, above its number plus one.
     cdef Buffer lengths, posting_ends, points  # By record.
     cdef Buffer order, by_term, one_list, output, row_ends  # For `own_parts`.
 
-    def __init__(self, bytes columns not None, bytes fills not None, u32 variant):
-        self.columns, self.fills, self.variant, self.tokenizer = columns, fills, variant, Tokenizer.__new__(Tokenizer)
+    def __init__(self, Analyzer analyzer not None, u32 variant):
+        self.variant, self.tokenizer = variant, new_tokenizer(analyzer)
         memset(extend(&self.slots, 1024 * sizeof(u64)), 0, 1024 * sizeof(u64))
 
     def __dealloc__(self):
@@ -90,19 +85,21 @@ cdef class PostingsWriter(ChunkWriter):
     cdef ssize_t take(self, Slice id, Slice record) except -1:
         cdef size_t index, number, charge = 0, first = self.postings.size // sizeof(Posting)
         cdef SeenTerm* term
-        self.tokenizer.read_record(record, slice_of(self.fills), slice_of(self.columns))
+        cdef u32 weight
+        self.tokenizer.read_record(record)
         if self.tokenizer.count == 0:
             return LEFT_OUT
         for index in range(self.tokenizer.count):
-            number = self.number_of(token_at(self.tokenizer, index))
+            number = self.number_of(term_at(self.tokenizer, index))
+            weight = token_at(self.tokenizer, index).weight
             term = <SeenTerm*>self.terms.data + number
             if term.count and term.newest >= first:
-                (<Posting*>self.postings.data)[term.newest].frequency += 1
+                (<Posting*>self.postings.data)[term.newest].frequency += weight
             else:
                 term.count, term.newest = term.count + 1, self.postings.size // sizeof(Posting)
-                (<Posting*>extend(&self.postings, sizeof(Posting)))[0] = Posting(number, 1)
+                (<Posting*>extend(&self.postings, sizeof(Posting)))[0] = Posting(number, weight)
                 charge += term.size + POSTING_DETAILS + id.size
-        cdef size_t length = min(self.tokenizer.count, <size_t>MAX_TEXT_LENGTH)
+        cdef size_t length = self.tokenizer.length()
         store32(extend(&self.lengths, 4), length)
         store32(extend(&self.posting_ends, 4), self.postings.size // sizeof(Posting))
         self.total_size += length
@@ -114,7 +111,7 @@ cdef class PostingsWriter(ChunkWriter):
         cdef Field field
         cdef double lat = 0, lon = 0
         cdef double[3] axes = [NAN, NAN, NAN]
-        field_at(record, slice_of(self.fills), self.variant - 1, &field)
+        field_at(record, self.tokenizer.analyzer.fills, self.variant - 1, &field)
         if not field.null:
             point_of(&field, &lat, &lon)
             on_unit_sphere(lat, lon, axes)
@@ -201,8 +198,10 @@ cdef class PostingsWriter(ChunkWriter):
         cdef size_t count = self.order.size // sizeof(SortedTerm), index, shared, row_start = 0
         cdef SortedTerm* order = <SortedTerm*>self.order.data
         cdef Posting* postings = <Posting*>self.by_term.data
+        cdef size_t padding = <size_t>min(PARTS * (1 - BM25_B) / BM25_B * self.total_size / self.records, 65535.0)
+        append_padding(&self.lengths)
         for index in range(count):
-            self.write_list(postings, order[index].count)
+            write_list(&self.one_list, postings, order[index].count, Numbers(self.lengths.data, 32), padding)
             postings += order[index].count
             # A long list starts a row, so that looking the terms before it up does not make it pass its checksum.
             if self.one_list.size >= POSTINGS_ROW and self.output.size > row_start:
@@ -222,42 +221,3 @@ cdef class PostingsWriter(ChunkWriter):
         append_padding(&self.output)
         (<RowEnd*>extend(&self.row_ends, sizeof(RowEnd)))[0] = RowEnd(self.output.size, last_term)
         return self.output.size
-
-    cdef int write_list(self, const Posting* postings, size_t count) except -1 nogil:
-        cdef size_t blocks = (count + BLOCK - 1) // BLOCK, skips = blocks * sizeof(Skip) if blocks > 1 else 0
-        cdef size_t block, index, size
-        cdef u32[BLOCK] gaps, repeats
-        cdef u32 following = 0
-        cdef u8* widths
-        cdef Skip skip
-        self.one_list.size = 0
-        extend(&self.one_list, skips)
-        for block in range(blocks):
-            size = min(<size_t>BLOCK, count - block * BLOCK)
-            for index in range(size):
-                gaps[index], repeats[index] = postings[index].owner - following, postings[index].frequency - 1
-                following = postings[index].owner + 1
-            widths = extend(&self.one_list, 2)
-            widths[0], widths[1] = width_of(gaps, size), width_of(repeats, size)
-            append_packed(&self.one_list, gaps, size, width_of(gaps, size))
-            append_packed(&self.one_list, repeats, size, width_of(repeats, size))
-            if skips:
-                skip = self.bound_of(postings, size)
-                skip.last, skip.end = following - 1, self.one_list.size - skips
-                memcpy(self.one_list.data + block * sizeof(Skip), &skip, sizeof(Skip))
-            postings += size
-        return 0
-
-    cdef Skip bound_of(self, const Posting* postings, size_t count) noexcept nogil:
-        """A score rises with the frequency, and with the frequency ÷ the length. The bound has the best of both."""
-        cdef size_t index, most = 0, length = MAX_TEXT_LENGTH, sparseness = <u32>-1
-        cdef size_t padding = <size_t>min(PARTS * (1 - BM25_B) / BM25_B * self.total_size / self.records, 65535.0)
-        cdef const u32* lengths = <const u32*>self.lengths.data
-        for index in range(count):
-            most = max(most, <size_t>postings[index].frequency)
-            sparseness = min(
-                sparseness, sparseness_of(postings[index].frequency, lengths[postings[index].owner], padding)
-            )
-        for index in range(count):
-            length = min(length, lengths[postings[index].owner] * most // postings[index].frequency)
-        return Skip(0, 0, min(most, <size_t>ANY_FREQUENCY), length, padding, sparseness)

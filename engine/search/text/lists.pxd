@@ -10,6 +10,7 @@ where a gap is how many records lie between a posting's and the one's before.
 from keyrange.chunks.chunk cimport Chunk, malformed
 from keyrange.chunks.numbers cimport WIDEST, Numbers, number_at, packed_size
 from keyrange.keyfile.bytes cimport Buffer, Slice, after, load64, u8, u16, u32, u64
+from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.layer cimport Layer
 
 cdef enum:
@@ -80,6 +81,7 @@ cdef class TermLists:
 
 cdef int open_row(RowReader* row, Slice value) except -1
 cdef bint next_list(RowReader* row, StoredList* stored) except -1
+cdef int find_list(Cursor cursor, Slice key, Slice term, StoredList* stored) except -1
 
 
 cdef inline size_t sparseness_of(size_t frequency, size_t length, size_t padding) noexcept nogil:

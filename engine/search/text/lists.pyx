@@ -8,10 +8,9 @@ from keyrange.caches cimport remember
 from keyrange.chunks.chunk cimport id_at, is_dead
 from keyrange.chunks.numbers cimport PADDING
 from keyrange.keyfile.bytes cimport append, compare, compare_prefix, contents, copy, extend, slice_of, span
-from keyrange.keyfile.cursor cimport Cursor
 from keyrange.layers.deadspans cimport step_on
 from keyrange.search.ranking.bitmap cimport IdBitmap
-from keyrange.search.text.tokens cimport POSTING_DETAILS, details_at
+from keyrange.search.text.entries cimport POSTING_DETAILS, details_at
 
 cdef enum:
     KEPT_COUNTS = 4096  # For how many terms a chunk remembers the number of live postings.

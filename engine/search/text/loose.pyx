@@ -11,7 +11,7 @@ from keyrange.layers.layer cimport Layer, Probe, lookup
 from keyrange.limits cimport MAX_TERMS, MAX_TEXT_LENGTH
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.search.text.tokens cimport POSTING_DETAILS, details_at, highest_in
+from keyrange.search.text.entries cimport POSTING_DETAILS, details_at, highest_in
 from keyrange.search.text.words cimport Words
 
 

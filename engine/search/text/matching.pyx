@@ -10,19 +10,19 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from keyrange.chunks.chunk cimport Chunk, count_ones, has_moved, id_at, is_dead, trailing_zeros
+from keyrange.chunks.chunk cimport Chunk, count_ones, id_at, is_dead, trailing_zeros
 from keyrange.chunks.numbers cimport Numbers, number_at
-from keyrange.geo.sphere cimport chord_of, on_unit_sphere
 from keyrange.keyfile.bytes cimport Buffer, extend, load64, u8, u32, u64
 from keyrange.limits cimport MAX_TERMS
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.shortlist cimport Shortlist, add_candidate
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, PARTS, PLACES, POINT_SIZE, POINTS, Hits,
-                                         ListReader, Skip, StoredList, TermLists, find_in_block, frequency_of,
-                                         open_list, place_of, reach, read_block)
+from keyrange.search.text.lists cimport (ANY_FREQUENCY, BLOCK, LENGTHS, PARTS, PLACES, Hits, ListReader, Skip,
+                                         StoredList, TermLists, find_in_block, frequency_of, open_list, place_of, reach,
+                                         read_block)
+from keyrange.search.text.vicinity cimport Vicinity
 from keyrange.search.text.words cimport Words
-from keyrange.search.tuning cimport BM25_B, BM25_K1, BOUND_SLACK, CHORD_SLACK, FETCH_COST, POSTINGS_PER_STEP
+from keyrange.search.tuning cimport BM25_B, BM25_K1, BOUND_SLACK, POSTINGS_PER_STEP
 
 cdef enum:
     WINDOW_WORDS = 64
@@ -71,21 +71,17 @@ cdef float cost_ranked(Shortlist shortlist, size_t rank) noexcept:
     return cost
 
 
-def walk_chunks(Sieve sieve not None, Words words not None, TermLists lists not None, bint by_score, circle=None,
-                bint by_distance=False):
-    """Gives the sieve the matches. With a `circle` it leaves out those beyond it, and can take the nearest first."""
+def walk_chunks(Sieve sieve not None, Words words not None, TermLists lists not None, bint by_score, Vicinity vicinity):
+    """Gives the sieve the matches."""
     cdef ChunkWalk walk = ChunkWalk.__new__(ChunkWalk)
     cdef size_t index
     if lists.terms != words.count:
         raise ValueError("the lists are not those of the words")
-    walk.sieve, walk.words, walk.lists, walk.by_score = sieve, words, lists, by_score
-    walk.fixed_damping, walk.damping_per_term = BM25_K1 * (1 - BM25_B), BM25_K1 * BM25_B / words.average
+    walk.sieve, walk.words, walk.lists, walk.by_score, walk.vicinity = sieve, words, lists, by_score, vicinity
+    walk.fixed_damping = words.damping.scale * (1 - BM25_B)
+    walk.damping_per_term = words.damping.scale * BM25_B / words.damping.average
     walk.strands = <Strand*>extend(&walk.strand_memory, words.count * sizeof(Strand) + PLACES * (words.count > 1))
     walk.places = <u8*>(walk.strands + words.count)
-    if circle is not None:
-        on_unit_sphere(circle.lat, circle.lon, walk.origin)
-        walk.point_variant, walk.radius = circle.column + 1, circle.radius
-        walk.shortlist = Shortlist.__new__(Shortlist) if by_distance else None
     sieve.settled = <void*>words
     for index in range(len(lists.chunks)):
         if walk.run(lists.chunks[index], lists.lists + index * lists.terms):
@@ -102,15 +98,10 @@ cdef class ChunkWalk:
     cdef bint by_score
     cdef float fixed_damping, damping_per_term
     cdef Buffer strand_memory, window_memory
-    cdef u32 point_variant  # That of the chunks which have the circle's column; 0 without a circle.
-    cdef double[3] origin
-    cdef double radius
-    cdef Shortlist shortlist  # Only if the nearest come first.
+    cdef Vicinity vicinity  # None without a place.
     # Of the chunk that is being walked:
     cdef Chunk chunk
     cdef Numbers lengths
-    cdef const u8* points  # NULL unless it has those of the circle's column.
-    cdef float farthest  # The square of the longest chord that can make the page.
     cdef Strand* strands
     cdef (Strand*)[MAX_TERMS] order
     cdef size_t count
@@ -127,7 +118,7 @@ cdef class ChunkWalk:
     cdef bint run(self, Chunk chunk, StoredList* stored) except -1:
         cdef size_t term, postings = 0
         cdef Strand* strand
-        self.chunk, self.count, self.points = chunk, 0, NULL
+        self.chunk, self.count = chunk, 0
         for term in range(self.words.count):
             if stored[term].count:
                 strand = self.order[self.count] = self.strands + self.count
@@ -143,14 +134,11 @@ cdef class ChunkWalk:
         if not self.sieve.only_counts():
             chunk.open_ids(self.lists.entries)
             self.lengths = chunk.column(self.lists.entries, LENGTHS, chunk.records)
-        if self.point_variant and chunk.variant == self.point_variant:
-            self.points = chunk.sized_part(self.lists.entries, POINTS, <size_t>chunk.records * POINT_SIZE).data
-            self.farthest = self.farthest_chord()
-            if self.shortlist is not None:
-                self.shortlist.begin(min(postings, <size_t>chunk.records))
+        if self.vicinity is not None:
+            self.vicinity.enter(chunk, self.lists.entries, postings)
         if self.intersect() if self.words.match_all or self.count == 1 else self.unite():
             return True
-        return self.points != NULL and self.shortlist is not None and self.offer_nearest()
+        return self.vicinity is not None and self.vicinity.offer_nearest()
 
     cdef inline float lowest_useful(self) noexcept:
         """A bound below this cannot make the page."""
@@ -380,8 +368,10 @@ cdef class ChunkWalk:
             for index in range(self.candidates):
                 self.sieve.matches += not is_dead(self.chunk, self.numbers[index])
             return False
-        if self.points != NULL:
-            self.drop_distant()
+        if self.vicinity is not None:
+            self.candidates = self.vicinity.drop_distant(
+                self.numbers, self.scores if self.by_score else NULL, self.candidates
+            )
         if not self.by_score or self.lowest_useful() > 0 or self.candidates // 8 <= self.sieve.ranking.wanted:
             return self.deliver_between(-1, INFINITY)
         # The page is not full yet. If the best go first, few others need an exact score.
@@ -427,48 +417,3 @@ cdef class ChunkWalk:
         for index in range(self.count):
             self.words.terms[self.strands[index].term].frequency = frequency_of(&self.strands[index].scorer, number)
         return self.words.score(number_at(self.lengths, number))
-
-    cdef float farthest_chord(self) noexcept:
-        cdef double metres = self.radius
-        if self.shortlist is not None and worst(&self.sieve.ranking) != NULL:
-            metres = min(metres, worst(&self.sieve.ranking).distance)
-        cdef double chord = chord_of(metres) * (1 + BOUND_SLACK) + CHORD_SLACK
-        return chord * chord if metres < INFINITY else INFINITY
-
-    cdef void drop_distant(self) noexcept:
-        """Drops the candidates beyond the circle. If the nearest come first, the others go to the shortlist."""
-        cdef size_t index, kept = 0
-        cdef float[3] point
-        cdef float x, y, z, origin_x = self.origin[0], origin_y = self.origin[1], origin_z = self.origin[2]
-        cdef float chord, farthest = self.farthest
-        cdef const u8* points = self.points
-        cdef bint has_moves = self.chunk.moved_bits != NULL  # Such a record may be anywhere.
-        for index in range(self.candidates):
-            memcpy(point, points + <size_t>self.numbers[index] * POINT_SIZE, POINT_SIZE)
-            x, y, z = point[0] - origin_x, point[1] - origin_y, point[2] - origin_z
-            chord = 0 if has_moves and has_moved(self.chunk, self.numbers[index]) else x * x + y * y + z * z
-            if not chord <= farthest:
-                continue
-            if self.shortlist is not None:
-                add_candidate(self.shortlist, chord, self.numbers[index])
-                continue
-            self.numbers[kept] = self.numbers[index]
-            if self.by_score:
-                self.scores[kept] = self.scores[index]
-            kept += 1
-        self.candidates = kept
-
-    cdef bint offer_nearest(self) except -1:
-        cdef float chord = 0
-        cdef u32 number = 0
-        cdef size_t fetched = self.sieve.fetched
-        while self.shortlist.take(&chord, &number):
-            if self.sieve.fetched != fetched:
-                fetched, self.farthest = self.sieve.fetched, self.farthest_chord()
-            if chord > self.farthest:
-                break
-            if self.sieve.spend(FETCH_COST):
-                return True
-            if not is_dead(self.chunk, number):
-                self.sieve.offer(id_at(self.chunk, number))
-        return False

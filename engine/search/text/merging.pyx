@@ -11,7 +11,7 @@ from keyrange.layers.deadspans cimport step_on
 from keyrange.layers.layer cimport Layer
 from keyrange.records.fields cimport malformed
 from keyrange.search.ranking.sieve cimport Sieve
-from keyrange.search.text.tokens cimport EXACT_FREQUENCIES, POSTING_DETAILS, details_at, highest_in
+from keyrange.search.text.entries cimport EXACT_FREQUENCIES, POSTING_DETAILS, details_at, highest_in
 from keyrange.search.text.words cimport Words, damping_for, share_of
 
 # A record that has some of the terms.
@@ -89,7 +89,7 @@ cdef class LooseMerge:
             if meeting != NULL and scores:
                 meeting.terms += 1
                 meeting.is_exact &= frequency <= EXACT_FREQUENCIES
-                damping = damping_for(self.words, details[2] << 8 | details[3])
+                damping = damping_for(self.words.damping, details[2] << 8 | details[3])
                 meeting.score += share_of(self.words.terms[term].weight, damping, frequency)
             if self.sieve.tick():
                 return True

@@ -20,7 +20,7 @@ from keyrange.search.values.intervals import ALL, ValueRanges, intersection, onw
 RANGES = "lt", "lte", "gt", "gte"
 # Every operator of any type of column. A cluster takes no write whose filter has another.
 OPERATORS = {*RANGES, "eq", "ne", "in", "prefix", "any", "all"}
-CONNECTIVES = "$or", "$and"
+CONNECTIVES, NEGATION = ("$or", "$and"), "$not"
 
 # Index scans that together find every match.
 Scans = list[tuple[ValueIndex, ValueRanges]]
@@ -39,16 +39,22 @@ def filter_for(schema: Schema, where: Any) -> Filter:
     return Compiler(schema, {}).all_of(where, 0)[0]
 
 
-def unknown_operators(where: Any, depth: int = 0) -> Iterator[Any]:
-    """Those that no column takes, found without a schema. Whatever else is malformed is left to the Compiler."""
+def unknown_operators(where: Any) -> Iterator[Any]:
+    """Those that no column takes."""
+    return (operator for operator in operators_in(where) if operator not in OPERATORS and operator != NEGATION)
+
+
+def operators_in(where: Any, depth: int = 0) -> Iterator[Any]:
+    """All but the CONNECTIVES, found without a schema. Whatever is malformed is left to the Compiler."""
     for name, condition in where.items() if isinstance(where, Mapping) and depth <= MAX_WHERE_DEPTH else ():
         if name in CONNECTIVES:
             for branch in condition if isinstance(condition, list | tuple) else ():
-                yield from unknown_operators(branch, depth + 1)
+                yield from operators_in(branch, depth + 1)
         elif isinstance(name, str) and name.startswith("$"):
             yield name
+            yield from operators_in(condition, depth + 1) if name == NEGATION else ()
         elif isinstance(condition, Mapping):
-            yield from (operator for operator in condition if operator not in OPERATORS)
+            yield from (f"{NEGATION} in a column" if each == NEGATION else each for each in condition)
 
 
 def _listed(operand: Any, operator: str) -> list[Any]:
@@ -91,6 +97,11 @@ class Compiler:
         for name, condition in where.items():
             if name in CONNECTIVES:
                 self._add_branches(name, _listed(condition, name), depth + 1, filters, ways)
+            elif name == NEGATION:
+                # What its conditions require, and the indexes that find them, say nothing of the other records.
+                before = len(self.required)
+                filters.append(Not(self.all_of(condition, depth + 1)[0]))
+                self.required[before:], self.is_complete = (), False
             else:
                 self._add_column(name, condition, filters, ways)
         return _combined(filters), ways

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 
-from keyrange.checks import column_error
+from keyrange.checks import column_error, require_flag
 from keyrange.chunks.chunk import Chunk
 from keyrange.chunks.chunkset import chunks_of, marked_ids
 from keyrange.errors import InvalidInputError
@@ -107,8 +107,8 @@ class VectorKind(IndexKind):
         return max((column.dims or 0 for _, column in schema().columns.values()), default=0)
 
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
-        if conditions.exact is not True and conditions.exact is not False:
-            raise TypeError(f"exact must be True or False, not {type(conditions.exact).__name__}")
+        if conditions.exact is not True:
+            require_flag(conditions.exact, "exact")
         if conditions.vector is None:
             return None
         number, column = only_column(self.schema, self.schema.vector_columns, conditions.vector_column, "vector")

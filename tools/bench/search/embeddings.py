@@ -17,10 +17,16 @@ KEPT = Path.home() / ".cache" / "keyrange-bench"
 # The dictionary has enough passages of about this many words.
 WORDS = 12
 BATCH = 64
+# The model was trained on no longer texts.
+MOST_TOKENS = 256
+
+
+def has_model() -> bool:
+    return all(map(find_spec, NEEDED))
 
 
 def are_real() -> bool:
-    return corpus.is_real() and all(map(find_spec, NEEDED))
+    return corpus.is_real() and has_model()
 
 
 def vectors(count: int) -> Any:
@@ -30,14 +36,14 @@ def vectors(count: int) -> Any:
     path = KEPT / f"embeddings-{count}.npy"
     if not path.exists():
         say(f"embedding {count:,} passages, to be kept in {path}")
-        found = _embedded(corpus.passages(count, WORDS))
+        found = embedded(corpus.passages(count, WORDS))
         KEPT.mkdir(parents=True, exist_ok=True)
         numpy.save(draft := path.with_name("draft.npy"), found)
         draft.rename(path)
     return numpy.load(path)
 
 
-def _embedded(texts: list[str]) -> Any:
+def embedded(texts: list[str]) -> Any:
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
@@ -48,7 +54,7 @@ def _embedded(texts: list[str]) -> Any:
     # Texts of one length need no padding, which would be most of the work.
     by_length: dict[int, list[int]] = {}
     for at, each in enumerate(tokens):
-        by_length.setdefault(sum(each.attention_mask), []).append(at)
+        by_length.setdefault(min(sum(each.attention_mask), MOST_TOKENS), []).append(at)
     found = numpy.empty((len(texts), DIMS), numpy.float32)
     for length, places in by_length.items():
         for start in range(0, len(places), BATCH):

@@ -1,6 +1,6 @@
-"""The fields of Tokenizer, and the classes that postings put a term's frequency in."""
+"""The layout of a loose posting, and the classes that it puts a term's frequency in."""
 
-from keyrange.keyfile.bytes cimport Buffer, Slice, compare_prefix, span, u8, u32
+from keyrange.keyfile.bytes cimport Slice, compare_prefix, u8
 from keyrange.keyfile.cursor cimport Cursor
 from keyrange.records.fields cimport malformed
 
@@ -11,30 +11,6 @@ cdef enum:
     CLASSES = 32
     # Each frequency up to this has a class of its own.
     EXACT_FREQUENCIES = 4
-
-# Where a term is in `Tokenizer.text`.
-ctypedef struct Token:
-    u32 start
-    u32 size
-
-
-cdef class Tokenizer:
-    cdef Buffer text  # The folded text, and terms that were joined or cut.
-    cdef Buffer tokens  # `count` of Token.
-    cdef size_t count
-    cdef bint for_query
-
-    cdef int read_record(self, Slice record, Slice fills, Slice columns) except -1 nogil
-    cdef int read(self, Slice text) except -1 nogil
-    cdef int append_folded(self, Slice text) except -1 with gil
-    cdef int emit(self, size_t start, size_t end) except -1 nogil
-    cdef int emit_joined(self, size_t start, size_t end) except -1 nogil
-    cdef dict frequencies(self)
-
-
-cdef inline Slice token_at(Tokenizer tokenizer, size_t index) noexcept nogil:
-    cdef Token token = (<Token*>tokenizer.tokens.data)[index]
-    return span(tokenizer.text.data + token.start, token.size)
 
 
 cdef inline u8 class_of(size_t frequency) noexcept nogil:

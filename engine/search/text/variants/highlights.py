@@ -1,0 +1,39 @@
+"""Where a hit's text matches a search. It needs only the hit's record, so it is the same on every kind of store."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keyrange.search.hit import Hit
+from keyrange.search.text.analysis.folding import Folding, Span
+from keyrange.search.text.analysis.tokens import FOLDINGS
+from keyrange.search.text.index import TextIndex
+from keyrange.search.text.variants.slots import Interpretation
+from keyrange.search.text.variants.wording import Wording
+
+
+def add_highlights(index: TextIndex, asked: Interpretation, hits: Sequence[Hit]) -> None:
+    wording, folding = Wording(asked, index.analyzer), FOLDINGS[index.version]
+    for hit in hits:
+        found: dict[str, Any] = {}
+        for position, column in enumerate(index.searched):
+            value = hit.record.get(column.name)
+            texts = value if isinstance(value, list) else [value]
+            spans = [_spans(wording, folding, text, position) if isinstance(text, str) else [] for text in texts]
+            if any(spans):
+                found[column.name] = spans if isinstance(value, list) else spans[0]
+        hit.highlights = found
+
+
+def _spans(wording: Wording, folding: Folding, text: str, position: int) -> list[Span]:
+    """In order, with those that touch made one."""
+    folded, origins = (folding.fold(text).encode(), None) if text.isascii() else folding.fold_with_origins(text)
+    # "sain" starts both "Saint" and "Saint-Denis" joined, and should mark only the first.
+    shortest = {match[:2]: match[2] for match in sorted(wording.matches_in(folded, position), reverse=True)}
+    spans: list[Span] = []
+    for start, stop in sorted((start, stop) for (_, start), stop in shortest.items()):
+        span = (start, stop) if origins is None else (origins[start][0], origins[stop - 1][1])
+        if spans and span[0] <= spans[-1][1]:
+            spans[-1] = spans[-1][0], max(spans[-1][1], span[1])
+        else:
+            spans.append(span)
+    return spans

@@ -1,0 +1,73 @@
+"""The fields of Wording, and the scoring that the walk shares with it."""
+
+from keyrange.keyfile.bytes cimport Buffer, Slice, compare_prefix, u32, u64
+from keyrange.search.ranking.criterion cimport Criterion
+from keyrange.search.text.analysis.tokens cimport Tokenizer
+from keyrange.search.text.variants.typos cimport Speller, points_for
+from keyrange.search.text.words cimport Damping
+
+# A Variant and a Slot of slots.py.
+ctypedef struct PackedVariant:
+    Slice* terms
+    size_t term_count
+    size_t points  # With typos, the most that it can earn.
+    double share
+    bint is_start
+    size_t covers
+    Speller* speller  # NULL unless it has typos.
+
+ctypedef struct PackedSlot:
+    PackedVariant* variants
+    size_t variant_count
+    double weight
+    bint is_required
+
+# Where a record has a variant.
+ctypedef struct Occurrence:
+    u32 slot
+    u32 next_slot
+    u32 place
+    u32 next_place
+    u32 source_start
+    u32 source_stop
+
+
+cdef class Wording(Criterion):
+    cdef object asked  # The Interpretation, which keeps the terms' bytes alive.
+    cdef Buffer memory
+    cdef PackedSlot* slots
+    cdef PackedVariant* variants
+    cdef size_t slot_count, variant_count
+    cdef Slice* runs
+    cdef size_t run_count
+    cdef bint is_phrase, is_graded
+    cdef Damping damping
+    # Of the record that is being judged:
+    cdef Tokenizer tokenizer
+    cdef Buffer links  # See `link_places`. It is empty until that is needed.
+    cdef Buffer occurrences, scratch
+
+    cdef const u32* link_places(self) except NULL nogil
+    cdef ssize_t last_token(self, const PackedVariant* variant, size_t first) except -2 nogil
+    cdef size_t find_occurrences(self) except? 0 nogil
+    cdef size_t keep_chained(self, size_t count, bint backwards) except? 0 nogil
+    cdef bint has_run(self, Slice run) except -1 nogil
+
+
+cdef inline bint fits(Slice wanted, bint is_start, Slice term) noexcept nogil:
+    if term.size != wanted.size and not (is_start and term.size > wanted.size):
+        return False
+    return compare_prefix(term, wanted) == 0
+
+
+cdef inline size_t points_of(const PackedVariant* variant, Slice term) noexcept nogil:
+    """What the term earns as the variant's first, or 0."""
+    cdef size_t hopeless = 0
+    if variant.speller != NULL:
+        return points_for(variant.speller, term, &hopeless)
+    return variant.points * fits(variant.terms[0], variant.is_start and variant.term_count == 1, term)
+
+
+cdef inline double final_score(Wording wording, u64 points, double relevance) noexcept nogil:
+    """If it is graded, BM25 only decides among records with the same points. No step here can undo an order."""
+    return points + (1 - 1 / (1 + relevance)) if wording.is_graded else relevance
