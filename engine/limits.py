@@ -60,3 +60,5 @@ MAX_TERM_SIZE, KEPT_OF_TERM = 64, 49
 WEIGHT_STEPS = 20
 # A text with more terms counts as this long.
 MAX_TEXT_LENGTH = 0xFFFF
+# Degrees east or west that a box's edge may lie: a thousand copies of the world, which no map is panned past.
+MAX_BOX_LONGITUDE = 360_000

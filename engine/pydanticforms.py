@@ -19,17 +19,19 @@ def object_schema(
     optional: Mapping[str, object] | None = None,
     build: Callable[..., object] | None = None,
     take_apart: Callable[[Any], dict[str, Any]] = vars,
+    prepare: Callable[[object], object] = lambda given: given,
 ) -> Any:
     """The core schema of a class that is a JSON object with `fields`, which are given as annotations.
 
     It may lack those that are `optional`. An instance is accepted as it is, and stays one in a dump to Python.
     `build` makes one from fields as keywords.
+    `prepare` may rewrite any other input before its fields are validated.
     """
     with Unforkable():
         from pydantic_core import core_schema, to_jsonable_python
 
     def validate(value: object, validate_fields: Callable[[object], dict[str, Any]]) -> object:
-        return value if isinstance(value, kind) else (build or kind)(**validate_fields(value))
+        return value if isinstance(value, kind) else (build or kind)(**validate_fields(prepare(value)))
 
     def chosen_fields(value: object, info: Any) -> Any:
         """Pydantic leaves it to this function to apply what a route includes or excludes."""

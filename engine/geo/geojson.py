@@ -24,6 +24,10 @@ def as_point(value: Any) -> Point:
     if isinstance(value, Mapping) and value.keys() == {"lat", "lon"}:
         lon, lat = _position([value["lon"], value["lat"]])
         return Point(lat=lat, lon=lon)
+    if isinstance(value, Mapping) and value.keys() == {"lat", "lng"}:
+        return as_point({"lat": value["lat"], "lon": value["lng"]})
+    if isinstance(value, Mapping) and value.keys() == {"lat", "lon", "lng"}:
+        raise InvalidInputError("give either lon or lng, not both")
     if isinstance(value, Mapping) or hasattr(value, "__geo_interface__"):
         geometry = as_geometry(value)
         if geometry["type"] == "Point":

@@ -13,11 +13,28 @@ ALPHABET = "0123456789bcdefghjkmnpqrstuvwxyz"
 
 
 cpdef double coordinate(object value, str name, double limit) except? -1000:
+    if type(value) is float and -limit <= <double>value <= limit:
+        return value
     if type(value) is not float and (isinstance(value, bool) or not hasattr(value, "__float__")):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     if value != value or not -limit <= value <= limit:
         raise InvalidInputError(f"{name} must be from -{limit:.0f} to {limit:.0f} degrees, not {value}")
     return value
+
+
+cdef double longitude(object lon, object lng) except? -1000:
+    if lng is None:
+        return coordinate(lon, "lon", 180)
+    if lon is not None:
+        raise TypeError("give either lon or lng, not both")
+    return coordinate(lng, "lng", 180)
+
+
+def _with_lon(fields):
+    """For pydantic, which knows the longitude by one name only."""
+    if isinstance(fields, dict) and "lng" in fields and "lon" not in fields:
+        return {"lon" if name == "lng" else name: value for name, value in fields.items()}
+    return fields
 
 
 cdef Point new_point(double lat, double lon):
@@ -38,21 +55,21 @@ def cell_name(u64 cell, int precision):
 @cython.final
 @cython.freelist(32)
 cdef class Point:
-    """A place, in degrees of WGS 84."""
+    """A place, in degrees of WGS 84. The longitude is given as either `lon` or `lng`."""
 
-    def __init__(self, *, lat, lon):
-        self.lat, self.lon = coordinate(lat, "lat", 90), coordinate(lon, "lon", 180)
+    def __init__(self, *, lat, lon=None, lng=None):
+        self.lat, self.lon = coordinate(lat, "lat", 90), longitude(lon, lng)
 
     @staticmethod
-    def from_gcj02(*, lat, lon):
+    def from_gcj02(*, lat, lon=None, lng=None):
         """From the coordinates of Amap, Tencent and other maps of China."""
-        lat, lon = gcj02_to_wgs84(coordinate(lat, "lat", 90), coordinate(lon, "lon", 180))
+        lat, lon = gcj02_to_wgs84(coordinate(lat, "lat", 90), longitude(lon, lng))
         return Point(lat=lat, lon=lon)
 
     @staticmethod
-    def from_bd09(*, lat, lon):
+    def from_bd09(*, lat, lon=None, lng=None):
         """From the coordinates of Baidu's maps."""
-        lat, lon = bd09_to_gcj02(coordinate(lat, "lat", 90), coordinate(lon, "lon", 180))
+        lat, lon = bd09_to_gcj02(coordinate(lat, "lat", 90), longitude(lon, lng))
         return Point.from_gcj02(lat=lat, lon=lon)
 
     def geohash(self, int precision=12):
@@ -75,7 +92,7 @@ cdef class Point:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _source, handler):
-        return object_schema(cls, handler, {"lat": float, "lon": float})
+        return object_schema(cls, handler, {"lat": float, "lon": float}, prepare=_with_lon)
 
     @property
     def __pydantic_serializer__(self):

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
-from keyrange import Box, Column, InvalidInputError
+from keyrange import Box, Column, InvalidInputError, Point
 from keyrange.jsonform import value_from_json
-from keyrange.limits import MAX_COLUMNS, MAX_ID, MAX_NAME, MAX_TEXT
+from keyrange.limits import MAX_BOX_LONGITUDE, MAX_COLUMNS, MAX_ID, MAX_NAME, MAX_TEXT
 from keyrange.service.replies import invalid
 
 MAX_PAGE, MAX_RECORDS_IN_BODY = 1000, 10_000
@@ -16,6 +16,8 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID, examples=["2950159"])]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=180)]
+Lng = Annotated[Longitude | None, Field(description="Another name for `lon`. Give one of the two.")]
+BoxLongitude = Annotated[float, Field(ge=-MAX_BOX_LONGITUDE, le=MAX_BOX_LONGITUDE)]
 Metres = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 PageSize = Annotated[int, Field(ge=0, le=MAX_PAGE)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -27,6 +29,14 @@ POPULOUS = {"population": {"gte": 1000}}
 
 def _example(**fields: Any) -> ConfigDict:
     return ConfigDict(extra="forbid", json_schema_extra={"examples": [fields]})
+
+
+def _point(given: "Position | Nearby", path: str) -> Point:
+    if given.lon is not None and given.lng is not None:
+        raise invalid(f"{path}lng", "give either lon or lng, not both")
+    if (lon := given.lon if given.lng is None else given.lng) is None:
+        raise invalid(f"{path}lon", "give either lon or lng")
+    return Point(lat=given.lat, lon=lon)
 
 
 class ColumnOptions(BaseModel):
@@ -99,18 +109,22 @@ class Position(BaseModel):
     model_config = _example(lat=52.5, lon=13.4)
 
     lat: Latitude
-    lon: Longitude
+    lon: Longitude | None = None
+    lng: Lng = None
+
+    def point(self) -> Point:
+        return _point(self, "near.")
 
 
 class Bounds(BaseModel):
-    """`west` above `east` crosses the antimeridian."""
+    """`west` above `east` crosses the antimeridian. With `west` below `east`, they may lie beyond ±180."""
 
     model_config = _example(south=52, west=13, north=53, east=14)
 
     south: Latitude
-    west: Longitude
+    west: BoxLongitude
     north: Latitude
-    east: Longitude
+    east: BoxLongitude
 
     def box(self) -> Box:
         try:
@@ -158,12 +172,16 @@ class Nearby(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     lat: Annotated[Latitude, Field(examples=[52.5])]
-    lon: Annotated[Longitude, Field(examples=[13.4])]
+    lon: Annotated[Longitude | None, Field(examples=[13.4])] = None
+    lng: Lng = None
     radius_m: Metres | None = None
     text: Text | None = None
     limit: PageSize = 10
     after: str | None = None
     format: Format = "json"
+
+    def point(self) -> Point:
+        return _point(self, "")
 
 
 class Upload(BaseModel):

@@ -60,10 +60,10 @@ async function drawDensity() {
   if (asked && geoColumn()?.type === "point") {
     const box = {
       south: Math.max(view.getSouth(), -90), north: Math.min(view.getNorth(), 90),
-      west: Math.min(Math.max(view.getWest(), -180), 180), east: Math.max(Math.min(view.getEast(), 180), -180),
+      west: view.getWest(), east: view.getEast(),
     };
     // About fifty cells across. Each character of a geohash halves the longitude two and a half times.
-    const precision = Math.min(MAX_PRECISION, Math.max(1, Math.round(Math.log2(360 * 50 / (box.east - box.west)) / 2.5)));
+    const precision = Math.min(MAX_PRECISION, Math.max(1, Math.round(Math.log2(360 * 50 / Math.min(box.east - box.west, 360)) / 2.5)));
     ({ cells } = await inCollection("/cells", { precision, box, where: asked.where, geo_column: geoColumn().name }));
   }
   if (turn !== latestDensity) return;
@@ -71,7 +71,9 @@ async function drawDensity() {
   for (const { box, count } of cells) {
     const fillOpacity = 0.08 + 0.5 * Math.log(count) / Math.log(cells[0].count + 1);
     const style = { stroke: false, fillColor: "#2563b0", fillOpacity, interactive: false };
-    L.rectangle([[box.south, box.west], [box.north, box.east]], style).addTo(density);
+    // Cells come within ±180°, and are drawn in the copy of the world that is in view.
+    const shift = 360 * Math.round((view.getCenter().lng - box.west) / 360);
+    L.rectangle([[box.south, box.west + shift], [box.north, box.east + shift]], style).addTo(density);
   }
   marks.bringToFront();
   byId("legend").textContent = cells.length ? `Density: up to ${whole(cells[0].count)} records in a cell` : "";

@@ -41,7 +41,7 @@ def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[
         for name in ("text", "match", "radius_m", "vector", "geo_column", "vector_column", "exact")
     }
     asked["where"] = from_json(spelled_types(source.columns), body.where)
-    asked["near"] = body.near and Point(lat=body.near.lat, lon=body.near.lon)
+    asked["near"] = body.near and body.near.point()
     if body.box is not None and body.within is not None:
         raise invalid("box", "give either box or within")
     if body.within is not None:
@@ -102,7 +102,7 @@ def count_cells(caller: Caller, collection: CollectionName, body: Cells) -> Resp
 
 
 def _nearby(source: Collection, asked: Nearby, seconds: float) -> Response:
-    near = Point(lat=asked.lat, lon=asked.lon)
+    near = asked.point()
     page = source.search(
         asked.text, near=near, radius_m=asked.radius_m, limit=asked.limit, after=asked.after, timeout=seconds
     )

@@ -1,5 +1,6 @@
 import random
 
+import pydantic
 import pytest
 import shapely
 from bruteforce import metres
@@ -136,6 +137,55 @@ def test_impossible_coordinates_are_refused(lat, lon):
         Point(lat=lat, lon=lon)
     with pytest.raises(InvalidInputError):
         Box(south=lat, west=lon, north=lat, east=lon)
+
+
+@pytest.mark.parametrize(
+    ("west", "east", "lons"),
+    [
+        (170, 190, [-180, -175, 175, 180]),
+        (-200, -170, [-180, -175, 175, 180]),
+        (370, 380, [13.4]),
+        (-710, -700, [13.4]),
+        (180, 190.1, [-180, -175, -169.9, 180]),
+        (-190, -180, [-180, 175, 180]),
+        (530, 540, [-180, 175, 180]),
+        (-540, -530, [-180, -175, 180]),
+        (14, 373, [-180, -175, -169.9, 175, 180]),
+        (0.1, 360.1, [-180, -175, -169.9, 13.4, 175, 180]),
+        (-1000, 1000, [-180, -175, -169.9, 13.4, 175, 180]),
+    ],
+)
+@pytest.mark.parametrize("kind", Column.GEO_TYPES)
+def test_a_viewport_may_run_past_the_antimeridian(acme, kind, west, east, lons):
+    spots = acme.create_collection("spots", [Column("at", kind)])
+    spots.put_many({str(lon): {"at": Point(lat=1, lon=lon)} for lon in (-180, -175, -169.9, 13.4, 175, 180)})
+    box = Box(south=0, west=west, north=2, east=east)
+    assert sorted(float(hit.id) for hit in spots.search(within=box)) == lons
+    assert spots.count(within=box) == len(lons)
+    assert pydantic.TypeAdapter(Box).validate_python({"south": 0, "west": west, "north": 2, "east": east}) == box
+
+
+@pytest.mark.parametrize(("west", "east"), [(190, 170), (190, 190), (0, 1e300), (float("-inf"), 0), (0, float("nan"))])
+def test_only_a_sane_viewport_may_run_past_the_antimeridian(west, east):
+    with pytest.raises(InvalidInputError):
+        Box(south=0, west=west, north=1, east=east)
+
+
+def test_lng_stands_for_lon(acme):
+    point, given = Point(lat=39.9, lon=116.4), {"lat": 39.9, "lng": 116.4}
+    assert Point(**given) == pydantic.TypeAdapter(Point).validate_python(given) == point
+    assert Point.from_bd09(**given) == Point.from_bd09(**vars(point))
+    assert Point.from_gcj02(**given) == Point.from_gcj02(**vars(point))
+    spots = acme.create_collection("spots", [Column("at", "point", default=given)])
+    spots.put_many({"default": {}, "given": {"at": given}})
+    hits = spots.search(near=given, radius_m=1, where={"at": {"eq": given}})
+    assert [hit.record["at"] for hit in hits] == [point, point]
+    with pytest.raises(TypeError, match="not both"):
+        Point(lon=116.4, **given)
+    with pytest.raises(InvalidInputError, match="not both"):
+        spots.search(near=given | {"lon": 116.4})
+    with pytest.raises(TypeError, match="lon"):
+        Point(lat=1)
 
 
 def test_chinese_map_coordinates_are_shifted_back():
