@@ -11,6 +11,6 @@ summary           The total and the facets of all the matches.
 fusion            Two searches made one by their ranks.
 contract, kinds   What a kind of index provides, and the list of them: text/, geo/, values/ and vectors/.
 selection         All the matches of a `where`, for scans and rewrites.
-parsing           Splitting "coffee in Berlin" into what and where.
+parsing           Splitting "coffee in Berlin" into what and where, with the word lists and rules of places/.
 deadline, tuning  The timeout; and the thresholds of the planner and of every walk.
 """

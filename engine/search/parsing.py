@@ -1,30 +1,19 @@
-"""Splitting a typed query into what is wanted and where."""
+"""Splitting a typed query into what is wanted and where. The modules of places/ do the reading; this one decides."""
 
-import re
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from keyrange.errors import InvalidInputError
-from keyrange.extras import require
-from keyrange.host.forks import Unforkable
-from keyrange.records.columns import Column
+from keyrange.geo.point import Point
 from keyrange.search.hit import Hit
-from keyrange.search.page import Page
-from keyrange.search.text.analysis.first import FIRST
+from keyrange.search.places.everyday import EVERYDAY, SMALL_WORDS
+from keyrange.search.places.markers import PREPOSITIONS
+from keyrange.search.places.mentions import Tie, after, before, mentions, own_position, tie_of
+from keyrange.search.places.namesakes import Gazetteer, Searchable, middle, population
+from keyrange.search.places.qualifiers import qualified
+from keyrange.search.places.wording import TextSpan, Wording, plain
 
-MAX_QUERY, MAX_PLACE_WORDS, CANDIDATES = 200, 6, 200
-HAN = re.compile("([\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+)")
-# Words that tie a place to the rest, and belong to neither.
-BEFORE_PLACE = {"in", "near", "at", "around", "在"}
-AFTER_PLACE = {"的", "附近", "周边", "周邊"}
-# Suffixes such as "province" and "city". A Chinese place is as often named without one as with it.
-RANKS = "省市区區县縣镇鎮"
-
-
-class Gazetteer(Protocol):
-    @property
-    def columns(self) -> list[Column]: ...
-    def search(self, text: str, *, limit: int) -> Page: ...
+MAX_QUERY = 200
 
 
 class ParsedQuery(NamedTuple):
@@ -34,82 +23,88 @@ class ParsedQuery(NamedTuple):
     where: Hit | None
 
 
-class Word(NamedTuple):
-    start: int
-    end: int
+class NamedPlace(NamedTuple):
+    """One way to read a query. `name` includes any qualifiers, and `taken` the markers on both sides as well."""
+
+    place: Hit
+    name: TextSpan
+    taken: TextSpan
+    tie: Tie
+    is_inner: bool
 
 
-def _cuts(text: str) -> tuple[list[Word], list[Word]]:
-    """Coarse words, which follow one another, and the finer ones inside long Chinese words."""
-    coarse, fine = [], []
-    for token in re.finditer(r"[^\s,，、;；]+", text):
-        at = token.start()
-        for piece in filter(None, HAN.split(token[0])):
-            if HAN.match(piece):
-                require("rjieba", "zh")
-                with Unforkable():
-                    import rjieba
-
-                coarse += [Word(at + start, at + end) for _, start, end in rjieba.tokenize(piece)]
-                fine += [Word(at + start, at + end) for _, start, end in rjieba.tokenize(piece, "search")]
-            else:
-                coarse.append(Word(at, at + len(piece)))
-            at += len(piece)
-    return coarse, fine
+def _known_without_mark(name: str, namesakes: list[Hit], places: Gazetteer) -> list[Hit]:
+    """The namesakes that a name can stand for when nothing marks it as a place."""
+    word = plain(name)
+    if word in EVERYDAY or word.isdigit() or len(word) <= (2 if word.isascii() else 1):
+        return []
+    return [hit for hit in namesakes if name.isupper() or not places.is_obscure_code(name, hit)]
 
 
-def _spans(text: str, coarse: list[Word], fine: list[Word]) -> list[Word]:
-    """The stretches of text that could name a place, likeliest first.
+def _named_places(
+    wording: Wording, own: list[TextSpan], places: Gazetteer, origin: Point | None
+) -> Iterator[NamedPlace]:
+    for mention in mentions(wording):
+        name = wording[mention.name]
+        word = plain(name)
+        if word in SMALL_WORDS or word in PREPOSITIONS or any(mention.name.overlaps(phrase) for phrase in own):
+            continue
+        tie, namesakes = tie_of(wording, mention), places.named(name)
+        if tie and mention.before.inflects:
+            namesakes = namesakes + places.uninflected(name)
+        if not namesakes:
+            continue
+        namesakes, span, by_qualifier = qualified(wording, mention.name, namesakes, places, bool(tie))
+        if any(span.overlaps(phrase) for phrase in own):
+            continue
+        leading, following = before(wording, span.start), after(wording, span)
+        if span != mention.name:
+            tie = max(tie, by_qualifier, leading.tie, following.tie)
+        elif not tie and not (namesakes := _known_without_mark(name, namesakes, places)):
+            continue
+        taken = TextSpan(leading.edge, following.edge)
+        yield NamedPlace(places.meant(namesakes, origin), span, taken, tie, mention.is_inner)
 
-    Those after a word such as "in" lead, then those of whole words, then longer ones, then later ones.
+
+def _likeliest(readings: list[NamedPlace]) -> NamedPlace | None:
+    """The most firmly marked. Of equals, whole words that are no part of a longer name, then the most populous."""
+
+    def rank(reading: NamedPlace) -> tuple[Tie, bool, bool, float, int]:
+        is_part = any(
+            other.name != reading.name and other.name.holds(reading.name) and other.tie >= reading.tie
+            for other in readings
+        )
+        return reading.tie, not reading.is_inner, not is_part, population(reading.place), reading.name.start
+
+    return max(readings, key=rank, default=None)
+
+
+def _finds_records(collection: Searchable | None, text: str) -> bool:
+    if collection is None or not any(column.search for column in collection.columns):
+        return False
+    return bool(collection.search(text, limit=1))
+
+
+def parse_query(
+    text: str, gazetteer: Searchable, *, near: Any = None, collection: Searchable | None = None
+) -> ParsedQuery:
+    """Splits "coffee in Berlin" or "海淀区咖啡". The gazetteer is a collection whose searchable columns name places.
+
+    `near` is the user's position, as a point in any form or as an area. With it, only a place that the text clearly
+    names is taken. The same goes if the whole text finds records in `collection`, the one that will be searched.
+    It costs a search of the gazetteer for each run of up to six words. docs/places.md has the rules.
     """
-    spans = {
-        Word(word.start, last.end): (index > 0 and text[slice(*coarse[index - 1])].lower() in BEFORE_PLACE, True)
-        for index, word in enumerate(coarse)
-        for last in coarse[index : index + MAX_PLACE_WORDS]
-    }
-    for word in fine:
-        spans.setdefault(word, (False, False))
-    return sorted(spans, key=lambda span: (*spans[span], span.end - span.start, span.start), reverse=True)
-
-
-def _spelling(name: str) -> str:
-    return "".join(FIRST.fold(name).replace("'", "").split())
-
-
-def _names(hit: Hit, columns: list[str]) -> Iterator[str]:
-    for column in columns:
-        value = hit.record[column]
-        yield from map(_spelling, value if isinstance(value, list) else [value] if value else [])
-
-
-def _place_named(name: str, gazetteer: Gazetteer, columns: list[str]) -> Hit | None:
-    """The gazetteer's place of this name. Of several, the most populous, if there is a `population` column."""
-    bare = name[:-1] if len(name) > 2 and name[-1] in RANKS else name
-    wanted, hits = _spelling(name), gazetteer.search(bare, limit=CANDIDATES)
-    others = {_spelling(bare), *(wanted + rank for rank in RANKS if len(name) > 1 and HAN.match(name))}
-    for spellings in {wanted}, others:
-        if named := [hit for hit in hits if not spellings.isdisjoint(_names(hit, columns))]:
-            return max(named, key=lambda hit: size if isinstance(size := hit.record.get("population"), int) else 0)
-    return None
-
-
-def parse_query(text: str, gazetteer: Gazetteer) -> ParsedQuery:
-    """Splits "coffee in Berlin" or "海淀区咖啡". The gazetteer is a collection whose searchable columns name places."""
     if not isinstance(text, str):
         raise TypeError(f"text must be str, not {type(text).__name__}")
     if len(text) > MAX_QUERY:
         raise InvalidInputError(f"a query to parse is limited to {MAX_QUERY} characters")
-    columns = [column.name for column in gazetteer.columns if column.search]
-    coarse, fine = _cuts(text)
-    for span in _spans(text, coarse, fine):
-        name = text[span.start : span.end]
-        if name.lower() not in BEFORE_PLACE and _spelling(name) and (hit := _place_named(name, gazetteer, columns)):
-            before = [text[start : min(end, span.start)] for start, end in coarse if start < span.start]
-            after = [text[max(start, span.end) : end] for start, end in coarse if end > span.end]
-            if before and before[-1].lower() in BEFORE_PLACE:
-                before.pop()
-            while after and after[0] in AFTER_PLACE:
-                after.pop(0)
-            return ParsedQuery(" ".join(before + after), hit)
-    return ParsedQuery(" ".join(text[start:end] for start, end in coarse), None)
+    origin = None if near is None else middle(near)
+    wording = Wording(text)
+    own = own_position(wording)
+    whole = wording.without(own)
+    best = _likeliest(list(_named_places(wording, own, Gazetteer(gazetteer), origin)))
+    if best is None or (not best.tie and (origin is not None or own)):
+        return ParsedQuery(whole, None)
+    if best.tie != Tie.CLEAR and _finds_records(collection, whole):
+        return ParsedQuery(whole, None)
+    return ParsedQuery(wording.without([*own, best.taken]), best.place)
