@@ -9,9 +9,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 
-from keyrange import Box, Collection, Column, Hit, InvalidInputError, NotFoundError, Page, Point, parse_query
+from keyrange import Box, Collection, Column, Hit, InvalidInputError, NotFoundError, Page
 from keyrange.errors import TimedOutError
-from keyrange.jsonform import feature, first_geo_column, from_json, spelled_types
+from keyrange.jsonform import feature, first_geo_column, from_json, spelled_types, with_named_place
 from keyrange.service.bodies import Cells, Conditions, Nearby, Search
 from keyrange.service.replies import invalid, reply
 from keyrange.service.sessions import Caller, CollectionName, Session, session_of
@@ -50,11 +50,8 @@ def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[
     if body.gazetteer is None or body.text is None:
         return asked, None
     gazetteer = caller.collection(body.gazetteer)
-    what, place = _named("text", lambda: parse_query(body.text or "", gazetteer))
-    position = place and place.record.get(first_geo_column(gazetteer.columns) or "")
-    if position is None:
-        return asked, None
-    return asked | {"text": what, "near" if isinstance(position, Point) else "within": position}, place
+    placed: tuple[dict[str, Any], Hit | None] = _named("text", lambda: with_named_place(asked, gazetteer, source))
+    return placed
 
 
 def _page(page: Page, source: Collection, format: str, geo_column: str | None = None, **more: Any) -> Response:

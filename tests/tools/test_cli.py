@@ -199,3 +199,15 @@ def test_search_takes_a_viewport_past_the_antimeridian_and_imports_lng(folder, t
     (tmp_path / "isles.jsonl").write_text('{"id": "samoa", "at": {"lat": -13.8, "lng": -171.8}}\n')
     assert engine("import", folder, tmp_path / "isles.jsonl", "--tenant", "a", "--collection", "isles").status == 0
     assert engine("search", folder, "a", "isles", "--within=-20,170,0,190", "--count").json == 1
+
+
+def test_search_finds_the_place_that_its_text_names(store, folder):
+    columns = [keyrange.Column("name", "text", search=True), keyrange.Column("at", "point")]
+    berlin, munich = {"lat": 52.5, "lon": 13.4}, {"lat": 48.1, "lon": 11.6}
+    store.tenant("a").create_collection("towns", columns).put("1", {"name": "Munich", "at": munich})
+    shops = store.tenant("a").create_collection("shops", columns)
+    shops.put_many({"north": {"name": "Coffee", "at": berlin}, "south": {"name": "Coffee", "at": munich}})
+    options = "--gazetteer", "towns", "--near", "52.5,13.4", "--radius", "9km"
+    assert engine("search", folder, "a", "shops", "coffee in Munich", *options, "--json").json["id"] == "south"
+    assert engine("search", folder, "a", "shops", "coffee near me", *options, "--json").json["id"] == "north"
+    assert engine("search", folder, "a", "shops", "munich coffee", *options, "--count").json == 0

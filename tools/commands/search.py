@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from keyrange import Box, Point
-from keyrange.jsonform import record_to_json
+from keyrange.jsonform import record_to_json, with_named_place
 from keyrange.tools.arguments import (
     CollectionName,
     Json,
@@ -30,6 +30,7 @@ def search(
     near: Annotated[str | None, typer.Option(metavar="LAT,LON", help="Or a geohash.")] = None,
     radius: Annotated[str | None, typer.Option(help="Such as 500m, 5km or 3mi.")] = None,
     within: Annotated[str | None, typer.Option(help="SOUTH,WEST,NORTH,EAST, a geohash or GeoJSON.")] = None,
+    gazetteer: Annotated[str | None, typer.Option(metavar="COLLECTION", help="Places that TEXT may name.")] = None,
     vector: Annotated[str | None, typer.Option(metavar="JSON", help="A list of numbers.")] = None,
     approximate: Annotated[bool, typer.Option("--approximate", help="Use the vector column's index.")] = False,
     where: Where = None,
@@ -54,6 +55,10 @@ def search(
     with open_store(store) as opened:
         source = opened.tenant(tenant).collection(collection)
         conditions["where"] = parse_where(where, source)
+        if gazetteer is not None and text is not None:
+            places = opened.tenant(tenant).collection(gazetteer)
+            conditions, _ = with_named_place(conditions | {"text": text}, places, source)
+            text = conditions.pop("text")
         if explain or count:
             print_json(source.explain(text, limit=limit, **conditions) if explain else source.count(text, **conditions))
             return
