@@ -5,11 +5,14 @@ them it uses the public interface only.
 """
 
 import base64
+import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
-from keyrange import Collection, Column, Hit, InvalidInputError, Point, parse_query
+from keyrange import Collection, Column, Hit, InvalidInputError, Page, Point, parse_query
 from keyrange.checks import column_error
 
 # The column types that JSON holds as strings, each with what an error message says it should look like.
@@ -72,6 +75,38 @@ def _operand(column_type: str, value: Any) -> Any:
         return value_from_json(column_type, item)
 
     return {op: listed(item) for op, item in value.items()} if isinstance(value, dict) else listed(value)
+
+
+def described(collection: Collection) -> dict[str, Any]:
+    return {
+        "name": collection.name,
+        "records": len(collection),
+        "columns": list(map(asdict, collection.columns)),
+        "indexes": collection.indexes,
+        "published": collection.published,
+        "synonyms": collection.synonyms,
+    }
+
+
+def measures_of(hit: Hit) -> dict[str, Any]:
+    """What a search has found out about the hit. It has `highlights` only if they were asked for."""
+    measures = {"distance_m": hit.distance_m, "score": hit.score}
+    return measures if hit.highlights is None else measures | {"highlights": hit.highlights}
+
+
+def summary_to_json(page: Page, most_values: int | None = None) -> dict[str, Any]:
+    """Its `total` and `facets`, if it has them. A value that is no text is spelled as JSON, to serve as a key."""
+    summary: dict[str, Any] = {} if page.total is None else {"total": page.total}
+    if page.facets is not None:
+        summary["facets"] = {
+            name: {_as_key(value): count for value, count in islice(counts.items(), most_values)}
+            for name, counts in page.facets.items()
+        }
+    return summary
+
+
+def _as_key(value: Any) -> str:
+    return plain if isinstance(plain := value_to_json(value), str) else json.dumps(plain)
 
 
 def first_geo_column(columns: list[Column]) -> str | None:

@@ -61,7 +61,7 @@ class TenantData(TableLookup):
         """Atomic. With `exist_ok`, an existing one must have the same columns. `spread` is for stores with shards.
 
         `indexes` has the names of the columns of each, as for `add_index`. One that is not `published` cannot be
-        searched, and is quicker to write. An existing collection keeps its own indexes, and stays as published as it is.
+        searched, and is quicker to write. An existing collection keeps its own indexes, published or not.
         """
 
     @abstractmethod

@@ -13,6 +13,7 @@ from keyrange.tools.commands import (
     backups,
     bench,
     changes,
+    collection,
     compact,
     demo,
     export,
@@ -55,8 +56,8 @@ for command in (
     bench.bench,
 ):
     app.command(command.__name__.rstrip("_"))(command)
-for name, group in ("tenant", tenant), ("job", job), ("shard", shard), ("backups", backups):
-    app.add_typer(group.app, name=name)
+for group in tenant, collection, job, shard, backups:
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 
 def run(arguments: list[str]) -> int:

@@ -45,6 +45,19 @@ def show_searches(germany: Collection, switzerland: Collection) -> None:
         _show("Germany: 'neustadt near Hannover'", germany, text=what, near=where.record["location"])
 
 
+def show_search_box(cities: Collection) -> None:
+    """`cities` are those of the United States, which span several time zones."""
+    step("United States: search as you type, with typos")
+    typed, order = "san fransisco", ["-$score", "-population"]
+    for size in 2, 5, 8, 10, len(typed):
+        started = time.perf_counter()
+        hits = cities.search(typed[:size], prefix=True, typos=True, order_by=order, limit=3)
+        took = f"{(time.perf_counter() - started) * 1000:.2f} ms"
+        print(f"{typed[:size]:15}{took:>9}  {', '.join(hit.record['name'] for hit in hits)}")
+    asked = {"prefix": True, "facets": ["timezone"], "total": True, "highlight": True, "order_by": "-population"}
+    _show("United States: 'springf', with the total and facets", cities, text="springf", **asked)
+
+
 def _show(title: str, collection: Collection, **asked: Any) -> None:
     started = time.perf_counter()
     hits = collection.search(**asked, limit=4)

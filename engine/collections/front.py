@@ -44,10 +44,8 @@ def _require_limit(limit: int | None) -> None:
 
 
 def _facet_names(facets: Iterable[str]) -> list[str]:
-    names = (
-        None if isinstance(facets, str) or not isinstance(facets, Iterable) else list(islice(facets, MAX_FACETS + 1))
-    )
-    if names is None or not all(isinstance(name, str) for name in names):
+    names = list(islice(facets, MAX_FACETS + 1)) if isinstance(facets, Iterable) else None
+    if names is None or isinstance(facets, str) or not all(isinstance(name, str) for name in names):
         raise TypeError(f"facets takes a list of the names of columns, not {facets!r:.60}")
     if len(names) > MAX_FACETS:
         raise InvalidInputError(f"a search is limited to {MAX_FACETS} facets")

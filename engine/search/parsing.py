@@ -11,7 +11,7 @@ from keyrange.search.places.markers import PREPOSITIONS
 from keyrange.search.places.mentions import Tie, after, before, mentions, own_position, tie_of
 from keyrange.search.places.namesakes import Gazetteer, Searchable, middle, population
 from keyrange.search.places.qualifiers import qualified
-from keyrange.search.places.wording import TextSpan, Wording, plain
+from keyrange.search.places.querywords import QueryWords, TextSpan, plain
 
 MAX_QUERY = 200
 
@@ -42,22 +42,22 @@ def _known_without_mark(name: str, namesakes: list[Hit], places: Gazetteer) -> l
 
 
 def _named_places(
-    wording: Wording, own: list[TextSpan], places: Gazetteer, origin: Point | None
+    query: QueryWords, own: list[TextSpan], places: Gazetteer, origin: Point | None
 ) -> Iterator[NamedPlace]:
-    for mention in mentions(wording):
-        name = wording[mention.name]
+    for mention in mentions(query):
+        name = query[mention.name]
         word = plain(name)
         if word in SMALL_WORDS or word in PREPOSITIONS or any(mention.name.overlaps(phrase) for phrase in own):
             continue
-        tie, namesakes = tie_of(wording, mention), places.named(name)
+        tie, namesakes = tie_of(query, mention), places.named(name)
         if tie and mention.before.inflects:
             namesakes = namesakes + places.uninflected(name)
         if not namesakes:
             continue
-        namesakes, span, by_qualifier = qualified(wording, mention.name, namesakes, places, bool(tie))
+        namesakes, span, by_qualifier = qualified(query, mention.name, namesakes, places, bool(tie))
         if any(span.overlaps(phrase) for phrase in own):
             continue
-        leading, following = before(wording, span.start), after(wording, span)
+        leading, following = before(query, span.start), after(query, span)
         if span != mention.name:
             tie = max(tie, by_qualifier, leading.tie, following.tie)
         elif not tie and not (namesakes := _known_without_mark(name, namesakes, places)):
@@ -99,12 +99,12 @@ def parse_query(
     if len(text) > MAX_QUERY:
         raise InvalidInputError(f"a query to parse is limited to {MAX_QUERY} characters")
     origin = None if near is None else middle(near)
-    wording = Wording(text)
-    own = own_position(wording)
-    whole = wording.without(own)
-    best = _likeliest(list(_named_places(wording, own, Gazetteer(gazetteer), origin)))
+    query = QueryWords(text)
+    own = own_position(query)
+    whole = query.without(own)
+    best = _likeliest(list(_named_places(query, own, Gazetteer(gazetteer), origin)))
     if best is None or (not best.tie and (origin is not None or own)):
         return ParsedQuery(whole, None)
     if best.tie != Tie.CLEAR and _finds_records(collection, whole):
         return ParsedQuery(whole, None)
-    return ParsedQuery(wording.without([*own, best.taken]), best.place)
+    return ParsedQuery(query.without([*own, best.taken]), best.place)

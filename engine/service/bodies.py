@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
 from keyrange import Box, Column, InvalidInputError, Point
 from keyrange.jsonform import value_from_json
-from keyrange.limits import MAX_BOX_LONGITUDE, MAX_COLUMNS, MAX_ID, MAX_NAME, MAX_TEXT
+from keyrange.limits import MAX_BOX_LONGITUDE, MAX_COLUMNS, MAX_FACETS, MAX_ID, MAX_NAME, MAX_SYNONYM_TEXT, MAX_TEXT
 from keyrange.service.replies import invalid
 
 MAX_PAGE, MAX_RECORDS_IN_BODY = 1000, 10_000
@@ -49,6 +49,8 @@ class ColumnOptions(BaseModel):
     default: Any = None
     max_length: StrictInt | None = None
     metric: Annotated[str | None, Field(json_schema_extra={"enum": [*Column.METRICS, None]})] = None
+    weight: StrictInt | StrictFloat = 1
+    language: Annotated[str | None, Field(json_schema_extra={"enum": [*Column.LANGUAGES, None]})] = None
 
     def given(self, column_type: str) -> Fields:
         options = {name: getattr(self, name) for name in self.model_fields_set}
@@ -84,6 +86,13 @@ class NewCollection(BaseModel):
     columns: Annotated[list[NewColumn], Field(max_length=MAX_COLUMNS)]
     indexes: Annotated[list[list[Name]], Field(description="Indexes on several columns, each as their names.")] = []
     exist_ok: bool = False
+    published: Annotated[StrictBool, Field(description="False builds no indexes, and refuses searches.")] = True
+
+
+class Synonyms(BaseModel):
+    model_config = _example(synonyms=[["bakery", "bakehouse"], ["nyc", "new york"]])
+
+    synonyms: Annotated[list[list[str]], Field(max_length=MAX_SYNONYM_TEXT // 2)]
 
 
 class Entry(BaseModel):
@@ -137,7 +146,10 @@ class Conditions(BaseModel):
     model_config = _example(text="berlin", where=POPULOUS)
 
     text: Text | None = None
-    match: Literal["all", "any"] = "all"
+    match: Annotated[Literal["all", "any", "phrase"], Field(description='With `rank`, "any" is the default.')] = "all"
+    prefix: Annotated[StrictBool, Field(description="The last word need only start a word.")] = False
+    typos: StrictBool = False
+    rank: Annotated[Literal["fusion"] | None, Field(description="Ranks by `text` and `vector` together.")] = None
     near: Position | None = None
     radius_m: Metres | None = None
     box: Bounds | None = None
@@ -156,6 +168,9 @@ class Search(Conditions):
     model_config = _example(text="berlin", near={"lat": 52.5, "lon": 13.4}, radius_m=5000, where=POPULOUS, limit=10)
 
     order_by: list[str] | None = None
+    facets: Annotated[list[Name] | None, Field(max_length=MAX_FACETS, description="Columns to count by.")] = None
+    total: StrictBool = False
+    highlight: StrictBool = False
     columns: list[str] | None = None
     limit: PageSize = 10
     after: Annotated[str | None, Field(description="The `cursor` of the page before.")] = None
@@ -176,6 +191,8 @@ class Nearby(BaseModel):
     lng: Lng = None
     radius_m: Metres | None = None
     text: Text | None = None
+    prefix: bool = False
+    typos: bool = False
     limit: PageSize = 10
     after: str | None = None
     format: Format = "json"

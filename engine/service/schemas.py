@@ -1,26 +1,17 @@
-"""Routes for collections and their columns."""
+"""Routes for collections, their columns, and how they are searched."""
 
-from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
 
 from keyrange import Collection, Column, NotFoundError
-from keyrange.service.bodies import ColumnOptions, NewCollection, NewColumn
+from keyrange.jsonform import described
+from keyrange.service.bodies import ColumnOptions, NewCollection, NewColumn, Synonyms
 from keyrange.service.replies import reply
 from keyrange.service.sessions import Caller, CollectionName
 
 router = APIRouter(tags=["collections"])
 ColumnName = Annotated[str, Path(examples=["population"])]
-
-
-def _described(collection: Collection) -> dict[str, Any]:
-    return {
-        "name": collection.name,
-        "records": len(collection),
-        "columns": list(map(asdict, collection.columns)),
-        "indexes": collection.indexes,
-    }
 
 
 def _column(collection: Collection, name: str) -> Column:
@@ -38,14 +29,15 @@ def list_collections(caller: Caller) -> Response:
 @router.post("/collections", status_code=201)
 def create_collection(caller: Caller, body: NewCollection) -> Response:
     columns = [each.column() for each in body.columns]
-    return reply(
-        _described(caller.tenant.create_collection(body.name, columns, body.exist_ok, indexes=body.indexes)), 201
+    created = caller.tenant.create_collection(
+        body.name, columns, body.exist_ok, indexes=body.indexes, published=body.published
     )
+    return reply(described(created), 201)
 
 
 @router.get("/collections/{collection}")
 def describe_collection(caller: Caller, collection: CollectionName) -> Response:
-    return reply(_described(caller.collection(collection)))
+    return reply(described(caller.collection(collection)))
 
 
 @router.delete("/collections/{collection}", status_code=204)
@@ -53,19 +45,46 @@ def drop_collection(caller: Caller, collection: CollectionName) -> None:
     caller.tenant.drop_collection(collection)
 
 
+@router.post("/collections/{collection}/publish")
+def publish(caller: Caller, collection: CollectionName) -> Response:
+    """Answers once the indexes are built."""
+    (target := caller.collection(collection)).publish()
+    return reply(described(target))
+
+
+@router.post("/collections/{collection}/unpublish")
+def unpublish(caller: Caller, collection: CollectionName) -> Response:
+    """Drops all indexes but the unique ones. Searches are then refused."""
+    (target := caller.collection(collection)).unpublish()
+    return reply(described(target))
+
+
+@router.post("/collections/{collection}/reindex")
+def reindex(caller: Caller, collection: CollectionName) -> Response:
+    """Builds every index anew, the text index with the newest analyzer."""
+    (target := caller.collection(collection)).reindex()
+    return reply(described(target))
+
+
+@router.put("/collections/{collection}/synonyms")
+def set_synonyms(caller: Caller, collection: CollectionName, body: Synonyms) -> Response:
+    (target := caller.collection(collection)).set_synonyms(body.synonyms)
+    return reply(described(target))
+
+
 @router.post("/collections/{collection}/columns", status_code=201)
 def add_column(caller: Caller, collection: CollectionName, body: NewColumn) -> Response:
     """Answers once any index is built. A job does that in the background."""
     target = caller.collection(collection)
     target.add_column(body.column())
-    return reply(_described(target), 201)
+    return reply(described(target), 201)
 
 
 @router.patch("/collections/{collection}/columns/{column:path}")
 def alter_column(caller: Caller, collection: CollectionName, column: ColumnName, body: ColumnOptions) -> Response:
     target = caller.collection(collection)
     target.alter_column(column, **body.given(_column(target, column).type))
-    return reply(_described(target))
+    return reply(described(target))
 
 
 @router.delete("/collections/{collection}/columns/{column:path}", status_code=204)

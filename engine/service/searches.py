@@ -11,7 +11,15 @@ from starlette.concurrency import run_in_threadpool
 
 from keyrange import Box, Collection, Column, Hit, InvalidInputError, NotFoundError, Page
 from keyrange.errors import TimedOutError
-from keyrange.jsonform import feature, first_geo_column, from_json, spelled_types, with_named_place
+from keyrange.jsonform import (
+    feature,
+    first_geo_column,
+    from_json,
+    measures_of,
+    spelled_types,
+    summary_to_json,
+    with_named_place,
+)
 from keyrange.service.bodies import Cells, Conditions, Nearby, Search
 from keyrange.service.replies import invalid, reply
 from keyrange.service.sessions import Caller, CollectionName, Session, session_of
@@ -22,7 +30,7 @@ router = APIRouter(prefix="/collections/{collection}", tags=["search"])
 SECONDS = 10.0
 # Handing a search to a thread costs more than most take, so a small one is first tried on the event loop.
 INLINE_SECONDS, INLINE_HITS = 0.001, 50
-MAX_CELLS = 5000
+MAX_CELLS, MAX_FACET_VALUES = 5000, 1000
 # Checks `within` ahead of the search, so that a refusal can name that field.
 ANY_SHAPE = Column("within", "shape")
 
@@ -38,8 +46,9 @@ def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[
     """The arguments of the search, and the place that its text names."""
     asked = {
         name: getattr(body, name)
-        for name in ("text", "match", "radius_m", "vector", "geo_column", "vector_column", "exact")
+        for name in ("text", "prefix", "typos", "rank", "radius_m", "vector", "geo_column", "vector_column", "exact")
     }
+    asked["match"] = body.match if "match" in body.model_fields_set else None
     asked["where"] = from_json(spelled_types(source.columns), body.where)
     asked["near"] = body.near and body.near.point()
     if body.box is not None and body.within is not None:
@@ -56,12 +65,10 @@ def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[
 
 def _page(page: Page, source: Collection, format: str, geo_column: str | None = None, **more: Any) -> Response:
     if format == "json":
-        hits = [{"id": hit.id, "record": hit.record, "distance_m": hit.distance_m, "score": hit.score} for hit in page]
+        hits = [{"id": hit.id, "record": hit.record, **measures_of(hit)} for hit in page]
         return reply({"hits": hits, "cursor": page.cursor, **more})
     geo_column = geo_column or first_geo_column(source.columns)
-    features = [
-        feature(hit.id, hit.record, geo_column) | {"distance_m": hit.distance_m, "score": hit.score} for hit in page
-    ]
+    features = [feature(hit.id, hit.record, geo_column) | measures_of(hit) for hit in page]
     content = {"type": "FeatureCollection", "features": features, "cursor": page.cursor, **more}
     return reply(content, media_type="application/geo+json")
 
@@ -77,9 +84,13 @@ def search(caller: Caller, collection: CollectionName, body: Search) -> Response
         columns=body.columns,
         limit=body.limit,
         after=body.after,
+        facets=body.facets,
+        total=body.total,
+        highlight=body.highlight,
         timeout=SECONDS,
     )
-    return _page(page, source, body.format, body.geo_column, place=place and {"id": place.id, "record": place.record})
+    named = place and {"id": place.id, "record": place.record}
+    return _page(page, source, body.format, body.geo_column, place=named, **summary_to_json(page, MAX_FACET_VALUES))
 
 
 @router.post("/count")
@@ -101,7 +112,14 @@ def count_cells(caller: Caller, collection: CollectionName, body: Cells) -> Resp
 def _nearby(source: Collection, asked: Nearby, seconds: float) -> Response:
     near = asked.point()
     page = source.search(
-        asked.text, near=near, radius_m=asked.radius_m, limit=asked.limit, after=asked.after, timeout=seconds
+        asked.text,
+        prefix=asked.prefix,
+        typos=asked.typos,
+        near=near,
+        radius_m=asked.radius_m,
+        limit=asked.limit,
+        after=asked.after,
+        timeout=seconds,
     )
     return _page(page, source, asked.format)
 

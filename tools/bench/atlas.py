@@ -37,7 +37,7 @@ class Question(NamedTuple):
 @cache
 def words_of(name: str) -> list[str]:
     """As keyrange splits it. The peers are given these, and so are spared the work."""
-    return [term.decode() for role, term, _, _ in ANALYZER.tokens(name.encode()) if role in COUNTED]
+    return [term.decode(errors="ignore") for role, term, _, _ in ANALYZER.tokens(name.encode()) if role in COUNTED]
 
 
 def _single(value: float) -> float:

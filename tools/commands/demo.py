@@ -13,7 +13,7 @@ from keyrange.tools.geonames import CREDIT, Place, places_by_country
 from keyrange.tools.inspection import Inspection
 from keyrange.tools.inspection_text import print_inspection
 from keyrange.tools.localcluster import LocalCluster
-from keyrange.tools.showcase import COLUMNS, as_records, show_searches, step
+from keyrange.tools.showcase import COLUMNS, as_records, show_search_box, show_searches, step
 
 MARKER = ".keyrange-demo"
 
@@ -66,6 +66,7 @@ def demo(
     print(f"""engine scan {path} FR places --prefix '["Paris"]'""")
     print(f"engine inspect {path} --html {shlex.quote(str(folder) + '.html')}")
     print(f"engine search {path} FR cities saint --near 48.86,2.35 --radius 20km")
+    print(f"engine search {path} US cities 'grand rapdis' --prefix --typos --highlight --facet timezone")
     step("Serve it, and enter the key in the console")
     print(f"engine tenant create-key {path} DE")
     print(f"engine serve {path}")
@@ -102,6 +103,7 @@ def _search(store: keyrange.Store, countries: dict[str, list[Place]]) -> None:
     store.compact()
     store.set_analytics("DE", True)
     show_searches(store.tenant("DE").collection("cities"), store.tenant("CH").collection("cities"))
+    show_search_box(store.tenant("US").collection("cities"))
 
 
 def _on_a_cluster(folder: Path, countries: dict[str, list[Place]]) -> None:
@@ -116,6 +118,7 @@ def _on_a_cluster(folder: Path, countries: dict[str, list[Place]]) -> None:
         print_replicas(store.status())
         germany, switzerland = (store.tenant(name).collection("cities") for name in ("DE", "CH"))
         show_searches(germany, switzerland)
+        show_search_box(store.tenant("US").collection("cities"))
         step("Killing a node, and the NATS server that leads Germany's stream")
         cluster.nodes["node-0"].kill()
         cluster.leader_of(store.shard_of("DE")).kill()

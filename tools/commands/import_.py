@@ -53,6 +53,7 @@ def import_(
     dates: Annotated[Dates | None, typer.Option(help="Whether the day or the month comes first.")] = None,
     timezone: Annotated[str | None, typer.Option(help="For times without one.", show_default="UTC")] = None,
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Import the rest, and list them.")] = False,
+    unpublished: Annotated[bool, typer.Option("--unpublished", help="A new collection gets no indexes yet.")] = False,
     as_json: Json = False,
 ) -> None:
     """Import records from a file: all of them, or none."""
@@ -82,7 +83,7 @@ def import_(
                     "--skip-bad-rows imports the rest)"
                 )
             with open_store(store, create=True, readonly=False) as opened:
-                work.load(opened, report)
+                work.load(opened, report, published=not unpublished)
     except InvalidInputError as error:
         raise InvalidInputError(f"{file}: {error}. Nothing was imported") from None
     _report(work, source.unit, as_json)

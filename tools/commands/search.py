@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from keyrange import Box, Point
-from keyrange.jsonform import record_to_json, with_named_place
+from keyrange.jsonform import measures_of, record_to_json, summary_to_json, with_named_place
 from keyrange.tools.arguments import (
     CollectionName,
     Json,
@@ -35,6 +35,13 @@ def search(
     approximate: Annotated[bool, typer.Option("--approximate", help="Use the vector column's index.")] = False,
     where: Where = None,
     any_word: Annotated[bool, typer.Option("--any", help="One of the words is enough.")] = False,
+    phrase: Annotated[bool, typer.Option("--phrase", help="The words must follow one another.")] = False,
+    prefix: Annotated[bool, typer.Option("--prefix", help="The last word need only start a word.")] = False,
+    typos: Annotated[bool, typer.Option("--typos", help="Longer words may have typos.")] = False,
+    fusion: Annotated[bool, typer.Option("--fusion", help="Rank by TEXT and --vector together.")] = False,
+    facets: Annotated[list[str] | None, typer.Option("--facet", metavar="COL", help="Count by it. Repeatable.")] = None,
+    total: Annotated[bool, typer.Option("--total", help="Also print how many match.")] = False,
+    highlight: Annotated[bool, typer.Option("--highlight", help="Mark the matches.")] = False,
     order_by: Annotated[list[str] | None, typer.Option(metavar="COL", help="-COL descends. Repeatable.")] = None,
     columns: Annotated[list[str] | None, typer.Option("--column", help="Show only this. Repeatable.")] = None,
     limit: Annotated[int, typer.Option(min=0)] = 10,
@@ -43,8 +50,13 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find records by place, keyword, vector and filter."""
+    if any_word and phrase:
+        raise typer.BadParameter("give either --any or --phrase")
     conditions: dict[str, Any] = {
-        "match": "any" if any_word else "all",
+        "match": "any" if any_word else "phrase" if phrase else None,
+        "prefix": prefix,
+        "typos": typos,
+        "rank": "fusion" if fusion else None,
         "near": near if near is None or _is_geohash(near) else Point(**_numbers(near, "--near", "lat", "lon")),
         "radius_m": None if radius is None else _metres(radius),
         "within": None if within is None else _area(within),
@@ -62,11 +74,14 @@ def search(
         if explain or count:
             print_json(source.explain(text, limit=limit, **conditions) if explain else source.count(text, **conditions))
             return
-        hits = source.search(text, columns=columns, limit=limit, **conditions)
+        hits = source.search(
+            text, columns=columns, limit=limit, facets=facets, total=total, highlight=highlight, **conditions
+        )
         if as_json:
             for hit in hits:
-                record = record_to_json(hit.record)
-                print_json({"id": hit.id, "record": record, "distance_m": hit.distance_m, "score": hit.score})
+                print_json({"id": hit.id, "record": record_to_json(hit.record), **measures_of(hit)})
+            if summary := summary_to_json(hits):
+                print_json(summary)
         else:
             telling = sorted(source.columns, key=lambda column: (not column.search, not column.index))
             print_hits(hits, columns or [each.name for each in telling if each.type != "vector"][:SHOWN_COLUMNS])

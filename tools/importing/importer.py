@@ -85,7 +85,7 @@ class Import:
             self._plan(tenant, None if store is None else self._existing(store.tenant(tenant)))
             self.records += sum(1 for _ in self._records(tenant, rows, self.bad, self.repeated))
 
-    def load(self, store: AbstractStore, report: Report) -> None:
+    def load(self, store: AbstractStore, report: Report, *, published: bool = True) -> None:
         created: list[AbstractTenant] = []
         done = 0
 
@@ -101,7 +101,7 @@ class Import:
                 tenant = store.tenant(name)
                 collection = self._existing(tenant)
                 if collection is None:
-                    collection = tenant.create_collection(self._collection, self._columns[name])
+                    collection = tenant.create_collection(self._collection, self._columns[name], published=published)
                     created.append(tenant)
                 yield collection, counted(self._records(name, rows, Tally(), Tally()))
 

@@ -4,7 +4,7 @@ The lists are model-written. They include common words that name a town in only 
 name. A well-known town whose other meaning is rarely searched for, such as Phoenix or Cork, is left out.
 """
 
-from keyrange.search.places.wording import phrases
+from keyrange.search.places.querywords import phrases
 
 
 def _words(listed: str) -> frozenset[str]:

@@ -2,7 +2,7 @@
 
 import re
 
-from keyrange.search.places.wording import phrases
+from keyrange.search.places.querywords import phrases
 
 # The most words in any phrase here.
 LONGEST = 5

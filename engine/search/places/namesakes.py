@@ -14,7 +14,7 @@ from keyrange.search.page import Page
 from keyrange.search.places.everyday import EVERYDAY
 from keyrange.search.places.markers import ENDINGS, RANKS
 from keyrange.search.places.mentions import has_rank
-from keyrange.search.places.wording import HAN, plain, spelling
+from keyrange.search.places.querywords import HAN, plain, spelling
 
 # A large city has many names, which lowers its text score, so the hits must include all that share its words.
 CANDIDATES = 2000

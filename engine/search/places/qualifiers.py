@@ -8,8 +8,8 @@ from keyrange.search.hit import Hit
 from keyrange.search.places.everyday import EVERYDAY, SMALL_WORDS
 from keyrange.search.places.mentions import Tie
 from keyrange.search.places.namesakes import Gazetteer, population, texts
+from keyrange.search.places.querywords import HAN, QueryWords, TextSpan, plain, spelling
 from keyrange.search.places.regions import REGIONS
-from keyrange.search.places.wording import HAN, TextSpan, Wording, plain, spelling
 
 MAX_QUALIFIER_WORDS, MAX_QUALIFIERS = 4, 3
 # How far a town may be from the point of what qualifies it: a region, or else a city with or without a comma between.
@@ -26,24 +26,26 @@ class Qualified(NamedTuple):
     tie: Tie
 
 
-def qualified(wording: Wording, name: TextSpan, namesakes: list[Hit], gazetteer: Gazetteer, is_tied: bool) -> Qualified:
+def qualified(
+    query: QueryWords, name: TextSpan, namesakes: list[Hit], gazetteer: Gazetteer, is_tied: bool
+) -> Qualified:
     """`is_tied` says that a preposition or the like marks the name as a place."""
     found = Qualified(namesakes, name, Tie.NONE)
-    is_ordinary = is_tied or plain(wording[name]) not in EVERYDAY
+    is_ordinary = is_tied or plain(query[name]) not in EVERYDAY
     for _ in range(MAX_QUALIFIERS):
         start, end = found.span
         # Chinese and Japanese put the larger place first.
-        beside = wording.runs_to if HAN.match(wording[name]) else wording.runs_from
-        for run in beside(start if HAN.match(wording[name]) else end, MAX_QUALIFIER_WORDS):
+        beside = query.runs_to if HAN.match(query[name]) else query.runs_from
+        for run in beside(start if HAN.match(query[name]) else end, MAX_QUALIFIER_WORDS):
             gap = sorted([*found.span, *run])[1:3]
-            is_set_off = wording.has_comma(*gap) or wording[run].startswith("(")
-            is_last = not plain(wording.text[run.end :])
-            if wording.has_comma(*run) or not _may_qualify(wording[run], is_set_off, is_last, is_tied):
+            is_set_off = query.has_comma(*gap) or query[run].startswith("(")
+            is_last = not plain(query.text[run.end :])
+            if query.has_comma(*run) or not _may_qualify(query[run], is_set_off, is_last, is_tied):
                 continue
-            inside = _inside(wording[run], found.namesakes, gazetteer)
+            inside = _inside(query[run], found.namesakes, gazetteer)
             tie = Tie.CLEAR if is_set_off else Tie.DOUBTFUL if inside else Tie.NONE
-            if not inside and (is_ordinary or spelling(wording[run]) in REGIONS):
-                inside = _nearest(wording[run], found.namesakes, gazetteer, is_set_off)
+            if not inside and (is_ordinary or spelling(query[run]) in REGIONS):
+                inside = _nearest(query[run], found.namesakes, gazetteer, is_set_off)
             if inside:
                 found = Qualified(inside, TextSpan(min(start, run.start), max(end, run.end)), max(found.tie, tie))
                 break

@@ -6,7 +6,7 @@ The bounds are model-written and rough. They only choose among towns of one name
 from typing import NamedTuple
 
 from keyrange.geo.point import Point
-from keyrange.search.places.wording import spelling
+from keyrange.search.places.querywords import spelling
 
 # Each entry is a code, then south, west, north and east, then names parted by slashes.
 LISTED = """

@@ -9,9 +9,9 @@ STOP_WORDS = {
     "ca": "a al als amb d de del dels el els en es és i l la les o per que un una uns unes",
     "cs": "a ale do i je jsou k ke na nebo o od po pro s se to u v ve z za ze že",
     "da": "af at de den der det eller en er et for fra har i med og om på som til var ved",
-    "de": """aber als am an auch auf aus bei beim bis das dass dem den der des die durch ein eine einem einen einer eines
-        er es für hat haben ich im in ins ist mit nach oder sich sie sind über um und vom von war was welche welcher
-        welches wer werden wie wir wird wo zu zum zur""",
+    "de": """aber als am an auch auf aus bei beim bis das dass dem den der des die durch ein eine einem einen einer
+        eines er es für hat haben ich im in ins ist mit nach oder sich sie sind über um und vom von war was welche
+        welcher welches wer werden wie wir wird wo zu zum zur""",
     "el": "από για είναι ένα ένας η και με μια να ο οι που σε στα στη στην στο στον τα τη την της το τον του των",
     "en": """a about am an and any are as at be been being but by can could did do does for from had has have how i if
         in into is it its me my of on or our s should so such than that the their them then there these they this

@@ -46,7 +46,7 @@ class VariantsClause(TextClause):
     def estimate(self) -> int:
         by_slot = self._by_slot(self._counts)
         for number, slot in enumerate(self._asked.slots if self._chunks.chunks else ()):
-            if any(variant.is_start for variant in slot.variants):
+            if slot.is_open:
                 by_slot[number] = max(by_slot[number], self._sources.estimate(number))
         return max(1, self._candidates(by_slot))
 
@@ -56,7 +56,7 @@ class VariantsClause(TextClause):
     def walk(self, sieve: Sieve, vicinity: Vicinity | None = None) -> None:
         # A prefix comes last, since its own count says nothing of how many words start so.
         costs = [
-            (not slot.is_required, any([each.is_start and len(each.terms) == 1 for each in slot.variants]), count)
+            (not slot.is_required, slot.is_open, count)
             for slot, count in zip(self._asked.slots, self._by_slot(self._counts), strict=True)
         ]
         order = sorted(range(len(costs)), key=costs.__getitem__)

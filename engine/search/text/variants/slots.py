@@ -49,6 +49,11 @@ class Slot(NamedTuple):
     is_required: bool
     repeats: int = 1
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the start of a word will do."""
+        return any(each.is_start for each in self.variants)
+
     def rarity_terms(self) -> list[bytes]:
         """The commonest of these gives the slot its weight, so that a rare misspelling does not outweigh the word."""
         whole = [each.terms[0] for each in self.variants if len(each.terms) == 1 and not (each.is_start or each.edits)]

@@ -52,7 +52,7 @@ cdef inline void set_word(Speller* speller, Slice word, size_t edits, bint is_st
 cdef inline Progress no_progress() noexcept nogil:
     cdef Progress progress
     progress.within[0], progress.within[1], progress.within[2] = 1, 3, 7
-    progress.swapping[1] = progress.swapping[2] = 0
+    progress.swapping[0] = progress.swapping[1] = progress.swapping[2] = 0
     return progress
 
 

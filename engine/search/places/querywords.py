@@ -38,7 +38,7 @@ def phrases(listed: str) -> frozenset[str]:
     return frozenset(filter(None, map(plain, re.split("[,\n]", listed))))
 
 
-class Wording:
+class QueryWords:
     """A query's `words`, which follow one another, and the `inner` ones inside long Chinese words."""
 
     def __init__(self, text: str) -> None:
