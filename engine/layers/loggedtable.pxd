@@ -27,6 +27,7 @@ cdef class LoggedTable:
     cdef u32 chunks_bound
     cdef long long loose_bytes  # Kept by chunks/unsorted.pyx, likewise.
     cdef u32 loose_bound
+    cdef object facets  # Kept by search/facets/recall.pyx, for the records of a collection.
 
     cpdef MemtableLayer at(self, u64 offset)
     cdef Intervals masks_at(self, Memtable* memtable, u32 bound)

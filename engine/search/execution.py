@@ -6,13 +6,14 @@ from operator import attrgetter
 from typing import Any
 
 from keyrange.records.definition import RECORDS
+from keyrange.records.reading import Reading
 from keyrange.search.arguments import PageRequest, Statistics, Weights
 from keyrange.search.contract import AccessPath
+from keyrange.search.facets.counter import FacetCounter
 from keyrange.search.planner import describe, plan
 from keyrange.search.query import Query
 from keyrange.search.ranking.bitmap import IdBitmap
 from keyrange.search.ranking.criterion import Criterion
-from keyrange.search.ranking.facets import FacetCounter
 from keyrange.search.ranking.sieve import Sieve
 from keyrange.search.summary import Found, Summary, facet_columns
 
@@ -49,18 +50,32 @@ def find(query: Query, request: PageRequest) -> Found:
     columns, limit, after, weights, seconds, facets, total = request
     schema = query.reading.schema
     decoder = schema.without_vectors if columns is None else schema.decoder(columns)
-    counter = FacetCounter(facet_columns(schema, facets), schema.fills) if facets else None
+    counter = _facet_counter(query.reading, facets) if facets else None
     started = 0.0 if seconds is None else time.monotonic()
+    if limit == 0 and (counter is not None or total):
+        matches = count(query, seconds) if counter is None else count_by_testing(query, [counter], seconds)
+        return [], None, matches > 0, _summary(matches, facets, counter)
     # One more than was asked for tells whether there is another page.
     sieve, weights = rank(query, weights, None if limit is None else limit + 1, after, seconds)
     hits, has_more = sieve.hits(decoder, limit), sieve.full
     if counter is None and not total:
         return hits, weights, has_more, None
     left = None if seconds is None else seconds - (time.monotonic() - started)
-    if counter is None:
-        return hits, weights, has_more, Summary(count(query, left) if has_more or after else len(hits), {})
-    matches = count_by_testing(query, [counter], left)
-    return hits, weights, has_more, Summary(matches, dict(zip(facets or (), counter.counts(), strict=True)))
+    if counter is not None:
+        matches = count_by_testing(query, [counter], left)
+    else:
+        matches = count(query, left) if has_more or after else len(hits)
+    return hits, weights, has_more, _summary(matches, facets, counter)
+
+
+def _summary(matches: int, names: list[str] | None, counter: FacetCounter | None) -> Summary:
+    return Summary(matches, {} if counter is None else dict(zip(names or (), counter.counts(), strict=True)))
+
+
+def _facet_counter(reading: Reading, names: list[str]) -> FacetCounter:
+    # A transaction may take its writes back, so nothing that it sees is remembered.
+    records = None if reading.scope.tracks_reads else reading.records
+    return FacetCounter(facet_columns(reading.schema, names), reading.schema.fills, records)
 
 
 def count(query: Query, seconds: float | None) -> int:

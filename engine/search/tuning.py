@@ -44,6 +44,8 @@ FEW_TO_JUDGE = 12
 # The union of a prefix's lists is kept if they are at least this many. What is kept of all indexes may take up the
 # second number of bytes, besides that of the one in use.
 KEPT_UNION, KEPT_BYTES = 48, 128 << 20
+# Facets recall values of up to this many bytes. After more writes than the second number they start afresh.
+LONGEST_RECALLED, MOST_FORGOTTEN = 256, 2048
 # Judging a record by variants costs this many times as much as by plain terms.
 WORDING_COST = 3
 # Fusion takes this many of the best by words and by vector, and gives the nth of each 1 / (FUSION_OFFSET + n).

@@ -4,6 +4,5 @@ sieve      Takes the ids that a walk offers, fetches their records, tests them a
 criterion  The base of those tests.
 heap       The best so far.
 shortlist  Taking candidates best first, by a bound that their index gives.
-facets     Counting the matches by their values.
 bitmap     Ruling ids out before their records are fetched.
 """

@@ -100,7 +100,18 @@ cdef inline int open_list(ListReader* reader, StoredList* stored, u32 records) e
 
 
 cdef inline int read_block(ListReader* reader, u32 block) except -1 nogil:
-    """Afterwards its numbers are sure to rise, to be below `records`, and to agree with the skips."""
+    cdef size_t index
+    decode_block(reader, block)
+    for index in range(reader.size, BLOCK):
+        reader.numbers[index] = PAST_RECORDS
+    return 0
+
+
+cdef inline int decode_block(ListReader* reader, u32 block) except -1 nogil:
+    """As `read_block`, for a caller that does not search in it.
+
+    Afterwards its numbers are sure to rise, to be below `records`, and to agree with the skips.
+    """
     cdef size_t start = reader.skips[block - 1].end if block else 0, index, bit = 0
     cdef size_t size = min(<size_t>BLOCK, reader.count - <size_t>block * BLOCK)
     cdef u64 number = <u64>reader.skips[block - 1].last if block else <u64>-1
@@ -128,8 +139,6 @@ cdef inline int read_block(ListReader* reader, u32 block) except -1 nogil:
         index, bit = index + 1, bit + width
     if number >= reader.records or (reader.skips != NULL and number != reader.skips[block].last):
         malformed()
-    for index in range(size, BLOCK):
-        numbers[index] = PAST_RECORDS
     reader.frequencies = Numbers(gaps + packed_size(size, width), frequency_width)
     reader.next_block, reader.size, reader.last = block + 1, size, number
     return 0

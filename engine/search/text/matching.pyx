@@ -14,6 +14,7 @@ from keyrange.chunks.chunk cimport Chunk, count_ones, id_at, is_dead, trailing_z
 from keyrange.chunks.numbers cimport Numbers, number_at
 from keyrange.keyfile.bytes cimport Buffer, extend, load64, u8, u32, u64
 from keyrange.limits cimport MAX_TERMS
+from keyrange.search.facets.counter cimport FacetCounter, numbered_counter
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.shortlist cimport Shortlist, add_candidate
 from keyrange.search.ranking.sieve cimport Sieve
@@ -82,7 +83,7 @@ def walk_chunks(Sieve sieve not None, Words words not None, TermLists lists not 
     walk.damping_per_term = words.damping.scale * BM25_B / words.damping.average
     walk.strands = <Strand*>extend(&walk.strand_memory, words.count * sizeof(Strand) + PLACES * (words.count > 1))
     walk.places = <u8*>(walk.strands + words.count)
-    sieve.settled = <void*>words
+    sieve.settled, walk.counter = <void*>words, numbered_counter(sieve, lists.chunks, lists.entries)
     for index in range(len(lists.chunks)):
         if walk.run(lists.chunks[index], lists.lists + index * lists.terms):
             return
@@ -99,6 +100,7 @@ cdef class ChunkWalk:
     cdef float fixed_damping, damping_per_term
     cdef Buffer strand_memory, window_memory
     cdef Vicinity vicinity  # None without a place.
+    cdef FacetCounter counter  # None unless facets are all that is wanted of the matches.
     # Of the chunk that is being walked:
     cdef Chunk chunk
     cdef Numbers lengths
@@ -367,6 +369,9 @@ cdef class ChunkWalk:
         if self.sieve.only_counts():
             for index in range(self.candidates):
                 self.sieve.matches += not is_dead(self.chunk, self.numbers[index])
+            return False
+        if self.counter is not None:
+            self.counter.count_numbered(self.sieve, self.chunk, self.numbers, self.candidates)
             return False
         if self.vicinity is not None:
             self.candidates = self.vicinity.drop_distant(

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from keyrange.chunks.numbers cimport PADDING, append_padding
 from keyrange.keyfile.bytes cimport bytes_of, contents, extend, load32, slice_of, span, store32, u32
-from keyrange.search.text.lists cimport LENGTHS, ListReader, frequency_at, frequency_of, open_list, read_block
+from keyrange.search.text.lists cimport LENGTHS, ListReader, decode_block, frequency_at, frequency_of, open_list
 from keyrange.search.text.listwriter cimport Posting, write_list
 from keyrange.search.text.variants.vocabulary cimport current_term, near_terms, new_term_reader, vocabulary_of
 from keyrange.search.text.variants.wording cimport PackedSlot, fits, points_of
@@ -28,7 +28,7 @@ cdef int read_postings(Buffer* target, StoredList* stored, u32 records) except -
     cdef u32 block
     open_list(&reader, stored, records)
     for block in range(reader.blocks):
-        read_block(&reader, block)
+        decode_block(&reader, block)
         postings = <Posting*>extend(target, reader.size * sizeof(Posting))
         for place in range(reader.size):
             postings[place] = Posting(reader.numbers[place], frequency_at(&reader, place))

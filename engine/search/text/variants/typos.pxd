@@ -18,6 +18,7 @@ cdef enum:
 ctypedef struct Speller:
     u64 ascii[128]  # For each letter, bit n is set if it is the word's nth.
     u32 letters[LONGEST_WITH_TYPOS]
+    u64 other_letters  # A bit for each letter beyond ASCII, by its second byte. Most letters can be ruled out by it.
     size_t length
     u64 whole  # The bit of the word's last letter.
     size_t edits
@@ -46,6 +47,8 @@ cdef inline void set_word(Speller* speller, Slice word, size_t edits, bint is_st
         speller.length += 1
         if letter < 0x80:
             speller.ascii[letter] |= <u64>1 << speller.length
+        else:
+            speller.other_letters |= <u64>1 << (letter >> 8 & 63)
     speller.whole, speller.edits, speller.is_start = <u64>1 << speller.length, min(edits, <size_t>MOST_EDITS), is_start
 
 
@@ -61,7 +64,7 @@ cdef inline u64 places_of(const Speller* speller, u32 letter) noexcept nogil:
     cdef size_t index
     if letter < 0x80:
         return speller.ascii[letter]
-    for index in range(speller.length):
+    for index in range(speller.length if speller.other_letters >> (letter >> 8 & 63) & 1 else 0):
         places |= <u64>(speller.letters[index] == letter) << (index + 1)
     return places
 

@@ -7,7 +7,8 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from keyrange.keyfile.bytes cimport append, bytes_of, compare, compare_prefix, contents, extend, slice_of, u8, u32, u64
+from keyrange.keyfile.bytes cimport (append, bytes_of, compare, compare_prefix, contents, extend, prefetch, slice_of,
+                                     u8, u32, u64)
 from keyrange.search.text.analysis.tokens cimport is_stem, starts_unspaced
 from keyrange.search.text.lists cimport POSTINGS, next_list, open_row
 from keyrange.search.text.variants.typos cimport (MOST_EDITS, Progress, no_progress, places_of, read_letter,
@@ -17,6 +18,7 @@ from keyrange.search.tuning cimport LONGEST_WITH_TYPOS
 cdef enum:
     # Of a longer term, no later letter can matter.
     DEEPEST = LONGEST_WITH_TYPOS + MOST_EDITS
+    FANOUT = 32
 
 ctypedef struct TrieNode:
     u32 letter
@@ -142,21 +144,32 @@ cdef list near_terms(bytes vocabulary, const Speller* speller):
 cdef int descend(Descent* descent, size_t parent, size_t depth, const Progress* before, list found) except -1:
     cdef const Speller* speller = descent.speller
     cdef const TrieNode* nodes = descent.nodes
-    cdef size_t child
+    cdef size_t child = nodes[parent].children >> 1, stop = nodes[parent + 1].children >> 1, count, index
     cdef Progress progress
+    cdef u32[FANOUT] hopeful
+    cdef TrieNode node
     # Where no edit is left to spend, only these letters can follow, and most children are passed over at a glance.
-    cdef u64 places, expected = before.within[speller.edits] << 1 | before.swapping[speller.edits] >> 1
+    cdef u64 expected = before.within[speller.edits] << 1 | before.swapping[speller.edits] >> 1
     cdef bint takes_any = before.within[speller.edits - 1] != 0
-    for child in range(nodes[parent].children >> 1, nodes[parent + 1].children >> 1):
-        places = places_of(speller, nodes[child].letter)
-        if not (takes_any or places & expected) or not read_letter(speller, before, places, &progress):
-            continue
-        descent.letters[depth] = nodes[child].letter
-        if progress.within[speller.edits] & speller.whole and (speller.is_start or nodes[child].children & 1):
-            found.append(spelled_out(descent.letters, depth + 1))
-            if speller.is_start:
+    while child < stop:
+        count = 0
+        while child < stop and count < FANOUT:
+            hopeful[count] = child
+            count += takes_any | (places_of(speller, nodes[child].letter) & expected != 0)
+            child += 1
+        # Their children lie far apart, so all are asked for before the first is read.
+        for index in range(count):
+            prefetch(nodes + (nodes[hopeful[index]].children >> 1))
+        for index in range(count):
+            node = nodes[hopeful[index]]
+            if not read_letter(speller, before, places_of(speller, node.letter), &progress):
                 continue
-        descend(descent, child, depth + 1, &progress, found)
+            descent.letters[depth] = node.letter
+            if progress.within[speller.edits] & speller.whole and (speller.is_start or node.children & 1):
+                found.append(spelled_out(descent.letters, depth + 1))
+                if speller.is_start:
+                    continue
+            descend(descent, hopeful[index], depth + 1, &progress, found)
     return 0
 
 

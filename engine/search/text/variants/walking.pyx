@@ -13,6 +13,7 @@ from keyrange.chunks.numbers cimport Numbers, number_at
 from keyrange.keyfile.bytes cimport Buffer, extend, load64, span, u8, u16, u32, u64
 from keyrange.layers.layer cimport Layer
 from keyrange.limits cimport MAX_TERMS
+from keyrange.search.facets.counter cimport FacetCounter, numbered_counter
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.sieve cimport Sieve
 from keyrange.search.text.lists cimport (ANY_FREQUENCY, LENGTHS, PAST_RECORDS, ListReader, Skip, StoredList,
@@ -75,7 +76,7 @@ def walk_variants(
     walk.sieve, walk.sources, walk.wording, walk.order = sieve, sources, wording, order
     walk.by_score, walk.vicinity, sources.sieve, sieve.settled = by_score, vicinity, sieve, <void*>wording
     walk.pane = <Pane*>extend(&walk.memory, sizeof(Pane) + wording.slot_count * sizeof(Bundle))
-    walk.bundles = <Bundle*>(walk.pane + 1)
+    walk.bundles, walk.counter = <Bundle*>(walk.pane + 1), numbered_counter(sieve, sources.chunks, sources.entries)
     # Exact matches come before all others, and those of prefixes before any with typos. If they fill the page, the
     # terms for the later kinds are never looked for.
     for loss in (0, EXACT_POINTS - NEAR_POINTS) if by_score and wording.is_graded else ():
@@ -98,6 +99,7 @@ cdef class VariantWalk:
     cdef Sources sources
     cdef Wording wording
     cdef Vicinity vicinity
+    cdef FacetCounter counter  # None unless facets are all that is wanted of the matches.
     cdef list order
     cdef bint by_score
     cdef size_t least_points, least_total  # It leaves out the variants, and the records, that earn less.
@@ -197,7 +199,9 @@ cdef class VariantWalk:
             stop = min(first + <u32>WINDOW, self.chunk.records)
             if self.find_matches(first, stop):
                 return True
-            count = self.list_matches(first, stop)
+            if not self.doubts_all() and (self.counter is not None or self.sieve.only_counts()):
+                self.count_certain(first, stop)
+            count = self.list_matches(first, stop, self.pane.matches)
             if self.vicinity is not None:
                 count = self.vicinity.drop_distant(self.pane.numbers, NULL, count)
             if count and self.deliver(first, count):
@@ -267,6 +271,8 @@ cdef class VariantWalk:
                 return True
             for word in range(WINDOW_WORDS):
                 pane.matches[word] &= pane.of_slot[word]
+        for word in range((stop - first + 63) // 64 if self.chunk.dead_bits != NULL else 0):
+            pane.matches[word] &= ~load64(self.chunk.dead_bits + first // 8 + 8 * word)
         return False
 
     cdef bint gather(self, size_t slot, u64* bits, u32 first, u32 start, u32 stop) except -1:
@@ -291,18 +297,24 @@ cdef class VariantWalk:
     cdef inline bint doubts_all(self) noexcept:
         return self.is_cut_short or self.wording.is_phrase or self.wording.run_count
 
-    cdef size_t list_matches(self, u32 first, u32 stop) noexcept:
-        """Lists the live ones, and returns how many. Where only their number is wanted, it counts the certain ones."""
+    cdef int count_certain(self, u32 first, u32 stop) except -1:
+        """Counts the matches that are in no doubt, and takes them out of the window."""
+        cdef u64[WINDOW_WORDS] certain
+        cdef size_t word
+        for word in range(WINDOW_WORDS):
+            certain[word] = self.pane.matches[word] & ~self.pane.doubts[word]
+            self.pane.matches[word] ^= certain[word]
+            if certain[word] and self.counter is None:
+                self.sieve.matches += count_ones(certain[word])
+        if self.counter is None:
+            return 0
+        return self.counter.count_numbered(self.sieve, self.chunk, self.pane.numbers, self.list_matches(first, stop, certain))
+
+    cdef size_t list_matches(self, u32 first, u32 stop, const u64* matches) noexcept:
         cdef size_t word, count = 0
-        cdef bint counts = self.sieve.only_counts() and not self.doubts_all()
         cdef u64 bits
         for word in range((stop - first + 63) // 64):
-            bits = self.pane.matches[word]
-            if bits and self.chunk.dead_bits != NULL:
-                bits &= ~load64(self.chunk.dead_bits + first // 8 + 8 * word)
-            if bits and counts:
-                self.sieve.matches += count_ones(bits & ~self.pane.doubts[word])
-                bits &= self.pane.doubts[word]
+            bits = matches[word]
             while bits:
                 self.pane.numbers[count], bits = first + 64 * word + trailing_zeros(bits), bits & (bits - 1)
                 count += 1
