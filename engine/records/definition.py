@@ -107,8 +107,8 @@ class Definition(NamedTuple):
     def encode(self) -> bytes:
         arrangements = {"current": self.current.encode(), "pending": self.pending and self.pending.encode()}
         stored = {"format": FORMAT, "analyzer": ANALYZER} | self._asdict() | arrangements
-        synonyms = list(map(list, stored.pop("synonyms")))
-        return pack_value(stored | {"synonyms": synonyms} if synonyms else stored)
+        del stored["synonyms"]
+        return pack_value(stored | {"synonyms": list(map(list, self.synonyms))} if self.synonyms else stored)
 
     @classmethod
     def decode(cls, encoded: bytes) -> "Definition":

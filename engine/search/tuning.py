@@ -46,6 +46,8 @@ FEW_TO_JUDGE = 12
 KEPT_UNION, KEPT_BYTES = 48, 128 << 20
 # Facets recall values of up to this many bytes. After more writes than the second number they start afresh.
 LONGEST_RECALLED, MOST_FORGOTTEN = 256, 2048
+# A criterion that goes through a text many times lets other threads run after this many of its tokens.
+TOKENS_PER_TURN = 1 << 19
 # Judging a record by variants costs this many times as much as by plain terms.
 WORDING_COST = 3
 # Fusion takes this many of the best by words and by vector, and gives the nth of each 1 / (FUSION_OFFSET + n).

@@ -13,6 +13,7 @@ import pytest
 import keyrange
 from keyrange import Column, Quota
 from keyrange.cluster import terms
+from keyrange.cluster.formats import format_of_write
 from keyrange.cluster.node.checkpoints import Checkpoints
 from keyrange.cluster.node.state import State
 from keyrange.cluster.protocol import CHECKED, END, FORMAT, MAGIC, OK, REFUSED, STAMP, Message
@@ -58,12 +59,13 @@ UNKNOWN = {
     "key type": lambda _: message("create_table", b"new", 5, 0),
     "table option": lambda _: message("create_table", b"new", 0, 0, None, True),
     "value type": lambda _: message("create_table", b"new", 0, 2),
-    "column option": lambda _: message("create_collection", "new", [column_with(weight=3)], False),
+    "column option": lambda _: message("create_collection", "new", [column_with(collation="de")], False),
+    "language": lambda _: message("create_collection", "new", [column_with(language="tlh")], False),
     "column type": lambda _: message("create_collection", "new", [column_with(type="decimal")], False),
     "limit": lambda _: message("set_quota", {"requests_per_second": 5}),
     "rate": lambda _: message("set_quota", {"writes_per_second": 5}),
     "operator": lambda state: message("delete_where", state.people, {"$or": [{"size": {"between": [1, 2]}}]}),
-    "connective": lambda state: message("update_where", state.people, {"$not": {}}, {}),
+    "connective": lambda state: message("update_where", state.people, {"$not": {"$nor": []}}, {}),
     "kind of value": lambda state: message("put_record", state.people, "ada", {"a": msgpack.ExtType(9, b"")}, None),
     "kind of message": lambda state: message("drop_table", b"t", kind=3),
     "field of a message": lambda _: MAGIC + bytes([FORMAT]) + msgpack.packb([END, bytes(16), 0, b"", "deadline"]),
@@ -90,10 +92,11 @@ def test_no_write_passes_a_rule_that_a_checkpoint_has_brought(state):
 def test_what_a_released_client_could_send_has_its_released_outcome(state):
     for operation, *arguments in (
         ("put_record", state.people, "ada", {"name": msgpack.ExtType(99, b"")}, None),
-        ("put_record", state.people, "ada", {"name": column_with(weight=3)}, None),
+        ("put_record", state.people, "ada", {"name": column_with(collation="de")}, None),
         ("create_collection", "new", [column_with(label="from a subclass")], False),
         ("create_collection", "new", [column_with(type="txet")], False),
         ("delete_where", state.people, {"$nor": []}),
+        ("delete_where", state.people, {"$or": [{"$not": {}}]}),
     ):
         assert state.apply(message(operation, *arguments, checked=False)).status == REFUSED
     assert state.apply(b"not a message").status == REFUSED
@@ -107,8 +110,8 @@ def test_an_unknown_read_is_left_to_another_replica(state):
     plain = listed(Conditions())
     for operation, arguments in (
         ("facets", [state.people, plain]),
-        ("count", [state.people, [*plain, {"typos": True}], None]),
-        ("search", [state.people, plain, None, 10, None, None, None, {"total": True}]),
+        ("count", [state.people, [*plain, {"sounds_like": True}], None]),
+        ("search", [state.people, plain, None, 10, None, None, None, {"group_by": "size"}]),
         ("explain", [state.people, plain, 10, "verbose"]),
     ):
         with pytest.raises(keyrange.StorageError, match=LATER):
@@ -148,14 +151,15 @@ def test_no_mistake_of_a_user_stops_a_shard(connected):
     for mistake, problem in (
         (lambda: people.put("ada", {"name": NotATime(2000, 1, 1)}), "NaT"),
         (lambda: acme.create_collection("new", [Unchecked("name", "txet")]), "type must be one of"),
-        (lambda: people.put("ada", {"name": column_with(weight=3)}), "weight"),
+        (lambda: people.put("ada", {"name": column_with(collation="de")}), "collation"),
         (lambda: people.put("ada", {"name": Unchecked("name", "txet")}), "type"),
         (lambda: people.put("ada", {"name": msgpack.ExtType(99, b"")}), "extension 99"),
         (lambda: people.put("ada", {"name": msgpack.ExtType(wire.TUPLE, b"\xc1")}), ""),
-        (lambda: people.put_many({"ada": {"name": column_with(weight=3)}}), "weight"),
+        (lambda: people.put_many({"ada": {"name": column_with(collation="de")}}), "collation"),
         (lambda: people.load({"ada": {"name": msgpack.ExtType(99, b"")}}), "extension 99"),
         (lambda: people.delete_where({"name": {"like": "a%"}}), "column 'name': 'like' is not one of its operators"),
         (lambda: people.delete_where({"name": {"any": ["a"]}}), "'any' is not one of its operators"),
+        (lambda: people.delete_where({"name": {"$not": "a"}}), "not one of its operators"),
         (lambda: people.update_where({"$nor": []}, {}), "no such column"),
         (lambda: people.delete_where({"at": square}), "column 'at': 'type' is not one of its operators"),
     ):
@@ -218,3 +222,22 @@ def test_only_clients_that_know_the_allowance_are_held_to_it(state):
     columns = [Column("large", "bytes", default=bytes(200_000))]
     sent = (message("create_collection", "large", columns, False, checked=checked) for checked in (True, False))
     assert [state.apply(each).status for each in sent] == [REFUSED, OK]
+
+
+@pytest.mark.parametrize(("checked", "found"), [(True, 1), (False, 0)])
+def test_a_released_client_gets_the_analyzer_that_released_nodes_have(state, checked, found):
+    columns = [Column("name", "text", search=True)]
+    id = wire.unpack(state.apply(message("create_collection", "shops", columns, False, checked=checked)).data)
+    state.apply(message("put_record", ["shops", id], "1", {"name": "Wi-Fi"}, None, checked=checked))
+    state.apply(message("change_columns", ["shops", id], columns, columns, True, checked=checked))
+    assert state.store.tenant("acme").collection("shops").count("wifi") == found
+
+
+def test_what_a_released_node_would_apply_differently_is_sent_in_the_later_format():
+    def of_column(**options):
+        return format_of_write("create_collection", ["shops", [Column("name", "text", **options)], False])
+
+    assert [of_column(), of_column(search=True), of_column(weight=2), of_column(language="en")] == [1, 2, 2, 2]
+    filters = {"size": 1}, {"$and": [{"$not": {}}]}
+    assert [format_of_write("delete_where", [["people", 1], where]) for where in filters] == [1, 2]
+    assert "weight" not in encode_column(Column("name", "text"))

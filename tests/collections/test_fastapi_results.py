@@ -130,3 +130,20 @@ def test_a_route_can_leave_fields_out(shops):
     client = TestClient(app)
     assert client.get("/hit").json() == {"id": "1"}
     assert client.get("/page").json()["hits"] == [{"id": id, "record": {"at": HERE_JSON}} for id in "12"]
+
+
+def test_a_page_brings_its_total_facets_and_highlights(store):
+    cafes = store.tenant("acme").create_collection(
+        "cafes", [Column("name", "text", search=True), Column("logo", "bytes")]
+    )
+    cafes.put("1", {"name": "Cafe", "logo": b"\xff"})
+    app = FastAPI()
+
+    @app.get("/")
+    def find() -> Page:
+        return cafes.search("cafe", total=True, facets=["logo"], highlight=True)
+
+    answer = TestClient(app).get("/").json()
+    assert (answer["total"], answer["facets"]) == (1, {"logo": {"/w==": 1}})
+    assert answer["hits"][0]["highlights"] == {"name": [[0, 4]]}
+    assert TypeAdapter(Page).validate_python(answer).total == 1

@@ -90,25 +90,27 @@ def test_a_kind_of_index_needs_only_to_be_listed(folder, monkeypatch):
 
 
 def test_a_new_search_argument_shows_only_where_it_is_used(monkeypatch):
-    later = namedtuple("Later", [*Conditions._fields, "typos"], defaults=[*Conditions(), False])
+    later = namedtuple("Later", [*Conditions._fields, "sounds"], defaults=[*Conditions(), False])
     monkeypatch.setitem(arguments.BY_POSITION, later, arguments.BY_POSITION[Conditions])
     as_released = ["tea", "all", *[None] * 8]
     assert listed(later("tea")) == listed(Conditions("tea")) == as_released
     assert from_listed(later, as_released) == later("tea")
 
-    sent = listed(later("tea", typos=True))
-    assert sent == [*as_released, {"typos": True}] and from_listed(later, sent).typos
-    with pytest.raises(keyrange.StorageError, match="'typos' is from a later release"):
+    sent = listed(later("tea", sounds=True))
+    assert sent == [*as_released, {"sounds": True}] and from_listed(later, sent).sounds
+    with pytest.raises(keyrange.StorageError, match="'sounds' is from a later release"):
         from_listed(Conditions, sent)
 
 
 def test_search_passes_each_argument_on_under_its_own_name(store, monkeypatch):
     """It fills its tuples by position, so this is what notices a field that was left out or misplaced."""
     passed = {}
-    monkeypatch.setattr(LocalBackend, "find", lambda _, *tuples: passed.update(enumerate(tuples)) or ([], None, False))
+    monkeypatch.setattr(
+        LocalBackend, "find", lambda _, *tuples: passed.update(enumerate(tuples)) or ([], None, False, None)
+    )
     collection = store.tenant("acme").create_collection("c", [])
-    names = [name for name in inspect.signature(collection.search).parameters if name != "after"]
-    given = {name: number for number, name in enumerate(names, 1)}
+    names = [name for name in inspect.signature(collection.search).parameters if name not in ("after", "highlight")]
+    given = {name: number for number, name in enumerate(names, 1)} | {"facets": ["a"], "total": True}
     collection.search(**given)
     received = dict(zip(Conditions._fields + PageRequest._fields, passed[0] + passed[1], strict=True))
     assert received == given | {"after": None, "weights": None}

@@ -1,4 +1,4 @@
-"""What docs/search.md says that a search's words find, worked out from every record with none of the engine's logic.
+"""What docs/words.md says that a search's words find, worked out from every record with none of the engine's logic.
 
 It knows lower-case ASCII, ü, hyphens, spaces and Chinese, and English as the only language.
 """

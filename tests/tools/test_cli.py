@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -182,6 +183,8 @@ def test_the_demo_runs_on_the_real_places_and_replaces_only_its_own(tmp_path):
     status, out, _ = engine("demo", tmp_path / "demo")
     assert status == 0 and "234,908 places in 246 tenants" in out and ".segment" in out
     assert all(shown in out for shown in ("Zürich", "Bad Honnef", "Neustadt am Rübenberge", "engine serve"))
+    assert re.search(r"san fransisco .* ms  San Francisco", out) and "«Springfield»" in out
+    assert "By timezone: America/" in out
     assert engine("demo", tmp_path).status == 1
     assert engine("scan", tmp_path / "demo", "DE", "places", "--prefix", '["Berlin"]', "--json").json["key"] == [
         "Berlin",
@@ -211,3 +214,43 @@ def test_search_finds_the_place_that_its_text_names(store, folder):
     assert engine("search", folder, "a", "shops", "coffee in Munich", *options, "--json").json["id"] == "south"
     assert engine("search", folder, "a", "shops", "coffee near me", *options, "--json").json["id"] == "north"
     assert engine("search", folder, "a", "shops", "munich coffee", *options, "--count").json == 0
+
+
+def test_a_search_box_from_the_command_line(folder, tmp_path):
+    (tmp_path / "shops.csv").write_text("id,name,kind\n1,Starbucks Shops,cafe\n2,Bakehouse,bakery\n3,Star Bar,bar\n")
+    shops = folder, "a", "shops"
+    options = "--tenant", "a", "--collection", "shops", "--search", "name", "--unpublished"
+    assert engine("import", folder, tmp_path / "shops.csv", *options).status == 0
+    assert (
+        "publish" in engine("search", *shops, "star").err
+        and "not published" in engine("collection", "show", *shops).out
+    )
+    for verb, *rest in (
+        ("publish",),
+        ("alter", "name", "--language", "en", "--weight", "2"),
+        ("synonyms", "bakery, bakehouse"),
+    ):
+        assert engine("collection", verb, *shops, *rest).status == 0
+    shown = engine("collection", "show", *shops).out
+    assert "weight=2.0 language=en" in shown and "Synonyms: bakery, bakehouse" in shown
+    for text, *flags in (
+        ("shop",),
+        ("bakery",),
+        ("starbuks", "--typos"),
+        ("star bar", "--phrase"),
+        ("bar x", "--fusion"),
+    ):
+        assert engine("search", *shops, text, *flags, "--count").json == 1
+    flags = "--prefix", "--highlight", "--total", "--facet", "kind", "--where", '{"$not": {"kind": "bar"}}'
+    out = engine("search", *shops, "sta", *flags).out
+    assert "«Starbucks» Shops" in out and "1 in all." in out and "By kind: cafe (1)" in out
+    hit, summary = map(json.loads, engine("search", *shops, "sta", *flags, "--json").out.splitlines())
+    assert hit["highlights"] == {"name": [[0, 9]]} and summary == {"total": 1, "facets": {"kind": {"cafe": 1}}}
+    for verb, *rest in ("synonyms", "--clear"), ("alter", "name", "--language", "none"), ("reindex",), ("unpublish",):
+        assert engine("collection", verb, *shops, *rest).status == 0
+    facts = engine("collection", "show", *shops, "--json").json
+    assert (facts["published"], facts["synonyms"], facts["columns"][0]["language"]) == (False, [], None)
+    assert [engine("collection", verb, *shops, *rest).status for verb, *rest in (["synonyms"], ["alter", "name"])] == [
+        2,
+        2,
+    ]

@@ -16,6 +16,7 @@ ACCENT = re.compile("[\u0300-\u036f]")
 ACCENTED = re.compile(".[\u0300-\u036f]+|[\u0b92\u0bc6\u0bc7][\u0bbe\u0bd7]")
 # The capital İ folds to an i with a second dot.
 AS_WRITTEN = {plain + STROKE: letter for letter, plain in STROKED.items()} | {"i\u0307": "i"}
+HEH, TEH_MARBUTA = "\u0647", "\u0629"
 
 
 class Stems:
@@ -39,6 +40,8 @@ class Stems:
         written = word.decode()
         for folded, letter in AS_WRITTEN.items() if not word.isascii() else ():
             written = written.replace(folded, letter)
+        # Folding has made the Arabic feminine ending a heh, which the algorithm would take for a pronoun.
+        written = written[:-1] + TEH_MARBUTA if written.endswith(HEH) else written
         stem = self._stem(ACCENTED.sub(lambda letter: normalize("NFC", letter[0]), written))
         return remember(self.known, word, (self._tag + ACCENT.sub("", SECOND.fold(stem))).encode(), KEPT_STEMS)
 

@@ -27,10 +27,8 @@ def add_highlights(index: TextIndex, asked: Interpretation, hits: Sequence[Hit])
 def _spans(wording: Wording, folding: Folding, text: str, position: int) -> list[Span]:
     """In order, with those that touch made one."""
     folded, origins = (folding.fold(text).encode(), None) if text.isascii() else folding.fold_with_origins(text)
-    # "sain" starts both "Saint" and "Saint-Denis" joined, and should mark only the first.
-    shortest = {match[:2]: match[2] for match in sorted(wording.matches_in(folded, position), reverse=True)}
     spans: list[Span] = []
-    for start, stop in sorted((start, stop) for (_, start), stop in shortest.items()):
+    for start, stop in wording.matches_in(folded, position):
         span = (start, stop) if origins is None else (origins[start][0], origins[stop - 1][1])
         if spans and span[0] <= spans[-1][1]:
             spans[-1] = spans[-1][0], max(spans[-1][1], span[1])

@@ -1,4 +1,4 @@
-"""The candidates among the loose postings. They are few, so the index only narrows them down, and the records decide."""
+"""The candidates among the loose postings. They are few, so the index only narrows them down for the sieve."""
 
 from keyrange.keyfile.bytes cimport Slice, after, bytes_of, slice_of, span
 from keyrange.keyfile.cursor cimport Cursor
@@ -23,7 +23,9 @@ cdef bint offer_loose(Sieve sieve, Wording wording, Layer entries, list order, s
             if not slot.is_required or len(candidates) <= FEW_TO_JUDGE:
                 break
         for index in range(slot.variant_count):
-            if slot.variants[index].points >= least_points and add_ids(sieve, entries, cursor, slot.variants + index, ids):
+            if slot.variants[index].points < least_points:
+                continue
+            if add_ids(sieve, entries, cursor, slot.variants + index, ids):
                 return True
         if candidates is None:
             candidates = ids

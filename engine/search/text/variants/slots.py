@@ -1,4 +1,4 @@
-"""Working out what a record must have to match a search's text. docs/search.md gives these rules in words."""
+"""Working out what a record must have to match a search's text. docs/words.md gives these rules in words."""
 
 from collections.abc import Iterator
 from functools import cached_property

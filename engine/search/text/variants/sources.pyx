@@ -112,7 +112,7 @@ cdef class Sources:
         return source
 
     cdef int find_term(self, Chunk chunk, Slice term, bint is_start, StoredList* found) except -1:
-        cdef tuple key = ((chunk.listed[0],), bytes_of(term)) if is_start else None
+        cdef tuple key = ((chunk.listed.name,), bytes_of(term)) if is_start else None
         cdef bytes made = (<dict?>self.kept.values).get(key) if is_start else None
         if made is not None:
             self.owned.append(made)
@@ -131,7 +131,7 @@ cdef class Sources:
     cdef int find_typos(self, Chunk chunk, const PackedVariant* variant, StoredList* found) except -1:
         # Full chunks seldom change, and have many words in common, so they share a vocabulary.
         cdef list group = [each for each in self.chunks if each.listed.is_full] if chunk.listed.is_full else [chunk]
-        cdef tuple key = tuple([each.listed[0] for each in group]), None
+        cdef tuple key = (tuple([each.listed.name for each in group]), None)
         cdef list terms = self.near.get((<size_t>variant, key))
         cdef bytes term
         cdef size_t points, grade
@@ -183,7 +183,7 @@ cdef class Sources:
         return 0
 
     cdef int keep(self, tuple key, bytes value) except -1:
-        self.kept.keep(key, value, [each.listed[0] for each in self.chunks])
+        self.kept.keep(key, value, [each.listed.name for each in self.chunks])
         return 0
 
     cdef int add(self, Union* merging, Chunk chunk, StoredList* stored) except -1:

@@ -73,8 +73,10 @@ cdef inline bint read_letter(const Speller* speller, const Progress* old, u64 pl
     """`places` are those of the letter. Returns whether a term that goes on from here can still be near enough."""
     cdef u64 exact = old.within[0], one = old.within[1], two = old.within[2], valid = 2 * speller.whole - 1
     new.within[0] = exact << 1 & places
-    new.within[1] = (one << 1 & places | exact | exact << 1 | new.within[0] << 1 | old.swapping[1] & places << 1) & valid
-    new.within[2] = (two << 1 & places | one | one << 1 | new.within[1] << 1 | old.swapping[2] & places << 1) & valid
+    # A letter may fit, be one too many, stand for another, be followed by one that was left out, or end a swap.
+    new.within[1] = one << 1 & places | exact | exact << 1 | new.within[0] << 1 | old.swapping[1] & places << 1
+    new.within[2] = two << 1 & places | one | one << 1 | new.within[1] << 1 | old.swapping[2] & places << 1
+    new.within[1], new.within[2] = new.within[1] & valid, new.within[2] & valid
     new.swapping[1], new.swapping[2] = exact << 2 & places, one << 2 & places
     return new.within[speller.edits] != 0
 

@@ -300,7 +300,7 @@ cdef class VariantWalk:
     cdef int count_certain(self, u32 first, u32 stop) except -1:
         """Counts the matches that are in no doubt, and takes them out of the window."""
         cdef u64[WINDOW_WORDS] certain
-        cdef size_t word
+        cdef size_t word, count
         for word in range(WINDOW_WORDS):
             certain[word] = self.pane.matches[word] & ~self.pane.doubts[word]
             self.pane.matches[word] ^= certain[word]
@@ -308,7 +308,8 @@ cdef class VariantWalk:
                 self.sieve.matches += count_ones(certain[word])
         if self.counter is None:
             return 0
-        return self.counter.count_numbered(self.sieve, self.chunk, self.pane.numbers, self.list_matches(first, stop, certain))
+        count = self.list_matches(first, stop, certain)
+        return self.counter.count_numbered(self.sieve, self.chunk, self.pane.numbers, count)
 
     cdef size_t list_matches(self, u32 first, u32 stop, const u64* matches) noexcept:
         cdef size_t word, count = 0

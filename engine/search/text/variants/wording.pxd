@@ -1,6 +1,6 @@
 """The fields of Wording, and the scoring that the walk shares with it."""
 
-from keyrange.keyfile.bytes cimport Buffer, Slice, compare_prefix, u32, u64
+from keyrange.keyfile.bytes cimport Buffer, Slice, compare_prefix, u8, u32, u64
 from keyrange.search.ranking.criterion cimport Criterion
 from keyrange.search.text.analysis.tokens cimport Tokenizer
 from keyrange.search.text.variants.typos cimport Speller, points_for
@@ -22,14 +22,11 @@ ctypedef struct PackedSlot:
     double weight
     bint is_required
 
-# Where a record has a variant.
-ctypedef struct Occurrence:
-    u32 slot
-    u32 next_slot
-    u32 place
-    u32 next_place
-    u32 source_start
-    u32 source_stop
+# What is highlighted from one place of a text on. A stop of 0 stands for nothing.
+ctypedef struct Highlight:
+    u32 start
+    u32 stop
+    u32 slot_stop  # That of the shortest match for the slot at hand.
 
 
 cdef class Wording(Criterion):
@@ -45,12 +42,14 @@ cdef class Wording(Criterion):
     # Of the record that is being judged:
     cdef Tokenizer tokenizer
     cdef Buffer links  # See `link_places`. It is empty until that is needed.
-    cdef Buffer occurrences, scratch
+    cdef Buffer scratch
+    cdef size_t work  # The tokens that it has looked at since other threads last had a turn.
 
+    cdef int note_pass(self) except -1 nogil
     cdef const u32* link_places(self) except NULL nogil
     cdef ssize_t last_token(self, const PackedVariant* variant, size_t first) except -2 nogil
-    cdef size_t find_occurrences(self) except? 0 nogil
-    cdef size_t keep_chained(self, size_t count, bint backwards) except? 0 nogil
+    cdef bint has_phrase(self) except -1 nogil
+    cdef int highlight_slot(self, size_t slot, Highlight* highlights, u8* finishing) except -1
     cdef bint has_run(self, Slice run) except -1 nogil
 
 

@@ -4,16 +4,19 @@ cimport cython
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from keyrange.keyfile.bytes cimport after, extend, slice_of, u8
+from keyrange.keyfile.bytes cimport after, extend, slice_of, span
 from keyrange.search.ranking.criterion cimport Measures
 from keyrange.search.text.analysis.tokens cimport (CHARACTER, PAIR, Analyzer, Token, character_size, new_tokenizer,
                                                    term_at, token_at)
 from keyrange.search.text.variants.typos cimport set_word
 from keyrange.search.text.words cimport damping_for, share_of
-from keyrange.search.tuning cimport BM25_K1, WORDS_RANK
+from keyrange.search.tuning cimport BM25_K1, TOKENS_PER_TURN, WORDS_RANK
+
+from keyrange.host.patience import let_others_run
 
 # How the pieces of a run that have been found so far end; see `has_run`.
 cdef enum:
+    NO_PIECE = 0
     INSIDE_RUN = 1
     AT_END_OF_RUN = 2
 
@@ -26,7 +29,7 @@ cdef class Wording(Criterion):
         cdef tuple variants, variant
         cdef PackedSlot* slot
         self.asked, self.is_phrase, self.is_graded = asked, asked.is_phrase, asked.is_graded
-        self.rank, self.gives_score, self.tokenizer = WORDS_RANK, True, new_tokenizer(analyzer)
+        self.rank, self.gives_score, self.is_slow, self.tokenizer = WORDS_RANK, True, True, new_tokenizer(analyzer)
         self.damping = Damping(BM25_K1 / analyzer.unit, 1)
         listed = [(tuple(map(tuple, each.variants)), each.is_required) for each in asked.slots]
         for variants, _ in listed:
@@ -45,12 +48,15 @@ cdef class Wording(Criterion):
             slot = self.slots + self.slot_count
             slot[0], self.slot_count = PackedSlot(packed, len(variants), 1, is_required), self.slot_count + 1
             for words, points, share, is_start, edits, covers in variants:
-                packed[0] = PackedVariant(term, len(words), points if self.is_graded else 1, share, is_start, covers, NULL)
+                packed[0] = PackedVariant(term, len(words), points, share, is_start, covers, NULL)
+                packed.points = packed.points if self.is_graded else 1
                 for word in words:
                     term[0], term = slice_of(<bytes?>word), term + 1
                 if edits:
                     packed.speller, speller = speller, speller + 1
                     set_word(packed.speller, packed.terms[0], edits, is_start)
+                if packed.term_count == 0 or self.slot_count - 1 + packed.covers > <size_t>len(listed):
+                    raise ValueError("a variant does not fit its slots")
                 packed += 1
         self.runs = term
         for run in asked.runs:
@@ -59,7 +65,6 @@ cdef class Wording(Criterion):
     def __dealloc__(self):
         free(self.memory.data)
         free(self.links.data)
-        free(self.occurrences.data)
         free(self.scratch.data)
 
     def weigh(self, double average, rarities):
@@ -70,15 +75,23 @@ cdef class Wording(Criterion):
             self.slots[index].weight = rarities[index]
 
     def matches_in(self, bytes folded not None, size_t column):
-        """(slot, start, stop) for each match in a folded value of the searched column at this position."""
+        """The (start, stop) of the matches in a folded value of the searched column at this position, in order."""
+        cdef Buffer memory = Buffer(NULL, 0, 0)
+        cdef size_t slot, place
         self.tokenizer.clear()
         self.tokenizer.read_folded(slice_of(folded), column)
         self.links.size = 0
-        cdef size_t index, count = self.find_occurrences()
-        if self.is_phrase:
-            count = self.keep_chained(self.keep_chained(count, False), True)
-        cdef Occurrence* found = <Occurrence*>self.occurrences.data
-        return [(found[index].slot, found[index].source_start, found[index].source_stop) for index in range(count)]
+        if self.is_phrase and not self.has_phrase():
+            return []
+        cdef size_t places = self.tokenizer.places + 1
+        cdef size_t size = places * sizeof(Highlight) + (self.scratch.size if self.is_phrase else 0)
+        cdef Highlight* found = <Highlight*>memset(extend(&memory, size), 0, size)
+        try:
+            for slot in range(self.slot_count, 0, -1):
+                self.highlight_slot(slot - 1, found, <u8*>(found + places))
+            return [(found[place].start, found[place].stop) for place in range(places) if found[place].stop]
+        finally:
+            free(memory.data)
 
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
         cdef size_t index, token, points, best_points, frequency, all_points = 0
@@ -94,6 +107,7 @@ cdef class Wording(Criterion):
             variant = slot.variants
             while variant < slot.variants + slot.variant_count:
                 frequency = 0
+                self.note_pass()
                 for token in range(self.tokenizer.count if variant.points >= best_points else 0):
                     if variant.term_count > 1:
                         if self.last_token(variant, token) < 0:
@@ -113,15 +127,16 @@ cdef class Wording(Criterion):
             if not self.has_run(self.runs[index]):
                 return False
         measures.score = final_score(self, all_points, relevance)
-        if not self.is_phrase:
-            return all_points > 0
-        cdef const Occurrence* found
-        index = self.keep_chained(self.find_occurrences(), False)
-        found = <Occurrence*>self.occurrences.data
-        for token in range(index):
-            if found[token].next_slot == self.slot_count:
-                return True
-        return False
+        return all_points > 0 and (not self.is_phrase or self.has_phrase())
+
+    cdef int note_pass(self) except -1 nogil:
+        """For each pass over the tokens. A long text and a long search together must not keep other threads waiting."""
+        self.work += self.tokenizer.count
+        if self.work > TOKENS_PER_TURN:
+            self.work = 0
+            with gil:
+                let_others_run()
+        return 0
 
     cdef const u32* link_places(self) except NULL nogil:
         """For each place, the number of a token that starts there; and then for each token, that of another one.
@@ -154,48 +169,58 @@ cdef class Wording(Criterion):
             first = following - 1
         return first
 
-    cdef size_t find_occurrences(self) except? 0 nogil:
-        """Lists them in the order of their slots, and returns how many."""
-        cdef size_t index, token
-        cdef ssize_t last
+    cdef bint has_phrase(self) except -1 nogil:
+        """It leaves a bit in `scratch` for each slot and place, set if the slots before can lead up to there."""
+        cdef size_t places = self.tokenizer.places + 1, size = (self.slot_count + 1) * places // 8 + 1, slot, token
         cdef const PackedVariant* variant
-        cdef Token* start
-        cdef Token* end
-        self.occurrences.size = 0
-        for index in range(self.slot_count):
-            variant = self.slots[index].variants
-            while variant < self.slots[index].variants + self.slots[index].variant_count:
-                for token in range(self.tokenizer.count if variant.covers else 0):
-                    if (last := self.last_token(variant, token)) >= 0:
-                        start, end = token_at(self.tokenizer, token), token_at(self.tokenizer, last)
-                        (<Occurrence*>extend(&self.occurrences, sizeof(Occurrence)))[0] = Occurrence(
-                            index, index + variant.covers, start.place, end.next_place, start.source_start, end.source_stop
-                        )
-                variant += 1
-        return self.occurrences.size // sizeof(Occurrence)
-
-    cdef size_t keep_chained(self, size_t count, bint backwards) except? 0 nogil:
-        """Keeps the occurrences that a phrase can reach from its first slot, or from its last. Returns how many."""
-        cdef Occurrence* found = <Occurrence*>self.occurrences.data
-        cdef size_t places = self.tokenizer.places + 1, size = (self.slot_count + 1) * places // 8 + 1
-        cdef size_t index, kept = 0, here, there
-        cdef Occurrence* one
+        cdef bint is_found = False
+        cdef ssize_t last
         self.scratch.size = 0
-        # A bit for each pair of a slot and a place, which is set if a chain leads there.
         cdef u8* reached = <u8*>memset(extend(&self.scratch, size), 0, size)
-        for index in range(count):
-            one = found + (count - 1 - index if backwards else index)
-            here, there = one.slot * places + one.place, one.next_slot * places + one.next_place
-            if backwards:
-                here, there = there, here
-            if (one.next_slot == self.slot_count if backwards else one.slot == 0) or reached[here >> 3] >> (here & 7) & 1:
-                reached[there >> 3] |= 1 << (there & 7)
-            else:
-                one.next_slot = 0
-        for index in range(count):
-            found[kept] = found[index]
-            kept += found[index].next_slot != 0
-        return kept
+        for slot in range(self.slot_count):
+            variant = self.slots[slot].variants
+            while variant < self.slots[slot].variants + self.slots[slot].variant_count:
+                self.note_pass()
+                for token in range(self.tokenizer.count if variant.covers else 0):
+                    if slot and not has_bit(reached, slot * places + token_at(self.tokenizer, token).place):
+                        continue
+                    if (last := self.last_token(variant, token)) >= 0:
+                        set_bit(reached, (slot + variant.covers) * places + token_at(self.tokenizer, last).next_place)
+                        is_found |= slot + variant.covers == self.slot_count
+                variant += 1
+        return is_found
+
+    cdef int highlight_slot(self, size_t slot, Highlight* highlights, u8* finishing) except -1:
+        """Slots come last first. `finishing` has bits as `scratch` has, for where the rest of a phrase can start.
+
+        Of several matches from one place it takes the shortest: "sain" should mark "Saint" and not "Saint-Denis".
+        """
+        cdef const PackedVariant* variant = self.slots[slot].variants
+        cdef size_t places = self.tokenizer.places + 1, token, place, following
+        cdef ssize_t last
+        cdef Highlight* own
+        cdef Token* end
+        while variant < self.slots[slot].variants + self.slots[slot].variant_count:
+            self.note_pass()
+            for token in range(self.tokenizer.count if variant.covers else 0):
+                if (last := self.last_token(variant, token)) < 0:
+                    continue
+                place, end = token_at(self.tokenizer, token).place, token_at(self.tokenizer, last)
+                if self.is_phrase:
+                    following = slot + variant.covers
+                    if slot and not has_bit(self.scratch.data, slot * places + place):
+                        continue
+                    if following < self.slot_count and not has_bit(finishing, following * places + end.next_place):
+                        continue
+                    set_bit(finishing, slot * places + place)
+                own = highlights + place
+                own.start = token_at(self.tokenizer, token).source_start
+                own.slot_stop = min(own.slot_stop or end.source_stop, end.source_stop)
+            variant += 1
+        for place in range(places):
+            own = highlights + place
+            own.stop, own.slot_stop = max(own.stop, own.slot_stop), 0
+        return 0
 
     cdef bint has_run(self, Slice run) except -1 nogil:
         """Whether the record has these characters, of a script without spaces, in a row or in pieces.
@@ -203,33 +228,46 @@ cdef class Wording(Criterion):
         A piece has two characters or more. Where two meet, the first must end a run of the record or the second must
         start one. So 星巴克中关村 is found in a name and an address, but 南京西路 not in 南京东路 and 北京西路.
         """
-        cdef size_t start = 0, stop, token, last, taken
+        cdef size_t places = self.tokenizer.places + 1, token, place, size
+        # How the best piece ends that has just taken in a character of the run; and the same for the one before.
+        cdef int ending = AT_END_OF_RUN, ended
         self.scratch.size = 0
-        # By the number of the run's bytes that they cover.
-        cdef u8* pieces = <u8*>memset(extend(&self.scratch, run.size + 1), 0, run.size + 1)
-        pieces[0] = AT_END_OF_RUN
-        while start < run.size and not pieces[run.size]:
-            for token in range(self.tokenizer.count if pieces[start] else 0):
-                if pieces[start] == INSIDE_RUN and is_paired(self.tokenizer, token):
+        # For each place, whether a piece has the run's last character there; and the same for the one before.
+        cdef u8* taken = <u8*>memset(extend(&self.scratch, 2 * places), 0, 2 * places)
+        cdef u8* taken_before = taken + places
+        while run.size:
+            size = min(character_size(run.data[0]), run.size)
+            ended, ending, taken, taken_before = ending, NO_PIECE, taken_before, taken
+            memset(taken, 0, places)
+            self.note_pass()
+            for token in range(self.tokenizer.count):
+                if token_at(self.tokenizer, token).role != CHARACTER:
                     continue
-                stop, last, taken = start, token, 0
-                while is_character(self.tokenizer, last, token_at(self.tokenizer, token).place + taken, after(run, stop)):
-                    stop, taken, last = stop + term_at(self.tokenizer, last).size, taken + 1, last + 1
-                    # The next character follows the pair or the bridge that ends with this one, if there is one.
-                    last += last < self.tokenizer.count and token_at(self.tokenizer, last).role > CHARACTER
-                    if taken > 1:
-                        pieces[stop] = max(pieces[stop], INSIDE_RUN if is_paired(self.tokenizer, last) else AT_END_OF_RUN)
-            start += character_size(run.data[start])
-        return pieces[run.size] != 0
+                if not fits(span(run.data, size), False, term_at(self.tokenizer, token)):
+                    continue
+                place = token_at(self.tokenizer, token).place
+                if place and taken_before[place - 1]:
+                    taken[place] = True
+                    ending = max(ending, INSIDE_RUN if is_followed(self.tokenizer, token) else AT_END_OF_RUN)
+                elif ended == AT_END_OF_RUN or (ended == INSIDE_RUN and not is_paired(self.tokenizer, token)):
+                    taken[place] = True
+            run = after(run, size)
+        return ending != NO_PIECE
+
+
+cdef inline bint has_bit(const u8* bits, size_t bit) noexcept nogil:
+    return bits[bit >> 3] >> (bit & 7) & 1
+
+
+cdef inline void set_bit(u8* bits, size_t bit) noexcept nogil:
+    bits[bit >> 3] |= 1 << (bit & 7)
 
 
 cdef inline bint is_paired(Tokenizer tokenizer, size_t token) noexcept nogil:
-    """Whether the token is a character with another right before it."""
+    """Whether the token is a character with another right before it. Their pair is then the next token."""
     return token + 1 < tokenizer.count and token_at(tokenizer, token + 1).role == PAIR
 
 
-cdef inline bint is_character(Tokenizer tokenizer, size_t token, size_t place, Slice rest) noexcept nogil:
-    """Whether the token is at this place, and is the character that `rest` starts with."""
-    if token >= tokenizer.count or token_at(tokenizer, token).role != CHARACTER:
-        return False
-    return token_at(tokenizer, token).place == place and fits(term_at(tokenizer, token), True, rest)
+cdef inline bint is_followed(Tokenizer tokenizer, size_t token) noexcept nogil:
+    """Whether a character, which has its pair or its bridge as the next token, has another right after it."""
+    return is_paired(tokenizer, token + 2)
