@@ -24,8 +24,12 @@ from keyrange.search.text.variants.synonyms import checked_synonyms
 from keyrange.tables.loads.loading import Load
 from keyrange.tables.scope import Scope, add_to_load, scope_of
 
-# The defaults of `match`. Few records have every word of a question, so fusion takes any.
-USUAL_MATCH, FUSED_MATCH = "all", "any"
+
+class _Unstated(str):
+    """The default of `match`. Few records have every word of a question, so fusion takes any unless it is told."""
+
+
+UNSTATED = _Unstated("all")
 
 
 def _require_timeout(timeout: float) -> None:
@@ -53,8 +57,8 @@ def _facet_names(facets: Iterable[str]) -> list[str]:
 
 
 def _conditions(text: str | None, given: dict[str, Any]) -> Conditions:
-    if given.get("match") is None:
-        given["match"] = USUAL_MATCH if given.get("rank") is None else FUSED_MATCH
+    if given.get("match", UNSTATED) is UNSTATED:
+        given["match"] = "all" if given.get("rank") is None else "any"
     return Conditions(text, **given)
 
 
@@ -194,7 +198,7 @@ class Collection:
         self,
         text: str | None = None,
         *,
-        match: str | None = None,
+        match: str = UNSTATED,
         near: Any = None,
         radius_m: float | None = None,
         within: Any = None,
@@ -216,8 +220,8 @@ class Collection:
         highlight: bool = False,
     ) -> Page:
         """The first `limit` records that meet all the conditions. docs/search.md describes them."""
-        if match is None:
-            match = USUAL_MATCH if rank is None else FUSED_MATCH
+        if match is UNSTATED:
+            match = "all" if rank is None else "any"
         # In the order of their fields. A named tuple's own constructor would take several times as long.
         conditions = tuple.__new__(
             Conditions,

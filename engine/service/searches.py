@@ -48,7 +48,8 @@ def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[
         name: getattr(body, name)
         for name in ("text", "prefix", "typos", "rank", "radius_m", "vector", "geo_column", "vector_column", "exact")
     }
-    asked["match"] = body.match if "match" in body.model_fields_set else None
+    if "match" in body.model_fields_set:
+        asked["match"] = body.match
     asked["where"] = from_json(spelled_types(source.columns), body.where)
     asked["near"] = body.near and body.near.point()
     if body.box is not None and body.within is not None:

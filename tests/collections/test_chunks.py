@@ -19,7 +19,7 @@ from keyrange.chunks.keys import CHUNKS, FLAG, LIST, MARKS
 from keyrange.chunks.tuning import MARKS_FOR_WRITERS, QUIET_SEARCHES
 from keyrange.indexing import bulk, relisting
 from keyrange.records.definition import RECORDS
-from keyrange.search.text import kind
+from keyrange.search.text import clause
 
 COLUMNS = [
     Column("name", "text", search=True),
@@ -112,8 +112,8 @@ def files_with(folder, text):
 def test_every_search_equals_brute_force_as_chunks_come_and_go(store, seed, monkeypatch):
     walks = Counter()
     for name in "walk_chunks", "merge_postings", "walk_postings":
-        walk = getattr(kind, name)
-        monkeypatch.setattr(kind, name, lambda *given, name=name, walk=walk: walks.update([name]) or walk(*given))
+        walk = getattr(clause, name)
+        monkeypatch.setattr(clause, name, lambda *given, name=name, walk=walk: walks.update([name]) or walk(*given))
     library, books = shelved(store, seed, 5000, 7000)
     for _ in range(rounds(6, 12)):
         library.change(books)

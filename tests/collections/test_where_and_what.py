@@ -137,3 +137,13 @@ def test_an_airport_code_is_not_read_into_an_ordinary_word(towns):
     towns.put("paderborn", {"name": "Paderborn", "names": ["PAD"], "population": 140_000})
     assert split("pad thai", towns) == ("pad thai", None)
     assert split("PAD parking", towns) == ("parking", "paderborn")
+
+
+@pytest.mark.parametrize(
+    ("stored", "typed"), [("München", "pizza in Muenchen"), ("Muenchen", "pizza in München"), ("臺北市", "台北的pizza")]
+)
+def test_a_place_is_found_in_the_spellings_that_a_search_finds(store, stored, typed):
+    towns = store.tenant("acme").create_collection("spelled", [Column("name", "text", search=True)])
+    towns.put("1", {"name": stored})
+    what, where = parse_query(typed, towns)
+    assert (what, where.id) == ("pizza", "1")

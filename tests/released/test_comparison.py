@@ -62,7 +62,7 @@ def test_parameters(released, today, expected):
 def test_compiled_signatures_are_read_from_their_docstrings():
     scan = "(start=None, stop=None, *, prefix=None, reverse=False, limit=None)"
     assert signature_of(keyrange.Table.scan, takes_self=True) == scan
-    assert signature_of(keyrange.Point) == "(*, lat, lon)"
+    assert signature_of(keyrange.Point) == "(*, lat, lon=None, lng=None)"
 
 
 def test_an_export_may_come_but_not_go(monkeypatch):

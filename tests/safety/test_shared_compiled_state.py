@@ -13,13 +13,13 @@ from keyrange import Column, InvalidInputError
 # In a new interpreter, because a process folds each character only once and a fork would inherit the result.
 FOLDING_UNDER_A_FAILING_HANDLER = """
 import sys
-from keyrange.search.text.analysis.folding import Folding
+from keyrange.search.text.analysis.folding import TextFolding
 from keyrange.search.text.analysis.tokens import Analyzer
 
 analyzer = Analyzer(2, [], 1, b"")
 
 def fail_inside_fold(frame, event, argument):
-    if event == "call" and frame.f_back.f_code is Folding.fold.__code__:
+    if event == "call" and frame.f_back.f_code is TextFolding.fold.__code__:
         raise KeyError("from a signal handler")
 
 text, term = sys.argv[1:]

@@ -139,7 +139,7 @@ def test_a_slow_search_leaves_the_event_loop(client, monkeypatch):
             raise TimedOutError
         entered.set()
         assert release.wait(30)
-        return [], None, False
+        return [], None, False, None
 
     client.get(f"{PLACES}/nearby?lat=0&lon=0")
     monkeypatch.setattr(LocalBackend, "find", slow)

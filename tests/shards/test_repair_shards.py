@@ -10,7 +10,7 @@ from stores import flip, skip_syncs
 
 import keyrange
 from keyrange import Column
-from keyrange.indexing.changes import by_name, first_definition
+from keyrange.indexing.changes import blueprint_of, first_definition
 from keyrange.keyfile import syscalls
 from keyrange.shards import parts, reshard
 from keyrange.shards.home import ShardMap, Shards
@@ -173,7 +173,7 @@ def test_columns_that_another_part_numbers_differently_are_not_taken_for_the_los
         people = store.tenant("wide").create_collection("people", texts[:2], spread=True)
         # As version 0.1.0, which numbered each new part afresh.
         del people._backend._marker[parts.NUMBERED_ALIKE]
-        make_part, definition = parts.make_part, first_definition(by_name(texts[1:]), [])
+        make_part, definition = parts.make_part, first_definition(blueprint_of(texts[1:], [], True))
         people.put_many({id: {"public": id} for id in RECORDS})
         people.drop_columns("first")
         people.add_column(texts[2])

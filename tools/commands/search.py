@@ -53,7 +53,6 @@ def search(
     if any_word and phrase:
         raise typer.BadParameter("give either --any or --phrase")
     conditions: dict[str, Any] = {
-        "match": "any" if any_word else "phrase" if phrase else None,
         "prefix": prefix,
         "typos": typos,
         "rank": "fusion" if fusion else None,
@@ -64,6 +63,8 @@ def search(
         "exact": not approximate,
         "order_by": order_by,
     }
+    if any_word or phrase:
+        conditions["match"] = "any" if any_word else "phrase"
     with open_store(store) as opened:
         source = opened.tenant(tenant).collection(collection)
         conditions["where"] = parse_where(where, source)

@@ -14,7 +14,7 @@ from keyrange.search.page import Page
 from keyrange.search.places.everyday import EVERYDAY
 from keyrange.search.places.markers import ENDINGS, RANKS
 from keyrange.search.places.mentions import has_rank
-from keyrange.search.places.querywords import HAN, plain, spelling
+from keyrange.search.places.querywords import HAN, plain, spelling, spellings
 
 # A large city has many names, which lowers its text score, so the hits must include all that share its words.
 CANDIDATES = 2000
@@ -75,10 +75,10 @@ class Gazetteer:
         if not wanted:
             return []
         hits = self._collection.search(bare, limit=CANDIDATES)
-        spelled = [(hit, set(map(spelling, texts(hit, self.name_columns)))) for hit in hits]
-        others = {spelling(bare), *(wanted + rank for rank in RANKS if len(name) > 1 and HAN.match(name))}
-        for spellings in {wanted}, others:
-            if named := [hit for hit, names in spelled if not spellings.isdisjoint(names)]:
+        spelled = [(hit, {one for text in texts(hit, self.name_columns) for one in spellings(text)}) for hit in hits]
+        others = {spelling(bare), *(spelling(name + rank) for rank in RANKS if len(name) > 1 and HAN.match(name))}
+        for accepted in set(spellings(name)), others:
+            if named := [hit for hit, names in spelled if not accepted.isdisjoint(names)]:
                 return named
         if plain(name) in EVERYDAY:
             return []

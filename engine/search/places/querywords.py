@@ -7,8 +7,10 @@ from typing import NamedTuple
 from keyrange.extras import require
 from keyrange.host.forks import Unforkable
 from keyrange.search.text.analysis.first import FIRST
+from keyrange.search.text.analysis.tokens import Analyzer
 
 HAN = re.compile("([\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+)")
+ANALYZER = Analyzer(2, [], 1, b"")
 COMMAS = ",，、;；،"
 
 
@@ -29,8 +31,21 @@ def plain(text: str) -> str:
 
 
 def spelling(name: str) -> str:
-    """The form in which names are compared, so that "D.C." is "DC"."""
-    return plain(name).replace(" ", "")
+    """The form in which names are compared, so that "D.C." is "DC", and 臺北 is 台北."""
+    return spellings(name)[0]
+
+
+def spellings(name: str) -> tuple[str, str]:
+    """That form, and the one with umlauts written out, as in "Muenchen"."""
+    words: list[bytes] = []
+    written_out: list[bytes] = []
+    for role, term, place, next_place in ANALYZER.tokens(name.encode(errors="ignore")):
+        if role == "word" or role == "character":
+            words.append(term)
+            written_out.append(term)
+        elif role == "spelled" and next_place == place + 1:
+            written_out[-1] = term
+    return b"".join(words).decode(errors="ignore"), b"".join(written_out).decode(errors="ignore")
 
 
 def phrases(listed: str) -> frozenset[str]:

@@ -8,7 +8,7 @@ import re
 from functools import partial
 from unicodedata import normalize, ucd_3_2_0
 
-from keyrange.search.text.analysis.folding import SYLLABLES, Folding, within
+from keyrange.search.text.analysis.folding import SYLLABLES, TextFolding, within
 
 # The marks that folding drops: accents, Hebrew points, Arabic vowel signs and variation selectors. Other marks are part
 # of their script's spelling.
@@ -54,4 +54,4 @@ def _fold_one(code: int) -> str:
 
 
 # It leaves letters and digits in their plain forms, apostrophes, and a space for everything else.
-FIRST = Folding(_fold_one, re.compile(f"{SYLLABLES}|[\u0590-\u109f]+"), partial(normalize, "NFC"))
+FIRST = TextFolding(_fold_one, re.compile(f"{SYLLABLES}|[\u0590-\u109f]+"), partial(normalize, "NFC"))

@@ -40,7 +40,7 @@ class _Table(dict[int, str]):
     __missing__ = UNSEEN.format
 
 
-class Folding:
+class TextFolding:
     """`compose` puts neighbours together in text that has been through `fold_one`. It changes only `clusters`."""
 
     def __init__(

@@ -17,7 +17,7 @@ from unicodedata import normalize, ucd_3_2_0
 from keyrange.extras import require_release
 from keyrange.host.forks import Unforkable
 from keyrange.search.text.analysis.first import APOSTROPHES, DROPPED, SYMBOL_BLOCKS
-from keyrange.search.text.analysis.folding import SYLLABLES, Folding, within
+from keyrange.search.text.analysis.folding import SYLLABLES, TextFolding, within
 
 # All of these were assigned by Unicode 14, which Python 3.11 has, and Unicode never changes how a character folds. They
 # have the later letters with a case or a compatibility form, and the punctuation of widely used scripts.
@@ -146,4 +146,4 @@ def _composed(text: str) -> str:
     return CLUSTERS.sub(lambda cluster: f"\u0902{cluster[0][2]}" if cluster[1] else normalize("NFC", cluster[0]), text)
 
 
-SECOND = Folding(_fold_one, CLUSTERS, _composed)
+SECOND = TextFolding(_fold_one, CLUSTERS, _composed)

@@ -1,7 +1,7 @@
-from keyrange.search.text.analysis.folding import Folding
+from keyrange.search.text.analysis.folding import TextFolding
 from keyrange.search.text.analysis.stemming import Stems
 
-FOLDINGS: dict[int, Folding]
+FOLDINGS: dict[int, TextFolding]
 
 class Analyzer:
     version: int

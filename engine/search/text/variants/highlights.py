@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from keyrange.search.hit import Hit
-from keyrange.search.text.analysis.folding import Folding, Span
+from keyrange.search.text.analysis.folding import Span, TextFolding
 from keyrange.search.text.analysis.tokens import FOLDINGS
 from keyrange.search.text.index import TextIndex
 from keyrange.search.text.variants.slots import Interpretation
@@ -24,7 +24,7 @@ def add_highlights(index: TextIndex, asked: Interpretation, hits: Sequence[Hit])
         hit.highlights = found
 
 
-def _spans(wording: Wording, folding: Folding, text: str, position: int) -> list[Span]:
+def _spans(wording: Wording, folding: TextFolding, text: str, position: int) -> list[Span]:
     """In order, with those that touch made one."""
     folded, origins = (folding.fold(text).encode(), None) if text.isascii() else folding.fold_with_origins(text)
     spans: list[Span] = []
