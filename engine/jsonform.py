@@ -113,12 +113,24 @@ def first_geo_column(columns: list[Column]) -> str | None:
     return next((column.name for column in columns if column.type in Column.GEO_TYPES), None)
 
 
+class _AsAsked:
+    """A collection that is searched with a request's options, by which a half-typed name still finds its records."""
+
+    def __init__(self, source: Collection, asked: Mapping[str, Any]) -> None:
+        self.columns, self._source, self._asked = source.columns, source, asked
+
+    def search(self, text: str, *, limit: int) -> Page:
+        return self._source.search(text, limit=limit, prefix=self._asked["prefix"], typos=self._asked["typos"])
+
+
 def with_named_place(
     asked: dict[str, Any], gazetteer: Collection, source: Collection
 ) -> tuple[dict[str, Any], Hit | None]:
     """The arguments of a search of `source` once its text is split into what and where, and the place, if any."""
     text, near, within = asked["text"], asked["near"], asked["within"]
-    what, place = parse_query(text, gazetteer, near=within if near is None else near, collection=source)
+    what, place = parse_query(
+        text, gazetteer, near=within if near is None else near, collection=_AsAsked(source, asked)
+    )
     if place is None:
         # If no word was taken out, the text stays as typed, since Chinese that is cut into words matches more.
         return asked if "".join(what.split()) == "".join(text.split()) else asked | {"text": what}, None

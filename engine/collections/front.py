@@ -1,11 +1,12 @@
 """The public Collection, the same class on every kind of store. It checks arguments, and then calls its backend."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import islice
 from typing import Any
 
-from keyrange.checks import require_flag
+from keyrange.checks import encode_id, require_flag
 from keyrange.collections import calls
 from keyrange.collections.backend import Backend, Where
 from keyrange.collections.local import LocalBackend
@@ -139,9 +140,9 @@ class Collection:
         """The highest `source_version` that a put or a delete has given for this id, or None."""
         return self._backend.run(calls.source_version, id)
 
-    def scan(self, where: Where | None = None) -> Iterator[tuple[str, Record]]:
-        """(id, record) in the order of ids, as the collection is at this call."""
-        return self._backend.scan(where)
+    def scan(self, where: Where | None = None, *, after: str | None = None) -> Iterator[tuple[str, Record]]:
+        """(id, record) in the order of ids, as the collection is at this call. `after` is an id to start past."""
+        return self._backend.scan(where, b"" if after is None else encode_id(after) + b"\0")
 
     def update_where(self, where: Where, changes: Mapping[str, Any]) -> int:
         """Sets some columns of every matching record, in one atomic batch. Returns how many matched."""
@@ -254,9 +255,11 @@ class Collection:
         backend = self._backend
         key, weights = (None, None) if after is None else read_cursor(backend.subject, conditions, after)
         request = tuple.__new__(PageRequest, (columns, limit, key, weights, timeout, facets, total))
+        started = time.monotonic() if highlight else 0.0
         hits, weights, more, summary = backend.find(conditions, request)
         if highlight and hits:
-            indexes_of(backend.schema()).text.highlight(conditions, hits)
+            left = None if timeout is None else timeout - (time.monotonic() - started)
+            indexes_of(backend.schema()).text.highlight(conditions, hits, left)
         page = new_page(hits, more, backend.subject, conditions, weights)
         return page if summary is None else with_summary(page, summary.total if total else None, summary.facets or None)
 

@@ -145,10 +145,10 @@ class LocalBackend(Backend):
             reading.note_read(RECORDS, key, key + b"\0")
         return reading.schema.whole.fetch(reading.records, key)
 
-    def scan(self, where: Where | None) -> Iterator[tuple[str, Record]]:
+    def scan(self, where: Where | None, start: bytes = b"") -> Iterator[tuple[str, Record]]:
         reading = self.read()
         decode = reading.schema.whole
-        return ((id.decode(), decode(stored)) for id, stored in matching_rows(reading, where))
+        return ((id.decode(), decode(stored)) for id, stored in matching_rows(reading, where, start))
 
     def put_many(self, pairs: RecordPairs) -> None:
         reading = self.read_to_write()

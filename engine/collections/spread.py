@@ -140,9 +140,9 @@ class SpreadBackend(Backend):
         with self._held() as placement:
             return placement.part_for(id).get(id)
 
-    def scan(self, where: Where | None) -> Iterator[tuple[str, Record]]:
+    def scan(self, where: Where | None, start: bytes = b"") -> Iterator[tuple[str, Record]]:
         with self._held() as placement:
-            return heapq.merge(*(part.scan(where) for part in placement.parts), key=itemgetter(0))
+            return heapq.merge(*(part.scan(where, start) for part in placement.parts), key=itemgetter(0))
 
     def put_many(self, pairs: RecordPairs) -> None:
         schema = self.schema()

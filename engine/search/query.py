@@ -42,13 +42,15 @@ class Query:
             self.order, self.ranker = known, None
             return
         rankers = {clause.order: clause for clause in self.clauses}
-        self.order = order = _sort_keys(reading.schema, order_by, rankers)
+        self.order = order = _sort_keys(reading.schema, order_by, rankers, conditions.text is not None)
         self.ranker = rankers.get(order[0]) if order else None
         if type(order_by) is str and "$" not in order_by:
             self.indexes.orders[order_by] = order
 
 
-def _sort_keys(schema: Schema, order_by: Any, rankers: dict[SortKey | None, Clause]) -> tuple[SortKey, ...]:
+def _sort_keys(
+    schema: Schema, order_by: Any, rankers: dict[SortKey | None, Clause], has_text: bool
+) -> tuple[SortKey, ...]:
     names = [order_by] if isinstance(order_by, str) else order_by
     if not isinstance(names, list | tuple) or len(names) > MAX_SORT_KEYS:
         raise InvalidInputError(f"order_by must be a list of at most {MAX_SORT_KEYS} names")
@@ -58,6 +60,8 @@ def _sort_keys(schema: Schema, order_by: Any, rankers: dict[SortKey | None, Clau
         if name == "$distance" and NEAREST_FIRST not in rankers:
             raise InvalidInputError("ordering by $distance needs near")
         if name == "$score" and BEST_FIRST not in rankers:
+            if has_text:
+                continue  # It is blank, as in a search box that has just been emptied.
             raise InvalidInputError("ordering by $score needs text or a vector")
         if name in SPECIAL_KEYS:
             keys.append((SPECIAL_KEYS[name], 0, descending))

@@ -37,6 +37,8 @@ BM25_K1, BM25_B = 1.2, 0.75
 EXACT_POINTS, NEAR_POINTS, TYPO_POINTS = 6, 5, 4
 # The share of a word's score that its stem or a synonym earns.
 KINDRED_SHARE = 0.9
+# A word counts as being as common as the commonest of its first so many forms.
+RARITY_TERMS = 16
 # From how many letters on a word may have one typo, and two. One of more bytes than the third number has none.
 ONE_TYPO_FROM, TWO_TYPOS_FROM, LONGEST_WITH_TYPOS = 5, 9, 40
 # Up to so many of a chunk's records are fetched and judged, to spare finding all the terms for a prefix or a typo.

@@ -1,10 +1,11 @@
 """Routes for records."""
 
+from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Path, Query, Response
 
-from keyrange import Collection, NotFoundError
+from keyrange import Collection, InvalidInputError, NotFoundError
 from keyrange.jsonform import from_json, spelled_types
 from keyrange.service.bodies import BERLIN, MAX_PAGE, Batch, Fields, Ids
 from keyrange.service.replies import reply
@@ -17,10 +18,23 @@ RecordBody = Annotated[Fields, Body(examples=[BERLIN])]
 SourceVersion = Annotated[
     int | None, Query(ge=-(1 << 63), lt=1 << 63, description="Apply only if above the id's last.")
 ]
+# Starts a cursor that holds the last id. No search's cursor has this character.
+AFTER_ID = "~"
 
 
 def typed(collection: Collection, fields: Fields | None) -> Any:
     return from_json(spelled_types(collection.columns), fields)
+
+
+def _scanned(source: Collection, limit: int, after: str | None) -> Response:
+    """For a collection that is not published, and so gives no search's cursors."""
+    try:
+        last = after and bytes.fromhex(after.removeprefix(AFTER_ID)).decode()
+    except ValueError:
+        raise InvalidInputError("after is not a cursor of this listing") from None
+    rows = list(islice(source.scan(after=last), limit + 1))
+    cursor = AFTER_ID + rows[limit - 1][0].encode().hex() if len(rows) > limit else None
+    return reply({"records": [{"id": id, "record": record} for id, record in rows[:limit]], "cursor": cursor})
 
 
 @router.get("/records")
@@ -32,6 +46,8 @@ def list_records(
 ) -> Response:
     """In the order of ids."""
     source = caller.collection(collection)
+    if (after or "").startswith(AFTER_ID) or (after is None and not source.published):
+        return _scanned(source, limit, after)
     page = source.search(columns=[column.name for column in source.columns], limit=limit, after=after, timeout=SECONDS)
     return reply({"records": [{"id": hit.id, "record": hit.record} for hit in page], "cursor": page.cursor})
 

@@ -60,6 +60,8 @@ def _asked(caller: Session, source: Collection, body: Conditions) -> tuple[dict[
     if body.gazetteer is None or body.text is None:
         return asked, None
     gazetteer = caller.collection(body.gazetteer)
+    if not gazetteer.published or not any(column.search for column in gazetteer.columns):
+        raise invalid("gazetteer", "a gazetteer must be published, and have a column with search=True")
     placed: tuple[dict[str, Any], Hit | None] = _named("text", lambda: with_named_place(asked, gazetteer, source))
     return placed
 

@@ -4,9 +4,10 @@ import pickle
 import resource
 import threading
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
-from chunks import chunks, make_chunks
+from chunks import chunked_index, chunks, make_chunks
 
 import keyrange
 from keyrange import Column, InvalidInputError, Point, UniqueError
@@ -82,6 +83,48 @@ def test_stop_words_are_left_out_unless_they_are_all_or_a_phrase(store):
     assert shops.count("the bank of america") == 2
     assert ids(shops.search("bank of america", match="phrase")) == ["Bank of America"]
     assert ids(shops.search("pizza in", prefix=True)) == ids(shops.search("pizza at", prefix=True)) == ["Pizza Inn"]
+
+
+@pytest.mark.parametrize("options", [{}, {"prefix": True, "typos": True}])
+def test_a_stop_word_in_a_name_still_counts(store, options):
+    names = "T Mobile", "AT&T Store", "Tho", "Can Tho City", "Cleaning Services", "Information Technology Services"
+    shops = named(store.tenant("acme"), *names, language="en")
+    shops.set_synonyms([["IT", "information technology"]])
+    assert ids(shops.search("at&t", **options)) == ["AT&T Store"]
+    assert ids(shops.search("can tho", **options)) == ["Can Tho City", "Tho"]
+    assert ids(shops.search("it services", **options)) == ["Information Technology Services"]
+
+
+def test_a_synonym_of_a_chinese_run_only_adds_matches(store):
+    shops = named(store.tenant("acme"), "北京 海淀 大学", "北京大学", "北大", "清华大学")
+    before = [{hit.id: hit.score for hit in shops.search("北京大学", match=match)} for match in ("all", "any")]
+    shops.set_synonyms([["北京大学", "北大"]])
+    for match, scores in zip(("all", "any"), before, strict=True):
+        after = {hit.id: hit.score for hit in shops.search("北京大学", match=match)}
+        assert after.pop("北大") and after == scores and len(scores) > 1
+
+
+def test_searches_that_time_out_still_get_the_vocabulary_built(store):
+    shops = named(store.tenant("acme"))
+    shops.load((str(n), {"name": "shop" + "".join(chr(97 + int(each)) for each in str(n))}) for n in range(20_000))
+    reading, index = chunked_index(shops)
+    attempts = 0
+    while not kept.kept_of(reading.address(index.number)[1]).values:
+        assert (attempts := attempts + 1) < 30
+        with pytest.raises(keyrange.UnavailableError):
+            shops.search("sohpbcdef", typos=True, timeout=1e-9)
+    assert attempts > 10 and ids(shops.search("sohpbcdef", typos=True))[0] == "12345"
+
+
+def test_the_timeout_holds_within_one_record_and_for_highlights(store, monkeypatch):
+    shops = named(store.tenant("acme"), "cafe")
+    shops.put("long", {"name": "meadow " * 60_000})
+    with pytest.raises(keyrange.UnavailableError):
+        shops.search(" ".join(f"meadow{n}" for n in range(200)), match="any", typos=True, timeout=0.02)
+    # The search itself seems to have taken 100 s.
+    monkeypatch.setattr("keyrange.collections.front.time", SimpleNamespace(monotonic=iter([0, 100]).__next__))
+    with pytest.raises(keyrange.UnavailableError):
+        shops.search("cafe", highlight=True, timeout=50)
 
 
 @pytest.mark.parametrize(("language", "first"), [("en", "wing"), (None, "flow")])
@@ -257,6 +300,7 @@ def test_an_unpublished_collection_stores_but_is_not_searched(anywhere, spread):
     assert not shops.published and shops.indexes == [("category", "name")]
     assert not acme.create_collection("shops", SHOPS, exist_ok=True, spread=spread).published
     assert [id for id, _ in shops.scan({"category": "b"})] == ["2"] and shops.delete_where({"$not": {"category": "a"}})
+    assert [[id for id, _ in shops.scan(after=after)] for after in "01"] == [["1"], []]
     shops.add_index(("category", "street"))
     size = acme.usage().bytes
     for call in shops.search, shops.count, shops.explain, lambda: shops.count_cells(3), lambda: shops.search("cafe"):

@@ -147,3 +147,24 @@ def test_a_place_is_found_in_the_spellings_that_a_search_finds(store, stored, ty
     towns.put("1", {"name": stored})
     what, where = parse_query(typed, towns)
     assert (what, where.id) == ("pizza", "1")
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("coffee in Van", "Van"),
+        ("coffee in van", "Van"),
+        ("pizza in LA", "LA"),
+        ("pizza in la", None),
+        ("pizza in la cucina", None),
+        ("van hire", None),
+        ("dress in red", None),
+        ("bbq in Texas", None),
+        ("bbq in Texas, Mexico", "Texas"),
+        ("bbq in Washington", "Washington"),
+    ],
+)
+def test_small_words_colours_and_states_as_the_names_of_towns(towns, text, place):
+    for name, population in ("Van", 500_000), ("LA", 900), ("Red", 900), ("Texas", 900), ("Washington", 600_000):
+        towns.put(name, {"name": name, "population": population, "at": Point(lat=20, lon=-99)})
+    assert split(text, towns, near=BERLIN)[1] == place

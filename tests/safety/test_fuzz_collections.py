@@ -6,6 +6,7 @@ only allocated memory, so most rounds put the mutated rows into a transaction, w
 
 import random
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -43,6 +44,7 @@ class Specimen:
         world = self.world = World(seed)
         self.chance = random.Random(seed)
         columns = [Column(**vars(each) | {"index": each.name != "name"}) for each in world.columns]
+        columns[1] = replace(columns[1], weight=2.5, language="en" if seed % 2 else None)
         columns += [Column("area", "shape"), Column("more", "json"), Column("logo", "bytes")]
         self.collection = tenant.create_collection("c", columns, indexes=[("code", "size"), ("tags", "open", "rating")])
         self.collection.load(self.batch(1500))
@@ -102,6 +104,9 @@ class Specimen:
         vector, at, area = self.world.vector(), {"geo_column": "at"}, {"geo_column": "area"}
         searches = [
             *({"text": text, "match": match} for text in ("coffee", "tea bar 7 大学") for match in ("all", "any")),
+            {"text": "cofee ba", "prefix": True, "typos": True},
+            {"text": "coffeetea 北京大学 x", "match": "any", "prefix": True, "typos": True, "near": HERE, **at},
+            {"text": "tea bar", "match": "phrase"},
             {"text": "inn st", "near": HERE, **at},
             {"text": "coffee", "order_by": "size"},
             {"vector": vector, "exact": False},
@@ -128,6 +133,8 @@ class Specimen:
         return [
             *(partial(collection.search, **each) for each in searches),
             *(partial(collection.count, **{name: each[name] for name in each.keys() - {"limit"}}) for each in searches),
+            *[partial(collection.search, "t", prefix=True, facets=["code", "tags", "since"], highlight=True)] * 2,
+            partial(collection.search, "coffee", facets=["rating"], vector=vector, rank="fusion"),
             lambda: collection.count_cells(3, **at),
             lambda: list(collection.scan()),
             *[chunk_and_check] * (self.chance.random() < 0.25),
@@ -186,3 +193,21 @@ def test_forged_exports(folder, tmp_path, monkeypatch, seed):
             for name in set(store.tenants()) - {"sound"}:
                 store.drop_tenant(name)
         assert imported > refused > 0 and refusals(specimen.uses(specimen.collection)) == 0
+
+
+@pytest.mark.parametrize("seed", range(rounds(1, 10)))
+def test_any_text_finds_itself_and_is_highlighted_within_its_bounds(store, seed):
+    chance = random.Random(seed)
+    alphabet = "aekZ7 -.'&+#üßİ½²™\u0308\u200c\0北臺ｶﾞ\u1100\u1161스ㅅनम्बةี่𞤀"
+    columns = [Column("name", "text", search=True, language=chance.choice(Column.LANGUAGES))]
+    shops = store.tenant("acme").create_collection("shops", columns)
+    names = {
+        str(n): "".join(chance.choices(alphabet, k=chance.choice([1, 3, 8, 90]))) for n in range(rounds(300, 3000))
+    }
+    shops.load((id, {"name": name}) for id, name in names.items())
+    for id, name in names.items():
+        options = {"prefix": chance.random() < 0.5, "typos": chance.random() < 0.5, "highlight": True, "limit": None}
+        hits = {hit.id: hit for hit in shops.search(name, match=chance.choice(["all", "phrase"]), **options)}
+        assert id in hits or not hits, name
+        for hit in list(hits.values())[:20]:
+            assert all(0 <= start < stop <= len(names[hit.id]) for start, stop in hit.highlights["name"])

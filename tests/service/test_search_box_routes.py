@@ -56,3 +56,24 @@ def test_synonyms_languages_and_publishing_can_be_changed(shops):
     assert shops.patch(f"{SHOPS}/columns/name", json={"language": None}).json()["columns"][0]["weight"] == 2.5
     assert shops.post(f"{SHOPS}/reindex").status_code == 200 and found(shops, text="bakeries") == []
     assert not shops.post(f"{SHOPS}/unpublish").json()["published"]
+
+
+def test_an_unpublished_collection_is_listed_page_by_page(shops):
+    shops.post(f"{SHOPS}/unpublish")
+    first = shops.get(f"{SHOPS}/records?limit=1").json()
+    shops.post(f"{SHOPS}/publish")
+    second = shops.get(f"{SHOPS}/records", params={"limit": 1, "after": first["cursor"]}).json()
+    assert [page["records"][0]["id"] for page in (first, second)] == ["1", "2"] and second["cursor"] is None
+    assert [shops.get(f"{SHOPS}/records?after={each}").status_code for each in ("~zz", "~")] == [422, 422]
+
+
+def test_a_gazetteer_lets_the_user_finish_typing(shops):
+    shops.post("/collections", json={"name": "towns", "columns": [COLUMNS[0], COLUMNS[-1]]})
+    shops.put("/collections/towns/records/1", json={"name": "Paris", "at": "u09"})
+    shops.put(f"{SHOPS}/records/3", json={"name": "Paris Baguette", "at": "u33"})
+    box = {"prefix": True, "typos": True, "gazetteer": "towns", "order_by": ["-$score", "name"]}
+    for text, place in ("Paris B", None), ("Paris Bagette", None), ("in Paris", "1"), ("near me", None), ("", None):
+        answer = shops.post(f"{SHOPS}/search", json=box | {"text": text}).json()
+        assert answer["hits"] and (answer["place"] or {}).get("id") == place
+    shops.post("/collections/towns/unpublish")
+    assert shops.post(f"{SHOPS}/search", json=box | {"text": "a"}).json()["field"] == "gazetteer"

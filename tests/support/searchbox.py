@@ -1,5 +1,6 @@
 """Seeded records and searches for a search box: words that are a typo, a prefix, a stem or a space apart."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from wording import Question
 
 WORDS = """star starbucks bucks stars start shop shops shopping shape the of in park parks parking new york newyork nyc
 bakery bakeries bakehouse bücker müller mueller muller wi-fi wifi wi fi mini-shops strasbourg strasburg starsbourg
-10115 10117 北京 北京路 南京路 北京东路 东路 路 南京西路 咖啡 咖啡馆 茶馆""".split()  # noqa: SIM905
+in-the-park 10115 10117 北京 北京路 南京路 北京东路 东路 路 南京西路 咖啡 咖啡馆 茶馆""".split()  # noqa: SIM905
 SYNONYMS = [["bakery", "bakehouse"], ["new york", "nyc"], ["wi-fi", "park", "star bucks"], ["咖啡馆", "茶馆", "shop"]]
 FUSED = 1000
 
@@ -54,8 +55,8 @@ class SearchBoxWorld(World):
             text = (text[:at] + chance.choice(edits)).strip(" -") or text
         text = text.replace(" ", "") if chance.random() < 0.2 else text
         text = text[: chance.randint(1, len(text))] if chance.random() < 0.4 else text
-        # The reference does not know that a hyphen joins no digits.
-        return text.replace("-", " ") if any(map(str.isdigit, text)) else text
+        # The reference does not know that a hyphen joins no digits, nor that it joins initials across a space.
+        return text.replace("-", " ") if re.search("[0-9]|- ", text) else text
 
     def conditions(self):
         chance = self.chance

@@ -34,9 +34,15 @@ def distance(one, other):
 
 
 def spellings(word, stems):
-    return [*dict.fromkeys([word.replace("ü", "u"), word.replace("ü", "ue")])] + [
-        "~" + english(word).replace("ü", "u")
-    ] * stems
+    bare = word.replace("ü", "u")
+    stemmed = ["~" + english(word).replace("ü", "u"), "~" + english(bare)] * stems
+    return [*dict.fromkeys([bare, word.replace("ü", "ue"), *stemmed])]
+
+
+def joins_of(parts):
+    """(first, stop) of the parts that are joined: all, and any two neighbours but single letters."""
+    neighbours = [(at, at + 2) for at in range(len(parts) - 1) if len((parts[at] + parts[at + 1]).encode()) > 2]
+    return [*dict.fromkeys([*neighbours, (0, len(parts))])] if len(parts) > 1 else []
 
 
 @cache
@@ -51,12 +57,15 @@ def read(text, stems):
             place, length, before = place + 1, length + 1 + bool(before and before.end() == found.start()), found
             continue
         first, before = place, None
-        for part in re.finditer("[^-]+", found[0]):
+        parts = list(re.finditer("[^-]+", found[0]))
+        for part in parts:
             span = found.start() + part.start(), found.start() + part.end()
             terms += [Term(each, place, place + 1, *span) for each in spellings(part[0], stems)]
             place, length = place + 1, length + 1
-        if "-" in found[0]:
-            terms += [Term(each, first, place, *found.span()) for each in spellings(found[0].replace("-", ""), stems)]
+        for start, stop in joins_of([part[0] for part in parts]):
+            span = found.start() + parts[start].start(), found.start() + parts[stop - 1].end()
+            joined = spellings("".join(part[0] for part in parts[start:stop]), stems)
+            terms += [Term(each, first + start, first + stop, *span) for each in joined]
     return terms, length
 
 
@@ -111,13 +120,10 @@ class Question:
         self.columns, self.match, self.is_graded = columns, match, prefix or typos
         self.stems = stems = any(is_english for _, is_english in columns.values())
         words, joins = self.words_of(text)
-        ways = [[Way(self.forms([word], [])[0], 6)] for word in words]
+        others = []
 
         def add(first, stop, way):
-            for number in range(first, stop):
-                ways[number].append(
-                    way._replace(count=(stop - first) * (number == first)) if match == "phrase" else way
-                )
+            others.append((first, stop, way))
 
         for first, stop, word in [*((at, at + 1, word) for at, word in enumerate(words)), *joins]:
             for number, term in enumerate([] if re.match(HAN, word) else spellings(word, stems)):
@@ -136,13 +142,16 @@ class Question:
             if at and not re.search(HAN, joined := plain[at - 1] + word) and allowed_edits(joined):
                 for is_start in {False, is_open}:
                     add(at - 1, at + 1, Way((joined,), 5 - is_start, is_start=is_start))
+        kept = {at for first, stop, _ in joins for at in range(first, stop)}
         for first in range(len(words)):
             for stop in range(first + 1, len(words) + 1):
                 own = self.forms(words[first:stop], [word for *span, word in joins if span == [first, stop]])
                 groups = [{form for each in group for form in self.synonym_forms(each)} for group in synonyms]
                 for form in set().union(*(group for group in groups if group & set(own))) - set(own):
                     add(first, stop, Way(form, 5, 0.9))
-        self.make_slots(words, ways, prefix)
+                    kept |= set(range(first, stop))
+        optional = {at for at, word in enumerate(words) if stems and match != "phrase" and word in STOP_WORDS} - kept
+        self.make_slots(words, others, optional if len(optional) < len(words) else set(), prefix)
 
     @staticmethod
     def words_of(text):
@@ -150,42 +159,42 @@ class Question:
         words, joins = [], []
         for found in re.finditer(f"{HAN}+|[a-zü0-9]+(-[a-zü0-9]+)*", text):
             parts = found[0].split("-")
-            joins += [(len(words), len(words) + len(parts), "".join(parts))] * (len(parts) > 1)
+            joins += [(len(words) + at, len(words) + to, "".join(parts[at:to])) for at, to in joins_of(parts)]
             words += parts
         return words, joins
 
     def forms(self, words, joined):
-        spelled = [list(word) if re.match(HAN, word) else None for word in words]
-        forms = [
-            tuple(
-                term
-                for word, run in zip(words, spelled, strict=True)
-                for term in run or [spellings(word, stems)[-stems]]
-            )
-            for stems in {False: [0], True: [0, 1]}[self.stems]
-        ]
-        whole = joined or (words if len(words) == 1 and not spelled[0] else [])
-        return forms + [(term,) for word in whole for term in spellings(word, self.stems)]
+        as_typed, as_stems = [], []
+        for word in words:
+            as_typed += list(word) if re.match(HAN, word) else [word.replace("ü", "u")]
+            as_stems += list(word) if re.match(HAN, word) else ["~" + english(word).replace("ü", "u")]
+        whole = joined or (words if len(words) == 1 and not re.match(HAN, words[0]) else [])
+        others = [(term,) for word in whole for term in spellings(word, self.stems)]
+        return [tuple(as_typed), *[tuple(as_stems)] * self.stems, *others]
 
     def synonym_forms(self, text):
         words, joins = self.words_of(text)
         return self.forms(words, [word for *span, word in joins if span == [0, len(words)]])
 
-    def make_slots(self, words, ways, prefix):
+    def make_slots(self, words, others, stop_words, prefix):
         """Each is (ways, whether it is required, how often it counts)."""
-        needs_all, self.runs, slots = self.match != "any", [], []
-        drops = self.stems and self.match != "phrase" and not STOP_WORDS.issuperset(words)
-        for at, (word, own) in enumerate(zip(words, ways, strict=True)):
-            if re.match(HAN, word) and len(own) == 1:
+        needs_all, slots, starts, runs = self.match != "any", [], [0], []
+        for at, word in enumerate(words):
+            if re.match(HAN, word):
                 parts = list(word) if self.match == "phrase" or len(word) == 1 else [*map("".join, pairwise(word))]
-                self.runs += [word] * (self.match == "all" and len(word) > 2)
+                runs += [(word, len(slots))] * (self.match == "all" and len(word) > 2)
                 for place, part in enumerate(parts):
                     is_outer = self.match == "phrase" or place in (0, len(parts) - 1)
-                    slots.append(((Way((part,), 6),), needs_all and is_outer))
-            elif not (drops and word in STOP_WORDS):
-                slots.append((tuple(own), needs_all))
-            elif prefix and at == len(words) - 1:
-                slots.append((tuple(own), False))
+                    slots.append(([Way((part,), 6)], needs_all and is_outer))
+            elif needs_all or at not in stop_words or (prefix and at == len(words) - 1):
+                slots.append(([Way((word.replace("ü", "u"),), 6)], needs_all and at not in stop_words))
+            starts.append(len(slots))
+        for first, stop, way in others:
+            for at in range(starts[first], starts[stop]):
+                count = (starts[stop] - starts[first]) * (at == starts[first])
+                slots[at][0].append(way._replace(count=count) if self.match == "phrase" else way)
+        # Each with the synonyms that can stand in for it.
+        self.runs = [(run, slots[at][0][1:]) for run, at in runs]
         self.slots = [(own, required, 1) for own, required in slots]
         if self.match != "phrase":
             repeats = Counter(frozenset(own) for own, _ in slots)
@@ -223,18 +232,23 @@ class Question:
             earned = [self.earned(slot, texts[id], counts, len(lengths), length / average) for slot in self.slots]
             if not any(earned) or any(slot[1] and not each for slot, each in zip(self.slots, earned, strict=True)):
                 continue
-            if not all(has_in_pieces(run, [each[2] for each in texts[id]]) for run in self.runs):
+            if not all(self.has_run(run, synonyms, texts[id]) for run, synonyms in self.runs):
                 continue
             if self.match != "phrase" or any(self.phrases(each[3]) for each in texts[id]):
                 points, relevance = map(sum, zip(*filter(None, earned), strict=True))
                 found[id] = points + relevance / (1 + relevance) if self.is_graded else relevance
         return found
 
+    @staticmethod
+    def has_run(run, synonyms, values):
+        is_replaced = any(occurrences(way, each[3]) for way in synonyms for each in values)
+        return is_replaced or has_in_pieces(run, [each[2] for each in values])
+
     def earned(self, slot, values, counts, total, relative_length):
         """The best (points, part of the score) of the slot's ways, or None."""
         ways, _, repeats = slot
         whole = [way.texts[0] for way in ways if len(way.texts) == 1 and not way.is_start and not way.edits]
-        commonest = max(counts[term] for term in whole or ways[0].texts)
+        commonest = max(counts[term] for term in whole)
         weight, options = log(1 + (total - commonest + 0.5) / (commonest + 0.5)) * repeats, []
         for way in ways:
             frequencies = Counter()

@@ -200,7 +200,8 @@ def test_output_reads_back_whatever_the_locale(folder):
 
 def test_search_takes_a_viewport_past_the_antimeridian_and_imports_lng(folder, tmp_path):
     (tmp_path / "isles.jsonl").write_text('{"id": "samoa", "at": {"lat": -13.8, "lng": -171.8}}\n')
-    assert engine("import", folder, tmp_path / "isles.jsonl", "--tenant", "a", "--collection", "isles").status == 0
+    options = "--tenant", "a", "--collection", "isles", "--type", "at=point"
+    assert engine("import", folder, tmp_path / "isles.jsonl", *options).status == 0
     assert engine("search", folder, "a", "isles", "--within=-20,170,0,190", "--count").json == 1
 
 

@@ -75,7 +75,7 @@ class Evidence:
         if isinstance(value, list):
             return "tags" if all(isinstance(each, str) for each in value) and len({*value}) == len(value) else "json"
         shape = value.get("type")
-        if value.keys() in ({"lat", "lon"}, {"lat", "lng"}) or (shape == "Point" and "coordinates" in value):
+        if value.keys() == {"lat", "lon"} or (shape == "Point" and "coordinates" in value):
             return "point"
         is_shape = shape in GEOMETRY_TYPES and "coordinates" in value
         return "shape" if is_shape or shape == "GeometryCollection" else "json"

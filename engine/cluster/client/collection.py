@@ -67,8 +67,8 @@ class RemoteBackend(Backend):
     def get(self, id: str) -> Record | None:
         return self.run(calls.get_many, [id])[0]
 
-    def scan(self, where: Where | None) -> Iterator[tuple[str, Record]]:
-        return ((id, record) for id, record in self._address.iterate("scan_records", where))
+    def scan(self, where: Where | None, start: bytes = b"") -> Iterator[tuple[str, Record]]:
+        return ((id, record) for id, record in self._address.iterate("scan_records", where, *[start] * bool(start)))
 
     def put_many(self, pairs: RecordPairs) -> None:
         self._address.write("put_records", items=([id, record] for id, record in as_pairs(pairs)))

@@ -132,7 +132,7 @@ _OWN_READS: dict[str, Callable[..., Any]] = {
         spread_marker(scope, name) or directory.open_collection(scope, name).identity.id
     ),
     "layout": lambda scope, collection: local(scope, collection).schema().definition.encode(),
-    "scan_records": lambda scope, collection, where: map(list, local(scope, collection).scan(where)),
+    "scan_records": lambda scope, collection, where, start=b"": map(list, local(scope, collection).scan(where, start)),
 }
 READS = {
     **{name: Operation(run, parameters_of(run) - 1) for name, run in _OWN_READS.items()},

@@ -20,8 +20,9 @@ SMALL_WORDS = _words("""
     was we were what when where who why with y you your zu zum zur
 """)
 
-# What follows a preposition without being a town: "near airport", "at home", "in stock".
+# What follows a preposition without being a town: "near airport", "at home", "in stock", "in red".
 SURROUNDINGS = _words("""
+    black blue brown gold gray green grey pink purple red silver white yellow
     abbey advance aerodrome aeropuerto airport arena bahnhof bank bar bay beach bed box bridge bulk campus canal car
     casa casino castle cathedral center central centre centro church city club coast college corner country court
     dawn downtown estación flughafen garden gare general hafen harbor harbour hauptbahnhof highway home hospital

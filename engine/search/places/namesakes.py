@@ -15,6 +15,7 @@ from keyrange.search.places.everyday import EVERYDAY
 from keyrange.search.places.markers import ENDINGS, RANKS
 from keyrange.search.places.mentions import has_rank
 from keyrange.search.places.querywords import HAN, plain, spelling, spellings
+from keyrange.search.places.regions import REGIONS
 
 # A large city has many names, which lowers its text score, so the hits must include all that share its words.
 CANDIDATES = 2000
@@ -26,6 +27,8 @@ TOWN_M = 10_000
 MAX_PARTS = 64
 # The letters in a code such as an airport's, and the population of a city that people know by its code, as NYC.
 MAX_CODE, FAMOUS = 4, 5_000_000
+# A city of this many people is known far away, even if its name usually means something else.
+LARGE = 300_000
 
 
 class Searchable(Protocol):
@@ -47,6 +50,10 @@ def middle(place: Any) -> Point:
 def population(hit: Hit) -> float:
     size = hit.record.get("population")
     return max(size, 0) if isinstance(size, int | float) else 0
+
+
+def is_large(hit: Hit) -> bool:
+    return population(hit) >= LARGE
 
 
 def texts(hit: Hit, columns: Iterable[str]) -> list[str]:
@@ -98,6 +105,17 @@ class Gazetteer:
         if len(wanted) > MAX_CODE or wanted == spelling(names[0]) or population(hit) >= FAMOUS:
             return False
         return all(each.isupper() for each in names if spelling(each) == wanted) and wanted.upper() in names
+
+    def without_towns_named_after(self, name: str, namesakes: list[Hit], origin: Point | None) -> list[Hit]:
+        """If the name is a state's or a country's: not the far and small towns that have it too."""
+        regions = REGIONS.get(spelling(name), []) if len(name) > MAX_CODE or not name.isascii() else []
+
+        def may_be_meant(hit: Hit) -> bool:
+            if is_large(hit) or not population(hit) or (point := self.point(hit)) is None:
+                return True
+            return self.distance(hit, origin) <= CLOSE_M or any(region.holds(point) for region in regions)
+
+        return list(filter(may_be_meant, namesakes)) if regions else namesakes
 
     def geometries(self, hit: Hit) -> list[Any]:
         return [hit.record[column] for column in self._geo_columns if hit.record[column] is not None]

@@ -1,5 +1,7 @@
 """The fields of Criterion, and what a test reports besides its verdict."""
 
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
 from keyrange.keyfile.bytes cimport Slice
 from keyrange.keyfile.cursor cimport Cursor
 
@@ -16,6 +18,14 @@ cdef class Criterion:
     cdef bint gives_distance, gives_score
     # Whether one test can take so long that the clock must be looked at before each.
     cdef bint is_slow
+    cdef double deadline  # In seconds of the monotonic clock; 0 if there is none.
 
+    cdef int pause(self) except -1 with gil
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil
     cdef ssize_t skim(self, Cursor records, double lowest_score, size_t most) except -1 nogil
+
+
+cdef inline double seconds_now() noexcept nogil:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return now.tv_sec + now.tv_nsec * 1e-9

@@ -8,7 +8,6 @@ cimport cython
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.math cimport INFINITY, NAN, isnan
 from libc.stdlib cimport free
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from keyrange.keyfile.bytes cimport append, bytes_of, compare, contents, extend, slice_of, span, store64, swap64
 from keyrange.keyfile.cursor cimport Cursor, open_cursor
@@ -20,7 +19,7 @@ from keyrange.records.decoder cimport Decoder
 from keyrange.records.fields cimport TEXT, Field, append_ordered, field_at, ordered_real
 from keyrange.search.hit cimport Hit, new_hit
 from keyrange.search.ranking.bitmap cimport rules_out
-from keyrange.search.ranking.criterion cimport Measures
+from keyrange.search.ranking.criterion cimport Measures, seconds_now
 from keyrange.search.ranking.heap cimport Match, admit_next, clear, id_of, match_at, put_in_order, worst
 from keyrange.search.tuning cimport CHECK_EVERY, ENTRIES_PER_FETCH, FETCHED_PER_WAITING, FEW
 
@@ -29,12 +28,6 @@ from keyrange.search.deadline import check_in
 
 # What Python needs of sieve.pxd.
 DISTANCE_KEY, SCORE_KEY, ID_KEY = BY_DISTANCE, BY_SCORE, BY_ID
-
-
-cdef double seconds_now() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec + now.tv_nsec * 1e-9
 
 
 cdef int orphan(Slice id) except -1 with gil:
@@ -76,10 +69,10 @@ cdef class Sieve:
     ):
         self.records, self.fills, self.after = records, slice_of(fills), slice_of(after)
         self.owned = fills, after, tuple(criteria)
+        self.deadline = INFINITY if seconds is None else seconds_now() + <double>seconds
         for criterion in criteria:
             self.add_criterion(criterion)
         self.ranking.wanted, self.counting = wanted, wanted == 0
-        self.deadline = INFINITY if seconds is None else seconds_now() + <double>seconds
         for number, type, descending in order:
             (<SortField*>extend(&self.order, sizeof(SortField)))[0] = SortField(number, type, descending)
             self.order_count += 1
@@ -168,7 +161,7 @@ cdef class Sieve:
         while place and (<Criterion>self.criteria[place - 1]).rank > criterion.rank:
             self.criteria[place] = self.criteria[place - 1]
             place -= 1
-        self.criteria[place] = <void*>criterion
+        self.criteria[place], criterion.deadline = <void*>criterion, self.deadline
         self.criterion_count += 1
         self.gives_distance |= criterion.gives_distance
         self.gives_score |= criterion.gives_score

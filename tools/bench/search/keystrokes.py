@@ -158,6 +158,7 @@ def _facets(plan: Plan, places: Collection, typist: Typist) -> Iterator[Result]:
         "keystrokes": [{"text": text, "prefix": True, "typos": True} for text in typist.typed[::4]],
         "keystrokes from the third on": [{"text": text, "prefix": True, "typos": True} for text in long_enough[::4]],
         "one word": [{"text": words_of(text)[0]} for text in typist.typed[::4]],
+        "no condition": [{}],
         "50 km around a place": [{"near": spot, "radius_m": 50_000} for spot in spots],
         "a box and a filter": [{"within": box, "where": {"country": {"ne": "DE"}}} for box in boxes],
     }

@@ -46,8 +46,9 @@ HAN = (0x3400, 0x9FFF), (0x20000, 0x3FFFF)
 # Letters with a stroke, and ligatures that count as one letter, become plain letters with this accent.
 STROKE = "\u0338"
 STROKED = {"æ": "ae", "ø": "o", "ł": "l", "đ": "d", "ı": "i"}
+NUMERO = "№"
 # These do not go through Unicode's compatibility forms, by which "Nike™" would be "niketm".
-WHOLE = dict.fromkeys("™℠№", " ") | dict.fromkeys(APOSTROPHES, "'")
+WHOLE = {"™": " ", "℠": " ", NUMERO: " no-", "º": "o-", "ª": "a-"} | dict.fromkeys(APOSTROPHES, "'")
 VARIANTS = {
     **{letter: plain + STROKE for letter, plain in STROKED.items()},
     "œ": "oe",
@@ -58,7 +59,8 @@ VARIANTS = {
     "ŧ": "t",
     "ŋ": "n",
     **dict.fromkeys(APOSTROPHES + "\u05f3\u05f4", "'"),
-    **dict.fromkeys("-.&_·\u2010\u05be", "-"),
+    # With the dashes, the Hebrew maqaf, and the non-joiner that Persian has where others type a space or nothing.
+    **dict.fromkeys("-.&_·\u2010\u2012\u2013\u2212\u05be\u200c", "-"),
     "+": "+",
     "#": "#",
     "♯": "#",
@@ -76,14 +78,14 @@ VARIANTS = {
     "\u0945": "\u0947",
     "\u09ce": "\u09a4\u09cd",
     **{chr(0x0D7A + at): consonant + "\u0d4d" for at, consonant in enumerate("\u0d23\u0d28\u0d30\u0d32\u0d33\u0d15")},
-    # The small ka and ke of Japanese place names.
-    "ヵ": "か",
-    "ヶ": "け",
+    # The small ka and ke of Japanese place names, and the forms that some family names have.
+    **dict(zip("ヵヶ髙﨑𠮷", "かけ高崎吉", strict=True)),
     # Marks of direction and the word joiner, which nobody sees.
     **dict.fromkeys("\u200e\u200f\u061c\u2060\ufeff", ""),
 }
 # A Devanagari nasal before a consonant of its own class, which is as often written as an anusvara.
-NASALS = "|".join(f"{chr(nasal)}\u094d[{chr(nasal - 4)}-{chr(nasal - 1)}]" for nasal in map(ord, "ङञणनम"))
+NASAL_LETTERS, VIRAMA, ANUSVARA = "ङञणनम", "\u094d", "\u0902"
+NASALS = "|".join(f"{chr(code)}{VIRAMA}[{chr(code - 4)}-{chr(code - 1)}]" for code in map(ord, NASAL_LETTERS))
 # Thai and Lao marks can be typed in either order.
 CLUSTERS = re.compile(f"({NASALS})|{SYLLABLES}|[\u0e38-\u0e39\u0e48-\u0e4b\u0eb8\u0eb9\u0ec8-\u0ecb]{{2,}}")
 
@@ -143,7 +145,7 @@ def _fold_one(code: int) -> str:
 
 
 def _composed(text: str) -> str:
-    return CLUSTERS.sub(lambda cluster: f"\u0902{cluster[0][2]}" if cluster[1] else normalize("NFC", cluster[0]), text)
+    return CLUSTERS.sub(lambda cluster: ANUSVARA + cluster[0][2] if cluster[1] else normalize("NFC", cluster[0]), text)
 
 
 SECOND = TextFolding(_fold_one, CLUSTERS, _composed)

@@ -20,7 +20,7 @@ HEH, TEH_MARBUTA = "\u0647", "\u0629"
 
 
 class Stems:
-    """`known` has the terms that `term_for` has given lately, by word."""
+    """`known` has the terms that `terms_for` has given lately, by word."""
 
     def __init__(self, language: str) -> None:
         with Unforkable():
@@ -30,20 +30,24 @@ class Stems:
         # Without a cache of its own it runs no Python code, and so threads can share it.
         self._stem = Stemmer.Stemmer(LANGUAGES[language], 0).stemWord
         self._tag = language.upper()
-        self.known: dict[bytes, bytes] = {}
+        self.known: dict[bytes, tuple[bytes, ...]] = {}
 
-    def term_for(self, word: bytes) -> bytes:
-        """The language in capitals, which no word has, and the stem. `word` is folded, but still has its accents.
+    def terms_for(self, word: bytes) -> tuple[bytes, ...]:
+        """The term of the word's stem; and that of the word without its accents, if that has another.
 
-        The algorithms need those: without them, Russian and French lose many of their endings.
+        `word` is folded, but still has its accents. Without them, Russian and French would lose many of their endings.
         """
-        written = word.decode()
+        forms = [word.decode()] if word.isascii() else [word.decode(), ACCENT.sub("", word.decode())]
+        return remember(self.known, word, tuple(dict.fromkeys(map(self._term_for, forms))), KEPT_STEMS)
+
+    def _term_for(self, word: str) -> bytes:
+        """The language in capitals, which no word has, and the stem."""
         for folded, letter in AS_WRITTEN.items() if not word.isascii() else ():
-            written = written.replace(folded, letter)
+            word = word.replace(folded, letter)
         # Folding has made the Arabic feminine ending a heh, which the algorithm would take for a pronoun.
-        written = written[:-1] + TEH_MARBUTA if written.endswith(HEH) else written
-        stem = self._stem(ACCENTED.sub(lambda letter: normalize("NFC", letter[0]), written))
-        return remember(self.known, word, (self._tag + ACCENT.sub("", SECOND.fold(stem))).encode(), KEPT_STEMS)
+        word = word[:-1] + TEH_MARBUTA if word.endswith(HEH) else word
+        stem = self._stem(ACCENTED.sub(lambda letter: normalize("NFC", letter[0]), word))
+        return (self._tag + ACCENT.sub("", SECOND.fold(stem))).encode()
 
 
 stems_of = cache(Stems)

@@ -12,6 +12,7 @@ cdef enum:
     SPELLED = 5  # "mueller" for "Müller".
     SIGNED = 6  # "c++".
     STEM = 7
+    BARE_STEM = 8  # That of the word without its accents, as many people type it.
 
 # Each word, and each character of a script without spaces, has the next *place*. One is left out between two values.
 ctypedef struct Token:
@@ -60,6 +61,7 @@ cdef class Tokenizer:
     cdef int append_folded(self, Slice text) except -1 with gil
     cdef int cut(self, size_t at) except -1 nogil
     cdef ssize_t cut_word(self, size_t at, size_t end) except -1 nogil
+    cdef size_t after_initial(self, size_t at, size_t end) noexcept nogil
     cdef ssize_t cut_signs(self, size_t start, size_t at) except -1 nogil
     cdef int emit_forms(self, int role, size_t start, size_t stop, u32 place) except -1 nogil
     cdef int emit_copy(self, int role, size_t start, size_t stop, u32 place) except -1 nogil

@@ -45,7 +45,7 @@ cdef enum:
 
 # What Python needs of tokens.pxd.
 ROLES = {WORD: "word", CHARACTER: "character", PAIR: "pair", BRIDGE: "bridge"}
-ROLES |= {JOINED: "joined", SPELLED: "spelled", SIGNED: "signed", STEM: "stem"}
+ROLES |= {JOINED: "joined", SPELLED: "spelled", SIGNED: "signed", STEM: "stem", BARE_STEM: "bare stem"}
 FOLDINGS = {1: FIRST, 2: SECOND}
 
 # What one character folds to, once it is `known`.
@@ -278,12 +278,12 @@ cdef class Tokenizer:
         """Makes the tokens of the word that starts here, with all its parts, and returns where it stops."""
         cdef const u8* kinds = self.analyzer.kinds
         # A `piece` is the parts that only apostrophes divide: "McDonald's" in "McDonald's-Filiale".
-        cdef size_t word = at, piece = at, part, stop, size = 0
+        cdef size_t word = at, piece = at, part = at, stop = at, previous, previous_size, size = 0
         cdef u32 word_place = self.places, piece_place = self.places
         cdef bint has_accents, goes_on, is_apostrophe
         cdef int kind
         while True:
-            part, has_accents, kind = at, False, LETTER
+            previous, previous_size, part, has_accents, kind = part, stop - part, at, False, LETTER
             while at < end:
                 kind = kind_at(kinds, self.text.data + at, end - at, &size)
                 if kind != LETTER and kind != ACCENT:
@@ -300,6 +300,13 @@ cdef class Tokenizer:
             while is_apostrophe and self.text.data[at] == c"'":
                 at += 1
             goes_on = at > stop and kind_at(kinds, self.text.data + at, end - at, &size) == LETTER
+            if not goes_on and stop == part + 1 and self.analyzer.version > 1:
+                at = self.after_initial(stop, end)
+                goes_on, is_apostrophe = at > stop, False
+            # Two neighbours of a longer chain, such as "Wi-Fi" in "Free-Wi-Fi", unless they are mere initials.
+            if self.analyzer.version > 1 and part == piece and part != word and (goes_on or previous != word):
+                if previous_size > 1 or stop - part > 1:
+                    self.emit_forms(JOINED, previous, stop, self.places - 2)
             if not (goes_on and is_apostrophe):
                 if self.places - piece_place > 1 and (goes_on or piece != word):
                     self.emit_forms(JOINED, piece, stop, piece_place)
@@ -309,6 +316,18 @@ cdef class Tokenizer:
         if self.places - word_place > 1:
             self.emit_forms(JOINED, word, stop, word_place)
         return self.cut_signs(part, stop) if stop - part <= 2 and stop < end and self.analyzer.version > 1 else stop
+
+    cdef size_t after_initial(self, size_t at, size_t end) noexcept nogil:
+        """A single letter ends at `at`. If another follows as in "H & M" or "J. K.", where that is; otherwise `at`."""
+        cdef const u8* text = self.text.data
+        cdef size_t following = at + (text[at] == c" "), size = 0
+        if following + 3 >= end or text[following] >= 0x80 or self.analyzer.kinds[text[following]] != HYPHEN:
+            return at
+        following += 2
+        if text[following - 1] != c" " or not (c"a" <= text[at - 1] <= c"z" and c"a" <= text[following] <= c"z"):
+            return at
+        cdef int kind = kind_at(self.analyzer.kinds, text + following + 1, end - following - 1, &size)
+        return at if kind == LETTER or kind == ACCENT or kind == APOSTROPHE else following
 
     cdef ssize_t cut_signs(self, size_t start, size_t stop) except -1 nogil:
         """The signs in "C#", "C++" and "AB+" tell short words apart. Those in "Disney+" or "A+B" do not."""
@@ -353,13 +372,17 @@ cdef class Tokenizer:
 
     cdef int emit_stem(self, size_t start, size_t stop, u32 place) except -1 with gil:
         cdef size_t term = self.text.size
+        cdef int role = STEM
         self.emit_copy(STEM, start, stop, place)
         cdef bytes word = bytes_of(span(self.text.data + term, self.text.size - term))
         stems = <object>self.stems
-        cdef bytes stem = (<dict?>stems.known).get(word) or stems.term_for(word)
         self.text.size = term
-        append(&self.text, slice_of(stem))
-        return self.emit(STEM, term, self.text.size, start, stop, place)
+        for stem in <tuple?>((<dict?>stems.known).get(word) or stems.terms_for(word)):
+            term = self.text.size
+            append(&self.text, slice_of(<bytes?>stem))
+            self.emit(role, term, self.text.size, start, stop, place)
+            role = BARE_STEM
+        return 0
 
     cdef int emit(self, int role, size_t term, size_t end, size_t start, size_t stop, u32 place) except -1 nogil:
         """A token whose term lies from `term` to `end`. It covers the places from `place` to the latest."""

@@ -6,6 +6,7 @@ is that of its best variant. A search whose slots are just terms goes through ..
 
 typed            A text as the words that were typed, and their other forms.
 slots, synonyms  Working out its slots.
+unfinished       What the last letter of a prefix may yet become.
 clause           Such a search, as contract.py asks.
 wording          The criterion: matching and scoring one record, and finding where it matches.
 typos            Telling how many edits a term is from a word.

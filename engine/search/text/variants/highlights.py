@@ -11,8 +11,10 @@ from keyrange.search.text.variants.slots import Interpretation
 from keyrange.search.text.variants.wording import Wording
 
 
-def add_highlights(index: TextIndex, asked: Interpretation, hits: Sequence[Hit]) -> None:
+def add_highlights(index: TextIndex, asked: Interpretation, hits: Sequence[Hit], seconds: float | None) -> None:
     wording, folding = Wording(asked, index.analyzer), FOLDINGS[index.version]
+    if seconds is not None:
+        wording.set_timeout(seconds)
     for hit in hits:
         found: dict[str, Any] = {}
         for position, column in enumerate(index.searched):

@@ -18,6 +18,8 @@ BYTES_PER_CHECK = KEPT_BYTES // 16
 class KeptOfIndex:
     def __init__(self) -> None:
         self.values: dict[Key, bytes] = {}
+        # The builder of the last vocabulary whose search timed out.
+        self.unfinished: dict[Key, object] = {}
         self.size, self._names = INDEX_COST, frozenset[bytes]()
 
     def keep(self, key: Key, value: bytes, chunk_names: Iterable[bytes]) -> None:

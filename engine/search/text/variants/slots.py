@@ -1,6 +1,6 @@
 """Working out what a record must have to match a search's text. docs/words.md gives these rules in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,12 +13,14 @@ from keyrange.search.text.analysis.stopwords import STOP_WORDS
 from keyrange.search.text.index import TextIndex
 from keyrange.search.text.variants.synonyms import Synonyms
 from keyrange.search.text.variants.typed import Terms, TypedText, TypedWord
+from keyrange.search.text.variants.unfinished import other_syllables, starts_of
 from keyrange.search.tuning import (
     EXACT_POINTS,
     KINDRED_SHARE,
     LONGEST_WITH_TYPOS,
     NEAR_POINTS,
     ONE_TYPO_FROM,
+    RARITY_TERMS,
     TWO_TYPOS_FROM,
     TYPO_POINTS,
 )
@@ -57,17 +59,31 @@ class Slot(NamedTuple):
     def rarity_terms(self) -> list[bytes]:
         """The commonest of these gives the slot its weight, so that a rare misspelling does not outweigh the word."""
         whole = [each.terms[0] for each in self.variants if len(each.terms) == 1 and not (each.is_start or each.edits)]
-        return whole or list(self.variants[0].terms)
+        # A cursor carries a weight for each.
+        return whole[:RARITY_TERMS]
+
+
+class Draft(NamedTuple):
+    """A slot in the making. The first of a run's has the `run`, if records must be checked for that."""
+
+    variants: list[Variant]
+    is_required: bool
+    run: bytes = b""
+
+
+# A variant with the words that it stands for: those from the first number up to the second.
+Covering = tuple[int, int, Variant]
 
 
 class Interpretation(NamedTuple):
-    """`runs` are texts without spaces that a match must have; see `Wording.has_run`.
+    """`runs` are texts without spaces that a match must have; see `Wording.has_run`. Each comes with the number of its
+    first slot, and a record that fills that with a synonym need not have it.
 
     If it `is_graded`, records rank by their variants' points before all else.
     """
 
     slots: list[Slot]
-    runs: list[bytes]
+    runs: list[tuple[bytes, int]]
     is_phrase: bool
     is_graded: bool
 
@@ -76,6 +92,8 @@ class Interpretation(NamedTuple):
         if self.runs or self.is_graded or (self.is_phrase and len(self.slots) > 1):
             return None
         if any(len(slot.variants) > 1 or slot.repeats > 1 for slot in self.slots):
+            return None
+        if len({slot.is_required for slot in self.slots}) > 1:
             return None
         return [slot.variants[0].terms[0] for slot in self.slots]
 
@@ -104,47 +122,40 @@ class Interpreter:
         return frozenset(term for role, term, _, _ in self._index.analyzer.tokens(listed.encode()) if role == "word")
 
     def interpret(self, text: bytes, conditions: Conditions) -> Interpretation:
-        typed, is_phrase, needs_all = (
-            TypedText(self._index, text),
-            conditions.match == "phrase",
-            conditions.match != "any",
-        )
+        typed, match = TypedText(self._index, text), conditions.match
         if len(typed.words) > MAX_TERMS and len({tuple(word.terms) for word in typed.words}) > MAX_TERMS:
             raise too_many_words()
-        variants, count = [[Variant(tuple(word.terms))] for word in typed.words], 0
-        for first, stop, variant in self._other_variants(typed, conditions.prefix, conditions.typos):
-            if (count := count + stop - first) > MAX_VARIANTS:
-                raise InvalidInputError(f"the words of a search are limited to {MAX_VARIANTS:,} synonyms and spellings")
-            for number in range(first, stop):
-                is_long = is_phrase and stop > first + 1
-                variants[number].append(
-                    variant._replace(covers=(stop - first) * (number == first)) if is_long else variant
-                )
-        ignored = [False] * len(variants) if is_phrase else self._ignored(typed.words)
-        slots: list[Slot] = []
-        runs = []
-        for word, own, is_ignored in zip(typed.words, variants, ignored, strict=True):
-            if word.is_run and len(own) == 1:
-                slots += self._slots_of_run(word.terms, is_phrase, needs_all)
-                if needs_all and not is_phrase and len(word.terms) > 2 and self._index.version > 1:
-                    runs.append(b"".join(word.terms))
-            elif not is_ignored or (conditions.prefix and word is typed.words[-1]):
-                # What looks like a stop word may be the start of another word, or may not.
-                slots.append(Slot(tuple(own), needs_all and not is_ignored))
-        slots = slots if is_phrase or len(slots) < 2 else self._merged(slots)
+        stop_words = set() if match == "phrase" else self._stop_words_in(typed)
+        drafts: list[Draft] = []
+        # For each word, the number of its first slot.
+        starts = [0]
+        for number, word in enumerate(typed.words):
+            is_open = conditions.prefix and number == len(typed.words) - 1
+            if word.is_run:
+                drafts += self._drafts_of_run(word.terms, match, is_open)
+            # A stop word only helps to rank, as in "Vitamin A". Where any word will do, it would bring every record.
+            elif number not in stop_words or match != "any" or is_open:
+                drafts.append(Draft([Variant((word.terms[0],))], match != "any" and number not in stop_words))
+            starts.append(len(drafts))
+        others = self._other_variants(typed, conditions.prefix, conditions.typos)
+        _add_variants(drafts, ((starts[first], starts[stop], each) for first, stop, each in others), match == "phrase")
+        slots = [Slot(tuple(each.variants), each.is_required) for each in drafts]
+        slots = slots if match == "phrase" or len(slots) < 2 else self._merged(slots)
         if len(slots) > MAX_TERMS:
             raise too_many_words()
-        return Interpretation(slots, list(dict.fromkeys(runs)), is_phrase, conditions.prefix or conditions.typos)
+        runs = {
+            (each.run, [slot.variants for slot in slots].index(tuple(each.variants))) for each in drafts if each.run
+        }
+        return Interpretation(slots, sorted(runs), match == "phrase", conditions.prefix or conditions.typos)
 
-    def _other_variants(self, typed: TypedText, prefix: bool, typos: bool) -> Iterator[tuple[int, int, Variant]]:
-        """Each with the words that it stands for, from `first` up to `stop`."""
+    def _other_variants(self, typed: TypedText, prefix: bool, typos: bool) -> Iterator[Covering]:
         words = typed.words
         for number, word in enumerate(words):
             is_open = prefix and number == len(words) - 1
             for stem in word.stems:
                 yield number, number + 1, Variant((stem,), NEAR_POINTS, KINDRED_SHARE)
-            if is_open and not word.is_run:
-                yield number, number + 1, _start(word.terms[0], NEAR_POINTS)
+            for start in starts_of(word.terms[0]) if is_open and not word.is_run else ():
+                yield number, number + 1, _start(start, NEAR_POINTS)
             if typos and not word.is_run:
                 yield from _with_typos(words, number, is_open)
         for first, stop, term, is_stem in typed.spellings:
@@ -155,21 +166,32 @@ class Interpreter:
             for form in forms:
                 yield first, stop, Variant(form, NEAR_POINTS, KINDRED_SHARE)
 
-    def _ignored(self, words: list[TypedWord]) -> list[bool]:
-        """The stop words, unless there are no others: "The Who" must still be found."""
-        stop_words = self._stop_words
-        ignored = [word.terms[0] in stop_words for word in words]
-        return [False] * len(words) if all(ignored) else ignored
+    def _stop_words_in(self, typed: TypedText) -> set[int]:
+        """Their numbers. A part of "AT&T" is none, nor is one with a synonym, nor any of "The Who"."""
+        found = {number for number, word in enumerate(typed.words) if word.terms[0] in self._stop_words}
+        if found:
+            joined = [each[:2] for each in typed.spellings if each.stop > each.first + 1]
+            for first, stop in joined + [each[:2] for each in self._synonyms.of(typed)]:
+                found.difference_update(range(first, stop))
+        return found if len(found) < len(typed.words) else set()
 
-    def _slots_of_run(self, characters: list[bytes], is_phrase: bool, needs_all: bool) -> list[Slot]:
-        if is_phrase or len(characters) == 1:
-            return [Slot((Variant((each,)),), needs_all) for each in characters]
+    def _drafts_of_run(self, characters: list[bytes], match: str, is_open: bool) -> list[Draft]:
+        needs_all = match != "any"
+        if is_open and (syllables := other_syllables(characters[-1])):
+            before = characters[-2] if len(characters) > 1 and match != "phrase" else b""
+            last = [Variant((before + characters[-1],))] + [
+                Variant((before + each,), NEAR_POINTS) for each in syllables
+            ]
+            has_more = len(characters) > 1 + bool(before)
+            return [*(self._drafts_of_run(characters[:-1], match, False) if has_more else ()), Draft(last, needs_all)]
+        if match == "phrase" or len(characters) == 1:
+            return [Draft([Variant((each,))], needs_all) for each in characters]
+        pairs = [one + other for one, other in pairwise(characters)]
+        if not needs_all or len(pairs) == 1 or self._index.version == 1:
+            return [Draft([Variant((pair,))], needs_all) for pair in pairs]
         # Where a record has the run in pieces, it lacks the pairs across the cuts, but never the first or the last.
-        pairs, has_pieces = [one + other for one, other in pairwise(characters)], self._index.version > 1
-        return [
-            Slot((Variant((pair,)),), needs_all and not (has_pieces and 0 < at < len(pairs) - 1))
-            for at, pair in enumerate(pairs)
-        ]
+        inner = [Draft([Variant((pair,))], False) for pair in pairs[1:-1]]
+        return [Draft([Variant((pairs[0],))], True, b"".join(characters)), *inner, Draft([Variant((pairs[-1],))], True)]
 
     def _merged(self, slots: list[Slot]) -> list[Slot]:
         """Each once, and sorted, so that scores are summed in one order however the text was worded."""
@@ -183,7 +205,19 @@ class Interpreter:
         return sorted(merged.values())
 
 
-def _with_typos(words: list[TypedWord], number: int, is_open: bool) -> Iterator[tuple[int, int, Variant]]:
+def _add_variants(drafts: list[Draft], variants: Iterable[Covering], is_phrase: bool) -> None:
+    """These cover slots, not words."""
+    count = 0
+    for first, stop, variant in variants:
+        if (count := count + stop - first) > MAX_VARIANTS:
+            raise InvalidInputError(f"the words of a search are limited to {MAX_VARIANTS:,} synonyms and spellings")
+        for number in range(first, stop):
+            if is_phrase and stop > first + 1:
+                variant = variant._replace(covers=stop - first if number == first else 0)
+            drafts[number].variants.append(variant)
+
+
+def _with_typos(words: list[TypedWord], number: int, is_open: bool) -> Iterator[Covering]:
     term = words[number].terms[0]
     if edits := _edits_for(term):
         yield number, number + 1, Variant((term,), TYPO_POINTS, 1.0, is_open, edits)

@@ -36,6 +36,7 @@ cdef class Sources:
 
     cdef const VariantLists* of(self, size_t place, const PackedVariant* variant) except NULL
     cdef int find_term(self, Chunk chunk, Slice term, bint is_start, StoredList* found) except -1
+    cdef bytes vocabulary(self, tuple key, list group)
     cdef int find_typos(self, Chunk chunk, const PackedVariant* variant, StoredList* found) except -1
     cdef int find_sequence(self, Chunk chunk, const PackedVariant* variant, StoredList* found) except -1
     cdef int keep(self, tuple key, bytes value) except -1

@@ -12,9 +12,12 @@ from keyrange.chunks.numbers cimport PADDING, append_padding
 from keyrange.keyfile.bytes cimport bytes_of, contents, extend, load32, slice_of, span, store32, u32
 from keyrange.search.text.lists cimport LENGTHS, ListReader, decode_block, frequency_at, frequency_of, open_list
 from keyrange.search.text.listwriter cimport Posting, write_list
-from keyrange.search.text.variants.vocabulary cimport current_term, near_terms, new_term_reader, vocabulary_of
+from keyrange.search.text.variants.vocabulary cimport VocabularyBuilder, current_term, near_terms, new_term_reader
 from keyrange.search.text.variants.wording cimport PackedSlot, fits, points_of
 from keyrange.search.tuning cimport CHECK_EVERY, FEW_TO_JUDGE, KEPT_UNION, TYPO_POINTS
+
+from keyrange.errors import TimedOutError
+from keyrange.host.patience import let_others_run
 
 cdef enum:
     DIGIT_BITS = 9  # Two passes of the sort cover the numbers of a full chunk.
@@ -126,7 +129,23 @@ cdef class Sources:
             self.reader.step()
         cdef bint is_worth_keeping = self.unions[0].lists >= KEPT_UNION
         made = self.finish(self.unions, chunk, found)
-        return self.keep(key, made) if is_worth_keeping else 0
+        if is_worth_keeping:
+            self.keep(key, made)
+        return self.sieve.pause() if is_worth_keeping and self.sieve is not None else 0
+
+    cdef bytes vocabulary(self, tuple key, list group):
+        cdef bytes trie = self.kept.values.get(key)
+        if trie is not None:
+            return trie
+        # It is taken out, so that no other thread works on it meanwhile.
+        cdef VocabularyBuilder builder = self.kept.unfinished.pop(key, None) or VocabularyBuilder()
+        try:
+            builder.read(self.entries, group, self.sieve)
+        except TimedOutError:
+            self.kept.unfinished = {key: builder}
+            raise
+        self.keep(key, trie := builder.trie())
+        return trie
 
     cdef int find_typos(self, Chunk chunk, const PackedVariant* variant, StoredList* found) except -1:
         # Full chunks seldom change, and have many words in common, so they share a vocabulary.
@@ -136,9 +155,7 @@ cdef class Sources:
         cdef bytes term
         cdef size_t points, grade
         if terms is None:
-            if (vocabulary := self.kept.values.get(key)) is None:
-                self.keep(key, vocabulary := vocabulary_of(self.entries, group, self.sieve))
-            terms = self.near[<size_t>variant, key] = near_terms(vocabulary, variant.speller)
+            terms = self.near[<size_t>variant, key] = near_terms(self.vocabulary(key, group), variant.speller)
         for term in terms:
             self.reader.seek(chunk, slice_of(term))
             while self.reader.valid and fits(slice_of(term), variant.is_start, current_term(self.reader)):
@@ -193,8 +210,9 @@ cdef class Sources:
             return 0
         if merging.lists == 2:
             read_postings(&merging.postings, &merging.first, chunk.records)
-        if merging.lists % CHECK_EVERY == 0 and self.sieve is not None:
-            self.sieve.pause()
+        # The timeout waits for the chunk's union to be kept, or a short one would stop every search at the same point.
+        if merging.lists % CHECK_EVERY == 0:
+            let_others_run()
         return read_postings(&merging.postings, stored, chunk.records)
 
     cdef bytes finish(self, Union* merging, Chunk chunk, StoredList* found):

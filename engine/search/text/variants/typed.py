@@ -20,7 +20,7 @@ class TypedWord:
 
 
 class Spelling(NamedTuple):
-    """Another term for the words from `first` up to `stop`: joined, with an accent written out, or a stem of that."""
+    """Another term for the words from `first` up to `stop`: joined, with an accent written out, or a further stem."""
 
     first: int
     stop: int
@@ -43,8 +43,8 @@ class TypedText:
             for role, term, place, next_place in tokens:
                 if role == "stem" and next_place == place + 1:
                     self.words[numbers[place]].stems.append(term)
-                elif role == "stem" or (turn == 0 and role in ("joined", "spelled")):
-                    self.spellings.append(Spelling(numbers[place], numbers[next_place - 1] + 1, term, role == "stem"))
+                elif (is_stem := role.endswith("stem")) or (turn == 0 and role in ("joined", "spelled")):
+                    self.spellings.append(Spelling(numbers[place], numbers[next_place - 1] + 1, term, is_stem))
             for role, term, place, _ in tokens:
                 if role == "signed":
                     self.words[numbers[place]] = TypedWord([term], False)

@@ -4,20 +4,17 @@ Its nodes lie level by level, so a node's children end where those of the next n
 """
 
 cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdlib cimport free
-from libc.string cimport memset
 
 from keyrange.keyfile.bytes cimport (append, bytes_of, compare, compare_prefix, contents, extend, prefetch, slice_of,
                                      u8, u32, u64)
 from keyrange.search.text.analysis.tokens cimport is_stem, starts_unspaced
 from keyrange.search.text.lists cimport POSTINGS, next_list, open_row
-from keyrange.search.text.variants.typos cimport (MOST_EDITS, Progress, no_progress, places_of, read_letter,
-                                                  take_letter)
-from keyrange.search.tuning cimport LONGEST_WITH_TYPOS
+from keyrange.search.text.variants.typos cimport Progress, no_progress, places_of, read_letter, take_letter
 
 cdef enum:
-    # Of a longer term, no later letter can matter.
-    DEEPEST = LONGEST_WITH_TYPOS + MOST_EDITS
+    TERMS_PER_TURN = 1024
     FANOUT = 32
 
 ctypedef struct TrieNode:
@@ -87,48 +84,57 @@ cdef int add_term(Buffer* levels, Slice term) except -1:
     return 0
 
 
-cdef bytes vocabulary_of(Layer entries, list chunks, Sieve sieve):
-    """The sieve is only there to look at the clock."""
-    cdef Buffer[DEEPEST + 1] levels
-    cdef Buffer trie = Buffer(NULL, 0, 0)
-    cdef TermReader reader, least
-    cdef list readers = [new_term_reader(entries) for _ in chunks]
-    cdef size_t depth, index, count, seen = 0
-    cdef TrieNode* nodes
-    memset(levels, 0, sizeof(levels))
-    try:
+@cython.final
+cdef class VocabularyBuilder:
+    """It holds nothing of the layers, so a later search can go on with the work of one that has timed out."""
+
+    def __cinit__(self):
+        self.reached = b""
+
+    def __dealloc__(self):
+        cdef size_t depth
+        for depth in range(DEEPEST):
+            free(self.levels[depth].data)
+
+    cdef int read(self, Layer entries, list chunks, Sieve sieve) except -1:
+        """The sieve is only there to look at the clock."""
+        cdef TermReader reader, least
+        cdef list readers = [new_term_reader(entries) for _ in chunks]
+        cdef size_t seen = 0
         for reader, chunk in zip(readers, chunks):
-            reader.seek(chunk, span(<const u8*>b"", 0))
+            reader.seek(chunk, slice_of(self.reached))
         while True:
             least = None
             for reader in readers:
                 if reader.valid and (least is None or compare(current_term(reader), current_term(least)) < 0):
                     least = reader
             if least is None:
-                break
+                return 0
             if not is_stem(current_term(least)) and not starts_unspaced(current_term(least)):
-                add_term(levels, current_term(least))
+                add_term(self.levels, current_term(least))
+            if (seen := seen + 1) % TERMS_PER_TURN == 0:
+                self.reached = bytes_of(current_term(least))
+                sieve.pause()
             for reader in readers:
                 if reader is not least and reader.valid and compare(current_term(reader), current_term(least)) == 0:
                     reader.step()
             least.step()
-            if (seen := seen + 1) % 1024 == 0:
-                sieve.pause()
-        # The root comes first, and a node that only ends the last one's children comes last.
-        (<TrieNode*>extend(&trie, sizeof(TrieNode)))[0] = TrieNode(0, 2)
+
+    cdef bytes trie(self):
+        """The root comes first, and a node that only ends the last one's children comes last."""
+        cdef size_t depth, index, count, total = 2, placed = 1
         for depth in range(DEEPEST):
-            count = levels[depth].size // sizeof(TrieNode)
-            nodes = <TrieNode*>extend(&trie, levels[depth].size)
+            total += self.levels[depth].size // sizeof(TrieNode)
+        cdef bytes trie = PyBytes_FromStringAndSize(NULL, total * sizeof(TrieNode))
+        cdef TrieNode* nodes = <TrieNode*><char*>trie
+        nodes[0], nodes[total - 1] = TrieNode(0, 2), TrieNode(0, 2 * (total - 1))
+        for depth in range(DEEPEST):
+            count = self.levels[depth].size // sizeof(TrieNode)
             for index in range(count):
-                nodes[index] = (<TrieNode*>levels[depth].data)[index]
-                nodes[index].children += 2 * (trie.size // sizeof(TrieNode))
-        count = trie.size // sizeof(TrieNode)
-        (<TrieNode*>extend(&trie, sizeof(TrieNode)))[0] = TrieNode(0, 2 * count)
-        return bytes_of(contents(&trie))
-    finally:
-        free(trie.data)
-        for depth in range(DEEPEST):
-            free(levels[depth].data)
+                nodes[placed + index] = (<TrieNode*>self.levels[depth].data)[index]
+                nodes[placed + index].children += 2 * (placed + count)
+            placed += count
+        return trie
 
 
 cdef list near_terms(bytes vocabulary, const Speller* speller):

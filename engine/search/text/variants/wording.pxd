@@ -21,6 +21,11 @@ ctypedef struct PackedSlot:
     size_t variant_count
     double weight
     bint is_required
+    bint has_other  # Whether the record that is being judged has a variant other than the first.
+
+ctypedef struct PackedRun:
+    Slice text
+    size_t slot
 
 # What is highlighted from one place of a text on. A stop of 0 stands for nothing.
 ctypedef struct Highlight:
@@ -35,7 +40,7 @@ cdef class Wording(Criterion):
     cdef PackedSlot* slots
     cdef PackedVariant* variants
     cdef size_t slot_count, variant_count
-    cdef Slice* runs
+    cdef PackedRun* runs
     cdef size_t run_count
     cdef bint is_phrase, is_graded
     cdef Damping damping

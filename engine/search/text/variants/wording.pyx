@@ -12,8 +12,6 @@ from keyrange.search.text.variants.typos cimport set_word
 from keyrange.search.text.words cimport damping_for, share_of
 from keyrange.search.tuning cimport BM25_K1, TOKENS_PER_TURN, WORDS_RANK
 
-from keyrange.host.patience import let_others_run
-
 # How the pieces of a run that have been found so far end; see `has_run`.
 cdef enum:
     NO_PIECE = 0
@@ -24,7 +22,7 @@ cdef enum:
 @cython.final
 cdef class Wording(Criterion):
     def __init__(self, asked, Analyzer analyzer not None):
-        cdef size_t terms = len(asked.runs), spellers = 0
+        cdef size_t terms = 0, spellers = 0
         cdef PackedVariant* packed
         cdef tuple variants, variant
         cdef PackedSlot* slot
@@ -32,6 +30,7 @@ cdef class Wording(Criterion):
         self.rank, self.gives_score, self.is_slow, self.tokenizer = WORDS_RANK, True, True, new_tokenizer(analyzer)
         self.damping = Damping(BM25_K1 / analyzer.unit, 1)
         listed = [(tuple(map(tuple, each.variants)), each.is_required) for each in asked.slots]
+        runs = list(asked.runs)
         for variants, _ in listed:
             for variant in variants:
                 terms, spellers = terms + len(<tuple?>variant[0]), spellers + bool(variant[4])
@@ -39,14 +38,14 @@ cdef class Wording(Criterion):
         self.slots = <PackedSlot*>extend(
             &self.memory,
             len(listed) * sizeof(PackedSlot) + self.variant_count * sizeof(PackedVariant)
-            + terms * sizeof(Slice) + spellers * sizeof(Speller),
+            + terms * sizeof(Slice) + spellers * sizeof(Speller) + len(runs) * sizeof(PackedRun),
         )
         packed = self.variants = <PackedVariant*>(self.slots + len(listed))
         cdef Speller* speller = <Speller*>(self.variants + self.variant_count)
         cdef Slice* term = <Slice*>(speller + spellers)
         for variants, is_required in listed:
             slot = self.slots + self.slot_count
-            slot[0], self.slot_count = PackedSlot(packed, len(variants), 1, is_required), self.slot_count + 1
+            slot[0], self.slot_count = PackedSlot(packed, len(variants), 1, is_required, False), self.slot_count + 1
             for words, points, share, is_start, edits, covers in variants:
                 packed[0] = PackedVariant(term, len(words), points, share, is_start, covers, NULL)
                 packed.points = packed.points if self.is_graded else 1
@@ -58,9 +57,11 @@ cdef class Wording(Criterion):
                 if packed.term_count == 0 or self.slot_count - 1 + packed.covers > <size_t>len(listed):
                     raise ValueError("a variant does not fit its slots")
                 packed += 1
-        self.runs = term
-        for run in asked.runs:
-            self.runs[self.run_count], self.run_count = slice_of(<bytes?>run), self.run_count + 1
+        self.runs = <PackedRun*>term
+        for run, number in runs:
+            if not 0 <= number < len(listed):
+                raise ValueError("a run has no slot")
+            self.runs[self.run_count], self.run_count = PackedRun(slice_of(<bytes?>run), number), self.run_count + 1
 
     def __dealloc__(self):
         free(self.memory.data)
@@ -78,6 +79,7 @@ cdef class Wording(Criterion):
         """The (start, stop) of the matches in a folded value of the searched column at this position, in order."""
         cdef Buffer memory = Buffer(NULL, 0, 0)
         cdef size_t slot, place
+        self.pause()
         self.tokenizer.clear()
         self.tokenizer.read_folded(slice_of(folded), column)
         self.links.size = 0
@@ -96,7 +98,7 @@ cdef class Wording(Criterion):
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
         cdef size_t index, token, points, best_points, frequency, all_points = 0
         cdef double best, part, relevance = 0
-        cdef const PackedSlot* slot
+        cdef PackedSlot* slot
         cdef const PackedVariant* variant
         self.tokenizer.read_record(record)
         self.links.size = 0
@@ -104,11 +106,11 @@ cdef class Wording(Criterion):
         cdef double damping = damping_for(self.damping, self.tokenizer.length())
         for index in range(self.slot_count):
             slot, best_points, best = self.slots + index, 0, 0
-            variant = slot.variants
+            variant, slot.has_other = slot.variants, False
             while variant < slot.variants + slot.variant_count:
                 frequency = 0
                 self.note_pass()
-                for token in range(self.tokenizer.count if variant.points >= best_points else 0):
+                for token in range(self.tokenizer.count if variant.points >= best_points or self.run_count else 0):
                     if variant.term_count > 1:
                         if self.last_token(variant, token) < 0:
                             continue
@@ -116,6 +118,7 @@ cdef class Wording(Criterion):
                     else:
                         frequency = frequencies[token]
                         points = points_of(variant, term_at(self.tokenizer, token)) if frequency else 0
+                    slot.has_other |= points > 0 and variant != slot.variants
                     if points and points >= best_points:
                         part = variant.share * share_of(slot.weight, damping, frequency)
                         best, best_points = part if points > best_points else max(best, part), points
@@ -124,18 +127,17 @@ cdef class Wording(Criterion):
                 return False
             all_points, relevance = all_points + best_points, relevance + best
         for index in range(self.run_count):
-            if not self.has_run(self.runs[index]):
+            if not self.slots[self.runs[index].slot].has_other and not self.has_run(self.runs[index].text):
                 return False
         measures.score = final_score(self, all_points, relevance)
         return all_points > 0 and (not self.is_phrase or self.has_phrase())
 
     cdef int note_pass(self) except -1 nogil:
-        """For each pass over the tokens. A long text and a long search together must not keep other threads waiting."""
+        """For each pass over the tokens. A long text and a long search together must not outlast the timeout."""
         self.work += self.tokenizer.count
         if self.work > TOKENS_PER_TURN:
             self.work = 0
-            with gil:
-                let_others_run()
+            self.pause()
         return 0
 
     cdef const u32* link_places(self) except NULL nogil:
