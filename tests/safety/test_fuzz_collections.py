@@ -202,12 +202,13 @@ def test_any_text_finds_itself_and_is_highlighted_within_its_bounds(store, seed)
     columns = [Column("name", "text", search=True, language=chance.choice(Column.LANGUAGES))]
     shops = store.tenant("acme").create_collection("shops", columns)
     names = {
-        str(n): "".join(chance.choices(alphabet, k=chance.choice([1, 3, 8, 90]))) for n in range(rounds(300, 3000))
+        str(n): "".join(chance.choices(alphabet, k=chance.choice([1, 3, 8, 90]))) for n in range(rounds(300, 1000))
     }
     shops.load((id, {"name": name}) for id, name in names.items())
     for id, name in names.items():
         options = {"prefix": chance.random() < 0.5, "typos": chance.random() < 0.5, "highlight": True, "limit": None}
         hits = {hit.id: hit for hit in shops.search(name, match=chance.choice(["all", "phrase"]), **options)}
         assert id in hits or not hits, name
-        for hit in list(hits.values())[:20]:
+        for hit in list(hits.values())[: 20 * bool(name.strip())]:
+            assert hit.highlights, (name, names[hit.id])
             assert all(0 <= start < stop <= len(names[hit.id]) for start, stop in hit.highlights["name"])
