@@ -111,13 +111,19 @@ class LocalBackend(Backend):
     def query(self, conditions: Conditions) -> Query:
         reading = self.read()
         if reading.schema.is_unpublished:
-            raise InvalidInputError(f"collection {self.subject[1]!r} is not published to search; call publish() first")
+            raise self._not_published()
         return Query(reading, conditions)
+
+    def _not_published(self) -> InvalidInputError:
+        return InvalidInputError(f"collection {self.subject[1]!r} is not published to search; call publish() first")
 
     def admitted(self, conditions: Conditions) -> Query:
         """The query, once it has been counted against the tenant's rate of searches."""
-        query = self.query(conditions)
-        reading = query.reading
+        # As `query`, inlined, since every search comes here.
+        reading = self.read()
+        if reading.schema.is_unpublished:
+            raise self._not_published()
+        query = Query(reading, conditions)
         if reading.rules.quota is not None and (enforcer := reading.scope.engine.enforcer) is not None:
             enforcer.admit_search(reading.scope.prefix, reading.rules.quota)
         if query.wants_chunks:

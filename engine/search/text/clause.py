@@ -38,13 +38,13 @@ class TextClause(Clause, AccessPath):
     """A search's text, and the walk of its postings. `terms` are those whose rarity its scores depend on."""
 
     __slots__ = (
-        *("_chunks", "_counted", "_counts", "_index", "_lists", "_loose", "_postings", "_terms"),
+        *("_chunks", "_counted", "_counts", "_index", "_lists", "_loose", "_match_all", "_postings", "_terms"),
         *("ordered", "wants_chunks"),
     )
     order, driver = BEST_FIRST, "text"
 
-    def __init__(self, reading: Reading, index: TextIndex, terms: list[bytes]) -> None:
-        self._index, self._terms = index, terms
+    def __init__(self, reading: Reading, index: TextIndex, terms: list[bytes], match_all: bool) -> None:
+        self._index, self._terms, self._match_all = index, terms, match_all
         self._postings = postings = reading.layer(index.number)
         self._chunks = chunks = chunks_of(postings)
         self._counted = reading.counted(index.counter)
@@ -113,11 +113,7 @@ class TextClause(Clause, AccessPath):
 class TermsClause(TextClause):
     """It asks for all of its terms, or for any. They are none for text that has no word."""
 
-    __slots__ = "_match_all", "_words"
-
-    def __init__(self, reading: Reading, index: TextIndex, terms: list[bytes], match_all: bool) -> None:
-        TextClause.__init__(self, reading, index, terms)
-        self._match_all = match_all
+    __slots__ = ("_words",)
 
     def criterion(self, weights: Weights | None) -> Words:
         weights = weights or [1.0] * (len(self._terms) + 1)

@@ -21,7 +21,7 @@ class VariantsClause(TextClause):
         places: dict[bytes, int] = {}
         # For each slot, where its rarity terms are among the clause's.
         self._places = [[places.setdefault(term, len(places)) for term in slot.rarity_terms()] for slot in asked.slots]
-        super().__init__(reading, index, list(places))
+        super().__init__(reading, index, list(places), any(slot.is_required for slot in asked.slots))
         self._asked, self._wording = asked, Wording(asked, index.analyzer)
         kept, entries = kept_of(reading.address(index.number)[1]), self._postings
         self._sources = Sources(entries.first() or entries, self._chunks.chunks, self._wording, kept)
@@ -41,7 +41,7 @@ class VariantsClause(TextClause):
 
     def _candidates(self, by_slot: list[int]) -> int:
         required = [count for count, slot in zip(by_slot, self._asked.slots, strict=True) if slot.is_required]
-        return min(required) if required else min(sum(by_slot), self._counted[0])
+        return min(required) if self._match_all else min(sum(by_slot), self._counted[0])
 
     def estimate(self) -> int:
         by_slot = self._by_slot(self._counts)
