@@ -17,8 +17,6 @@ KEPT = Path.home() / ".cache" / "keyrange-bench"
 # The dictionary has enough passages of about this many words.
 WORDS = 12
 BATCH = 64
-# The model was trained on no longer texts.
-MOST_TOKENS = 256
 
 
 def has_model() -> bool:
@@ -54,7 +52,7 @@ def embedded(texts: list[str]) -> Any:
     # Texts of one length need no padding, which would be most of the work.
     by_length: dict[int, list[int]] = {}
     for at, each in enumerate(tokens):
-        by_length.setdefault(min(sum(each.attention_mask), MOST_TOKENS), []).append(at)
+        by_length.setdefault(sum(each.attention_mask), []).append(at)
     found = numpy.empty((len(texts), DIMS), numpy.float32)
     for length, places in by_length.items():
         for start in range(0, len(places), BATCH):

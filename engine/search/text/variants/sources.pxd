@@ -33,6 +33,10 @@ cdef class Sources:
     cdef dict near  # By a variant and the names of some chunks, what `near_terms` gave.
     cdef Union[TYPO_GRADES] unions
     cdef Buffer spare
+    # The first term of the latest sequence, and its list in that chunk.
+    cdef Slice last_term
+    cdef Chunk last_chunk
+    cdef StoredList last_list
 
     cdef const VariantLists* of(self, size_t place, const PackedVariant* variant) except NULL
     cdef int find_term(self, Chunk chunk, Slice term, bint is_start, StoredList* found) except -1

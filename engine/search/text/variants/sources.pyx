@@ -175,7 +175,11 @@ cdef class Sources:
         cdef ListReader reader
         cdef Posting* postings
         cdef size_t term, index, kept
-        self.find_term(chunk, variant.terms[0], False, found)
+        # A missing space gives two sequences in a row that start alike: one of whole words, and one with a prefix.
+        if chunk is not self.last_chunk or not fits(self.last_term, False, variant.terms[0]):
+            self.find_term(chunk, variant.terms[0], False, &self.last_list)
+            self.last_chunk, self.last_term = chunk, variant.terms[0]
+        found[0] = self.last_list
         for term in range(1, variant.term_count):
             if found.count == 0:
                 break
