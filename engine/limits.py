@@ -41,7 +41,7 @@ MAX_TEXT, MAX_TERMS, MAX_SORT_KEYS = 4096, 256, 16
 # The forms that its words may take in a record, by synonyms, stems and typos; and the columns that it has facets of.
 MAX_VARIANTS, MAX_FACETS = 8192, 32
 # Of a collection's synonyms: those in one group, the words of one, and the characters of all.
-MAX_SYNONYMS_IN_GROUP, MAX_SYNONYM_WORDS, MAX_SYNONYM_TEXT = 100, 16, 100_000
+MAX_SYNONYMS_IN_GROUP, MAX_SYNONYM_WORDS, MAX_SYNONYM_TEXT = 100, 32, 100_000
 # A column's weight.
 LEAST_WEIGHT, MOST_WEIGHT = 0.05, 100
 # Of one `where`: its nesting, its conditions, and the values in one of its lists.

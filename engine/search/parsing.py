@@ -9,7 +9,7 @@ from keyrange.search.hit import Hit
 from keyrange.search.places.everyday import EVERYDAY, SMALL_WORDS
 from keyrange.search.places.markers import PREPOSITIONS
 from keyrange.search.places.mentions import Tie, after, before, mentions, own_position, tie_of
-from keyrange.search.places.namesakes import Gazetteer, Searchable, is_large, middle, population
+from keyrange.search.places.namesakes import Gazetteer, Searchable, middle, population
 from keyrange.search.places.qualifiers import qualified
 from keyrange.search.places.querywords import QueryWords, TextSpan, plain
 
@@ -49,11 +49,11 @@ def _named_places(
         word = plain(name)
         tie, is_small = tie_of(query, mention), word in SMALL_WORDS or word in PREPOSITIONS
         # Van and LA are places only where nothing else can be meant.
-        if is_small and (tie != Tie.CLEAR or query.runs_from(mention.name.end, 1)):
+        if (is_small and not (tie == Tie.CLEAR and query.ends_clause(mention.name))) or any(
+            mention.name.overlaps(phrase) for phrase in own
+        ):
             continue
-        if any(mention.name.overlaps(phrase) for phrase in own):
-            continue
-        namesakes = [hit for hit in places.named(name) if not (is_small and name.islower()) or is_large(hit)]
+        namesakes = places.called_by_small_word(name) if is_small else places.named(name)
         if tie and mention.before.inflects:
             namesakes = namesakes + places.uninflected(name)
         if not namesakes:
@@ -64,10 +64,10 @@ def _named_places(
         leading, following = before(query, span.start), after(query, span)
         if span != mention.name:
             tie = max(tie, by_qualifier, leading.tie, following.tie)
-        elif (not tie and not (namesakes := _known_without_mark(name, namesakes, places))) or not (
-            namesakes := places.without_towns_named_after(name, namesakes, origin)
-        ):
-            continue
+        else:
+            namesakes = namesakes if tie else _known_without_mark(name, namesakes, places)
+            if not (namesakes := places.without_towns_named_after(name, namesakes, origin)):
+                continue
         taken = TextSpan(leading.edge, following.edge)
         yield NamedPlace(places.meant(namesakes, origin), span, taken, tie, mention.is_inner)
 

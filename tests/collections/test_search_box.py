@@ -82,7 +82,8 @@ def test_stop_words_are_left_out_unless_they_are_all_or_a_phrase(store):
     assert ids(shops.search("the who")) == ["The Who"]
     assert shops.count("the bank of america") == 2
     assert ids(shops.search("bank of america", match="phrase")) == ["Bank of America"]
-    assert ids(shops.search("pizza in", prefix=True)) == ids(shops.search("pizza at", prefix=True)) == ["Pizza Inn"]
+    assert ids(shops.search("pizza in", prefix=True)) == ids(shops.search("pizza at ", prefix=True)) == ["Pizza Inn"]
+    assert shops.count("pizza at", prefix=True) == 0 and shops.count("bank-of-america") == 2
 
 
 @pytest.mark.parametrize("options", [{}, {"prefix": True, "typos": True}])
@@ -93,6 +94,12 @@ def test_a_stop_word_in_a_name_still_counts(store, options):
     assert ids(shops.search("at&t", **options)) == ["AT&T Store"]
     assert ids(shops.search("can tho", **options)) == ["Can Tho City", "Tho"]
     assert ids(shops.search("it services", **options)) == ["Information Technology Services"]
+
+
+def test_a_joined_spelling_finds_its_synonyms(store):
+    shops = named(store.tenant("acme"), "WLAN Cafe", "Fried Chicken")
+    shops.set_synonyms([["wifi", "wlan"], ["kfc", "chicken"]])
+    assert [shops.count(text) for text in ("wi-fi", "K.F.C.")] == [1, 1]
 
 
 def test_a_synonym_of_a_chinese_run_only_adds_matches(store):
@@ -162,7 +169,7 @@ def test_synonyms_are_kept_and_replaced(anywhere):
         ([["a", 1]], TypeError),
         ([["alone"]], InvalidInputError),
         ([["a", "!?"]], InvalidInputError),
-        ([["a", "b " * 17]], InvalidInputError),
+        ([["a", "b " * 33]], InvalidInputError),
         ([["a", "\ud800"]], InvalidInputError),
         (iter(lambda: ["a", "b"], None), InvalidInputError),
     ],

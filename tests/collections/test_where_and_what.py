@@ -156,6 +156,8 @@ def test_a_place_is_found_in_the_spellings_that_a_search_finds(store, stored, ty
         ("coffee in van", "Van"),
         ("pizza in LA", "LA"),
         ("pizza in la", None),
+        ("coffee in the", None),
+        ("hotels in Van, Mexico", "Van"),
         ("pizza in la cucina", None),
         ("van hire", None),
         ("dress in red", None),
@@ -167,4 +169,6 @@ def test_a_place_is_found_in_the_spellings_that_a_search_finds(store, stored, ty
 def test_small_words_colours_and_states_as_the_names_of_towns(towns, text, place):
     for name, population in ("Van", 500_000), ("LA", 900), ("Red", 900), ("Texas", 900), ("Washington", 600_000):
         towns.put(name, {"name": name, "population": population, "at": Point(lat=20, lon=-99)})
+    towns.add_column(Column("codes", "tags", search=True))
+    towns.update("Washington", {"codes": ["THE"]})
     assert split(text, towns, near=BERLIN)[1] == place

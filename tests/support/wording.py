@@ -40,8 +40,10 @@ def spellings(word, stems):
 
 
 def joins_of(parts):
-    """(first, stop) of the parts that are joined: all, and any two neighbours but single letters."""
+    """(first, stop) of the parts that are joined: all, and single letters in a row, and any other two neighbours."""
     neighbours = [(at, at + 2) for at in range(len(parts) - 1) if len((parts[at] + parts[at + 1]).encode()) > 2]
+    sizes = "".join("1" if len(part.encode()) == 1 else "-" for part in parts)
+    neighbours += [initials.span() for initials in re.finditer("11+", sizes)]
     return [*dict.fromkeys([*neighbours, (0, len(parts))])] if len(parts) > 1 else []
 
 
@@ -143,6 +145,8 @@ class Question:
                 for is_start in {False, is_open}:
                     add(at - 1, at + 1, Way((joined,), 5 - is_start, is_start=is_start))
         kept = {at for first, stop, _ in joins for at in range(first, stop)}
+        kept -= {at for first, stop, _ in joins for at in range(first, stop) if stop > first + 2}
+        kept |= {len(words) - 1} if prefix and text[-1].isalnum() else set()
         for first in range(len(words)):
             for stop in range(first + 1, len(words) + 1):
                 own = self.forms(words[first:stop], [word for *span, word in joins if span == [first, stop]])
@@ -151,7 +155,7 @@ class Question:
                     add(first, stop, Way(form, 5, 0.9))
                     kept |= set(range(first, stop))
         optional = {at for at, word in enumerate(words) if stems and match != "phrase" and word in STOP_WORDS} - kept
-        self.make_slots(words, others, optional if len(optional) < len(words) else set(), prefix)
+        self.make_slots(words, others, optional if len(optional) < len(words) else set())
 
     @staticmethod
     def words_of(text):
@@ -176,7 +180,7 @@ class Question:
         words, joins = self.words_of(text)
         return self.forms(words, [word for *span, word in joins if span == [0, len(words)]])
 
-    def make_slots(self, words, others, stop_words, prefix):
+    def make_slots(self, words, others, stop_words):
         """Each is (ways, whether it is required, how often it counts)."""
         needs_all, slots, starts, runs = self.match != "any", [], [0], []
         for at, word in enumerate(words):
@@ -186,7 +190,7 @@ class Question:
                 for place, part in enumerate(parts):
                     is_outer = self.match == "phrase" or place in (0, len(parts) - 1)
                     slots.append(([Way((part,), 6)], needs_all and is_outer))
-            elif needs_all or at not in stop_words or (prefix and at == len(words) - 1):
+            elif needs_all or at not in stop_words:
                 slots.append(([Way((word.replace("ü", "u"),), 6)], needs_all and at not in stop_words))
             starts.append(len(slots))
         for first, stop, way in others:

@@ -142,7 +142,7 @@ def tie_of(query: QueryWords, mention: Mention) -> Tie:
     word = plain(name)
     if word not in EVERYDAY:
         return tie if tie == Tie.CLEAR or is_complete else Tie.NONE
-    if tie != Tie.CLEAR or (word in SMALL_WORDS and following):
+    if tie != Tie.CLEAR or (word in SMALL_WORDS and not query.ends_clause(mention.name)):
         return Tie.NONE
     # A capital letter sets a name apart only if the preposition has none, as it has in "Tuna In Olive Oil".
     is_capital = name.istitle() and not query.text[mention.before.edge : mention.name.start].istitle()

@@ -106,9 +106,16 @@ class Gazetteer:
             return False
         return all(each.isupper() for each in names if spelling(each) == wanted) and wanted.upper() in names
 
+    def called_by_small_word(self, name: str) -> list[Hit]:
+        """Only capitals make a word such as "la" a code. A place's own name needs one capital, or a large city."""
+        if name.isupper():
+            return self.named(name)
+        own = (hit for hit in self.named(name) if spelling(texts(hit, self.name_columns)[0]) == spelling(name))
+        return [hit for hit in own if name.istitle() or is_large(hit)]
+
     def without_towns_named_after(self, name: str, namesakes: list[Hit], origin: Point | None) -> list[Hit]:
         """If the name is a state's or a country's: not the far and small towns that have it too."""
-        regions = REGIONS.get(spelling(name), []) if len(name) > MAX_CODE or not name.isascii() else []
+        regions = REGIONS.get(spelling(name), []) if len(name) > 2 or not name.isascii() else []
 
         def may_be_meant(hit: Hit) -> bool:
             if is_large(hit) or not population(hit) or (point := self.point(hit)) is None:

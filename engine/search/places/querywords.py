@@ -90,6 +90,10 @@ class QueryWords:
     def has_comma(self, start: int, end: int) -> bool:
         return any(character in COMMAS for character in self.text[start:end])
 
+    def ends_clause(self, span: TextSpan) -> bool:
+        following = self.runs_from(span.end, 1)
+        return not following or self.has_comma(span.end, following[0].start)
+
     def without(self, taken: Iterable[TextSpan]) -> str:
         left = list(self.text)
         for start, end in taken:

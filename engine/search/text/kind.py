@@ -52,8 +52,9 @@ class TextKind(IndexKind):
             return None
         if (index := self._index) is None:
             raise InvalidInputError("this collection has no column with search=True to look for text in")
-        encoded, match_all = text.encode() if text.isascii() else _encoded(text, conditions, index), match != "any"
-        terms = index.analyzer.plain_terms(encoded, match_all) if is_plain and not self._has_kindred else None
+        encoded, match_all = store_text(text).encode(), match != "any"
+        is_plain = is_plain and not self._has_kindred and NUMERO not in text
+        terms = index.analyzer.plain_terms(encoded, match_all) if is_plain else None
         if terms is None:
             asked = self._interpreter.interpret(encoded, conditions)
             if (terms := asked.plain_terms()) is None:
@@ -64,15 +65,8 @@ class TextKind(IndexKind):
 
     def highlight(self, conditions: Conditions, hits: Sequence[Hit], seconds: float | None) -> None:
         if self._index is not None:
-            asked = self._interpreter.interpret(_encoded(conditions.text or "", conditions, self._index), conditions)
+            asked = self._interpreter.interpret((conditions.text or "").encode(), conditions)
             add_highlights(self._index, asked, hits, seconds)
-
-
-def _encoded(text: str, conditions: Conditions, index: TextIndex) -> bytes:
-    """A record's № is the word "no", so that typing that finds it. But "№5" should find a plain 5 as well."""
-    if NUMERO in text and index.version > 1 and conditions.match != "phrase":
-        text = text.replace(NUMERO, " ")
-    return store_text(text).encode()
 
 
 def _require_options(conditions: Conditions) -> None:

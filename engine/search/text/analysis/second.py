@@ -48,7 +48,7 @@ STROKE = "\u0338"
 STROKED = {"æ": "ae", "ø": "o", "ł": "l", "đ": "d", "ı": "i"}
 NUMERO = "№"
 # These do not go through Unicode's compatibility forms, by which "Nike™" would be "niketm".
-WHOLE = {"™": " ", "℠": " ", NUMERO: " no-", "º": "o-", "ª": "a-"} | dict.fromkeys(APOSTROPHES, "'")
+WHOLE = {"™": " ", "℠": " ", NUMERO: " no-", "º": "-o-", "ª": "-a-"} | dict.fromkeys(APOSTROPHES, "'")
 VARIANTS = {
     **{letter: plain + STROKE for letter, plain in STROKED.items()},
     "œ": "oe",

@@ -279,6 +279,8 @@ cdef class Tokenizer:
         cdef const u8* kinds = self.analyzer.kinds
         # A `piece` is the parts that only apostrophes divide: "McDonald's" in "McDonald's-Filiale".
         cdef size_t word = at, piece = at, part = at, stop = at, previous, previous_size, size = 0
+        # The single letters that have come in a row, and where the first of them is.
+        cdef size_t initials = 0, first_initial = at
         cdef u32 word_place = self.places, piece_place = self.places
         cdef bint has_accents, goes_on, is_apostrophe
         cdef int kind
@@ -289,6 +291,9 @@ cdef class Tokenizer:
                 if kind != LETTER and kind != ACCENT:
                     break
                 at, has_accents = at + size, has_accents or kind == ACCENT
+            if at > part + 1 and initials > 1 and self.analyzer.version > 1:
+                self.emit_forms(JOINED, first_initial, stop, self.places - initials)
+            first_initial, initials = first_initial if initials else part, initials + 1 if at == part + 1 else 0
             self.places, stop = self.places + 1, at
             if has_accents or self.stems != NULL:
                 self.emit_forms(WORD, part, stop, self.places - 1)
@@ -303,7 +308,7 @@ cdef class Tokenizer:
             if not goes_on and stop == part + 1 and self.analyzer.version > 1:
                 at = self.after_initial(stop, end)
                 goes_on, is_apostrophe = at > stop, False
-            # Two neighbours of a longer chain, such as "Wi-Fi" in "Free-Wi-Fi", unless they are mere initials.
+            # Two neighbours of a longer chain, such as "Wi-Fi" in "Free-Wi-Fi", unless both are initials.
             if self.analyzer.version > 1 and part == piece and part != word and (goes_on or previous != word):
                 if previous_size > 1 or stop - part > 1:
                     self.emit_forms(JOINED, previous, stop, self.places - 2)
@@ -313,6 +318,8 @@ cdef class Tokenizer:
                 piece, piece_place = at, self.places
             if not goes_on:
                 break
+        if initials > 1 and first_initial != word and self.analyzer.version > 1:
+            self.emit_forms(JOINED, first_initial, stop, self.places - initials)
         if self.places - word_place > 1:
             self.emit_forms(JOINED, word, stop, word_place)
         return self.cut_signs(part, stop) if stop - part <= 2 and stop < end and self.analyzer.version > 1 else stop

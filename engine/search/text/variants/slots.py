@@ -9,6 +9,7 @@ from keyrange.errors import InvalidInputError
 from keyrange.limits import KEPT_OF_TERM, MAX_TERMS, MAX_VARIANTS
 from keyrange.records.definition import SynonymGroups
 from keyrange.search.arguments import Conditions
+from keyrange.search.text.analysis.second import NUMERO
 from keyrange.search.text.analysis.stopwords import STOP_WORDS
 from keyrange.search.text.index import TextIndex
 from keyrange.search.text.variants.synonyms import Synonyms
@@ -63,12 +64,16 @@ class Slot(NamedTuple):
         return whole[:RARITY_TERMS]
 
 
+# A text without spaces, and the other characters that may stand for its last.
+Run = tuple[bytes, bytes]
+
+
 class Draft(NamedTuple):
     """A slot in the making. The first of a run's has the `run`, if records must be checked for that."""
 
     variants: list[Variant]
     is_required: bool
-    run: bytes = b""
+    run: Run | None = None
 
 
 # A variant with the words that it stands for: those from the first number up to the second.
@@ -83,7 +88,7 @@ class Interpretation(NamedTuple):
     """
 
     slots: list[Slot]
-    runs: list[tuple[bytes, int]]
+    runs: list[tuple[Run, int]]
     is_phrase: bool
     is_graded: bool
 
@@ -125,7 +130,7 @@ class Interpreter:
         typed, match = TypedText(self._index, text), conditions.match
         if len(typed.words) > MAX_TERMS and len({tuple(word.terms) for word in typed.words}) > MAX_TERMS:
             raise too_many_words()
-        stop_words = set() if match == "phrase" else self._stop_words_in(typed)
+        stop_words = set() if match == "phrase" else self._stop_words_in(typed, conditions)
         drafts: list[Draft] = []
         # For each word, the number of its first slot.
         starts = [0]
@@ -134,7 +139,7 @@ class Interpreter:
             if word.is_run:
                 drafts += self._drafts_of_run(word.terms, match, is_open)
             # A stop word only helps to rank, as in "Vitamin A". Where any word will do, it would bring every record.
-            elif number not in stop_words or match != "any" or is_open:
+            elif number not in stop_words or match != "any":
                 drafts.append(Draft([Variant((word.terms[0],))], match != "any" and number not in stop_words))
             starts.append(len(drafts))
         others = self._other_variants(typed, conditions.prefix, conditions.typos)
@@ -166,32 +171,34 @@ class Interpreter:
             for form in forms:
                 yield first, stop, Variant(form, NEAR_POINTS, KINDRED_SHARE)
 
-    def _stop_words_in(self, typed: TypedText) -> set[int]:
-        """Their numbers. A part of "AT&T" is none, nor is one with a synonym, nor any of "The Who"."""
-        found = {number for number, word in enumerate(typed.words) if word.terms[0] in self._stop_words}
+    def _stop_words_in(self, typed: TypedText, conditions: Conditions) -> set[int]:
+        """Their numbers. A half of "AT&T" is none, nor is one with a synonym, nor any of "The Who"."""
+        text, words = conditions.text or "", typed.words
+        found = {number for number, word in enumerate(words) if word.terms[0] in self._stop_words}
         if found:
-            joined = [each[:2] for each in typed.spellings if each.stop > each.first + 1]
-            for first, stop in joined + [each[:2] for each in self._synonyms.of(typed)]:
-                found.difference_update(range(first, stop))
-        return found if len(found) < len(typed.words) else set()
+            joined = [range(each.first, each.stop) for each in typed.spellings if each.stop > each.first + 1]
+            halves = set[int]().union(*joined).difference(*(each for each in joined if len(each) > 2))
+            found = found.difference(halves, *(range(*each[:2]) for each in self._synonyms.of(typed)))
+        # A № is the word "no", so that typing that finds it. But "№5" should find a plain 5 as well.
+        if NUMERO in text and self._index.version > 1:
+            found.update(number for number, word in enumerate(words) if word.terms == [b"no"])
+        # Until something follows it, the "to" of "cafe to" may be the start of Toronto.
+        if conditions.prefix and text[-1:].isalnum():
+            found.discard(len(words) - 1)
+        return found if len(found) < len(words) else set()
 
     def _drafts_of_run(self, characters: list[bytes], match: str, is_open: bool) -> list[Draft]:
-        needs_all = match != "any"
-        if is_open and (syllables := other_syllables(characters[-1])):
-            before = characters[-2] if len(characters) > 1 and match != "phrase" else b""
-            last = [Variant((before + characters[-1],))] + [
-                Variant((before + each,), NEAR_POINTS) for each in syllables
-            ]
-            has_more = len(characters) > 1 + bool(before)
-            return [*(self._drafts_of_run(characters[:-1], match, False) if has_more else ()), Draft(last, needs_all)]
-        if match == "phrase" or len(characters) == 1:
-            return [Draft([Variant((each,))], needs_all) for each in characters]
-        pairs = [one + other for one, other in pairwise(characters)]
-        if not needs_all or len(pairs) == 1 or self._index.version == 1:
-            return [Draft([Variant((pair,))], needs_all) for pair in pairs]
-        # Where a record has the run in pieces, it lacks the pairs across the cuts, but never the first or the last.
-        inner = [Draft([Variant((pair,))], False) for pair in pairs[1:-1]]
-        return [Draft([Variant((pairs[0],))], True, b"".join(characters)), *inner, Draft([Variant((pairs[-1],))], True)]
+        by_pairs = match != "phrase" and len(characters) > 1
+        terms = [one + other for one, other in pairwise(characters)] if by_pairs else characters
+        drafts = [Draft([Variant((term,))], match != "any") for term in terms]
+        endings = other_syllables(characters[-1]) if is_open else []
+        before = characters[-2] if by_pairs else b""
+        drafts[-1].variants.extend(Variant((before + each,), NEAR_POINTS) for each in endings)
+        if match == "all" and len(characters) > 2 and self._index.version > 1:
+            # Where a record has the run in pieces, it lacks the pairs across the cuts, but never the first or the last.
+            drafts[1:-1] = [each._replace(is_required=False) for each in drafts[1:-1]]
+            drafts[0] = drafts[0]._replace(run=(b"".join(characters), b"".join(endings)))
+        return drafts
 
     def _merged(self, slots: list[Slot]) -> list[Slot]:
         """Each once, and sorted, so that scores are summed in one order however the text was worded."""

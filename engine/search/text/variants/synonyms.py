@@ -25,8 +25,10 @@ def checked_synonyms(groups: Iterable[Sequence[str]]) -> SynonymGroups:
             raise InvalidInputError(f"a collection's synonyms are limited to {MAX_SYNONYM_TEXT:,} characters")
         for synonym in group:
             roles = [token[0] for token in analyzer.tokens(store_text(synonym).encode())]
-            if not 0 < roles.count("word") + roles.count("character") - roles.count("pair") <= MAX_SYNONYM_WORDS:
-                raise InvalidInputError(f"a synonym has 1 to {MAX_SYNONYM_WORDS} words, not {synonym!r:.80}")
+            if not 0 < roles.count("word") + roles.count("character") <= MAX_SYNONYM_WORDS:
+                raise InvalidInputError(
+                    f"a synonym has 1 to {MAX_SYNONYM_WORDS} words or Chinese characters, not {synonym!r:.80}"
+                )
         checked.append(tuple(map(str.__str__, group if isinstance(group, Sequence) else sorted(group))))
     return tuple(checked)
 
@@ -39,19 +41,22 @@ class Synonyms:
     def __init__(self, index: TextIndex, groups: SynonymGroups) -> None:
         # By each form of a synonym, the groups that it is in, each as the forms of each of its members.
         self._groups: dict[Terms, list[list[list[Terms]]]] = {}
-        self._most_words = 0
         for group in groups:
             typed = [text for synonym in group if (text := TypedText(index, synonym.encode())).words]
             members = [text.forms(0, len(text.words)) for text in typed]
-            self._most_words = max([self._most_words, *(len(text.words) for text in typed)])
             for form in {form for forms in members for form in forms}:
                 self._groups.setdefault(form, []).append(members)
+        self._most_terms = max(map(len, self._groups), default=0)
 
     def of(self, text: TypedText) -> Iterator[tuple[int, int, list[Terms]]]:
         """For the words from `first` up to `stop` that have any: (first, stop, the forms of their synonyms)."""
-        for first in range(len(text.words) if self._groups else 0):
-            for stop in range(first + 1, min(first + self._most_words, len(text.words)) + 1):
-                own = text.forms(first, stop)
-                groups = (members for form in own for members in self._groups.get(form, ()))
-                if others := {form for members in groups for forms in members for form in forms}.difference(own):
-                    yield first, stop, sorted(others)
+        if not self._groups:
+            return
+        count = len(text.words)
+        spans = {(at, stop) for at in range(count) for stop in range(at + 1, min(at + self._most_terms, count) + 1)}
+        # Any number of words may be joined into one term.
+        for first, stop in sorted(spans.union(each[:2] for each in text.spellings)):
+            own = text.forms(first, stop)
+            groups = (members for form in own for members in self._groups.get(form, ()))
+            if others := {form for members in groups for forms in members for form in forms}.difference(own):
+                yield first, stop, sorted(others)

@@ -25,6 +25,7 @@ ctypedef struct PackedSlot:
 
 ctypedef struct PackedRun:
     Slice text
+    Slice endings
     size_t slot
 
 # What is highlighted from one place of a text on. A stop of 0 stands for nothing.
@@ -55,7 +56,7 @@ cdef class Wording(Criterion):
     cdef ssize_t last_token(self, const PackedVariant* variant, size_t first) except -2 nogil
     cdef bint has_phrase(self) except -1 nogil
     cdef int highlight_slot(self, size_t slot, Highlight* highlights, u8* finishing) except -1
-    cdef bint has_run(self, Slice run) except -1 nogil
+    cdef bint has_run(self, Slice run, Slice endings) except -1 nogil
 
 
 cdef inline bint fits(Slice wanted, bint is_start, Slice term) noexcept nogil:

@@ -58,10 +58,11 @@ cdef class Wording(Criterion):
                     raise ValueError("a variant does not fit its slots")
                 packed += 1
         self.runs = <PackedRun*>term
-        for run, number in runs:
+        for (text, endings), number in runs:
             if not 0 <= number < len(listed):
                 raise ValueError("a run has no slot")
-            self.runs[self.run_count], self.run_count = PackedRun(slice_of(<bytes?>run), number), self.run_count + 1
+            self.runs[self.run_count] = PackedRun(slice_of(<bytes?>text), slice_of(<bytes?>endings), number)
+            self.run_count += 1
 
     def __dealloc__(self):
         free(self.memory.data)
@@ -127,7 +128,9 @@ cdef class Wording(Criterion):
                 return False
             all_points, relevance = all_points + best_points, relevance + best
         for index in range(self.run_count):
-            if not self.slots[self.runs[index].slot].has_other and not self.has_run(self.runs[index].text):
+            if self.slots[self.runs[index].slot].has_other:
+                continue
+            if not self.has_run(self.runs[index].text, self.runs[index].endings):
                 return False
         measures.score = final_score(self, all_points, relevance)
         return all_points > 0 and (not self.is_phrase or self.has_phrase())
@@ -224,7 +227,7 @@ cdef class Wording(Criterion):
             own.stop, own.slot_stop = max(own.stop, own.slot_stop), 0
         return 0
 
-    cdef bint has_run(self, Slice run) except -1 nogil:
+    cdef bint has_run(self, Slice run, Slice endings) except -1 nogil:
         """Whether the record has these characters, of a script without spaces, in a row or in pieces.
 
         A piece has two characters or more. Where two meet, the first must end a run of the record or the second must
@@ -246,7 +249,8 @@ cdef class Wording(Criterion):
                 if token_at(self.tokenizer, token).role != CHARACTER:
                     continue
                 if not fits(span(run.data, size), False, term_at(self.tokenizer, token)):
-                    continue
+                    if run.size > size or not is_among(term_at(self.tokenizer, token), endings):
+                        continue
                 place = token_at(self.tokenizer, token).place
                 if place and taken_before[place - 1]:
                     taken[place] = True
@@ -255,6 +259,12 @@ cdef class Wording(Criterion):
                     taken[place] = True
             run = after(run, size)
         return ending != NO_PIECE
+
+
+cdef inline bint is_among(Slice character, Slice characters) noexcept nogil:
+    while characters.size and not fits(character, True, characters):
+        characters = after(characters, min(character_size(characters.data[0]), characters.size))
+    return characters.size > 0
 
 
 cdef inline bint has_bit(const u8* bits, size_t bit) noexcept nogil:
