@@ -96,6 +96,11 @@ def test_a_stop_word_in_a_name_still_counts(store, options):
     assert ids(shops.search("it services", **options)) == ["Information Technology Services"]
 
 
+def test_a_repeated_word_earns_its_points_once_wherever_it_stands(store):
+    shops = named(store.tenant("acme"), "Bucks")
+    assert [int(shops.search("bucks " * times, typos=True)[0].score) for times in (1, 2, 4)] == [6, 6, 6]
+
+
 def test_a_joined_spelling_finds_its_synonyms(store):
     shops = named(store.tenant("acme"), "WLAN Cafe", "Fried Chicken")
     shops.set_synonyms([["wifi", "wlan"], ["kfc", "chicken"]])

@@ -148,9 +148,7 @@ class Interpreter:
         slots = slots if match == "phrase" or len(slots) < 2 else self._merged(slots)
         if len(slots) > MAX_TERMS:
             raise too_many_words()
-        runs = {
-            (each.run, [slot.variants for slot in slots].index(tuple(each.variants))) for each in drafts if each.run
-        }
+        runs = {(each.run, _place_of(each, slots)) for each in drafts if each.run}
         return Interpretation(slots, sorted(runs), match == "phrase", conditions.prefix or conditions.typos)
 
     def _other_variants(self, typed: TypedText, prefix: bool, typos: bool) -> Iterator[Covering]:
@@ -202,14 +200,20 @@ class Interpreter:
 
     def _merged(self, slots: list[Slot]) -> list[Slot]:
         """Each once, and sorted, so that scores are summed in one order however the text was worded."""
-        merged: dict[tuple[Variant, ...], Slot] = {}
+        merged: dict[frozenset[Variant], Slot] = {}
         for slot in slots:
-            if (same := merged.get(slot.variants)) is not None:
+            if (same := merged.get(key := frozenset(slot.variants))) is not None:
                 # Without a language, "the" and "of" would be the words that a question repeats.
                 repeats = same.repeats + bool(self._index.languages)
                 slot = Slot(slot.variants, slot.is_required or same.is_required, repeats)
-            merged[slot.variants] = slot
+            merged[key] = slot
         return sorted(merged.values())
+
+
+def _place_of(draft: Draft, slots: list[Slot]) -> int:
+    """That of the slot which it has become, or has been merged into."""
+    variants = set(draft.variants)
+    return next(place for place, slot in enumerate(slots) if variants == set(slot.variants))
 
 
 def _add_variants(drafts: list[Draft], variants: Iterable[Covering], is_phrase: bool) -> None:
