@@ -26,7 +26,7 @@ from keyrange.tools.bench.results import Race, as_chart, as_markdown, compared_o
 from keyrange.tools.bench.rounds import Contest, duel, play_together
 from keyrange.tools.bench.spread import Spread, Tally, median_spread
 from keyrange.tools.bench.timing import DisagreementError, drain
-from keyrange.tools.bench.volumes import large, subjects
+from keyrange.tools.bench.volumes import large, stalls, subjects
 
 SMALL = "--rows", 2000, "--rounds", 1, "--shape", "user"
 ENGINES = {"keyrange", "LMDB", "RocksDB", "LevelDB", "SQLite"}
@@ -121,6 +121,26 @@ def test_parts_choose_their_suites(tmp_path):
     works = {(result["shape"], result["work"]) for result in results["results"] if "work" in result}
     assert {shape for shape, _ in works} == {"real places", "requests"}
     assert [work for shape, work in works if shape == "requests"] == ["Synced puts from 32 threads, a put"]
+
+
+def test_the_compactor_is_stopped_even_if_another_has_done_its_work(tmp_path, monkeypatch):
+    class StoppedError(Exception):
+        pass
+
+    overtaken = iter([True] * 3)
+
+    def stop(*_):
+        raise StoppedError
+
+    def compact_after_another(store, progress, real=keyrange.Store.compact):
+        if next(overtaken, False):
+            real(store)
+        real(store, progress=progress)
+
+    monkeypatch.setattr(keyrange.Store, "compact", compact_after_another)
+    monkeypatch.setattr(stalls.os, "kill", stop)
+    with pytest.raises(StoppedError):
+        stalls._stop_while_compacting(tmp_path / "store")
 
 
 def test_a_lost_overwrite_stops_the_large_run(tmp_path, monkeypatch):

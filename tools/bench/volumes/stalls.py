@@ -17,6 +17,7 @@ from keyrange.tools.bench.results import Figure, number
 
 # A small log, and for some scenarios large puts, make the quiet tenant need flushes and merges of its own meanwhile.
 LOG_SIZE, LARGE_PUT, PAUSE_SECONDS = 1 << 20, 50_000, 0.005
+COMPACTION_ATTEMPTS = 100
 SPAWN = multiprocessing.get_context("spawn")
 
 Work = Callable[[], object]
@@ -123,8 +124,10 @@ def _load_of_many_tables(plan: Plan, store: keyrange.Store) -> Work:
 
 def _stop_while_compacting(path: str) -> None:
     with _open(path) as store:
-        store.tenant("neighbour").table("rows").put(b"key", b"value")
-        store.compact(progress=lambda *_: os.kill(os.getpid(), signal.SIGSTOP))
+        # Another process may fold the put into one keyfile first, and then `compact` has no progress to report.
+        for _ in range(COMPACTION_ATTEMPTS):
+            store.tenant("neighbour").table("rows").put(b"key", b"value")
+            store.compact(progress=lambda *_: os.kill(os.getpid(), signal.SIGSTOP))
 
 
 def _stopped_compactor(plan: Plan, store: keyrange.Store) -> Work:
