@@ -13,6 +13,7 @@ abstract                The types that plain, sharded and connected stores and t
 references              Pickling a handle as a reference, and the openings that unpickled handles share.
 localreferences         The pickles of a plain or a sharded store's handles.
 jsonform                Records and filters as JSON, for the service and the command line.
+namedplace              Moving a search to the place that its text names, for the same two.
 pydanticforms           Points, hits and pages in users' pydantic models and FastAPI routes.
 counts                  The numbers behind `metrics`.
 errors, limits, checks  What is raised, the limits that users can meet, and the checks that hold arguments to them.

@@ -1,6 +1,5 @@
 """The public Collection, the same class on every kind of store. It checks arguments, and then calls its backend."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import islice
@@ -18,7 +17,7 @@ from keyrange.limits import MAX_FACETS
 from keyrange.records.columns import Column
 from keyrange.records.schema import Record
 from keyrange.search.arguments import Conditions, PageRequest
-from keyrange.search.deadline import check_in
+from keyrange.search.deadline import check_in, deadline_in, seconds_until
 from keyrange.search.kinds import indexes_of
 from keyrange.search.page import Page, new_page, read_cursor, with_summary
 from keyrange.search.text.variants.synonyms import checked_synonyms
@@ -255,11 +254,10 @@ class Collection:
         backend = self._backend
         key, weights = (None, None) if after is None else read_cursor(backend.subject, conditions, after)
         request = tuple.__new__(PageRequest, (columns, limit, key, weights, timeout, facets, total))
-        started = time.monotonic() if highlight else 0.0
+        deadline = deadline_in(timeout) if highlight else None
         hits, weights, more, summary = backend.find(conditions, request)
         if highlight and hits:
-            left = None if timeout is None else timeout - (time.monotonic() - started)
-            indexes_of(backend.schema()).text.highlight(conditions, hits, left)
+            indexes_of(backend.schema()).text.highlight(conditions, hits, seconds_until(deadline))
         page = new_page(hits, more, backend.subject, conditions, weights)
         return page if summary is None else with_summary(page, summary.total if total else None, summary.facets or None)
 

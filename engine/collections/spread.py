@@ -3,7 +3,6 @@
 import heapq
 import os
 import pickle
-import time
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -28,6 +27,7 @@ from keyrange.records.definition import SynonymGroups
 from keyrange.records.schema import Record, Schema
 from keyrange.records.values import encode_ids
 from keyrange.search.arguments import Conditions, PageRequest
+from keyrange.search.deadline import check_in, deadline_in, seconds_until
 from keyrange.search.fusion import find_fused
 from keyrange.search.hit import sort_key
 from keyrange.search.kinds import KINDS, weigher_for
@@ -118,7 +118,7 @@ class SpreadBackend(Backend):
         self, call: SearchCall[Answer], conditions: Conditions, arguments: tuple[Any, ...], timeout: float | None
     ) -> Answer:
         with self._held() as placement:
-            return self._ask_parts(placement, call, conditions, arguments, _deadline(timeout))
+            return self._ask_parts(placement, call, conditions, arguments, deadline_in(timeout))
 
     def _ask_parts(
         self,
@@ -210,10 +210,8 @@ class SpreadBackend(Backend):
         """Every part's answer, or an error. `ask` is given the seconds that are left."""
 
         def ask_shard(shard: int) -> Answer:
-            left = None if deadline is None else deadline - time.monotonic()
             try:
-                if left is not None and left <= 0:
-                    raise TimedOutError
+                check_in(left := seconds_until(deadline))
                 return ask(placement.parts[shard], left)
             except TimedOutError:
                 raise TimedOutError(f"shard {shard} did not answer within the timeout") from None
@@ -232,7 +230,7 @@ class SpreadBackend(Backend):
         return find_fused(self._find_in_parts, self.schema(), conditions, request)
 
     def _find_in_parts(self, conditions: Conditions, request: PageRequest) -> Found:
-        deadline, request = _deadline(request.timeout), request.repeatable()
+        deadline, request = deadline_in(request.timeout), request.repeatable()
         with self._held() as placement:
             # Every part must score with the weights of the whole collection.
             if request.weights is None and (weigh := weigher_for(conditions)) is not None:
@@ -253,7 +251,3 @@ class SpreadBackend(Backend):
         first = placement.parts[0]
         work = 0 if self._is_remote else sum(kind.work_per_record(first.schema, conditions) for kind in KINDS)
         return os.cpu_count() or 1 if work and work * first.run(calls.length) >= WORTH_A_THREAD else 1
-
-
-def _deadline(timeout: float | None) -> float | None:
-    return None if timeout is None else time.monotonic() + timeout

@@ -6,7 +6,7 @@ from libc.stdlib cimport free
 
 from keyrange.encoding.codec cimport unpack_value
 from keyrange.geo.point cimport new_point
-from keyrange.keyfile.bytes cimport bytes_of, extend, slice_of
+from keyrange.keyfile.bytes cimport bytes_of, extend, slice_of, u64
 from keyrange.keyfile.reader cimport FOUND
 from keyrange.layers.layer cimport Layer, Probe, lookup
 from keyrange.records.fields cimport (BOOL, BYTES, FLOAT, INT, POINT, TAGS, TEXT, TIMESTAMP, VECTOR, Field, field_at,
@@ -53,6 +53,20 @@ cdef object value_of(int type, Field* field):
     if type == VECTOR:
         return memoryview(stored).cast("f").tolist()
     return stored if type == BYTES else unpack_value(stored)
+
+
+def from_ordered(int type, bytes form not None):
+    """The value, or the single tag, that has this whole ordered form; see fields.pyx."""
+    cdef Field field
+    cdef u64 bits, sign = <u64>1 << 63
+    field.null = False
+    if type == TEXT or type == TAGS or type == BYTES:
+        form = form.removesuffix(b"\0\0").replace(b"\0\xff", b"\0")
+        field.data = slice_of(form)
+        return value_of(BYTES if type == BYTES else TEXT, &field)
+    bits = int.from_bytes(form)
+    field.integer = bits if type == BOOL else ~bits if type == FLOAT and bits < sign else bits ^ sign
+    return value_of(type, &field)
 
 
 @cython.final

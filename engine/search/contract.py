@@ -6,7 +6,7 @@ A new index for conditions that exist is an Index and an AccessPath in the folde
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from keyrange.checks import column_error
 from keyrange.chunks.chunk import Chunk
@@ -232,6 +232,10 @@ class IndexKind(ABC):
         The last is the one to rely on. Any before it either end at once or take very long, and get a short trial.
         """
         return ()
+
+    def tally(self, reading: Reading, number: int, deadline: float | None) -> dict[Any, int] | None:
+        """How many records have each value in one of `ordered_columns`, if an index tells that sooner than a scan."""
+        return None
 
 
 def only_column(schema: Schema, candidates: list[str], named: str | None, kind: str) -> tuple[int, Column]:

@@ -1,14 +1,13 @@
 """Running a query: each path of its plan offers ids to one sieve."""
 
-import time
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from keyrange.records.definition import RECORDS
-from keyrange.records.reading import Reading
 from keyrange.search.arguments import PageRequest, Statistics, Weights
 from keyrange.search.contract import AccessPath
+from keyrange.search.deadline import deadline_in, seconds_until
 from keyrange.search.facets.counter import FacetCounter
 from keyrange.search.planner import describe, plan
 from keyrange.search.query import Query
@@ -50,32 +49,43 @@ def find(query: Query, request: PageRequest) -> Found:
     columns, limit, after, weights, seconds, facets, total = request
     schema = query.reading.schema
     decoder = schema.without_vectors if columns is None else schema.decoder(columns)
-    counter = _facet_counter(query.reading, facets) if facets else None
-    started = 0.0 if seconds is None else time.monotonic()
-    if limit == 0 and (counter is not None or total):
-        matches = count(query, seconds) if counter is None else count_by_testing(query, [counter], seconds)
-        return [], None, matches > 0, _summary(matches, facets, counter)
+    deadline = None if seconds is None else deadline_in(seconds)
+    if limit == 0 and (facets or total):
+        summary = _summary(query, facets, deadline)
+        return [], None, summary.total > 0, summary
     # One more than was asked for tells whether there is another page.
     sieve, weights = rank(query, weights, None if limit is None else limit + 1, after, seconds)
     hits, has_more = sieve.hits(decoder, limit), sieve.full
-    if counter is None and not total:
-        return hits, weights, has_more, None
-    left = None if seconds is None else seconds - (time.monotonic() - started)
-    if counter is not None:
-        matches = count_by_testing(query, [counter], left)
-    else:
-        matches = count(query, left) if has_more or after else len(hits)
-    return hits, weights, has_more, _summary(matches, facets, counter)
+    if facets or (total and (has_more or after)):
+        return hits, weights, has_more, _summary(query, facets, deadline)
+    return hits, weights, has_more, Summary(len(hits), {}) if total else None
 
 
-def _summary(matches: int, names: list[str] | None, counter: FacetCounter | None) -> Summary:
-    return Summary(matches, {} if counter is None else dict(zip(names or (), counter.counts(), strict=True)))
-
-
-def _facet_counter(reading: Reading, names: list[str]) -> FacetCounter:
+def _summary(query: Query, names: list[str] | None, deadline: float | None) -> Summary:
+    if not names:
+        return Summary(count(query, seconds_until(deadline)), {})
+    reading = query.reading
+    columns = facet_columns(reading.schema, names)
+    counts = None if query.clauses else _tallies(query, [number for number, _ in columns], deadline)
+    if counts is not None:
+        return Summary(reading.count(), dict(zip(names, counts, strict=True)))
     # A transaction may take its writes back, so nothing that it sees is remembered.
-    records = None if reading.scope.tracks_reads else reading.records
-    return FacetCounter(facet_columns(reading.schema, names), reading.schema.fills, records)
+    counter = FacetCounter(columns, reading.schema.fills, None if reading.scope.tracks_reads else reading.records)
+    matches = count_by_testing(query, [counter], seconds_until(deadline))
+    return Summary(matches, dict(zip(names, counter.counts(), strict=True)))
+
+
+def _tallies(query: Query, numbers: list[int], deadline: float | None) -> list[dict[Any, int]] | None:
+    """None unless indexes can count all these columns, since a scan for one of them counts the others on its way."""
+    kinds = query.indexes.ordering
+    if not kinds.keys() >= set(numbers):
+        return None
+    tallies = []
+    for number in numbers:
+        if (counts := kinds[number].tally(query.reading, number, deadline)) is None:
+            return None
+        tallies.append(counts)
+    return tallies
 
 
 def count(query: Query, seconds: float | None) -> int:

@@ -4,12 +4,12 @@ A rank depends on all the other records, so this stands above the sieve, and for
 """
 
 import struct
-import time
 from collections.abc import Callable
 
 from keyrange.errors import InvalidInputError
 from keyrange.records.schema import Schema
 from keyrange.search.arguments import Conditions, PageRequest
+from keyrange.search.deadline import deadline_in, seconds_until
 from keyrange.search.hit import Hit
 from keyrange.search.summary import Found, facet_columns, summary_of
 from keyrange.search.tuning import FUSED, FUSION_OFFSET
@@ -40,12 +40,12 @@ def find_fused(
     if not (searches := sides(conditions)):
         return find(conditions._replace(rank=None), request)
     shown = list((schema.without_vectors if request.columns is None else schema.decoder(request.columns)).names)
-    facets, started, weights = request.facets or [], time.monotonic(), None
+    facets, deadline, weights = request.facets or [], deadline_in(request.timeout), None
     facet_columns(schema, facets)
     scores: dict[str, float] = {}
     hits: dict[str, Hit] = {}
     for side in searches.values():
-        left = None if request.timeout is None else max(0.0, request.timeout - (time.monotonic() - started))
+        left = seconds_until(deadline)
         ranked, own_weights, _, _ = find(side, PageRequest([*shown, *facets], FUSED, None, request.weights, left))
         weights = weights or own_weights
         for rank, hit in enumerate(ranked, FUSION_OFFSET + 1):

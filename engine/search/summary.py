@@ -52,4 +52,7 @@ def summed(parts: Sequence[Summary]) -> Summary:
 
 def commonest_first(counts: Mapping[Any, int]) -> dict[Any, int]:
     """Ties go by value."""
+    if type(next(iter(counts), None)) is float:
+        # -0.0 equals 0.0, and whichever came first has become the key for both.
+        counts = {value + 0.0: count for value, count in counts.items()}
     return dict(sorted(sorted(counts.items()), key=itemgetter(1), reverse=True))

@@ -48,6 +48,8 @@ FEW_TO_JUDGE = 12
 KEPT_UNION, KEPT_BYTES = 48, 128 << 20
 # Facets recall values of up to this many bytes. After more writes than the second number they start afresh.
 LONGEST_RECALLED, MOST_FORGOTTEN = 256, 2048
+# Finding an index's next value and counting its entries costs about as much as counting this many records in a scan.
+RECORDS_PER_LEAP = 128
 # A criterion that goes through a text many times lets other threads run after this many of its tokens.
 TOKENS_PER_TURN = 1 << 19
 # Judging a record by variants costs this many times as much as by plain terms.

@@ -18,8 +18,8 @@ from keyrange.jsonform import (
     measures_of,
     spelled_types,
     summary_to_json,
-    with_named_place,
 )
+from keyrange.namedplace import with_named_place
 from keyrange.service.bodies import Cells, Conditions, Nearby, Search
 from keyrange.service.replies import invalid, reply
 from keyrange.service.sessions import Caller, CollectionName, Session, session_of

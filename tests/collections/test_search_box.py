@@ -1,8 +1,10 @@
 """A search box, by example: prefixes, typos, ranking, facets, fusion, synonyms and publishing."""
 
 import pickle
+import random
 import resource
 import threading
+from collections import Counter
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -134,7 +136,7 @@ def test_the_timeout_holds_within_one_record_and_for_highlights(store, monkeypat
     with pytest.raises(keyrange.UnavailableError):
         shops.search(" ".join(f"meadow{n}" for n in range(200)), match="any", typos=True, timeout=0.02)
     # The search itself seems to have taken 100 s.
-    monkeypatch.setattr("keyrange.collections.front.time", SimpleNamespace(monotonic=iter([0, 100]).__next__))
+    monkeypatch.setattr("keyrange.search.deadline.time", SimpleNamespace(monotonic=iter([0, 0, 100]).__next__))
     with pytest.raises(keyrange.UnavailableError):
         shops.search("cafe", highlight=True, timeout=50)
 
@@ -261,6 +263,64 @@ def test_recalled_facets_follow_writes_that_leave_the_words_alone(store, options
     assert "undone" not in kinds(shops)
     shops.update_where({}, {"kind": "all"})
     assert kinds(shops) == {"all": 3000} and chunks(shops).marks == 0
+
+
+EDGE_VALUES = {
+    "text": ["", "a", "a\0", "a\0b", "\0", "ÿ", "北京"],
+    "bytes": [b"", b"\0", b"\0\0", b"\0\xff", b"\xff", b"\xff\xff"],
+    "int": [-(1 << 63), -1, 0, 1, (1 << 63) - 1],
+    "float": [-1e308, -2.5, -5e-324, 0.0, 5e-324, 1e308],
+    "bool": [False, True],
+    "timestamp": [datetime(year, 1, 1, microsecond=1, tzinfo=UTC) for year in (1, 1969, 1970, 9999)],
+    "tags": [["a"], ["a", "a\0", ""], []],
+}
+
+
+@pytest.fixture
+def no_scans(monkeypatch):
+    monkeypatch.setattr("keyrange.search.values.tally.RECORDS_PER_LEAP", 1)
+    monkeypatch.setattr("keyrange.search.execution.FacetCounter", None)
+
+
+@pytest.mark.parametrize("type", EDGE_VALUES)
+def test_a_facet_of_all_records_comes_from_the_index(store, no_scans, type):
+    things = store.tenant("acme").create_collection("things", [Column("v", type, index=True)])
+    chance, model = random.Random(0), {}
+    for then in store.compact, store.flush, lambda: None:
+        written = {str(chance.randrange(300)): chance.choice([None, *EDGE_VALUES[type]]) for _ in range(150)}
+        things.put_many({id: {"v": value} for id, value in written.items()})
+        things.delete_many(deleted := chance.sample(sorted(model := model | written), 40))
+        model = {id: value for id, value in model.items() if id not in deleted}
+        then()
+        counts = Counter(each for value in model.values() for each in (value or [] if type == "tags" else [value]))
+        counts.pop(None, None)
+        page = things.search(facets=["v"], total=True, limit=0)
+        assert list(page.facets["v"].items()) == sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+        assert page.total == len(model)
+
+
+def test_a_facet_from_the_index_is_a_read_of_the_transaction(store, no_scans):
+    acme = store.tenant("acme")
+    things = acme.create_collection("things", [Column("v", "int", index=True)])
+    things.put("1", {"v": 1})
+    with pytest.raises(keyrange.ConflictError), acme.transaction() as tx:
+        tx.collection("things").put("2", {"v": 1})
+        assert tx.collection("things").search(facets=["v"], limit=0).facets == {"v": {1: 2}}
+        things.put("3", {"v": 3})
+
+
+@pytest.mark.parametrize("values", [["x" * 300 + "a", "x" * 300 + "b"], list(map(str, range(500)))])
+def test_long_or_many_values_are_counted_in_the_records(store, values):
+    things = store.tenant("acme").create_collection("things", [Column("v", "text", index=True)])
+    things.put_many({str(n): {"v": values[n % len(values)]} for n in range(1000)})
+    assert things.search(facets=["v"]).facets == {"v": dict.fromkeys(values, 1000 // len(values))}
+
+
+@pytest.mark.parametrize("rank", [None, "fusion"])
+def test_a_facet_has_one_zero(store, rank):
+    things = store.tenant("acme").create_collection("things", [SHOPS[0], Column("v", "float")])
+    things.put_many({"1": {"name": "a", "v": -0.0}, "2": {"name": "a", "v": 0.0}})
+    assert repr(things.search("a", facets=["v"], rank=rank).facets) == "{'v': {0.0: 2}}"
 
 
 def test_facets_add_up_while_another_thread_writes(store):

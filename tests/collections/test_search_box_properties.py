@@ -6,6 +6,11 @@ from scale import rounds
 from searchbox import SearchBoxWorld
 
 
+@pytest.fixture(autouse=True)
+def small_collections_count_by_their_indexes(monkeypatch):
+    monkeypatch.setattr("keyrange.search.values.tally.RECORDS_PER_LEAP", 2)
+
+
 @pytest.mark.parametrize("seed", range(rounds(5, 400)))
 def test_every_option_equals_brute_force_in_chunks_and_out_of_them(store, seed):
     world = SearchBoxWorld(seed)

@@ -96,6 +96,8 @@ class SearchBoxWorld(World):
 
     def check(self, collection, searches):
         chance = self.chance
+        for name in [*SCALARS, "tags"]:
+            assert list(collection.search(facets=[name]).facets[name].items()) == self.facets(self.records, name), name
         for _ in range(searches):
             asked, limit = self.conditions(), chance.choice([1, 3, 10, 10, 50, None])
             expected, cursor, step = self.expected(collection, asked), None, limit or len(self.records) + 1

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 import typer
 
 from keyrange import Box, Point
-from keyrange.jsonform import measures_of, record_to_json, summary_to_json, with_named_place
+from keyrange.jsonform import measures_of, record_to_json, summary_to_json
+from keyrange.namedplace import with_named_place
 from keyrange.tools.arguments import (
     CollectionName,
     Json,

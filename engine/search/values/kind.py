@@ -15,6 +15,7 @@ from keyrange.search.values.filters import equals
 from keyrange.search.values.indexes import CompoundIndex, HashedValueIndex, ValueIndex
 from keyrange.search.values.intervals import ALL
 from keyrange.search.values.single import ValuesInOrder
+from keyrange.search.values.tally import tally
 
 KEPT_PATTERNS = 64
 
@@ -46,6 +47,10 @@ class ValueKind(IndexKind):
 
     def ordered_columns(self) -> Iterable[int]:
         return self._indexes.singles.keys() | self._indexes.ordering.keys()
+
+    def tally(self, reading: Reading, number: int, deadline: float | None) -> dict[Any, int] | None:
+        index = self._indexes.singles.get(number)
+        return None if index is None else tally(reading, index, deadline)
 
     def in_order(
         self, reading: Reading, clauses: list[Clause], order: Sequence[SortKey], after: bytes | None

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import cycle, islice
+from itertools import cycle, islice, starmap
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -169,9 +169,14 @@ def _facets(plan: Plan, places: Collection, typist: Typist) -> Iterator[Result]:
     def counted(asked: dict[str, Any]) -> object:
         return places.count(**asked)
 
-    for kind, questions in kinds.items():
+    def compared(kind: str, questions: list[dict[str, Any]]) -> Result:
         one, other = (partial(mean_time, [(each, (asked,)) for asked in questions]) for each in (with_facets, counted))
-        yield duel(plan, f"A facet and the total ÷ the count: {kind}", one, other)
+        return duel(plan, f"A facet and the total ÷ the count: {kind}", one, other)
+
+    yield from starmap(compared, kinds.items())
+    places.alter_column("country", index=True)
+    wait_while(is_keyrange_busy)
+    yield compared("no condition, with an index", [{}])
 
 
 def _loads(plan: Plan, records: Records) -> Iterator[Result]:
