@@ -25,10 +25,7 @@ class LocalBucket:
         credentials = [{"accessKey": KEY, "secretKey": SECRET}]
         users = {"identities": [{"name": KEY, "credentials": credentials, "actions": ["Admin"]}]}
         (config := folder / "s3.json").write_text(json.dumps(users))
-        ports = set[int]()
-        while len(ports) < 2 * len(SERVICES):
-            ports.add(free_port())
-        flags = {f"{name}.{kind}": ports.pop() for name in SERVICES for kind in ("port", "port.grpc")}
+        flags = {f"{name}.{kind}": free_port() for name in SERVICES for kind in ("port", "port.grpc")}
         self.port = flags["s3.port"]
         command = [
             *(PROGRAM, "server", "-filer", "-s3", f"-dir={data}", f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}"),

@@ -16,7 +16,10 @@ START_SECONDS = 60
 
 
 def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as listener:
+    """A port that the system gives to nobody else for the next minute, though a server may bind it by number."""
+    with socket.create_server((LOOPBACK, 0)) as listener, socket.create_connection(listener.getsockname()):
+        # The end that closes first lingers in TIME_WAIT, which holds the port. Servers get past that by SO_REUSEADDR.
+        listener.accept()[0].close()
         return int(listener.getsockname()[1])
 
 
