@@ -21,6 +21,8 @@ setup: $(LISTING)
 $(LISTING): pyproject.toml setup.py $(CYTHON) $(NUMBERS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]' --config-settings editable_mode=strict
+	@# Cython itself is installed after the build, and would take its own newer files as a reason to start over.
+	find build/c -name '*.c' -exec touch {} +
 	rm -f $(VENV)/.files-*
 	touch $@
 
