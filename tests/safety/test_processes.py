@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from children import Child, in_child, in_children
 from scale import rounds
-from stores import contents, files_of, rows
+from stores import contents, files_of, rows, settle
 
 import keyrange
 
@@ -178,9 +178,11 @@ def test_read_only_opening_without_write_access(writer_is_live):
             return contents(store)
 
     def write():
-        table = keyrange.open(folder).tenant("a").table("t")
+        store = keyrange.open(folder)
+        table = store.tenant("a").table("t")
         table.load(rows(50))
         table.put(b"logged", b"")
+        settle(store)
         os.write(writable, b".")
         signal.pause()
 
