@@ -34,13 +34,15 @@ cdef inline size_t width_of(const u32* values, size_t count) noexcept nogil:
 
 
 cdef inline int append_packed(Buffer* target, const u32* values, size_t count, size_t width) except -1 nogil:
-    cdef size_t index, bit, size = packed_size(count, width)
+    cdef size_t index, bits = 0, size = packed_size(count, width)
+    # The bits of an unfinished byte are kept here, since reading them back would wait for the store before.
+    cdef u64 pending = 0
     reserve(target, size + PADDING)
-    cdef u8* start = extend(target, size)
-    memset(start, 0, size + PADDING)
-    for index in range(count):
-        bit = index * width
-        store64(start + (bit >> 3), load64(start + (bit >> 3)) | <u64>values[index] << (bit & 7))
+    cdef u8* byte = extend(target, size)
+    for index in range(count if width else 0):
+        pending, bits = pending | <u64>values[index] << bits, bits + width
+        store64(byte, pending)
+        byte, pending, bits = byte + (bits >> 3), pending >> (bits - (bits & 7)), bits & 7
     return 0
 
 

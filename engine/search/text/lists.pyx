@@ -7,7 +7,8 @@ from libc.string cimport memset
 from keyrange.caches cimport remember
 from keyrange.chunks.chunk cimport id_at, is_dead
 from keyrange.chunks.numbers cimport PADDING
-from keyrange.keyfile.bytes cimport append, compare, compare_prefix, contents, copy, extend, slice_of, span
+from keyrange.keyfile.bytes cimport (append, compare, compare_prefix, contents, copy, extend, load64, slice_of, span,
+                                     store64)
 from keyrange.layers.deadspans cimport step_on
 from keyrange.search.ranking.bitmap cimport IdBitmap
 from keyrange.search.text.entries cimport POSTING_DETAILS, details_at
@@ -41,7 +42,11 @@ cdef bint next_list(RowReader* row, StoredList* stored) except -1:
     if row.rest.size < 2 or row.rest.data[0] > min(row.term_size, 255) or row.rest.data[1] > row.rest.size - 2:
         malformed()
     cdef size_t shared = row.rest.data[0], own = row.rest.data[1]
-    copy(row.term + shared, span(row.rest.data + 2, own))
+    # The row's padding allows a whole word to be read, which is quicker than a call.
+    if own <= PADDING:
+        store64(row.term + shared, load64(row.rest.data + 2))
+    else:
+        copy(row.term + shared, span(row.rest.data + 2, own))
     row.term_size, row.rest = shared + own, after(row.rest, 2 + own)
     cdef size_t count = take_varint(&row.rest), size = take_varint(&row.rest)
     if not 0 < count < PAST_RECORDS or size > row.rest.size:

@@ -44,11 +44,17 @@ cdef inline int write_list(
 
 cdef inline Skip skip_for(const Posting* postings, size_t count, Numbers lengths, size_t padding) noexcept nogil:
     """A score rises with the frequency, and with the frequency ÷ the length. The bound has the best of both."""
-    cdef size_t index, own, most = 0, length = MAX_TEXT_LENGTH, sparseness = <u32>-1
+    cdef size_t index, own, most = 0, length = <u32>-1, sparseness = <u32>-1, shortest = <u32>-1
     for index in range(count):
         most = max(most, <size_t>postings[index].frequency)
     for index in range(count):
         own = number_at(lengths, postings[index].owner)
-        sparseness = min(sparseness, sparseness_of(postings[index].frequency, own, padding))
-        length = min(length, own * most // postings[index].frequency)
+        # In short texts nearly all postings have one frequency. Of those only the shortest is worth the divisions.
+        if postings[index].frequency == most:
+            shortest = min(shortest, own)
+        else:
+            sparseness = min(sparseness, sparseness_of(postings[index].frequency, own, padding))
+            length = min(length, own * most // postings[index].frequency)
+    length = min(length, shortest, <size_t>MAX_TEXT_LENGTH)
+    sparseness = min(sparseness, sparseness_of(most, shortest, padding))
     return Skip(0, 0, min(most, <size_t>ANY_FREQUENCY), length, padding, sparseness)

@@ -6,10 +6,14 @@ from libc.string cimport memcpy
 
 from keyrange.chunks.chunk cimport has_moved, id_at, is_dead
 from keyrange.geo.sphere cimport chord_of, on_unit_sphere
+from keyrange.keyfile.bytes cimport prefetch
 from keyrange.search.ranking.heap cimport worst
 from keyrange.search.ranking.shortlist cimport add_candidate
 from keyrange.search.text.lists cimport POINT_SIZE, POINTS
 from keyrange.search.tuning cimport BOUND_SLACK, CHORD_SLACK, FETCH_COST
+
+cdef enum:
+    POINTS_AHEAD = 16
 
 
 @cython.final
@@ -49,6 +53,7 @@ cdef class Vicinity:
         if points == NULL:
             return count
         for index in range(count):
+            prefetch(points + <size_t>numbers[min(index + POINTS_AHEAD, count - 1)] * POINT_SIZE)
             memcpy(point, points + <size_t>numbers[index] * POINT_SIZE, POINT_SIZE)
             x, y, z = point[0] - origin_x, point[1] - origin_y, point[2] - origin_z
             chord = 0 if has_moves and has_moved(self.chunk, numbers[index]) else x * x + y * y + z * z
