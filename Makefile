@@ -21,8 +21,8 @@ setup: $(LISTING)
 $(LISTING): pyproject.toml setup.py $(CYTHON) $(NUMBERS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]' --config-settings editable_mode=strict
-	@# Cython itself is installed after the build, and would take its own newer files as a reason to start over.
-	find build/c -name '*.c' -exec touch {} +
+	@# Cython is installed after the build. A later one would take its newer declarations as a reason to start over.
+	find $(VENV)/lib -path '*/Cython/Includes/*.pxd' -exec touch -r setup.py {} +
 	rm -f $(VENV)/.files-*
 	touch $@
 
