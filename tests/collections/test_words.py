@@ -39,6 +39,12 @@ FOUND = [
     ("H & M Outlet", "hm", ["H & M"]),
     ("K. F. C.", "kfc", ["K. F. C"]),
     ("KFC", "k. f. c.", ["KFC"]),
+    ("É. D. F. Lyon", "edf", ["É. D. F"]),
+    ("S. Ö. B.", "soeb", ["S. Ö. B"]),
+    ("А. С. Пушкин", "ас пушкин", ["А. С", "Пушкин"]),
+    ("ЦУМ", "ц. у. м.", ["ЦУМ"]),
+    ("Chanel Nº5", "no 5", ["Nº5"]),
+    ("Route U.S.1", "us", ["U.S"]),
     ("T.J.Maxx", "tj maxx", ["T.J", "Maxx"]),
     ("JC Penney", "J.C.Penney", ["JC", "Penney"]),
     ("Bar-K.F.C.", "kfc", ["K.F.C"]),
@@ -183,7 +189,7 @@ def test_latin_text_gives_the_same_words_alone_and_beside_another_script(version
     tokens = Analyzer(version, [], 1, b"").tokens
     for code in range(0x310):
         text = f"a{chr(code)}B {chr(code)}"
-        assert tokens(text.encode()) == tokens(f"{text} я".encode())[:-1]
+        assert tokens(text.encode()) == tokens(f"{text} яя".encode())[:-1]
 
 
 def test_every_character_folds_as_it_did_when_indexes_were_written():

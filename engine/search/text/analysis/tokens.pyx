@@ -278,22 +278,23 @@ cdef class Tokenizer:
         """Makes the tokens of the word that starts here, with all its parts, and returns where it stops."""
         cdef const u8* kinds = self.analyzer.kinds
         # A `piece` is the parts that only apostrophes divide: "McDonald's" in "McDonald's-Filiale".
-        cdef size_t word = at, piece = at, part = at, stop = at, previous, previous_size, size = 0
+        cdef size_t word = at, piece = at, part = at, stop = at, previous, letters, size = 0
         # The single letters that have come in a row, and where the first of them is.
         cdef size_t initials = 0, first_initial = at
         cdef u32 word_place = self.places, piece_place = self.places
-        cdef bint has_accents, goes_on, is_apostrophe
+        cdef bint has_accents, goes_on, is_apostrophe, is_initial, follows_initial
         cdef int kind
         while True:
-            previous, previous_size, part, has_accents, kind = part, stop - part, at, False, LETTER
+            previous, part, letters, has_accents, kind = part, at, 0, False, LETTER
             while at < end:
                 kind = kind_at(kinds, self.text.data + at, end - at, &size)
                 if kind != LETTER and kind != ACCENT:
                     break
-                at, has_accents = at + size, has_accents or kind == ACCENT
-            if at > part + 1 and initials > 1 and self.analyzer.version > 1:
+                at, letters, has_accents = at + size, letters + (kind == LETTER), has_accents or kind == ACCENT
+            is_initial, follows_initial = letters == 1 and not is_digit(self.text.data[part]), initials > 0
+            if not is_initial and initials > 1 and self.analyzer.version > 1:
                 self.emit_forms(JOINED, first_initial, stop, self.places - initials)
-            first_initial, initials = first_initial if initials else part, initials + 1 if at == part + 1 else 0
+            first_initial, initials = first_initial if initials else part, initials + 1 if is_initial else 0
             self.places, stop = self.places + 1, at
             if has_accents or self.stems != NULL:
                 self.emit_forms(WORD, part, stop, self.places - 1)
@@ -305,12 +306,12 @@ cdef class Tokenizer:
             while is_apostrophe and self.text.data[at] == c"'":
                 at += 1
             goes_on = at > stop and kind_at(kinds, self.text.data + at, end - at, &size) == LETTER
-            if not goes_on and stop == part + 1 and self.analyzer.version > 1:
+            if not goes_on and is_initial and self.analyzer.version > 1:
                 at = self.after_initial(stop, end)
                 goes_on, is_apostrophe = at > stop, False
             # Two neighbours of a longer chain, such as "Wi-Fi" in "Free-Wi-Fi", unless both are initials.
             if self.analyzer.version > 1 and part == piece and part != word and (goes_on or previous != word):
-                if previous_size > 1 or stop - part > 1:
+                if not (follows_initial and is_initial):
                     self.emit_forms(JOINED, previous, stop, self.places - 2)
             if not (goes_on and is_apostrophe):
                 if self.places - piece_place > 1 and (goes_on or piece != word):
@@ -331,10 +332,16 @@ cdef class Tokenizer:
         if following + 3 >= end or text[following] >= 0x80 or self.analyzer.kinds[text[following]] != HYPHEN:
             return at
         following += 2
-        if text[following - 1] != c" " or not (c"a" <= text[at - 1] <= c"z" and c"a" <= text[following] <= c"z"):
+        if text[following - 1] != c" " or is_digit(text[following]):
             return at
-        cdef int kind = kind_at(self.analyzer.kinds, text + following + 1, end - following - 1, &size)
-        return at if kind == LETTER or kind == ACCENT or kind == APOSTROPHE else following
+        if kind_at(self.analyzer.kinds, text + following, end - following, &size) != LETTER:
+            return at
+        cdef size_t beyond = following
+        cdef int kind = ACCENT
+        while kind == ACCENT and beyond + size < end:
+            beyond += size
+            kind = kind_at(self.analyzer.kinds, text + beyond, end - beyond, &size)
+        return at if kind == LETTER or kind == APOSTROPHE else following
 
     cdef ssize_t cut_signs(self, size_t start, size_t stop) except -1 nogil:
         """The signs in "C#", "C++" and "AB+" tell short words apart. Those in "Disney+" or "A+B" do not."""
