@@ -4,7 +4,6 @@ A new method of Collection is a function here and a method in front.py. Spread c
 its nodes all work from these descriptions.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Concatenate
 
@@ -20,9 +19,11 @@ from keyrange.records.schema import Record
 from keyrange.records.values import encode_ids
 from keyrange.search import execution
 from keyrange.search.arguments import Conditions, Statistics
+from keyrange.search.deadline import deadline_in, sorted_in_time
 from keyrange.search.fusion import sides
 from keyrange.search.geo.kind import cell_counter
 from keyrange.search.selection import matching_ids, still_matching
+from keyrange.search.summary import summed_counts
 from keyrange.search.tuning import FUSED
 from keyrange.search.values.where import require_where
 
@@ -157,15 +158,15 @@ def count(local: LocalBackend, conditions: Conditions, timeout: float | None) ->
 
 
 def _summed_cells(answers: Sequence[dict[str, int]]) -> dict[str, int]:
-    return dict(sorted(sum(map(Counter, answers), Counter[str]()).items()))
+    return dict(sorted_in_time(summed_counts(answers, None).items(), None))
 
 
 @search_call("count_cells", _summed_cells)
 def count_cells(local: LocalBackend, conditions: Conditions, precision: int, timeout: float | None) -> dict[str, int]:
-    query = local.admitted(conditions)
+    deadline, query = deadline_in(timeout), local.admitted(conditions)
     counter = cell_counter(query.reading.schema, conditions.geo_column, precision)
     execution.count_by_testing(query, [counter], timeout)
-    return {cell_name(cell, precision): found for cell, found in sorted(counter.counts.items())}
+    return {cell_name(cell, precision): found for cell, found in sorted_in_time(counter.counts.items(), deadline)}
 
 
 def _all_plans(answers: Sequence[dict[str, Any]]) -> dict[str, Any]:

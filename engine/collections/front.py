@@ -254,12 +254,14 @@ class Collection:
         backend = self._backend
         key, weights = (None, None) if after is None else read_cursor(backend.subject, conditions, after)
         request = tuple.__new__(PageRequest, (columns, limit, key, weights, timeout, facets, total))
-        deadline = deadline_in(timeout) if highlight else None
+        deadline = deadline_in(timeout) if highlight or facets else None
         hits, weights, more, summary = backend.find(conditions, request)
         if highlight and hits:
             indexes_of(backend.schema()).text.highlight(conditions, hits, seconds_until(deadline))
         page = new_page(hits, more, backend.subject, conditions, weights)
-        return page if summary is None else with_summary(page, summary.total if total else None, summary.facets or None)
+        if summary is None:
+            return page
+        return with_summary(page, summary.total if total else None, summary.facets, deadline)
 
     def count(self, text: str | None = None, *, timeout: float | None = None, **conditions: Any) -> int:
         """How many records meet the conditions of a search, exactly."""

@@ -245,7 +245,7 @@ class SpreadBackend(Backend):
         hits, limit = sorted((hit for part_hits, *_ in answers for hit in part_hits), key=sort_key), request.limit
         more = any(more for _, _, more, _ in answers) or (limit is not None and len(hits) > limit)
         summaries = [summary for *_, summary in answers if summary is not None]
-        return hits[:limit], request.weights, more, summed(summaries) if summaries else None
+        return hits[:limit], request.weights, more, summed(summaries, deadline) if summaries else None
 
     def _threads_for(self, placement: Placement, conditions: Conditions) -> int:
         first = placement.parts[0]

@@ -104,9 +104,9 @@ class Page(list[Hit]):
         return object_schema(cls, handler, fields, optional=optional, build=_page_of, take_apart=_fields_of)
 
 
-def with_summary(page: Page, total: int | None, facets: Facets | None) -> Page:
-    page._total = total  # noqa: SLF001 - See `new_page`.
-    page._facets = facets and {name: commonest_first(counts) for name, counts in facets.items()}  # noqa: SLF001
+def with_summary(page: Page, total: int | None, facets: Facets, deadline: float | None) -> Page:
+    ordered = {name: commonest_first(counts, deadline) for name, counts in facets.items()}
+    page._total, page._facets = total, ordered or None  # noqa: SLF001 - See `new_page`.
     return page
 
 

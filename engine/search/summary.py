@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from keyrange.records.columns import FILED
 from keyrange.records.fields import TYPE_CODES
 from keyrange.records.schema import Record, Schema
 from keyrange.search.arguments import Weights
+from keyrange.search.deadline import in_batches, sorted_in_time
 from keyrange.search.hit import Hit
 
 # By column, how many matches have each value.
@@ -42,17 +44,21 @@ def summary_of(records: Sequence[Record], names: Iterable[str]) -> Summary:
     return Summary(len(records), {name: Counter(values(name)) for name in names})
 
 
-def summed(parts: Sequence[Summary]) -> Summary:
-    facets: dict[str, Counter[Any]] = {name: Counter() for name in parts[0].facets}
-    for part in parts:
-        for name, counts in part.facets.items():
-            facets[name].update(counts)
-    return Summary(sum(part.total for part in parts), dict(facets))
+def summed_counts(parts: Iterable[Mapping[Any, int]], deadline: float | None) -> dict[Any, int]:
+    sums: dict[Any, int] = {}
+    for batch in in_batches(chain.from_iterable(part.items() for part in parts), deadline):
+        for value, count in batch:
+            sums[value] = sums.get(value, 0) + count
+    return sums
 
 
-def commonest_first(counts: Mapping[Any, int]) -> dict[Any, int]:
+def summed(parts: Sequence[Summary], deadline: float | None) -> Summary:
+    facets = {name: summed_counts((part.facets[name] for part in parts), deadline) for name in parts[0].facets}
+    return Summary(sum(part.total for part in parts), facets)
+
+
+def commonest_first(counts: Mapping[Any, int], deadline: float | None) -> dict[Any, int]:
     """Ties go by value."""
-    if type(next(iter(counts), None)) is float:
-        # -0.0 equals 0.0, and whichever came first has become the key for both.
-        counts = {value + 0.0: count for value, count in counts.items()}
-    return dict(sorted(sorted(counts.items()), key=itemgetter(1), reverse=True))
+    # -0.0 equals 0.0, and whichever came first has become the key for both.
+    rows = ((-count, value + 0.0 if type(value) is float else value) for value, count in counts.items())
+    return {value: -negated for negated, value in sorted_in_time(rows, deadline)}

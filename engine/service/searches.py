@@ -1,7 +1,9 @@
 """Routes that search."""
 
+import heapq
 from collections.abc import Callable
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -107,7 +109,7 @@ def count_cells(caller: Caller, collection: CollectionName, body: Cells) -> Resp
     """Counts by geohash cell, for a heat map: the fullest 5,000."""
     source = caller.collection(collection)
     counts = source.count_cells(body.precision, **_asked(caller, source, body)[0], timeout=SECONDS)
-    fullest = sorted(counts.items(), key=lambda item: -item[1])[:MAX_CELLS]
+    fullest = heapq.nlargest(MAX_CELLS, counts.items(), key=itemgetter(1))
     cells = [{"geohash": cell, "count": count, "box": Box.from_geohash(cell)} for cell, count in fullest]
     return reply({"cells": cells, "total_cells": len(counts)})
 

@@ -1,11 +1,13 @@
 """A search box, by example: prefixes, typos, ranking, facets, fusion, synonyms and publishing."""
 
+import itertools
 import pickle
 import random
 import resource
 import threading
 from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -314,6 +316,29 @@ def test_long_or_many_values_are_counted_in_the_records(store, values):
     things = store.tenant("acme").create_collection("things", [Column("v", "text", index=True)])
     things.put_many({str(n): {"v": values[n % len(values)]} for n in range(1000)})
     assert things.search(facets=["v"]).facets == {"v": dict.fromkeys(values, 1000 // len(values))}
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_many_values_are_put_in_order_piece_by_piece(sharded, monkeypatch, spread):
+    monkeypatch.setattr("keyrange.search.deadline.BATCH", 7)
+    columns, chance = [Column("v", "int"), Column("at", "point")], random.Random(0)
+    things = sharded.tenant("acme").create_collection("things", columns, spread=spread)
+    values = [chance.randrange(100) for _ in range(300)]
+    things.put_many({str(n): {"v": value, "at": {"lat": 0, "lon": value}} for n, value in enumerate(values)})
+    expected = sorted(Counter(values).items(), key=lambda item: (-item[1], item[0]))
+    assert list(things.search(facets=["v"]).facets["v"].items()) == expected
+    assert list(things.count_cells(8).values()) == [count for _, count in sorted(expected)]
+    # Each reading of this clock takes a second. The compiled walks go by the real one.
+    monkeypatch.setattr("keyrange.search.deadline.time", SimpleNamespace(monotonic=itertools.count().__next__))
+    for ask in partial(things.search, facets=["v"]), partial(things.count_cells, 8):
+        with pytest.raises(keyrange.TimedOutError):
+            ask(timeout=20)
+
+
+def test_a_prefix_that_ends_in_a_vowel_sign_is_no_stop_word(store):
+    hotels = named(store.tenant("acme"), "होटल केरल", "होटल ताज", language="hi")
+    assert ids(hotels.search("होटल के", prefix=True)) == ["होटल केरल"]
+    assert hotels.count("होटल के ", prefix=True) == 2
 
 
 @pytest.mark.parametrize("rank", [None, "fusion"])

@@ -13,7 +13,7 @@ from keyrange.records.fields cimport TAGS, TEXT, field_at, take_scalar
 from keyrange.search.facets.distinct cimport DistinctValues, value_at
 from keyrange.search.facets.recall cimport FIRST_CODE, UNKNOWN, code_for, recall_for
 from keyrange.search.ranking.criterion cimport Measures
-from keyrange.search.tuning cimport COUNTER_RANK, FETCH_COST
+from keyrange.search.tuning cimport CHECK_EVERY, COUNTER_RANK, FETCH_COST
 
 cdef enum:
     NUMBERS_AT_ONCE = 256
@@ -85,6 +85,8 @@ cdef class FacetCounter(Criterion):
                 value = value_of(TEXT if facet.type == TAGS else facet.type, &field)
                 # -0.0 and 0.0 are stored apart.
                 counts[value] = counts.get(value, 0) + (<size_t*>facet.counts.data)[number]
+                if (number + 1) % CHECK_EVERY == 0:
+                    self.pause()
             found.append(counts)
         return found
 

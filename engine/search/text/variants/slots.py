@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
+from unicodedata import category
 
 from keyrange.errors import InvalidInputError
 from keyrange.limits import KEPT_OF_TERM, MAX_TERMS, MAX_VARIANTS
@@ -181,7 +182,7 @@ class Interpreter:
         if NUMERO in text and self._index.version > 1:
             found.update(number for number, word in enumerate(words) if word.terms == [b"no"])
         # Until something follows it, the "to" of "cafe to" may be the start of Toronto.
-        if conditions.prefix and text[-1:].isalnum():
+        if conditions.prefix and text and category(text[-1])[0] in "LMN":
             found.discard(len(words) - 1)
         return found if len(found) < len(words) else set()
 
