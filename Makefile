@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Many tests wait for servers, timers or the disk, so three keep two cores busy.
+WORKERS ?= 3
 # cython-lint looks for pycodestyle there.
 export PATH := $(PATH):$(abspath $(BIN))
 # The tests start hundreds of interpreters, each of which would otherwise compile all that it imports.
@@ -27,7 +29,7 @@ $(LISTING): pyproject.toml setup.py $(CYTHON) $(NUMBERS)
 	touch $@
 
 test: setup
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 # The release's own tests, unmodified, on today's code. Its pyproject.toml comes along for its pytest settings.
 released: setup
@@ -38,7 +40,7 @@ released: setup
 	mkdir -p build/released
 	git archive $(RELEASE) tests docs README.md pyproject.toml | tar -x -C build/released
 	cd build/released && PYTHONPATH='$(CURDIR)/tests/released/rerun' \
-		'$(abspath $(BIN))/pytest' -p released_plugin -q -rfEs -n 2 --dist worksteal
+		'$(abspath $(BIN))/pytest' -p released_plugin -q -rfEs -n $(WORKERS) --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .
