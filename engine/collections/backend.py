@@ -47,7 +47,7 @@ class RecordCall(Generic[Parameters, Answer]):
 
 @dataclass(frozen=True)
 class SearchCall(Generic[Answer]):
-    """A question about the matches of some conditions. `combine` makes one answer of those of all the parts.
+    """A question about the matches of some conditions. `combine` makes one of all the parts' answers, by a deadline.
 
     `function` takes a LocalBackend, the conditions, the call's own arguments and a timeout. Only if it is `timed` is
     the timeout sent to a node.
@@ -55,7 +55,7 @@ class SearchCall(Generic[Answer]):
 
     name: str
     function: Callable[..., Answer]
-    combine: Callable[[Sequence[Answer]], Answer]
+    combine: Callable[[Sequence[Answer], float | None], Answer]
     timed: bool
 
 

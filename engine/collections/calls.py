@@ -42,7 +42,7 @@ def record_call(
 
 
 def search_call(
-    name: str, combine: Callable[[Sequence[Answer]], Answer], *, timed: bool = True
+    name: str, combine: Callable[[Sequence[Answer], float | None], Answer], *, timed: bool = True
 ) -> Callable[[Callable[..., Answer]], SearchCall[Answer]]:
     def listed(function: Callable[..., Answer]) -> SearchCall[Answer]:
         SEARCH_CALLS.append(call := SearchCall(name, function, combine, timed))
@@ -136,7 +136,7 @@ def _change_matches(local: LocalBackend, where: Where, changes: Mapping[str, Any
     return local.write(change)
 
 
-def _summed_statistics(answers: Sequence[Statistics | None]) -> Statistics | None:
+def _summed_statistics(answers: Sequence[Statistics | None], deadline: float | None) -> Statistics | None:
     # While a change goes from part to part, they can differ in their terms. Each then scores by its own counts.
     if answers[0] is None or len({len(each or ()) for each in answers}) > 1:
         return None
@@ -148,7 +148,7 @@ def statistics(local: LocalBackend, conditions: Conditions, timeout: float | Non
     return execution.statistics_of(local.query(conditions))
 
 
-def _summed_counts(answers: Sequence[int]) -> int:
+def _summed_counts(answers: Sequence[int], deadline: float | None) -> int:
     return sum(answers)
 
 
@@ -157,8 +157,8 @@ def count(local: LocalBackend, conditions: Conditions, timeout: float | None) ->
     return execution.count(local.admitted(conditions), timeout)
 
 
-def _summed_cells(answers: Sequence[dict[str, int]]) -> dict[str, int]:
-    return dict(sorted_in_time(summed_counts(answers, None).items(), None))
+def _summed_cells(answers: Sequence[dict[str, int]], deadline: float | None) -> dict[str, int]:
+    return dict(sorted_in_time(summed_counts(answers, deadline).items(), deadline))
 
 
 @search_call("count_cells", _summed_cells)
@@ -169,7 +169,7 @@ def count_cells(local: LocalBackend, conditions: Conditions, precision: int, tim
     return {cell_name(cell, precision): found for cell, found in sorted_in_time(counter.counts.items(), deadline)}
 
 
-def _all_plans(answers: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def _all_plans(answers: Sequence[dict[str, Any]], deadline: float | None) -> dict[str, Any]:
     return answers[0] | {"shards": answers}
 
 

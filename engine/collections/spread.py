@@ -128,9 +128,8 @@ class SpreadBackend(Backend):
         arguments: tuple[Any, ...],
         deadline: float | None,
     ) -> Answer:
-        return call.combine(
-            self._gather(placement, lambda part, left: part.ask(call, conditions, arguments, left), deadline)
-        )
+        answers = self._gather(placement, lambda part, left: part.ask(call, conditions, arguments, left), deadline)
+        return call.combine(answers, deadline)
 
     def schema(self) -> Schema:
         with self._held() as placement:

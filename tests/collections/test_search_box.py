@@ -16,6 +16,7 @@ from chunks import chunked_index, chunks, make_chunks
 import keyrange
 from keyrange import Column, InvalidInputError, Point, UniqueError
 from keyrange.chunks.tuning import CHUNK_RECORDS
+from keyrange.collections import calls
 from keyrange.collections.front import backend_of
 from keyrange.search.kinds import indexes_of
 from keyrange.search.text.variants import kept
@@ -333,6 +334,34 @@ def test_many_values_are_put_in_order_piece_by_piece(sharded, monkeypatch, sprea
     for ask in partial(things.search, facets=["v"]), partial(things.count_cells, 8):
         with pytest.raises(keyrange.TimedOutError):
             ask(timeout=20)
+
+
+def test_the_timeout_holds_while_the_cells_of_all_parts_are_added_up(sharded, monkeypatch):
+    things = sharded.tenant("acme").create_collection("things", [Column("at", "point")], spread=True)
+    things.put_many({str(n): {"at": {"lat": 0, "lon": n}} for n in range(100)})
+    now = [0]
+
+    def add_slowly(*arguments, real=calls.summed_counts):
+        now[0] += 100
+        return real(*arguments)
+
+    monkeypatch.setattr("keyrange.search.deadline.BATCH", 7)
+    monkeypatch.setattr("keyrange.search.deadline.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(calls, "summed_counts", add_slowly)
+    with pytest.raises(keyrange.TimedOutError):
+        things.count_cells(8, timeout=50)
+
+
+@pytest.mark.parametrize(
+    ("language", "name", "text"),
+    [("ru", "Дом 1990 г., Москва", "дом 1990 г. в Москве"), ("en", "Plan B Pizza", "plan B - a pizza")],
+)
+def test_a_stop_word_after_an_abbreviation_is_one(store, language, name, text):
+    assert named(store.tenant("acme"), name, language=language).count(text) == 1
+
+
+def test_an_emoji_ends_the_word_before_it(store):
+    assert named(store.tenant("acme"), "Pizza Place", language="en").count("pizza for ❤\ufe0f", prefix=True) == 1
 
 
 def test_a_prefix_that_ends_in_a_vowel_sign_is_no_stop_word(store):

@@ -291,8 +291,9 @@ cdef class Tokenizer:
                 if kind != LETTER and kind != ACCENT:
                     break
                 at, letters, has_accents = at + size, letters + (kind == LETTER), has_accents or kind == ACCENT
-            is_initial, follows_initial = letters == 1 and not is_digit(self.text.data[part]), initials > 0
-            if not is_initial and initials > 1 and self.analyzer.version > 1:
+            is_initial, follows_initial = letters == 1, initials > 0
+            # A digit carries the initials on, as in "B-2-B", but those before it are a word too, as in "U.S.1".
+            if initials > 1 and (not is_initial or is_digit(self.text.data[part])) and self.analyzer.version > 1:
                 self.emit_forms(JOINED, first_initial, stop, self.places - initials)
             first_initial, initials = first_initial if initials else part, initials + 1 if is_initial else 0
             self.places, stop = self.places + 1, at
@@ -306,7 +307,7 @@ cdef class Tokenizer:
             while is_apostrophe and self.text.data[at] == c"'":
                 at += 1
             goes_on = at > stop and kind_at(kinds, self.text.data + at, end - at, &size) == LETTER
-            if not goes_on and is_initial and self.analyzer.version > 1:
+            if not goes_on and is_initial and not is_digit(self.text.data[part]) and self.analyzer.version > 1:
                 at = self.after_initial(stop, end)
                 goes_on, is_apostrophe = at > stop, False
             # Two neighbours of a longer chain, such as "Wi-Fi" in "Free-Wi-Fi", unless both are initials.

@@ -1,5 +1,6 @@
 """Working out what a record must have to match a search's text. docs/words.md gives these rules in words."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -28,6 +29,7 @@ from keyrange.search.tuning import (
 )
 
 DIGITS = b"0123456789"
+PUNCTUATION = re.compile("[-.\u2013]\\s")
 
 
 class Variant(NamedTuple):
@@ -175,14 +177,17 @@ class Interpreter:
         text, words = conditions.text or "", typed.words
         found = {number for number, word in enumerate(words) if word.terms[0] in self._stop_words}
         if found:
-            joined = [range(each.first, each.stop) for each in typed.spellings if each.stop > each.first + 1]
+            # "Plan B. A house" may be initials, but its "a" is no half of a word.
+            apart, changes = PUNCTUATION.subn(" ", text)
+            spellings = (TypedText(self._index, apart.encode()) if changes else typed).spellings
+            joined = [range(each.first, each.stop) for each in spellings if each.stop > each.first + 1]
             halves = set[int]().union(*joined).difference(*(each for each in joined if len(each) > 2))
             found = found.difference(halves, *(range(*each[:2]) for each in self._synonyms.of(typed)))
         # A № is the word "no", so that typing that finds it. But "№5" should find a plain 5 as well.
         if NUMERO in text and self._index.version > 1:
             found.update(number for number, word in enumerate(words) if word.terms == [b"no"])
         # Until something follows it, the "to" of "cafe to" may be the start of Toronto.
-        if conditions.prefix and text and category(text[-1])[0] in "LMN":
+        if conditions.prefix and next((each for each in text[::-1] if category(each)[0] != "M"), "").isalnum():
             found.discard(len(words) - 1)
         return found if len(found) < len(words) else set()
 
