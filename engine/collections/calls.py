@@ -148,11 +148,11 @@ def statistics(local: LocalBackend, conditions: Conditions, timeout: float | Non
     return execution.statistics_of(local.query(conditions))
 
 
-def _summed_counts(answers: Sequence[int], deadline: float | None) -> int:
+def _summed_matches(answers: Sequence[int], deadline: float | None) -> int:
     return sum(answers)
 
 
-@search_call("count", _summed_counts)
+@search_call("count", _summed_matches)
 def count(local: LocalBackend, conditions: Conditions, timeout: float | None) -> int:
     return execution.count(local.admitted(conditions), timeout)
 
