@@ -53,6 +53,7 @@ def repeating(*values):
     return partial(next, itertools.cycle(values))
 
 
+@pytest.mark.timeout(600)
 def test_every_suite_runs_and_cleans_up(tmp_path):
     results = engine("bench", *SMALL, "--folder", tmp_path, "--chart", tmp_path / "chart.svg", "--json").json["results"]
     races = {result["work"]: result for result in results if "work" in result}
