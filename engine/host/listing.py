@@ -21,7 +21,7 @@ def wait_until_idle(task: Task, name: str, patience: Patience) -> None:
         wait.pause()
 
 
-class _Listed(threading.Thread):
+class ListedTask(threading.Thread):
     """What `threading.enumerate()` gives for a task's thread. It is never started itself."""
 
     def __init__(self, task: Task, name: str) -> None:
@@ -38,7 +38,7 @@ class _Listed(threading.Thread):
 
 def list_as_starting(task: Task, name: str) -> None:
     """Lists the task among the threads that have been started and do not run yet."""
-    vars(threading)["_limbo"][task] = _Listed(task, name)
+    vars(threading)["_limbo"][task] = ListedTask(task, name)
 
 
 def unlist_as_starting(task: Task) -> None:
@@ -48,7 +48,7 @@ def unlist_as_starting(task: Task) -> None:
 @holding
 def listed_as_running(task: Task, name: str) -> Iterator[None]:
     """Lists the calling thread, which must be the task's own, as running for the length of the block."""
-    listed = _Listed(task, name)
+    listed = ListedTask(task, name)
     vars(listed)["_ident"] = ident = threading.get_ident()
     vars(threading)["_active"][ident] = listed
     unlist_as_starting(task)

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import os
 import shutil
@@ -6,9 +7,11 @@ from contextlib import closing
 from functools import partial
 
 import pytest
+from children import eventually
 from commandline import engine
 
 import keyrange
+from keyrange.cluster.loopthread import LoopThread
 from keyrange.tools.bench.caches import compression
 from keyrange.tools.bench.caches.rivals import DiskCache, KeyrangeCache, RedisCache
 from keyrange.tools.bench.datasets import Dataset, random_rows
@@ -25,7 +28,7 @@ from keyrange.tools.bench.plan import FULL_ROWS, Plan
 from keyrange.tools.bench.results import Race, as_chart, as_markdown, compared_once, with_spread
 from keyrange.tools.bench.rounds import Contest, duel, play_together
 from keyrange.tools.bench.spread import Spread, Tally, median_spread
-from keyrange.tools.bench.timing import DisagreementError, drain
+from keyrange.tools.bench.timing import DisagreementError, drain, is_keyrange_busy
 from keyrange.tools.bench.volumes import large, stalls, subjects
 
 SMALL = "--rows", 2000, "--rounds", 1, "--shape", "user"
@@ -357,4 +360,16 @@ def test_finishing_leaves_the_rows_in_tables_and_no_compaction_due(tmp_path, kin
             assert not contender.is_busy()
         files = [*contender.folder.glob(tables), *contender.folder.glob("*.keyfile")]
         assert len(files) < 12 and sum(path.stat().st_size for path in files) > 12 * 200 * 100
-        assert not any(thread.name.startswith("keyrange ") for thread in threading.enumerate())
+        assert not is_keyrange_busy()
+
+
+def test_background_work_is_waited_for_and_a_cluster_clients_thread_is_not(store):
+    link, may_end = LoopThread(), threading.Event()
+    try:
+        store._engine.upkeep.in_background("work", b"", may_end.wait)
+        assert is_keyrange_busy()
+        may_end.set()
+        eventually(lambda: not is_keyrange_busy())
+    finally:
+        may_end.set()
+        link.stop(partial(asyncio.sleep, 0))

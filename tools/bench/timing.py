@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from keyrange import Error
+from keyrange.host.listing import ListedTask
 
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
 # A loop whose inputs are ready. Each step does one operation and yields its answer, so the code that is timed is also
@@ -89,8 +90,8 @@ def p99(times: Sequence[float]) -> float:
 
 
 def is_keyrange_busy() -> bool:
-    """A store's threads exist only while they have work."""
-    return any(thread.name.startswith("keyrange ") for thread in threading.enumerate())
+    """A store's tasks are listed only while they have work. A cluster client's thread, which stays, is no task."""
+    return any(isinstance(thread, ListedTask) for thread in threading.enumerate())
 
 
 def wait_while(is_busy: Callable[[], bool]) -> None:
