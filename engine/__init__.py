@@ -14,6 +14,7 @@ references              Pickling a handle as a reference, and the openings that 
 localreferences         The pickles of a plain or a sharded store's handles.
 jsonform                Records and filters as JSON, for the service and the command line.
 namedplace              Moving a search to the place that its text names, for the same two.
+taggedjson              Any key or msgpack value as JSON, for the command line and for Arrow.
 pydanticforms           Points, hits and pages in users' pydantic models and FastAPI routes.
 counts                  The numbers behind `metrics`.
 errors, limits, checks  What is raised, the limits that users can meet, and the checks that hold arguments to them.
@@ -62,6 +63,8 @@ if TYPE_CHECKING:
     from keyrange.collections.front import Collection
     from keyrange.geo.box import Box
     from keyrange.geo.point import Point
+    from keyrange.importing.front import import_file
+    from keyrange.importing.report import ImportReport
     from keyrange.jobs.front import Job, Jobs
     from keyrange.jobs.ledger import JobState, RowError
     from keyrange.maintenance.health import Health
@@ -112,6 +115,8 @@ _LATER = {
     "verify_export": "tenancy.transfer",
     "Change": "changes.change",
     "Changes": "changes.feed",
+    "import_file": "importing.front",
+    "ImportReport": "importing.report",
     "Box": "geo.box",
     "Collection": "collections.front",
     "Column": "records.columns",
@@ -157,6 +162,7 @@ __all__ = [
     "FileLayout",
     "Health",
     "Hit",
+    "ImportReport",
     "InvalidInputError",
     "Job",
     "JobState",
@@ -192,6 +198,7 @@ __all__ = [
     "Usage",
     "VerifyReport",
     "connect",
+    "import_file",
     "is_sharded",
     "is_standby",
     "open",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
+from keyrange.arrow import ArrowData
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import ClosedError, NotFoundError
 from keyrange.scoped import Snapshot, TenantData, Transaction
@@ -125,7 +126,7 @@ class AbstractStore(ABC):
         """Drops the tenant with its quota, access keys and jobs, in one small write whatever it holds."""
 
     @abstractmethod
-    def load(self, loads: Iterable[tuple["AbstractTable | Collection", Pairs]]) -> None:
+    def load(self, loads: Iterable[tuple["AbstractTable | Collection", Pairs | ArrowData]]) -> None:
         """`load` for many tables and collections of any tenants.
 
         It is all or nothing: on a sharded store for each shard, and on a connected one for each table.

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from keyrange.abstract import AbstractStore, Path, no_such_tenant
+from keyrange.arrow import ArrowData
 from keyrange.checks import seconds_in
 from keyrange.compaction.compactor import Progress
 from keyrange.counts import summed
@@ -154,7 +155,7 @@ class LocalStore(AbstractStore):
         if mark is not None:
             self._job_queue.remove(scope.prefix, mark)
 
-    def load(self, loads: Iterable[tuple["AbstractTable | Collection", Pairs]]) -> None:
+    def load(self, loads: Iterable[tuple["AbstractTable | Collection", Pairs | ArrowData]]) -> None:
         with GuardStack() as held, GuardStack() as publishing:
             started: dict[Engine, Load] = {}
             for target, pairs in loads:

@@ -4,7 +4,7 @@ cli                          The `engine` command. Each of its verbs is a module
 arguments, connecting        What the commands share: for a store's folder, and for a cluster.
 terminal, notation, hits     Showing things to a person; keys and values as text; a search's hits.
 times                        Lengths of time and moments of expiry as text.
-pairfiles                    The input of `engine load`. importing/ does `engine import`.
+pairfiles, lmdbfiles         The input of `engine load`: lines of text, or LMDB's databases.
 inspection, totals           What `engine inspect` finds, and its sums for tenants and collections.
 leftovers                    The ranges that no table reads any more, dropped tenants' among them.
 inspection_lists             The lists of tenants and collections that it shows.

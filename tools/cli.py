@@ -40,9 +40,9 @@ app = typer.Typer(
 )
 for verb in load.load, get.get, put.put, delete.delete, scan.scan, increment.increment, append.append, touch.touch:
     app.command(cls=CommandWithNumbers)(verb)
+app.command()(changes.changes)
+app.command("import", cls=import_.ImportCommand)(import_.import_)
 for command in (
-    changes.changes,
-    import_.import_,
     search.search,
     export.export,
     inspect.inspect,
@@ -55,7 +55,7 @@ for command in (
     demo.demo,
     bench.bench,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command()(command)
 for group in tenant, collection, job, shard, backups:
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 

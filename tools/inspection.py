@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 import keyrange
+from keyrange.taggedjson import to_json
 from keyrange.tools.leftovers import leftover_bytes
-from keyrange.tools.notation import to_json
 from keyrange.tools.terminal import counted, size
 from keyrange.tools.totals import CollectionTotals, TenantTotals, Totals, collection_totals, count_tables, tenant_totals
 

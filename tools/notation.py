@@ -5,25 +5,17 @@ usual. Tuples and msgpack values are JSON, with objects such as {"$bytes": "00ff
 """
 
 import json
-import math
 import re
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from keyrange import InvalidInputError, Point, Table
+from keyrange import InvalidInputError, Table
 from keyrange.jsonform import value_to_json
+from keyrange.taggedjson import MALFORMED, from_tagged, to_json
 from keyrange.tools.times import parse_moment, show_moment
 
 ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
-TAGS: dict[str, Callable[[Any], Any]] = {
-    "$bytes": bytes.fromhex,
-    "$uuid": UUID,
-    "$datetime": datetime.fromisoformat,
-    "$float": float,
-    "$map": dict,
-}
 # This starts a line's last field if that is the row's expiry. It is marked, since a value in a file may hold tabs.
 EXPIRES = "$expires="
 
@@ -43,30 +35,6 @@ def escape(raw: bytes) -> str:
     return "".join(
         c if c.isprintable() else "".join(f"\\x{byte:02x}" for byte in c.encode(errors="surrogateescape")) for c in text
     )
-
-
-def to_json(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [to_json(each) for each in value]
-    if isinstance(value, dict):
-        if all(isinstance(key, str) for key in value) and not (len(value) == 1 and value.keys() & TAGS):
-            return {key: to_json(each) for key, each in value.items()}
-        return {"$map": to_json(list(value.items()))}
-    if isinstance(value, bytes):
-        return {"$bytes": value.hex()}
-    if isinstance(value, UUID):
-        return {"$uuid": str(value)}
-    if isinstance(value, datetime):
-        return {"$datetime": value.isoformat()}
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"$float": str(value)}
-    return value_to_json(value) if isinstance(value, Point) else value
-
-
-def _untag(fields: dict[str, Any]) -> Any:
-    if len(fields) == 1 and (tag := next(iter(fields))) in TAGS:
-        return TAGS[tag](fields[tag])
-    return fields
 
 
 def _parse_int(text: str) -> int:
@@ -93,8 +61,8 @@ def parse(text: str, kind: str, as_hex: bool) -> Any:
             return bytes.fromhex(text) if as_hex else unescape(text)
         if kind == "str":
             return unescape(text).decode()
-        value = json.loads(text, object_hook=_untag)
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        value = from_tagged(text)
+    except MALFORMED as error:
         expected = {"bytes": "hexadecimal", "str": "UTF-8 text"}.get(kind, 'JSON, such as "text" or [1, "a"]')
         raise InvalidInputError(f"{text[:40]!r} is not {expected}: {error}") from None
     if kind != "tuple":

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from keyrange.abstract import AbstractStore, no_such_tenant
+from keyrange.arrow import ArrowData
 from keyrange.cluster.replicastatus import SERVING, ReplicaStatus
 from keyrange.collections.front import Collection
 from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
@@ -115,7 +116,7 @@ class ConnectedStore(AbstractStore):
         if not drop_tenant(self._shards, self._address(name)):
             raise no_such_tenant(name)
 
-    def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs]]) -> None:
+    def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs | ArrowData]]) -> None:
         """Each table's or collection's `load` in turn."""
         self._require_not_given_back()
         for target, pairs in loads:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
+from keyrange.arrow import ArrowData, is_arrow, needing_arrow
 from keyrange.checks import encode_id, require_flag
 from keyrange.collections import calls
 from keyrange.collections.backend import Backend, Where
@@ -23,6 +24,9 @@ from keyrange.search.page import Page, new_page, read_cursor, with_summary
 from keyrange.search.text.variants.synonyms import checked_synonyms
 from keyrange.tables.loads.loading import Load
 from keyrange.tables.scope import Scope, add_to_load, scope_of
+
+if TYPE_CHECKING:
+    import pyarrow
 
 
 class _Unstated(str):
@@ -112,12 +116,18 @@ class Collection:
         """Stores (id, record) pairs, or a mapping's items, as one atomic batch."""
         self._backend.put_many(pairs)
 
-    def load(self, pairs: RecordPairs) -> None:
-        """Stores any number of (id, record), in bounded memory, all or nothing.
+    def load(self, pairs: RecordPairs | ArrowData, *, id: str | None = None) -> None:
+        """Stores any number of (id, record), in bounded memory, all or nothing. Other writers wait while it indexes.
 
-        Other writers wait while it indexes them.
+        They may come as Arrow data, whose column `id` has the ids: by default the one that `to_arrow` writes.
         """
-        self._backend.load(pairs)
+        self._backend.load(_pairs_to_load(self, pairs, id))
+
+    def to_arrow(self, where: Where | None = None, columns: Iterable[str] | None = None) -> "pyarrow.RecordBatchReader":
+        """The ids and `columns` of the records that `scan` gives, in batches of bounded size."""
+        with needing_arrow():
+            from keyrange.collections import arrowform
+        return arrowform.to_arrow(self.columns, columns, self.scan(where))
 
     def update(self, id: str, changes: Mapping[str, Any]) -> None:
         """Sets some columns of an existing record."""
@@ -304,6 +314,16 @@ class Collection:
         return "<Collection: tenant {!r}, {!r}>".format(*self._backend.subject)
 
 
+def _pairs_to_load(collection: Collection, given: RecordPairs | ArrowData, id: str | None) -> RecordPairs:
+    if is_arrow(given):
+        with needing_arrow():
+            from keyrange.collections import arrowform
+        return arrowform.from_arrow(given, collection.columns, id)
+    if id is not None:
+        raise TypeError(f"id names a column of Arrow data, and this is a {type(given).__name__}")
+    return cast(RecordPairs, given)
+
+
 def backend_of(collection: Collection) -> Backend:
     """The collection's backend, for the rest of the package. It is not a method, so that users do not see it."""
     return collection._backend  # noqa: SLF001
@@ -319,4 +339,4 @@ def _scope_of_collection(collection: Collection) -> Scope | None:
 def _add_collection_to_load(collection: Collection, load: Load, pairs: RecordPairs) -> None:
     backend = backend_of(collection)
     assert isinstance(backend, LocalBackend)
-    backend.add_to(load, pairs)
+    backend.add_to(load, _pairs_to_load(collection, pairs, None))

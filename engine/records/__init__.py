@@ -3,6 +3,7 @@
 Nothing here knows the kinds of index, which are in search/. Writes are in indexing/.
 
 columns, values   The public Column, and checking a value against its type.
+coercion          Values from files that no column has a type for.
 definition        The columns and indexes as they are stored.
 schema            A definition made ready for use.
 encoder, decoder  A dict to a stored record, and back.

@@ -1,6 +1,6 @@
 """The public Column, and which options go with which types."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -19,6 +19,8 @@ ORDERED = "text", "int", "float", "bool", "timestamp", "bytes"
 # The types that an index of values can have.
 FILED = *ORDERED, "tags"
 GEO = "point", "shape"
+# No column can have this name.
+SPARE_ID = "$id"
 METRICS = "cosine", "dot", "l2"
 # By their codes in ISO 639-1, with their names among the Snowball stemmers.
 LANGUAGES = {
@@ -132,6 +134,11 @@ class Column:
 
     def _invalid(self, problem: str) -> InvalidInputError:
         return InvalidInputError(f"column {self.name!r}: {problem}")
+
+
+def id_name_beside(columns: Iterable[Column]) -> str:
+    """What the ids are called in a file or in Arrow, where they stand beside the columns."""
+    return SPARE_ID if any(column.name.casefold() == "id" for column in columns) else "id"
 
 
 def read_back(type: str, stored: bytes) -> Any:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 
 from keyrange.abstract import Path
+from keyrange.arrow import ArrowData
 from keyrange.collections.directory import spread_names
 from keyrange.collections.front import Collection, backend_of
 from keyrange.collections.placement import require_shard_count
@@ -118,8 +119,8 @@ class ShardedStore(LocalStore):
     def _switch_history(self, scope: LiveScope, seconds: float | None) -> None:
         histories.switch_with_parts(self._home, scope, seconds)
 
-    def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs]]) -> None:
-        def whole_ones() -> Iterator[tuple[AbstractTable | Collection, Pairs]]:
+    def load(self, loads: Iterable[tuple[AbstractTable | Collection, Pairs | ArrowData]]) -> None:
+        def whole_ones() -> Iterator[tuple[AbstractTable | Collection, Pairs | ArrowData]]:
             for target, pairs in loads:
                 backend = backend_of(target) if isinstance(target, Collection) else None
                 if isinstance(backend, LocalSpread) and backend.home is self._home:

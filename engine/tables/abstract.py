@@ -11,6 +11,7 @@ from itertools import chain
 from math import inf
 from typing import TYPE_CHECKING, Any, Never, TypeAlias, TypeVar, overload
 
+from keyrange.arrow import ArrowData, is_arrow, needing_arrow
 from keyrange.checks import misfit, seconds_in, without_expiry
 from keyrange.encoding.codec import Codec, as_pairs, pack_value
 from keyrange.encoding.tuples import in_utc
@@ -24,6 +25,7 @@ from keyrange.tables.arguments import ABSENT, Absent, K, Pairs, Ttl, V
 from keyrange.tables.atomic import MISSING, AtomicCall, Role, atomic_call
 
 if TYPE_CHECKING:
+    import pyarrow
     from _typeshed import SupportsKeysAndGetItem
 
 __all__ = ["ATOMIC_CALLS", "AbstractTable", "Pairs", "Ttl"]
@@ -82,8 +84,7 @@ class AbstractTable(MutableMapping[K, V]):
         """When the row expires, in UTC. None if it never does, or there is no such row."""
 
     @abstractmethod
-    def load(self, pairs: PairsOf[K, V], ttl: Ttl = None) -> None:
-        """Writes any number of pairs straight to a segment: any order, last wins, all or nothing."""
+    def _load(self, pairs: PairsOf[K, V], ttl: Ttl) -> None: ...
 
     @abstractmethod
     def extents(self) -> list[Extent]:
@@ -145,6 +146,27 @@ class AbstractTable(MutableMapping[K, V]):
     def put(self, key: K, value: V, ttl: Ttl = None) -> None:
         """Stores `value` under `key`, for `ttl` or else the table's. The old value is not looked up."""
         self.put_many([(key, value)], ttl)
+
+    def load(self, pairs: PairsOf[K, V] | ArrowData, ttl: Ttl = None) -> None:
+        """Writes any number of pairs straight to a segment: any order, last wins, all or nothing.
+
+        They may come as Arrow data with the columns `key` and `value`.
+        """
+        self._load(pairs_to_load(self, pairs), ttl)
+
+    def to_arrow(self) -> "pyarrow.RecordBatchReader":
+        """The columns `key` and `value` in batches, as the table is at this call.
+
+        A table of int keys or msgpack values is first read once for their types.
+        """
+        with needing_arrow():
+            from keyrange.arrow.pairs import to_arrow
+        return to_arrow(self.scan, self.key_type, self.value_type)
+
+    def _pairs_in(self, data: ArrowData) -> Iterator[tuple[Any, Any]]:
+        with needing_arrow():
+            from keyrange.arrow.pairs import from_arrow
+        return from_arrow(data, self.key_type, self.value_type)
 
     def touch(self, key: K, ttl: Ttl = None) -> bool:
         """Has the row live for `ttl` from now, or else for the table's. Returns whether there was one."""
@@ -271,6 +293,11 @@ class AbstractTable(MutableMapping[K, V]):
 def key_and_identity(table: AbstractTable) -> tuple[bytes, Identity]:
     """For a handle that wraps this one. It is not a method, so that users do not see it."""
     return table._key, table._identity  # noqa: SLF001
+
+
+def pairs_to_load(table: AbstractTable, given: Any) -> Any:
+    """Arrow data as the table's pairs, and anything else as it is."""
+    return table._pairs_in(given) if is_arrow(given) else given  # noqa: SLF001
 
 
 class Items(ItemsView[K, V]):

@@ -11,6 +11,7 @@ itself in its own module, which keeps the way to its insides out of its public m
 from functools import singledispatch
 from typing import Any
 
+from keyrange.tables.abstract import pairs_to_load
 from keyrange.tables.handle import table_scope
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loads.loading import Load
@@ -41,4 +42,4 @@ def _scope_of_table(table: Table) -> Scope | None:
 
 @add_to_load.register(Table)
 def _add_table_to_load(table: Table, load: Load, pairs: Any) -> None:
-    table_scope(table).add_to(load, table, pairs)
+    table_scope(table).add_to(load, table, pairs_to_load(table, pairs))

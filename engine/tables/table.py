@@ -65,7 +65,7 @@ class Table(Handle, AbstractTable[K, V]):
         total: Any = self._add_directly(key, by, ttl)
         return super().increment(key, by, ttl) if total is None else total
 
-    def load(self, pairs: PairsOf[K, V], ttl: Ttl = None) -> None:
+    def _load(self, pairs: PairsOf[K, V], ttl: Ttl) -> None:
         self._scope.load(self, pairs, ttl)
 
     def extents(self) -> list[Extent]:

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal, localcontext
 from itertools import starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from keyrange.arrow import ArrowData
 from keyrange.checks import one_key_for_many
 from keyrange.encoding.codec import as_pairs, pack_value, unpack_value
 from keyrange.keyfile import Extent
 from keyrange.layers.scan import ONLY_KEYS
 from keyrange.meta.names import describe
-from keyrange.tables.abstract import AbstractTable, key_and_identity, swap_keeping_expiry
+from keyrange.tables.abstract import AbstractTable, key_and_identity, pairs_to_load, swap_keeping_expiry
 from keyrange.tables.arguments import ABSENT, K, Pairs, Ttl, V
 from keyrange.tables.atomic import MISSING, AtomicCall
 from keyrange.tables.loads.loading import Load
@@ -20,6 +21,9 @@ from keyrange.tables.table import Table
 from keyrange.typed.comparison import difference
 from keyrange.typed.converter import Converter
 from keyrange.typed.fields import FieldProblem, MisfitError
+
+if TYPE_CHECKING:
+    import pyarrow
 
 # A sum of Decimals keeps this many digits. Python's default of 28 would round amounts that were stored whole.
 DECIMAL_DIGITS = 1000
@@ -118,8 +122,14 @@ class TypedTable(AbstractTable[K, V]):
     def put_many(self, pairs: Pairs, ttl: Ttl = None) -> None:
         self._rows.put_many(self._write_each(pairs), ttl)
 
-    def load(self, pairs: Pairs, ttl: Ttl = None) -> None:
+    def _load(self, pairs: Pairs, ttl: Ttl) -> None:
         self._rows.load(self._write_each(pairs), ttl)
+
+    def to_arrow(self) -> "pyarrow.RecordBatchReader":
+        return self._rows.to_arrow()
+
+    def _pairs_in(self, data: ArrowData) -> Iterator[tuple[Any, Any]]:
+        return ((key, self._read(key, flat)) for key, flat in super()._pairs_in(data))
 
     def append(self, value: Any, ttl: Ttl = None) -> int:
         return self._rows.append(self._write(MISSING, value), ttl)
@@ -212,4 +222,4 @@ def _scope_of_typed_table(table: TypedTable) -> Scope | None:
 
 @add_to_load.register(TypedTable)
 def _add_typed_table_to_load(table: TypedTable, load: Load, pairs: Pairs) -> None:
-    add_to_load(table._rows, load, table._write_each(pairs))  # noqa: SLF001
+    add_to_load(table._rows, load, table._write_each(pairs_to_load(table, pairs)))  # noqa: SLF001

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from keyrange import Change, InvalidInputError, NotFoundError, Tenant
+from keyrange.taggedjson import to_json
 from keyrange.tools.arguments import StorePath, TenantName, open_store
-from keyrange.tools.notation import to_json
 from keyrange.tools.terminal import print_json
 
 

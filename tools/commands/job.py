@@ -1,6 +1,7 @@
 """`engine job ...`"""
 
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import Annotated, Any
 import typer
 
 from keyrange import Collection, InvalidInputError, Job, Jobs, JobState, UnavailableError
+from keyrange.importing.conversion import as_name, with_floats
+from keyrange.importing.formats import Format, Traits
+from keyrange.importing.options import ImportOptions
+from keyrange.importing.readers.source import rows_of
 from keyrange.jsonform import from_json, spelled_types, value_to_json
 from keyrange.tools.arguments import CollectionName, Json, StorePath, TenantName, open_store, parse_json, parse_where
-from keyrange.tools.importing.conversion import as_name
-from keyrange.tools.importing.formats import Format
-from keyrange.tools.importing.importer import Source
 from keyrange.tools.terminal import print_table, printable, progress_bar
 
 app = typer.Typer(help="Submit and follow background jobs.", no_args_is_help=True)
@@ -58,12 +60,13 @@ def _submit(
 
 def _records(file: Path, collection: Collection) -> Iterator[tuple[str, Any]]:
     types = spelled_types(collection.columns)
-    for number, cells, fault in Source(file, Format.JSONL, "utf-8-sig", None, None).rows(lambda done, total: None):
+    source, options = sys.stdin.buffer if str(file) == "-" else file, ImportOptions(format=Format.JSONL)
+    for number, cells, fault in rows_of(source, options, Traits(), lambda done, total: None):
         try:
             id = as_name(cells.pop("$id" if "$id" in cells else "id", None))
             if id is None:
                 raise InvalidInputError(fault or 'there is no "id"')
-            yield id, from_json(types, cells)
+            yield id, from_json(types, with_floats(cells))
         except InvalidInputError as error:
             raise InvalidInputError(f"{file}, line {number}: {error}. No job was submitted") from None
 

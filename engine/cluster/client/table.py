@@ -85,7 +85,7 @@ class RemoteTable(AbstractTable):
     def put_many(self, pairs: Pairs, ttl: Ttl = None) -> None:
         self._address.write("put_rows", *self._ttl_if_given(ttl), items=self._rows(pairs))
 
-    def load(self, pairs: Pairs, ttl: Ttl = None) -> None:
+    def _load(self, pairs: Pairs, ttl: Ttl) -> None:
         self._address.load("load_rows", *self._ttl_if_given(ttl), items=self._rows(pairs))
 
     def delete(self, key: Any) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from keyrange.taggedjson import to_json
 from keyrange.tools.arguments import Json, StorePath, TenantName
 from keyrange.tools.commands.tables.opening import (
     Compress,
@@ -17,7 +18,7 @@ from keyrange.tools.commands.tables.opening import (
     Wanted,
     table_to_fill,
 )
-from keyrange.tools.notation import Notation, to_json
+from keyrange.tools.notation import Notation
 from keyrange.tools.terminal import print_json
 from keyrange.tools.times import parse_expires
 

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from keyrange import InvalidInputError, Table, Tenant
+from keyrange import InvalidInputError, QuotaExceededError, ShardedStore, Store, Table, Tenant
 from keyrange.tools.arguments import open_store
 from keyrange.tools.times import parse_duration, show_duration
 
@@ -91,21 +91,32 @@ def table_to_change(path: Path, tenant: str, table: str) -> Iterator[Table]:
 
 
 @contextmanager
+def tables_to_fill(
+    path: Path, tenant: str, names: list[str], wanted: Wanted, *, expires: object
+) -> Iterator[tuple[Store | ShardedStore, list[Table]]]:
+    """Opens or creates the tables. New ones that are still empty are dropped again on a refusal or Ctrl-C."""
+    ttl = None if wanted.ttl is None else parse_duration(wanted.ttl, "--ttl")
+    with open_store(path, create=True, readonly=False) as store:
+        owner, compress = store.tenant(tenant), wanted.compress or None
+        existing, tables = set(owner.tables()), []
+        for name in existing.intersection(names):
+            _require_as_wanted(owner.table(name, create=False), wanted, ttl)
+        try:
+            for name in names:
+                tables.append(owner.table(name, keys=wanted.keys, values=wanted.values, ttl=ttl, compress=compress))
+                if expires is not None:
+                    require_ttl(tables[-1], "--expires")
+            yield store, tables
+        except (InvalidInputError, QuotaExceededError, KeyboardInterrupt):
+            for table in tables:
+                if table.name not in existing and not table:
+                    owner.drop_table(table.name)
+            raise
+
+
+@contextmanager
 def table_to_fill(
     path: Path, tenant: str, table: str, wanted: Wanted, *, expires: object
 ) -> Iterator[tuple[Tenant, Table]]:
-    """Opens or creates the table. A new one that is still empty is dropped again on bad input or Ctrl-C."""
-    ttl = None if wanted.ttl is None else parse_duration(wanted.ttl, "--ttl")
-    with open_store(path, create=True, readonly=False) as store:
-        owner = store.tenant(tenant)
-        if existed := table in owner.tables():
-            _require_as_wanted(owner.table(table, create=False), wanted, ttl)
-        opened = owner.table(table, keys=wanted.keys, values=wanted.values, ttl=ttl, compress=wanted.compress or None)
-        try:
-            if expires is not None:
-                require_ttl(opened, "--expires")
-            yield owner, opened
-        except (InvalidInputError, KeyboardInterrupt):
-            if not existed and not opened:
-                owner.drop_table(table)
-            raise
+    with tables_to_fill(path, tenant, [table], wanted, expires=expires) as (store, (opened,)):
+        yield store.tenant(tenant), opened

@@ -1,0 +1,131 @@
+"""Reading JSON Lines and whole JSON documents, a record at a time."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import ijson
+
+from keyrange import InvalidInputError
+from keyrange.geo.systems import require_degrees
+from keyrange.importing.formats import FEATURE_GEOMETRY, FEATURE_ID, GEOJSON_MEMBER, JSONL_MARK, Row, Traits
+from keyrange.importing.readers.events import Event, JsonEvents, note_repeated_key
+from keyrange.importing.readers.features import row_of
+from keyrange.importing.readers.streams import zero_byte
+from keyrange.importing.readers.wrappers import FEATURES, WHOLE, holders_in, listed_paths, only_holder, path_to
+from keyrange.importing.spellings import json_number
+
+
+def json_lines(lines: Iterable[str], traits: Traits) -> Iterator[Row]:
+    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(members := dict(pairs)) < len(pairs):
+            note_repeated_key(traits.notes, Counter(key for key, _ in pairs).most_common(1)[0][0])
+        return members
+
+    decode = json.JSONDecoder(parse_float=json_number, object_pairs_hook=as_dict).decode
+    for number, line in enumerate(lines, 1):
+        if number == 1:
+            traits.is_export = line.startswith(('{"id": "', '{"$id": "')) and line.endswith("}" + JSONL_MARK)
+        if "\0" in line:
+            raise zero_byte(number)
+        if not line.strip():
+            continue
+        try:
+            document = decode(line.lstrip("\x1e"))
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            hint = "; for one JSON document, give --format json" * (line.strip() in "[{")
+            yield Row(number, {}, f"this is not one JSON object ({getattr(error, 'msg', error)}){hint}")
+            continue
+        if isinstance(document, list):
+            yield Row(number, {}, "this is a list, and not one object; for a JSON list, give --format json")
+        elif traits.is_export and isinstance(document, dict):
+            yield Row(number, document)
+        else:
+            yield row_of(number, document, traits.notes)
+
+
+class DocumentReader:
+    """Goes through a document to the records under one path. `count` is how many it has given."""
+
+    def __init__(self, traits: Traits) -> None:
+        self._traits = traits
+        self.count, self.has_found = 0, False
+
+    def row(self, document: Any, id: str | None = None) -> Row:
+        self.count += 1
+        if id is not None and not isinstance(document, dict):
+            document = {"value": document}
+        row = row_of(self.count, document, self._traits.notes)
+        return row if id is None else row._replace(cells={FEATURE_ID: id} | row.cells)
+
+    def rows(self, events: JsonEvents, first: Event, path: str, wanted: str) -> Iterator[Row]:
+        """Those in the value at `path`, which starts with `first`."""
+        if path == wanted and first[0] == "start_array":
+            self.has_found = True
+            for item in events.items():
+                yield self.row(events.build(item))
+        elif path == wanted and first[0] == "start_map":
+            self.has_found = True
+            for key in events.keys():  # noqa: SIM118
+                if (document := events.build(events.next())) is not None:
+                    yield self.row(document, key)
+        elif first[0] == "start_map" and (path == WHOLE or wanted.startswith(f"{path}.")):
+            for key in events.keys():  # noqa: SIM118
+                if key == "crs" != wanted:
+                    require_degrees(events.build(events.next()))
+                elif (key, wanted, self.count) == (GEOJSON_MEMBER, FEATURES, 0):
+                    self._take_columns(events.build(events.next()))
+                else:
+                    yield from self.rows(events, events.next(), path_to(path, key), wanted)
+        else:
+            events.skip(first)
+
+    def _take_columns(self, stated: Any) -> None:
+        if isinstance(stated, dict) and isinstance(types := stated.get("columns"), dict):
+            self._traits.is_export = True
+            self._traits.types = {name: str(kind) for name, kind in types.items()}
+            self._traits.geometry_name = name if isinstance(name := stated.get("geometry"), str) else None
+
+
+def _rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits, reader: DocumentReader) -> Iterator[Row]:
+    events, is_single = JsonEvents(text, traits.notes), False
+    if (first := events.next())[0] == "start_map" and wanted is None:
+        holders = holders_in(events)
+        is_single = holders.is_single_record
+        wanted = WHOLE if is_single else only_holder(holders)
+        if wanted not in (WHOLE, FEATURES):
+            traits.notes.add(f"the records are those under {wanted!r}; --records names another key")
+        first = (events := JsonEvents(text, traits.notes)).next()
+    if not is_single and wanted not in (None, FEATURES):
+        traits.unit = "record"
+    if is_single:
+        row = reader.row(document := events.build(first))
+        if is_bare_geometry := "coordinates" in document:
+            require_degrees(document.get("crs"))
+        yield Row(1, {FEATURE_GEOMETRY: document}) if is_bare_geometry else row
+    else:
+        yield from reader.rows(events, first, WHOLE, wanted or WHOLE)
+    events.finish()
+    if not reader.has_found and not is_single and wanted is not None:
+        is_object = (events := JsonEvents(text, traits.notes)).next()[0] == "start_map"
+        others = f"give one of {listed_paths(holders_in(events))}" if is_object else "the JSON is no object"
+        raise InvalidInputError(f"--records: there are no records under {wanted!r}; {others}")
+
+
+def document_rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits) -> Iterator[Row]:
+    """An object is read twice unless the key is `wanted` or is "features": first to find where the records are."""
+    traits.unit, reader = "feature", DocumentReader(traits)
+    try:
+        yield from _rows(text, wanted, traits, reader)
+    except InvalidInputError:
+        raise
+    except RecursionError:
+        raise InvalidInputError(f"{traits.unit} {reader.count + 1}: the JSON is nested too deeply") from None
+    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+        cause = (str(error).splitlines() or ["a number is too large"])[0]
+        raise InvalidInputError(
+            f"{traits.unit} {reader.count + 1}: this is not JSON ({cause}); "
+            "for an object on each line, give --format jsonl"
+        ) from None

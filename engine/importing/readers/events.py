@@ -1,0 +1,90 @@
+"""A JSON document as its parser's events, from which one value at a time is built or skipped."""
+
+import io
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import ijson
+
+from keyrange import InvalidInputError
+from keyrange.importing.formats import Notes
+from keyrange.importing.readers.streams import CHUNK, MAX_LINE, UNDECODED, not_in_encoding, zero_byte
+from keyrange.records.coercion import narrowed
+
+OPENING, CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
+
+Event = tuple[str, Any]
+
+
+def note_repeated_key(notes: Notes, key: str) -> None:
+    notes.add(f"an object has the key {key!r:.60} twice, and the last value was kept", "repeated key")
+
+
+class JsonEvents:
+    """It reads the text from its start. Each method goes on from where the one before has stopped."""
+
+    def __init__(self, text: io.TextIOWrapper, notes: Notes) -> None:
+        text.seek(0)
+        self._text, self._notes, self._line = text, notes, 1
+        # The characters read since the start of the value that is being built, or since the last one skipped.
+        self._held = 0
+        self._events: Iterator[Event] = ijson.basic_parse(self, buf_size=CHUNK // 4)
+
+    def read(self, size: int) -> bytes:
+        """For ijson, which takes only UTF-8."""
+        chunk = self._text.read(size).removeprefix("\ufeff" if self._line == 1 and not self._held else "")
+        if (place := chunk.find(UNDECODED)) >= 0:
+            raise not_in_encoding(self._text.encoding, "line {}: ".format(self._line + chunk.count("\n", 0, place)))
+        if (place := chunk.find("\0")) >= 0:
+            raise zero_byte(self._line + chunk.count("\n", 0, place))
+        self._line += chunk.count("\n")
+        self._held += len(chunk)
+        if self._held > MAX_LINE:
+            raise InvalidInputError(f"a record is limited to {MAX_LINE >> 20} MiB")
+        return chunk.encode()
+
+    def next(self) -> Event:
+        self._held = 0
+        return next(self._events)
+
+    def keys(self) -> Iterator[str]:
+        """Those of the object that has just started. Each one's value must be taken before the next."""
+        while (event := self.next())[0] != "end_map":
+            yield event[1]
+
+    def items(self) -> Iterator[Event]:
+        """The same for the first event of each item of an array."""
+        while (event := self.next())[0] != "end_array":
+            yield event
+
+    def skip(self, first: Event) -> None:
+        depth = int(first[0] in OPENING)
+        while depth:
+            kind, self._held = next(self._events)[0], 0
+            depth += (kind in OPENING) - (kind in CLOSING)
+
+    def build(self, first: Event, is_coordinates: bool = False) -> Any:
+        """The value that starts with this event. A number whose digits no float holds stays a Decimal."""
+        kind, value = first
+        if kind == "start_map":
+            members: dict[str, Any] = {}
+            for kind, key in self._events:
+                if kind == "end_map":
+                    return members
+                if key in members:
+                    note_repeated_key(self._notes, key)
+                members[key] = self.build(next(self._events), key == "coordinates")
+        elif kind == "start_array":
+            items: list[Any] = []
+            for event in self._events:
+                if event[0] == "end_array":
+                    return items
+                items.append(self.build(event, is_coordinates))
+        elif type(value) is Decimal:
+            return float(value) if is_coordinates else narrowed(value)
+        return value
+
+    def finish(self) -> None:
+        """Has the parser refuse whatever follows the document."""
+        next(self._events, None)

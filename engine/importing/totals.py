@@ -1,0 +1,38 @@
+"""Leaving out the row of totals that a spreadsheet has under its data."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from keyrange.importing.evidence import Evidence
+from keyrange.importing.formats import Row, Texts, Traits
+
+LABEL = re.compile(
+    r"(grand )?(totals?|totale|totaal|totalt|sum|summe|suma|gesamt|insgesamt|razem|toplam|"
+    r"итого|всего|合计|合計|总计|합계):?",
+    re.IGNORECASE,
+)
+
+
+def _is_left_out(row: Row, evidence: dict[str, Evidence], traits: Traits, rows_above: int) -> bool:
+    """A shop may be called Total, so each of the other cells must be the sum of its column."""
+    cells = [(name, cell) for name, cell in row.cells.items() if cell is not None]
+    if not cells or not LABEL.fullmatch(label := str(cells[0][1])):
+        return False
+    are_sums = [name in evidence and evidence[name].numbers.is_sum(cell) for name, cell in cells[1:]]
+    place = f"{traits.unit} {row.number}"
+    if are_sums and all(are_sums) and rows_above + len(are_sums) > 2:
+        traits.notes.add(f"{place} has the totals of the rows above it, and was left out")
+        return True
+    traits.notes.add(f"{place} starts with {label!r}, and is imported as a record; remove it if it has totals")
+    return False
+
+
+def without_totals(rows: Iterable[Row], evidence: dict[str, Evidence], traits: Traits) -> Iterator[Row]:
+    """The caller must have added each row to `evidence` when it asks for the next."""
+    last, count = None, 0
+    for count, row in enumerate(rows):  # noqa: B007
+        if last is not None:
+            yield last
+        last = row
+    if last is not None and not (traits.texts is Texts.SPELLED and _is_left_out(last, evidence, traits, count)):
+        yield last
