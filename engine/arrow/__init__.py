@@ -22,7 +22,7 @@ class ArrowData(Protocol):
 
 
 def is_arrow(data: object) -> bool:
-    """A series has a stream too, and unlike a table a `dtype`. It is an iterable like any other, maybe of pairs."""
+    """A series has a stream too, and unlike a table a `dtype`. It is loaded as any mapping or iterable is."""
     return hasattr(type(data), "__arrow_c_stream__") and not hasattr(type(data), "dtype")
 
 

@@ -45,7 +45,7 @@ WIDTHS = _each_folded("breite breedte szerokość šířka širina ширина 
 LENGTHS = _each_folded("länge laenge lengte długość dlugosc délka dĺžka dužina дължина μήκος طول אורך")
 GEOGRAPHIC = _any_of("geo gps wgs 4326 zeměp zemljop геогр γεωγρ خط جغراف קו")
 # What may differ between the two names, beside those words: an axis, or a direction in which the numbers are positive.
-AXES = re.compile(r"^(?:[xy]|nordliche|oe?stliche)|(?:ns|[ew]{2}|[xyneo]|north|east|nord|ost|est)$")
+AXES = re.compile(r"^(?:[xy]|nordliche|oe?stliche)|(?:ns|[ew]{2}|[xyne]|north|east|nord|ost|est)$")
 # With one of these, the numbers are no degrees of WGS 84, or they are the extent or the error of a position.
 OTHER_SYSTEMS = _any_of("gcj bd09 baidu amap gaode 百度 高德 火星 ed50 nad27 osgb tokyo 日本測地 utm lambert")
 OTHER_MEASURES = {"mm", "cm", "m", "km", "meter", "rad", "radians", "min", "max", "minutes", "sec", "seconds"}
@@ -83,9 +83,11 @@ def usual_pair(names: Collection[str], left_out: Collection[str | None]) -> tupl
 
 
 def _rests(name: str, words: Iterable[str]) -> set[str]:
-    """What is left of the name without one of the words."""
+    """What is left of the name without the longest of the words, wherever that stands."""
     folded = _folded(name)
-    return {AXES.sub("", folded.replace(word, "", 1)) for word in words if word in folded}
+    if not (word := max((word for word in words if word in folded), key=len, default="")):
+        return set()
+    return {AXES.sub("", folded[: found.start()] + folded[found.end() :]) for found in re.finditer(word, folded)}
 
 
 @lru_cache(maxsize=64)

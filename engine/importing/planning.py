@@ -1,5 +1,6 @@
 """Which of a file's columns fill which of a collection's, be it a new one or one that exists."""
 
+from collections import Counter
 from collections.abc import Collection as Names
 from collections.abc import Iterable
 
@@ -100,17 +101,30 @@ class FieldPlanner:
             return fields
         return [*fields, *filter(None, [self._locator.find(self._unused)])]
 
+    def _matched(self, name: str, known: dict[str, Column], places: list[Column]) -> Column:
+        if name == FEATURE_GEOMETRY and places:
+            return next((each for each in places if each.name == self._traits.geometry_name), places[0])
+        if (found := match_name(name, known)) is None:
+            raise InvalidInputError(f"the collection has no column {name!r}; add it, or import into a new one")
+        return known[found]
+
+    def _fields_of(self, known: dict[str, Column], places: list[Column]) -> list[Filler]:
+        names = self._stored(filter(None, (*(self._pair or ()), self._cell)), known)
+        columns = {name: self._matched(name, known, places) for name in names}
+        sources = Counter(column.name for column in columns.values())
+        for name, column in list(columns.items()):
+            # An export has "$id" for the ids if a column is called "id".
+            if sources[column.name] > 1 and name in self._keys and name != column.name:
+                del columns[name]
+                sources[column.name] -= 1
+        for name in (name for name, count in sources.items() if count > 1):
+            self._traits.notes.add(f"{name} is filled by several of the file's columns, and the last with a value wins")
+        return [self._field(name, column, is_new=False) for name, column in columns.items()]
+
     def for_existing(self, columns: list[Column]) -> list[Filler]:
         known = {column.name: column for column in columns}
         places = [column for column in columns if column.type in Column.GEO_TYPES]
-        fields: list[Filler] = []
-        for name in self._stored(filter(None, (*(self._pair or ()), self._cell)), known):
-            column = known.get(match_name(name, known) or "")
-            if name == FEATURE_GEOMETRY and places:
-                column = next((each for each in places if each.name == self._traits.geometry_name), places[0])
-            if column is None:
-                raise InvalidInputError(f"the collection has no column {name!r}; add it, or import into a new one")
-            fields.append(self._field(name, column, is_new=False))
+        fields = self._fields_of(known, places)
         filled = {field.column.name for field in fields}
         free = [column for column in places if column.name not in filled]
         if self._pair is not None and free:

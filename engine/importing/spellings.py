@@ -124,6 +124,8 @@ def moment(text: str, order: str) -> datetime | None:
         if hour is not None:
             hours = int(hour) if half is None else int(hour) % 12 + 12 * (half.upper() == "PM")
             clock = time.fromisoformat(f"{hours:02}{minutes}{'Z' if zone and zone.isalpha() else zone or ''}")
-        return datetime.combine(datetime(int(year), _month(month), int(day)), clock) if len(year) == 4 else None
+        # With a longer day or month it is some serial number, such as 2024-01-0015.
+        is_date = len(year) == 4 and len(day) <= 2 and (len(month) <= 2 or month.isalpha())
+        return datetime.combine(datetime(int(year), _month(month), int(day)), clock) if is_date else None
     except ValueError:
         return None

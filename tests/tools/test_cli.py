@@ -78,7 +78,7 @@ def test_load_reads_files_as_people_save_them(folder, tmp_path, data, options):
     ("data", "message"),
     [
         (b"a\t1\nb,2\n", "line 2: there is no tab"),
-        (CLEAN.encode("cp1252"), "--encoding"),
+        (("a\t1\n" + CLEAN).encode("cp1252"), "line 2: the file is not utf-8; name its encoding with --encoding"),
         (b"a\t1\n" + b"k" * 5000 + b"\t2\n", "line 2: a key is limited to 4096 bytes"),
     ],
     ids=["separator", "encoding", "long key"],
@@ -106,6 +106,23 @@ def test_load_from_lmdb(folder, tmp_path):
         ("a", "named"): [(b"k", b"v")],
         ("a", "plain"): [*rows(100), (b"like a database", bytes(48))],
     }
+
+
+def test_all_the_databases_of_an_lmdb_folder_load_in_one_go(folder, tmp_path):
+    with lmdb.open(source := os.fspath(tmp_path / "lmdb"), max_dbs=300) as env, env.begin(write=True) as txn:
+        txn.put(b"version", b"7")
+        for number in range(200):
+            txn.put(b"k", b"%d" % number, db=env.open_db(b"db%d" % number, txn=txn))
+        env.open_db(b"empty", txn=txn)
+    counts = {f"db{number}": 1 for number in range(200)} | {"empty": 0, "(main)": 1}
+    assert engine("load", folder, "a", source, "--from-lmdb", "--json").json == {"rows": 201, "tables": counts}
+    loaded = stored(folder)
+    assert (loaded["a", "db199"], loaded["a", "(main)"]) == ([(b"k", b"199")], [(b"version", b"7")])
+
+    with lmdb.open(source, max_dbs=300) as env, env.begin(write=True) as txn:
+        txn.cursor(env.open_db(b"many", txn=txn, dupsort=True)).putmulti([(b"k", b"1"), (b"k", b"2")])
+    assert "database 'many', entry 2" in engine("load", folder, "b", source, "--from-lmdb").err
+    assert (stored(folder), engine("load", folder, "b", source).status) == (loaded, 2)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import ijson
 
 from keyrange import InvalidInputError
 from keyrange.geo.systems import require_degrees
-from keyrange.importing.formats import FEATURE_GEOMETRY, FEATURE_ID, GEOJSON_MEMBER, JSONL_MARK, Row, Traits
+from keyrange.importing.formats import FEATURE_ID, GEOJSON_MEMBER, JSONL_MARK, Row, Traits
 from keyrange.importing.readers.events import Event, JsonEvents, note_repeated_key
 from keyrange.importing.readers.features import row_of
 from keyrange.importing.readers.streams import zero_byte
@@ -94,6 +94,8 @@ def _rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits, reader: Do
     if (first := events.next())[0] == "start_map" and wanted is None:
         holders = holders_in(events)
         is_single = holders.is_single_record
+        if holders.paths != [FEATURES]:
+            events.finish()
         wanted = WHOLE if is_single else only_holder(holders)
         if wanted not in (WHOLE, FEATURES):
             traits.notes.add(f"the records are those under {wanted!r}; --records names another key")
@@ -101,10 +103,9 @@ def _rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits, reader: Do
     if not is_single and wanted not in (None, FEATURES):
         traits.unit = "record"
     if is_single:
-        row = reader.row(document := events.build(first))
-        if is_bare_geometry := "coordinates" in document:
-            require_degrees(document.get("crs"))
-        yield Row(1, {FEATURE_GEOMETRY: document}) if is_bare_geometry else row
+        document = events.build(first)
+        is_geometry = "coordinates" in document or "geometries" in document
+        yield reader.row({"type": "Feature", "geometry": document} if is_geometry else document)
     else:
         yield from reader.rows(events, first, WHOLE, wanted or WHOLE)
     events.finish()

@@ -20,7 +20,7 @@ def row_of(number: int, document: Any, notes: Notes) -> Row:
         return Row(number, {}, f"expected an object, not {document!r:.40}")
     if not _is_feature(document):
         return Row(number, document)
-    properties, geometry = document.get("properties") or {}, document.get("geometry")
+    properties, geometry = document.get("properties") or {}, document.get("geometry") or None
     if not isinstance(properties, dict):
         return Row(number, {}, "a feature's properties must be an object")
     try:

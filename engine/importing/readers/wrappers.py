@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from keyrange import InvalidInputError
+from keyrange.importing.places import GEOJSON_TYPES
 from keyrange.importing.readers.events import JsonEvents
 
 # The document itself, among paths such as "result.stores".
 WHOLE = "."
 FEATURES = "features"
 MOST_DEPTH, MOST_KEPT = 4, 20
-SINGLE_TYPES = "feature", "point", "multipoint", "linestring", "multilinestring", "polygon", "multipolygon"
 
 
 class Holders(NamedTuple):
@@ -54,7 +54,7 @@ def holders_in(events: JsonEvents, path: str = WHOLE, depth: int = 0) -> Holders
             paths += inner.paths
             lone += inner.lone
         else:
-            is_single |= key == "type" and str(value).strip().lower() in SINGLE_TYPES
+            is_single |= key == "type" and str(value).strip().lower() in GEOJSON_TYPES
             events.skip(event)
         del paths[MOST_KEPT:], lone[MOST_KEPT:]
     if objects == members > 1 and 2 * alike > objects and not has_records:
