@@ -89,15 +89,16 @@ class Numerals(Readings):
                 fractions.see(number, value, value)
 
     def _see_size(self, number: int, cell: Any, value: int) -> None:
-        if not self._least <= value <= self._most:
-            self._least, self._most = min(self._least, value), max(self._most, value)
-            if not -(1 << 63) <= value < 1 << 63:
-                self._huge = self._huge or Sighting(number, cell)
+        self._least, self._most = min(self._least, value), max(self._most, value)
+        if not -(1 << 63) <= value < 1 << 63:
+            self._huge = self._huge or Sighting(number, cell)
 
     def see_digits(self, number: int, text: str) -> None:
         """For nothing but digits, which every way reads alike."""
         self.spelled += 1
-        self.see_value(number, value := int(text))
+        self._sum += (value := int(text))
+        if not self._least <= value <= self._most:
+            self._see_size(number, text, value)
         if len(self._wholes) < REMEMBERED:
             self._wholes[value] = text
 

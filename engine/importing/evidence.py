@@ -1,6 +1,7 @@
 """What the cells of one column say about its type, in constant memory."""
 
 import json
+import re
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -19,6 +20,11 @@ SAMPLE_CELLS, SAMPLE_SIZE = 20, 20_000
 # a date without a century, and "nothing" is a word for an empty cell.
 UNTYPED = "code", "amount", "short year", "nothing"
 LONGEST_WORD = max(map(len, (*spellings.NOTHING, *spellings.TRUTHS)))
+# The start of most texts, and of no date or WKT: a letter that does not begin a month or a type of geometry.
+PLAIN_WORDS = re.compile(
+    rf"(?!{'|'.join(month[:3] for month in spellings.MONTHS)}|point|line|poly|multi|geom|srid)[^\W\d_Ａ-ｚ]",
+    re.IGNORECASE,
+)
 
 
 class Evidence:
@@ -108,6 +114,8 @@ class Evidence:
         if text.isdigit() and text.isascii() and len(text) < 19 and (text[0] != "0" or text == "0"):
             self.numbers.see_digits(number, text)
             return "number"
+        if len(text) > LONGEST_WORD and PLAIN_WORDS.match(text):
+            return "text"
         if len(text) <= LONGEST_WORD:
             if (word := text.lower()) in spellings.NOTHING:
                 return "nothing"
@@ -116,8 +124,11 @@ class Evidence:
                 return "bool"
         if len(text) >= spellings.LONGEST:
             return _kind_of_wkt(text)
+        if (time := spellings.iso_moment(text)) is not None:
+            self.lacks_zone |= time.tzinfo is None
+            return "timestamp"
         is_word = text[0].isalpha()
-        if not is_word and not spellings.ISO_TIME.match(text) and (values := self.numbers.values_of(text)):
+        if not is_word and (values := self.numbers.values_of(text)):
             if spellings.CODE.fullmatch(text):
                 return "code"
             self.numbers.see_text(number, text, values)
@@ -133,10 +144,7 @@ class Evidence:
     def _is_time(self, number: int, text: str) -> bool:
         if text.isascii() and not spellings.DATE.fullmatch(text):
             return False
-        # With the year first, the order of the rest is not in doubt.
-        ways = ORDERS[:1] if text[:4].isdigit() else ORDERS
-        times = {way: time for way in ways if (time := spellings.moment(text, way)) is not None}
-        if times and ways is ORDERS:
+        if times := {way: time for way in ORDERS if (time := spellings.moment(text, way)) is not None}:
             self.times.narrow(times, Sighting(number, text))
         for time in times.values():
             self.lacks_zone |= time.tzinfo is None

@@ -6,13 +6,17 @@ from keyrange.importing.digits import Readings, Sighting
 from keyrange.importing.evidence import Evidence
 from keyrange.importing.formats import Texts, Traits
 from keyrange.importing.options import ImportOptions
-from keyrange.importing.spellings import DECIMALS, ORDERS
+from keyrange.importing.spellings import CODE, DECIMALS, ORDERS, PLAIN_NUMBERS
 
 WAYS = {"number": (DECIMALS, "--decimal"), "timestamp": (ORDERS, "--dates")}
 
 
 def _readings(evidence: Evidence, kind: str) -> Readings:
     return evidence.numbers if kind == "number" else evidence.times
+
+
+def _is_number(text: str) -> bool:
+    return PLAIN_NUMBERS["point"].fullmatch(text) is not None and not CODE.fullmatch(text)
 
 
 class Inference:
@@ -50,6 +54,8 @@ class Inference:
         is_numbers = evidence.filled_kinds == {"number"}
         if is_numbers and self._traits.has_number_cells and evidence.numbers.spelled == evidence.counts["number"]:
             kind, remark = "text", "because the sheet has its numbers as text; --type overrides that"
+        elif evidence.filled_kinds == {"text"} and not self._traits.is_export and all(map(_is_number, evidence.sample)):
+            kind, remark = "text", "because the file has its numbers in quotes; --type overrides that"
         elif is_numbers and evidence.numbers.fits:
             kind, remark = self._of_numbers(name)
         elif evidence.filled_kinds == {"bool"} and evidence.truths == {"no"}:

@@ -1,7 +1,6 @@
 """Numbers, dates, truth values and angles as people write them. Each reader returns None for anything else."""
 
 import re
-from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
 from math import isfinite
@@ -73,6 +72,8 @@ def json_number(digits: str) -> float | Decimal:
 
 
 def number(text: str, decimal: str) -> int | float | Decimal | None:
+    if len(text) <= FLOAT_DIGITS and PLAIN_NUMBERS[decimal].fullmatch(text):
+        return float(text.replace(",", ".")) if MARKS[decimal] in text else int(text)
     if (digits := plain_digits(text, decimal)) is None:
         return None
     return json_number(digits) if "." in digits else int(digits)
@@ -104,11 +105,18 @@ def _month(word: str) -> int:
     return int(word) if word.isdigit() else 1 + [name.startswith(word.lower()) for name in MONTHS].index(True)
 
 
+def iso_moment(text: str) -> datetime | None:
+    """The commonest spelling, which is many times quicker to read than the others."""
+    try:
+        return datetime.fromisoformat(text) if ISO_TIME.fullmatch(text) else None
+    except ValueError:
+        return None
+
+
 def moment(text: str, order: str) -> datetime | None:
     """`order`, "dmy" or "mdy", matters only where the spelling leaves it open. The result may have no zone."""
-    if ISO_TIME.fullmatch(text):
-        with suppress(ValueError):
-            return datetime.fromisoformat(text)
+    if (iso := iso_moment(text)) is not None:
+        return iso
     found = DATE.fullmatch(text := _narrow(text)) if len(text) < LONGEST else None
     if found is None:
         return None

@@ -72,7 +72,8 @@ def test_a_reader_is_of_one_moment_and_of_what_was_asked(shops):
 def test_on_any_store_and_with_a_column_called_id(anywhere, acme):
     things = acme.create_collection("things", [Column("id", "int"), Column("code", "int")])
     things.load(pa.table({"code": [7], "id": [1]}), id="code")
-    assert (rows := things.to_arrow().read_all()).to_pylist() == [{"$id": "7", "id": 1, "code": 7}]
+    rows = things.to_arrow().read_all()
+    assert rows.to_pylist() == [{"$id": "7", "id": 1, "code": 7}]
     copy, counts = acme.create_collection("copy", things.columns), acme.table("counts", keys="int", values="msgpack")
     anywhere.load([(copy, rows), (counts, pa.table({"key": [1], "value": [2]}))])
     assert (list(copy.scan()), counts.to_arrow().read_all().to_pylist()) == (

@@ -107,11 +107,16 @@ def test_any_other_is_refused_wherever_it_is_named(refused, properties):
         ("5", "no rows"),
         ('{"error": "try later"}', "no list of objects"),
         ('{"a": 1}\n{"a": 2}', "--format jsonl"),
-        ('[{"a": 1}, {"a": ', "feature 2: this is not JSON"),
+        ('[{"a": 1},\n{"a": \n', "line 2: this is not JSON"),
+        ('[\n{"a": 1},\n{"a": NaN},\n{"a": 1}]', "line 3: this is not JSON"),
+        ('[{"a": ' + "1" * 5000 + "}]", "limited to 4,300 digits"),
+        ("[" + " " * 260_000 + "-" + "1" * 5000 + "]", "limited to 4,300 digits"),
+        ('[{"a": "\\udc00"}]', "not JSON"),
         ('[{"a": 1}] x', "not JSON"),
         ("[" * 100_000, "nested too deeply"),
         ('[{"a": 1e99999999999999999999}]', "not JSON"),
     ],
+    ids=lambda each: each[:30],
 )
 def test_what_is_no_document_of_records(refused, text, cause):
     assert cause in refused(text, "json")

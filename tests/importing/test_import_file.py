@@ -22,7 +22,7 @@ from keyrange.tools.servers import ENGINE
 SHOPS = "code,name,lat,lon\nb1,Café Nord,52.5,13.4\nb1,Café Süd,48.1,11.5\nb2,Kiosk,99,0\n"
 MEASURED = """
 import sys, keyrange
-from keyrange.tools.bench.scale import peak_anonymous_memory
+from keyrange.tools.bench.processes import peak_anonymous_memory
 with keyrange.open(sys.argv[1], sync=False) as store:
     print(peak_anonymous_memory(lambda: keyrange.import_file(store.tenant("a"), "c", sys.argv[2])))
     print(peak_anonymous_memory(lambda: sum(map(len, store.tenant("a").collection("c").to_arrow()))))

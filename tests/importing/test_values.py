@@ -98,6 +98,11 @@ def test_a_fraction_never_passes_for_an_integer(refused):
     assert "line 2, column 'n'" in refused("id,n\na,1.0000000000000000001", types={"n": "int"})
 
 
+def test_numbers_in_quotes_stay_text_with_a_note(imported):
+    result = imported([{"n": "4.5"}])
+    assert result.column("n") == ["4.5"] and "n is text, because the file has its numbers in quotes" in result.notes
+
+
 def test_nan_is_an_empty_cell(imported):
     assert imported('{"n": NaN}\n{"n": 2}', "jsonl").column("n") == [None, 2]
 

@@ -14,4 +14,5 @@ search/                             The suite for several words, filters, polygo
 growth/                             The suite for work that could cost the square of its size.
 volumes/                            The suite for stores of many volumes, in five parts.
 backups/                            The suite for incremental backups and standbys, in three parts.
+files/                              The suite for importing and Arrow.
 """

@@ -14,10 +14,9 @@ from keyrange import Column, Point
 from keyrange.tools.bench.atlas import TOP, Row, jittered, real_places, words_of
 from keyrange.tools.bench.datasets import zipf_sizes
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.processes import process_pool
+from keyrange.tools.bench.processes import peak_anonymous_memory, process_pool
 from keyrange.tools.bench.results import Figure, compared
 from keyrange.tools.bench.rounds import duel, paired
-from keyrange.tools.bench.scale import peak_anonymous_memory
 from keyrange.tools.bench.searcher import COLUMNS, as_records, load_places
 from keyrange.tools.bench.timing import DisagreementError, each_time, p99
 

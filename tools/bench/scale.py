@@ -5,7 +5,6 @@ import random
 import shutil
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from pathlib import Path
 import keyrange
 from keyrange.tools.bench.datasets import fresh, random_rows, zipf_sizes
 from keyrange.tools.bench.plan import Plan, say
-from keyrange.tools.bench.processes import anonymous_memory, process_pool
+from keyrange.tools.bench.processes import peak_anonymous_memory, process_pool
 from keyrange.tools.bench.results import ONE, OTHER, Figure, compared, median_figure
 from keyrange.tools.bench.rounds import duel
 from keyrange.tools.bench.spread import Tally
@@ -81,26 +80,6 @@ def _ten_times_the_rows(plan: Plan, folder: Path) -> Iterator[Figure]:
     yield duel(plan.with_few_rounds(), f"Loading a row, unsorted, {sizes}", ten.load, one.load)
     with one.gets() as get_one, ten.gets() as get_ten:
         yield duel(plan.with_more_rounds(3), f"Get {sizes}", get_ten, get_one)
-
-
-def peak_anonymous_memory(work: Callable[[], object]) -> float:
-    """In MB, sampled every 5 ms."""
-    peak, done = 0, threading.Event()
-
-    def watch() -> None:
-        nonlocal peak
-        while not done.is_set():
-            peak = max(peak, anonymous_memory())
-            time.sleep(0.005)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        work()
-    finally:
-        done.set()
-        watcher.join()
-    return peak / 1e6
 
 
 def _load_and_compact(folder: Path, rows: int) -> float:

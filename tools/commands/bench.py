@@ -32,6 +32,7 @@ class Suite(StrEnum):
     CLUSTER = "cluster"
     VOLUMES = "volumes"
     BACKUPS = "backups"
+    FILES = "files"
 
 
 class Part(StrEnum):

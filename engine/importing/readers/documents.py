@@ -11,7 +11,7 @@ import ijson
 from keyrange import InvalidInputError
 from keyrange.geo.systems import require_degrees
 from keyrange.importing.formats import FEATURE_ID, GEOJSON_MEMBER, JSONL_MARK, Row, Traits
-from keyrange.importing.readers.events import Event, JsonEvents, note_repeated_key
+from keyrange.importing.readers.events import MALFORMED, Event, JsonEvents, line_of_error, note_repeated_key
 from keyrange.importing.readers.features import row_of
 from keyrange.importing.readers.streams import zero_byte
 from keyrange.importing.readers.wrappers import FEATURES, WHOLE, holders_in, listed_paths, only_holder, path_to
@@ -36,7 +36,7 @@ def json_lines(lines: Iterable[str], traits: Traits) -> Iterator[Row]:
             document = decode(line.lstrip("\x1e"))
         except (ValueError, ArithmeticError, RecursionError) as error:
             hint = "; for one JSON document, give --format json" * (line.strip() in "[{")
-            yield Row(number, {}, f"this is not one JSON object ({getattr(error, 'msg', error)}){hint}")
+            yield Row(number, {}, f"{line.strip()!r:.30} is not one JSON object ({getattr(error, 'msg', error)}){hint}")
             continue
         if isinstance(document, list):
             yield Row(number, {}, "this is a list, and not one object; for a JSON list, give --format json")
@@ -124,9 +124,7 @@ def document_rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits) ->
         raise
     except RecursionError:
         raise InvalidInputError(f"{traits.unit} {reader.count + 1}: the JSON is nested too deeply") from None
-    except (ijson.JSONError, ValueError, ArithmeticError) as error:
-        cause = (str(error).splitlines() or ["a number is too large"])[0]
-        raise InvalidInputError(
-            f"{traits.unit} {reader.count + 1}: this is not JSON ({cause}); "
-            "for an object on each line, give --format jsonl"
-        ) from None
+    except MALFORMED as error:
+        cause = str(error).partition("\n")[0] if isinstance(error, ijson.JSONError) else "a number or an escape is bad"
+        hint = "; for an object on each line, give --format jsonl" * ("trailing garbage" in cause)
+        raise InvalidInputError(f"line {line_of_error(text)}: this is not JSON ({cause}){hint}") from None

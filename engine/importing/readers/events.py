@@ -1,7 +1,10 @@
 """A JSON document as its parser's events, from which one value at a time is built or skipped."""
 
 import io
+import re
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +16,8 @@ from keyrange.importing.readers.streams import CHUNK, MAX_LINE, UNDECODED, not_i
 from keyrange.records.coercion import narrowed
 
 OPENING, CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
+# What the parser raises, the last two for numbers and escapes that Python cannot take.
+MALFORMED = ijson.JSONError, ValueError, ArithmeticError
 
 Event = tuple[str, Any]
 
@@ -24,21 +29,30 @@ def note_repeated_key(notes: Notes, key: str) -> None:
 class JsonEvents:
     """It reads the text from its start. Each method goes on from where the one before has stopped."""
 
-    def __init__(self, text: io.TextIOWrapper, notes: Notes) -> None:
+    def __init__(self, text: io.TextIOWrapper, notes: Notes, by_line: bool = False) -> None:
         text.seek(0)
-        self._text, self._notes, self._line = text, notes, 1
+        self._text, self._notes, self._read = text, notes, text.readline if by_line else text.read
+        # The line on which the latest chunk starts, and that on which it ends.
+        self.line = self._last_line = 1
         # The characters read since the start of the value that is being built, or since the last one skipped.
         self._held = 0
+        # ijson's compiled parser crashes the process at an integer that Python refuses for its length.
+        self._most_digits, self._tail = sys.get_int_max_str_digits() or sys.int_info.default_max_str_digits, " "
+        self._endless = re.compile(rf"[\s,:\[-][0-9]{{{self._most_digits + 1}}}")
         self._events: Iterator[Event] = ijson.basic_parse(self, buf_size=CHUNK // 4)
 
     def read(self, size: int) -> bytes:
         """For ijson, which takes only UTF-8."""
-        chunk = self._text.read(size).removeprefix("\ufeff" if self._line == 1 and not self._held else "")
+        chunk = self._read(size).removeprefix("\ufeff" if self._last_line == 1 and not self._held else "")
+        self.line = self._last_line if chunk else self.line
         if (place := chunk.find(UNDECODED)) >= 0:
-            raise not_in_encoding(self._text.encoding, "line {}: ".format(self._line + chunk.count("\n", 0, place)))
+            raise not_in_encoding(self._text.encoding, "line {}: ".format(self.line + chunk.count("\n", 0, place)))
         if (place := chunk.find("\0")) >= 0:
-            raise zero_byte(self._line + chunk.count("\n", 0, place))
-        self._line += chunk.count("\n")
+            raise zero_byte(self.line + chunk.count("\n", 0, place))
+        if self._endless.search(ends := self._tail + chunk):
+            raise InvalidInputError(f"a number is limited to {self._most_digits:,} digits")
+        self._tail = ends[-self._most_digits - 1 :]
+        self._last_line += chunk.count("\n")
         self._held += len(chunk)
         if self._held > MAX_LINE:
             raise InvalidInputError(f"a record is limited to {MAX_LINE >> 20} MiB")
@@ -88,3 +102,12 @@ class JsonEvents:
     def finish(self) -> None:
         """Has the parser refuse whatever follows the document."""
         next(self._events, None)
+
+
+def line_of_error(text: io.TextIOWrapper) -> int:
+    """The parser does not tell, so the text is parsed again, a line at a time."""
+    events = JsonEvents(text, Notes(), by_line=True)
+    with suppress(*MALFORMED):
+        events.skip(events.next())
+        events.finish()
+    return events.line

@@ -83,7 +83,8 @@ def named_rows(rows: Iterator[NumberedRow], start: int, is_certain: bool, traits
         if cells == header and not traits.is_export:
             traits.notes.add(f"{traits.unit} {number} repeats the header, and such rows were left out", "header again")
         elif len(cells) != len(names) and (len(cells) < least or filled(cells[len(names) :])):
-            yield Row(number, {}, f"there are {len(cells)} cells, and the header has {least}")
+            first = next(cell for cell in cells if cell is not None)
+            yield Row(number, {}, f"there are {len(cells)} cells, from {first!r:.30} on, and the header has {least}")
         else:
             named = dict(zip(names, cells, strict=False))
             for name in untitled:
