@@ -38,7 +38,7 @@ def create_table(data: ModelData, name: str, options: dict[str, Any]) -> None:
 
 
 class ModelTable(MutableMapping[Any, Any]):
-    """The methods of Table, less `extents`. It checks the type of keys, and no limits.
+    """The methods of Table, less `extents` and Arrow. It checks the type of keys, and no limits.
 
     Values are copied and never encoded, so an instance of a class is one through every handle, and in the changes.
     """

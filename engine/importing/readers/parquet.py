@@ -64,7 +64,7 @@ class ParquetBatches:
         first = next(self._dictionaries.iter_batches(1, [index], use_threads=False), None)
         longest = 0 if first is None else sum(map(_longest_entry, first.columns))
         usual = self._least_size(index) // max(1, self.file.metadata.row_group(index).num_rows)
-        return int(max(1, min(MOST_BATCH_ROWS, 4 * MOST_BYTES // (longest + usual + CELL_BYTES))))
+        return int(max(1, min(MOST_BATCH_ROWS, MOST_BYTES // (longest + usual + CELL_BYTES))))
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         for index in range(self.file.num_row_groups):
