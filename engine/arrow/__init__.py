@@ -1,10 +1,10 @@
 """Apache Arrow, for tables, collections and Parquet files. Only this file can be imported without pyarrow.
 
-batches   Rows as a stream of record batches of bounded size, and a stream as batches.
-cells     An Arrow column as plain Python values.
-geometry  The columns that GeoArrow and GeoParquet mark as geometries.
-pairs     A table's keys and values, in both directions. collections/arrowform.py does the same for records.
-outline   The one Arrow type that all of a table's msgpack values have, if there is one.
+batches     Rows as a stream of record batches of bounded size, and a stream as batches.
+cells       An Arrow column as plain Python values.
+geometry    The columns that GeoArrow and GeoParquet mark as geometries.
+pairs       A table's keys and values, in both directions. collections/arrowform.py does the same for records.
+commontype  The one Arrow type that all of a table's msgpack values have, if there is one.
 """
 
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from keyrange.arrow.batches import Cells, named_fields, reader_of, slices_of, stream_of
 from keyrange.arrow.cells import cells_of, is_json
-from keyrange.arrow.outline import Outline, optional_keys
+from keyrange.arrow.commontype import CommonType, optional_keys
 from keyrange.checks import column_error, misfit
 from keyrange.encoding.codec import pack_value
 from keyrange.errors import ConflictError, InvalidInputError
@@ -35,32 +35,32 @@ def _from_json(text: str | None) -> Any:
     return None if text is None else from_tagged(text)
 
 
-def _survey(rows: Rows, key_type: str, value_type: str) -> tuple[bool, Outline]:
+def _survey(rows: Rows, key_type: str, value_type: str) -> tuple[bool, CommonType]:
     """Whether an int key has more than 64 bits, and what the msgpack values have in common."""
-    has_long_key, outline = False, Outline()
+    has_long_key, common = False, CommonType()
     for key, value in rows if key_type == "int" or value_type == "msgpack" else ():
         has_long_key |= type(key) is int and not -(1 << 63) <= key < 1 << 63
-        outline.see(value)
-    return has_long_key, outline
+        common.see(value)
+    return has_long_key, common
 
 
 def to_arrow(scan: Callable[[], Rows], key_type: str, value_type: str) -> pa.RecordBatchReader:
     """A stream starts with its schema, so a table of int keys or msgpack values is read once before, for the types."""
     rows = scan()
-    has_long_key, outline = _survey(scan(), key_type, value_type)
+    has_long_key, common = _survey(scan(), key_type, value_type)
     write_key = str if has_long_key else KEY_WRITERS.get(key_type)
-    values = pa.binary() if value_type == "bytes" else outline.arrow_type()
-    is_outlined = value_type == "msgpack" and values is not None
+    values = pa.binary() if value_type == "bytes" else common.arrow_type()
+    has_one_type = value_type == "msgpack" and values is not None
 
     def cells() -> Iterator[Cells]:
         for key, value in rows:
-            if is_outlined:
-                outline.see(value)
+            if has_one_type:
+                common.see(value)
             yield [key if write_key is None else write_key(key), _as_json(value) if values is None else value]
 
     def require_same_type() -> None:
         """A write may have come between the two scans, and pyarrow would drop a field that the schema lacks."""
-        if is_outlined and not ((now := outline.arrow_type()) is not None and now.equals(values, check_metadata=True)):
+        if has_one_type and not ((now := common.arrow_type()) is not None and now.equals(values, check_metadata=True)):
             raise ConflictError("a value of another form was replaced just as to_arrow began; call it again")
 
     key_field = pa.field("key", pa.string() if has_long_key else KEY_TYPES[key_type], nullable=False)

@@ -68,7 +68,7 @@ class Manner(NamedTuple):
     keeps_digits: bool = True
 
 
-class Field:
+class CellReader:
     """How the file's column `source` fills `column`. Whatever is lost on the way goes into the notes."""
 
     def __init__(self, source: str, column: Column, manner: Manner, traits: Traits) -> None:
@@ -256,4 +256,4 @@ class Beside(NamedTuple):
             return None
 
 
-Filler = Field | PositionColumns | PositionCell | Beside
+Filler = CellReader | PositionColumns | PositionCell | Beside

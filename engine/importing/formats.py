@@ -57,7 +57,7 @@ class Texts(Enum):
     QUOTED = auto()
 
 
-class Row(NamedTuple):
+class FileRow(NamedTuple):
     """`number` counts in the file's `unit`. A row with a `fault` could not be split into cells."""
 
     number: int

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from keyrange import AbstractStore, AbstractTenant, Collection, Column, Error, InvalidInputError, NotFoundError
 from keyrange.checks import column_error, encode_name
-from keyrange.importing.conversion import Field, Filler
+from keyrange.importing.conversion import CellReader, Filler
 from keyrange.importing.formats import Traits
 from keyrange.importing.options import ImportOptions
 from keyrange.importing.planning import FieldPlanner
@@ -127,7 +127,7 @@ class Import:
         """Empty cells are left out so that defaults apply, but for an export's, which stand for None."""
         fillers = [(field.column.name, field.value) for field in plan.fields]
         required = {column.name for column in plan.columns if column.required and column.default is None}
-        own = (field.column for field in plan.fields if isinstance(field, Field) and self._traits.is_export)
+        own = (field.column for field in plan.fields if isinstance(field, CellReader) and self._traits.is_export)
         blank = {column.name: None for column in own if column.default is not None and not column.required}
 
         def convert(cells: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from keyrange import Collection, Column, InvalidInputError
 from keyrange.importing import headings
-from keyrange.importing.conversion import Field, Filler, Manner, PositionCell, PositionColumns
+from keyrange.importing.conversion import CellReader, Filler, Manner, PositionCell, PositionColumns
 from keyrange.importing.formats import FEATURE_GEOMETRY, FEATURE_ID, Traits
 from keyrange.importing.inference import Inference
 from keyrange.importing.locating import Locator
@@ -144,7 +144,7 @@ class FieldPlanner:
             return None
         return self._locator.resume(collection, fields, places)
 
-    def _field(self, name: str, column: Column, is_new: bool) -> Field:
+    def _field(self, name: str, column: Column, is_new: bool) -> CellReader:
         options, evidence = self._options, self._evidence[name]
         manner = Manner(zone=options.zone, keeps_digits=is_new)
         if column.type in ("int", "float"):
@@ -159,4 +159,4 @@ class FieldPlanner:
             manner = manner._replace(lat_first=bool(options.latlon))
         elif is_new and column.type in Column.GEO_TYPES and self._locator.needs_order(name, evidence):
             manner = manner._replace(lat_first=self._locator.ordered(name, evidence)[0].lat_first)
-        return Field(name, column, manner, self._traits)
+        return CellReader(name, column, manner, self._traits)

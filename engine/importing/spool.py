@@ -11,7 +11,7 @@ from keyrange import InvalidInputError
 from keyrange.checks import column_error, encode_id, encode_name, misfit, value_too_large
 from keyrange.importing.conversion import Cells, as_name
 from keyrange.importing.evidence import Evidence
-from keyrange.importing.formats import FEATURE_ID, Row, Traits
+from keyrange.importing.formats import FEATURE_ID, FileRow, Traits
 from keyrange.importing.options import ImportOptions, match_name, require_name
 from keyrange.importing.report import RowTally
 from keyrange.importing.totals import without_totals
@@ -28,7 +28,7 @@ class Spool:
     """`tenant` is that of all rows, or None if a column names each one's. Only this process may reach `folder`."""
 
     def __init__(
-        self, rows: Iterable[Row], folder: Path, tenant: str | None, options: ImportOptions, traits: Traits
+        self, rows: Iterable[FileRow], folder: Path, tenant: str | None, options: ImportOptions, traits: Traits
     ) -> None:
         self._tenant, self._options, self._traits = tenant, options, traits
         self.evidence: dict[str, Evidence] = {}
@@ -49,7 +49,7 @@ class Spool:
     def numbered_cells(self) -> Iterator[tuple[int, Cells]]:
         return map(itemgetter(2, 3), self._spooled())
 
-    def _pairs(self, rows: Iterable[Row]) -> Iterator[tuple[bytes, bytes]]:
+    def _pairs(self, rows: Iterable[FileRow]) -> Iterator[tuple[bytes, bytes]]:
         for number, cells, fault in rows:
             if fault is not None:
                 self.bad.add(number, f": {fault}")

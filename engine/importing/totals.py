@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from keyrange.importing.evidence import Evidence
-from keyrange.importing.formats import Row, Texts, Traits
+from keyrange.importing.formats import FileRow, Texts, Traits
 
 LABEL = re.compile(
     r"(grand )?(totals?|totale|totaal|totalt|sum|summe|suma|gesamt|insgesamt|razem|toplam|"
@@ -13,7 +13,7 @@ LABEL = re.compile(
 )
 
 
-def _is_left_out(row: Row, evidence: dict[str, Evidence], traits: Traits, rows_above: int) -> bool:
+def _is_left_out(row: FileRow, evidence: dict[str, Evidence], traits: Traits, rows_above: int) -> bool:
     """A shop may be called Total, so each of the other cells must be the sum of its column."""
     cells = [(name, cell) for name, cell in row.cells.items() if cell is not None]
     if not cells or not LABEL.fullmatch(label := str(cells[0][1])):
@@ -27,7 +27,7 @@ def _is_left_out(row: Row, evidence: dict[str, Evidence], traits: Traits, rows_a
     return False
 
 
-def without_totals(rows: Iterable[Row], evidence: dict[str, Evidence], traits: Traits) -> Iterator[Row]:
+def without_totals(rows: Iterable[FileRow], evidence: dict[str, Evidence], traits: Traits) -> Iterator[FileRow]:
     """The caller must have added each row to `evidence` when it asks for the next."""
     last, count = None, 0
     for count, row in enumerate(rows):  # noqa: B007

@@ -11,7 +11,7 @@ from typing import Any
 
 from keyrange import InvalidInputError, Point
 from keyrange.importing import spellings
-from keyrange.importing.formats import Row, Texts, Traits, unguard
+from keyrange.importing.formats import FileRow, Texts, Traits, unguard
 from keyrange.importing.options import ImportOptions
 from keyrange.importing.readers.quotes import LITERAL_HINT, StrayQuotes
 from keyrange.importing.readers.streams import zero_byte
@@ -148,7 +148,7 @@ def _sample_of(lines: Iterator[str]) -> list[str]:
     return sample
 
 
-def delimited_rows(lines: Iterator[str], options: ImportOptions, traits: Traits) -> Iterator[Row]:
+def delimited_rows(lines: Iterator[str], options: ImportOptions, traits: Traits) -> Iterator[FileRow]:
     separator, header_line, is_literal = options.separator, options.header_line, options.quotes == "literal"
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InvalidInputError("the separator must be one character, and no quote or line break")

@@ -10,7 +10,7 @@ import ijson
 
 from keyrange import InvalidInputError
 from keyrange.geo.systems import require_degrees
-from keyrange.importing.formats import FEATURE_ID, GEOJSON_MEMBER, JSONL_MARK, Row, Traits
+from keyrange.importing.formats import FEATURE_ID, GEOJSON_MEMBER, JSONL_MARK, FileRow, Traits
 from keyrange.importing.readers.events import MALFORMED, Event, JsonEvents, line_of_error, note_repeated_key
 from keyrange.importing.readers.features import row_of
 from keyrange.importing.readers.streams import zero_byte
@@ -18,7 +18,7 @@ from keyrange.importing.readers.wrappers import FEATURES, WHOLE, holders_in, lis
 from keyrange.importing.spellings import json_number
 
 
-def json_lines(lines: Iterable[str], traits: Traits) -> Iterator[Row]:
+def json_lines(lines: Iterable[str], traits: Traits) -> Iterator[FileRow]:
     def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(members := dict(pairs)) < len(pairs):
             note_repeated_key(traits.notes, Counter(key for key, _ in pairs).most_common(1)[0][0])
@@ -36,12 +36,14 @@ def json_lines(lines: Iterable[str], traits: Traits) -> Iterator[Row]:
             document = decode(line.lstrip("\x1e"))
         except (ValueError, ArithmeticError, RecursionError) as error:
             hint = "; for one JSON document, give --format json" * (line.strip() in "[{")
-            yield Row(number, {}, f"{line.strip()!r:.30} is not one JSON object ({getattr(error, 'msg', error)}){hint}")
+            yield FileRow(
+                number, {}, f"{line.strip()!r:.30} is not one JSON object ({getattr(error, 'msg', error)}){hint}"
+            )
             continue
         if isinstance(document, list):
-            yield Row(number, {}, "this is a list, and not one object; for a JSON list, give --format json")
+            yield FileRow(number, {}, "this is a list, and not one object; for a JSON list, give --format json")
         elif traits.is_export and isinstance(document, dict):
-            yield Row(number, document)
+            yield FileRow(number, document)
         else:
             yield row_of(number, document, traits.notes)
 
@@ -53,14 +55,14 @@ class DocumentReader:
         self._traits = traits
         self.count, self.has_found = 0, False
 
-    def row(self, document: Any, id: str | None = None) -> Row:
+    def row(self, document: Any, id: str | None = None) -> FileRow:
         self.count += 1
         if id is not None and not isinstance(document, dict):
             document = {"value": document}
         row = row_of(self.count, document, self._traits.notes)
         return row if id is None else row._replace(cells={FEATURE_ID: id} | row.cells)
 
-    def rows(self, events: JsonEvents, first: Event, path: str, wanted: str) -> Iterator[Row]:
+    def rows(self, events: JsonEvents, first: Event, path: str, wanted: str) -> Iterator[FileRow]:
         """Those in the value at `path`, which starts with `first`."""
         if path == wanted and first[0] == "start_array":
             self.has_found = True
@@ -89,7 +91,7 @@ class DocumentReader:
             self._traits.geometry_name = name if isinstance(name := stated.get("geometry"), str) else None
 
 
-def _rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits, reader: DocumentReader) -> Iterator[Row]:
+def _rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits, reader: DocumentReader) -> Iterator[FileRow]:
     events, is_single = JsonEvents(text, traits.notes), False
     if (first := events.next())[0] == "start_map" and wanted is None:
         holders = holders_in(events)
@@ -115,7 +117,7 @@ def _rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits, reader: Do
         raise InvalidInputError(f"--records: there are no records under {wanted!r}; {others}")
 
 
-def document_rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits) -> Iterator[Row]:
+def document_rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits) -> Iterator[FileRow]:
     """An object is read twice unless the key is `wanted` or is "features": first to find where the records are."""
     traits.unit, reader = "feature", DocumentReader(traits)
     try:

@@ -18,7 +18,7 @@ from keyrange.arrow.geometry import decoder_of, from_well_known, geoparquet_meta
 from keyrange.checks import column_error, misfit
 from keyrange.collections.arrowform import TYPE_KEY
 from keyrange.geo.systems import require_degrees
-from keyrange.importing.formats import FEATURE_GEOMETRY, Row, Traits
+from keyrange.importing.formats import FEATURE_GEOMETRY, FileRow, Traits
 from keyrange.importing.readers.streams import CHUNK, Content
 from keyrange.importing.spellings import json_number
 from keyrange.records.coercion import as_json, narrowed
@@ -145,7 +145,7 @@ def _readers(file: pq.ParquetFile, traits: Traits) -> dict[str, ReadCell | None]
     return readers
 
 
-def _rows(batches: ParquetBatches, traits: Traits) -> Iterator[Row]:
+def _rows(batches: ParquetBatches, traits: Traits) -> Iterator[FileRow]:
     readers, done = _readers(batches.file, traits), 0
     names = [FEATURE_GEOMETRY if name == traits.geometry_name else name for name in readers]
     for batch in batches.within_limit():
@@ -159,11 +159,11 @@ def _rows(batches: ParquetBatches, traits: Traits) -> Iterator[Row]:
                 except InvalidInputError as error:
                     faults[place] = str(column_error(name, error))
         for place, row in enumerate(zip(*columns, strict=True)):
-            yield Row(done + place + 1, dict(zip(names, row, strict=True)), faults.get(place))
+            yield FileRow(done + place + 1, dict(zip(names, row, strict=True)), faults.get(place))
         done += batch.num_rows
 
 
-def parquet_rows(content: Content, traits: Traits) -> Iterator[Row]:
+def parquet_rows(content: Content, traits: Traits) -> Iterator[FileRow]:
     traits.unit = "row"
     try:
         yield from _rows(ParquetBatches(content), traits)

@@ -9,7 +9,7 @@ from keyrange import InvalidInputError
 from keyrange.arrow import needing_arrow
 from keyrange.extras import require
 from keyrange.host.forks import Unforkable
-from keyrange.importing.formats import Format, Row, Traits, format_of
+from keyrange.importing.formats import FileRow, Format, Traits, format_of
 from keyrange.importing.options import ImportOptions
 from keyrange.importing.readers.delimited import delimited_rows
 from keyrange.importing.readers.documents import document_rows, json_lines
@@ -41,7 +41,7 @@ def _format_of(content: Content, name: str, given: Format | None) -> Format:
     return Format.PARQUET if content.start.startswith(PARQUET_START) else format_of(name, given)
 
 
-def _read(content: Content, format: Format, options: ImportOptions, traits: Traits) -> Iterable[Row]:
+def _read(content: Content, format: Format, options: ImportOptions, traits: Traits) -> Iterable[FileRow]:
     if options.records is not None and format not in (Format.GEOJSON, Format.JSON):
         raise InvalidInputError(f"--records is for a JSON document, and this is {format}")
     if options.sheet is not None and format != Format.XLSX:
@@ -62,7 +62,7 @@ def _read(content: Content, format: Format, options: ImportOptions, traits: Trai
     return json_lines(lines, traits) if format == Format.JSONL else delimited_rows(lines, options, traits)
 
 
-def rows_of(file: Path | Readable, options: ImportOptions, traits: Traits, progress: ShowProgress) -> Iterator[Row]:
+def rows_of(file: Path | Readable, options: ImportOptions, traits: Traits, progress: ShowProgress) -> Iterator[FileRow]:
     """It fills in `traits` before the first row, and adds to their notes until the last."""
     with ExitStack() as opened:
         try:

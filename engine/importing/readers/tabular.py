@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from keyrange import InvalidInputError
-from keyrange.importing.formats import Row, Traits
+from keyrange.importing.formats import FileRow, Traits
 from keyrange.importing.spellings import NOTHING
 
 SAMPLE_ROWS = 200
@@ -65,7 +65,7 @@ def _names_in(header: list[Any], place: str, number: int, is_certain: bool) -> l
     return names
 
 
-def named_rows(rows: Iterator[NumberedRow], start: int, is_certain: bool, traits: Traits) -> Iterator[Row]:
+def named_rows(rows: Iterator[NumberedRow], start: int, is_certain: bool, traits: Traits) -> Iterator[FileRow]:
     """The header is the first row from `start` on. Unless that `is_certain`, one with a number in it is refused."""
     has_skipped = False
     for number, header in rows:  # noqa: B007
@@ -84,10 +84,12 @@ def named_rows(rows: Iterator[NumberedRow], start: int, is_certain: bool, traits
             traits.notes.add(f"{traits.unit} {number} repeats the header, and such rows were left out", "header again")
         elif len(cells) != len(names) and (len(cells) < least or filled(cells[len(names) :])):
             first = next(cell for cell in cells if cell is not None)
-            yield Row(number, {}, f"there are {len(cells)} cells, from {first!r:.30} on, and the header has {least}")
+            yield FileRow(
+                number, {}, f"there are {len(cells)} cells, from {first!r:.30} on, and the header has {least}"
+            )
         else:
             named = dict(zip(names, cells, strict=False))
             for name in untitled:
                 if named.get(name) is None:
                     named.pop(name, None)
-            yield Row(number, named)
+            yield FileRow(number, named)

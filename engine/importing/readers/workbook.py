@@ -17,7 +17,7 @@ import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 
 from keyrange import Error, InvalidInputError
-from keyrange.importing.formats import Row, Texts, Traits, unguard
+from keyrange.importing.formats import FileRow, Texts, Traits, unguard
 from keyrange.importing.options import ImportOptions, match_name
 from keyrange.importing.readers.streams import Content
 from keyrange.importing.readers.tabular import SAMPLE_ROWS, NumberedRow, filled, find_header, named_rows
@@ -161,7 +161,7 @@ def _listed(names: list[str]) -> str:
     return f"{', '.join(map(repr, names)):.300}"
 
 
-def sheet_rows(content: Content, options: ImportOptions, traits: Traits) -> Iterator[Row]:
+def sheet_rows(content: Content, options: ImportOptions, traits: Traits) -> Iterator[FileRow]:
     traits.unit, traits.texts, traits.has_number_cells = "row", Texts.SPELLED, True
     with _damage_refused():
         _require_bounded(content)

@@ -14,15 +14,15 @@ SCALARS = {str: pa.string(), bytes: pa.binary(), bool: pa.bool_(), datetime: pa.
 OPTIONAL = {b"keyrange.null": b"absent"}
 
 
-class Outline:
+class CommonType:
     """What the values seen so far have in common, in memory that does not grow with their number."""
 
     def __init__(self, depth: int = 0) -> None:
         self._depth, self._seen, self._dicts = depth, 0, 0
         self._kinds: set[type] = set()
         self._least = self._most = 0
-        self._fields: dict[str, Outline] = {}
-        self._items: Outline | None = None
+        self._fields: dict[str, CommonType] = {}
+        self._items: CommonType | None = None
         self._is_irregular = depth > MOST_DEPTH
 
     def see(self, value: Any) -> None:
@@ -31,7 +31,7 @@ class Outline:
         if kind is int:
             self._least, self._most = min(self._least, value), max(self._most, value)
         elif kind is list and not self._is_irregular:
-            self._items = self._items or Outline(self._depth + 1)
+            self._items = self._items or CommonType(self._depth + 1)
             for item in value:
                 self._items.see(item)
         elif kind is dict and not self._is_irregular:
@@ -44,7 +44,7 @@ class Outline:
                 if type(name) is not str or not name or not name.isprintable() or len(self._fields) == MOST_FIELDS:
                     self._is_irregular, self._fields = True, {}
                     return
-                self._fields[name] = Outline(self._depth + 1)
+                self._fields[name] = CommonType(self._depth + 1)
             self._fields[name].see(item)
 
     def arrow_type(self) -> pa.DataType | None:
@@ -58,7 +58,7 @@ class Outline:
         if self._items is not None:
             return None if (item := self._items.arrow_type()) is None else pa.list_(item)
         if dict in kinds:
-            fields = [outline.as_field(name, self._dicts) for name, outline in self._fields.items()]
+            fields = [common.as_field(name, self._dicts) for name, common in self._fields.items()]
             return pa.struct(fields) if fields and all(field is not None for field in fields) else None
         return SCALARS[kinds.pop()] if kinds else pa.null()
 
