@@ -1,10 +1,14 @@
 """Streams of record batches, in bounded memory however many or large the rows are."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
+from keyrange.arrow.cells import is_opaque
+from keyrange.checks import column_error
 from keyrange.errors import InvalidInputError
 
 MOST_ROWS, MOST_BYTES = 65536, 16 << 20
@@ -46,13 +50,32 @@ def require_different_names(schema: pa.Schema) -> None:
         raise InvalidInputError(f"there are two columns {repeated!r}; rename one")
 
 
+def range_index(schema: pa.Schema, rows: int) -> dict[str, range]:
+    """pandas writes no column for a named index of evenly spaced integers, but only its range, into the metadata."""
+    with suppress(ValueError, TypeError, KeyError, OverflowError):
+        (index,) = json.loads(schema.metadata[b"pandas"])["index_columns"]
+        numbers, name = range(index["start"], index["stop"], index["step"]), index["name"]
+        if isinstance(name, str) and name not in schema.names and len(numbers) == rows:
+            return {name: numbers}
+    return {}
+
+
 def stream_of(data: Any) -> pa.RecordBatchReader:
+    """It refuses columns whose values could not be stored as what they are."""
+    # Polars would give the addresses of such objects.
+    if type(data).__module__.startswith("polars") and "Object" in map(str, data.dtypes):
+        raise InvalidInputError("a column of Python objects has no form in Arrow; give it a type first")
+    if getattr(getattr(data, "index", None), "name", None) is not None and data.index.name not in data.columns:
+        data = data.reset_index()
     try:
         # One of pyarrow's own is taken as it is, so that what its source raises arrives unchanged.
         stream = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
-    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
-        raise InvalidInputError(f"this is no table that Arrow can hold: {error}") from None
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError) as error:
+        hint = "; give a GeoDataFrame as its to_arrow()" * hasattr(type(data), "geometry")
+        raise InvalidInputError(f"this is no table that Arrow can hold: {error}{hint}") from None
     require_different_names(stream.schema)
+    for field in filter(is_opaque, stream.schema):
+        raise column_error(field.name, f"the type {field.type!s:.80} is its library's own; convert it first")
     return stream
 
 

@@ -21,6 +21,13 @@ def is_json(field: pa.Field) -> bool:
     return extension_of(field) == "arrow.json"
 
 
+def is_opaque(field: pa.Field) -> bool:
+    """Whether its values mean something only to the library that made them, as pandas' periods do."""
+    family, kind = extension_of(field).partition(".")[0], field.type
+    is_variant = pa.types.is_struct(kind) and [each.name for each in kind][:2] == ["metadata", "value"]
+    return family not in ("", "arrow", "geoarrow") or (is_variant and kind.field(0).type == pa.binary())
+
+
 def is_text(kind: pa.DataType) -> bool:
     return _plain(kind) in (pa.string(), pa.large_string(), pa.string_view())
 

@@ -132,9 +132,13 @@ def _parsed(text: str) -> Any:
         raise misfit(text, "JSON, in which a text has quotes") from None
 
 
-def _geometry(decode: Decode, cell: Any) -> Any:
-    geometry = without_empty_parts(decode(cell))
-    return geometry and as_geometry(geometry)
+def _geometry(decode: Decode, kind: str, cell: Any) -> Any:
+    if (geometry := without_empty_parts(decode(cell))) is None:
+        return None
+    geometry = as_geometry(geometry)
+    if kind == "point" and geometry["type"] == "Point" and any(geometry["coordinates"][2:]):
+        raise InvalidInputError("a point has no altitude; leave it out, or use a shape column")
+    return geometry
 
 
 def _place(cell: Any) -> Any:
@@ -147,7 +151,7 @@ def _reader(field: pa.Field, schema: pa.Schema, column: Column) -> Callable[[Any
     """What makes a cell the column's value, where it is not that already. Whether it fits is for the column to say."""
     if column.type in Column.GEO_TYPES:
         decode = decoder_of(field, schema) or (from_well_known if is_binary(field.type) else None)
-        return _place if decode is None else partial(_geometry, decode)
+        return _place if decode is None else partial(_geometry, decode, column.type)
     if column.type == "json":
         return _parsed if is_text(field.type) else as_json
     if field.type == TYPES.get(column.type):

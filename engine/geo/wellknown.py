@@ -14,12 +14,12 @@ from keyrange.host.forks import Unforkable
 
 # PostGIS names the coordinate system before the geometry, and so does linked data in its own way.
 WKT = re.compile(
-    r"(?P<system>SRID=\d+;|<[^>\s]+>)?\s*"
-    r"(?P<kind>(?:MULTI)?(?:POINT|LINESTRING|POLYGON)|GEOMETRYCOLLECTION)\s*Z?M?\s*(?P<body>\(|EMPTY$)",
+    r"(?P<system>SRID=\d+;|<[^>\s]+>)?\s*+"
+    r"(?P<kind>(?:MULTI)?(?:POINT|LINESTRING|POLYGON)|GEOMETRYCOLLECTION)\s*+Z?M?\s*+(?P<body>\(|EMPTY$)",
     re.IGNORECASE,
 )
 NUMBER = r"([-+−]?(?:\d+(?:\.\d+)?|\.\d+)(?:E[-+]?\d+)?)"
-WKT_POINT = re.compile(rf"POINT\s*Z?\s*\(\s*{NUMBER}\s+{NUMBER}(?:\s+{NUMBER})?\s*\)", re.IGNORECASE)
+WKT_POINT = re.compile(rf"POINT\s*+Z?\s*+\(\s*{NUMBER}\s+{NUMBER}(?:\s+{NUMBER})?\s*\)", re.IGNORECASE)
 # Little-endian, the type Point, and then its two numbers.
 WKB_POINT_START, WKB_POINT = b"\1\1\0\0\0", struct.Struct("<5sdd")
 
@@ -38,7 +38,7 @@ def _read_by_shapely(form: str, data: str | bytes) -> Geometry:
         shape = shapely.from_wkt(data) if form == "text" else shapely.from_wkb(data)
         require_degrees(int(shapely.get_srid(shape)))
         return dict(shape.__geo_interface__)
-    except (shapely.errors.ShapelyError, NotImplementedError, RecursionError) as error:
+    except (shapely.errors.ShapelyError, NotImplementedError, IndexError, RecursionError) as error:
         raise InvalidInputError(f"the well-known {form} is malformed: {error}") from None
 
 
@@ -50,8 +50,17 @@ def from_wkt(text: str) -> Geometry | None:
     if start["body"] != "(":
         return {"type": "GeometryCollection", "geometries": []}
     if point := WKT_POINT.fullmatch(text, start.start("kind")):
-        return {"type": "Point", "coordinates": [float(each.replace("−", "-")) for each in point.groups() if each]}
-    return _read_by_shapely("text", text[start.start("kind") :])
+        geometry = {"type": "Point", "coordinates": [float(each.replace("−", "-")) for each in point.groups() if each]}
+    else:
+        geometry = _read_by_shapely("text", text[start.start("kind") :])
+    # Linked data keeps to the order of the system that it names, and EPSG's have the latitude first.
+    return _swapped(geometry) if text.startswith("<") and "EPSG" in start["system"].upper() else geometry
+
+
+def _swapped(part: Any) -> Any:
+    if isinstance(part, dict):
+        return {name: each if name == "type" else _swapped(each) for name, each in part.items()}
+    return [part[1], part[0], *part[2:]] if part and isinstance(part[0], float) else list(map(_swapped, part))
 
 
 def from_wkb(data: bytes) -> Geometry:

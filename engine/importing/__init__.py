@@ -8,7 +8,8 @@ formats                 The formats, and the rows and traits that every reader g
 spool, totals           Sorting the rows on disk, and leaving out a last one of totals.
 evidence, digits        What each column's cells say on the way: of its type, and of what a number would lose.
 inference, planning     Choosing each column's type from that, and which columns fill which.
-locating, headings      Finding the position among them, by their cells and by their names.
+locating, trials        Finding the position among them, by trying each likely source on the rows.
+headings                What a column's name says.
 conversion              Turning each row into a record.
 spellings, places       Numbers, dates and positions as people write them.
 """

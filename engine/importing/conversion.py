@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from keyrange.geo.geojson import as_geometry, as_point
 from keyrange.geo.wellknown import to_wkt
 from keyrange.importing import spellings
 from keyrange.importing.formats import Texts, Traits
-from keyrange.importing.places import degrees, is_nothing, place_in
+from keyrange.importing.places import cell_at, degrees, is_nothing, place_in
 from keyrange.jsonform import value_from_json
 from keyrange.records.coercion import LARGEST_EXACT, as_json, digits_of
 from keyrange.records.columns import storer
@@ -122,7 +122,9 @@ class CellReader:
         value = self._number(cell, "an integer")
         if type(value) is float and value.is_integer() and abs(value) < 1e15:
             return int(value)
-        return int(value) if type(value) is Decimal and abs(value) < 1e19 and value == int(value) else value
+        if type(value) is Decimal and not (-1e19 < value < 1e19 and value == int(value)):
+            raise misfit(str(cell), "an integer of at most 64 bits")
+        return int(value) if type(value) is Decimal else value
 
     def _float(self, cell: Any) -> Any:
         value = self._number(cell, "a number")
@@ -186,8 +188,8 @@ class CellReader:
         return place
 
 
-def _beyond_two(geometry: dict[str, Any]) -> list[Any]:
-    return coordinates[2:] if isinstance(coordinates := geometry.get("coordinates"), list) else []
+def _beyond_two(geometry: dict[str, Any]) -> Sequence[Any]:
+    return coordinates[2:] if isinstance(coordinates := geometry.get("coordinates"), list | tuple) else []
 
 
 def shown(point: Point) -> str:
@@ -220,15 +222,23 @@ def _coordinate(cell: Any, name: str, hemispheres: str, limit: int) -> float:
 
 
 class PositionCell(NamedTuple):
-    """One column of the file that has a whole position. A geohash is none, since any short word would pass for one."""
+    """One column of the file that has a whole position, maybe under a `path` of keys.
 
-    source: str
+    A geohash is none, since any short word would pass for one.
+    """
+
+    name: str
     lat_first: bool
     column: Column
+    path: tuple[str, ...] = ()
+
+    @property
+    def source(self) -> str:
+        return ".".join((self.name, *self.path))
 
     def value(self, cells: Cells) -> Any:
         try:
-            place = place_in(cell := cells.get(self.source), self.lat_first)
+            place = place_in(cell := cell_at(cells.get(self.name), self.path), self.lat_first)
             if place is cell is not None and not isinstance(cell, Point):
                 raise misfit(cell, "a position")
             return place and (as_point(place) if self.column.type == "point" else as_geometry(place))

@@ -1,7 +1,7 @@
 """What the numbers of one column say: how they are written, and what storing them as numbers would lose."""
 
-import re
 from decimal import Decimal
+from math import isclose
 from typing import Any, NamedTuple
 
 from keyrange.importing import spellings
@@ -12,7 +12,6 @@ from keyrange.records.coercion import LARGEST_EXACT
 SERIAL_DATES = range(32874, 54789)
 # How many different numbers are remembered, to find one that is written in two ways.
 REMEMBERED = 1000
-SPACED = re.compile(r"\d\s\d")
 
 Number = int | float | Decimal
 
@@ -68,7 +67,10 @@ class Fractions:
 
 
 class Numerals(Readings):
-    """`spelled` counts the numbers that came as text, and `signed` those with a plus."""
+    """`spelled` counts the numbers that came as text, and `signed` those with a plus.
+
+    `grouped` is the first integer with a mark between its thousands.
+    """
 
     def __init__(self) -> None:
         super().__init__(DECIMALS)
@@ -78,7 +80,7 @@ class Numerals(Readings):
         self._least, self._most = 1 << 64, -(1 << 64)
         self._huge: Sighting | None = None
         self.spelled = self.signed = 0
-        self.spaced: str | None = None
+        self.grouped: str | None = None
 
     def see_value(self, number: int, value: Number) -> None:
         if isinstance(value, int):
@@ -113,7 +115,7 @@ class Numerals(Readings):
             self._grouped_sums[way] += value
             self._see_size(number, text, value)
             self.signed += text[0] == "+" and way == next(iter(values))
-            self.spaced = self.spaced or (text if SPACED.search(text) else None)
+            self.grouped = self.grouped or (None if text.lstrip("+-−").isdigit() else text)
             if len(values) == 1 and len(self._wholes) < REMEMBERED:
                 self._wholes[value] = text
 
@@ -143,9 +145,9 @@ class Numerals(Readings):
         """Whether it is the sum of those seen, but for the rounding of what a spreadsheet shows."""
         for way in self.fits:
             value = spellings.number(cell, way) if isinstance(cell, str) else cell
-            if isinstance(value, Number):
-                total = Decimal(self._sum + self._grouped_sums[way]) + Decimal(self.fractions[way].sum)
-                if abs(Decimal(value) - total) <= Decimal("0.05") * self.fractions[way].are_there + abs(total) / 10**9:
+            if isinstance(value, Number) and -1e300 < value < 1e300 and self._huge is None:
+                total = self._sum + self._grouped_sums[way] + self.fractions[way].sum
+                if isclose(value, total, abs_tol=0.05 * self.fractions[way].are_there):
                     return True
         return False
 

@@ -92,6 +92,8 @@ class Traits:
     # The types that the file itself states, as for `--type`, and what it calls the column of FEATURE_GEOMETRY.
     types: dict[str, str] = field(default_factory=dict)
     geometry_name: str | None = None
+    # The number of a last row that may have totals, but was not left out.
+    totals_row: int | None = None
     notes: Notes = field(default_factory=Notes)
 
 

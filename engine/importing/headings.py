@@ -44,22 +44,42 @@ LONGITUDES = _each_folded(
 WIDTHS = _each_folded("breite breedte szerokość šířka širina ширина πλάτος عرض רוחב")
 LENGTHS = _each_folded("länge laenge lengte długość dlugosc délka dĺžka dužina дължина μήκος طول אורך")
 GEOGRAPHIC = _any_of("geo gps wgs 4326 zeměp zemljop геогр γεωγρ خط جغراف קו")
+# X and Y are taken for degrees only with one of these.
+SYSTEM_OF_AXES = _any_of("wgs gps 4326")
+LONGEST_NAME = 100
 # What may differ between the two names, beside those words: an axis, or a direction in which the numbers are positive.
 AXES = re.compile(r"^(?:[xy]|nordliche|oe?stliche)|(?:ns|[ew]{2}|[xyne]|north|east|nord|ost|est)$")
 # With one of these, the numbers are no degrees of WGS 84, or they are the extent or the error of a position.
-OTHER_SYSTEMS = _any_of("gcj bd09 baidu amap gaode 百度 高德 火星 ed50 nad27 osgb tokyo 日本測地 utm lambert")
+OTHER_SYSTEMS = _any_of("gcj bd09 baidu amap gaode 百度 高德 火星 ed50 nad27 osgb tokyo 日本測地 utm lambert sk42")
 OTHER_MEASURES = {"mm", "cm", "m", "km", "meter", "rad", "radians", "min", "max", "minutes", "sec", "seconds"}
-OTHER_MEASURES |= {"err", "error", "accuracy", "delta", "diff", "span", "std"}
+OTHER_MEASURES |= {"metern", "err", "error", "accuracy", "delta", "diff", "span", "std", "sigma", "offset"}
+OTHER_MEASURES |= {"bd", "dms", "dm", "ddm", "dlat", "dlon", "bounds", "viewport", "bbox", "envelope", "extent"}
 POSITIONAL = _any_of(
     "geo coord koord locat localis localiz posi posizione pozi point punto punkt ponto gps wgs latl lonl lngl longl "
     "centroid center centre standort ubicaci lokaliz współrz souřad konum коорд "
     "坐标 坐標 座標 经纬 經緯 緯度 位置 좌표 위치"
 )
-LAT_FIRST = re.compile(r"lat(?:itude)?(?:and)?(?:lon|lng)|(?<![a-z])yx|[緯纬]度?[経经經]")
-LON_FIRST = re.compile(r"(?:lng|long?(?:itude)?)(?:and)?lat|xy$|^xy|[経经經]度?[緯纬]")
+LAT_FIRST = re.compile(r"lat(?:itude)?(?:and)?(?:lon|lng)")
+LON_FIRST = re.compile(r"(?:lng|long?(?:itude)?)(?:and)?lat")
+COUNTRY = _any_of("countr nation land lang locale iso tld pays país paese språk sprache")
 GRID_WORDS = {"x", "y", "easting", "northing", "rechtswert", "hochwert", "xcoord", "ycoord", "lat", "lon", "lng"}
 CODE_WORDS = {"id", "code", "zip", "zipcode", "postcode", "plz", "section", "chapter", "paragraph", "version", "ver"}
-CODE_WORDS |= {"release", "ref", "sku", "key", "no", "nr", "icd", "isbn", "phone", "tel", "telephone", "fax", "mobile"}
+CODE_WORDS |= {
+    "release",
+    "firmware",
+    "sku",
+    "ids",
+    "codes",
+    "no",
+    "nr",
+    "icd",
+    "isbn",
+    "phone",
+    "tel",
+    "telephone",
+    "fax",
+}
+CODE_WORDS |= {"mobile", "kapitel", "abschnitt", "chapitre"}
 
 
 class NamedPair(NamedTuple):
@@ -90,20 +110,24 @@ def _rests(name: str, words: Iterable[str]) -> set[str]:
     return {AXES.sub("", folded[: found.start()] + folded[found.end() :]) for found in re.finditer(word, folded)}
 
 
-@lru_cache(maxsize=64)
-def named_pairs(names: tuple[str, ...]) -> list[NamedPair]:
+@lru_cache(maxsize=4096)
+def _roles(name: str) -> tuple[set[str], ...]:
+    """Its rests as a latitude and as a longitude, in each of three ways. Every object of a file asks for its keys'."""
+    is_usable = not is_no_position(name)
+    sets = LATITUDES, LONGITUDES, WIDTHS, LENGTHS, *(("y", "x") if SYSTEM_OF_AXES.search(_folded(name)) else ("", ""))
+    return tuple(_rests(name, words) if is_usable else set() for words in sets)
+
+
+def named_pairs(names: Iterable[str]) -> list[NamedPair]:
     """Those whose names differ only in the word for the coordinate, as lat_wgs84 and lon_wgs84 do; the surest first."""
-    names = tuple(
-        name for name in names if not OTHER_SYSTEMS.search(_folded(name)) and not OTHER_MEASURES & {*_words_in(name)}
-    )
+    roles = {name: rests for name in names if len(name) <= LONGEST_NAME and any(rests := _roles(name))}
     pairs: dict[tuple[str, str], bool] = {}
-    for lats, lons, is_ambiguous in (LATITUDES, LONGITUDES, False), (WIDTHS, LENGTHS, True), ("y", "x", True):
-        longitudes = {rest: name for name in reversed(names) for rest in _rests(name, lons)}
-        for name in names:
-            for rest in sorted(_rests(name, lats) & longitudes.keys()):
-                is_geographic = GEOGRAPHIC.search(rest) is not None
-                if name != longitudes[rest] and (lats != "y" or "wgs" in rest or "gps" in rest or "4326" in rest):
-                    pairs.setdefault((name, longitudes[rest]), is_ambiguous and not is_geographic)
+    for way in 0, 2, 4:
+        longitudes = {rest: name for name in reversed(roles) for rest in roles[name][way + 1]}
+        for name, rests in roles.items():
+            for rest in sorted(rests[way] & longitudes.keys()):
+                if name != longitudes[rest]:
+                    pairs.setdefault((name, longitudes[rest]), way > 0 and not GEOGRAPHIC.search(rest))
     return sorted((NamedPair(*pair, doubt) for pair, doubt in pairs.items()), key=lambda pair: pair.is_ambiguous)
 
 
@@ -111,20 +135,34 @@ def is_positional(name: str) -> bool:
     return POSITIONAL.search(_folded(name)) is not None or _folded(name) in ("loc", "pos", "xy", "ll", "lage")
 
 
-def is_of_other_system(name: str) -> bool:
-    return OTHER_SYSTEMS.search(_folded(name)) is not None
+def is_no_position(name: str) -> bool:
+    return OTHER_SYSTEMS.search(_folded(name)) is not None or not OTHER_MEASURES.isdisjoint(_words_in(name))
 
 
 def is_coordinate(name: str) -> bool:
     """Whether it may be one of two, in degrees or not."""
     folded = _folded(name)
-    is_named = any(word in folded for word in (*LATITUDES, *LONGITUDES) if len(word) > 4 or not word.isascii())
+    is_named = any(
+        word in folded for word in (*LATITUDES, *LONGITUDES, *WIDTHS, *LENGTHS) if len(word) > 4 or not word.isascii()
+    )
     return is_named or not GRID_WORDS.isdisjoint(_words_in(name))
 
 
 def says_lat_first(name: str) -> bool | None:
     folded = _folded(name)
     return True if LAT_FIRST.search(folded) else False if LON_FIRST.search(folded) else None
+
+
+def suggests_lat_first(name: str) -> bool | None:
+    """For the names that only tend to go with one order. One portal's geo_point_2d has the latitude first in lists."""
+    words = _words_in(name)
+    if "yx" in words or "geopoint" in _folded(name):
+        return True
+    return False if "xy" in words or re.search("[経经經]度?[緯纬]", name) else None
+
+
+def is_country(name: str) -> bool:
+    return COUNTRY.search(_folded(name)) is not None
 
 
 def is_code(name: str) -> bool:

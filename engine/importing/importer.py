@@ -8,7 +8,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from keyrange import AbstractStore, AbstractTenant, Collection, Column, Error, InvalidInputError, NotFoundError
+from keyrange import (
+    AbstractStore,
+    AbstractTenant,
+    Collection,
+    Column,
+    ConflictError,
+    Error,
+    InvalidInputError,
+    NotFoundError,
+)
 from keyrange.checks import column_error, encode_name
 from keyrange.importing.conversion import CellReader, Filler
 from keyrange.importing.formats import Traits
@@ -29,6 +38,7 @@ class ImportPlan(NamedTuple):
 
     fields: list[Filler]
     columns: list[Column]
+    is_new: bool
 
 
 def _tenant_in(destination: Destination, name: str) -> AbstractTenant:
@@ -62,21 +72,19 @@ class Import:
         created: list[AbstractTenant] = []
         done = 0
 
-        def counted(records: Records) -> Records:
+        def counted(collection: Collection, records: Records) -> Records:
             nonlocal done
             for record in records:
                 if (done := done + 1) % REPORT_EVERY == 0:
                     progress(done, self._count)
                 yield record
+            self._require_ids(collection)
 
         def loads() -> Iterator[tuple[Collection, Records]]:
             for name, rows in self._spool.by_tenant():
-                tenant, plan = _tenant_in(destination, name), self._plans[name]
-                if (collection := self._existing(tenant)) is None:
-                    published = not self._options.unpublished
-                    collection = tenant.create_collection(self._collection, plan.columns, published=published)
-                    created.append(tenant)
-                yield collection, counted(self._records(plan, rows, RowTally(), RowTally()))
+                plan = self._plans[name]
+                collection = self._opened(_tenant_in(destination, name), plan, created)
+                yield collection, counted(collection, self._records(plan, rows, RowTally(), RowTally()))
 
         try:
             if isinstance(destination, AbstractStore):
@@ -91,6 +99,29 @@ class Import:
                         tenant.drop_collection(self._collection)
             raise
         return self._report()
+
+    def _opened(self, tenant: AbstractTenant, plan: ImportPlan, created: list[AbstractTenant]) -> Collection:
+        """Another import may have created the collection since the check, and be about to fill it."""
+        if not plan.is_new:
+            return tenant.collection(self._collection)
+        try:
+            collection = tenant.create_collection(
+                self._collection, plan.columns, published=not self._options.unpublished
+            )
+        except InvalidInputError:
+            if (existing := self._existing(tenant)) is None:
+                raise
+            if self._spool.id_column is None or existing.columns != plan.columns:
+                raise ConflictError(
+                    f"the collection {self._collection!r} has just been created; import again"
+                ) from None
+            return existing
+        created.append(tenant)
+        return collection
+
+    def _require_ids(self, collection: Collection) -> None:
+        if self._spool.id_column is None and len(collection):
+            raise InvalidInputError("the collection has records, which row numbers as ids would replace; give --id")
 
     def _report(self) -> ImportReport:
         fields, unit = next(iter(self._plans.values())).fields, self._traits.unit
@@ -113,14 +144,16 @@ class Import:
 
     def _plan(self, collection: Collection | None) -> ImportPlan:
         """Tenants whose collections have the same columns share one, unless it depends on their records."""
-        if collection is not None and self._spool.id_column is None and len(collection):
-            raise InvalidInputError("the collection has records, which row numbers as ids would replace; give --id")
+        if collection is not None:
+            self._require_ids(collection)
         columns = [] if collection is None else collection.columns
         if (key := repr(collection is None or columns)) not in self._plans_by_columns:
             fields = self._planner.for_new() if collection is None else self._planner.for_existing(columns)
-            self._plans_by_columns[key] = ImportPlan(fields, columns or [field.column for field in fields])
+            self._plans_by_columns[key] = ImportPlan(
+                fields, columns or [field.column for field in fields], collection is None
+            )
         plan = self._plans_by_columns[key]
-        resumed = None if collection is None else self._planner.resumed(collection, *plan)
+        resumed = None if collection is None else self._planner.resumed(collection, plan.fields, columns)
         return plan if resumed is None else plan._replace(fields=[*plan.fields, resumed])
 
     def _converter(self, plan: ImportPlan) -> Callable[[dict[str, Any]], dict[str, Any]]:
@@ -147,7 +180,7 @@ class Import:
                 try:
                     record = convert(cells)
                 except InvalidInputError as error:
-                    bad.add(number, f", {error}")
+                    bad.add(number, f", {error}" + "; is it a row of totals?" * (number == self._traits.totals_row))
                     continue
                 if kept is not None:
                     repeated.add(number, f" replaces {self._traits.unit} {kept[0]}: id {id!r}")

@@ -6,7 +6,7 @@ from keyrange.importing.digits import Readings, Sighting
 from keyrange.importing.evidence import Evidence
 from keyrange.importing.formats import Texts, Traits
 from keyrange.importing.options import ImportOptions
-from keyrange.importing.spellings import CODE, DECIMALS, ORDERS, PLAIN_NUMBERS
+from keyrange.importing.spellings import CODE, DECIMALS, IP_ADDRESS, ORDERS, PLAIN_NUMBERS
 
 WAYS = {"number": (DECIMALS, "--decimal"), "timestamp": (ORDERS, "--dates")}
 
@@ -17,6 +17,13 @@ def _readings(evidence: Evidence, kind: str) -> Readings:
 
 def _is_number(text: str) -> bool:
     return PLAIN_NUMBERS["point"].fullmatch(text) is not None and not CODE.fullmatch(text)
+
+
+def _of_only_no(name: str, word: str) -> tuple[str, str]:
+    """With no "yes" beside it, the word may be the code of Norway or of its language."""
+    if word.isupper() or headings.is_code(name) or headings.is_country(name):
+        return "text", f"because {word!r} with no 'yes' may be a code; --type '{name}=bool' overrides that"
+    return "bool", f"though it has nothing but {word!r}; if that is a code, give --type '{name}=text'"
 
 
 class Inference:
@@ -59,11 +66,7 @@ class Inference:
         elif is_numbers and evidence.numbers.fits:
             kind, remark = self._of_numbers(name)
         elif evidence.filled_kinds == {"bool"} and evidence.truths == {"no"}:
-            word = evidence.kinds["bool"].value
-            kind, remark = (
-                "text",
-                f"because {word!r} with no 'yes' may be a code; --type '{stored_name}=bool' overrides that",
-            )
+            kind, remark = _of_only_no(name, evidence.kinds["bool"].value)
         else:
             remark = self._remark_on_strays(evidence, kind := evidence.type("point"))
         if remark:
@@ -79,8 +82,9 @@ class Inference:
         if kind not in ("int", "float"):
             return kind, "because a float would round its largest integers; --type overrides that"
         twins, is_signed = numbers.twins(way), numbers.signed == evidence.counts["number"]
-        shaped = numbers.fractions[way].padded or numbers.spaced or (evidence.sample[0] if is_signed else None)
-        if headings.is_code(name) and (twins or shaped):
+        shaped = numbers.fractions[way].padded or numbers.grouped or (evidence.sample[0] if is_signed else None)
+        are_addresses = all(IP_ADDRESS.fullmatch(str(cell)) for cell in evidence.sample)
+        if (headings.is_code(name) or are_addresses) and (twins or shaped):
             cause = "{!r} and {!r} would be one number".format(*twins) if twins else f"{shaped!r} looks like a code"
             return "text", f"because {cause}; --type overrides that"
         if twins or is_signed:
@@ -122,7 +126,7 @@ class Inference:
             if self._traits.separator == "," and "." in doubt.value:
                 return "point"
             # No coordinate reaches a thousand. A length may, but the languages that confuse the two group with a point.
-            for pair in headings.named_pairs(tuple(self._evidence)):
+            for pair in headings.named_pairs(self._evidence):
                 if name in pair[:2] and not (pair.is_ambiguous and "." in doubt.value):
                     return "point" if "." in doubt.value else "comma"
         raise self._doubt(name, doubt, f"can be read in two ways; give {option} {' or '.join(ways)}")

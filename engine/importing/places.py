@@ -2,23 +2,27 @@
 
 import json
 import re
+from collections.abc import Iterator
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from keyrange import InvalidInputError, Point
 from keyrange.checks import misfit
 from keyrange.geo.geojson import READERS, as_point
-from keyrange.geo.systems import require_degrees
+from keyrange.geo.systems import require_degrees_if_system
 from keyrange.geo.tidying import without_empty_parts
-from keyrange.geo.wellknown import from_wkb, from_wkt
+from keyrange.geo.wellknown import WKT, from_wkb, from_wkt
 from keyrange.importing import headings, spellings
 
-MOST_DEPTH = 3
+MOST_DEPTH, MOST_KEYS = 3, 100
 GEOJSON_TYPES = {kind.lower(): kind for kind in (*READERS, "GeometryCollection", "Feature")}
+GEOJSON_CONTENTS = "coordinates", "geometries", "geometry"
 # It starts with the order of its bytes, and a point takes 21 of them.
 HEX_WKB = re.compile(r"0[01](?:[0-9A-Fa-f]{2}){20,}")
 # Some portals put the numbers in brackets after an address.
 BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
+LABELLED = re.compile(r"(lat|lon|lng)[a-z]*\s*[:=]\s*([-+]?\d+(?:\.\d+)?)", re.IGNORECASE)
 BETWEEN = [re.compile(each) for each in (r"\s*[;|/]\s*", r",\s+", r"\s*,", r"\s+", r"(?<=[NSEW])\s+", r"\s+(?=[NSEW])")]
 
 Angle = tuple[float, str]
@@ -47,13 +51,16 @@ def degrees(cell: Any, hemispheres: str, limit: int) -> float:
 
 def pair_in(cell: Any) -> tuple[Angle, Angle] | None:
     """Two numbers in the order in which they stand. "48,81" is one number, and no pair."""
-    if isinstance(cell, str) and len(cell) < spellings.LONGEST:
+    if isinstance(cell, str) and len(cell) < spellings.LONGEST and not WKT.match(cell):
+        if len(labelled := LABELLED.findall(cell)) == 2:
+            first, second = ((float(number), "N" if label.lower() == "lat" else "E") for label, number in labelled)
+            return first, second
         text = found[1].strip() if (found := BRACKETED.search(cell)) else cell.strip().removeprefix("geo:")
         if found is None and any(spellings.plain_digits(text, way) for way in spellings.DECIMALS):
             return None
         return next(filter(None, (pair_in(between.split(text)) for between in BETWEEN)), None)
-    if isinstance(cell, list) and len(cell) == 2 and (first := _angle(cell[0])) and (second := _angle(cell[1])):
-        return first, second
+    if isinstance(cell, list) and len(cell) == 2 and (one := _angle(cell[0])) and (other := _angle(cell[1])):
+        return one, other
     return None
 
 
@@ -69,54 +76,66 @@ def _point_of(cell: Any, pair: tuple[Angle, Angle], lat_first: bool | None) -> P
     return Point(lat=lat, lon=lon)
 
 
-def _in_text(text: str, lat_first: bool | None, depth: int) -> Any:
-    if text.startswith("{"):
-        try:
-            # A data frame writes a dict with Python's quotes.
-            members = json.loads(text if '"' in text else text.replace("'", '"'))
-        except (ValueError, RecursionError):
-            raise misfit(text, "JSON") from None
-        return text if (found := _in_object(members, lat_first, depth)) is members else found
-    geometry = from_wkb(bytes.fromhex(text)) if HEX_WKB.fullmatch(text) else from_wkt(text)
-    return text if geometry is None else without_empty_parts(geometry)
+def _unpacked(cell: Any) -> Any:
+    """The object that a text is, if it is one."""
+    if not isinstance(cell, str) or not cell.startswith("{"):
+        return cell
+    try:
+        # A data frame writes a dict with Python's quotes.
+        return json.loads(cell if '"' in cell else cell.replace("'", '"'))
+    except (ValueError, RecursionError):
+        raise misfit(cell, "JSON") from None
 
 
-def _in_object(members: dict[Any, Any], lat_first: bool | None, depth: int) -> Any:
+def _in_object(members: dict[Any, Any]) -> Any:
     kind = GEOJSON_TYPES.get(str(members.get("type")).strip().lower())
-    if kind is not None and not members.keys().isdisjoint(("coordinates", "geometries", "geometry")):
-        require_degrees(members.get("crs"))
+    if kind is not None and not members.keys().isdisjoint(GEOJSON_CONTENTS):
+        require_degrees_if_system(members.get("crs"))
         if kind == "Feature":
-            return place_in(members.get("geometry"), None, depth + 1) if depth < MOST_DEPTH else members
+            return _in_object(geometry) if isinstance(geometry := members.get("geometry"), dict) else geometry
         return without_empty_parts(members | {"type": kind})
     if members.keys() == {"lat", "lon"} and all(type(each) is float and each == each for each in members.values()):
         return as_point(members)
-    names = tuple(name for name in members if isinstance(name, str) and len(name) < 100)
-    for lat, lon, is_ambiguous in headings.named_pairs(names[:100]):
+    for lat, lon, is_ambiguous in headings.named_pairs(name for name in members if isinstance(name, str)):
         if is_nothing(members[lat]) and is_nothing(members[lon]):
             return None
         if not is_ambiguous:
+            require_degrees_if_system(members.get("crs"))
             return Point(lat=degrees(members[lat], "NS", 90), lon=degrees(members[lon], "EW", 180))
-    for name in names if depth < MOST_DEPTH else ():
-        inner = members[name]
-        if isinstance(inner, dict) or (isinstance(inner, str | list) and headings.is_positional(name)):
-            says = headings.says_lat_first(name)
-            found = place_in(inner, lat_first if says is None else says, depth + 1)
-            if found is not None and found is not inner:
-                return found
     return members or None
 
 
-def place_in(cell: Any, lat_first: bool | None, depth: int = 0) -> Any:
+def place_in(cell: Any, lat_first: bool | None) -> Any:
     """A Point or a geometry for a column to check, or None for an empty one. Any other cell is given back as it is.
 
     `lat_first` is for two numbers that do not tell their order. With None, they are refused.
     """
     if is_nothing(cell) or cell in ([], "[]"):
         return None
-    if isinstance(cell, dict):
-        return _in_object(cell, lat_first, depth)
-    if isinstance(cell, bytes):
-        return without_empty_parts(from_wkb(cell))
-    if isinstance(cell, str) and (found := _in_text(cell, lat_first, depth)) is not cell:
-        return found
+    if isinstance(members := _unpacked(cell), dict):
+        return cell if (found := _in_object(members)) is members else found
+    if isinstance(cell, bytes) or (isinstance(cell, str) and HEX_WKB.fullmatch(cell)):
+        return without_empty_parts(from_wkb(bytes.fromhex(cell) if isinstance(cell, str) else cell))
+    if isinstance(cell, str) and (geometry := from_wkt(cell)) is not None:
+        return without_empty_parts(geometry)
     return cell if (pair := pair_in(cell)) is None else _point_of(cell, pair, lat_first)
+
+
+def cell_at(cell: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        cell = members.get(key) if isinstance(members := _unpacked(cell), dict) else None
+    return cell
+
+
+def paths_in(cell: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Where a position may be: the cell itself, or in an object that is none, the members that could be one."""
+    yield path
+    try:
+        members = _unpacked(cell)
+        is_open = isinstance(members, dict) and len(path) < MOST_DEPTH and _in_object(members) is members
+    except InvalidInputError:
+        return
+    for key, inner in islice(members.items(), MOST_KEYS) if is_open else ():
+        is_named = isinstance(key, str) and not headings.is_no_position(key)
+        if is_named and (isinstance(inner, dict) or (isinstance(inner, str | list) and headings.is_positional(key))):
+            yield from paths_in(inner, (*path, key))

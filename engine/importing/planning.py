@@ -12,6 +12,7 @@ from keyrange.importing.inference import Inference
 from keyrange.importing.locating import Locator
 from keyrange.importing.options import ImportOptions, match_name, require_name
 from keyrange.importing.spool import Spool
+from keyrange.importing.trials import TRIAL
 from keyrange.limits import MAX_COLUMNS
 
 
@@ -23,8 +24,7 @@ class FieldPlanner:
         self._types = {self._named(name, "--type"): kind for name, kind in options.types.items()}
         self._search = {self._named(name, "--search") for name in options.search}
         self._index = {self._named(name, "--index") for name in options.index}
-        untyped = {name: each for name, each in spool.evidence.items() if name not in (*self._types, *self._keys)}
-        self._locator = Locator(untyped, spool.numbered_cells, traits)
+        self._locator = Locator(spool, {*self._types, *self._keys}, traits)
         self._pair = self._find_pair()
         self._cell = self._find_cell()
 
@@ -58,15 +58,21 @@ class FieldPlanner:
             return None
         return headings.usual_pair(self._evidence, self._types)
 
-    def _find_cell(self) -> str | None:
-        """The column that `--latlon` or `--lonlat` is about."""
-        given, option = self._options.latlon or self._options.lonlat, "--latlon" if self._options.latlon else "--lonlat"
-        if given is not True:
-            return self._named(given, option) if given else None
-        typed = [name for name, kind in self._types.items() if kind in Column.GEO_TYPES]
-        if not (names := [*typed, *self._locator.pair_columns()]):
+    def _find_cell(self) -> PositionCell | None:
+        """What `--latlon` or `--lonlat` is about."""
+        options = self._options
+        if not (given := options.latlon or options.lonlat):
+            return None
+        option, found = "--latlon" if options.latlon else "--lonlat", self._locator.pairs_in_cells()
+        if given is True:
+            names = [name for name, kind in self._types.items() if kind in Column.GEO_TYPES]
+            names += [each.name for each in found]
+        else:
+            names = [self._named(given, option)]
+        if not names:
             raise InvalidInputError(f"{option}: no column has two numbers in each cell; give it the name of one")
-        return names[0]
+        path = next((each.path for each in found if each.name == names[0]), ())
+        return PositionCell(names[0], bool(options.latlon), TRIAL, path)
 
     def _stored(self, pair: Iterable[str], known: Names[str]) -> list[str]:
         """Ids, tenants and the two columns of a point are stored only if an option or the collection names them."""
@@ -92,14 +98,24 @@ class FieldPlanner:
             fields.sort(key=lambda field: places.get(field.column.name, len(places)))
         point = Column(self._unused("location"), "point")
         if pair is not None:
+            self._locator.note_hemispheres()
             return [*fields, PositionColumns(*pair, point)]
-        if self._cell is not None and not (self._cell in columns and columns[self._cell].type in Column.GEO_TYPES):
-            return [*fields, PositionCell(self._cell, bool(self._options.latlon), point)]
+        if self._cell is not None and not self._is_filled_from_cell(fields):
+            return [*fields, self._cell._replace(column=point)]
         has_position = any(column.type in Column.GEO_TYPES for column in columns.values())
+        if self._pair is not None and not has_position:
+            self._traits.notes.add(
+                "the file is an export, so {} and {} make no point without --lat and --lon".format(*self._pair)
+            )
         # A second geo column would make every search name the one that it means.
         if has_position or self._traits.is_export or len(fields) >= MAX_COLUMNS:
             return fields
         return [*fields, *filter(None, [self._locator.find(self._unused)])]
+
+    def _is_filled_from_cell(self, fields: list[Filler]) -> bool:
+        """Whether the column of `--latlon` or `--lonlat` is itself stored as a position."""
+        name = self._cell and self._cell.name
+        return any(field.source == name and field.column.type in Column.GEO_TYPES for field in fields)
 
     def _matched(self, name: str, known: dict[str, Column], places: list[Column]) -> Column:
         if name == FEATURE_GEOMETRY and places:
@@ -109,7 +125,7 @@ class FieldPlanner:
         return known[found]
 
     def _fields_of(self, known: dict[str, Column], places: list[Column]) -> list[Filler]:
-        names = self._stored(filter(None, (*(self._pair or ()), self._cell)), known)
+        names = self._stored(filter(None, (*(self._pair or ()), self._cell and self._cell.name)), known)
         columns = {name: self._matched(name, known, places) for name in names}
         sources = Counter(column.name for column in columns.values())
         for name, column in list(columns.items()):
@@ -131,10 +147,10 @@ class FieldPlanner:
             return [*fields, PositionColumns(*self._pair, free[0])]
         if self._pair is not None and not all(match_name(name, known) for name in self._pair):
             raise InvalidInputError("the collection has no point column for {!r} and {!r}".format(*self._pair))
-        if self._cell is not None and not any(each.source == self._cell and each.column in places for each in fields):
+        if self._cell is not None and not self._is_filled_from_cell(fields):
             if not free:
-                raise InvalidInputError(f"the collection has no point column for {self._cell!r}")
-            return [*fields, PositionCell(self._cell, bool(self._options.latlon), free[0])]
+                raise InvalidInputError(f"the collection has no point column for {self._cell.name!r}")
+            return [*fields, self._cell._replace(column=free[0])]
         return fields
 
     def resumed(self, collection: Collection, fields: list[Filler], columns: list[Column]) -> Filler | None:
@@ -155,8 +171,8 @@ class FieldPlanner:
                 self._traits.notes.add(
                     f"{name} has no time zone and is read as {options.zone}; --timezone names another"
                 )
-        elif name == self._cell:
-            manner = manner._replace(lat_first=bool(options.latlon))
-        elif is_new and column.type in Column.GEO_TYPES and self._locator.needs_order(name, evidence):
-            manner = manner._replace(lat_first=self._locator.ordered(name, evidence)[0].lat_first)
+        elif self._cell is not None and name == self._cell.name:
+            manner = manner._replace(lat_first=self._cell.lat_first)
+        elif is_new and column.type in Column.GEO_TYPES:
+            manner = manner._replace(lat_first=self._locator.order_of(name))
         return CellReader(name, column, manner, self._traits)

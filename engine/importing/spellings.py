@@ -24,14 +24,16 @@ NUMBERS = {
 }
 PLAIN_NUMBERS = {name: re.compile(rf"-?\d{{1,15}}(?:[{mark}]\d{{1,30}})?", re.ASCII) for name, mark in MARKS.items()}
 OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
-# Postcodes, phone numbers, part numbers such as 12E3, serial numbers too long for an integer, and IP addresses.
-CODE = re.compile(rf"-?[0０]\d.*|\+[\d ]{{7,}}|\d+[eE]\d+|-?\d{{19,}}|{OCTET}(?:\.{OCTET}){{3}}")
+IP_ADDRESS = re.compile(rf"{OCTET}(?:\.{OCTET}){{3}}")
+# Postcodes, phone numbers, part numbers such as 12E3, and serial numbers too long for an integer.
+CODE = re.compile(r"-?[0０]\d.*|\+[\d ]{7,}|\d+[eE]\d+|-?\d{19,}")
 AMOUNT = re.compile(r"-?[$€£¥₹] ?-?\d[\d.,]*|-?\d[\d.,]*\s?(?:[$€£¥₹%元]|[A-Za-z]{1,3})")
 # Translates the full-width forms of ASCII characters to ASCII.
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 ANGLE = re.compile(
-    r"(?P<before>[NSEW]?)\s*(?P<sign>[-+−]?)(?P<degrees>[\d.,]+(?:E[-+]?\d+)?)\s*"
-    r"(?:[°º]\s*(?:(?P<minutes>[\d.,]+)\s*['′’]\s*(?:(?P<seconds>[\d.,]+)\s*(?:[\"″”]|['′’]{2})\s*)?)?)?"
+    r"(?P<before>[NSEW]?)\s*+(?P<sign>[-+−]?)(?P<degrees>[\d.,]+(?:E[-+]?\d+)?)\s*+"
+    r"(?:[°º]\s*+(?:(?P<minutes>[\d.,]+)\s*+"
+    r"(?:['′’]\s*+(?:(?P<seconds>[\d.,]+)\s*+(?:[\"″”]|['′’]{2})?\s*+)?)?)?)?"
     r"(?P<after>[NSEW]?)",
     re.IGNORECASE,
 )

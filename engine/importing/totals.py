@@ -14,16 +14,21 @@ LABEL = re.compile(
 
 
 def _is_left_out(row: FileRow, evidence: dict[str, Evidence], traits: Traits, rows_above: int) -> bool:
-    """A shop may be called Total, so each of the other cells must be the sum of its column."""
+    """A shop or a sum of money may be called Total too.
+
+    So the other cells must be the sums of their columns, and one must be empty that no other row leaves empty.
+    """
     cells = [(name, cell) for name, cell in row.cells.items() if cell is not None]
     if not cells or not LABEL.fullmatch(label := str(cells[0][1])):
         return False
     are_sums = [name in evidence and evidence[name].numbers.is_sum(cell) for name, cell in cells[1:]]
+    always_filled = (name for name, each in evidence.items() if sum(each.counts.values()) == rows_above)
     place = f"{traits.unit} {row.number}"
-    if are_sums and all(are_sums) and rows_above + len(are_sums) > 2:
+    if are_sums and all(are_sums) and any(row.cells.get(name) is None for name in always_filled):
         traits.notes.add(f"{place} has the totals of the rows above it, and was left out")
         return True
-    traits.notes.add(f"{place} starts with {label!r}, and is imported as a record; remove it if it has totals")
+    traits.notes.add(f"{place} starts with {label!r}, and is taken for a record; remove it if it has totals")
+    traits.totals_row = row.number
     return False
 
 

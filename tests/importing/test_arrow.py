@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -93,6 +94,7 @@ def test_on_any_store_and_with_a_column_called_id(anywhere, acme):
         ({"id": ["x"], "float": [Decimal("12345678901234567.89")]}, "would lose digits"),
         ({"id": ["x"], "timestamp": [datetime(2024, 1, 1)]}, "time zone"),
         ({"id": ["x"], "timestamp": pa.array([1], pa.timestamp("ns", "UTC"))}, "nanoseconds"),
+        ({"id": ["x"], "point": [shapely.Point(1, 2, 3).wkb]}, "no altitude"),
         ({"id": ["x"], "json": ["S"]}, "expected JSON"),
         ({"id": ["x"], "shape": [b"x"]}, "row 1, column 'shape'"),
     ],
@@ -101,6 +103,18 @@ def test_what_does_not_fit_is_named_and_nothing_is_loaded(shops, data, cause):
     with pytest.raises(InvalidInputError, match=cause):
         shops.load(pa.table(data))
     assert len(shops) == 3
+
+
+def test_what_data_frames_hold_in_their_own_way(shops):
+    shops.load(pd.DataFrame({"id": [101, 102, 103], "int": [1, 2, 3]}).set_index("id"))
+    assert shops.get("103")["int"] == 3
+    for frame in (
+        pd.DataFrame({"id": ["x"], "int": [pd.Period("2020-01")]}),
+        pd.DataFrame({"id": ["x"], "int": [2**70]}),
+        pl.DataFrame({"id": ["x"], "bytes": [UUID(int=1)]}),
+    ):
+        with pytest.raises(InvalidInputError):
+            shops.load(frame)
 
 
 def test_batches_are_bounded_by_size_as_well_as_by_rows(tenant):

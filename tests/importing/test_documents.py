@@ -25,6 +25,8 @@ def features(*each, **members):
         {"success": True, "result": {"total": 2, "records": [A, B]}},
         {"a.b": [A, B]},
         {"1": A, "2": B},
+        {"type": "point", "items": [A, B]},
+        {"request": {"count": 2, "q": "x"}, "response": {"count": 2, "items": [A, B]}},
         {"documents": {"1": A, "2": B, "3": None}, "queries": {"1": "what", "2": "why"}},
     ],
 )
@@ -88,6 +90,22 @@ def test_a_system_that_agrees_with_wgs84_is_taken(imported, name):
     assert imported(features(feature(), crs={"properties": {"name": name}})).column("geometry") == [BERLIN]
 
 
+@pytest.mark.parametrize(
+    "crs",
+    [
+        {"type": "OGC", "properties": {"urn": "urn:ogc:def:crs:OGC:1.3:CRS84"}},
+        {"type": "link", "properties": {"href": "http://example.org/ref/epsg/4326/proj4/"}},
+        {"type": "name", "properties": {"name": "urn:ogc:def:crs,crs:EPSG::4258,crs:EPSG::5783"}},
+        {"type": "name", "properties": None},
+        {"wkid": 4326},
+        "+proj=longlat +datum=WGS84 +no_defs",
+        "KGX",
+    ],
+)
+def test_in_whatever_form_it_is_named(imported, crs):
+    assert imported(features(feature(), crs=crs)).column("geometry") == [BERLIN]
+
+
 @pytest.mark.parametrize("properties", [{"name": "EPSG:4301"}, {"name": "EPSG:24326"}, {"code": 4230}])
 def test_any_other_is_refused_wherever_it_is_named(refused, properties):
     crs = {"type": "name", "properties": properties}
@@ -106,6 +124,9 @@ def test_any_other_is_refused_wherever_it_is_named(refused, properties):
         ("", "not JSON"),
         ("5", "no rows"),
         ('{"error": "try later"}', "no list of objects"),
+        ('{"data": [], "errors": [{"code": 1}]}', "only 'errors' is a list of objects"),
+        ('{"name": {"0": "a", "1": "b"}, "n": {"0": 1, "1": 2}}', "an object for each column"),
+        ('{"meta": {"name": "m"}, "data": {"name": "x", "all": [{"a": 1}]}}', "one of '.', 'data.all'"),
         ('{"a": 1}\n{"a": 2}', "--format jsonl"),
         ('[{"a": 1},\n{"a": \n', "line 2: this is not JSON"),
         ('[\n{"a": 1},\n{"a": NaN},\n{"a": 1}]', "line 3: this is not JSON"),

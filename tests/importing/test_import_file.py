@@ -13,10 +13,14 @@ from types import SimpleNamespace
 
 import pytest
 from commandline import engine
+from fastapi import UploadFile
 from scale import SOAK
 
 import keyrange
 from keyrange import Point, import_file
+from keyrange.importing.formats import Format
+from keyrange.importing.importer import reading
+from keyrange.importing.options import ImportOptions
 from keyrange.tools.servers import ENGINE
 
 SHOPS = "code,name,lat,lon\nb1,Café Nord,52.5,13.4\nb1,Café Süd,48.1,11.5\nb2,Kiosk,99,0\n"
@@ -39,6 +43,11 @@ def test_it_imports_and_reports_on_any_store(acme, tmp_path):
     assert report.skipped_rows.count == 1 and report.skipped_rows.first[0].startswith("line 4, column 'lat'")
 
 
+def test_rows_are_numbered_on_any_store(acme):
+    assert import_file(acme, "c", io.StringIO("name\nx\ny"), format="csv").id is None
+    assert dict(acme.collection("c").scan()) == {"1": {"name": "x"}, "2": {"name": "y"}}
+
+
 def test_only_a_store_takes_other_tenants_rows(store, tenant):
     assert import_file(store, "c", io.StringIO("t,n\nx,1\ny,2"), format="csv", tenant_column="t").tenants == 2
     with pytest.raises(TypeError, match="with tenant_column a store"):
@@ -54,6 +63,24 @@ def test_rights_and_quotas_hold(store, tenant):
     with pytest.raises(keyrange.QuotaExceededError):
         import_file(tenant, "c", io.StringIO("n\nx\ny"), format="csv")
     assert tenant.collections() == []
+
+
+def test_an_import_that_another_has_overtaken_replaces_no_rows_by_their_numbers(tenant):
+    def overtaken(text, other):
+        with reading(io.StringIO(text), "acme", "c", ImportOptions(format=Format.CSV), lambda *_: None) as work:
+            work.check(tenant)
+            import_file(tenant, "c", io.StringIO(other), format="csv")
+            work.load(tenant, lambda *_: None)
+
+    with pytest.raises(keyrange.ConflictError):
+        overtaken("n\nx", "n\ny")
+    tenant.collection("c").delete("1")
+    with pytest.raises(keyrange.InvalidInputError, match="row numbers"):
+        overtaken("n\nx", "n\nz")
+    assert dict(tenant.collection("c").scan()) == {"1": {"n": "z"}}
+    tenant.drop_collection("c")
+    overtaken("id,n\na,x", "id,n\nb,y")
+    assert len(tenant.collection("c")) == 2
 
 
 class Trickle:
@@ -77,6 +104,7 @@ def test_any_kind_of_file_object(tenant, tmp_path, packed, format, text):
         spooled.write(b"x" + content)
         spooled.seek(1)
         named = [str(tmp_path / name), opened, SimpleNamespace(filename=name, read=io.BytesIO(content).read)]
+        named.append(UploadFile(io.BytesIO(content), filename=name))
         nameless = [spooled, Trickle(content), io.StringIO("\ufeff" + text), pipe]
         for number, file in enumerate(named + nameless):
             import_file(tenant, str(number), file, format=None if file in named else format)

@@ -5,12 +5,13 @@ from decimal import Decimal
 from uuid import UUID
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shapely
 
-from keyrange import Column, Point
+from keyrange import Column, InvalidInputError, Point
 
 RING = [[0, 0], [2, 0], [2, 2], [0, 0]]
 NOON = datetime(2024, 2, 1, 12, tzinfo=UTC)
@@ -55,6 +56,35 @@ def test_each_type_keeps_its_values(imported, array, kind, value):
     assert (result.types, result.records) == ({"a": kind}, {"7": {"a": value}})
 
 
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_texts_in_any_encoding(imported, encoding):
+    texts = [f"shop {number}" for number in range(100)]
+    assert (
+        imported(parquet({"a": texts}, use_dictionary=False, column_encoding=encoding), "parquet").column("a") == texts
+    )
+
+
+def test_spark_s_times_of_any_century(imported):
+    times = [NOON.replace(year=9999), NOON.replace(year=1500)]
+    assert imported(parquet({"at": times}, flavor="spark"), "parquet").column("at") == times
+
+
+def test_what_pandas_writes_in_its_own_way(imported):
+    frame = pd.DataFrame({"id": [101, 102, 103], "month": pd.period_range("2020-01", periods=3, freq="M")})
+    result = imported(frame.set_index("id").to_parquet(), "parquet")
+    assert list(result.records) == ["101", "102", "103"] and "month has a type of its writer's own" in result.notes
+
+
+def test_no_flipped_bit_ends_the_process(imported):
+    content, refusals = parquet({"id": ["a", "b"]}, store_schema=False), 0
+    for place in range(4, len(content)):
+        try:
+            imported(content[:place] + bytes([content[place] ^ 4]) + content[place + 1 :], "parquet")
+        except InvalidInputError:
+            refusals += 1
+    assert refusals > 50
+
+
 def test_nanoseconds_are_noted(imported):
     result = imported(parquet({"at": pa.array([1001], pa.timestamp("ns", "UTC"))}), "parquet")
     assert result.column("at")[0].microsecond == 1 and "at has nanoseconds" in result.notes
@@ -74,6 +104,10 @@ def test_geoparquet(imported, refused, tenant):
     assert imported(parquet({"geom": points["geom"]}, {"encoding": "WKB"}), "parquet", existing).column("at") == berlin
     assert imported(parquet({"geom": points["geom"]}), "parquet").column("location") == berlin
     assert "row 1: column 'geom'" in refused(parquet({"geom": [b"x"]}, {"encoding": "WKB"}), "parquet")
+
+    assert (
+        "no altitude" in imported(parquet({"geom": [shapely.Point(1, 2, 3).wkb]}, {"encoding": "WKB"}), "parquet").notes
+    )
 
     nested = parquet({"geom": [[[{"x": x, "y": y} for x, y in RING]]]}, {"encoding": "polygon"})
     assert imported(nested, "parquet").column("geom") == [{"type": "Polygon", "coordinates": [RING]}]
@@ -95,6 +129,8 @@ def test_a_damaged_file_is_refused(refused):
 
 def test_a_file_that_expands_too_far_is_refused(refused):
     assert "expands to more than 1,024 MiB" in refused(parquet({"a": pa.nulls(40_000_000, pa.int8())}), "parquet")
+    items = pa.ListArray.from_arrays([0, 9_000_000], pa.nulls(9_000_000, pa.float64()))
+    assert "a list is limited" in refused(parquet({"a": items}), "parquet")
     repeated = pa.DictionaryArray.from_arrays([0] + [1] * 5000, ["x", "x" * (4 << 20)])
     for store_schema in False, True:
         content = parquet(

@@ -40,7 +40,7 @@ def cells(name, *values):
 def test_two_columns_in_any_language_stay_beside_their_point(imported, lat, lon):
     result = imported(f"name;{lon};{lat}\nx;2,31;48,81\ny;;\n")
     assert result.records["1"] == {"name": "x", lon: 2.31, lat: 48.81, "location": PARIS}
-    assert result.column("location") == [PARIS, None] and result.report.notes == []
+    assert result.column("location") == [PARIS, None] and ("a size" in result.notes) == (lat == "BREITE")
 
 
 def test_three_decimals_of_a_coordinate_are_no_thousands(imported, refused):
@@ -62,6 +62,9 @@ def test_three_decimals_of_a_coordinate_are_no_thousands(imported, refused):
         "1 Rue Haute\nParis\n(48.81, 2.31)",
         "2.31° E 48.81° N",
         "N 48.81 E 2.31",
+        "N 48° 48.600 E 002° 18.600",
+        "lng: 2.31, lat: 48.81",
+        "<http://www.opengis.net/def/crs/EPSG/0/4326> POINT(48.81 2.31)",
         "48°48'36\"N 2°18'36\"E",
         '{"type": "Point", "coordinates": [2.31, 48.81]}',
         '{"type": "Feature", "geometry": {"type": "point", "coordinates": [2.31, 48.81]}}',
@@ -83,6 +86,11 @@ def test_one_cell_stays_beside_its_point(imported, cell):
         {"latitude": "48.81", "longitude": "2.31", "human_address": "{}"},
         {"street": "x", "geo": {"Lat": 48.81, "Long": 2.31}},
         {"viewport": [], "location": {"lat": 48.81, "lon": 2.31}},
+        {
+            "bounds": {"northeast": {"lat": 50, "lng": 3}},
+            "gcj02": {"lat": 1, "lng": 1},
+            "at": {"lat": 48.81, "lng": 2.31},
+        },
         {"coordinates": [2.31, 48.81]},
         [2.31, 48.81],
     ],
@@ -109,11 +117,31 @@ def test_a_guess_at_the_order_is_called_one_and_can_be_settled(imported, refused
 
 
 @pytest.mark.parametrize(
-    ("name", "last"), [("coords", "139.69, 35.68"), ("lonlat", "1.5, 1.5"), ("经纬度", "1.5, 1.5")]
+    ("name", "others", "basis"),
+    [
+        ("lonlat", [], None),
+        ("coords", ["139.69, 35.68"] * 3, "as the range of the numbers shows"),
+        ("latlon", ["139.69, 35.68"] * 3, "as the range of the numbers shows"),
+        ("coords", ["139.69, 35.68"], "a guess from 1 of its rows"),
+        ("经纬度", [], "a guess"),
+        ("coordonneesXY", [], "a guess"),
+    ],
 )
-def test_the_name_or_any_one_row_can_tell_the_order(imported, name, last):
-    result = imported(cells(name, *["2.31, 48.81"] * 50, last))
-    assert result.column("location")[0] == PARIS and "guess" not in result.notes
+def test_the_name_or_the_range_can_tell_the_order(imported, name, others, basis):
+    result = imported(cells(name, "0.0, 0.0", *["2.31, 48.81"] * 50, *others))
+    assert result.column("location")[1] == PARIS and (basis in result.notes if basis else not result.notes)
+
+
+def test_one_typing_error_does_not_turn_a_large_file_around(imported):
+    result = imported(cells("coords", *["unknown"] * 11, *["48.81, 2.31"] * 300, "148.81, 2.31"))
+    assert result.column("location")[-2:] == [PARIS, None] and "empty in 12 of the rows" in result.notes
+
+
+def test_every_row_s_position_is_from_the_same_member(imported):
+    here, there = {"lat": 48.81, "lng": 2.31}, {"lat": 1, "lng": 1}
+    result = imported([{"trip": {"from": here, "to": there}}, {"trip": {"from": None, "to": there}}])
+    assert result.column("location") == [PARIS, None] and "from trip.from, and not from trip.to" in result.notes
+    assert "location" not in imported([{"at": here | {"crs": "EPSG:4301"}}]).types
 
 
 def test_a_column_that_is_typed_as_a_point_becomes_one(imported, refused):
@@ -135,6 +163,9 @@ def test_a_column_that_is_typed_as_a_point_becomes_one(imported, refused):
         ("name,Latitude N,Longitude W\nx,40.71,74.01", "'Latitude N', 'Longitude W'"),
         ("name,lat_deg,lat_min,lon_deg,lon_min\nx,48,48.6,2,18.6", "'lat_deg', 'lat_min', 'lon_deg', 'lon_min'"),
         ("name,Länge,Breite\nx,120,80", "'Länge', 'Breite'"),
+        ("name,Länge,Breite\nx,1.6,0.85", "'Länge', 'Breite'"),
+        ("name,LAT_DMS,LON_DMS\nx,52.3112,13.2436", "'LAT_DMS', 'LON_DMS'"),
+        ("a_lat,lat_dir,a_lon,lon_dir\n33.45,S,70.66,W", "'a_lat', 'lat_dir', 'a_lon'"),
         ('name,size\nx,"1.5, 2.5"', "'size'"),
         ("name,geom\nx,SRID=3857;POINT(257000 6242000)", "'geom'"),
     ],
@@ -142,7 +173,7 @@ def test_a_column_that_is_typed_as_a_point_becomes_one(imported, refused):
 def test_without_a_position_the_flags_and_the_likely_columns_are_named(imported, content, likely):
     result = imported(content)
     assert not {*result.types.values()} & {"point", "shape"}
-    assert all(word in result.report.notes[-1] for word in ("no position", "--lat", "--latlon", likely))
+    assert all(word in result.notes for word in ("no position", "--lat", "--latlon", likely))
 
 
 def test_a_row_is_not_refused_for_a_position_that_nobody_asked_for(imported):
@@ -186,6 +217,7 @@ def test_a_second_import_fills_the_position_as_the_first_did(imported, tenant, c
     imported(content.format("a"), **options)
     collection = tenant.collection(*tenant.collections())
     assert imported(content.format("b"), into=collection).column("location") == [PARIS, PARIS]
+    assert "location is empty in 1 of" in imported(content.format("c").replace("48", "948"), into=collection).notes
 
 
 def test_an_altitude_is_not_dropped_in_silence(imported):

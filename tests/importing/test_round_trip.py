@@ -74,6 +74,10 @@ def collections(draw):
     return columns, draw(st.dictionaries(texts.filter(bool), record, min_size=1, max_size=4))
 
 
+def kinds_of(store, name):
+    return [(column.name, column.type, column.dims) for column in store.tenant("t").collection(name).columns]
+
+
 def copied(store, file, collection="copy"):
     """The records of `source`, by way of the file and with the flags that the export says to use."""
     exported = engine("export", store.path, "t", "source", file)
@@ -83,6 +87,7 @@ def copied(store, file, collection="copy"):
         flag.encode("latin-1", "backslashreplace").decode("unicode_escape").rsplit("=", 1) for flag in flags[1::2]
     )
     keyrange.import_file(store.tenant("t"), collection, file, types=types if collection == "copy" else None)
+    assert kinds_of(store, collection) == kinds_of(store, "source")
     return dict(store.tenant("t").collection(collection).scan())
 
 

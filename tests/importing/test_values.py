@@ -17,6 +17,7 @@ def one_column(name, *cells):
         ("country", ["NO", "NO"]),
         ("country", ["NO", "NA"]),
         ("language", ["no"]),
+        ("ids", ["101,102", "103,104,105"]),
         ("stop_id", ["14.0", "14"]),
         ("section", ["3.1", "3.10"]),
         ("Version", ["1.10", "2.20"]),
@@ -43,6 +44,7 @@ def test_what_a_number_or_a_truth_would_lose_stays_text(imported, name, cells):
     [
         (["NO", "yes"], [False, True]),
         (["false"], [False]),
+        (["1.200.150.100", "2.500.000.000"], [1200150100, 2500000000]),
         (["4.50", "3.25"], [4.5, 3.25]),
         (["4.0", "3.25"], [4.0, 3.25]),
         (["4", "3.25"], [4.0, 3.25]),
@@ -64,6 +66,7 @@ def test_what_loses_nothing_needs_no_note(imported, cells, values):
         ([*(f"{n}.5" for n in range(1500)), "1499.50"], "'1499.50' and '1499.5' are one number"),
         ([*map(str, range(1500)), "1499.0"], "'1499.0' and '1499' are one number"),
         (["+47", "+49"], "'+47' and '47' are one number"),
+        (["no", "no"], "is bool, though it has nothing but 'no'"),
         (["5", "NA"], "has 'NA', which is read as no value"),
         (["2024-01-31T12:00:00.123456789Z"], "is stored to the microsecond"),
         (["2024-10-27 02:30:00"], "when the clocks of Europe/Berlin change"),
@@ -115,6 +118,9 @@ def test_nan_is_an_empty_cell(imported):
         ('name;town\n"Blue Door;Bonn\nPizza 12";Kiel\n', 2),
         ('id,name,note\n1,"Blue Door,x\n2,Corner,12"\n', 2),
         ('id,name\na1,"Blue Door\na2,Corner\na3,12"\na4,Kiosk\n', 4),
+        ('id,name,n,\n1,"Blue Door,3\n2,Foo,4\n3,Pizza 12",5\n4,y,6', 4),
+        ('id,name,note,n\n1,"Blue Door,a,3\n2,Foo,"",4\n3,Pizza 12",b,5\n4,y,c,6', 4),
+        ('id\tname\tfloor\nA\t"Blue Door\tG\nC\tPizza 12"\t2\nD\t"Heroes"\tG', 3),
         ('id\tname\n1\t"Blue" Door\n2\tCorner\n', 2),
         ("id,name,n\n" + "".join(f"{n},x,1\n" for n in range(300)) + '300,"a,1\n301,b",1\n', 302),
     ],
@@ -139,12 +145,51 @@ def test_a_cell_of_several_lines_is_one_cell(imported, cell):
     assert imported('id,text,n\n1,"{}",5\n'.format(cell.replace('"', '""'))).records == {"1": {"text": cell, "n": 5}}
 
 
-def test_a_row_of_totals_is_no_record(imported):
-    rows = "name;pumps;sales\nShell;4;1,5\nEsso;2;1.002,25\n"
-    result = imported(rows + "Total;6;1.003,75")
+def test_a_row_of_totals_is_no_record(imported, refused):
+    rows = "name;town;pumps;sales\nShell;Bonn;4;1,5\nEsso;Kiel;2;1.002,25\n"
+    result = imported(rows + "Total;;6;1.003,75")
     assert result.column("name") == ["Shell", "Esso"] and "line 4 has the totals" in result.notes
-    result = imported(rows + "Total;6;7,5")
-    assert result.column("name") == ["Shell", "Esso", "Total"] and "imported as a record" in result.notes
+    for last in "Total;;6;7,5", "Total;Ulm;;", "Total;Ulm;6;1.003,75":
+        result = imported(rows + last)
+        assert result.column("name") == ["Shell", "Esso", "Total"] and "taken for a record" in result.notes
+    assert imported("id,sum\nnet,100\ntax,19\ntotal,119").records["total"] == {"sum": 119}
+    assert "is it a row of totals?" in refused("name,lat,lon\na,50,1\nb,50,1\nTotal,100,2")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"id","text"\n"1","Rent: 1,000\nDeposit: 2,500"\n',
+        'id,text\n1,"Rent: 1,000\nDeposit: 2,500"\n',
+        'id,text\n1,"LINESTRING(0 0,1 1,\n2 2,3 3)"',
+        'id,text\n1,"[[1,2],\n[3,4]]"',
+        'name,text\nCafe,"Mo,Tu 9-17\nTh,Fr 9-20"',
+    ],
+)
+def test_commas_in_such_a_cell_make_no_rows_of_it(imported, content):
+    assert imported(content).report.records == 1
+
+
+@pytest.mark.parametrize(
+    "content", ["id,floor,\na,G,check this\nb,1,\nc,2,", "id,a,b,,\na,x,x,,\nb,x,x,moved,call\nc,x,x,,"]
+)
+def test_remarks_beside_a_row_make_no_header_of_it(imported, content):
+    assert list(imported(content).records) == ["a", "b", "c"]
+
+
+def test_a_file_that_only_resembles_an_export(imported):
+    content = 'id,"Shop name","lat","lon"\n"a","x",52.5,13.4\n'
+    assert "location" in imported(content).types
+    assert "is an export" in imported(crlf := content.replace("\n", "\r\n")).notes
+    assert "location" in imported(crlf, quotes="standard").types
+
+
+def test_odd_cells_are_neither_slow_nor_fatal(imported, refused):
+    cells = ["x", "POINT" + " " * 1_000_000 + "x", "MULTIPOINT(EMPTY,(1 2))"]
+    assert imported(one_column("a", *cells)).column("a") == cells
+    assert "an integer" in refused('{"n": 1e9999999}', "jsonl", types={"n": "int"})
+    assert imported('[{"coordinates": 12345678901234567.89}]', "json").types == {"coordinates": "text"}
+    assert "half a character" in imported('[{"a": "cut \\ud83d"}]', "json").notes
 
 
 def test_details_above_a_narrow_table_are_no_header(imported):

@@ -50,6 +50,37 @@ def test_a_cell_is_what_the_sheet_shows(imported):
     assert "the header is row 3" in result.notes and "code is text, because the sheet has" in result.notes
 
 
+@pytest.mark.parametrize(
+    ("format", "shown"),
+    [
+        ("00000;@", "01067"),
+        ("[$-407]00000_ ", "01067"),
+        ("0####", "01067"),
+        ('"D-"00000', "D-01067"),
+        (r"[<=99999]00000;00000\-0000", "01067"),
+        ('0#" "##" "##', "00 10 67"),
+        ("00", "1067"),
+        ("#,##0", 1067),
+        ("0.00", 1067),
+        ('00" kg"', 1067),
+    ],
+)
+def test_a_format_that_pads_with_zeros_makes_a_code(imported, format, shown):
+    result = imported(
+        workbook({"A2": format, "A3": "00000"}, data=[["n"], [1067], [None if shown == 1067 else 1]]), "xlsx"
+    )
+    assert result.column("n")[0] == shown
+
+
+def test_cells_that_are_merged_down_are_noted(imported):
+    for cells, is_noted in (b"A2:A3", True), (b"A9:B9", False):
+        merged = b'</sheetData><mergeCells><mergeCell ref="%s"/></mergeCells>' % cells
+        content = altered(
+            workbook(data=SHOPS), "sheet1", lambda xml, merged=merged: xml.replace(b"</sheetData>", merged)
+        )
+        assert ("merged down" in imported(content, "xlsx").notes) == is_noted
+
+
 def test_a_column_of_mixed_cells(imported):
     rows = [["n", "zip", "day"], [1.5, "01067", date(2024, 2, 1)], ["2,25", 10115, "soon"]]
     result = imported(workbook(data=rows), "xlsx")
@@ -77,6 +108,11 @@ def test_a_formula_counts_only_with_its_result(imported, refused):
     )
     assert imported(calculated, "xlsx").records == {"1": {"a": 1, "b": 2}}
 
+    zero = altered(calculated, "sheet1", lambda xml: xml.replace(b"<v>2</v>", b"<v>0</v>"))
+    assert "never calculated" in refused(zero, "xlsx")
+    saved = altered(zero, "workbook.xml", lambda xml: xml.replace(b'fullCalcOnLoad="1"', b""))
+    assert imported(saved, "xlsx").records == {"1": {"a": 1, "b": 0}}
+
 
 def test_a_wrong_size_of_the_sheet_loses_no_row(imported):
     content = workbook(data=[*SHOPS, ["B", 1, 2]])
@@ -90,6 +126,8 @@ def test_a_wrong_size_of_the_sheet_loses_no_row(imported):
         ("workbook.xml", lambda xml: b"<", "damaged"),
         ("sheet1", lambda xml: xml.replace(b'row r="2"', b'row r="2000000000"'), "limited to 1,048,576 rows"),
         ("sheet1", lambda xml: xml + b" " * (100 << 20), "expands to more than 64 MiB"),
+        ("sheet1", lambda xml: xml.replace(b"</row>", b"<c/>" * 3_000_000 + b"</row>", 1), "limited to 16,384 cells"),
+        ("sheet1", lambda xml: xml.replace(b'r="C2"', b'r="XFD2"'), "limited to 1000 columns"),
         ("styles", lambda xml: xml + b" " * (33 << 20), "limited to 32 MiB"),
     ],
 )

@@ -15,14 +15,21 @@ from keyrange.importing.formats import FileRow, Texts, Traits, unguard
 from keyrange.importing.options import ImportOptions
 from keyrange.importing.readers.quotes import LITERAL_HINT, StrayQuotes
 from keyrange.importing.readers.streams import zero_byte
-from keyrange.importing.readers.tabular import SAMPLE_ROWS, NumberedRow, commonest_width, find_header, named_rows
+from keyrange.importing.readers.tabular import (
+    SAMPLE_ROWS,
+    NumberedRow,
+    commonest_width,
+    find_header,
+    named_rows,
+    widths_under,
+)
 
 SEPARATORS = "\t;,|"
 MAX_CELL = 64 << 20
 # A first line such as `sep=;`, by which a file tells spreadsheets its separator.
 ANNOUNCED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 # An export marks itself by quoting every name but that of the ids, and then the first id, as no other writer does.
-EXPORT_START = re.compile(r'\$?id([,\t])"(?:[^"]|"\1"|"")*+"\r?\n"')
+EXPORT_START = re.compile(r'\$?id([,\t])"(?:[^"]|"\1"|"")*+"\r\n"')
 # What an export leaves unquoted: the values that need no quotes and are no text.
 EXPORTED_VALUE = re.compile(
     r"(?P<bool>true|false)|(?P<int>-?(?:0|[1-9]\d{0,18}))|(?P<float>-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]\d{1,3})?)"
@@ -156,7 +163,7 @@ def delimited_rows(lines: Iterator[str], options: ImportOptions, traits: Traits)
     sample = _sample_of(lines)
     if (
         not above
-        and not is_literal
+        and options.quotes is None
         and (start := EXPORT_START.match("".join(sample)))
         and separator in (None, start[1])
     ):
@@ -168,7 +175,7 @@ def delimited_rows(lines: Iterator[str], options: ImportOptions, traits: Traits)
         sample[0] = "\n"
     sampled = _sampled(sample, separator, is_literal)
     first = find_header(sampled) if sampled and header_line is None else 0
-    width = next((len(cells) for number, cells in sampled if number >= first), 1)
-    strays = StrayQuotes(separator, width, traits.notes) if options.quotes is None else None
+    header = next((cells for number, cells in sampled if number >= first), [""])
+    strays = StrayQuotes(separator, widths_under(header), traits.notes) if options.quotes is None else None
     rows = _typed_by_people(chain(repeat("\n", above), sample, lines), separator, is_literal, strays)
     return named_rows(rows, above + first, header_line is not None, traits)

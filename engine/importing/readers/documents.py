@@ -9,7 +9,7 @@ from typing import Any
 import ijson
 
 from keyrange import InvalidInputError
-from keyrange.geo.systems import require_degrees
+from keyrange.geo.systems import require_degrees_if_system
 from keyrange.importing.formats import FEATURE_ID, GEOJSON_MEMBER, JSONL_MARK, FileRow, Traits
 from keyrange.importing.readers.events import MALFORMED, Event, JsonEvents, line_of_error, note_repeated_key
 from keyrange.importing.readers.features import row_of
@@ -75,9 +75,9 @@ class DocumentReader:
                     yield self.row(document, key)
         elif first[0] == "start_map" and (path == WHOLE or wanted.startswith(f"{path}.")):
             for key in events.keys():  # noqa: SIM118
-                if key == "crs" != wanted:
-                    require_degrees(events.build(events.next()))
-                elif (key, wanted, self.count) == (GEOJSON_MEMBER, FEATURES, 0):
+                if key == "crs" and path_to(path, key) != wanted:
+                    require_degrees_if_system(events.build(events.next()))
+                elif key == GEOJSON_MEMBER and wanted == FEATURES and not self.has_found:
                     self._take_columns(events.build(events.next()))
                 else:
                     yield from self.rows(events, events.next(), path_to(path, key), wanted)
@@ -99,8 +99,9 @@ def _rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits, reader: Do
         if holders.paths != [FEATURES]:
             events.finish()
         wanted = WHOLE if is_single else only_holder(holders)
-        if wanted not in (WHOLE, FEATURES):
-            traits.notes.add(f"the records are those under {wanted!r}; --records names another key")
+        if wanted != FEATURES and not is_single:
+            which = "the document's objects, and their keys the ids" if wanted == WHOLE else f"those under {wanted!r}"
+            traits.notes.add(f"the records are {which}; --records names another key")
         first = (events := JsonEvents(text, traits.notes)).next()
     if not is_single and wanted not in (None, FEATURES):
         traits.unit = "record"

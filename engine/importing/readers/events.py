@@ -18,6 +18,8 @@ from keyrange.records.coercion import narrowed
 OPENING, CLOSING = ("start_map", "start_array"), ("end_map", "end_array")
 # What the parser raises, the last two for numbers and escapes that Python cannot take.
 MALFORMED = ijson.JSONError, ValueError, ArithmeticError
+# The escape of a high surrogate with no low one after it. The parser makes something else of it, and does not say so.
+HALF_CHARACTER = re.compile(r"(\\ud[89ab]\w\w)(?:[^\\]|\\[^u]|\\u[^d]|\\ud[^c-f])", re.IGNORECASE)
 
 Event = tuple[str, Any]
 
@@ -50,7 +52,9 @@ class JsonEvents:
         if (place := chunk.find("\0")) >= 0:
             raise zero_byte(self.line + chunk.count("\n", 0, place))
         if self._endless.search(ends := self._tail + chunk):
-            raise InvalidInputError(f"a number is limited to {self._most_digits:,} digits")
+            raise InvalidInputError(f"line {self.line} or later: a number is limited to {self._most_digits:,} digits")
+        if half := HALF_CHARACTER.search(ends):
+            self._notes.add(f"a text has {half[1]}, which is half a character, and is not stored as it is", "half")
         self._tail = ends[-self._most_digits - 1 :]
         self._last_line += chunk.count("\n")
         self._held += len(chunk)
@@ -88,7 +92,8 @@ class JsonEvents:
                     return members
                 if key in members:
                     note_repeated_key(self._notes, key)
-                members[key] = self.build(next(self._events), key == "coordinates")
+                event = next(self._events)
+                members[key] = self.build(event, key == "coordinates" and event[0] == "start_array")
         elif kind == "start_array":
             items: list[Any] = []
             for event in self._events:

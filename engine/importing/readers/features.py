@@ -3,7 +3,7 @@
 from typing import Any
 
 from keyrange import InvalidInputError
-from keyrange.geo.systems import require_degrees
+from keyrange.geo.systems import require_degrees_if_system
 from keyrange.importing.formats import FEATURE_GEOMETRY, FEATURE_ID, FileRow, Notes
 
 FEATURE_MEMBERS = {"type", "id", "bbox", "geometry", "properties"}
@@ -24,7 +24,7 @@ def row_of(number: int, document: Any, notes: Notes) -> FileRow:
     if not isinstance(properties, dict):
         return FileRow(number, {}, "a feature's properties must be an object")
     try:
-        require_degrees(document.get("crs") or (isinstance(geometry, dict) and geometry.get("crs")))
+        require_degrees_if_system(document.get("crs") or (isinstance(geometry, dict) and geometry.get("crs")))
     except InvalidInputError as error:
         return FileRow(number, {}, str(error))
     if others := document.keys() - FEATURE_MEMBERS - {"crs"}:

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from inspect import iscoroutinefunction
 from pathlib import Path
+from typing import Any
 
 from keyrange import InvalidInputError
 from keyrange.arrow import needing_arrow
@@ -32,6 +34,15 @@ def _name_of(file: Path | Readable) -> str:
     """Web frameworks give an upload a `filename`. A temporary file's `name` may be a number."""
     names = (getattr(file, attribute, None) for attribute in ("filename", "name"))
     return next((os.fspath(name) for name in names if name and isinstance(name, str | Path)), "")
+
+
+def _blocking(file: Any) -> Any:
+    """Starlette's uploads are read with `await`, and have the file itself as `file`."""
+    if not iscoroutinefunction(getattr(file, "read", None)):
+        return file
+    if not hasattr(file, "file"):
+        raise TypeError("the file's read is async; give one that blocks, such as an io.BytesIO")
+    return file.file
 
 
 def _format_of(content: Content, name: str, given: Format | None) -> Format:
@@ -66,7 +77,7 @@ def rows_of(file: Path | Readable, options: ImportOptions, traits: Traits, progr
     """It fills in `traits` before the first row, and adds to their notes until the last."""
     with ExitStack() as opened:
         try:
-            content = Content(file, SizeLimit(options.max_bytes), opened)
+            content = Content(_blocking(file), SizeLimit(options.max_bytes), opened)
             rows = _read(content, _format_of(content, _name_of(file), options.format), options, traits)
             for count, row in enumerate(rows):
                 if count % REPORT_EVERY == 0 and (size := content.stored_size):

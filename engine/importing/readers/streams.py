@@ -35,7 +35,8 @@ codecs.register_error(MARKING, lambda error: (UNDECODED, getattr(error, "end", 0
 
 
 class Readable(Protocol):
-    def read(self, size: int, /) -> bytes | str: ...
+    def read(self, size: int, /) -> Any:
+        """Gives bytes or text."""
 
 
 class SizeLimit:
@@ -67,7 +68,7 @@ class _Pulled(io.RawIOBase):
         self._waiting = memoryview(self.start)
 
     def _pull(self, size: int) -> bytes:
-        chunk = self._file.read(size)
+        chunk: bytes | str = self._file.read(size)
         if isinstance(chunk, str):
             self.is_text, chunk = True, chunk.encode(errors="surrogatepass")
         self._pulled += len(chunk)

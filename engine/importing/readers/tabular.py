@@ -11,6 +11,8 @@ from keyrange.importing.spellings import NOTHING
 
 SAMPLE_ROWS = 200
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+# No name of a column ends in a colon, or starts with a digit or #.
+DETAIL = re.compile(r"^#|:,|,\d")
 
 # The number of a row, and its cells, with None for the empty ones. A row with no other cells is never given.
 NumberedRow = tuple[int, list[Any]]
@@ -49,8 +51,23 @@ def find_header(rows: list[NumberedRow]) -> int:
     fitting = [row for row in rows if len(row[1]) >= len(used) and filled(row[1]) >= least] or rows
     # In a narrow table, a line such as "Exported, 2 May" lacks only one name too.
     whole = next((place for place, (_, cells) in enumerate(fitting) if filled(cells) >= len(used)), 0)
-    is_note = whole and fitting[0][1][min(used)] is not None and _heads_numbers(fitting[whole:], len(used))
-    return fitting[whole if is_note else 0][0]
+    is_note = whole and DETAIL.search(",".join(map(str, fitting[0][1]))) and _heads_numbers(fitting[whole:], len(used))
+    found = fitting[whole if is_note else 0][0]
+    return _full_row_above(rows, found) or found
+
+
+def _full_row_above(rows: list[NumberedRow], found: int) -> int | None:
+    """Remarks beside one row of a table make it the widest. Then the rows above it fill all the table's columns."""
+    counts = Counter(place for _, cells in rows for place, cell in enumerate(cells) if cell is not None)
+    usual = [place for place, count in counts.items() if count > 1 and 5 * count >= len(rows)]
+    above = (row for row in rows if row[0] < found and not DETAIL.match(str(row[1][0])))
+    full = [number for number, cells in above if all(at < len(cells) and cells[at] is not None for at in usual)]
+    return full[0] if full and len(usual) > 1 and max(len(usual), len(full)) > 2 else None
+
+
+def widths_under(header: list[Any]) -> range:
+    """The numbers of cells that a row may have, since the last columns may have neither a name nor values."""
+    return range(max(index for index, name in enumerate(header, 1) if name is not None), len(header) + 1)
 
 
 def _names_in(header: list[Any], place: str, number: int, is_certain: bool) -> list[str]:
@@ -77,7 +94,7 @@ def named_rows(rows: Iterator[NumberedRow], start: int, is_certain: bool, traits
     names = _names_in(header, f"{traits.unit} {number}", number, is_certain)
     if has_skipped:
         traits.notes.add(f"the header is {traits.unit} {number}; what stands above it was left out")
-    least = max(index for index, name in enumerate(header, 1) if name is not None)
+    least = widths_under(header).start
     untitled = [name for name, title in zip(names, header, strict=True) if title is None]
     for number, cells in rows:
         if cells == header and not traits.is_export:

@@ -5,7 +5,6 @@ become an empty cell, and the postcode 01067 the number 1067.
 """
 
 import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
@@ -19,14 +18,15 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from keyrange import Error, InvalidInputError
 from keyrange.importing.formats import FileRow, Texts, Traits, unguard
 from keyrange.importing.options import ImportOptions, match_name
+from keyrange.importing.readers.archive import Archive, survey
+from keyrange.importing.readers.numberformats import as_code
 from keyrange.importing.readers.streams import Content
 from keyrange.importing.readers.tabular import SAMPLE_ROWS, NumberedRow, filled, find_header, named_rows
+from keyrange.limits import MAX_COLUMNS
 
 MOST_ROWS = 1 << 20
-# The parts other than sheets are held in memory: the texts at about their size, and the XML of the rest at many times.
-MOST_TEXTS, MOST_OTHER = 512 << 20, 32 << 20
-# A number format that pads with zeros, such as 00000 or 000\-00\-0000, makes a code of a number.
-PADDING = re.compile(r'0(?:0|\\?[- ]|"[- ]")*0')
+# A table of the most columns may stand a little to the right.
+MOST_CELLS = MAX_COLUMNS + 100
 # How XML holds a control character, such as the carriage return of a line break.
 ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
@@ -42,34 +42,14 @@ def _damage_refused() -> Iterator[None]:
         raise InvalidInputError(f"this is no xlsx workbook, or a damaged one ({error!s:.100})") from None
 
 
-def _require_bounded(content: Content) -> None:
-    """By the sizes that the archive lists, beyond which zipfile never expands a part."""
-    with zipfile.ZipFile(content.on_disk()) as archive:
-        sizes = [(part.filename, part.file_size) for part in archive.infolist()]
-    if "[Content_Types].xml" not in dict(sizes):
-        raise InvalidInputError("this is a zip archive, and no xlsx workbook; unpack it first")
-    content.limit.check(sum(size for _, size in sizes), content.stored_size)
-    for name, size in sizes:
-        most = MOST_TEXTS if "sharedstrings" in name.lower() else MOST_OTHER
-        if size > most and not re.search("/(worksheets|media|pivotCache|embeddings|model)/|calcChain", name):
-            raise InvalidInputError(f"the part {name!r:.60} is limited to {most >> 20} MiB; save the sheet as CSV")
-
-
-def _padded(number: int, format: str) -> str:
-    pattern = re.sub(r'[\\"]', "", format)
-    digits = list(str(number).zfill(pattern.count("0")))
-    shown = [digits.pop() if sign == "0" else sign for sign in reversed(pattern)]
-    return "".join(digits + shown[::-1])
-
-
 def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
         return unguard(ESCAPED.sub(lambda code: chr(int(code[1], 16)), value).strip()) or None
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         value = int(value)
-    if type(value) is int and value >= 0 and PADDING.fullmatch(format := cell.number_format):
-        return _padded(value, format)
+    if type(value) is int and (code := as_code(value, cell.number_format)) is not None:
+        return code
     if type(value) is date:
         return datetime.combine(value, time())
     return str(value) if isinstance(value, time | timedelta) else value
@@ -83,19 +63,21 @@ def _cells_by_row(sheet: Any) -> Iterator[tuple[Any, ...]]:
 
 
 class SheetReader:
-    def __init__(self, content: Content, sheet: Any) -> None:
-        self._content, self._sheet = content, sheet
+    def __init__(self, content: Content, archive: Archive, sheet: Any) -> None:
+        self._content, self._archive, self._sheet = content, archive, sheet
         self._formula_row: tuple[int, tuple[Any, ...]] = 0, ()
 
     @cached_property
     def _formulas(self) -> Iterator[tuple[int, tuple[Any, ...]]]:
-        """openpyxl gives either formulas or their results, so a sheet with empty cells is read a second time."""
+        """openpyxl gives either formulas or their results, so the sheet may have to be read a second time."""
         book = openpyxl.load_workbook(self._content.stream, read_only=True, keep_links=False)
         return enumerate(_cells_by_row(book[self._sheet.title]), 1)
 
     def _require_results(self, number: int, cells: tuple[Any, ...]) -> None:
+        """Libraries that cannot calculate store no result, or a 0 and the wish that it be calculated on opening."""
+        unknown = (None, 0) if self._archive.awaits_calculation else (None,)
         for place, cell in enumerate(cells):
-            if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n":
+            if cell is not EMPTY_CELL and cell.value in unknown and cell.data_type == "n":
                 while self._formula_row[0] < number:
                     self._formula_row = next(self._formulas)
                 if self._formula_row[1][place].data_type == "f":
@@ -111,12 +93,14 @@ class SheetReader:
             for number, cells in enumerate(_cells_by_row(self._sheet), 1):
                 if number > MOST_ROWS:
                     raise InvalidInputError(f"a sheet is limited to {MOST_ROWS:,} rows")
-                values = [None if cell is EMPTY_CELL else _value(cell) for cell in cells]
-                # The file holds each text once, however many cells have it.
-                size += len(values) // 8 + sum(len(value) for value in values if type(value) is str)
+                if any(cell.value is not None for cell in cells[MOST_CELLS:] if cell is not EMPTY_CELL):
+                    raise InvalidInputError(f"row {number}: a collection is limited to {MAX_COLUMNS} columns")
+                values = [None if cell is EMPTY_CELL else _value(cell) for cell in cells[:MOST_CELLS]]
+                # The file holds each text once, however many cells have it, and nothing for the gaps between cells.
+                size += len(cells) // 8 + sum(len(value) for value in values if type(value) is str)
                 self._content.limit.check(size, stored)
-                if not is_sample and None in values:
-                    self._require_results(number, cells)
+                if not is_sample and self._archive.has_formulas:
+                    self._require_results(number, cells[:MOST_CELLS])
                 while values and values[-1] is None:
                     values.pop()
                 if values:
@@ -139,9 +123,8 @@ def _widened(cells: list[Any], width: int) -> list[Any]:
     return cells + [None] * (width - len(cells))
 
 
-def _choose(content: Content, book: Any, wanted: str | None, traits: Traits) -> SheetReader:
+def _choose(sheets: dict[str, SheetReader], book: Any, wanted: str | None, traits: Traits) -> SheetReader:
     """Of several sheets, the only one that is wider than notes are, or else the only one with rows."""
-    sheets = {sheet.title: SheetReader(content, sheet) for sheet in book.worksheets}
     if wanted is not None:
         if (name := match_name(wanted, sheets)) is None:
             raise InvalidInputError(f"--sheet: there is no sheet {wanted!r}; there are {_listed(list(sheets))}")
@@ -164,9 +147,14 @@ def _listed(names: list[str]) -> str:
 def sheet_rows(content: Content, options: ImportOptions, traits: Traits) -> Iterator[FileRow]:
     traits.unit, traits.texts, traits.has_number_cells = "row", Texts.SPELLED, True
     with _damage_refused():
-        _require_bounded(content)
+        archive = survey(content)
         book = openpyxl.load_workbook(content.stream, read_only=True, data_only=True, keep_links=False)
-    sheet = _choose(content, book, options.sheet, traits)
+    sheets = {sheet.title: SheetReader(content, archive, sheet) for sheet in book.worksheets}
+    sheet = _choose(sheets, book, options.sheet, traits)
+    if archive.merges_rows:
+        traits.notes.add(
+            "the workbook has cells that are merged down over several rows, and only the first has the value"
+        )
     width = len(sheet.sample[0][1]) if sheet.sample else 0
     start = options.header_line or (find_header(sheet.sample) if sheet.sample else 1)
     rows = ((number, _widened(cells, width)) for number, cells in sheet.rows(False))

@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 from keyrange import InvalidInputError
-from keyrange.importing.places import GEOJSON_TYPES
+from keyrange.importing.places import GEOJSON_CONTENTS, GEOJSON_TYPES
 from keyrange.importing.readers.events import JsonEvents
 
 # The document itself, among paths such as "result.stores".
 WHOLE = "."
 FEATURES = "features"
-MOST_DEPTH, MOST_KEPT = 4, 20
+MOST_DEPTH, MOST_KEPT, FEW = 4, 20, 3
+# The lists that an API sends beside its records, or in their place.
+ASIDES = "errors", "warnings", "messages", "links", "fields", "columns"
 
 
 class Holders(NamedTuple):
@@ -19,6 +21,8 @@ class Holders(NamedTuple):
     paths: list[str]
     lone: list[str]
     is_single_record: bool = False
+    # Whether each of its objects has a column's values by row number, as a data frame is written.
+    is_by_column: bool = False
 
 
 def path_to(path: str, key: str) -> str:
@@ -31,7 +35,7 @@ def holders_in(events: JsonEvents, path: str = WHOLE, depth: int = 0) -> Holders
     first_keys: set[str] | None = None
     paths, lone = [], []
     members = objects = alike = 0
-    is_single = has_records = False
+    is_geojson = has_records = False
     for key in events.keys():  # noqa: SIM118
         kind, value = event = events.next()
         members += kind != "null"
@@ -50,15 +54,21 @@ def holders_in(events: JsonEvents, path: str = WHOLE, depth: int = 0) -> Holders
             first_keys = first_keys or inner.keys
             # An object that itself lists records by their ids is none, though its neighbours may have the same ids.
             has_records |= inner.paths == [path_to(path, key)]
-            objects, alike = objects + 1, alike + bool(inner.keys & first_keys)
+            objects, alike = (
+                objects + 1,
+                alike + (2 * len(inner.keys & first_keys) > min(len(inner.keys), len(first_keys))),
+            )
             paths += inner.paths
             lone += inner.lone
         else:
-            is_single |= key == "type" and str(value).strip().lower() in GEOJSON_TYPES
+            is_geojson |= key == "type" and str(value).strip().lower() in GEOJSON_TYPES
             events.skip(event)
         del paths[MOST_KEPT:], lone[MOST_KEPT:]
     if objects == members > 1 and 2 * alike > objects and not has_records:
-        return Holders(keys, [path], [])
+        # Two or three alike objects may as well be the request and the response around the records.
+        is_by_column = first_keys is not None and "0" in first_keys and all(map(str.isdigit, first_keys))
+        return Holders(keys, [path, *paths] if objects <= FEW else [path], [], is_by_column=is_by_column)
+    is_single = is_geojson and not keys.isdisjoint(GEOJSON_CONTENTS)
     return Holders(keys, paths, lone or [path] * (objects == members == 1), is_single)
 
 
@@ -68,8 +78,17 @@ def only_holder(holders: Holders) -> str:
         raise InvalidInputError("there are no rows to import: the JSON has no list of objects, and is no feature")
     if len(paths) > 1:
         raise InvalidInputError(f"several keys hold records; give --records with one of {listed_paths(holders)}")
+    if paths[0].rpartition(".")[2].lower() in ASIDES:
+        raise InvalidInputError(
+            f"only {paths[0]!r} is a list of objects; if those are the records, give it to --records"
+        )
+    if holders.is_by_column:
+        raise InvalidInputError(
+            "the JSON seems to have an object for each column; write a list of records, as pandas does with "
+            "orient='records', or give --records . if each object is one"
+        )
     return paths[0]
 
 
 def listed_paths(holders: Holders) -> str:
-    return f"{', '.join(map(repr, holders.paths or holders.lone or sorted(holders.keys))):.300}"
+    return f"{', '.join(map(repr, holders.paths or holders.lone or [WHOLE])):.300}"
