@@ -82,8 +82,10 @@ class Inference:
         if kind not in ("int", "float"):
             return kind, "because a float would round its largest integers; --type overrides that"
         twins, is_signed = numbers.twins(way), numbers.signed == evidence.counts["number"]
-        shaped = numbers.fractions[way].padded or numbers.grouped or (evidence.sample[0] if is_signed else None)
         are_addresses = all(IP_ADDRESS.fullmatch(str(cell)) for cell in evidence.sample)
+        # Portals write even an id as 1,234. With spaces it is rather a postcode, and among "ids" a list of two.
+        is_split = are_addresses or name.lower().endswith("s") or len(str(numbers.grouped).split()) > 1
+        shaped = numbers.fractions[way].padded or (is_split and numbers.grouped) or (is_signed and evidence.sample[0])
         if (headings.is_code(name) or are_addresses) and (twins or shaped):
             cause = "{!r} and {!r} would be one number".format(*twins) if twins else f"{shaped!r} looks like a code"
             return "text", f"because {cause}; --type overrides that"

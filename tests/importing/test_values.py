@@ -97,6 +97,10 @@ def test_a_key_that_comes_twice_is_noted(imported, format, frame):
     assert "the key 'a' twice" in imported(frame.format('{"a": 1, "b": 2, "a": 3}'), format).notes
 
 
+def test_an_id_with_a_mark_between_thousands_is_still_a_number(imported):
+    assert imported('name,shop_id\nx,"1,234"\ny,"1,234,567"').column("shop_id") == [1234, 1234567]
+
+
 def test_a_fraction_never_passes_for_an_integer(refused):
     assert "line 2, column 'n'" in refused("id,n\na,1.0000000000000000001", types={"n": "int"})
 
