@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -16,6 +17,7 @@ from keyrange.importing.spellings import ORDERS
 
 # The first cells are kept, up to this many, or this many characters.
 SAMPLE_CELLS, SAMPLE_SIZE = 20, 20_000
+SAMPLE_REPEATS = 5
 # The kinds of cell that are no type: a "code" is digits that must stay text, an "amount" has a unit, a "short year" is
 # a date without a century, and "nothing" is a word for an empty cell.
 UNTYPED = "code", "amount", "short year", "nothing"
@@ -39,6 +41,7 @@ class Evidence:
         self.lacks_zone = False
         self.sample: list[Any] = []
         self._sample_room = SAMPLE_SIZE
+        self._sampled_forms: Counter[object] = Counter()
         self._kind_of_text = {
             Texts.SPELLED: self._kind_of_spelled,
             Texts.JSON: self._kind_of_json_text,
@@ -54,8 +57,18 @@ class Evidence:
         else:
             self.kinds[kind], self.counts[kind] = Sighting(number, value), 1
         if self._sample_room > 0 and kind != "nothing":
-            self.sample.append(value)
-            self._sample_room -= max(SAMPLE_SIZE // SAMPLE_CELLS, len(value) if isinstance(value, str | bytes) else 0)
+            self._add_to_sample(value)
+
+    def _add_to_sample(self, value: Any) -> None:
+        """Few of one text or of objects with the same keys are kept, or a run of "unknown" would fill the sample."""
+        form = frozenset(key for key, each in value.items() if each is not None) if isinstance(value, dict) else value
+        if isinstance(form, str | frozenset):
+            self._sampled_forms[form] += 1
+            if self._sampled_forms[form] > SAMPLE_REPEATS:
+                self._sample_room -= 1
+                return
+        self.sample.append(value)
+        self._sample_room -= max(SAMPLE_SIZE // SAMPLE_CELLS, len(value) if isinstance(value, str | bytes) else 0)
 
     @property
     def filled_kinds(self) -> set[str]:

@@ -167,4 +167,6 @@ def is_country(name: str) -> bool:
 
 def is_code(name: str) -> bool:
     words = _words_in(name)
-    return not CODE_WORDS.isdisjoint(words[-2:-1] if words[-1:] == ["number"] else words[-1:])
+    last = words[-2:-1] if words[-1:] == ["number"] else words[-1:]
+    # French, Spanish and Italian put the word first.
+    return not CODE_WORDS.isdisjoint(last) or _folded("".join(words[:1])) in ("code", "cod", "codigo", "codice")

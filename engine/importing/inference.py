@@ -96,6 +96,14 @@ class Inference:
             return kind, "but if these are a spreadsheet's day numbers, format them as dates there"
         return kind, ""
 
+    def note_codes(self, name: str, column: Column, way: str) -> None:
+        """For a column that holds numbers whatever its cells look like."""
+        evidence, start = self._evidence[name], f"{column.name} is {column.type}, so"
+        if code := evidence.kinds.get("code"):
+            self._traits.notes.add(f"{start} {code.value!r:.40} in {self._place(code)} is a number, and not a code")
+        elif twins := evidence.numbers.twins(way):
+            self._traits.notes.add(f"{start} {twins[0]!r} and {twins[1]!r} are one number")
+
     def _remark_on_strays(self, evidence: Evidence, chosen: str) -> str:
         """For a type that may surprise, as when a few stray cells make a column of numbers text."""
         kinds = evidence.filled_kinds

@@ -23,6 +23,7 @@ MOST_SCANNED, COMPARED = 10_000, 20
 CONVINCING_ROWS, SMALL_FILE = 3, 200
 # Few things that have a length and a width in one file are wider, in whatever unit, and have decimals too.
 WIDEST_THING = 10
+SIDES = {word: side[0].upper() for side in ("north", "south", "east", "west") for word in (side, side[0])}
 
 
 def _could_be_degrees(cell: Any) -> bool:
@@ -83,11 +84,14 @@ class Locator:
 
     @cached_property
     def _hemispheres(self) -> list[str]:
-        """The columns of letters that give the numbers in other columns their signs."""
-        letters = {name: {str(cell).upper() for cell in each.sample} for name, each in self._evidence.items()}
+        """The columns that give the numbers in other columns their signs."""
+        letters = {
+            name: {SIDES.get(str(cell).lower(), "?") for cell in each.sample} for name, each in self._evidence.items()
+        }
         north, east = ([name for name, seen in letters.items() if seen and seen <= set(two)] for two in ("NS", "EW"))
-        is_needed = north and east and any(letters[name] & set("SW") for name in north + east)
-        return north + east if is_needed else []
+        # One column by itself may have sizes, or the sides of a street.
+        found = [name for name in north + east if (north and east) or "hemis" in name.lower()]
+        return found if any(letters[name] & set("SW") for name in found) else []
 
     def note_hemispheres(self) -> None:
         if self._hemispheres:
@@ -104,17 +108,18 @@ class Locator:
             (4 * pair.is_ambiguous, PositionColumns(pair.lat, pair.lon, TRIAL)) for pair in pairs
         ]
         for cell in (cell for cell in self._cells() if not headings.is_no_position(cell.name)):
-            trial, is_pair = self._try_sample(cell), bool(self._bare_pairs(cell))
-            # Two numbers with few decimals may as well be a size or a range.
-            least = 0 if not is_pair else 1 if headings.is_positional(cell.source) else MANY_DECIMALS
+            trial, bare = self._try_sample(cell), self._bare_pairs(cell)
+            # Two numbers with few decimals may as well be a size or a range, and x and y a place on a screen.
+            is_named = headings.is_positional(cell.source) and not any(isinstance(each, dict) for each in bare)
+            least = 0 if not bare else 1 if is_named else MANY_DECIMALS
             if trial.hits and trial.decimals >= least:
-                ranked.append((3 if trial.has_shapes else 1 + is_pair, cell))
+                ranked.append((3 if trial.has_shapes else 1 + bool(bare), cell))
         return [candidate for _, candidate in sorted(ranked, key=lambda each: each[0])][:MOST_CANDIDATES]
 
     def _ordered(self, cell: PositionCell) -> PositionCell:
         """By the range of its numbers, or by its name, or else by custom. It notes any order that no name states."""
         says, suggests = headings.says_lat_first(cell.source), headings.suggests_lat_first(cell.source)
-        is_list = any(isinstance(each, list) or each.startswith("[") for each in self._bare_pairs(cell))
+        is_list = any(not isinstance(each, str) or each.startswith("[") for each in self._bare_pairs(cell))
         cell = cell._replace(lat_first=next(each for each in (says, suggests, not is_list) if each is not None))
         if (trial := self._try(cell)).misses:
             other = self._try(swapped := cell._replace(lat_first=not cell.lat_first))
@@ -168,10 +173,12 @@ class Locator:
         return None
 
     def _beside(self, candidate: Candidate) -> Beside:
-        if (trial := self._try(candidate)).misses:
+        if (trial := self._try(candidate)).has_shapes and candidate.column.type == "point":
+            trial = try_on(candidate, self._spool.numbered_cells())
+        if trial.misses:
             self._traits.notes.add(
                 f"{candidate.column.name} is empty in {trial.misses:,} of the rows, where {candidate.source} is no "
-                f"position in WGS 84 degrees; the first is {self._traits.unit} {trial.miss}"
+                f"{candidate.column.type} in WGS 84 degrees; the first is {self._traits.unit} {trial.miss}"
             )
         return Beside(candidate)
 

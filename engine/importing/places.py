@@ -20,9 +20,10 @@ GEOJSON_TYPES = {kind.lower(): kind for kind in (*READERS, "GeometryCollection",
 GEOJSON_CONTENTS = "coordinates", "geometries", "geometry"
 # It starts with the order of its bytes, and a point takes 21 of them.
 HEX_WKB = re.compile(r"0[01](?:[0-9A-Fa-f]{2}){20,}")
-# Some portals put the numbers in brackets after an address.
-BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
-LABELLED = re.compile(r"(lat|lon|lng)[a-z]*\s*[:=]\s*([-+]?\d+(?:\.\d+)?)", re.IGNORECASE)
+# Some portals put the numbers in brackets after an address, or a whole WKT point.
+BRACKETED = re.compile(r"(POINT ?)?[(\[]([^()\[\]]*)[)\]]$")
+LABEL = r"(lat(?:itude)?|lng|lon(?:g|gitude)?) ?[:=]"
+LABELLED = re.compile(rf"{LABEL}(.+?)[\s,;/|]++{LABEL}(.+)", re.IGNORECASE)
 BETWEEN = [re.compile(each) for each in (r"\s*[;|/]\s*", r",\s+", r"\s*,", r"\s+", r"(?<=[NSEW])\s+", r"\s+(?=[NSEW])")]
 
 Angle = tuple[float, str]
@@ -49,16 +50,35 @@ def degrees(cell: Any, hemispheres: str, limit: int) -> float:
     return found[0]
 
 
-def pair_in(cell: Any) -> tuple[Angle, Angle] | None:
-    """Two numbers in the order in which they stand. "48,81" is one number, and no pair."""
-    if isinstance(cell, str) and len(cell) < spellings.LONGEST and not WKT.match(cell):
-        if len(labelled := LABELLED.findall(cell)) == 2:
-            first, second = ((float(number), "N" if label.lower() == "lat" else "E") for label, number in labelled)
-            return first, second
-        text = found[1].strip() if (found := BRACKETED.search(cell)) else cell.strip().removeprefix("geo:")
-        if found is None and any(spellings.plain_digits(text, way) for way in spellings.DECIMALS):
+def _labelled_pair(found: re.Match[str]) -> tuple[Angle, Angle] | None:
+    angles = []
+    for label, text in (found[1], found[2]), (found[3], found[4]):
+        sides, angle = "NS" if label.lower().startswith("lat") else "EW", _angle(text)
+        if angle is None or angle[1] not in sides:
             return None
-        return next(filter(None, (pair_in(between.split(text)) for between in BETWEEN)), None)
+        angles.append((angle[0], sides[0]))
+    return angles[0], angles[1]
+
+
+def _pair_in_text(cell: str) -> tuple[Angle, Angle] | None:
+    if labelled := LABELLED.fullmatch(cell):
+        return _labelled_pair(labelled)
+    text = found[2].strip() if (found := BRACKETED.search(cell)) else cell.removeprefix("geo:")
+    if found is None and any(spellings.plain_digits(text, way) for way in spellings.DECIMALS):
+        return None
+    pair = next(filter(None, (pair_in(between.split(text)) for between in BETWEEN)), None)
+    return ((pair[0][0], "E"), (pair[1][0], "N")) if pair and found and found[1] else pair
+
+
+def pair_in(cell: Any) -> tuple[Angle, Angle] | None:
+    """Two numbers in the order in which they stand, each with a hemisphere if it is known which of the two it is.
+
+    "48,81" is one number, and no pair.
+    """
+    if isinstance(cell, str) and len(cell) < spellings.LONGEST and not WKT.match(cell):
+        return _pair_in_text(cell.strip())
+    if isinstance(cell, dict) and cell.keys() == {"x", "y"}:
+        cell = [cell["x"], cell["y"]]
     if isinstance(cell, list) and len(cell) == 2 and (one := _angle(cell[0])) and (other := _angle(cell[1])):
         return one, other
     return None
@@ -112,8 +132,8 @@ def place_in(cell: Any, lat_first: bool | None) -> Any:
     """
     if is_nothing(cell) or cell in ([], "[]"):
         return None
-    if isinstance(members := _unpacked(cell), dict):
-        return cell if (found := _in_object(members)) is members else found
+    if isinstance(members := _unpacked(cell), dict) and (found := _in_object(members)) is not members:
+        return found
     if isinstance(cell, bytes) or (isinstance(cell, str) and HEX_WKB.fullmatch(cell)):
         return without_empty_parts(from_wkb(bytes.fromhex(cell) if isinstance(cell, str) else cell))
     if isinstance(cell, str) and (geometry := from_wkt(cell)) is not None:

@@ -165,6 +165,8 @@ class FieldPlanner:
         manner = Manner(zone=options.zone, keeps_digits=is_new)
         if column.type in ("int", "float"):
             manner = manner._replace(decimal=self._inference.way(name, "number"))
+            if not is_new or name in self._types:
+                self._inference.note_codes(name, column, manner.decimal)
         elif column.type == "timestamp":
             manner = manner._replace(order=self._inference.way(name, "timestamp"))
             if evidence.lacks_zone:

@@ -125,7 +125,7 @@ def test_any_other_is_refused_wherever_it_is_named(refused, properties):
         ("5", "no rows"),
         ('{"error": "try later"}', "no list of objects"),
         ('{"data": [], "errors": [{"code": 1}]}', "only 'errors' is a list of objects"),
-        ('{"name": {"0": "a", "1": "b"}, "n": {"0": 1, "1": 2}}', "an object for each column"),
+        ('{"name": {"1": "a", "2": "b"}, "n": {"1": 1, "2": 2}}', "an object for each column"),
         ('{"meta": {"name": "m"}, "data": {"name": "x", "all": [{"a": 1}]}}', "one of '.', 'data.all'"),
         ('{"a": 1}\n{"a": 2}', "--format jsonl"),
         ('[{"a": 1},\n{"a": \n', "line 2: this is not JSON"),

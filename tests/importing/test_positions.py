@@ -64,6 +64,9 @@ def test_three_decimals_of_a_coordinate_are_no_thousands(imported, refused):
         "N 48.81 E 2.31",
         "N 48° 48.600 E 002° 18.600",
         "lng: 2.31, lat: 48.81",
+        "Lat: 48,81 Lon: 2,31",
+        "Latitude: 48°48'36\"N Longitude: 2°18'36\"E",
+        "1 Rue Haute POINT (2.31 48.81)",
         "<http://www.opengis.net/def/crs/EPSG/0/4326> POINT(48.81 2.31)",
         "48°48'36\"N 2°18'36\"E",
         '{"type": "Point", "coordinates": [2.31, 48.81]}',
@@ -133,8 +136,22 @@ def test_the_name_or_the_range_can_tell_the_order(imported, name, others, basis)
 
 
 def test_one_typing_error_does_not_turn_a_large_file_around(imported):
-    result = imported(cells("coords", *["unknown"] * 11, *["48.81, 2.31"] * 300, "148.81, 2.31"))
-    assert result.column("location")[-2:] == [PARIS, None] and "empty in 12 of the rows" in result.notes
+    result = imported(cells("coords", *["unknown"] * 50, *["48.81, 2.31"] * 300, "148.81, 2.31"))
+    assert result.column("location")[-2:] == [PARIS, None] and "empty in 51 of the rows" in result.notes
+
+
+def test_labels_are_whole_words_and_keep_their_hemispheres(imported):
+    assert imported(cells("at", "lat: 33.9 S, lon: 70.6 W")).column("location") == [Point(lat=-33.9, lon=-70.6)]
+    assert "location" not in imported(cells("at", "avg latency: 12.5 ms, longest: 45.2 ms")).types
+
+
+def test_objects_of_x_and_y_and_those_that_come_late(imported):
+    assert imported([{"geometry": {"x": 13.4049, "y": 52.5201}}]).column("location") == [
+        Point(lat=52.5201, lon=13.4049)
+    ]
+    assert "location" not in imported([{"position": {"x": 10.5, "y": 20.5}}]).types
+    early = [{"address": {"street": str(number), "lat": None}} for number in range(50)]
+    assert imported([*early, *[{"address": {"lat": 48.81, "lng": 2.31}}] * 50]).column("location")[-1] == PARIS
 
 
 def test_every_row_s_position_is_from_the_same_member(imported):
@@ -164,6 +181,7 @@ def test_a_column_that_is_typed_as_a_point_becomes_one(imported, refused):
         ("name,lat_deg,lat_min,lon_deg,lon_min\nx,48,48.6,2,18.6", "'lat_deg', 'lat_min', 'lon_deg', 'lon_min'"),
         ("name,Länge,Breite\nx,120,80", "'Länge', 'Breite'"),
         ("name,Länge,Breite\nx,1.6,0.85", "'Länge', 'Breite'"),
+        ("a_lat,ns,a_lon,ew\n34.6,South,58.3,West", "ns and ew seem to hold hemispheres"),
         ("name,LAT_DMS,LON_DMS\nx,52.3112,13.2436", "'LAT_DMS', 'LON_DMS'"),
         ("a_lat,lat_dir,a_lon,lon_dir\n33.45,S,70.66,W", "'a_lat', 'lat_dir', 'a_lon'"),
         ('name,size\nx,"1.5, 2.5"', "'size'"),

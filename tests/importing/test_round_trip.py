@@ -67,7 +67,9 @@ VALUES = {
 def collections(draw):
     names = st.sampled_from(NAMES) | st.text(min_size=1, max_size=5).filter(lambda name: name[0] not in "$-")
     kinds = draw(
-        st.dictionaries(names.filter(lambda name: "\0" not in name), st.sampled_from(Column.TYPES), min_size=1)
+        st.dictionaries(
+            names.filter(lambda name: not {*name} & {"\0", "\\"}), st.sampled_from(Column.TYPES), min_size=1
+        )
     )
     record = st.fixed_dictionaries({name: st.none() | VALUES[kind] for name, kind in kinds.items()})
     columns = [Column(name, kind, dims=2 if kind == "vector" else None) for name, kind in kinds.items()]

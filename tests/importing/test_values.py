@@ -17,6 +17,7 @@ def one_column(name, *cells):
         ("country", ["NO", "NO"]),
         ("country", ["NO", "NA"]),
         ("language", ["no"]),
+        ("Code_NAF", ["47.10", "56.21"]),
         ("ids", ["101,102", "103,104,105"]),
         ("stop_id", ["14.0", "14"]),
         ("section", ["3.1", "3.10"]),
@@ -166,6 +167,8 @@ def test_a_row_of_totals_is_no_record(imported, refused):
         '"id","text"\n"1","Rent: 1,000\nDeposit: 2,500"\n',
         'id,text\n1,"Rent: 1,000\nDeposit: 2,500"\n',
         'id,text\n1,"LINESTRING(0 0,1 1,\n2 2,3 3)"',
+        'text,label\n"Hi Bob,\nThanks for the order,\nAnn",ham',
+        'text,n\n"Hello,\nmy parcel is late",1',
         'id,text\n1,"[[1,2],\n[3,4]]"',
         'name,text\nCafe,"Mo,Tu 9-17\nTh,Fr 9-20"',
     ],
@@ -179,6 +182,25 @@ def test_commas_in_such_a_cell_make_no_rows_of_it(imported, content):
 )
 def test_remarks_beside_a_row_make_no_header_of_it(imported, content):
     assert list(imported(content).records) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("above", ["Shop list,North,May,,\n", "Client,Acme,x\nRegion,North,y\nPeriod,May,z\n"])
+def test_a_title_over_a_sparse_table_is_no_header(imported, above):
+    assert imported(above + "name,city,street,phone,notes\nA,Ulm,High St,,\nB,Bonn,Oak Rd,,").column("name") == [
+        "A",
+        "B",
+    ]
+
+
+def test_merged_rows_that_may_be_meant_are_noted(imported):
+    assert "could each be a row" in imported('id,text,n\n1,"Hello,3\n2,size ""XL"",4\n3,pizza 12",5').notes
+
+
+def test_codes_that_a_column_of_numbers_takes_are_noted(imported, tenant):
+    numbers = tenant.create_collection("c", [Column("zip", "int"), Column("part", "float")])
+    result = imported("id,zip,part\na,01067,3.1\nb,1,3.10", into=numbers)
+    assert result.records["a"] == {"zip": 1067, "part": 3.1}
+    assert "'01067' in line 2 is a number" in result.notes and "'3.1' and '3.10' are one" in result.notes
 
 
 def test_a_file_that_only_resembles_an_export(imported):

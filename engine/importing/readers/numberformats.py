@@ -13,6 +13,8 @@ TOKEN = re.compile(r'(?P<digit>[0#])|"(?P<quoted>[^"]*)"|\\(?P<escaped>.)|(?P<si
 def _places(format: str) -> list[str | None]:
     """Its texts, with None for each digit. It is empty unless the format pads with zeros and ends with a digit."""
     tokens = [token for token in TOKEN.finditer(format) if token.lastgroup]
+    while tokens and not tokens[-1][0].strip('"\\ '):
+        tokens.pop()
     digits = "".join(token["digit"] or "" for token in tokens)
     if len(digits) < 2 or digits[0] != "0" or not tokens[-1]["digit"] or any(token["other"] for token in tokens):
         return []

@@ -9,7 +9,7 @@ from keyrange import InvalidInputError
 from keyrange.importing.formats import FileRow, Traits
 from keyrange.importing.spellings import NOTHING
 
-SAMPLE_ROWS = 200
+SAMPLE_ROWS, LONGEST_PREAMBLE = 200, 20
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 # No name of a column ends in a colon, or starts with a digit or #.
 DETAIL = re.compile(r"^#|:,|,\d")
@@ -57,12 +57,20 @@ def find_header(rows: list[NumberedRow]) -> int:
 
 
 def _full_row_above(rows: list[NumberedRow], found: int) -> int | None:
-    """Remarks beside one row of a table make it the widest. Then the rows above it fill all the table's columns."""
+    """Remarks beside one row of a table make it the widest. The header is then the first row that fills the table.
+
+    A title may fill it too, so the widest row must be shown to be data: by the many rows above it, or by a value that
+    another row has as well.
+    """
     counts = Counter(place for _, cells in rows for place, cell in enumerate(cells) if cell is not None)
     usual = [place for place, count in counts.items() if count > 1 and 5 * count >= len(rows)]
-    above = (row for row in rows if row[0] < found and not DETAIL.match(str(row[1][0])))
-    full = [number for number, cells in above if all(at < len(cells) and cells[at] is not None for at in usual)]
-    return full[0] if full and len(usual) > 1 and max(len(usual), len(full)) > 2 else None
+    full = {number: cells for number, cells in rows if all(at < len(cells) and cells[at] is not None for at in usual)}
+    above = [number for number in full if number < found]
+    if len(usual) < 2 or found not in full or not above:
+        return None
+    others = [cells for number, cells in full.items() if number > above[0] and cells != full[found]]
+    is_data = len(above) > LONGEST_PREAMBLE or any(cells[at] == full[found][at] for cells in others for at in usual)
+    return above[0] if is_data else None
 
 
 def widths_under(header: list[Any]) -> range:

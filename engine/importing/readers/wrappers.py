@@ -11,7 +11,7 @@ WHOLE = "."
 FEATURES = "features"
 MOST_DEPTH, MOST_KEPT, FEW = 4, 20, 3
 # The lists that an API sends beside its records, or in their place.
-ASIDES = "errors", "warnings", "messages", "links", "fields", "columns"
+ASIDES = "errors", "warnings", "messages", "links", "included", "fields", "columns"
 
 
 class Holders(NamedTuple):
@@ -66,7 +66,7 @@ def holders_in(events: JsonEvents, path: str = WHOLE, depth: int = 0) -> Holders
         del paths[MOST_KEPT:], lone[MOST_KEPT:]
     if objects == members > 1 and 2 * alike > objects and not has_records:
         # Two or three alike objects may as well be the request and the response around the records.
-        is_by_column = first_keys is not None and "0" in first_keys and all(map(str.isdigit, first_keys))
+        is_by_column = all(map(str.isdigit, first_keys or ()))
         return Holders(keys, [path, *paths] if objects <= FEW else [path], [], is_by_column=is_by_column)
     is_single = is_geojson and not keys.isdisjoint(GEOJSON_CONTENTS)
     return Holders(keys, paths, lone or [path] * (objects == members == 1), is_single)
