@@ -10,6 +10,6 @@ evidence, digits        What each column's cells say on the way: of its type, an
 inference, planning     Choosing each column's type from that, and which columns fill which.
 locating, trials        Finding the position among them, by trying each likely source on the rows.
 headings                What a column's name says.
-conversion              Turning each row into a record.
+fillers, conversion     Turning each row into a record: its position, and each other cell.
 spellings, places       Numbers, dates and positions as people write them.
 """

@@ -111,23 +111,27 @@ def _rests(name: str, words: Iterable[str]) -> set[str]:
 
 
 @lru_cache(maxsize=4096)
-def _roles(name: str) -> tuple[set[str], ...]:
-    """Its rests as a latitude and as a longitude, in each of three ways. Every object of a file asks for its keys'."""
-    is_usable = not is_no_position(name)
-    sets = LATITUDES, LONGITUDES, WIDTHS, LENGTHS, *(("y", "x") if SYSTEM_OF_AXES.search(_folded(name)) else ("", ""))
-    return tuple(_rests(name, words) if is_usable else set() for words in sets)
+def _roles(name: str) -> dict[str, tuple[set[str], set[str]]]:
+    """Its rests as a latitude and as a longitude, by the kind of word. Every object of a file asks for its keys'."""
+    words: dict[str, tuple[Iterable[str], Iterable[str]]] = {
+        "degrees": (LATITUDES, LONGITUDES),
+        "sizes": (WIDTHS, LENGTHS),
+    }
+    if SYSTEM_OF_AXES.search(_folded(name)):
+        words["axes"] = "y", "x"
+    roles = {kind: (_rests(name, lats), _rests(name, lons)) for kind, (lats, lons) in words.items()}
+    return {} if is_no_position(name) else {kind: rests for kind, rests in roles.items() if any(rests)}
 
 
 def named_pairs(names: Iterable[str]) -> list[NamedPair]:
     """Those whose names differ only in the word for the coordinate, as lat_wgs84 and lon_wgs84 do; the surest first."""
-    roles = {name: rests for name in names if len(name) <= LONGEST_NAME and any(rests := _roles(name))}
+    roles = [(name, *role) for name in names if len(name) <= LONGEST_NAME for role in _roles(name).items()]
+    longitudes = {(kind, rest): name for name, kind, (_, rests) in reversed(roles) for rest in rests}
     pairs: dict[tuple[str, str], bool] = {}
-    for way in 0, 2, 4:
-        longitudes = {rest: name for name in reversed(roles) for rest in roles[name][way + 1]}
-        for name, rests in roles.items():
-            for rest in sorted(rests[way] & longitudes.keys()):
-                if name != longitudes[rest]:
-                    pairs.setdefault((name, longitudes[rest]), way > 0 and not GEOGRAPHIC.search(rest))
+    for name, kind, (rests, _) in roles:
+        for rest in sorted(rests):
+            if (lon := longitudes.get((kind, rest), name)) != name:
+                pairs.setdefault((name, lon), kind == "sizes" and not GEOGRAPHIC.search(rest))
     return sorted((NamedPair(*pair, doubt) for pair, doubt in pairs.items()), key=lambda pair: pair.is_ambiguous)
 
 

@@ -19,7 +19,8 @@ from keyrange import (
     NotFoundError,
 )
 from keyrange.checks import column_error, encode_name
-from keyrange.importing.conversion import CellReader, Filler
+from keyrange.importing.conversion import CellReader
+from keyrange.importing.fillers import Filler
 from keyrange.importing.formats import Traits
 from keyrange.importing.options import ImportOptions
 from keyrange.importing.planning import FieldPlanner

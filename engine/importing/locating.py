@@ -9,9 +9,9 @@ from typing import Any
 
 from keyrange import Collection, Column, InvalidInputError
 from keyrange.importing import headings
-from keyrange.importing.conversion import Beside, Filler, PositionCell, PositionColumns, shown
+from keyrange.importing.fillers import Beside, Filler, PositionCell, PositionColumns
 from keyrange.importing.formats import Traits
-from keyrange.importing.places import cell_at, degrees, pair_in, paths_in
+from keyrange.importing.places import cell_at, degrees, pair_in, paths_in, shown
 from keyrange.importing.spool import Spool
 from keyrange.importing.trials import MANY_DECIMALS, TRIAL, Candidate, Trial, decimals_of, try_on
 

@@ -159,3 +159,7 @@ def paths_in(cell: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]
         is_named = isinstance(key, str) and not headings.is_no_position(key)
         if is_named and (isinstance(inner, dict) or (isinstance(inner, str | list) and headings.is_positional(key))):
             yield from paths_in(inner, (*path, key))
+
+
+def shown(point: Point) -> str:
+    return f"{abs(point.lat):g} {'NS'[point.lat < 0]}, {abs(point.lon):g} {'EW'[point.lon < 0]}"

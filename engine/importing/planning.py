@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from keyrange import Collection, Column, InvalidInputError
 from keyrange.importing import headings
-from keyrange.importing.conversion import CellReader, Filler, Manner, PositionCell, PositionColumns
+from keyrange.importing.conversion import CellReader, Manner
+from keyrange.importing.fillers import Filler, PositionCell, PositionColumns
 from keyrange.importing.formats import FEATURE_GEOMETRY, FEATURE_ID, Traits
 from keyrange.importing.inference import Inference
 from keyrange.importing.locating import Locator

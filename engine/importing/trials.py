@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from keyrange import Column, Error, Point
 from keyrange.geo.geojson import as_point
-from keyrange.importing.conversion import Cells, PositionCell, PositionColumns
+from keyrange.importing.conversion import Cells
+from keyrange.importing.fillers import PositionCell, PositionColumns
 
 # A candidate is tried with this column, which takes points too.
 TRIAL = Column("trial", "shape")

@@ -5,12 +5,16 @@ import gzip
 import io
 import lzma
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 from types import SimpleNamespace
 
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from commandline import engine
 from fastapi import UploadFile
@@ -167,10 +171,6 @@ def test_the_command_says_when_there_is_no_position(folder, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory is read from /proc")
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_memory_does_not_follow_the_size_of_the_file(tmp_path, suffix):
-    import pyarrow as pa
-    import pyarrow.csv
-    import pyarrow.parquet
-
     megabytes = 2000 if SOAK else 450
     table = pa.table({"text": ["x" + os.urandom(50_000).hex() for _ in range(10)]})
     table, path = pa.concat_tables([table] * megabytes), tmp_path / f"large.{suffix}"
@@ -181,5 +181,5 @@ def test_memory_does_not_follow_the_size_of_the_file(tmp_path, suffix):
     peaks = subprocess.check_output([sys.executable, "-c", MEASURED, tmp_path / "store", path])
     size = path.stat().st_size
     path.unlink()
-    subprocess.run(["rm", "-r", tmp_path / "store"], check=True)
+    shutil.rmtree(tmp_path / "store")
     assert size > megabytes * 1e6 and max(map(float, peaks.split())) < 400

@@ -126,6 +126,8 @@ def test_nan_is_an_empty_cell(imported):
         ('id,name,n,\n1,"Blue Door,3\n2,Foo,4\n3,Pizza 12",5\n4,y,6', 4),
         ('id,name,note,n\n1,"Blue Door,a,3\n2,Foo,"",4\n3,Pizza 12",b,5\n4,y,c,6', 4),
         ('id\tname\tfloor\nA\t"Blue Door\tG\nC\tPizza 12"\t2\nD\t"Heroes"\tG', 3),
+        ('id,name,n\n1,"Hello,3\n2,size ""XL"",4\n3,pizza 12",5', 3),
+        ('name,n\n"Blue Door, 3\nPizza 12", 5', 2),
         ('id\tname\n1\t"Blue" Door\n2\tCorner\n', 2),
         ("id,name,n\n" + "".join(f"{n},x,1\n" for n in range(300)) + '300,"a,1\n301,b",1\n', 302),
     ],
@@ -193,7 +195,7 @@ def test_a_title_over_a_sparse_table_is_no_header(imported, above):
 
 
 def test_merged_rows_that_may_be_meant_are_noted(imported):
-    assert "could each be a row" in imported('id,text,n\n1,"Hello,3\n2,size ""XL"",4\n3,pizza 12",5').notes
+    assert "could each be a row" in imported('id,text\na,"Hello\nb,size ""XL""\nc,pizza 12"').notes
 
 
 def test_codes_that_a_column_of_numbers_takes_are_noted(imported, tenant):

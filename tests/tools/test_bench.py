@@ -102,6 +102,7 @@ def test_every_suite_runs_and_cleans_up(tmp_path):
         "Put of 1,000 bytes with a history ÷ without",
         "Changes of 100 bytes read from the feed",
         "From another process's put to a waiting reader, p99",
+        "Importing a row of CSV ÷ inserting it into SQLite",
         "Sent after one put, folder",
         "Sent ÷ written by the store, batches of 100, flat out, folder",
         "From a write to its search on a standby, p99, alone, folder",

@@ -59,11 +59,11 @@ class StrayQuotes:
         self._notes.add(
             f"line {number} has a quoted cell of {len(lines)} lines that could each be a row; {LITERAL_HINT}", "quotes"
         )
-        if _has_doubled_quotes(lines) or self._is_prose(long, raw):
-            return
         whole = [line for line in lines if len(line) in self._widths]
         figures = [at for at, cell in enumerate(cells[: self._widths.start]) if cell not in long and DIGIT.search(cell)]
         figures_agree = any(_are_like([line[at] for line in whole], cells[at]) for at in figures)
+        if not (figures_agree and whole == lines) and (_has_doubled_quotes(lines) or self._is_prose(long, raw)):
+            return
         # The lines of a text may have just the right number of commas by chance, but hardly of tabs.
         if len(cells) not in self._widths or (whole == lines and (figures_agree or separator != ",")):
             raise self._stray(number)

@@ -9,7 +9,9 @@ from keyrange.importing.readers.events import JsonEvents
 # The document itself, among paths such as "result.stores".
 WHOLE = "."
 FEATURES = "features"
-MOST_DEPTH, MOST_KEPT, FEW = 4, 20, 3
+# Of an object, only so many paths and keys are remembered, since it may have millions.
+MOST_PATHS, MOST_KEYS = 20, 400
+MOST_DEPTH, FEW = 4, 3
 # The lists that an API sends beside its records, or in their place.
 ASIDES = "errors", "warnings", "messages", "links", "included", "fields", "columns"
 
@@ -39,7 +41,7 @@ def holders_in(events: JsonEvents, path: str = WHOLE, depth: int = 0) -> Holders
     for key in events.keys():  # noqa: SIM118
         kind, value = event = events.next()
         members += kind != "null"
-        if len(keys) < MOST_KEPT * MOST_KEPT:
+        if len(keys) < MOST_KEYS:
             keys.add(key)
         if kind == "start_array" and (depth, key) == (0, FEATURES):
             return Holders(keys, [FEATURES], [])
@@ -54,19 +56,17 @@ def holders_in(events: JsonEvents, path: str = WHOLE, depth: int = 0) -> Holders
             first_keys = first_keys or inner.keys
             # An object that itself lists records by their ids is none, though its neighbours may have the same ids.
             has_records |= inner.paths == [path_to(path, key)]
-            objects, alike = (
-                objects + 1,
-                alike + (2 * len(inner.keys & first_keys) > min(len(inner.keys), len(first_keys))),
-            )
+            objects += 1
+            alike += 2 * len(inner.keys & first_keys) > min(len(inner.keys), len(first_keys))
             paths += inner.paths
             lone += inner.lone
         else:
             is_geojson |= key == "type" and str(value).strip().lower() in GEOJSON_TYPES
             events.skip(event)
-        del paths[MOST_KEPT:], lone[MOST_KEPT:]
+        del paths[MOST_PATHS:], lone[MOST_PATHS:]
     if objects == members > 1 and 2 * alike > objects and not has_records:
-        # Two or three alike objects may as well be the request and the response around the records.
         is_by_column = all(map(str.isdigit, first_keys or ()))
+        # Two or three alike objects may as well be the request and the response around the records.
         return Holders(keys, [path, *paths] if objects <= FEW else [path], [], is_by_column=is_by_column)
     is_single = is_geojson and not keys.isdisjoint(GEOJSON_CONTENTS)
     return Holders(keys, paths, lone or [path] * (objects == members == 1), is_single)
