@@ -11,8 +11,9 @@ from keyrange import InvalidInputError
 from keyrange.checks import column_error, encode_id, encode_name, misfit, value_too_large
 from keyrange.importing.conversion import Cells, as_name
 from keyrange.importing.evidence import Evidence
-from keyrange.importing.formats import FEATURE_ID, FileRow, Traits
+from keyrange.importing.formats import FEATURE_ID, FileRow, Texts, Traits
 from keyrange.importing.options import ImportOptions, match_name, require_name
+from keyrange.importing.places import is_nothing
 from keyrange.importing.report import RowTally
 from keyrange.importing.totals import without_totals
 from keyrange.keyfile import Keyfile, KeyfileWriter
@@ -56,6 +57,7 @@ class Spool:
                 continue
             if not self.rows:
                 self._find_key_columns(cells)
+                self._note_if_blank(number, cells)
             self.rows += 1
             try:
                 tenant = self._tenant or self._name(cells, self.tenant_column)
@@ -78,6 +80,11 @@ class Spool:
             self.id_column = FEATURE_ID if FEATURE_ID in cells else match_name("id", cells)
         if options.tenant_column is not None:
             self.tenant_column = require_name(options.tenant_column, cells, "--tenant-column")
+
+    def _note_if_blank(self, number: int, cells: Cells) -> None:
+        if self._traits.texts is Texts.SPELLED and all(map(is_nothing, cells.values())):
+            place = f"{self._traits.unit} {number}"
+            self._traits.notes.add(f"{place} has no values, and is taken for a record; remove it if it is for units")
 
     def _name(self, cells: Cells, column: str | None) -> str:
         cell: Any = cells.get(column or "")

@@ -133,7 +133,7 @@ def test_any_other_is_refused_wherever_it_is_named(refused, properties):
         ('[{"a": ' + "1" * 5000 + "}]", "limited to 4,300 digits"),
         ("[" + " " * 260_000 + "-" + "1" * 5000 + "]", "limited to 4,300 digits"),
         ('[{"a": "\\udc00"}]', "not JSON"),
-        ('[{"a": 1}] x', "not JSON"),
+        ('[{"a": 1}] x', "near '[{\"a\": 1}] x'"),
         ("[" * 100_000, "nested too deeply"),
         ('[{"a": 1e99999999999999999999}]', "not JSON"),
     ],

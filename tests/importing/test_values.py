@@ -205,6 +205,10 @@ def test_codes_that_a_column_of_numbers_takes_are_noted(imported, tenant):
     assert "'01067' in line 2 is a number" in result.notes and "'3.1' and '3.10' are one" in result.notes
 
 
+def test_a_row_of_dashes_under_the_header_is_noted(imported):
+    assert "line 2 has no values" in imported("name,lat,lon\n,-,-\nx,1,2").notes
+
+
 def test_a_file_that_only_resembles_an_export(imported):
     content = 'id,"Shop name","lat","lon"\n"a","x",52.5,13.4\n'
     assert "location" in imported(content).types
@@ -220,8 +224,9 @@ def test_odd_cells_are_neither_slow_nor_fatal(imported, refused):
     assert "half a character" in imported('[{"a": "cut \\ud83d"}]', "json").notes
 
 
-def test_details_above_a_narrow_table_are_no_header(imported):
-    result = imported("Exported,2 May,\nname,day,n\nx,2024-05-02,1\n")
+@pytest.mark.parametrize("above", ["Exported,2 May,", "Details,Values,"])
+def test_details_above_a_narrow_table_are_no_header(imported, above):
+    result = imported(above + "\nname,day,n\nx,2024-05-02,1\n")
     assert result.records == {"1": {"name": "x", "day": datetime(2024, 5, 2, tzinfo=UTC), "n": 1}}
 
 

@@ -118,6 +118,15 @@ def _rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits, reader: Do
         raise InvalidInputError(f"--records: there are no records under {wanted!r}; {others}")
 
 
+def _cause_of(error: Exception) -> str:
+    """The parser's second line has the text around the fault, which helps in a document that is all one line."""
+    if not isinstance(error, ijson.JSONError):
+        return "a number or an escape is bad"
+    message = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+    cause, around, *_ = *message.split("\n"), ""
+    return f"{cause.rstrip('.')}, near {around.strip()!r}" if around.strip() else cause
+
+
 def document_rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits) -> Iterator[FileRow]:
     """An object is read twice unless the key is `wanted` or is "features": first to find where the records are."""
     traits.unit, reader = "feature", DocumentReader(traits)
@@ -128,6 +137,6 @@ def document_rows(text: io.TextIOWrapper, wanted: str | None, traits: Traits) ->
     except RecursionError:
         raise InvalidInputError(f"{traits.unit} {reader.count + 1}: the JSON is nested too deeply") from None
     except MALFORMED as error:
-        cause = str(error).partition("\n")[0] if isinstance(error, ijson.JSONError) else "a number or an escape is bad"
+        cause = _cause_of(error)
         hint = "; for an object on each line, give --format jsonl" * ("trailing garbage" in cause)
         raise InvalidInputError(f"line {line_of_error(text)}: this is not JSON ({cause}){hint}") from None

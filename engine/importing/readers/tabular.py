@@ -49,10 +49,11 @@ def find_header(rows: list[NumberedRow]) -> int:
     # One name may be missing: that of the row numbers which data frames write.
     least = max(len(used) - 1, min(2, len(used)))
     fitting = [row for row in rows if len(row[1]) >= len(used) and filled(row[1]) >= least] or rows
-    # In a narrow table, a line such as "Exported, 2 May" lacks only one name too.
+    # In a narrow table, a line such as "Exported, 2 May", or one that names groups of columns, lacks only one name too.
     whole = next((place for place, (_, cells) in enumerate(fitting) if filled(cells) >= len(used)), 0)
-    is_note = whole and DETAIL.search(",".join(map(str, fitting[0][1]))) and _heads_numbers(fitting[whole:], len(used))
-    found = fitting[whole if is_note else 0][0]
+    is_detail = DETAIL.search(",".join(map(str, fitting[0][1])))
+    are_whole = all(filled(cells) >= len(used) for _, cells in fitting[whole:])
+    found = fitting[whole if (is_detail or are_whole) and _heads_numbers(fitting[whole:], len(used)) else 0][0]
     return _full_row_above(rows, found) or found
 
 
