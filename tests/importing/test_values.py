@@ -194,6 +194,12 @@ def test_a_title_over_a_sparse_table_is_no_header(imported, above):
     ]
 
 
+def test_a_header_is_not_given_up_for_a_row_that_resembles_one(imported):
+    assert imported(",name,floor\na,x,unknown\nb,y,1").column("name") == ["x", "y"]
+    preamble = "".join(f"key {number},value,,\n" for number in range(30))
+    assert imported(preamble + "name,a,b,c\nx,1,2,3\ny,1,2,3").column("name") == ["x", "y"]
+
+
 def test_merged_rows_that_may_be_meant_are_noted(imported):
     assert "could each be a row" in imported('id,text\na,"Hello\nb,size ""XL""\nc,pizza 12"').notes
 

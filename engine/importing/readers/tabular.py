@@ -52,8 +52,8 @@ def find_header(rows: list[NumberedRow]) -> int:
     # In a narrow table, a line such as "Exported, 2 May", or one that names groups of columns, lacks only one name too.
     whole = next((place for place, (_, cells) in enumerate(fitting) if filled(cells) >= len(used)), 0)
     is_detail = DETAIL.search(",".join(map(str, fitting[0][1])))
-    are_whole = all(filled(cells) >= len(used) for _, cells in fitting[whole:])
-    found = fitting[whole if (is_detail or are_whole) and _heads_numbers(fitting[whole:], len(used)) else 0][0]
+    is_group = fitting[0][1][0] is not None and all(filled(cells) >= len(used) for _, cells in fitting[whole:])
+    found = fitting[whole if (is_detail or is_group) and _heads_numbers(fitting[whole:], len(used)) else 0][0]
     return _full_row_above(rows, found) or found
 
 
@@ -67,7 +67,8 @@ def _full_row_above(rows: list[NumberedRow], found: int) -> int | None:
     usual = [place for place, count in counts.items() if count > 1 and 5 * count >= len(rows)]
     full = {number: cells for number, cells in rows if all(at < len(cells) and cells[at] is not None for at in usual)}
     above = [number for number in full if number < found]
-    if len(usual) < 2 or found not in full or not above:
+    wide_below = [filled(cells) > len(usual) for number, cells in rows if number > found]
+    if len(usual) < 2 or found not in full or not above or 2 * sum(wide_below) > len(wide_below):
         return None
     others = [cells for number, cells in full.items() if number > above[0] and cells != full[found]]
     is_data = len(above) > LONGEST_PREAMBLE or any(cells[at] == full[found][at] for cells in others for at in usual)
