@@ -35,10 +35,10 @@ def _from_json(text: str | None) -> Any:
     return None if text is None else from_tagged(text)
 
 
-def _survey(rows: Rows, key_type: str, value_type: str) -> tuple[bool, CommonType]:
+def _survey(scan: Callable[[], Rows], key_type: str, value_type: str) -> tuple[bool, CommonType]:
     """Whether an int key has more than 64 bits, and what the msgpack values have in common."""
     has_long_key, common = False, CommonType()
-    for key, value in rows if key_type == "int" or value_type == "msgpack" else ():
+    for key, value in scan() if key_type == "int" or value_type == "msgpack" else ():
         has_long_key |= type(key) is int and not -(1 << 63) <= key < 1 << 63
         common.see(value)
     return has_long_key, common
@@ -47,7 +47,7 @@ def _survey(rows: Rows, key_type: str, value_type: str) -> tuple[bool, CommonTyp
 def to_arrow(scan: Callable[[], Rows], key_type: str, value_type: str) -> pa.RecordBatchReader:
     """A stream starts with its schema, so a table of int keys or msgpack values is read once before, for the types."""
     rows = scan()
-    has_long_key, common = _survey(scan(), key_type, value_type)
+    has_long_key, common = _survey(scan, key_type, value_type)
     write_key = str if has_long_key else KEY_WRITERS.get(key_type)
     values = pa.binary() if value_type == "bytes" else common.arrow_type()
     has_one_type = value_type == "msgpack" and values is not None

@@ -18,7 +18,7 @@ from keyrange.errors import InvalidInputError
 from keyrange.geo.geojson import as_geometry
 from keyrange.geo.tidying import without_empty_parts
 from keyrange.geo.wellknown import to_wkb
-from keyrange.records.coercion import LARGEST_EXACT, as_json, digits_of, fits_float, narrowed
+from keyrange.records.coercion import LARGEST_EXACT, as_json, digits_of, fits_float, parse_json
 from keyrange.records.columns import SPARE_ID, Column, id_name_beside
 from keyrange.records.schema import Record
 
@@ -126,10 +126,7 @@ def _moment(cell: Any) -> Any:
 
 
 def _parsed(text: str) -> Any:
-    try:
-        return as_json(json.loads(text, parse_float=lambda digits: narrowed(Decimal(digits))))
-    except (ValueError, ArithmeticError, RecursionError):
-        raise misfit(text, "JSON, in which a text has quotes") from None
+    return as_json(parse_json(text, "JSON, in which a text has quotes"))
 
 
 def _geometry(decode: Decode, kind: str, cell: Any) -> Any:

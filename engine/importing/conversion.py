@@ -15,19 +15,12 @@ from keyrange.importing import spellings
 from keyrange.importing.formats import Texts, Traits
 from keyrange.importing.places import is_nothing, place_in, shown
 from keyrange.jsonform import value_from_json
-from keyrange.records.coercion import LARGEST_EXACT, as_json, digits_of
+from keyrange.records.coercion import LARGEST_EXACT, as_json, digits_of, parse_json
 from keyrange.records.columns import storer
 
 TRUTHS = spellings.TRUTHS | {"1": True, "0": False}
 
 Cells = dict[str, Any]
-
-
-def _json(text: str) -> Any:
-    try:
-        return json.loads(text, parse_float=spellings.json_number)
-    except (ValueError, ArithmeticError, RecursionError):
-        raise misfit(text, "JSON") from None
 
 
 def as_text(cell: Any) -> Any:
@@ -156,16 +149,16 @@ class CellReader:
             return self._unreadable(cell, "tags")
         if type(cell) is str and not cell.startswith("["):
             return [tag for part in re.split("[,;|]", cell) if (tag := part.strip())]
-        return _json(cell) if type(cell) is str else cell
+        return parse_json(cell) if type(cell) is str else cell
 
     def _vector(self, cell: Any) -> Any:
-        return self._unreadable(cell, "a list") if is_nothing(cell) else _json(cell) if type(cell) is str else cell
+        return self._unreadable(cell, "a list") if is_nothing(cell) else parse_json(cell) if type(cell) is str else cell
 
     def _json(self, cell: Any) -> Any:
         is_spelled = type(cell) is str and self._traits.texts is not Texts.JSON
         if (is_spelled or type(cell) is float) and is_nothing(cell):
             return self._unreadable(cell, "JSON")
-        value = _json(cell) if is_spelled else cell
+        value = parse_json(cell) if is_spelled else cell
         try:
             self._check(value)
         except InvalidInputError:

@@ -148,7 +148,7 @@ class Import:
         if collection is not None:
             self._require_ids(collection)
         columns = [] if collection is None else collection.columns
-        if (key := repr(collection is None or columns)) not in self._plans_by_columns:
+        if (key := repr(None if collection is None else columns)) not in self._plans_by_columns:
             fields = self._planner.for_new() if collection is None else self._planner.for_existing(columns)
             self._plans_by_columns[key] = ImportPlan(
                 fields, columns or [field.column for field in fields], collection is None

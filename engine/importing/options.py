@@ -1,6 +1,6 @@
 """What the user has said about a file. Each option is named as its flag of `engine import` is."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from zoneinfo import ZoneInfo
@@ -75,10 +75,13 @@ def match_name(wanted: str, names: Collection[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def listed_names(names: Iterable[str]) -> str:
+    """For a message, and so cut short if they are many."""
+    return f"{', '.join(map(repr, names)):.300}"
+
+
 def require_name(wanted: str, names: Collection[str], option: str) -> str:
     found = match_name(wanted, names)
     if found is None:
-        raise InvalidInputError(
-            f"{option}: there is no column {wanted!r}; there are {', '.join(map(repr, names)):.300}"
-        )
+        raise InvalidInputError(f"{option}: there is no column {wanted!r}; there are {listed_names(names)}")
     return found

@@ -5,7 +5,7 @@ from datetime import datetime, time
 from decimal import Decimal
 from math import isfinite
 
-from keyrange.records.coercion import FLOAT_DIGITS, narrowed
+from keyrange.records.coercion import FLOAT_DIGITS, json_number
 
 DECIMALS, ORDERS = ("point", "comma"), ("dmy", "mdy")
 MARKS = {"point": ".", "comma": ","}
@@ -64,13 +64,6 @@ def plain_digits(text: str, decimal: str) -> str | None:
     sign, whole, fraction, exponent = found.groups()
     digits = ("-" if sign in ("-", "−") else "") + (whole if whole.isdigit() else re.sub(r"\D", "", whole) or "0")
     return digits if fraction is None and exponent is None else f"{digits}.{fraction or 0}{exponent or ''}"
-
-
-def json_number(digits: str) -> float | Decimal:
-    """For a number with a fraction or an exponent. It stays a Decimal if a float would lose some of its digits."""
-    if len(digits) <= FLOAT_DIGITS and "e" not in digits and "E" not in digits:
-        return float(digits)
-    return value if repr(value := float(digits)) == digits else narrowed(Decimal(digits))
 
 
 def number(text: str, decimal: str) -> int | float | Decimal | None:

@@ -1,11 +1,14 @@
 """Values from files and from Arrow that no column has a type for: decimals, and what JSON lacks inside a structure."""
 
 import base64
+import json
 from datetime import date, time, timedelta
 from decimal import Decimal
 from math import isfinite
 from typing import Any
 from uuid import UUID
+
+from keyrange.checks import misfit
 
 # A float holds any number of this many digits, and every integer up to the second.
 FLOAT_DIGITS, LARGEST_EXACT = 15, 1 << 53
@@ -30,6 +33,21 @@ def fits_float(number: Decimal) -> bool:
 def narrowed(number: Decimal) -> float | Decimal:
     """As a float, unless that would lose digits."""
     return float(number) if fits_float(number) else number
+
+
+def json_number(digits: str) -> float | Decimal:
+    """For a number with a fraction or an exponent. It stays a Decimal if a float would lose some of its digits."""
+    if len(digits) <= FLOAT_DIGITS and "e" not in digits and "E" not in digits:
+        return float(digits)
+    return value if repr(value := float(digits)) == digits else narrowed(Decimal(digits))
+
+
+def parse_json(text: str, expected: str = "JSON") -> Any:
+    """With its numbers as `json_number` gives them. `expected` is for the message."""
+    try:
+        return json.loads(text, parse_float=json_number)
+    except (ValueError, ArithmeticError, RecursionError):
+        raise misfit(text, expected) from None
 
 
 def digits_of(number: Decimal) -> str:

@@ -10,7 +10,6 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from keyrange import InvalidInputError, Point
-from keyrange.importing import spellings
 from keyrange.importing.formats import FileRow, Texts, Traits, unguard
 from keyrange.importing.options import ImportOptions
 from keyrange.importing.readers.quotes import LITERAL_HINT, StrayQuotes
@@ -23,6 +22,7 @@ from keyrange.importing.readers.tabular import (
     named_rows,
     widths_under,
 )
+from keyrange.records.coercion import json_number
 
 SEPARATORS = "\t;,|"
 MAX_CELL = 64 << 20
@@ -106,7 +106,7 @@ def _exported_value(text: str) -> Any:
             case "int":
                 return int(text)
             case "float":
-                return spellings.json_number(text)
+                return json_number(text)
             case "time":
                 return datetime.fromisoformat(text)
             case "point" if found:

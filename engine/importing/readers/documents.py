@@ -15,7 +15,7 @@ from keyrange.importing.readers.events import MALFORMED, Event, JsonEvents, line
 from keyrange.importing.readers.features import row_of
 from keyrange.importing.readers.streams import zero_byte
 from keyrange.importing.readers.wrappers import FEATURES, WHOLE, holders_in, listed_paths, only_holder, path_to
-from keyrange.importing.spellings import json_number
+from keyrange.records.coercion import json_number
 
 
 def json_lines(lines: Iterable[str], traits: Traits) -> Iterator[FileRow]:

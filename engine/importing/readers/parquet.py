@@ -16,14 +16,13 @@ from keyrange import Column, InvalidInputError
 from keyrange.arrow.batches import MOST_BYTES, range_index, require_different_names, slices_of
 from keyrange.arrow.cells import LISTS, cells_of, is_binary, is_json, is_opaque, is_text
 from keyrange.arrow.geometry import decoder_of, from_well_known, geoparquet_metadata
-from keyrange.checks import column_error, misfit, value_too_large
+from keyrange.checks import column_error, value_too_large
 from keyrange.collections.arrowform import TYPE_KEY
 from keyrange.geo.systems import require_degrees
 from keyrange.importing.formats import FEATURE_GEOMETRY, FileRow, Traits
 from keyrange.importing.readers.streams import CHUNK, Content
-from keyrange.importing.spellings import json_number
 from keyrange.limits import MAX_VALUE
-from keyrange.records.coercion import as_json, narrowed
+from keyrange.records.coercion import as_json, narrowed, parse_json
 
 # Parquet stores a repeated value once, so a sound file expands much further than text that is gzipped.
 FREE_EXPANSION, MOST_EXPANSION = 1 << 30, 1000
@@ -58,6 +57,8 @@ class ParquetBatches:
             coerce_int96_timestamp_unit="us",
         )
         self.file = self._open(page_checksum_verification=True)
+        # Each takes a probe of its row group, and the file is gone through twice.
+        self._rows_by_group: dict[int, int] = {}
 
     def _check(self, size: int) -> None:
         self._content.limit.check(size, self._content.stored_size, FREE_EXPANSION, MOST_EXPANSION)
@@ -88,7 +89,9 @@ class ParquetBatches:
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         for index in range(self.file.num_row_groups):
-            yield from self.file.iter_batches(self._batch_rows(index), [index], use_threads=False)
+            if index not in self._rows_by_group:
+                self._rows_by_group[index] = self._batch_rows(index)
+            yield from self.file.iter_batches(self._rows_by_group[index], [index], use_threads=False)
 
     def within_limit(self) -> Iterator[pa.RecordBatch]:
         """It is decoded for nothing first, which is far quicker than finding out row by row that it is too large."""
@@ -116,8 +119,8 @@ def _expanded_size(array: pa.Array) -> int:
     return int(array.nbytes)
 
 
-def _geometry_reader(field: pa.Field, file: pq.ParquetFile) -> ReadCell | None:
-    if (decode := decoder_of(field, file.schema_arrow)) is not None:
+def _geometry_reader(field: pa.Field, schema: pa.Schema, file: pq.ParquetFile) -> ReadCell | None:
+    if (decode := decoder_of(field, schema)) is not None:
         return decode
     for column in file.schema:
         if column.path == field.name and str(column.logical_type).startswith(("Geometry", "Geography")):
@@ -125,13 +128,6 @@ def _geometry_reader(field: pa.Field, file: pq.ParquetFile) -> ReadCell | None:
             require_degrees(json.loads(system) if isinstance(system, str) and system.startswith("{") else system)
             return from_well_known
     return None
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text, parse_float=json_number)
-    except (ValueError, ArithmeticError, RecursionError):
-        raise misfit(text, "JSON") from None
 
 
 def _decimal(number: Decimal) -> int | float | Decimal:
@@ -142,7 +138,7 @@ def _stated(field: pa.Field) -> tuple[str | None, ReadCell | None]:
     """The column's type, unless its values must decide it, and what makes a value of a cell that is not one already."""
     kind, types = field.type, pa.types
     if is_json(field):
-        return "json", _parsed
+        return "json", parse_json
     if is_text(kind) or is_binary(kind):
         return "text" if is_text(kind) else "bytes", None
     if kind == pa.uuid() or types.is_time(kind) or types.is_duration(kind):
@@ -163,7 +159,7 @@ def _readers(file: pq.ParquetFile, traits: Traits) -> dict[str, ReadCell | None]
     require_different_names(schema)
     for field in schema:
         stated, readers[field.name] = _stated(field)
-        if (geometry := _geometry_reader(field, file)) is not None:
+        if (geometry := _geometry_reader(field, schema, file)) is not None:
             stated, readers[field.name] = None, geometry
             geometries.append(field.name)
         exported = (field.metadata or {}).get(TYPE_KEY, b"").decode(errors="replace")
@@ -188,9 +184,11 @@ def _rows(batches: ParquetBatches, traits: Traits) -> Iterator[FileRow]:
         for name, read in readers.items():
             rounded = partial(traits.notes.add, f"{name} has nanoseconds, and is stored to the microsecond")
             columns.append(cells := cells_of(batch, name, rounded))
-            for place, cell in enumerate(cells if read is not None else ()):
+            if read is None:
+                continue
+            for place, cell in enumerate(cells):
                 try:
-                    cells[place] = cell if cell is None or read is None else read(cell)
+                    cells[place] = None if cell is None else read(cell)
                 except InvalidInputError as error:
                     faults[place] = str(column_error(name, error))
         columns += [list(numbers[done : done + batch.num_rows]) for numbers in index.values()]

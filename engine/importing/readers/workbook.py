@@ -17,7 +17,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 
 from keyrange import Error, InvalidInputError
 from keyrange.importing.formats import FileRow, Texts, Traits, unguard
-from keyrange.importing.options import ImportOptions, match_name
+from keyrange.importing.options import ImportOptions, listed_names, match_name
 from keyrange.importing.readers.archive import Archive, survey
 from keyrange.importing.readers.numberformats import as_code
 from keyrange.importing.readers.streams import Content
@@ -127,21 +127,17 @@ def _choose(sheets: dict[str, SheetReader], book: Any, wanted: str | None, trait
     """Of several sheets, the only one that is wider than notes are, or else the only one with rows."""
     if wanted is not None:
         if (name := match_name(wanted, sheets)) is None:
-            raise InvalidInputError(f"--sheet: there is no sheet {wanted!r}; there are {_listed(list(sheets))}")
+            raise InvalidInputError(f"--sheet: there is no sheet {wanted!r}; there are {listed_names(sheets)}")
         return sheets[name]
     used = [name for name, sheet in sheets.items() if book[name].sheet_state == "visible" and sheet.sample]
     if not used:
         raise InvalidInputError("there are no rows to import")
     tables = next(filter(None, ([name for name in used if sheets[name].table_width >= n] for n in (3, 2, 1))), used)
     if len(tables) > 1:
-        raise InvalidInputError(f"several sheets have rows; give --sheet with one of {_listed(tables)}")
+        raise InvalidInputError(f"several sheets have rows; give --sheet with one of {listed_names(tables)}")
     if others := [name for name in used if name != tables[0]]:
-        traits.notes.add(f"the sheet {tables[0]!r} was read, and not {_listed(others)}; --sheet names another")
+        traits.notes.add(f"the sheet {tables[0]!r} was read, and not {listed_names(others)}; --sheet names another")
     return sheets[tables[0]]
-
-
-def _listed(names: list[str]) -> str:
-    return f"{', '.join(map(repr, names)):.300}"
 
 
 def sheet_rows(content: Content, options: ImportOptions, traits: Traits) -> Iterator[FileRow]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from keyrange import InvalidInputError
+from keyrange.importing.options import listed_names
 from keyrange.importing.places import GEOJSON_CONTENTS, GEOJSON_TYPES
 from keyrange.importing.readers.events import JsonEvents
 
@@ -91,4 +92,4 @@ def only_holder(holders: Holders) -> str:
 
 
 def listed_paths(holders: Holders) -> str:
-    return f"{', '.join(map(repr, holders.paths or holders.lone or [WHOLE])):.300}"
+    return listed_names(holders.paths or holders.lone or [WHOLE])
