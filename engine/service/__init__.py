@@ -7,7 +7,7 @@ admission, sessions                  The key and the size of the body; and the h
 bodies                               What requests hold.
 searches, records, schemas, account  The routes.
 replies                              Answers as JSON, and each error's status.
-console, metrics                     The page at /, and /metrics.
+pages, metrics                       The page at /, and /metrics.
 """
 
 from keyrange.extras import require

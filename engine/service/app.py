@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from keyrange import AbstractStore, ClosedError, Error
 from keyrange.service import account, records, replies, schemas, searches
 from keyrange.service.admission import MAX_BODY, Admission
-from keyrange.service.console import console_routes
 from keyrange.service.metrics import Metrics
+from keyrange.service.pages.routes import page_routes
 from keyrange.service.sessions import Sessions
 
 REFUSALS = {
@@ -61,7 +61,7 @@ def create_app(
     def prometheus_metrics() -> Response:
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    app.include_router(console_routes(tile_url, tile_credit))
+    app.include_router(page_routes(tile_url, tile_credit))
     app.add_middleware(Admission, sessions=Sessions(store), metrics=metrics, max_body=max_body)
     app.add_exception_handler(Error, replies.on_store_error)
     app.add_exception_handler(HTTPException, replies.on_http_error)

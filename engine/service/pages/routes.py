@@ -10,8 +10,8 @@ from fastapi import APIRouter, HTTPException, Response
 from keyrange import InvalidInputError
 
 ASSETS = {
-    "console.js": ("keyrange.service", "text/javascript"),
-    "console.css": ("keyrange.service", "text/css"),
+    "console.js": ("keyrange.service.pages", "text/javascript"),
+    "console.css": ("keyrange.service.pages", "text/css"),
     "leaflet.js": ("xstatic.pkg.leaflet", "text/javascript"),
     "leaflet.css": ("xstatic.pkg.leaflet", "text/css"),
 }
@@ -26,12 +26,12 @@ def tile_source(tile_url: str | None) -> str:
     return "" if origin is None else origin[0].replace("{s}", "*")
 
 
-def console_routes(tile_url: str | None, tile_credit: str) -> APIRouter:
+def page_routes(tile_url: str | None, tile_credit: str) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     policy = (
         f"default-src 'self'; img-src 'self' data: {tile_source(tile_url)}; frame-ancestors 'none'; form-action 'none'"
     )
-    template = Template((files("keyrange.service") / "console.html").read_text(encoding="utf-8"))
+    template = Template((files("keyrange.service.pages") / "console.html").read_text(encoding="utf-8"))
     page = template.substitute(tiles=escape(tile_url or ""), credit=escape(tile_credit))
 
     @router.get("/")

@@ -1,0 +1,4 @@
+"""The pages that a browser shows.
+
+routes  Serves the pages and their files.
+"""
