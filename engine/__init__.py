@@ -82,6 +82,7 @@ if TYPE_CHECKING:
     from keyrange.shards.store import ShardedStore, open_sharded
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
+    from keyrange.tenancy.rights import Rights
     from keyrange.tenancy.transfer import verify_export
 
 # Imported on first use, so that a program with only tables starts sooner.
@@ -106,6 +107,7 @@ _LATER = {
     "Job": "jobs.front",
     "Jobs": "jobs.front",
     "Quota": "tenancy.quota",
+    "Rights": "tenancy.rights",
     "ShardedStore": "shards.store",
     "open_sharded": "shards.store",
     "ConnectedStore": "cluster.store",
@@ -180,6 +182,7 @@ __all__ = [
     "ReclaimReport",
     "RepairReport",
     "ReplicaStatus",
+    "Rights",
     "RowError",
     "SearchReport",
     "ShardedStore",

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from keyrange.maintenance.verify import Problem, VerifyReport
     from keyrange.tenancy.access import AccessKey
     from keyrange.tenancy.quota import Quota
+    from keyrange.tenancy.rights import Rights
 
 Path = str | os.PathLike[str]
 
@@ -45,11 +46,23 @@ class AbstractTenant(TenantData):
     def jobs(self) -> "Jobs":
         """Background work on this tenant's collections."""
 
+    @property
+    @abstractmethod
+    def rights(self) -> "Rights":
+        """What the handle's access key allows; everything, if it came from none. It reads nothing."""
+
     @abstractmethod
     def check_access(self) -> None:
         """Raises ClosedError once the store is closed, and NotFoundError once the handle's access key is revoked.
 
         Every other call checks the same. This one is for a handle that is kept between requests, and costs the least.
+        """
+
+    @abstractmethod
+    def count_request(self) -> None:
+        """Does what `check_access` does, and counts one call against `requests_per_second`, or raises RateLimitedError.
+
+        It may run on an event loop: in the place of waiting for a lock, it raises UnavailableError with `contended`.
         """
 
     @abstractmethod

@@ -137,7 +137,7 @@ class LocalStore(AbstractStore):
         return self._tenants.keep(name, self._handle(scope), scope) if type(name) is str else self._handle(scope)
 
     def _handle(self, scope: LiveScope) -> Tenant:
-        return Tenant(scope, self._job_queue, self._enforcer.recorder)
+        return Tenant(scope, self._job_queue, self._enforcer)
 
     def drop_tenant(self, name: str) -> None:
         scope = self._scope(name)
@@ -290,10 +290,10 @@ class LocalStore(AbstractStore):
 
     def health(self) -> "Health":
         with Unforkable():
-            from keyrange.maintenance.health import Health, problems_of
+            from keyrange.maintenance.health import health_of
 
         self._engine.require_open()
-        return Health([each for engine in self._parts(None)[0] for each in problems_of(engine)])
+        return health_of(self._engine)
 
     def _opened_engines(self) -> list[Engine]:
         """The engines that this opening has used so far."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from keyrange.abstract import AbstractTenant
@@ -18,12 +18,14 @@ from keyrange.tables.misuse.nesting import call_as_transaction, refuse_nested
 from keyrange.tables.table import Result
 from keyrange.tables.transaction import TransactionScope, transact
 from keyrange.tenancy import analytics
+from keyrange.tenancy.enforcer import TenantEnforcer
 
 if TYPE_CHECKING:
     from keyrange.changes.feed import Changes
     from keyrange.collections.front import Collection
     from keyrange.jobs.front import Jobs
     from keyrange.tenancy.quota import Quota
+    from keyrange.tenancy.rights import Rights
 
 # Pickles made by version 0.1.0 look for Usage here.
 __all__ = ["Tenant", "Usage"]
@@ -32,13 +34,20 @@ __all__ = ["Tenant", "Usage"]
 class Tenant(TenantCalls, ScopedData, AbstractTenant):
     """A handle on one tenant. Threads may share it, and it keeps working after a fork."""
 
-    __slots__ = "_job_queue", "_recorder"
+    __slots__ = "_enforcer", "_job_queue"
     _scope: LiveScope
     _snapshot_type, _transaction_type = Snapshot, Transaction
 
-    def __init__(self, scope: LiveScope, job_queue: JobQueue, recorder: analytics.Recorder) -> None:
+    def __init__(self, scope: LiveScope, job_queue: JobQueue, enforcer: TenantEnforcer) -> None:
         super().__init__(scope)
-        self._job_queue, self._recorder = job_queue, recorder
+        self._job_queue, self._enforcer = job_queue, enforcer
+
+    @cached_property
+    def rights(self) -> "Rights":
+        with Unforkable():
+            from keyrange.tenancy.rights import Rights
+
+        return Rights(readonly=self._scope.readonly)
 
     @property
     def jobs(self) -> "Jobs":
@@ -66,14 +75,18 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
     def check_access(self) -> None:
         self._scope.check_access()
 
+    def count_request(self) -> None:
+        if (rate := self._scope.request_rate()) is not None:
+            self._enforcer.admit_request(self._scope.prefix, rate)
+
     def quota(self) -> "Quota":
         with Unforkable():
-            from keyrange.tenancy.quota import Quota
+            from keyrange.tenancy.quota import quota_in
 
-        return Quota(**self._scope.snapshot().rules().quota or {})
+        return quota_in(self._scope.snapshot().rules())
 
     def search_report(self, top: int = 20) -> analytics.SearchReport:
-        self._recorder.flush(self._scope.prefix)
+        self._enforcer.recorder.flush(self._scope.prefix)
         return analytics.report(self._scope, top)
 
     def cursor(self) -> str:

@@ -63,6 +63,8 @@ class Backend(ABC):
     """Most operations are described in calls.py, and come through `run` or `ask`. The rest differ by kind."""
 
     subject: Subject
+    # Whether the tenant had analytics at the last `find`. It is an attribute so that other searches are spared a call.
+    has_analytics = False
 
     @abstractmethod
     def run(self, call: RecordCall[Parameters, Answer], *arguments: Parameters.args, **_: Parameters.kwargs) -> Answer:
@@ -103,6 +105,12 @@ class Backend(ABC):
 
     @abstractmethod
     def find(self, conditions: Conditions, request: PageRequest) -> Found: ...
+
+    def note_search(self, conditions: Conditions, matches: int, started: float) -> None:  # noqa: B027
+        """Adds a search that has ended to the tenant's analytics. `started` is a time.perf_counter()."""
+
+    def refund_search(self) -> None:  # noqa: B027
+        """Gives one search back to the tenant's rate. Only a collection that is whole in a local store has a rate."""
 
     def may_block(self) -> bool:
         """Whether a search can outlast a short timeout: by waiting for a lock or the network, or in one long test."""

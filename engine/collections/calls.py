@@ -22,6 +22,7 @@ from keyrange.search.arguments import Conditions, Statistics
 from keyrange.search.deadline import deadline_in, sorted_in_time
 from keyrange.search.fusion import sides
 from keyrange.search.geo.kind import cell_counter
+from keyrange.search.pagesize import records_in, weights_in
 from keyrange.search.selection import matching_ids, still_matching
 from keyrange.search.summary import summed_counts
 from keyrange.search.tuning import FUSED
@@ -55,6 +56,20 @@ def search_call(
 def get_many(local: LocalBackend, ids: Iterable[str]) -> list[Record | None]:
     keys, reading = encode_ids(ids), local.read()
     return [None if (stored := reading.get(RECORDS, key)) is None else reading.schema.whole(stored) for key in keys]
+
+
+@record_call("weigh_records", Routing.IDS_IN_ORDER, writes=False)
+def weigh(local: LocalBackend, ids: Iterable[str], names: list[str] | None, highlight: bool) -> list[int]:
+    keys, reading = encode_ids(ids), local.read()
+    if reading.scope.tracks_reads:
+        for key in keys:
+            reading.note_read(RECORDS, key, key + b"\0")
+    return weights_in(reading, keys, names, highlight)
+
+
+@record_call("get_columns", Routing.IDS_IN_ORDER, writes=False)
+def get_columns(local: LocalBackend, ids: Iterable[str], names: list[str], where: Where | None) -> list[Record | None]:
+    return records_in(local.read(), encode_ids(ids), names, where)
 
 
 @record_call("source_version", Routing.ONE_ID, writes=False)

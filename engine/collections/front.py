@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import islice
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, cast
 
 from keyrange.arrow import ArrowData, is_arrow, needing_arrow
 from keyrange.checks import encode_id, require_flag
 from keyrange.collections import calls
-from keyrange.collections.backend import Backend, Where
+from keyrange.collections.backend import Answer, Backend, SearchCall, Where
 from keyrange.collections.local import LocalBackend
-from keyrange.errors import InvalidInputError
+from keyrange.errors import InvalidInputError, TimedOutError
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs
 from keyrange.indexing.compounds import compound_of, no_such_index
@@ -21,6 +22,7 @@ from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.deadline import check_in, deadline_in, seconds_until
 from keyrange.search.kinds import indexes_of
 from keyrange.search.page import Page, new_page, read_cursor, with_summary
+from keyrange.search.pagesize import MAX_SPANS
 from keyrange.search.text.variants.synonyms import checked_synonyms
 from keyrange.tables.loads.loading import Load
 from keyrange.tables.scope import Scope, add_to_load, scope_of
@@ -34,6 +36,9 @@ class _Unstated(str):
 
 
 UNSTATED = _Unstated("all")
+# A search that is stopped by a timeout of at most this many seconds does not count against the tenant's rate. So a
+# caller can try each search briefly where it is, and repeat the slow ones elsewhere.
+TRIAL_SECONDS = 0.05
 
 
 def _require_timeout(timeout: float) -> None:
@@ -49,6 +54,13 @@ def _require_limit(limit: int | None) -> None:
         raise TypeError(f"limit must be int or None, not {type(limit).__name__}")
     if limit is not None and not 0 <= limit < 1 << 60:
         raise InvalidInputError(f"limit must be 0 or more, or None for all; not {limit}")
+
+
+def _require_max_bytes(max_bytes: int) -> None:
+    if isinstance(max_bytes, bool) or not isinstance(max_bytes, int):
+        raise TypeError(f"max_bytes must be int or None, not {type(max_bytes).__name__}")
+    if not 0 < max_bytes < 1 << 60:
+        raise InvalidInputError(f"max_bytes must be 1 or more, or None for no limit; not {max_bytes}")
 
 
 def _facet_names(facets: Iterable[str]) -> list[str]:
@@ -104,6 +116,10 @@ class Collection:
 
     def get_many(self, ids: Iterable[str]) -> list[Record | None]:
         return self._backend.run(calls.get_many, ids)
+
+    def size_of(self, ids: Iterable[str]) -> int:
+        """About the bytes that these records would take once read, weighed as for `max_bytes`. It decodes none."""
+        return sum(self._backend.run(calls.weigh, ids, None, False))
 
     def put(self, id: str, record: Mapping[str, Any], source_version: int | None = None) -> bool:
         """Stores or replaces a record.
@@ -228,6 +244,8 @@ class Collection:
         facets: Iterable[str] | None = None,
         total: bool = False,
         highlight: bool = False,
+        analytics: bool = True,
+        max_bytes: int | None = None,
     ) -> Page:
         """The first `limit` records that meet all the conditions. docs/search.md describes them."""
         if match is UNSTATED:
@@ -254,24 +272,51 @@ class Collection:
         )
         if facets is not None:
             facets = _facet_names(facets)
-        if total is not False or highlight is not False:
+        if total is not False or highlight is not False or analytics is not True:
+            require_flag(analytics, "analytics")
             require_flag(total, "total")
             require_flag(highlight, "highlight")
         if type(limit) is not int or not 0 <= limit < 1 << 60:
             _require_limit(limit)
         if timeout is not None:
             _require_timeout(timeout)
+        if max_bytes is not None:
+            _require_max_bytes(max_bytes)
         backend = self._backend
         key, weights = (None, None) if after is None else read_cursor(backend.subject, conditions, after)
-        request = tuple.__new__(PageRequest, (columns, limit, key, weights, timeout, facets, total))
-        deadline = deadline_in(timeout) if highlight or facets else None
-        hits, weights, more, summary = backend.find(conditions, request)
-        if highlight and hits:
-            indexes_of(backend.schema()).text.highlight(conditions, hits, seconds_until(deadline))
-        page = new_page(hits, more, backend.subject, conditions, weights)
-        if summary is None:
-            return page
-        return with_summary(page, summary.total if total else None, summary.facets, deadline)
+        request = tuple.__new__(
+            PageRequest,
+            (columns, limit, key, weights, timeout, facets, total, max_bytes, highlight and max_bytes is not None),
+        )
+        deadline, started = deadline_in(timeout) if highlight or facets else None, perf_counter()
+        try:
+            hits, weights, more, summary = backend.find(conditions, request)
+            if highlight and hits:
+                most = None if max_bytes is None else MAX_SPANS
+                indexes_of(backend.schema()).text.highlight(conditions, hits, seconds_until(deadline), most)
+            page = new_page(hits, more, backend.subject, conditions, weights)
+            if summary is not None:
+                with_summary(page, summary.total if total else None, summary.facets, deadline)
+        except TimedOutError:
+            self._refund_trial(timeout)
+            raise
+        if backend.has_analytics and analytics and after is None:
+            # With limit=0, only `more` tells that there are matches.
+            backend.note_search(conditions, len(hits) + more, started)
+        return page
+
+    def _refund_trial(self, timeout: float | None) -> None:
+        if timeout is not None and timeout <= TRIAL_SECONDS:
+            self._backend.refund_search()
+
+    def _counted(
+        self, call: SearchCall[Answer], conditions: Conditions, arguments: tuple[Any, ...], timeout: float | None
+    ) -> Answer:
+        try:
+            return self._backend.ask(call, conditions, arguments, timeout)
+        except TimedOutError:
+            self._refund_trial(timeout)
+            raise
 
     def count(self, text: str | None = None, *, timeout: float | None = None, **conditions: Any) -> int:
         """How many records meet the conditions of a search, exactly."""
@@ -279,11 +324,11 @@ class Collection:
             _require_timeout(timeout)
         asked = _conditions(text, conditions)
         if asked.rank is None:
-            return self._backend.ask(calls.count, asked, (), timeout)
+            return self._counted(calls.count, asked, (), timeout)
         # Which records take part in a fusion depends on their ranks.
-        summary = self._backend.find(asked, PageRequest((), 0, timeout=timeout, total=True))[3]
-        assert summary is not None
-        return summary.total
+        total = self.search(**asked._asdict(), columns=(), limit=0, timeout=timeout, total=True, analytics=False).total
+        assert total is not None
+        return total
 
     def count_cells(
         self, precision: int, text: str | None = None, *, timeout: float | None = None, **conditions: Any
@@ -295,12 +340,12 @@ class Collection:
             _require_timeout(timeout)
         if conditions.get("rank") is not None:
             raise InvalidInputError("count_cells takes no rank")
-        return self._backend.ask(calls.count_cells, _conditions(text, conditions), (precision,), timeout)
+        return self._counted(calls.count_cells, _conditions(text, conditions), (precision,), timeout)
 
     def explain(self, text: str | None = None, *, limit: int | None = 10, **conditions: Any) -> dict[str, Any]:
         """The plan of a search, which is not run."""
         _require_limit(limit)
-        for unplanned in {*PageRequest._fields, "highlight"} - {"weights"}:
+        for unplanned in {*PageRequest._fields, "analytics"} - {"weights"}:
             conditions.pop(unplanned, None)
         return self._backend.ask(calls.explain, _conditions(text, conditions), (limit,), None)
 

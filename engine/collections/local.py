@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from keyrange.checks import encode_id
@@ -26,6 +27,7 @@ from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.execution import find
 from keyrange.search.fusion import find_fused
 from keyrange.search.kinds import indexes_of
+from keyrange.search.pagesize import find_within_size, records_in, weights_in
 from keyrange.search.query import Query
 from keyrange.search.selection import matching_rows
 from keyrange.search.summary import Found
@@ -40,6 +42,24 @@ def note_search(enforcer: RuleEnforcer, prefix: bytes, conditions: Conditions, h
     """For the tenant's analytics. `started` is a time.perf_counter()."""
     near = None if conditions.near is None else as_point(conditions.near)
     enforcer.note_search(prefix, conditions.text, near, hits, time.perf_counter() - started)
+
+
+def _find(query: Query, conditions: Conditions, request: PageRequest) -> Found:
+    if conditions.rank is None:
+        return find(query, request)
+    reading = query.reading
+    return find_fused(lambda side, asked: find(Query(reading, side), asked), reading.schema, conditions, request)
+
+
+def _find_within_size(query: Query, conditions: Conditions, request: PageRequest) -> Found:
+    reading = query.reading
+    return find_within_size(
+        partial(_find, query, conditions),
+        lambda ids, names: weights_in(reading, map(str.encode, ids), names, request.highlight),
+        lambda ids, names: records_in(reading, map(str.encode, ids), names),
+        reading.schema,
+        request,
+    )
 
 
 class LocalBackend(Backend):
@@ -184,19 +204,22 @@ class LocalBackend(Backend):
         self.write(lambda writing: set_synonyms(writing, synonyms))
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
-        started = time.perf_counter()
         query = self.admitted(conditions)
-        reading = query.reading
-        if conditions.rank is None:
-            found = find(query, request)
-        else:
-            found = find_fused(
-                lambda side, asked: find(Query(reading, side), asked), reading.schema, conditions, request
-            )
-        enforcer = reading.scope.engine.enforcer if reading.rules.analytics and request.after is None else None
-        if enforcer is not None:
-            note_search(enforcer, reading.scope.prefix, conditions, len(found[0]), started)
-        return found
+        self.has_analytics = query.reading.rules.analytics
+        if request.max_bytes is not None:
+            return _find_within_size(query, conditions, request)
+        # The start of `_find`, inlined, since most searches end here.
+        return find(query, request) if conditions.rank is None else _find(query, conditions, request)
+
+    def note_search(self, conditions: Conditions, matches: int, started: float) -> None:
+        now = self.read().scope
+        if now.engine.enforcer is not None:
+            note_search(now.engine.enforcer, now.prefix, conditions, matches, started)
+
+    def refund_search(self) -> None:
+        reading = self.read()
+        if reading.rules.quota is not None and (enforcer := reading.scope.engine.enforcer) is not None:
+            enforcer.refund_search(reading.scope.prefix, reading.rules.quota)
 
     def may_block(self) -> bool:
         reading = self.read()

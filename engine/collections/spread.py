@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import partial
 from operator import itemgetter
 from tempfile import gettempdir
 from typing import IO, Any, NamedTuple
@@ -31,6 +32,7 @@ from keyrange.search.deadline import check_in, deadline_in, seconds_until
 from keyrange.search.fusion import find_fused
 from keyrange.search.hit import sort_key
 from keyrange.search.kinds import KINDS, weigher_for
+from keyrange.search.pagesize import find_within_size
 from keyrange.search.summary import Found, summed
 
 # From this many multiplications in a part, its search takes longer than starting a thread.
@@ -224,6 +226,17 @@ class SpreadBackend(Backend):
             return list(pool.map(ask_shard, shards))
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
+        if request.max_bytes is None:
+            return self._find(conditions, request)
+        return find_within_size(
+            partial(self._find, conditions),
+            lambda ids, names: self.run(calls.weigh, ids, names, request.highlight),
+            lambda ids, names: self.run(calls.get_columns, ids, names, conditions.where),
+            self.schema(),
+            request,
+        )
+
+    def _find(self, conditions: Conditions, request: PageRequest) -> Found:
         if conditions.rank is None:
             return self._find_in_parts(conditions, request)
         return find_fused(self._find_in_parts, self.schema(), conditions, request)

@@ -10,6 +10,7 @@ from contextvars import ContextVar, copy_context
 from math import inf
 from sys import is_finalizing
 from time import monotonic
+from typing import TypeVar
 
 from keyrange.errors import ClosedError, Error, UnavailableError
 from keyrange.host.guards import Claim, holding, is_claimed, is_claimed_by_another
@@ -24,6 +25,8 @@ HANDLERS_WAIT_SECONDS = 0.5
 CLOSING_SECONDS = 2.0
 # Retrying ends once a step has had this many rounds and has also taken the opening's timeout, or else this long.
 LEAST_RETRIES, RETRY_SECONDS = 16, 60.0
+
+Result = TypeVar("Result")
 
 # The limit that `with_short_waits` has set.
 _longest_wait: ContextVar[float] = ContextVar("longest wait")
@@ -40,7 +43,7 @@ class Patience:
         self.timeout = CLOSING_SECONDS if self.timeout is None else min(self.timeout, CLOSING_SECONDS)
 
 
-def with_short_waits(seconds: float, step: Callable[[], object]) -> None:
+def with_short_waits(seconds: float, step: Callable[[], Result]) -> Result:
     """Runs `step`, in which no wait lasts longer than `seconds`, whatever the opening's timeout.
 
     Waits on a background thread are the exception: they have no limit.
@@ -48,7 +51,7 @@ def with_short_waits(seconds: float, step: Callable[[], object]) -> None:
     # The limit is set in a copy of the context, so that no signal handler's exception can leave it in force.
     context = copy_context()
     context.run(_longest_wait.set, seconds)
-    context.run(step)
+    return context.run(step)
 
 
 def tidy_up(step: Callable[[], object]) -> bool:

@@ -13,7 +13,7 @@ from keyrange.instance.engine import Engine
 from keyrange.instance.fileset import FileSet
 from keyrange.log.logfiles import split_position
 from keyrange.log.logreader import EVERYTHING, HEADER_SIZE
-from keyrange.maintenance.health import known_damage, located, problems_of
+from keyrange.maintenance.health import health_of, known_damage, located
 from keyrange.maintenance.layout import TableLayout, table_layout
 from keyrange.maintenance.verify import Problem, problem
 from keyrange.meta.names import KEYFILE, STORE_PREFIX, name_of
@@ -71,7 +71,7 @@ def _survey(engine: Engine, prefixes: Sequence[bytes]) -> Survey:
         FileLayout(os.path.join(engine.subfolder, name_of(file)), facts.size, max(0, facts.body - listed[file]))
         for file, facts in generation.facts().items()
     ]
-    problems = problems_of(engine)
+    problems = health_of(engine).problems
     problems += [each for each in located(engine, unreadable) if each[1:] not in {known[1:] for known in problems}]
     log_bytes = sum(end - HEADER_SIZE for end in fileset.log_ends(position))
     own = [table for key, table in tables.items() if not key.startswith(STORE_PREFIX)]

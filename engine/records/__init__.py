@@ -7,6 +7,7 @@ coercion          Values from files that no column has a type for.
 definition        The columns and indexes as they are stored.
 schema            A definition made ready for use.
 encoder, decoder  A dict to a stored record, and back.
+weighing          How large a stored record would be once decoded.
 fields            Reading one field of a stored record in place, and its order-preserving form.
 members           The keys and ids of a collection's hidden tables.
 reading           One collection at one moment: its schema and the layers of its members.

@@ -7,6 +7,7 @@ query             The clause of each kind that it uses, and its order.
 planner           Which of the clauses' access paths to walk.
 execution         Walking them into the sieve of ranking/, which tests each record and keeps the best.
 hit, page         The results, and the cursor to the next page.
+pagesize          Ending a page at `max_bytes`, before its records are decoded.
 summary           The total and the facets of all the matches, which facets/ counts.
 fusion            Two searches made one by their ranks.
 contract, kinds   What a kind of index provides, and the list of them: text/, geo/, values/ and vectors/.

@@ -44,6 +44,9 @@ class PageRequest(NamedTuple):
     timeout: float | None = None
     facets: list[str] | None = None
     total: bool = False
+    max_bytes: int | None = None
+    # Set only beside `max_bytes`, for the weight of the hits. The highlights themselves are added by the caller.
+    highlight: bool = False
 
     def repeatable(self) -> "PageRequest":
         """With `columns` as a list, to be sent or used more than once. A string is left for the schema to refuse."""

@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from keyrange.records.definition import RECORDS
+from keyrange.records.fields import TYPE_CODES
 from keyrange.search.arguments import PageRequest, Statistics, Weights
 from keyrange.search.contract import AccessPath
 from keyrange.search.deadline import deadline_in, seconds_until
@@ -13,10 +14,15 @@ from keyrange.search.planner import describe, plan
 from keyrange.search.query import Query
 from keyrange.search.ranking.bitmap import IdBitmap
 from keyrange.search.ranking.criterion import Criterion
+from keyrange.search.ranking.longkeys import LongKeys
 from keyrange.search.ranking.sieve import Sieve
 from keyrange.search.summary import Found, Summary, facet_columns
 
 UNLIMITED = 1 << 62
+# The types that hits can be ordered by and whose values can be long.
+LONG_TYPES = TYPE_CODES["text"], TYPE_CODES["bytes"]
+# The sort keys of a search with `max_bytes` may take that many bytes, or this many if that is more.
+LEAST_KEY_ROOM = 4 << 20
 
 
 def statistics_of(query: Query) -> Statistics | None:
@@ -27,7 +33,12 @@ def statistics_of(query: Query) -> Statistics | None:
 
 
 def rank(
-    query: Query, weights: Weights | None, wanted: int | None, after: bytes | None, seconds: float | None
+    query: Query,
+    weights: Weights | None,
+    wanted: int | None,
+    after: bytes | None,
+    seconds: float | None,
+    max_bytes: int | None = None,
 ) -> tuple[Sieve, Weights | None]:
     """A sieve with the best `wanted` matches, or all for None, and the weights that scored them.
 
@@ -38,6 +49,10 @@ def rank(
         own = clause.weights(weights)
         criteria.append(clause.criterion(own))
         used = own or used
+    if max_bytes is not None and (
+        long := [number for number, type, _ in query.order if number >= 0 and type in LONG_TYPES]
+    ):
+        criteria.append(LongKeys(long, reading.schema.fills, max(max_bytes, LEAST_KEY_ROOM), wanted or UNLIMITED))
     sieve = Sieve(
         reading.records.first(), reading.schema.fills, criteria, query.order, wanted or UNLIMITED, after, seconds
     )
@@ -46,7 +61,7 @@ def rank(
 
 
 def find(query: Query, request: PageRequest) -> Found:
-    columns, limit, after, weights, seconds, facets, total = request
+    columns, limit, after, weights, seconds, facets, total, max_bytes, _ = request
     schema = query.reading.schema
     decoder = schema.without_vectors if columns is None else schema.decoder(columns)
     deadline = None if seconds is None else deadline_in(seconds)
@@ -54,7 +69,7 @@ def find(query: Query, request: PageRequest) -> Found:
         summary = _summary(query, facets, deadline)
         return [], None, summary.total > 0, summary
     # One more than was asked for tells whether there is another page.
-    sieve, weights = rank(query, weights, None if limit is None else limit + 1, after, seconds)
+    sieve, weights = rank(query, weights, None if limit is None else limit + 1, after, seconds, max_bytes)
     hits, has_more = sieve.hits(decoder, limit), sieve.full
     if facets or (total and (has_more or after)):
         return hits, weights, has_more, _summary(query, facets, deadline)

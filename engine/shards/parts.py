@@ -163,11 +163,12 @@ class LocalSpread(SpreadBackend):
             yield placement
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
-        started = time.perf_counter()
         found = super().find(conditions, request)
-        if request.after is None and self._tenant.snapshot().rules().analytics:
-            note_search(self.home.enforcer, self._tenant.prefix, conditions, len(found[0]), started)
+        self.has_analytics = self._tenant.snapshot().rules().analytics
         return found
+
+    def note_search(self, conditions: Conditions, matches: int, started: float) -> None:
+        note_search(self.home.enforcer, self._tenant.prefix, conditions, matches, started)
 
     def respread(self, target: int) -> int:
         """Moves the records onto `target` shards, in rounds, and returns how many.

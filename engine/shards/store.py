@@ -19,6 +19,7 @@ from keyrange.keyfile.file import BLOCK_SIZE
 from keyrange.keyfile.fs import Folder
 from keyrange.localstore import LocalStore, folder_named, share_of
 from keyrange.maintenance.backup import backup, require_room_for_backup
+from keyrange.maintenance.health import Health, health_of, health_of_shards, unreadable
 from keyrange.maintenance.layout import TableLayout, layout
 from keyrange.maintenance.stats import Stats, stats
 from keyrange.maintenance.verify import Problem, VerifyReport, inside, verify
@@ -53,6 +54,15 @@ def open_sharded(
     settings = Settings(readonly, sync, auto_compact, log_size, block_size, timeout, volume_size)
     require_nothing_unfinished(folder := folder_named(path))
     return ShardedStore(Shards(folder, shards, settings, create=create), run_jobs)
+
+
+def _problem_of_shard(error: CorruptionError | UnavailableError) -> Problem:
+    """Why a shard cannot be opened. A wait that was given up says nothing about the shard, and is raised again."""
+    if isinstance(error, CorruptionError):
+        return Problem.from_error(error)
+    if error.contended:
+        raise error
+    return Problem("the folder is missing", "")
 
 
 class ShardedStore(LocalStore):
@@ -156,18 +166,26 @@ class ShardedStore(LocalStore):
         prefixes = [b""] if tenant is None else [tenant_prefix(tenant), parts_prefix(tenant_prefix(tenant))]
         return self._all_engines(), prefixes
 
+    def health(self) -> Health:
+        if not (router := super().health()).serving:
+            return router
+        shards = sorted({*range(self._home.map().in_use), *self._home.on_disk()})
+        return health_of_shards([self._health_of(shard) for shard in shards], router)
+
+    def _health_of(self, shard: int) -> Health:
+        try:
+            return health_of(self._home.engine(shard))
+        except (CorruptionError, UnavailableError) as error:
+            return unreadable(inside(shard_name(shard), [_problem_of_shard(error)]))
+
     def verify(self, *, progress: Progress | None = None) -> VerifyReport:
         own, count = verify(self._engine), self._home.map().in_use
         problems, totals = inside(ROUTER, own.problems), [own[1:]]
         for shard in range(count):
             try:
                 report = verify(self._home.engine(shard), share_of(progress, shard, count))
-            except CorruptionError as error:
-                report = VerifyReport([Problem.from_error(error)], 0, 0, 0)
-            except UnavailableError as error:
-                if error.contended:
-                    raise
-                report = VerifyReport([Problem("the folder is missing", "")], 0, 0, 0)
+            except (CorruptionError, UnavailableError) as error:
+                report = VerifyReport([_problem_of_shard(error)], 0, 0, 0)
             problems += inside(shard_name(shard), report.problems)
             totals.append(report[1:])
         return VerifyReport(problems or self._disagreements(), *map(sum, zip(*totals, strict=True)))

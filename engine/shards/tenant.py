@@ -91,7 +91,7 @@ class LocalSpreadCollections(SpreadCollections[bytes]):
 
 class ShardedTenant(Tenant):
     def __init__(self, scope: LiveScope, job_queue: JobQueue, home: Shards) -> None:
-        super().__init__(scope, job_queue, home.enforcer.recorder)
+        super().__init__(scope, job_queue, home.enforcer)
         self._spread = LocalSpreadCollections(home, scope)
 
     def _open_collection(self, name: str) -> Collection:

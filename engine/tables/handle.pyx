@@ -60,6 +60,9 @@ cdef class Handle(Dependent):
         """Makes a live handle, which sees the latest writes. Snapshots and transactions make theirs by `set_up`."""
         set_up(self, scope, key, tag, identity)
         self.follower, self.found_table, self.permit = follower, self.table, permit
+        if permit is not None and scope.expires is not None:
+            # Nothing in the log tells of an expiry, so each read must ask.
+            self.guard = scope.guard
 
     cdef int release(self) except -1:
         return self.keep(None)
@@ -134,6 +137,8 @@ cdef class Handle(Dependent):
     cdef bint stands(self) except -1:
         """Whether a live handle can tell by itself that its table, and its access key, are still there."""
         self.prefetch_layers()
+        if self.guard is not None:
+            self.guard()
         if self.binding is not None and is_current(self.binding):
             return True
         if self.words != NULL and shared_load(&self.words.last_drop) <= self.checked_at:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from keyrange.errors import ReadOnlyError
 from keyrange.host.guards import holding
-from keyrange.host.patience import Retries
+from keyrange.host.patience import Retries, with_short_waits
 from keyrange.instance.engine import Engine
 from keyrange.keyfile import Extent
 from keyrange.layers.binding import Binding
@@ -49,8 +49,12 @@ Moment = TypeVar("Moment", bound=SnapshotScope)
 class LiveScope(LiveCore, TableDirectory):
     """`permit` is the key of an access key's hidden table. With one, the scope works only while that exists."""
 
+    # The Unix time at which its access key expires, if it does.
+    expires: float | None = None
     # The control page under which `check_access` last passed, and the position at which it did.
     _access_checked: tuple[Control, int] | None = None
+    # The same for `request_rate`, and the rate that it found.
+    _rate_checked: tuple[Control, int, float | None] | None = None
 
     @property
     def can_create(self) -> bool:
@@ -66,6 +70,18 @@ class LiveScope(LiveCore, TableDirectory):
         # Revoking a key drops a table, and so does moving to another shard. Without a drop nothing can have changed.
         if checked is None or checked[0].last_drop > checked[1] or checked[0].moved:
             self._access_checked = self._glance(lambda now: (now.fileset.control, now.position))
+
+    def request_rate(self) -> float | None:
+        """The quota's requests_per_second, after the checks of `check_access`. It waits for no lock."""
+
+        def look(now: SnapshotScope) -> tuple[Control, int, float | None]:
+            return now.fileset.control, now.position, now.standing_rules().requests
+
+        checked = self._rate_checked
+        # A change of the rules drops a table too.
+        if checked is None or checked[0].last_drop > checked[1] or checked[0].moved:
+            checked = self._rate_checked = with_short_waits(0, partial(self._glance, look))
+        return checked[2]
 
     @property
     def guard(self) -> Callable[[], None] | None:

@@ -21,18 +21,22 @@ RULES = SYSTEM + b"rules"
 
 
 class Rules(NamedTuple):
-    quota: Mapping[str, Any] | None = None  # The limits of a Quota that are not None, by name.
+    quota: Mapping[str, Any] | None = None  # The limits of a Quota that are not None, by name, but for `requests`.
     analytics: bool = False
     # The write barrier: the name of a lock file, and the starts of the table keys whose writers wait for its holder.
     barrier: str | None = None
     barred: tuple[bytes, ...] = ()
     history: float | None = None  # For how many seconds the tenant's changes are kept.
     history_parts: int = 0  # How many shards have a history of the parts of its spread collections.
+    # The quota's requests_per_second. It is kept apart because writes and searches need not look at it.
+    requests: float | None = None
 
     def encode(self) -> bytes:
         fields = {STORED_NAMES[name]: value for name, value in self._asdict().items()}
         if self.history is None:
             del fields["history"], fields["history_parts"]
+        if self.requests is None:
+            del fields["requests"]
         return bytes(msgpack.packb(fields))
 
     @classmethod

@@ -1,10 +1,12 @@
 """Holding tenants to their quotas. The table layer asks only about tenants that have one."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from keyrange.errors import RateLimitedError
+from keyrange.errors import RateLimitedError, UnavailableError
+from keyrange.host.patience import with_short_waits
 from keyrange.instance.enforcement import Holdings, Proposal
 from keyrange.instance.engine import Engine, Home
 from keyrange.meta.names import VERSIONS, holds_records, is_data, is_system, tenant_name
@@ -47,6 +49,11 @@ def _require_within_allowance(
     raise quota_error(message, "allowance", allowance, used)
 
 
+def _bucket(prefix: bytes, name: str, rate: float) -> bytes:
+    """The rate is part of the bucket's name, so that a new quota starts with a full one."""
+    return prefix + f"{name}={rate}".encode()
+
+
 class TenantEnforcer:
     def __init__(self, home: Home, engine: Engine) -> None:
         """`engine` has the folder that the rates are kept in."""
@@ -73,6 +80,16 @@ class TenantEnforcer:
     def admit_search(self, prefix: bytes, quota: Mapping[str, Any]) -> None:
         self._charge(prefix, quota, "searches_per_second", 1)
 
+    def refund_search(self, prefix: bytes, quota: Mapping[str, Any]) -> None:
+        if (rate := quota.get("searches_per_second")) is not None:
+            # The caller is about to raise the search's own error, which says more than this one would.
+            with suppress(UnavailableError):
+                self.rates.take(_bucket(prefix, "searches_per_second", rate), -1 / rate)
+
+    def admit_request(self, prefix: bytes, rate: float) -> None:
+        """It is called on event loops, so it raises if another process is using the file of rates."""
+        with_short_waits(0, partial(self._charge, prefix, {"requests_per_second": rate}, "requests_per_second", 1))
+
     def note_search(self, prefix: bytes, text: str | None, near: Any, hits: int, seconds: float) -> None:
         self.recorder.note(prefix, text, near, hits, seconds)
 
@@ -80,8 +97,7 @@ class TenantEnforcer:
         rate = quota.get(name)
         if rate is None or not count:
             return lambda: None
-        # The rate is part of the name, so that a new quota starts with a full bucket.
-        take = partial(self.rates.take, prefix + f"{name}={rate}".encode())
+        take = partial(self.rates.take, _bucket(prefix, name, rate))
         if wait := take(count / rate):
             message = f"tenant {tenant_name(prefix)!r} is limited to {name}={rate:g}; try again in {wait:.3f} s"
             raise RateLimitedError(message, wait)

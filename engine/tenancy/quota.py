@@ -4,21 +4,26 @@ from dataclasses import asdict, dataclass
 
 from keyrange.errors import InvalidInputError
 from keyrange.meta.names import SPREAD, tenant_name
+from keyrange.tables.rules import Rules
 from keyrange.tables.transaction import TransactionScope
 
 SIZES = "max_bytes", "max_records", "max_batch_records"
-RATES = "writes_per_second", "searches_per_second"
+RATES = "writes_per_second", "searches_per_second", "requests_per_second"
 
 
 @dataclass(frozen=True)
 class Quota:
-    """A tenant's limits; None is no limit. Writes are counted in records, and deletes always pass."""
+    """A tenant's limits; None is no limit. Writes are counted in records, and deletes always pass.
+
+    Requests are the calls of a tenant's `count_request`, which the HTTP service makes for each of its own.
+    """
 
     max_bytes: int | None = None
     max_records: int | None = None
     max_batch_records: int | None = None
     writes_per_second: float | None = None
     searches_per_second: float | None = None
+    requests_per_second: float | None = None
 
     def __post_init__(self) -> None:
         for name, limit in limits_of(self).items():
@@ -36,8 +41,14 @@ def limits_of(quota: Quota | None) -> dict[str, float]:
     return {} if quota is None else {name: limit for name, limit in asdict(quota).items() if limit is not None}
 
 
+def quota_in(rules: Rules) -> Quota:
+    return Quota(**rules.quota or {}, requests_per_second=rules.requests)
+
+
 def impose(scope: TransactionScope, limits: dict[str, float]) -> None:
+    limits = dict(limits)
+    requests = limits.pop("requests_per_second", None)
     if limits and any(key.startswith(scope.prefix + SPREAD) for key in scope.table_keys()):
         name = tenant_name(scope.prefix)
         raise InvalidInputError(f"tenant {name!r} has a spread collection, which no quota can cover")
-    scope.set_rules(scope.rules()._replace(quota=limits or None))
+    scope.set_rules(scope.rules()._replace(quota=limits or None, requests=requests))

@@ -67,10 +67,11 @@ def quota(
     max_batch_records: Limit = None,
     writes_per_second: Limit = None,
     searches_per_second: Limit = None,
+    requests_per_second: Annotated[str | None, typer.Option(metavar="N|none", help="Of the HTTP service.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show a tenant's usage and quota, or change the limits that are named."""
-    given = max_bytes, max_records, max_batch_records, writes_per_second, searches_per_second
+    given = max_bytes, max_records, max_batch_records, writes_per_second, searches_per_second, requests_per_second
     changes = {name: _limit(name, text) for name, text in zip(asdict(Quota()), given, strict=True) if text is not None}
     with open_store(store, readonly=not changes) as opened:
         if changes:

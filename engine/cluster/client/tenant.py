@@ -23,6 +23,7 @@ from keyrange.scoped import Usage
 from keyrange.tables.arguments import options_of
 from keyrange.tables.directory import no_such_table
 from keyrange.tenancy.quota import Quota
+from keyrange.tenancy.rights import ALL_RIGHTS, Rights
 from keyrange.tenant import Tenant
 
 
@@ -129,6 +130,14 @@ class RemoteTenant(AbstractTenant):
 
     def check_access(self) -> None:
         self._address.shard.require_open()
+
+    def count_request(self) -> None:
+        # A cluster has no rates to count it against.
+        self.check_access()
+
+    @property
+    def rights(self) -> Rights:
+        return ALL_RIGHTS
 
     def quota(self) -> Quota:
         return Quota(**self._address.read("quota") or {})

@@ -26,6 +26,9 @@ from keyrange.search.tuning cimport CHECK_EVERY, ENTRIES_PER_FETCH, FETCHED_PER_
 from keyrange.errors import CorruptionError
 from keyrange.search.deadline import check_in
 
+# Testing a record of more bytes can take so long that a search with a timeout looks at the clock before each.
+cdef size_t LONG_RECORD = 1024
+
 # What Python needs of sieve.pxd.
 DISTANCE_KEY, SCORE_KEY, ID_KEY = BY_DISTANCE, BY_SCORE, BY_ID
 
@@ -303,6 +306,8 @@ cdef class Sieve:
         """`score` is NaN unless the record was accepted."""
         cdef Measures measures = Measures(0, 0, not self.counting, self.lowest_score())
         cdef size_t index
+        if self.deadline < INFINITY and record.size + self.fills.size > LONG_RECORD and seconds_now() > self.deadline:
+            self.pause()
         for index in range(self.criterion_count):
             if self.criteria[index] == self.settled and not isnan(score):
                 measures.score = score

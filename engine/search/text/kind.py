@@ -63,10 +63,11 @@ class TextKind(IndexKind):
             raise too_many_words()
         return TermsClause(reading, index, terms, match_all)
 
-    def highlight(self, conditions: Conditions, hits: Sequence[Hit], seconds: float | None) -> None:
+    def highlight(self, conditions: Conditions, hits: Sequence[Hit], seconds: float | None, most: int | None) -> None:
+        """`most` bounds the spans of one column in one hit."""
         if self._index is not None:
             asked = self._interpreter.interpret((conditions.text or "").encode(), conditions)
-            add_highlights(self._index, asked, hits, seconds)
+            add_highlights(self._index, asked, hits, seconds, most)
 
 
 def _require_options(conditions: Conditions) -> None:

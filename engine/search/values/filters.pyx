@@ -1,23 +1,29 @@
 """Tests of a stored record, without decoding it. Each belongs to one query."""
 
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdlib cimport free
 
 from keyrange.keyfile.bytes cimport Buffer, Slice, append, bytes_of, compare, contents, extend, slice_of
 from keyrange.keyfile.intervals cimport Intervals, intervals_of
 from keyrange.limits cimport INDEXED_SIZE, MAX_INDEX_COLUMNS
 from keyrange.records.fields cimport TAGS, Field, append_ordered, field_at, take_scalar
-from keyrange.search.ranking.criterion cimport Criterion, Measures
+from keyrange.search.ranking.criterion cimport Criterion, Measures, seconds_now
 from keyrange.search.ranking.sieve cimport PRESENT
 from keyrange.search.tuning cimport FILTER_RANK
 
 from keyrange.errors import InvalidInputError
 from keyrange.records.fields import ordered
 
+# Under a timeout, a filter of many tests looks at the clock after about this many, which take ten times as long.
+cdef size_t TESTS_PER_LOOK = 8
+
 
 cdef class Filter(Criterion):
+    cdef size_t tests  # Its cost, in tests of one column.
+
     def __cinit__(self):
-        self.rank = FILTER_RANK
+        self.rank, self.tests = FILTER_RANK, 1
 
 
 @cython.final
@@ -125,9 +131,10 @@ cdef class Not(Filter):
     cdef Filter inner
 
     def __init__(self, Filter inner not None):
-        self.inner = inner
+        self.inner, self.tests, self.is_slow = inner, inner.tests, inner.is_slow
 
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
+        self.inner.deadline = self.deadline
         return not self.inner.passes(record, measures)
 
 
@@ -138,21 +145,36 @@ cdef class Combined(Filter):
     cdef list filters
     cdef Buffer pointers
     cdef bint any
+    cdef size_t untimed  # The tests since it last looked at the clock.
 
     def __init__(self, filters, bint any):
-        self.filters, self.any = list(filters), any
+        self.filters, self.any, self.tests = list(filters), any, 0
         for each in self.filters:
             (<void**>extend(&self.pointers, sizeof(void*)))[0] = <void*><Filter?>each
+            self.tests += (<Filter>each).tests
 
     def __dealloc__(self):
         free(self.pointers.data)
 
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
         cdef size_t index
+        cdef void** filters = <void**>self.pointers.data
+        cdef bint is_timed = self.tests >= TESTS_PER_LOOK and 0 < self.deadline < INFINITY
         for index in range(self.pointers.size // sizeof(void*)):
-            if (<Filter>(<void**>self.pointers.data)[index]).passes(record, measures) == self.any:
+            if is_timed:
+                self.keep_time(<Filter>filters[index])
+            if (<Filter>filters[index]).passes(record, measures) == self.any:
                 return self.any
         return not self.any
+
+    cdef int keep_time(self, Filter following) except -1 nogil:
+        following.deadline = self.deadline
+        self.untimed += following.tests
+        if self.untimed >= TESTS_PER_LOOK:
+            self.untimed = 0
+            if seconds_now() > self.deadline:
+                self.pause()
+        return 0
 
 
 @cython.final
@@ -162,7 +184,7 @@ cdef class Asking(Filter):
     cdef object question
 
     def __init__(self, question):
-        self.question = question
+        self.question, self.tests, self.is_slow = question, TESTS_PER_LOOK, True
 
     cdef bint passes(self, Slice record, Measures* measures) except -1 nogil:
         with gil:

@@ -11,7 +11,9 @@ from keyrange.search.text.variants.slots import Interpretation
 from keyrange.search.text.variants.wording import Wording
 
 
-def add_highlights(index: TextIndex, asked: Interpretation, hits: Sequence[Hit], seconds: float | None) -> None:
+def add_highlights(
+    index: TextIndex, asked: Interpretation, hits: Sequence[Hit], seconds: float | None, most: int | None
+) -> None:
     wording, folding = Wording(asked, index.analyzer), FOLDINGS[index.version]
     if seconds is not None:
         wording.set_timeout(seconds)
@@ -21,9 +23,20 @@ def add_highlights(index: TextIndex, asked: Interpretation, hits: Sequence[Hit],
             value = hit.record.get(column.name)
             texts = value if isinstance(value, list) else [value]
             spans = [_spans(wording, folding, text, position) if isinstance(text, str) else [] for text in texts]
+            if most is not None:
+                spans = _cut(spans, most)
             if any(spans):
                 found[column.name] = spans if isinstance(value, list) else spans[0]
         hit.highlights = found
+
+
+def _cut(spans: list[list[Span]], most: int) -> list[list[Span]]:
+    """The first `most` in all. Each of a column's tags keeps its list."""
+    kept = []
+    for own in spans:
+        kept.append(own[:most])
+        most -= len(kept[-1])
+    return kept
 
 
 def _spans(wording: Wording, folding: TextFolding, text: str, position: int) -> list[Span]:
