@@ -5,17 +5,19 @@ The service and the command line share it. Like them it uses the public interfac
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from itertools import islice
+from math import inf
 from typing import Any
 
 from keyrange import Collection, Column, Hit, InvalidInputError, Page, Point
 from keyrange.checks import column_error
 
 # The column types that JSON holds as strings, each with what an error message says it should look like.
-SPELLED = {"timestamp": "a time such as 2030-01-31T12:00:00Z", "bytes": "base64"}
+SPELLED = {"timestamp": "a time with a time zone, such as 2030-01-31T12:00:00Z", "bytes": "base64"}
 MAX_JSON_DEPTH = 64
 
 
@@ -35,10 +37,12 @@ def record_to_json(record: dict[str, Any]) -> dict[str, Any]:
 def value_from_json(column_type: str, value: Any) -> Any:
     if column_type not in SPELLED or not isinstance(value, str):
         return value
-    try:
-        return base64.b64decode(value, validate=True) if column_type == "bytes" else datetime.fromisoformat(value)
-    except ValueError:
-        raise InvalidInputError(f"expected {SPELLED[column_type]}, not {value!r:.60}") from None
+    with suppress(ValueError):
+        if column_type == "bytes":
+            return base64.b64decode(value, validate=True)
+        if (moment := datetime.fromisoformat(value)).tzinfo is not None:
+            return moment
+    raise InvalidInputError(f"expected {SPELLED[column_type]}, not {value!r:.60}")
 
 
 def spelled_types(columns: list[Column]) -> dict[str, str]:
@@ -93,15 +97,26 @@ def measures_of(hit: Hit) -> dict[str, Any]:
     return measures if hit.highlights is None else measures | {"highlights": hit.highlights}
 
 
-def summary_to_json(page: Page, most_values: int | None = None) -> dict[str, Any]:
-    """Its `total` and `facets`, if it has them. A value that is no text is spelled as JSON, to serve as a key."""
+def summary_to_json(page: Page, most_values: int | None = None, characters: float = inf) -> dict[str, Any]:
+    """Its `total` and `facets`, if it has them. A value that is no text is spelled as JSON, to serve as a key.
+
+    A facet ends after `most_values`, or before the value that would take it past its share of the `characters`.
+    """
     summary: dict[str, Any] = {} if page.total is None else {"total": page.total}
     if page.facets is not None:
         summary["facets"] = {
-            name: {_as_key(value): count for value, count in islice(counts.items(), most_values)}
+            name: dict(islice(_keyed(counts, characters / len(page.facets)), most_values))
             for name, counts in page.facets.items()
         }
     return summary
+
+
+def _keyed(counts: Mapping[Any, int], characters: float) -> Iterator[tuple[str, int]]:
+    for value, count in counts.items():
+        key = _as_key(value)
+        if (characters := characters - len(key)) < 0:
+            return
+        yield key, count
 
 
 def _as_key(value: Any) -> str:

@@ -1,18 +1,22 @@
 """An HTTP front on a store, for tenants that hold access keys. It needs the extra `service`.
 
-It uses the public interface only. A request passes down this list:
+It uses the public interface only. A request is let in by traffic/, and answered by routes/ or pages/.
 
-app                                  Puts the rest together.
-admission, sessions                  The key and the size of the body; and the handles that a key has opened.
-bodies                               What requests hold.
-searches, records, schemas, account  The routes.
-replies                              Answers as JSON, and each error's status.
-pages, metrics                       The page at /, and /metrics.
+server               The processes of `engine serve`.
+app                  Puts the rest together.
+cors, paths          Calls from web pages; and reading names out of a URL.
+sessions             The handles that a key has opened.
+operations           What a route under /v1/ is, and calling one.
+bodies, answers      What requests hold, and what answers do.
+replies              Answers as JSON, and each error's status.
+openapi              The document that describes the routes.
+monitoring, metrics  /health and /metrics, and the numbers of the second.
+bounds               What one request, one tenant and one worker are allowed.
 """
 
 from keyrange.extras import require
 
-for _module in "fastapi", "orjson", "prometheus_client", "xstatic":
+for _module in "fastapi", "fastapi_offline", "orjson", "prometheus_client", "xstatic":
     require(_module, "service")
 
 from keyrange.service.app import create_app  # noqa: E402

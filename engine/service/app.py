@@ -1,86 +1,95 @@
-"""`create_app`, which puts the routes, the gate and the error handlers together."""
+"""`create_app`, which puts the routes, the middleware and the error handlers together."""
 
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
-from typing import Any
 
-from fastapi import FastAPI, Response
-from fastapi.exceptions import RequestValidationError
-from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import ValidationError
+from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
-from keyrange import AbstractStore, ClosedError, Error
-from keyrange.service import account, records, replies, schemas, searches
-from keyrange.service.admission import MAX_BODY, Admission
+from keyrange import AbstractStore, Error, InvalidInputError
+from keyrange.service import openapi
+from keyrange.service.bounds import HELPER_MEMORY, MAX_BODY
+from keyrange.service.cors import allowing
 from keyrange.service.metrics import Metrics
+from keyrange.service.monitoring import monitoring_routes
 from keyrange.service.pages.routes import page_routes
+from keyrange.service.replies import RefusedError, reply_to
+from keyrange.service.routes import GROUPS
 from keyrange.service.sessions import Sessions
+from keyrange.service.traffic.admission import Admission
+from keyrange.service.traffic.dispatch import Dispatcher
+from keyrange.service.traffic.helpers import Helpers
 
-REFUSALS = {
-    401: "The key is missing, unknown or revoked.",
-    403: "The key is read-only, or a quota is in the way.",
-    404: "The key's tenant has no such thing.",
-    409: "A unique value is taken.",
-    413: "The body is too large.",
-    422: "The input is invalid.",
-    429: "The tenant is past its rate. Retry-After gives the seconds to wait.",
-    503: "A search timed out, or the store cannot serve.",
-}
+METHODS = "GET", "POST", "PUT", "PATCH", "DELETE"
 
 
 def create_app(
-    store: AbstractStore, *, tile_url: str | None = None, tile_credit: str = "", max_body: int = MAX_BODY
+    store: AbstractStore,
+    *,
+    tile_url: str | None = None,
+    tile_credit: str = "",
+    max_body: int = MAX_BODY,
+    cors: str | Iterable[str] = (),
+    helpers: int = 0,
+    helper_memory: int = HELPER_MEMORY,
 ) -> FastAPI:
-    """An app to serve or to mount, on a plain or a sharded store. The store stays the caller's to close."""
-    # The interactive pages are left out, because they load scripts from the network.
-    app = FastAPI(title="keyrange", version=version("keyrange"), docs_url=None, redoc_url=None)
+    """An app to serve or to mount, on a plain or a sharded store. The store stays the caller's to close.
+
+    `cors` has the origins of the web pages that may call it. With `helpers`, heavy calls run in up to that many
+    processes, each of which may allocate `helper_memory` bytes; without, they run in threads and share the GIL.
+    """
+    if helpers < 0 or helper_memory < 1:
+        raise InvalidInputError("helpers cannot be negative, and helper_memory must be a number of bytes")
     metrics = Metrics(store)
+    processes = Helpers(store, helpers, helper_memory, metrics.note_counts) if helpers else None
 
-    @app.get("/health", tags=["operation"])
-    async def health() -> Response:
-        if store.closed:
-            raise ClosedError("the store is closed")
-        return replies.reply({"status": "ok"} | ({} if (lag := store.lag) is None else {"lag": round(lag, 3)}))
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        if processes is not None:
+            processes.close()
 
-    responses: dict[int | str, dict[str, Any]] = {
-        status: {"model": replies.Refusal, "description": meaning} for status, meaning in REFUSALS.items()
-    }
-    # Routes are tried in this order, so the searches come first.
-    app.router.add_api_route(
-        "/v1/collections/{collection}/nearby",
-        searches.nearby,
-        tags=["search"],
-        responses=responses,
-        openapi_extra={"parameters": searches.nearby_parameters()},
-        route_class_override=searches.BareRoute,
+    # FastAPI's own pages load their scripts from the network, so pages/ has one in their place.
+    app = FastAPI(
+        title="keyrange",
+        version=version("keyrange"),
+        description=openapi.DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
     )
-    for part in searches, records, schemas, account:
-        app.include_router(part.router, prefix="/v1", responses=responses)
-
-    @app.get("/metrics", tags=["operation"], response_class=Response)
-    def prometheus_metrics() -> Response:
-        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
-
+    dispatcher = Dispatcher(processes, max_body)
+    for group in GROUPS:
+        for operation in group:
+            openapi.add_route(app, operation, group.tag, partial(dispatcher.serve, operation))
+    app.include_router(monitoring_routes(store, metrics))
     app.include_router(page_routes(tile_url, tile_credit))
-    app.add_middleware(Admission, sessions=Sessions(store), metrics=metrics, max_body=max_body)
-    app.add_exception_handler(Error, replies.on_store_error)
-    app.add_exception_handler(HTTPException, replies.on_http_error)
-    for kind in RequestValidationError, ValidationError:
-        app.add_exception_handler(kind, replies.on_invalid_request)
-    _declare_keys(app)
+    openapi.complete_document(app)
+    app.add_middleware(Admission, sessions=Sessions(store), metrics=metrics, for_browsers=allowing(cors))
+    app.add_exception_handler(Error, _on_store_error)
+    app.add_exception_handler(HTTPException, _on_http_error)
     return app
 
 
-def _declare_keys(app: FastAPI) -> None:
-    """Adds access keys to the OpenAPI document. FastAPI does not know of them, as no route checks them itself."""
-    plain = app.openapi
+async def _on_store_error(request: Request, error: Exception) -> Response:
+    assert isinstance(error, Error)
+    return reply_to(error).as_response()
 
-    def with_keys() -> dict[str, Any]:
-        document = plain()
-        document["components"]["securitySchemes"] = {"accessKey": {"type": "http", "scheme": "bearer"}}
-        for path, operations in document["paths"].items():
-            for operation in operations.values() if path.startswith("/v1/") else ():
-                operation["security"] = [{"accessKey": []}]
-        return document
 
-    app.openapi = with_keys  # type: ignore[method-assign]
+async def _on_http_error(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    # The router's own Allow has only the methods of the first route with this path.
+    headers = {"allow": ", ".join(_methods_for(request))} if error.status_code == 405 else error.headers
+    name = "not_found" if error.status_code == 404 else "not_allowed"
+    return RefusedError(error.status_code, name, str(error.detail), headers).reply.as_response()
+
+
+def _methods_for(request: Request) -> list[str]:
+    def is_served(method: str) -> bool:
+        return any(route.matches({**request.scope, "method": method})[0] is Match.FULL for route in request.app.routes)
+
+    served = list(filter(is_served, METHODS))
+    return sorted([*served, "HEAD"] if "GET" in served else served)

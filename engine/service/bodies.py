@@ -1,19 +1,30 @@
-"""The models of requests. They check shape and size, and the store checks the rest."""
+"""The models of requests. They check shape and size, and the store checks the rest.
 
-from typing import Annotated, Any, Literal
+Each stops at its first fault. Pydantic would otherwise describe them all, and a megabyte can hold 400,000.
+Their examples run on the collection `cities` of the demo's tenant DE.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+from itertools import islice
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import Path
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
 from keyrange import Box, Column, InvalidInputError, Point
 from keyrange.jsonform import value_from_json
 from keyrange.limits import MAX_BOX_LONGITUDE, MAX_COLUMNS, MAX_FACETS, MAX_ID, MAX_NAME, MAX_SYNONYM_TEXT, MAX_TEXT
+from keyrange.service.bounds import MAX_PAGE, MAX_RECORDS_IN_BODY
 from keyrange.service.replies import invalid
 
-MAX_PAGE, MAX_RECORDS_IN_BODY = 1000, 10_000
+# No model has this many fields, so the first so many of a larger object include an unknown one.
+MOST_FIELDS = 32
 
+Item = TypeVar("Item")
+Items = Annotated[list[Item], Field(fail_fast=True)]
+CollectionName = Annotated[str, Path(examples=["cities"])]
 Fields = dict[str, Any]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
-Id = Annotated[str, Field(min_length=1, max_length=MAX_ID, examples=["2950159"])]
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID)]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=180)]
 Lng = Annotated[Longitude | None, Field(description="Another name for `lon`. Give one of the two.")]
@@ -23,7 +34,7 @@ PageSize = Annotated[int, Field(ge=0, le=MAX_PAGE)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Format = Literal["json", "geojson"]
 
-BERLIN = {"name": "Berlin", "population": 3426354, "location": {"lat": 52.52, "lon": 13.41}}
+ATLANTIS = {"name": "Atlantis", "population": 1200, "location": {"lat": 54.2, "lon": 7.9}}
 POPULOUS = {"population": {"gte": 1000}}
 
 
@@ -39,7 +50,16 @@ def _point(given: "Position | Nearby", path: str) -> Point:
     return Point(lat=given.lat, lon=lon)
 
 
-class ColumnOptions(BaseModel):
+class Input(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _with_few_fields(cls, given: Any) -> Any:
+        if isinstance(given, dict) and len(given) > MOST_FIELDS:
+            return {name: given[name] for name in (*islice(given, MOST_FIELDS), *cls.model_fields) if name in given}
+        return given
+
+
+class ColumnOptions(Input):
     model_config = _example(index=True)
 
     search: StrictBool = False
@@ -72,7 +92,7 @@ class NewColumn(ColumnOptions):
             raise
 
 
-class NewCollection(BaseModel):
+class NewCollection(Input):
     model_config = _example(
         name="places",
         columns=[
@@ -82,39 +102,39 @@ class NewCollection(BaseModel):
         ],
     )
 
-    name: Annotated[Name, Field(pattern="^[^/]+$")]
-    columns: Annotated[list[NewColumn], Field(max_length=MAX_COLUMNS)]
-    indexes: Annotated[list[list[Name]], Field(description="Indexes on several columns, each as their names.")] = []
+    name: Name
+    columns: Annotated[Items[NewColumn], Field(max_length=MAX_COLUMNS)]
+    indexes: Annotated[Items[Items[Name]], Field(description="Indexes on several columns, each as their names.")] = []
     exist_ok: bool = False
     published: Annotated[StrictBool, Field(description="False builds no indexes, and refuses searches.")] = True
 
 
-class Synonyms(BaseModel):
+class Synonyms(Input):
     model_config = _example(synonyms=[["bakery", "bakehouse"], ["nyc", "new york"]])
 
-    synonyms: Annotated[list[list[str]], Field(max_length=MAX_SYNONYM_TEXT // 2)]
+    synonyms: Annotated[Items[Items[str]], Field(max_length=MAX_SYNONYM_TEXT // 2)]
 
 
-class Entry(BaseModel):
-    model_config = _example(id="2950159", record=BERLIN)
+class Entry(Input):
+    model_config = _example(id="atlantis", record=ATLANTIS)
 
     id: Id
     record: Fields
 
 
-class Batch(BaseModel):
-    model_config = _example(records=[{"id": "2950159", "record": BERLIN}])
+class Batch(Input):
+    model_config = _example(records=[{"id": "atlantis", "record": ATLANTIS}])
 
-    records: Annotated[list[Entry], Field(max_length=MAX_RECORDS_IN_BODY)]
-
-
-class Ids(BaseModel):
-    model_config = _example(ids=["2950159"])
-
-    ids: Annotated[list[Id], Field(max_length=MAX_RECORDS_IN_BODY)]
+    records: Annotated[Items[Entry], Field(max_length=MAX_RECORDS_IN_BODY)]
 
 
-class Position(BaseModel):
+class Ids(Input):
+    model_config = _example(ids=["atlantis"])
+
+    ids: Annotated[Items[Id], Field(max_length=MAX_RECORDS_IN_BODY)]
+
+
+class Position(Input):
     model_config = _example(lat=52.5, lon=13.4)
 
     lat: Latitude
@@ -125,7 +145,7 @@ class Position(BaseModel):
         return _point(self, "near.")
 
 
-class Bounds(BaseModel):
+class Bounds(Input):
     """`west` above `east` crosses the antimeridian. With `west` below `east`, they may lie beyond ±180."""
 
     model_config = _example(south=52, west=13, north=53, east=14)
@@ -142,7 +162,7 @@ class Bounds(BaseModel):
             raise invalid("box", error) from None
 
 
-class Conditions(BaseModel):
+class Conditions(Input):
     model_config = _example(text="berlin", where=POPULOUS)
 
     text: Text | None = None
@@ -154,7 +174,7 @@ class Conditions(BaseModel):
     radius_m: Metres | None = None
     box: Bounds | None = None
     within: Annotated[Fields | str | None, Field(description="A GeoJSON geometry or a geohash.")] = None
-    vector: list[float] | None = None
+    vector: Items[float] | None = None
     where: Fields | None = None
     geo_column: Name | None = None
     vector_column: Name | None = None
@@ -167,11 +187,12 @@ class Conditions(BaseModel):
 class Search(Conditions):
     model_config = _example(text="berlin", near={"lat": 52.5, "lon": 13.4}, radius_m=5000, where=POPULOUS, limit=10)
 
-    order_by: list[str] | None = None
-    facets: Annotated[list[Name] | None, Field(max_length=MAX_FACETS, description="Columns to count by.")] = None
+    order_by: Items[str] | None = None
+    facets: Annotated[Items[Name] | None, Field(max_length=MAX_FACETS, description="Columns to count by.")] = None
     total: StrictBool = False
     highlight: StrictBool = False
-    columns: list[str] | None = None
+    analytics: Annotated[StrictBool, Field(description="False keeps the search out of the report.")] = True
+    columns: Items[str] | None = None
     limit: PageSize = 10
     after: Annotated[str | None, Field(description="The `cursor` of the page before.")] = None
     format: Format = "json"
@@ -183,7 +204,7 @@ class Cells(Conditions):
     precision: Annotated[int, Field(ge=1, le=12)]
 
 
-class Nearby(BaseModel):
+class Nearby(Input):
     model_config = ConfigDict(extra="forbid")
 
     lat: Annotated[Latitude, Field(examples=[52.5])]
@@ -197,25 +218,46 @@ class Nearby(BaseModel):
     after: str | None = None
     format: Format = "json"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, str]) -> dict[str, str]:
+        """A form sends the fields that were left empty, too."""
+        return {name: value for name, value in given.items() if value}
+
     def point(self) -> Point:
         return _point(self, "")
 
 
-class Upload(BaseModel):
-    model_config = _example(kind="upload", records=[{"id": "2950159", "record": BERLIN}])
+class Listing(Input):
+    limit: Annotated[int, Field(ge=1, le=MAX_PAGE)] = 100
+    after: str | None = None
+
+
+class Versioning(Input):
+    source_version: Annotated[
+        int | None, Field(ge=-(1 << 63), lt=1 << 63, description="Apply only if above the id's last.")
+    ] = None
+
+
+class Reporting(Input):
+    top: Annotated[int, Field(ge=1, le=200)] = 20
+
+
+class Upload(Input):
+    model_config = _example(kind="upload", records=[{"id": "atlantis", "record": ATLANTIS}])
 
     kind: Literal["upload"]
-    records: list[Entry]
+    records: Items[Entry]
 
 
-class DeleteWhere(BaseModel):
+class DeleteWhere(Input):
     model_config = _example(kind="delete_where", where={"population": 0})
 
     kind: Literal["delete_where"]
     where: Fields
 
 
-class UpdateWhere(BaseModel):
+class UpdateWhere(Input):
     model_config = _example(kind="update_where", where={"population": None}, changes={"population": 0})
 
     kind: Literal["update_where"]
@@ -223,7 +265,7 @@ class UpdateWhere(BaseModel):
     changes: Fields
 
 
-class AddIndex(BaseModel):
+class AddIndex(Input):
     model_config = _example(kind="add_index", column="name")
 
     kind: Literal["add_index"]
@@ -231,11 +273,11 @@ class AddIndex(BaseModel):
     index: Literal["index", "unique", "search"] = "index"
 
 
-class DropColumns(BaseModel):
-    model_config = _example(kind="drop_columns", columns=["rating"])
+class DropColumns(Input):
+    model_config = _example(kind="drop_columns", columns=["timezone"])
 
     kind: Literal["drop_columns"]
-    columns: list[Name]
+    columns: Items[Name]
 
 
 NewJob = Upload | DeleteWhere | UpdateWhere | AddIndex | DropColumns

@@ -1,15 +1,16 @@
 """Prometheus metrics. None of them names a tenant or gives one tenant's figures."""
 
-import os
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Histogram, generate_latest, multiprocess
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess, values
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from keyrange import AbstractStore, Stats
+from keyrange import AbstractStore, Error, Stats
 
 BUCKETS = 0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10
 STATS_SECONDS = 10
@@ -20,36 +21,71 @@ GAUGES = {
     "segments": "Segments that await a merge.",
     "unfinished_jobs": "Jobs that are queued or running.",
 }
+# While requests come, a worker passes its store's counts on this often. A scrape may reach another worker.
+PUBLISH_SECONDS = 0.1
 
 
-class StoreFigures(Collector):
+class Growth:
+    """Turns readings of `store.metrics()` into what has been added since the one before."""
+
+    def __init__(self) -> None:
+        self._last: Mapping[str, float] = {}
+
+    def since_last(self, reading: Mapping[str, float]) -> dict[str, float]:
+        last, self._last = self._last, reading
+        # A forked child counts from zero again, and so can read less than its parent did.
+        return {name: max(0, count - last.get(name, 0)) for name, count in reading.items()}
+
+
+class Metrics(Collector):
     def __init__(self, store: AbstractStore) -> None:
-        self._store = store
-        self._last: tuple[float, Stats] | None = None
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        if self._last is None or time.monotonic() - self._last[0] > STATS_SECONDS:
-            self._last = time.monotonic(), self._store.stats()
-        for name, meaning in GAUGES.items():
-            yield GaugeMetricFamily(f"keyrange_{name}", meaning, getattr(self._last[1], name))
-
-
-class Metrics:
-    def __init__(self, store: AbstractStore) -> None:
+        self._store, self._growth, self._publishing = store, Growth(), threading.Lock()
+        self._stats: Stats | None = None
+        self._stats_due = self._publishing_due = 0.0
         self._registry = CollectorRegistry()
-        self._registry.register(StoreFigures(store))
-        # With several workers, each writes to a file in this folder, and any of them adds the files up.
-        shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
-        if shared:
+        # In Prometheus's multi-process mode, each process writes to files in one folder, and any of them adds those up.
+        is_shared = values.ValueClass is not values.MutexValue
+        if is_shared:
             multiprocess.MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+        own = None if is_shared else self._registry
         seconds = Histogram(
-            "keyrange_request_seconds",
-            "Time to answer a request.",
-            ["route", "status"],
-            buckets=BUCKETS,
-            registry=None if shared else self._registry,
+            "keyrange_request_seconds", "Time to answer a request.", ["route", "status"], buckets=BUCKETS, registry=own
         )
-        self.requests = cache(seconds.labels)
+        self._requests = cache(seconds.labels)
+        self._counter = cache(lambda name: Counter(f"keyrange_{name}", f"`{name}` of store.metrics().", registry=own))
+        self._own_names = {"keyrange_request_seconds"}
+
+    def note_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests(route, status).observe(seconds)
+        if time.monotonic() >= self._publishing_due:
+            self.publish()
+
+    def note_counts(self, added: Mapping[str, float]) -> None:
+        with self._publishing:
+            self._add(added)
+
+    def publish(self) -> None:
+        """Brings the counters up to this opening's `store.metrics()`."""
+        self._publishing_due = time.monotonic() + PUBLISH_SECONDS
+        with self._publishing, suppress(Error):
+            self._add(self._growth.since_last(self._store.metrics()))
+
+    def _add(self, added: Mapping[str, float]) -> None:
+        for name, amount in added.items():
+            self._own_names.add(f"keyrange_{name}")
+            self._counter(name).inc(amount)
+
+    def collect(self) -> Iterator[Metric]:
+        self.publish()
+        # A host's own metrics are in the same folder, and are not ours to show.
+        yield from (family for family in self._registry.collect() if family.name in self._own_names)
+        if time.monotonic() >= self._stats_due:
+            self._stats, self._stats_due = None, time.monotonic() + STATS_SECONDS
+            # The other metrics matter most when the store is in trouble.
+            with suppress(Error):
+                self._stats = self._store.stats()
+        for name, meaning in GAUGES.items() if self._stats else ():
+            yield GaugeMetricFamily(f"keyrange_{name}", meaning, getattr(self._stats, name))
 
     def text(self) -> bytes:
-        return generate_latest(self._registry)
+        return generate_latest(self)

@@ -2,18 +2,17 @@
 
 import json
 import logging
+from collections.abc import Mapping, Sequence
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
-from fastapi import Request, Response
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ValidationError
-from starlette.exceptions import HTTPException
+from starlette.responses import Response
 
 from keyrange import errors
 from keyrange.extras import MissingExtraError
 from keyrange.jsonform import value_to_json
+from keyrange.service.bounds import MESSAGE_CHARACTERS
 
 STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.NotFoundError: (404, "not_found"),
@@ -27,27 +26,46 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
 }
 # An error that names no column is given one of these as its `field`, if its message has the word.
 ARGUMENTS = "after", "radius_m", "order_by", "geo_column", "vector_column"
+JSON = "application/json"
+
+logger = logging.getLogger("keyrange")
 
 
-class Refusal(BaseModel):
-    """`field` comes with invalid input; `quota`, `limit` and `used` with a quota's refusal."""
+class Reply(NamedTuple):
+    """The body is in pieces, since joining those of a large one would hold up the event loop."""
 
-    error: str
-    message: str
-    field: str | None = None
-    quota: str | None = None
-    limit: int | None = None
-    used: int | None = None
+    status: int
+    headers: Mapping[str, str] = {}
+    pieces: Sequence[bytes] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces))
+
+    def as_response(self) -> Response:
+        """For the few routes that FastAPI calls."""
+        return Response(b"".join(self.pieces), self.status, self.headers)
 
 
-def reply(content: Any, status: int = 200, media_type: str = "application/json") -> Response:
-    return Response(orjson.dumps(content, default=value_to_json), status, media_type=media_type)
+class RefusedError(errors.Error):
+    """A refusal by the service itself, which no error of the store stands for."""
+
+    def __init__(
+        self, status: int, error: str, message: str, headers: Mapping[str, str] | None = None, **details: Any
+    ) -> None:
+        super().__init__(message)
+        self.reply = _refusal(status, error, message, headers, **details)
 
 
-def refusal(status: int, error: str, message: str, headers: dict[str, str] | None = None, **details: Any) -> Response:
+def json_reply(content: Any, status: int = 200, media_type: str = JSON) -> Reply:
+    return Reply(status, {"content-type": media_type}, [orjson.dumps(content, default=value_to_json)])
+
+
+def _refusal(status: int, error: str, message: str, headers: Mapping[str, str] | None = None, **details: Any) -> Reply:
+    content = {"error": error, "message": message[:MESSAGE_CHARACTERS]}
     # json and not orjson, because a message may quote text that is not valid Unicode.
-    body = json.dumps({"error": error, "message": message} | {k: v for k, v in details.items() if v is not None})
-    return Response(body, status, headers, "application/json")
+    body = json.dumps(content | {name: value for name, value in details.items() if value is not None})
+    return Reply(status, {"content-type": JSON, **(headers or {})}, [body.encode()])
 
 
 def invalid(field: str, message: object) -> errors.InvalidInputError:
@@ -56,32 +74,27 @@ def invalid(field: str, message: object) -> errors.InvalidInputError:
     return error
 
 
-async def on_store_error(request: Request, error: Exception) -> Response:
+def unauthorized() -> RefusedError:
+    message = "send a valid access key as `Authorization: Bearer KEY`"
+    return RefusedError(401, "unauthorized", message, {"www-authenticate": "Bearer"})
+
+
+def too_large(what: str, limit: int) -> RefusedError:
+    return RefusedError(413, "too_large", f"{what} is limited to {limit:,} bytes", limit=limit)
+
+
+def reply_to(error: errors.Error) -> Reply:
+    if isinstance(error, RefusedError):
+        return error.reply
     status, name = next((found for kind, found in STATUSES.items() if isinstance(error, kind)), (503, "unavailable"))
     if status == 503:
         if isinstance(error, errors.UnavailableError) and error.__cause__ is None and not error.contended:
-            return refusal(status, name, str(error))
+            return _refusal(status, name, str(error))
         # The error's own message may name files and other tenants, so it goes only to the log.
-        logging.getLogger("keyrange").error("the store failed a request: %s", error)
-        return refusal(status, name, "the store cannot serve this now; the operator's log says why")
-    headers = {"Retry-After": str(ceil(error.retry_after))} if isinstance(error, errors.RateLimitedError) else None
+        logger.error("the store failed a request: %s", error)
+        return _refusal(status, name, "the store cannot serve this now; the operator's log says why")
+    headers = {"retry-after": str(ceil(error.retry_after))} if isinstance(error, errors.RateLimitedError) else None
     details = {key: getattr(error, key, None) for key in ("quota", "limit", "used")}
-    field = getattr(error, "column", None) or next((each for each in ARGUMENTS if each in str(error).split()), None)
-    return refusal(status, name, str(error), headers, field=field if status == 422 else None, **details)
-
-
-async def on_invalid_request(request: Request, error: Exception) -> Response:
-    assert isinstance(error, RequestValidationError | ValidationError)
-    first = error.errors()[0]
-    path = [str(part) for part in first["loc"]]
-    path = path[1:] if isinstance(error, RequestValidationError) and len(path) > 1 else path
-    field = "body" if first["type"] == "json_invalid" else ".".join(path)[:200]
-    return refusal(422, "invalid_input", f"{field}: {first['msg']}", field=field)
-
-
-async def on_http_error(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    if error.status_code == 400:
-        return refusal(422, "invalid_input", "body: this is not JSON in UTF-8, or is nested too deeply", field="body")
-    name = "not_found" if error.status_code == 404 else "not_allowed"
-    return refusal(error.status_code, name, error.detail, dict(error.headers or {}))
+    words = str(error)[:MESSAGE_CHARACTERS].split()
+    field = getattr(error, "column", None) or next((each for each in ARGUMENTS if each in words), None)
+    return _refusal(status, name, str(error), headers, field=field if status == 422 else None, **details)

@@ -1,34 +1,66 @@
 """The handles that an access key has opened, kept between its requests."""
 
-import asyncio
-from typing import Annotated
-from weakref import WeakValueDictionary
+import pickle
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from fastapi import Depends, Path, Request
+import orjson
 
 from keyrange import AbstractStore, AbstractTenant, Collection, NotFoundError
 from keyrange.caches import remember
+from keyrange.jsonform import first_geo_column, spelled_types, value_to_json
 
 CACHED_KEYS, CACHED_COLLECTIONS = 4096, 32
-# Requests of one tenant that run at once, so that its slow calls cannot take all of a worker's threads.
-CALLS_AT_ONCE = 8
+# About what Python needs for each item of a list or a dict, beside the item's own bytes.
+ITEM_BYTES = 64
+
+
+def weight_of(value: Any) -> int:
+    """About the bytes that a column's value takes, as JSON or in memory."""
+    text = b"" if value is None else orjson.dumps(value, default=value_to_json)
+    return len(text) + (ITEM_BYTES * sum(map(text.count, b",[{")) if isinstance(value, list | dict) else 0)
+
+
+class Source(NamedTuple):
+    """A collection, with what routes need of its columns. Asking it for those copies them, which takes long."""
+
+    handle: Collection
+    names: list[str]
+    types: dict[str, str]
+    geo_column: str | None
+    # The weight of each default, by its column.
+    defaults: dict[str, int]
+
+    @classmethod
+    def of(cls, handle: Collection) -> "Source":
+        columns = handle.columns
+        defaults = {column.name: weight_of(column.default) for column in columns if column.default is not None}
+        names = [column.name for column in columns]
+        return cls(handle, names, spelled_types(columns), first_geo_column(columns), defaults)
 
 
 class Session:
-    def __init__(self, tenant: AbstractTenant, turns: asyncio.Semaphore) -> None:
-        self.tenant, self.turns = tenant, turns
-        self._collections: dict[str, Collection] = {}
+    def __init__(self, tenant: AbstractTenant) -> None:
+        self.tenant, self.rights = tenant, tenant.rights
+        # Whose turns its calls take. Anyone may have a search-only key, and must not use up the turns of the others.
+        self.caller = tenant.name, self.rights.search_only
+        self._sources: dict[str, Source] = {}
 
-    def known_collection(self, name: str) -> Collection | None:
-        """The handle from an earlier request, if any. Its collection may have been dropped since."""
-        return self._collections.get(name)
+    @cached_property
+    def pickled_tenant(self) -> bytes:
+        return pickle.dumps(self.tenant)
 
-    def collection(self, name: str) -> Collection:
-        """Opens the collection anew each time, since the name may have gone to another collection."""
-        self._collections.pop(name, None)
-        opened = self.tenant.collection(name)
-        remember(self._collections, name, opened, CACHED_COLLECTIONS)
-        return opened
+    def known_source(self, name: str) -> Source | None:
+        """That of an earlier request, if any. Its collection may have been dropped or changed since."""
+        return self._sources.get(name)
+
+    def source(self, name: str) -> Source:
+        """A tenant gives the same handle again only while the name has the same collection with the same columns."""
+        handle, known = self.tenant.collection(name), self._sources.get(name)
+        if known is not None and known.handle is handle:
+            return known
+        self._sources.pop(name, None)
+        return remember(self._sources, name, Source.of(handle), CACHED_COLLECTIONS)
 
 
 class Sessions:
@@ -37,8 +69,6 @@ class Sessions:
     def __init__(self, store: AbstractStore) -> None:
         self._store = store
         self._open: dict[str, Session] = {}
-        # By tenant, shared by all of its keys for as long as one of them has a session.
-        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     def find(self, secret: str) -> Session | None:
         try:
@@ -49,18 +79,4 @@ class Sessions:
         except NotFoundError:
             self._open.pop(secret, None)
             return None
-        turns = self._turns.setdefault(tenant.name, asyncio.Semaphore(CALLS_AT_ONCE))
-        return remember(self._open, secret, Session(tenant, turns), CACHED_KEYS)
-
-
-def session_of(request: Request) -> Session:
-    session: Session = request.scope["keyrange.session"]
-    return session
-
-
-async def _session(request: Request) -> Session:
-    return session_of(request)
-
-
-Caller = Annotated[Session, Depends(_session)]
-CollectionName = Annotated[str, Path(examples=["places"])]
+        return remember(self._open, secret, Session(tenant), CACHED_KEYS)

@@ -1,24 +1,16 @@
-import json
 import os
-import sys
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from keyrange import is_standby
+from keyrange import AbstractStore, is_standby
 from keyrange.extras import require
 from keyrange.tools.arguments import StorePath, open_store
 from keyrange.tools.commands.backups import ClientOptions, Interval, start_following
-
-if TYPE_CHECKING:
-    from fastapi import FastAPI
-
-# Workers are new processes, and the environment is all that uvicorn passes on to them.
-SETTINGS = "KEYRANGE_SERVE"
 
 
 def serve(
@@ -35,42 +27,35 @@ def serve(
     ] = None,
     interval: Interval = "1s",
     option: ClientOptions = None,
+    cors: Annotated[
+        list[str] | None, typer.Option(metavar="ORIGIN", help="Let web pages of this origin, or * for any, call it.")
+    ] = None,
+    helpers: Annotated[int, typer.Option(min=0, max=64, help="Each worker's most processes for heavy calls.")] = 4,
+    helper_memory: Annotated[int, typer.Option(min=256, metavar="MIB", help="What one of those may allocate.")] = 1024,
 ) -> None:
     """Serve a store over HTTP to holders of access keys, with a console at /. A standby is served read-only."""
     require("uvicorn", "service")
+    options = {
+        "tile_url": tile_url,
+        "tile_credit": tile_credit,
+        "cors": cors or (),
+        "helpers": helpers,
+        "helper_memory": helper_memory << 20,
+    }
     with TemporaryDirectory(prefix="keyrange-metrics-") as metrics, ExitStack() as following:
         if follow is not None:
             # The workers only read the folder, and see each point as this process takes it.
             following.enter_context(start_following(store, follow, interval, option))
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-        os.environ[SETTINGS] = json.dumps([str(store.resolve()), tile_url, tile_credit, timeout])
-        import uvicorn
+        from keyrange.service.server import run_server
 
-        from keyrange.service import create_app
-
-        # Once here, so that a bad option is one message and not a traceback from every worker.
-        with open_store(store, timeout=timeout) as opened:
-            create_app(opened, tile_url=tile_url)
-        print(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/", file=sys.stderr)
         try:
-            uvicorn.run(
-                f"{__name__}:worker", factory=True, host=host, port=port, workers=workers, access_log=access_log
+            run_server(
+                partial(_open, store.resolve(), timeout), options, host, port, workers=workers, access_log=access_log
             )
         except SystemExit as failure:
             raise typer.Exit(1 if failure.code else 0) from None
 
 
-def worker() -> "FastAPI":
-    from keyrange.service import create_app
-
-    path, tile_url, tile_credit, timeout = json.loads(os.environ[SETTINGS])
-    store = open_store(Path(path), readonly=is_standby(path), run_jobs=True, timeout=timeout)
-    app = create_app(store, tile_url=tile_url, tile_credit=tile_credit)
-
-    @asynccontextmanager
-    async def closing_the_store(_: object) -> AsyncIterator[None]:
-        with store:
-            yield
-
-    app.router.lifespan_context = closing_the_store
-    return app
+def _open(path: Path, timeout: float, run_jobs: bool) -> AbstractStore:
+    return open_store(path, readonly=is_standby(path), run_jobs=run_jobs, timeout=timeout)

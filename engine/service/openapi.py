@@ -1,0 +1,87 @@
+"""Giving FastAPI the routes under /v1/, and completing the OpenAPI document that it makes of them."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.routing import APIRoute
+from starlette.types import ASGIApp
+
+from keyrange.service.answers import Refusal, SearchFeatures, SearchPage
+from keyrange.service.operations import Operation
+from keyrange.service.routes.searches import GEOJSON
+
+DESCRIPTION = """Store records and search them by words, place, vector and filter.
+
+Press **Authorize** and enter an access key, which decides the tenant. The examples run on the store that `engine demo`
+makes, with a key from `engine tenant create-key demo DE`."""
+REFUSALS = {
+    401: "The key is missing, unknown, revoked or expired.",
+    403: "The key may not do this, or a quota is in the way.",
+    404: "The key has no such thing.",
+    408: "The body did not arrive in time.",
+    409: "A unique value is taken.",
+    413: "The body is too large.",
+    422: "The input is invalid.",
+    429: "The tenant is past a rate, or has too many open calls. Retry-After gives the seconds to wait.",
+    503: "A search or a wait timed out, or the store cannot serve.",
+}
+
+
+def _stand_in(function: Callable[..., Any]) -> Callable[[], None]:
+    """A function that is never called, with the parameters that a client gives: all but the Call."""
+
+    def endpoint() -> None: ...
+
+    endpoint.__signature__ = inspect.Signature([*inspect.signature(function).parameters.values()][1:])  # type: ignore[attr-defined]
+    endpoint.__name__, endpoint.__doc__ = function.__name__, function.__doc__
+    return endpoint
+
+
+def add_route(app: FastAPI, operation: Operation, tag: str, serve: ASGIApp) -> None:
+    responses: dict[int | str, dict[str, Any]] = {
+        status: {"model": Refusal, "description": meaning} for status, meaning in REFUSALS.items()
+    }
+    if operation.answer is SearchPage:
+        # This only gets the model into the document. `complete_document` moves it to its own media type.
+        responses[operation.status] = {"model": SearchPage | SearchFeatures}
+    elif operation.answer is not None:
+        responses[operation.status] = {"model": operation.answer}
+    app.add_api_route(
+        operation.path,
+        _stand_in(operation.function),
+        methods=[operation.method],
+        status_code=operation.status,
+        tags=[tag],
+        responses=responses,
+        openapi_extra={"security": [{"accessKey": []}]},
+    )
+    route = app.routes[-1]
+    assert isinstance(route, APIRoute)
+    route.app = serve
+
+
+def _complete(operation: dict[str, Any]) -> None:
+    # Swagger UI fills a parameter in from its own example, and not from its schema's.
+    for parameter in operation.get("parameters", ()):
+        if examples := parameter["schema"].get("examples"):
+            parameter["example"] = examples[0]
+    content = operation["responses"].get("200", {}).get("content", {})
+    if forms := content.get("application/json", {}).get("schema", {}).get("anyOf"):
+        content["application/json"], content[GEOJSON] = ({"schema": form} for form in forms)
+
+
+def complete_document(app: FastAPI) -> None:
+    plain = app.openapi
+
+    def completed() -> dict[str, Any]:
+        document = plain()
+        document["components"]["securitySchemes"] = {"accessKey": {"type": "http", "scheme": "bearer"}}
+        for operations in document["paths"].values():
+            for operation in operations.values():
+                if "security" in operation:
+                    _complete(operation)
+        return document
+
+    app.openapi = completed  # type: ignore[method-assign]

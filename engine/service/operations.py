@@ -1,0 +1,193 @@
+"""What a route under /v1/ is: a plain function of a Call and its parameters, which can run in any thread or process.
+
+FastAPI finds and documents the routes, but does not call them. It would parse each body on the event loop, before the
+key's rights are known, and list every fault in it.
+"""
+
+import json
+import re
+import time
+from collections.abc import Callable, Mapping
+from enum import Enum, IntEnum, auto
+from functools import cache
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from keyrange import Error, NotFoundError, ReadOnlyError, TimedOutError
+from keyrange.service.bounds import PAGE_BYTES, SEARCH_SECONDS
+from keyrange.service.paths import query_fields
+from keyrange.service.replies import Reply, invalid, json_reply, reply_to, unauthorized
+from keyrange.service.sessions import Session, Source
+
+# The most bytes of records that a light call may read or write.
+LIGHT_BYTES = 256 << 10
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Lane(IntEnum):
+    """Where a call runs. One that turns out to be too much for its lane starts again in the next."""
+
+    # On the event loop, since handing a call to a thread costs more than most searches take.
+    INLINE = 0
+    # In a thread of the worker.
+    LIGHT = 1
+    # In a helper process if the app has any, and otherwise in one of a few threads.
+    HEAVY = 2
+
+
+SEARCH_SECONDS_IN = {Lane.INLINE: 0.001, Lane.LIGHT: 0.02, Lane.HEAVY: SEARCH_SECONDS}
+
+
+class Need(Enum):
+    """What a key must be allowed for a route."""
+
+    SEARCH = auto()
+    READ = auto()
+    WRITE = auto()
+    WHOLE_TENANT = auto()
+
+
+class Operation(NamedTuple):
+    """`function` takes a Call, the path's names, and optionally `query` and `body`, whose annotations check them.
+
+    It returns the answer's content, or a whole Reply. `answer` describes that content in the OpenAPI document.
+    """
+
+    method: str
+    path: str
+    path_names: list[str]
+    function: Callable[..., Any]
+    need: Need
+    answer: type | None
+    status: int
+    first_lane: Lane
+
+    @property
+    def takes_body(self) -> bool:
+        return "body" in _parsers(self.function)
+
+    def require_rights(self, session: Session, names: Mapping[str, str]) -> None:
+        """The store would refuse the same, but only once the body has been read and has had its turn."""
+        rights = session.rights
+        if rights.search_only and self.need is not Need.SEARCH:
+            raise ReadOnlyError("this access key can only search")
+        if rights.readonly and self.need is Need.WRITE:
+            raise ReadOnlyError("this access key is read-only")
+        if rights.is_narrow and self.need is Need.WHOLE_TENANT:
+            raise ReadOnlyError("this access key is for a part of its tenant only")
+        if rights.collections is not None and "collection" in names and names["collection"] not in rights.collections:
+            # It raises, in the same words as for a collection that does not exist.
+            session.tenant.collection(names["collection"])
+
+
+class Operations(list[Operation]):
+    """The routes of one module, which the OpenAPI document shows under `tag`."""
+
+    def __init__(self, tag: str, prefix: str = "") -> None:
+        self.tag, self._prefix = tag, prefix
+
+    def add(
+        self, route: str, need: Need, answer: type | None = None, status: int = 200, lane: Lane = Lane.LIGHT
+    ) -> Callable[[Function], Function]:
+        """`route` is a method and a path, such as "GET /jobs". Without an `answer`, the status is 204."""
+        method, _, ending = route.partition(" ")
+        path = f"/v1{self._prefix}{ending}"
+        names = re.findall(r"\{(\w+)", path)
+
+        def listed(function: Function) -> Function:
+            self.append(Operation(method, path, names, function, need, answer, status if answer else 204, lane))
+            return function
+
+        return listed
+
+
+class Order(NamedTuple):
+    """A request without its body, which travels apart because it may be large."""
+
+    operation: Operation
+    names: dict[str, str]
+    query: bytes
+
+
+class Call:
+    """One attempt at a request, in one lane. It raises TimedOutError to move on, and must not have written by then."""
+
+    def __init__(self, session: Session, lane: Lane) -> None:
+        self.tenant, self._session, self._lane = session.tenant, session, lane
+        self._deadline: float | None = None
+
+    def source(self, name: str) -> Source:
+        if self._lane is not Lane.INLINE:
+            return self._session.source(name)
+        known = self._session.known_source(name)
+        if known is None or known.handle.may_block:
+            raise TimedOutError
+        return known
+
+    def require_room(self, size: int) -> None:
+        """Moves to the heavy lane, unless so many bytes of records are few enough for this one."""
+        if self._lane is not Lane.HEAVY and size > LIGHT_BYTES:
+            raise TimedOutError
+
+    def seconds_left(self) -> float:
+        """For a search's `timeout`. All the searches of a call share one allowance, which starts with the first."""
+        if self._deadline is None:
+            self._deadline = time.monotonic() + SEARCH_SECONDS_IN[self._lane]
+        return max(0.0, self._deadline - time.monotonic())
+
+    def page_bounds(self) -> dict[str, Any]:
+        return {"timeout": self.seconds_left(), "max_bytes": PAGE_BYTES}
+
+
+@cache
+def _parsers(function: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
+    hints = get_type_hints(function, include_extras=True)
+    return {name: TypeAdapter(hints[name]) for name in ("query", "body") if name in hints}
+
+
+def _parsed_json(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except json.JSONDecodeError as error:
+        raise invalid("body", f"this is not JSON: {error}") from None
+    except (ValueError, RecursionError):
+        raise invalid("body", "this is not UTF-8, or is nested too deeply, or has thousands of digits") from None
+
+
+def _arguments(order: Order, body: bytes) -> dict[str, Any]:
+    arguments: dict[str, Any] = dict(order.names)
+    for name, parser in _parsers(order.operation.function).items():
+        try:
+            arguments[name] = parser.validate_python(
+                _parsed_json(body) if name == "body" else query_fields(order.query)
+            )
+        except ValidationError as error:
+            first = error.errors(include_url=False, include_input=False)[0]
+            raise invalid(".".join(map(str, first["loc"]))[:200] or name, first["msg"]) from None
+    return arguments
+
+
+def perform(order: Order, body: bytes, session: Session, lane: Lane) -> Reply | None:
+    """The reply, which may be a refusal. None if the call must start again in the next lane."""
+    operation = order.operation
+    try:
+        content = operation.function(Call(session, lane), **_arguments(order, body))
+    except Error as error:
+        # The inline lane uses a handle of an earlier request, whose name may have gone to another collection.
+        is_stale = lane is Lane.INLINE and isinstance(error, NotFoundError)
+        if is_stale or (lane is not Lane.HEAVY and isinstance(error, TimedOutError)):
+            return None
+        return reply_to(unauthorized() if isinstance(error, NotFoundError) and _has_lost_key(session) else error)
+    if isinstance(content, Reply):
+        return content
+    return Reply(operation.status) if operation.answer is None else json_reply(content, operation.status)
+
+
+def _has_lost_key(session: Session) -> bool:
+    try:
+        session.tenant.check_access()
+    except Error as error:
+        return isinstance(error, NotFoundError)
+    return False

@@ -1,0 +1,51 @@
+"""Reading names out of a URL, so that each name has one address and no address stands for two names.
+
+A server hands over the path already decoded. By then `%2F` is a slash, and every byte that is not UTF-8 is the same
+replacement character. So routes are matched against the path as it was sent, and each name is decoded afterwards.
+"""
+
+from urllib.parse import parse_qsl, quote, unquote, unquote_to_bytes
+
+from starlette.types import Scope
+
+from keyrange.service.replies import invalid
+
+
+def split_root(scope: Scope) -> tuple[str, str]:
+    """The prefix that the app is served under, and the rest of the decoded path. Servers differ in what they give."""
+    path, root = scope["path"], scope.get("root_path", "")
+    for prefix in root, root.rstrip("/"):
+        if path.startswith(f"{prefix}/"):
+            return prefix, path[len(prefix) :]
+    return "", path
+
+
+def still_encoded(scope: Scope, rest: str) -> str:
+    """`rest`, the end of the decoded path, with the escapes that the client sent."""
+    sent: bytes = (scope.get("raw_path") or b"").partition(b"?")[0]
+    if sent and b"%" not in sent and "%" not in rest:
+        return rest
+    segments: list[bytes] = []
+    length = 0
+    for segment in reversed(sent.split(b"/")):
+        if length >= len(rest):
+            break
+        segments.append(unquote_to_bytes(segment))
+        length += 1 + len(segments[-1].decode(errors="replace"))
+    encoded = "".join(f"/{quote(segment, safe='')}" for segment in reversed(segments))
+    # They differ if a host's middleware has rewritten the path, and then that is the one that counts.
+    return encoded if unquote(encoded) == rest else quote(rest)
+
+
+def decoded_name(field: str, encoded: str) -> str:
+    try:
+        return unquote(encoded, errors="strict")
+    except UnicodeDecodeError:
+        raise invalid(field, "a name in the path must be UTF-8") from None
+
+
+def query_fields(query: bytes) -> dict[str, str]:
+    try:
+        return dict(parse_qsl(query.decode(), keep_blank_values=True, errors="strict", max_num_fields=100))
+    except ValueError:
+        raise invalid("query", "it must be UTF-8, and have at most 100 parameters") from None

@@ -1,0 +1,103 @@
+"""The processes of `engine serve`: a supervisor, which also runs the jobs, and the workers that it keeps going."""
+
+import gc
+import multiprocessing
+import os
+import resource
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
+
+from keyrange import AbstractStore, UnavailableError
+from keyrange.service.app import create_app
+from keyrange.service.bounds import SHUTDOWN_SECONDS
+from keyrange.service.metrics import Metrics
+from keyrange.service.traffic.connections import MAX_CONNECTIONS, BoundedProtocol
+
+# How long a thread may keep the GIL from one that waits for it. At Python's own 5 ms, a call that lets go of it ten
+# times beside a busy thread takes 50.
+SWITCH_SECONDS = 0.0002
+# A worker needs a descriptor for each connection, and the store needs some too.
+DESCRIPTORS = 4 * MAX_CONNECTIONS
+PUBLISH_SECONDS = 1.0
+
+Opener = Callable[..., AbstractStore]
+
+
+def run_server(open_store: Opener, app_options: dict[str, Any], host: str, port: int, **settings: Any) -> None:
+    """Serves until SIGTERM or Ctrl-C. `open_store` takes `run_jobs`, and is pickled. `settings` go to uvicorn.
+
+    PROMETHEUS_MULTIPROC_DIR must have named a folder of this server's own since before Prometheus was imported.
+    """
+    _allow_descriptors()
+    # Jobs run here, where they hold no worker's GIL.
+    with open_store(run_jobs=True) as store:
+        # Once here, so that a bad option is one message and not a traceback from every worker.
+        create_app(store, **app_options)
+        config = uvicorn.Config(
+            partial(_worker, open_store, app_options),
+            factory=True,
+            host=host,
+            port=port,
+            http=BoundedProtocol,
+            ws="none",
+            # Connections are cut a second before, so that only calls which are still running have to be cancelled.
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS + 1,
+            **settings,
+        )
+        with config.bind_socket() as listener:
+            print(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/", file=sys.stderr)
+            supervisor = Multiprocess(config, sockets=[listener])
+            threading.Thread(target=_publish, args=(Metrics(store), supervisor.should_exit), daemon=True).start()
+            supervisor.run()
+    if any(worker.exitcode == uvicorn.config.STARTUP_FAILURE for worker in supervisor.processes):
+        raise UnavailableError("a worker could not start; the log above says why")
+
+
+def _allow_descriptors() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < DESCRIPTORS:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS if hard < 0 else min(hard, DESCRIPTORS), hard))
+
+
+def _publish(metrics: Metrics, stopped: threading.Event) -> None:
+    while not stopped.wait(PUBLISH_SECONDS):
+        metrics.publish()
+
+
+def _end_with_the_supervisor() -> None:
+    """After kill -9 of the supervisor, a worker would otherwise keep the port for ever."""
+    if (supervisor := multiprocessing.parent_process()) is not None:
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _worker(open_store: Opener, app_options: dict[str, Any]) -> FastAPI:
+    threading.Thread(target=_end_with_the_supervisor, daemon=True).start()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    store = open_store(run_jobs=False)
+    app = create_app(store, **app_options)
+    inner = app.router.lifespan_context
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        # A full collection stops every call, for as long as there are objects to go through. These all stay.
+        gc.freeze()
+        with store:
+            async with inner(app):
+                yield
+        if (supervisor := multiprocessing.parent_process()) is not None and not supervisor.is_alive():
+            shutil.rmtree(os.environ["PROMETHEUS_MULTIPROC_DIR"], ignore_errors=True)
+
+    app.router.lifespan_context = lifespan
+    return app

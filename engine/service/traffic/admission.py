@@ -1,0 +1,119 @@
+"""Middleware for every request: whose it is, whether it is within that tenant's rate, and how long it took."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from keyrange import Error, NotFoundError, RateLimitedError, UnavailableError
+from keyrange.service import bounds
+from keyrange.service.metrics import Metrics
+from keyrange.service.paths import split_root, still_encoded
+from keyrange.service.replies import reply_to, unauthorized
+from keyrange.service.sessions import Session, Sessions
+from keyrange.service.traffic.pacing import Flow, Pacing
+from keyrange.service.traffic.transfers import send_reply
+
+VISIT = "keyrange.visit"
+# How often, and how far apart, a call tries to be counted while another process has the rates locked.
+COUNT_ATTEMPTS, COUNT_PAUSE_SECONDS = 500, 0.002
+# Noted in the metrics for a call whose client left before there was an answer, as nginx does.
+CLIENT_LEFT = 499
+
+
+class Visit:
+    """What is known of a request. `seconds` is the worker's processor time that its route has taken."""
+
+    session: Session | None = None
+    refusal: Error | None = None
+    route, status, seconds = "none", 500, 0.0
+
+
+def _bearer(scope: Scope) -> str:
+    for name, value in scope["headers"]:
+        if name == b"authorization":
+            scheme, _, secret = value.decode("latin-1").partition(" ")
+            return str(secret.strip()) if scheme.lower() == "bearer" else ""
+    return ""
+
+
+async def _count(session: Session) -> None:
+    for attempts_left in reversed(range(COUNT_ATTEMPTS)):
+        try:
+            return session.tenant.count_request()
+        except NotFoundError:
+            raise unauthorized() from None
+        except UnavailableError as error:
+            if not (error.contended and attempts_left):
+                raise
+        await asyncio.sleep(COUNT_PAUSE_SECONDS)
+
+
+class Admission:
+    """`for_browsers` adds CORS to an app. It goes around the refusals too, or a page could not read them."""
+
+    def __init__(
+        self, app: ASGIApp, sessions: Sessions, metrics: Metrics, for_browsers: Callable[[ASGIApp], ASGIApp]
+    ) -> None:
+        self._app, self._sessions, self._metrics, self._pacing = app, sessions, metrics, Pacing()
+        self._answer = for_browsers(self._pass_or_refuse)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, visit, (root, path) = time.perf_counter(), Visit(), split_root(scope)
+        needs_key, is_head = path.startswith("/v1/"), scope["method"] == "HEAD"
+        routed = {
+            **scope,
+            VISIT: visit,
+            "method": "GET" if is_head else scope["method"],
+            "root_path": root,
+            "path": root + (still_encoded(scope, path) if needs_key else path),
+        }
+
+        async def noting_status(message: Message) -> None:
+            visit.status = message.get("status", visit.status)
+            await send({**message, "body": b""} if is_head and "body" in message else message)
+
+        if needs_key:
+            self._identify(visit, scope)
+        # Callers without a key share one flow. That of /health is apart, so that they cannot delay it.
+        flow = self._pacing.flow_of(path == "/health" if visit.session is None else visit.session.caller)
+        flow.open_calls += 1
+        try:
+            await self._admit(visit, flow)
+            await self._answer(routed, receive, noting_status)
+        except ClientDisconnect:
+            visit.status = CLIENT_LEFT
+        finally:
+            flow.open_calls -= 1
+            flow.note_cost(visit.seconds)
+            if needs_key and (visit.session or scope["method"] != "OPTIONS"):
+                self._metrics.note_request(visit.route, visit.status, time.perf_counter() - started)
+
+    def _identify(self, visit: Visit, scope: Scope) -> None:
+        try:
+            visit.session = self._sessions.find(_bearer(scope))
+        except Error as error:
+            visit.refusal = error
+        else:
+            visit.refusal = unauthorized() if visit.session is None else None
+
+    async def _admit(self, visit: Visit, flow: Flow) -> None:
+        try:
+            if flow.open_calls > bounds.OPEN_CALLS:
+                raise RateLimitedError(f"a caller is limited to {bounds.OPEN_CALLS} open calls in each worker", 1)
+            if (delay := self._pacing.delay(flow, visit.session is not None)) > 0:
+                await asyncio.sleep(delay)
+            if visit.session is not None:
+                await _count(visit.session)
+        except Error as error:
+            visit.refusal = error
+
+    async def _pass_or_refuse(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (refusal := scope[VISIT].refusal) is None:
+            await self._app(scope, receive, send)
+        else:
+            await send_reply(reply_to(refusal), send)

@@ -1,0 +1,88 @@
+"""The program of a helper process. It is given its socket's descriptor, and how many bytes it may allocate."""
+
+import os
+import pickle
+import resource
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from io import BufferedRWPair
+from pathlib import Path
+
+from keyrange import AbstractStore, Error, UnavailableError
+from keyrange.service.metrics import Growth
+from keyrange.service.operations import Lane, Order, perform
+from keyrange.service.replies import Reply, logger, reply_to
+from keyrange.service.sessions import Session
+from keyrange.service.traffic.helpers import ENDING_SECONDS, HEAD
+
+# Low enough that a worker gets a core at once, and high enough that a helper which holds the write lock soon frees it.
+NICENESS = 10
+
+
+def _stand_back(memory: int) -> None:
+    os.nice(NICENESS)
+    # A service manager sends it to every process. The worker ends this one, once its call is done.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # It counts allocations and not the store's mapped files. A lower limit stays, and macOS may refuse to set any.
+    with suppress(ValueError, OSError):
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(
+            resource.RLIMIT_DATA, (memory if soft == resource.RLIM_INFINITY else min(soft, memory), hard)
+        )
+    # If Linux runs out of memory, it should end this process and not a worker.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _end_with_the_worker() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    time.sleep(ENDING_SECONDS - 1)
+    os._exit(1)
+
+
+def _reply(pickled_tenant: bytes, order: Order, body: bytes) -> Reply:
+    reply = perform(order, body, Session(pickle.loads(pickled_tenant)), Lane.HEAVY)
+    assert reply is not None
+    return reply
+
+
+def _serve(worker: BufferedRWPair) -> None:
+    growth, is_fit = Growth(), True
+    while is_fit and len(head := worker.read(HEAD.size)) == HEAD.size:
+        pickle_size, body_size = HEAD.unpack(head)
+        (pickled_store, pickled_tenant, order), body = pickle.loads(worker.read(pickle_size)), worker.read(body_size)
+        if len(body) < body_size:
+            return
+        counts: dict[str, float] = {}
+        try:
+            store: AbstractStore = pickle.loads(pickled_store)
+            reply = _reply(pickled_tenant, order, body)
+            counts = growth.since_last(store.metrics())
+        except Error as error:
+            reply = reply_to(error)
+        except MemoryError:
+            logger.error("a call to %s needed more memory than a helper process may take", order.operation.path)
+            reply, is_fit = reply_to(UnavailableError("this call needs more memory than the service gives one")), False
+        pickled = pickle.dumps((reply._replace(pieces=()), counts, is_fit))
+        worker.writelines([HEAD.pack(len(pickled), reply.size), pickled, *reply.pieces])
+        worker.flush()
+        del body, reply
+
+
+def main(descriptor: int, memory: int) -> None:
+    threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    _stand_back(memory)
+    with (
+        suppress(ConnectionError),
+        socket.socket(fileno=descriptor) as connection,
+        connection.makefile("rwb") as worker,
+    ):
+        _serve(worker)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,96 @@
+"""A bounded number of things at once, handed round among the tenants."""
+
+import asyncio
+from collections import deque
+from collections.abc import Hashable
+
+from keyrange.service import bounds
+from keyrange.service.replies import RefusedError
+
+
+class Turns:
+    """At most `total` are out at once, and at most `each` with one caller. Only the event loop's thread may use this.
+
+    The last half is kept for callers that have none, so that it takes many busy ones to make a newcomer wait.
+    """
+
+    def __init__(self, total: int, each: int) -> None:
+        self._free, self._kept_back, self._each = total, total // 2, each
+        self._held: dict[Hashable, int] = {}
+        # In the order in which callers were last served.
+        self._waiting: dict[Hashable, deque[asyncio.Future[None]]] = {}
+
+    def is_wanted_from(self, holder: Hashable) -> bool:
+        """Whether a call is waiting that could go on if `holder` gave a turn back."""
+        return holder in self._waiting or any(self._held.get(each, 0) < self._each for each in self._waiting)
+
+    async def take(self, caller: Hashable) -> None:
+        if caller not in self._waiting and self._has_room_for(caller):
+            self._hand_to(caller)
+            return
+        granted = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(caller, deque()).append(granted)
+        try:
+            # Shielded, so that only `_pass_on` ends the future, and a done one always means a turn to give back.
+            async with asyncio.timeout(bounds.TURN_SECONDS):
+                await asyncio.shield(granted)
+        except BaseException as error:
+            self._withdraw(caller, granted)
+            if isinstance(error, TimeoutError):
+                message = f"this call has waited {bounds.TURN_SECONDS:g} s for its turn, and was not run"
+                raise RefusedError(503, "unavailable", message, {"retry-after": "1"}) from None
+            raise
+
+    def give_back(self, caller: Hashable) -> None:
+        self._free += 1
+        if held := self._held.pop(caller) - 1:
+            self._held[caller] = held
+        if self._waiting:
+            self._pass_on()
+
+    def _has_room_for(self, caller: Hashable) -> bool:
+        held = self._held.get(caller, 0)
+        return held < self._each and self._free > (self._kept_back if held else 0)
+
+    def _hand_to(self, caller: Hashable) -> None:
+        self._free -= 1
+        self._held[caller] = self._held.get(caller, 0) + 1
+
+    def _pass_on(self) -> None:
+        while ready := list(filter(self._has_room_for, self._waiting)):
+            caller = min(ready, key=lambda each: self._held.get(each, 0))
+            queue = self._waiting.pop(caller)
+            self._hand_to(caller)
+            queue.popleft().set_result(None)
+            if queue:
+                self._waiting[caller] = queue
+
+    def _withdraw(self, caller: Hashable, granted: asyncio.Future[None]) -> None:
+        if granted.done():
+            self.give_back(caller)
+            return
+        self._waiting[caller].remove(granted)
+        if not self._waiting[caller]:
+            del self._waiting[caller]
+
+
+class Turn:
+    """One call's turn, for a `with` block that takes it if and when it needs it, and gives it back at its end."""
+
+    def __init__(self, turns: Turns, caller: Hashable) -> None:
+        self._turns, self._caller, self._is_held = turns, caller, False
+
+    def is_wanted(self) -> bool:
+        return self._is_held and self._turns.is_wanted_from(self._caller)
+
+    async def take(self) -> None:
+        if not self._is_held:
+            await self._turns.take(self._caller)
+            self._is_held = True
+
+    def __enter__(self) -> "Turn":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._is_held:
+            self._turns.give_back(self._caller)
