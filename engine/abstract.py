@@ -6,7 +6,7 @@ A kind that leaves a method out raises InvalidInputError from it; docs/shards.md
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self
 
 from keyrange.arrow import ArrowData
@@ -55,7 +55,8 @@ class AbstractTenant(TenantData):
     def check_access(self) -> None:
         """Raises ClosedError once the store is closed, and NotFoundError once the handle's access key is revoked.
 
-        Every other call checks the same. This one is for a handle that is kept between requests, and costs the least.
+        A key that has expired counts as revoked. Every other call checks the same. This one is for a handle that is
+        kept between requests, and costs the least.
         """
 
     @abstractmethod
@@ -162,8 +163,22 @@ class AbstractStore(ABC):
         """Keeps the tenant's changes for that long, from now on, for its `changes()`. None stops and deletes them."""
 
     @abstractmethod
-    def create_access_key(self, tenant: str, readonly: bool = False, *, label: str | None = None) -> str:
-        """Makes an access key for the tenant and returns its secret. Only a hash is stored, so keep the secret."""
+    def create_access_key(
+        self,
+        tenant: str,
+        readonly: bool = False,
+        *,
+        label: str | None = None,
+        search_only: bool = False,
+        collections: Iterable[str] | None = None,
+        columns: Iterable[str] | None = None,
+        expires: datetime | timedelta | None = None,
+    ) -> str:
+        """Makes an access key for the tenant and returns its secret. Only a hash is stored, so keep the secret.
+
+        It can be confined to searching, to some collections, to some of their columns, and to a time. A key for
+        searching or for some columns is read-only. docs/tenancy.md has what each allows.
+        """
 
     @abstractmethod
     def access_keys(self, tenant: str) -> list["AccessKey"]:

@@ -6,6 +6,7 @@ used, as the original would, because an error while unpickling a task would take
 
 import os
 from collections.abc import Callable
+from datetime import datetime
 from typing import NoReturn
 from weakref import WeakKeyDictionary
 
@@ -76,20 +77,28 @@ def store_from(origin: StoreOrigin) -> AbstractStore:
 def _scope_recipe(scope: LiveScope) -> Recipe:
     scope.home.engine_for(scope.prefix).require_open()
     # The permit is the name of the access key's table, from which the secret cannot be told.
-    return scope_from, (origin_of(scope.home), scope.prefix, scope.permit, scope.readonly)
+    return scope_from, (origin_of(scope.home), scope.prefix, scope.permit, scope.readonly, scope.expires)
 
 
-def scope_from(origin: StoreOrigin, prefix: bytes, permit: bytes | None, readonly: bool) -> LiveScope:
-    return LiveScope(shared_opening(origin).home, prefix, permit=permit, readonly=readonly)
+def scope_from(
+    origin: StoreOrigin, prefix: bytes, permit: bytes | None, readonly: bool, expires: datetime | None = None
+) -> LiveScope:
+    scope = LiveScope(shared_opening(origin).home, prefix, permit=permit, readonly=readonly)
+    scope.expires = expires
+    return scope
 
 
 def tenant_recipe(tenant: Tenant) -> Recipe:
     return tenant_from, _scope_recipe(scope_of_tenant(tenant))[1]
 
 
-def tenant_from(origin: StoreOrigin, prefix: bytes, permit: bytes | None, readonly: bool) -> Tenant:
+def tenant_from(
+    origin: StoreOrigin, prefix: bytes, permit: bytes | None, readonly: bool, expires: datetime | None = None
+) -> Tenant:
     shared: SharedFolder = shared_opening(origin)
-    return shared.handle(LiveScope(shared.home, prefix, permit=permit, readonly=readonly))
+    scope = LiveScope(shared.home, prefix, permit=permit, readonly=readonly)
+    scope.expires = expires
+    return shared.handle(scope)
 
 
 def _table_recipe(table: Table) -> Recipe:

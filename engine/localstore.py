@@ -4,9 +4,9 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from keyrange.abstract import AbstractStore, Path, no_such_tenant
 from keyrange.arrow import ArrowData
@@ -199,11 +199,23 @@ class LocalStore(AbstractStore):
 
         scope.atomic(partial(switch, seconds))
 
-    def create_access_key(self, tenant: str, readonly: bool = False, *, label: str | None = None) -> str:
+    def create_access_key(
+        self,
+        tenant: str,
+        readonly: bool = False,
+        *,
+        label: str | None = None,
+        search_only: bool = False,
+        collections: Iterable[str] | None = None,
+        columns: Iterable[str] | None = None,
+        expires: datetime | timedelta | None = None,
+    ) -> str:
         with Unforkable():
             from keyrange.tenancy import access
+            from keyrange.tenancy.rights import checked_rights
 
-        return access.create(self._scope(tenant), readonly, label)
+        rights = checked_rights(readonly, search_only, collections, columns, expires)
+        return access.create(self._scope(tenant), rights, label)
 
     def access_keys(self, tenant: str) -> list["AccessKey"]:
         with Unforkable():
@@ -216,7 +228,13 @@ class LocalStore(AbstractStore):
             from keyrange.tenancy import access
 
         self._engine.require_open()
-        return self._handle(access.authenticate(self._home, secret))
+        scope, rights = access.authenticate(self._home, secret)
+        if not rights.is_narrow:
+            return self._handle(scope)
+        with Unforkable():
+            from keyrange.narrow.tenant import NarrowTenant
+
+        return cast(Tenant, NarrowTenant(self._handle(scope), rights))
 
     def revoke_access_key(self, key: str) -> None:
         with Unforkable():

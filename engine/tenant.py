@@ -47,7 +47,7 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
         with Unforkable():
             from keyrange.tenancy.rights import Rights
 
-        return Rights(readonly=self._scope.readonly)
+        return Rights(readonly=self._scope.readonly, expires=self._scope.expires)
 
     @property
     def jobs(self) -> "Jobs":

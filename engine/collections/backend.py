@@ -14,6 +14,7 @@ from keyrange.records.schema import Record, Schema
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.page import Subject
 from keyrange.search.summary import Found
+from keyrange.tables.scope import Scope
 
 Parameters = ParamSpec("Parameters")
 Answer = TypeVar("Answer")
@@ -111,6 +112,14 @@ class Backend(ABC):
 
     def refund_search(self) -> None:  # noqa: B027
         """Gives one search back to the tenant's rate. Only a collection that is whole in a local store has a rate."""
+
+    def showing(self, columns: frozenset[str]) -> "Backend":
+        """The same collection as though it had no other columns, for reading only. Only local stores have that."""
+        raise NotImplementedError
+
+    def local_scope(self) -> Scope | None:
+        """The scope that its writes go through, if there is one: none for a spread or a remote collection."""
+        return None
 
     def may_block(self) -> bool:
         """Whether a search can outlast a short timeout: by waiting for a lock or the network, or in one long test."""

@@ -376,8 +376,7 @@ def backend_of(collection: Collection) -> Backend:
 
 @scope_of.register
 def _scope_of_collection(collection: Collection) -> Scope | None:
-    backend = backend_of(collection)
-    return backend.scope if isinstance(backend, LocalBackend) else None
+    return backend_of(collection).local_scope()
 
 
 @add_to_load.register

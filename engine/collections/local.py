@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -37,6 +38,9 @@ from keyrange.tables.scope import Scope
 from keyrange.tables.table import Result
 from keyrange.tables.transaction import TransactionScope
 
+# What a LocalBackend is pickled as: its scope, its start, its identity, and the only columns that it shows.
+State = tuple[Scope, bytes, Identity, frozenset[str] | None]
+
 
 def note_search(enforcer: RuleEnforcer, prefix: bytes, conditions: Conditions, hits: int, started: float) -> None:
     """For the tenant's analytics. `started` is a time.perf_counter()."""
@@ -71,26 +75,35 @@ class LocalBackend(Backend):
         if isinstance(scope, LiveScope) and reading.schema.definition.pending is not None and scope.can_create:
             reading.scope.engine.upkeep.in_background("index build", start, self._builder.resume)
 
-    def _attach(self, scope: Scope, start: bytes, identity: Identity) -> None:
-        self.scope, self.start, self.identity = scope, start, identity
+    def _attach(self, scope: Scope, start: bytes, identity: Identity, shown: frozenset[str] | None = None) -> None:
+        self.scope, self.start, self.identity, self._shown = scope, start, identity, shown
         self.subject = tenant_name(scope.prefix), name_in(start)
         self._kept = Kept[Reading]()
         self._builder = Builder(scope, start, identity)
 
-    def __getstate__(self) -> tuple[Scope, bytes, Identity]:
-        return self.scope, self.start, self.identity
+    def __getstate__(self) -> State:
+        return self.scope, self.start, self.identity, self._shown
 
-    def __setstate__(self, state: tuple[Scope, bytes, Identity]) -> None:
+    def __setstate__(self, state: State) -> None:
         """It reads nothing, so a collection that has been dropped raises when it is used, not in a pool's machinery."""
         self._attach(*state)
+
+    def showing(self, columns: frozenset[str]) -> "LocalBackend":
+        narrowed = copy(self)
+        narrowed.__setstate__((self.scope, self.start, self.identity, columns))
+        return narrowed
+
+    def local_scope(self) -> Scope:
+        return self.scope
 
     def read(self) -> Reading:
         """The collection as it is now. The Reading is reused by later calls until the tenant is written to."""
         reading = self._kept.value
         if reading is not None and reading.scope.is_current():
             return reading
-        reading = Reading(self.scope.snapshot(), self.start, self.identity)
-        if reading.scope is not self.scope:
+        reading = Reading(self.scope.snapshot(), self.start, self.identity, self._shown)
+        # A kept Reading would outlast the expiry of an access key, which only taking a snapshot notices.
+        if isinstance(self.scope, LiveScope) and self.scope.expires is None:
             reading.scope.engine.follower.keep(self._kept, reading, reading.scope.fileset)
         return reading
 

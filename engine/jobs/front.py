@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
@@ -21,6 +22,7 @@ from keyrange.jobs import ending, ledger, quoting, steps
 from keyrange.jobs.ledger import JobRow, JobState, RowError
 from keyrange.jobs.queue import JobQueue
 from keyrange.records import wire
+from keyrange.records.members import collection_start, name_in, no_such_collection
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.search.values.where import filter_for, require_where
@@ -123,6 +125,9 @@ class Job:
 class Jobs:
     """One tenant's background work. A job is stored before it is returned, and outlives the process."""
 
+    # The only collections that it knows of, for an access key that names some.
+    _collections: tuple[str, ...] | None = None
+
     def __init__(self, scope: LiveScope, job_queue: JobQueue) -> None:
         self._scope, self._job_queue = scope, job_queue
 
@@ -158,11 +163,14 @@ class Jobs:
         return self._change_columns("drop_columns", collection, list(names))
 
     def get(self, id: str) -> Job:
-        return Job(self._scope, self._job_queue, ledger.entry_of(self._scope, id)["id"])
+        entry = ledger.entry_of(self._scope, id)
+        if not self._knows(entry["collection"]):
+            raise ledger.no_such_job(id)
+        return Job(self._scope, self._job_queue, entry["id"])
 
     def __iter__(self) -> Iterator[Job]:
         """The unfinished jobs and the last 50 others, oldest first."""
-        entries = ledger.entries(self._scope)
+        entries = [entry for entry in ledger.entries(self._scope) if self._knows(entry["collection"])]
         return (Job(self._scope, self._job_queue, entry["id"]) for entry in entries if not self._was_given_up(entry))
 
     def _was_given_up(self, entry: JobRow) -> bool:
@@ -173,8 +181,14 @@ class Jobs:
         now = (each for each in ledger.entries(self._scope) if each["id"] == entry["id"])
         return all(each["status"] == ledger.RECEIVING for each in now)
 
+    def _knows(self, collection: str) -> bool:
+        return self._collections is None or collection in self._collections
+
     def _read(self, collection: str) -> Reading:
         self._scope.require_writable()
+        if not self._knows(name_in(start := collection_start(self._scope.prefix, collection))):
+            self._scope.check_access()
+            raise no_such_collection(start)
         return open_collection(self._scope, collection).read()
 
     def _change_matches(
@@ -280,3 +294,10 @@ class Jobs:
         """Removes a failed upload, unless it was queued: a runner may then have applied some of it."""
         if (entry := ledger.entry_of(scope, id))["status"] == ledger.RECEIVING:
             ending.forget(scope, entry)
+
+
+def confined_to(jobs: Jobs, collections: tuple[str, ...]) -> Jobs:
+    """The same jobs, as though the tenant had no other collections. It is not a method, so that users do not see it."""
+    confined = copy(jobs)
+    confined._collections = collections  # noqa: SLF001
+    return confined

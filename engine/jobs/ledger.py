@@ -75,8 +75,12 @@ def entry_of(scope: Scope, id: str) -> JobRow:
     table = scope.find(scope.prefix + JOBS)
     entry: JobRow | None = table.get(id) if table is not None and id.isascii() and len(id) < 100 else None
     if entry is None:
-        raise NotFoundError(f"there is no job {id!r:.100}")
+        raise no_such_job(id)
     return entry
+
+
+def no_such_job(id: str) -> NotFoundError:
+    return NotFoundError(f"there is no job {id!r:.100}")
 
 
 def reject(entry: JobRow, row: int | None, id: object, error: Exception) -> None:

@@ -6,6 +6,7 @@ columns, values   The public Column, and checking a value against its type.
 coercion          Values from files that no column has a type for.
 definition        The columns and indexes as they are stored.
 schema            A definition made ready for use.
+abridging         One without the columns that an access key may not see.
 encoder, decoder  A dict to a stored record, and back.
 weighing          How large a stored record would be once decoded.
 fields            Reading one field of a stored record in place, and its order-preserving form.

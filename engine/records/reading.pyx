@@ -11,6 +11,7 @@ from keyrange.errors import CorruptionError, NotFoundError
 from keyrange.layers.scan import scan_rows
 from keyrange.meta.names import DEFINITION
 from keyrange.meta.rows import MOVE_BITS
+from keyrange.records.abridging import abridged
 from keyrange.records.definition import FIRST_INDEX, RECORDS, STATE
 from keyrange.records.members import MEMBER_NAMES, member_key, name_in, no_such_collection
 from keyrange.records.schema import schema_of
@@ -21,6 +22,7 @@ cdef class Reading:
     """A collection as `scope` sees it. `start` is what the keys of its members start with.
 
     `known` is the identity that a handle was opened on. If the name has since gone to a new collection, this raises.
+    With `shown`, its schema has only the columns of those names.
     """
 
     cdef readonly SnapshotCore scope
@@ -34,7 +36,7 @@ cdef class Reading:
     cdef dict layers
     cdef dict counters
 
-    def __init__(self, SnapshotCore scope not None, bytes start not None, known=None):
+    def __init__(self, SnapshotCore scope not None, bytes start not None, known=None, frozenset shown=None):
         self.scope, self.start, self.is_tracked, self.layers = scope, start, scope.tracks_reads, {}
         identity = scope.identity_of(self.key_of(STATE))
         if identity is None and known is None:
@@ -46,6 +48,8 @@ cdef class Reading:
         if definition is None:
             raise CorruptionError(f"the columns of collection {name_in(start)!r} are lost; it can only be dropped")
         self.schema, self.records, self.rules = schema_of(definition), self.layer_of(RECORDS), scope.stored_rules()
+        if shown is not None:
+            self.schema = abridged(self.schema, shown)
         if self.rules is not NO_RULES and self.is_tracked:
             scope.last_definition = self.key_of(RECORDS), definition
 

@@ -28,12 +28,16 @@ def _as_dict(given: Mapping[str, Any], what: str) -> dict[str, Any]:
 
 
 class Schema:
-    """Encodes, checks and decodes records for one Definition. It never changes, so threads share it."""
+    """Encodes, checks and decodes records for one Definition. It never changes, so threads share it.
+
+    `unabridged` is the stored definition, where `definition` has only some of its columns.
+    """
 
     # Whether a store's cache of handles has counted its memory.
     is_weighed = False
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, unabridged: Definition | None = None) -> None:
+        self.unabridged = unabridged or definition
         self.definition, self.fills = definition, pack_value(definition.fills)
         current, pending = definition.current, definition.pending
         self.columns = {column.name: (number, column) for number, column in current.columns.items()}

@@ -198,6 +198,9 @@ class Clause(ABC):
         return None
 
 
+ClauseMaker = Callable[[Reading, Conditions], Clause | None]
+
+
 class IndexKind(ABC):
     """One kind of index and of condition, for one schema. `indexes` are those of its own that are ready."""
 
@@ -209,6 +212,10 @@ class IndexKind(ABC):
     @abstractmethod
     def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
         """Checks the arguments that are this kind's. None if the search uses none of them."""
+
+    def clause_makers(self) -> Sequence[ClauseMaker]:
+        """What every search calls for this kind's clauses. Few kinds need more than one."""
+        return (self.clause,)
 
     @staticmethod
     def weigher(conditions: Conditions) -> Callable[[Statistics], Weights] | None:

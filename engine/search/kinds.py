@@ -10,6 +10,7 @@ from keyrange.records.schema import CACHED_SCHEMAS, Schema
 from keyrange.search.arguments import Conditions, Statistics, Weights
 from keyrange.search.contract import ChunkedIndex, Index, IndexKind, SortKey
 from keyrange.search.geo.kind import GeoKind
+from keyrange.search.text.abridged import AbridgedTextKind
 from keyrange.search.text.kind import TextKind
 from keyrange.search.values.kind import ValueKind
 from keyrange.search.vectors.kind import VectorKind
@@ -62,11 +63,16 @@ class Indexes:
 
     def __init__(self, schema: Schema) -> None:
         current, pending = schema.definition.current, schema.definition.pending
-        ready = [_index(plan, current.columns, schema.fills, True) for plan in current.indexes]
-        kinds = [kind(schema, [each for each in ready if type(each) in kind.index_types]) for kind in KINDS]
+        # An index's entries can depend on columns that it does not cover, and so on ones that the schema hides.
+        stored = schema.unabridged.current
+        ready = [_index(plan, stored.columns, schema.fills, True) for plan in current.indexes]
+        # Only the text index stays in an abridged schema when it loses some of its columns.
+        text_kind = TextKind if set(current.indexes) <= set(stored.indexes) else AbridgedTextKind
+        chosen = [text_kind if kind is TextKind else kind for kind in KINDS]
+        kinds = [kind(schema, [each for each in ready if type(each) in kind.index_types]) for kind in chosen]
         self.text = next(kind for kind in kinds if isinstance(kind, TextKind))
         # Bound once, since every search calls them all.
-        self.clause_makers = [kind.clause for kind in kinds]
+        self.clause_makers = [maker for kind in kinds for maker in kind.clause_makers()]
         # By column number, the kind that can walk the records in that column's order.
         self.ordering = {number: kind for kind in kinds for number in kind.ordered_columns()}
         # By an `order_by` that is one column's name, its sort keys. Searches fill it in.

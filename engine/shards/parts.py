@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -102,6 +103,9 @@ def remove_ids(records: Iterable[bytes], versions: Iterable[bytes], writing: Wri
 
 
 class LocalSpread(SpreadBackend):
+    # The only columns that it shows, if it has come from `showing`.
+    _shown: frozenset[str] | None = None
+
     def __init__(self, home: Shards, scope: LiveScope, name: str) -> None:
         key = directory.marker_key(scope.prefix, name)
         marker = scope.find(key)
@@ -111,6 +115,11 @@ class LocalSpread(SpreadBackend):
         self.subject, self.name = (tenant_name(scope.prefix), name), name
         # The parts, and the version of the shard map under which they were opened.
         self._opened: tuple[int, list[LocalBackend]] = -1, []
+
+    def showing(self, columns: frozenset[str]) -> "LocalSpread":
+        narrowed = copy(self)
+        vars(narrowed).update(_shown=columns, _opened=(-1, []))
+        return narrowed
 
     def spreading(self) -> Spreading:
         try:
@@ -129,12 +138,13 @@ class LocalSpread(SpreadBackend):
 
     def _open_part(self, shard: int) -> LocalBackend:
         try:
-            return directory.open_collection(_part_scope(self.home, shard, self._tenant.prefix), self.name)
+            part = directory.open_collection(_part_scope(self.home, shard, self._tenant.prefix), self.name)
         except NotFoundError:
             # The marker goes first in a drop, so this raises if that is the cause.
             if shard >= self.spreading().in_use:
                 raise
             raise self.damage(f"its part on {shard_name(shard)} is missing") from None
+        return part if self._shown is None else part.showing(self._shown)
 
     def damage(self, what: str) -> CorruptionError:
         return damage("tenant {!r}, collection {!r}: {}".format(*self.subject, what))

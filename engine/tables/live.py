@@ -1,6 +1,8 @@
 """LiveScope: one tenant as it is now. Each read takes a new snapshot, and each checked write a transaction."""
 
+import time
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
@@ -49,8 +51,8 @@ Moment = TypeVar("Moment", bound=SnapshotScope)
 class LiveScope(LiveCore, TableDirectory):
     """`permit` is the key of an access key's hidden table. With one, the scope works only while that exists."""
 
-    # The Unix time at which its access key expires, if it does.
-    expires: float | None = None
+    # When its access key expires, if it does. No write announces that, so such a scope is asked before every call.
+    expires: datetime | None = None
     # The control page under which `check_access` last passed, and the position at which it did.
     _access_checked: tuple[Control, int] | None = None
     # The same for `request_rate`, and the rate that it found.
@@ -65,11 +67,17 @@ class LiveScope(LiveCore, TableDirectory):
             raise ReadOnlyError("this access key is read-only")
 
     def check_access(self) -> None:
-        """Raises as any read would once the permit has gone, or the store is closed."""
+        """Raises as any read would once the permit has gone or has expired, or the store is closed."""
+        if self.expires is not None:
+            self._require_unexpired()
         checked = self._access_checked
         # Revoking a key drops a table, and so does moving to another shard. Without a drop nothing can have changed.
         if checked is None or checked[0].last_drop > checked[1] or checked[0].moved:
             self._access_checked = self._glance(lambda now: (now.fileset.control, now.position))
+
+    def _require_unexpired(self) -> None:
+        if self.expires is not None and time.time() >= self.expires.timestamp():
+            raise revoked()
 
     def request_rate(self) -> float | None:
         """The quota's requests_per_second, after the checks of `check_access`. It waits for no lock."""
@@ -77,6 +85,8 @@ class LiveScope(LiveCore, TableDirectory):
         def look(now: SnapshotScope) -> tuple[Control, int, float | None]:
             return now.fileset.control, now.position, now.standing_rules().requests
 
+        if self.expires is not None:
+            self._require_unexpired()
         checked = self._rate_checked
         # A change of the rules drops a table too.
         if checked is None or checked[0].last_drop > checked[1] or checked[0].moved:
@@ -120,6 +130,8 @@ class LiveScope(LiveCore, TableDirectory):
             scope = take(engine)
         if self.permit is not None and scope.identity(self.permit) is None:
             raise revoked()
+        if self.expires is not None:
+            self._require_unexpired()
         return scope
 
     def atomic(self, function: Callable[[TransactionScope], Result]) -> Result:
@@ -176,7 +188,10 @@ class LiveScope(LiveCore, TableDirectory):
 
     def _allow_writes(self, table: Table, table_id: int, now: SnapshotScope) -> None:
         engine, leeway = now.engine, None
-        free = not (self.readonly or engine.settings.readonly) and (rules := now.standing_rules()).barrier is None
+        free = (
+            not (self.readonly or self.expires or engine.settings.readonly)
+            and (rules := now.standing_rules()).barrier is None
+        )
         if free and rules.quota is not None:
             free = (leeway := leeway_of(engine, self.prefix, rules.quota)) is not None
         journal, finisher = engine.journal if free else None, None
@@ -235,6 +250,8 @@ class LiveScope(LiveCore, TableDirectory):
         """Lets `load` commit only while this scope's access key is valid."""
         if self.permit is not None:
             load.permits.add(self.permit)
+        if self.expires is not None:
+            load.expiry_checks.add(self._require_unexpired)
 
     def load(self, table: Table, pairs: Pairs, ttl: Ttl) -> None:
         with self.loading() as load:

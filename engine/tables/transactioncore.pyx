@@ -170,6 +170,8 @@ cdef class TransactionCore(SnapshotCore):
     cdef int commit_all(self) except -1:
         if self.unfinished:
             raise ClosedError("a write in this transaction was interrupted halfway, so none of it was applied")
+        if self.guard is not None:
+            self.guard()
         self.is_committing = True
         # Counters are read as they are at the commit, and on shards a new table must keep its tenant from moving.
         if self._counts or (self._creates and self.home is not self.engine) or not self.commit_at_once():

@@ -8,8 +8,10 @@ import hashlib
 import hmac
 import re
 import secrets
+import time
+from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keyrange.checks import encode_name
 from keyrange.errors import NotFoundError
@@ -17,18 +19,45 @@ from keyrange.instance.engine import Home
 from keyrange.meta.names import SYSTEM, prefix_of, tenant_prefix
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
+from keyrange.tenancy.rights import Rights
 
 KEY = SYSTEM + b"key "
 FORM = re.compile(r"kr1\.([\w-]{2,267})\.([0-9a-f]{16})(?:\.[\w-]{43})?", re.ASCII)
 
 
-class AccessKey(NamedTuple):
-    """An access key as it is listed. The secret is not stored, and so is not here."""
-
+class _AccessKeyFields(NamedTuple):
     id: str
     readonly: bool
     created: datetime
     label: str | None
+
+
+class AccessKey(_AccessKeyFields):
+    """An access key as it is listed. The secret is not stored, and so is not here.
+
+    The rest of its Rights are attributes and not fields, since programs unpack the tuple.
+    """
+
+    search_only: bool = False
+    collections: tuple[str, ...] | None = None
+    columns: tuple[str, ...] | None = None
+    expires: datetime | None = None
+
+
+def _restrictions(rights: Rights) -> dict[str, Any]:
+    """The rights that a key's row has only if they restrict it."""
+    return {name: value for name, value in asdict(rights).items() if value and name != "readonly"}
+
+
+def _rights_in(row: dict[str, Any]) -> Rights:
+    collections, columns = (tuple(row[name]) if name in row else None for name in ("collections", "columns"))
+    return Rights(row["readonly"], row.get("search_only", False), collections, columns, row.get("expires"))
+
+
+def _key_in(row: dict[str, Any]) -> AccessKey:
+    key = AccessKey._make(row[name] for name in AccessKey._fields)
+    vars(key).update(_restrictions(_rights_in(row)))
+    return key
 
 
 def _unknown() -> NotFoundError:
@@ -64,13 +93,14 @@ def key_id(table_key: bytes) -> str:
     return f"kr1.{tenant}.{table_key.removeprefix(prefix + KEY).decode()}"
 
 
-def create(scope: LiveScope, readonly: bool, label: str | None) -> str:
+def create(scope: LiveScope, rights: Rights, label: str | None) -> str:
     if label is not None:
         encode_name(label, "label")
     number = secrets.token_hex(8)
     id = key_id(scope.prefix + KEY + number.encode())
     secret = f"{id}.{secrets.token_urlsafe(32)}"
-    row = AccessKey(id, bool(readonly), datetime.now(UTC), label)._asdict() | {"sha256": _digest(secret)}
+    row = AccessKey(id, rights.readonly, datetime.now(UTC), label)._asdict() | {"sha256": _digest(secret)}
+    row |= {name: list(value) if isinstance(value, tuple) else value for name, value in _restrictions(rights).items()}
     scope.atomic(lambda inside: inside.table(KEY + number.encode(), "bytes", "msgpack", True).put(b"", row))
     return secret
 
@@ -79,18 +109,22 @@ def listed(scope: LiveScope) -> list[AccessKey]:
     now = scope.snapshot()
     tables = (now.find(key) for key in now.table_keys() if is_key(key))
     rows = (table[b""] for table in tables if table)
-    return sorted(
-        (AccessKey._make(row[name] for name in AccessKey._fields) for row in rows), key=lambda key: key.created
-    )
+    return sorted(map(_key_in, rows), key=lambda key: key.created)
 
 
-def authenticate(home: Home, secret: str) -> LiveScope:
+def authenticate(home: Home, secret: str) -> tuple[LiveScope, Rights]:
+    """The scope holds to `readonly` and `expires`. The narrower rights are for the caller to hold it to."""
     prefix, name = _locate(secret)
     table = LiveScope(home, prefix).snapshot().find(prefix + name)
     row = None if table is None else table.get(b"")
     if row is None or not hmac.compare_digest(row["sha256"], _digest(secret)):
         raise _unknown()
-    return LiveScope(home, prefix, permit=prefix + name, readonly=row["readonly"])
+    rights = _rights_in(row)
+    if rights.expires is not None and time.time() >= rights.expires.timestamp():
+        raise _unknown()
+    scope = LiveScope(home, prefix, permit=prefix + name, readonly=rights.readonly)
+    scope.expires = rights.expires
+    return scope, rights
 
 
 def revoke(home: Home, key: str) -> None:

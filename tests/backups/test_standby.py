@@ -47,6 +47,20 @@ def test_it_is_the_store_at_each_point(folder, backups, path, shards):
             eventually(lambda: not holds_deleted_files(path))
 
 
+def test_a_rate_of_requests_holds_from_the_point_that_has_it(local, backups, path):
+    local.tenant("acme").table("t")
+    backups.save(local)
+    with backups.follow(path, interval=0.01) as standby:
+        tenant = standby.tenant("acme")
+        tenant.count_request()
+        local.set_quota("acme", keyrange.Quota(requests_per_second=0.01))
+        backups.save(local)
+        eventually(lambda: tenant.quota().requests_per_second)
+        tenant.count_request()
+        with pytest.raises(keyrange.RateLimitedError):
+            tenant.count_request()
+
+
 def test_handles_searches_keys_and_the_feed_keep_up(local, backups, path):
     shops = local.tenant("acme").create_collection("shops", [Column("name", "text", search=True)])
     local.set_history("acme", 3600)

@@ -110,7 +110,7 @@ def test_a_short_timeout_stops_a_scan_of_long_texts(store):
 
 def test_a_search_that_a_short_timeout_stops_is_neither_charged_nor_noted(local, clock):
     notes = local.tenant("acme").create_collection("notes", [*COLUMNS, Column("at", "point")])
-    notes.put_many((str(n), {"name": "é cd " * 400, "at": "u33"}) for n in range(50))
+    notes.put_many((str(n), {"name": "é cd " * 2000, "at": "u33"}) for n in range(50))
     local.set_analytics("acme", True)
     local.set_quota("acme", Quota(searches_per_second=1))
     where = {"$or": [{"name": {"prefix": f"y{n}"}} for n in range(300)]}

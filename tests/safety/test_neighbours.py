@@ -59,6 +59,7 @@ def test_with_one_tenant_damaged_the_others_go_on_and_hear_nothing_of_it(folder,
         for report in store.reclaim(), store.health(), store.verify(), store.survey():
             assert report.problems[0][2:] == named
         assert len(store.health().problems) == 1
+        assert (store.health().counts, store.health().serving) == ({"damage": 1}, True)
         for call in store.compact, lambda: store.backup(tmp_path / "copy"):
             with pytest.raises(keyrange.CorruptionError):
                 call()
@@ -100,6 +101,7 @@ def test_health_names_a_backlog(folder):
         for row in rows(STALL_FILES + 1):
             store.tenant("a").table("t").load([row])
         assert ["backlog" in each.message for each in store.health().problems] == [True]
+        assert store.health().counts == {"backlog": 1}
         store.reclaim()
         assert store.health().ok
 

@@ -87,7 +87,7 @@ def test_on_a_full_disk_deleting_works_and_gives_the_room_back(tmp_path, kind, f
             with pytest.raises(keyrange.StorageError, match="No space"):
                 for turn in count():
                     other.put_many(rows(20, VALUE, start=20 * turn))
-            assert "low disk" in str(store.health().problems)
+            assert "low disk" in str(store.health().problems) and "low_disk" in store.health().counts
             if how == "drop_tenant":
                 store.drop_tenant("a")
             elif how == "delete_range":

@@ -256,3 +256,15 @@ def test_a_missing_shard_is_named_and_the_rest_is_usable(filled, gone):
         assert 0 < len(things) == things.count("thing") < 200
         things.put_many(RECORDS)
         assert dict(things.scan()) == RECORDS and store.verify().problems == []
+
+
+def test_a_store_is_serving_while_any_shard_can_be_opened(folder):
+    with keyrange.open_sharded(folder, 2) as store:
+        for name in TENANTS:
+            store.tenant(name).table("t").put(b"k", b"v")
+        assert (store.health().counts, store.health().serving) == ({}, True)
+    for lost, shard in enumerate(sorted(Path(folder).glob("shard-*")), 1):
+        shutil.rmtree(shard)
+        with keyrange.open_sharded(folder, readonly=True) as store:
+            assert (store.health().counts, store.health().serving) == ({"damage": lost}, lost == 1)
+    assert lost == 2

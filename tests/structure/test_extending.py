@@ -109,8 +109,8 @@ def test_search_passes_each_argument_on_under_its_own_name(store, monkeypatch):
         LocalBackend, "find", lambda _, *tuples: passed.update(enumerate(tuples)) or ([], None, False, None)
     )
     collection = store.tenant("acme").create_collection("c", [])
-    names = [name for name in inspect.signature(collection.search).parameters if name not in ("after", "highlight")]
-    given = {name: number for number, name in enumerate(names, 1)} | {"facets": ["a"], "total": True}
+    names = [name for name in inspect.signature(collection.search).parameters if name not in ("after", "analytics")]
+    given = {name: number for number, name in enumerate(names, 1)} | {"facets": ["a"], "total": True, "highlight": True}
     collection.search(**given)
     received = dict(zip(Conditions._fields + PageRequest._fields, passed[0] + passed[1], strict=True))
     assert received == given | {"after": None, "weights": None}

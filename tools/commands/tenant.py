@@ -2,19 +2,20 @@
 
 import sys
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import keyrange
-from keyrange import Quota
+from keyrange import AccessKey, Quota
 from keyrange.tools.arguments import Json, StorePath, TenantName, open_store
 from keyrange.tools.commands.changes import end_of_history
 from keyrange.tools.terminal import counted, print_json, print_table, printable, size
-from keyrange.tools.times import parse_duration, show_duration
+from keyrange.tools.times import parse_duration, parse_expires, show_duration
 
 app = typer.Typer(help="Usage, quotas, access keys, analytics, history and exports of tenants.", no_args_is_help=True)
 Limit = Annotated[str | None, typer.Option(metavar="N|none")]
@@ -91,21 +92,61 @@ def drop(store: StorePath, tenant: TenantName) -> None:
     print("Dropped. `engine compact` takes its bytes off the disk.")
 
 
+def _key_expiry(text: str | None) -> datetime | timedelta | None:
+    given = parse_expires(text)
+    if given is None or isinstance(given, datetime):
+        return given
+    return None if given == inf else timedelta(seconds=given)
+
+
 @app.command()
 def create_key(
     store: StorePath,
     tenant: TenantName,
     readonly: Annotated[bool, typer.Option("--readonly")] = False,
     label: Annotated[str | None, typer.Option(help="What the key is for.")] = None,
+    search_only: Annotated[bool, typer.Option("--search-only", help="It may only search and count.")] = False,
+    collection: Annotated[list[str] | None, typer.Option(help="The only one that it may use. Repeat for more.")] = None,
+    column: Annotated[list[str] | None, typer.Option(help="The only one that it may read. Repeat for more.")] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="WHEN|DURATION", help="Such as 2030-01-31T12:00:00Z or 30d.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print a new access key. It cannot be shown again."""
+    end = _key_expiry(expires)
     with open_store(store, readonly=False) as opened:
-        secret = opened.create_access_key(tenant, readonly, label=label)
+        secret = opened.create_access_key(
+            tenant,
+            readonly,
+            label=label,
+            search_only=search_only,
+            collections=collection or None,
+            columns=column or None,
+            expires=end,
+        )
     if as_json:
         print_json({"id": secret.rpartition(".")[0], "secret": secret})
     else:
         print(secret)
+
+
+def _key_as_json(key: AccessKey) -> dict[str, Any]:
+    return key._asdict() | {
+        "created": key.created.isoformat(),
+        "search_only": key.search_only,
+        "collections": key.collections and list(key.collections),
+        "columns": key.columns and list(key.columns),
+        "expires": key.expires and key.expires.isoformat(),
+    }
+
+
+def _restrictions(key: AccessKey) -> str:
+    named = {"collections": key.collections, "columns": key.columns}
+    parts = [f"{what} {', '.join(names)}" for what, names in named.items() if names]
+    if key.expires is not None:
+        parts.append(f"{'expires' if key.expires > datetime.now(UTC) else 'expired'} {key.expires:%F %R} UTC")
+    return "; ".join(parts)
 
 
 @app.command()
@@ -114,12 +155,15 @@ def keys(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
     with open_store(store) as opened:
         listed = opened.access_keys(opened.tenant(tenant, create=False).name)
     if as_json:
-        print_json([key._asdict() | {"created": key.created.isoformat()} for key in listed])
-    else:
-        rows = (
-            [key.id, "read" if key.readonly else "write", f"{key.created:%F %R}", key.label or ""] for key in listed
-        )
-        print_table(["id", "may", "created (UTC)", "label"], rows, "<<<<")
+        print_json(list(map(_key_as_json, listed)))
+        return
+    headings, rows = ["id", "may", "created (UTC)", "label"], []
+    for key in listed:
+        may = "search" if key.search_only else "read" if key.readonly else "write"
+        rows.append([key.id, may, f"{key.created:%F %R}", key.label or "", _restrictions(key)])
+    if any(row[-1] for row in rows):
+        headings.append("restrictions")
+    print_table(headings, (row[: len(headings)] for row in rows), "<" * len(headings))
 
 
 @app.command()

@@ -4,6 +4,7 @@ analysis/ turns text into terms. variants/ has the searches that ask for more th
 synonyms and phrases.
 
 kind, index, clause    The kind, the index, and the clauses with their access paths, as contract.py asks.
+abridged               The same for an access key that may see only some of the searched columns.
 words                  The criterion: matching and scoring one record.
 entries                A record's loose postings, and its digest.
 loose, merging         Walking those: best first, a term at a time; or all the terms' together.

@@ -71,6 +71,10 @@ class TextClause(Clause, AccessPath):
         records, terms = self._counted
         return terms // (records or 1)
 
+    @property
+    def term_count(self) -> int:
+        return len(self._terms)
+
     def statistics(self) -> Statistics:
         return (*self._counted, *self._counts)
 

@@ -10,10 +10,10 @@ from keyrange.records.reading import Reading
 from keyrange.records.schema import Schema
 from keyrange.records.values import store_text
 from keyrange.search.arguments import Conditions, Statistics, Weights
-from keyrange.search.contract import Clause, Index, IndexKind
+from keyrange.search.contract import Index, IndexKind
 from keyrange.search.hit import Hit
 from keyrange.search.text.analysis.second import NUMERO
-from keyrange.search.text.clause import TermsClause, weights_from
+from keyrange.search.text.clause import TermsClause, TextClause, weights_from
 from keyrange.search.text.index import SecondTextIndex, TextIndex
 from keyrange.search.text.variants.clause import VariantsClause
 from keyrange.search.text.variants.highlights import add_highlights
@@ -37,7 +37,7 @@ class TextKind(IndexKind):
         assert self._index is not None
         return Interpreter(self._index, self.schema.definition.synonyms)
 
-    def clause(self, reading: Reading, conditions: Conditions) -> Clause | None:
+    def clause(self, reading: Reading, conditions: Conditions) -> TextClause | None:
         text, match = conditions.text, conditions.match
         is_plain = conditions.prefix is False and conditions.typos is False and (match == "all" or match == "any")
         if not is_plain:

@@ -88,6 +88,8 @@ class Load:
         self.barrier: str | None = None  # The name of its write barrier, while the last steps run.
         # The table keys of the access keys through which rows have come. They must all still be there at the commit.
         self.permits: set[bytes] = set()
+        # Each raises once one of those access keys has expired.
+        self.expiry_checks: set[Callable[[], None]] = set()
         # By tenant: whether it had a quota when the load came to it, and if so the records and bytes added for it.
         self._limited: dict[bytes, bool] = {}
         self._metered: dict[bytes, tuple[int, int]] = {}
@@ -280,7 +282,7 @@ class Load:
         while True:
             fileset, position = engine.follower.now()
             with suppress(ReplacedError):
-                for condition in self._conditions:
+                for condition in (*self._conditions, *self.expiry_checks):
                     condition()
                 _require_as_they_were(fileset, position, tables, self._removed)
                 if any(self.now(prefix_of(key)).identity(key) is None for key in self.permits):
