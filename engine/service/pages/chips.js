@@ -1,0 +1,36 @@
+// The view of the filters that are set, above the results, where they show even if their sections are closed.
+
+import { byId, element, isolated, linkButton } from "./dom.js";
+import { OPERATORS, valueLabel } from "./filters.js";
+import { search } from "./searching.js";
+import { columns, edit, editFilter, filterOf, state, watch } from "./state.js";
+
+export function startChips() {
+  watch(() => [state.collection, state.draft.filters, state.draft.json], () => {
+    const chips = columns().flatMap(chipsOf);
+    if (state.draft.json.trim()) chips.push(chip("JSON filter", () => edit({ json: "" })));
+    if (chips.length > 1) chips.push(linkButton(removing(() => edit({ filters: new Map(), json: "" })), "Clear all"));
+    byId("chips").replaceChildren(...chips);
+  });
+}
+
+const removing = (remove) => () => {
+  remove();
+  search();
+};
+
+function chip(text, remove) {
+  const properties = { type: "button", className: "chip", ariaLabel: `Remove ${text}`, onclick: removing(remove) };
+  return element("button", properties, isolated(text), "×");
+}
+
+function chipsOf({ name, type }) {
+  const { picked = [], operator = "eq", value, from, to } = filterOf(name);
+  const part = (text, changes) => chip(text, () => editFilter(name, changes));
+  return [
+    ...picked.map((one) => part(`${name}: ${valueLabel(one)}`, { picked: picked.filter((each) => each !== one) })),
+    value && part(`${name} ${OPERATORS[type]?.[operator]} ${value}`, { value: "" }),
+    from?.trim() && part(`${name} ≥ ${from}`, { from: "" }),
+    to?.trim() && part(`${name} ≤ ${to}`, { to: "" }),
+  ].filter(Boolean);
+}
