@@ -6,7 +6,7 @@ server               The processes of `engine serve`.
 app                  Puts the rest together.
 cors, paths          Calls from web pages; and reading names out of a URL.
 sessions             The handles that a key has opened.
-operations           What a route under /v1/ is, and calling one.
+endpoints            What a route under /v1/ is, and calling one.
 bodies, answers      What requests hold, and what answers do.
 replies              Answers as JSON, and each error's status.
 openapi              The document that describes the routes.

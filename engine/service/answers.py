@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Values = Annotated[dict[str, Any], Field(description="By column. Times are in RFC 3339, and bytes in base64.")]
 NextPage = Annotated[str | None, Field(description="The `after` of the next page; null on the last.")]
-Ranking = list[tuple[str, int]]
+Ranking = Annotated[list[list[str | int]], Field(description="Pairs of a text and its searches, commonest first.")]
 
 
 class Documented(BaseModel):
@@ -167,7 +167,7 @@ class TenantUsage(Documented):
 class QueryReport(Documented):
     enabled: bool
     searches: int
-    by_hour: Annotated[list[tuple[int, int]], Field(description="Each hour's start in Unix time, and its searches.")]
+    by_hour: Annotated[list[list[int]], Field(description="Each hour's start in Unix time, and its searches.")]
     latency_ms: dict[str, float]
     top_queries: Ranking
     empty_queries: Ranking

@@ -63,8 +63,8 @@ def create_app(
     )
     dispatcher = Dispatcher(processes, max_body)
     for group in GROUPS:
-        for operation in group:
-            openapi.add_route(app, operation, group.tag, partial(dispatcher.serve, operation))
+        for endpoint in group:
+            openapi.add_route(app, endpoint, group.tag, partial(dispatcher.serve, endpoint))
     app.include_router(monitoring_routes(store, metrics))
     app.include_router(page_routes(tile_url, tile_credit))
     openapi.complete_document(app)

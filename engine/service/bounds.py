@@ -17,7 +17,7 @@ SEARCH_SECONDS, TURN_SECONDS = 10.0, 30.0
 # A body or a reply is given up once it has not moved for the first time, or has taken the second in all.
 STALL_SECONDS, TRANSFER_SECONDS = 20.0, 120.0
 # After SIGTERM, calls that are under way have this long to end.
-SHUTDOWN_SECONDS = 8
+SHUTDOWN_SECONDS = 6
 
 # The calls that one tenant may have open in a worker, whether they run or wait.
 OPEN_CALLS = 512

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from keyrange import AbstractStore, ClosedError, Error
 from keyrange.service.answers import HealthReport
 from keyrange.service.metrics import Metrics
-from keyrange.service.replies import Reply, json_reply, reply_to
+from keyrange.service.replies import HttpReply, json_reply, reply_to
 
 # Anyone can ask, so making one of these answers takes at most this share of the worker's time.
 SHARE = 0.02
@@ -25,9 +25,9 @@ class Rationed:
     Whoever asks too soon after the last one gets that again if it `may_be_old`, and otherwise waits.
     """
 
-    def __init__(self, make: Callable[[], Reply], *, may_be_old: bool) -> None:
+    def __init__(self, make: Callable[[], HttpReply], *, may_be_old: bool) -> None:
         self._make, self._may_be_old, self._due = make, may_be_old, 0.0
-        self._latest: asyncio.Task[Reply] | None = None
+        self._latest: asyncio.Task[HttpReply] | None = None
 
     async def response(self) -> Response:
         latest = self._latest
@@ -39,11 +39,11 @@ class Rationed:
     def _is_still_good(self) -> bool:
         return self._may_be_old and monotonic() < self._due
 
-    async def _made_when_due(self) -> Reply:
+    async def _made_when_due(self) -> HttpReply:
         await asyncio.sleep(self._due - monotonic())
         return await run_in_threadpool(self._made)
 
-    def _made(self) -> Reply:
+    def _made(self) -> HttpReply:
         started = thread_time()
         try:
             return self._make()
@@ -53,7 +53,7 @@ class Rationed:
             self._due = monotonic() + min(LONGEST_WAIT, (thread_time() - started) / SHARE)
 
 
-def _health(store: AbstractStore) -> Reply:
+def _health(store: AbstractStore) -> HttpReply:
     """Only kinds and numbers, since a problem's message names tenants and files."""
     health, lag = store.health(), store.lag
     content: dict[str, object] = {"status": "ok" if health.ok else "degraded" if health.serving else "unavailable"}
@@ -67,7 +67,9 @@ def _health(store: AbstractStore) -> Reply:
 def monitoring_routes(store: AbstractStore, metrics: Metrics) -> APIRouter:
     router = APIRouter(tags=["operation"])
     healths = Rationed(lambda: _health(store), may_be_old=True)
-    scrapes = Rationed(lambda: Reply(200, {"content-type": CONTENT_TYPE_LATEST}, [metrics.text()]), may_be_old=False)
+    scrapes = Rationed(
+        lambda: HttpReply(200, {"content-type": CONTENT_TYPE_LATEST}, [metrics.text()]), may_be_old=False
+    )
 
     @router.get("/health", responses={200: {"model": HealthReport}, 503: {"description": "No tenant can be served."}})
     async def health() -> Response:

@@ -9,7 +9,7 @@ from fastapi.routing import APIRoute
 from starlette.types import ASGIApp
 
 from keyrange.service.answers import Refusal, SearchFeatures, SearchPage
-from keyrange.service.operations import Operation
+from keyrange.service.endpoints import Endpoint
 from keyrange.service.routes.searches import GEOJSON
 
 DESCRIPTION = """Store records and search them by words, place, vector and filter.
@@ -32,27 +32,27 @@ REFUSALS = {
 def _stand_in(function: Callable[..., Any]) -> Callable[[], None]:
     """A function that is never called, with the parameters that a client gives: all but the Call."""
 
-    def endpoint() -> None: ...
+    def stand_in() -> None: ...
 
-    endpoint.__signature__ = inspect.Signature([*inspect.signature(function).parameters.values()][1:])  # type: ignore[attr-defined]
-    endpoint.__name__, endpoint.__doc__ = function.__name__, function.__doc__
-    return endpoint
+    stand_in.__signature__ = inspect.Signature([*inspect.signature(function).parameters.values()][1:])  # type: ignore[attr-defined]
+    stand_in.__name__, stand_in.__doc__ = function.__name__, function.__doc__
+    return stand_in
 
 
-def add_route(app: FastAPI, operation: Operation, tag: str, serve: ASGIApp) -> None:
+def add_route(app: FastAPI, endpoint: Endpoint, tag: str, serve: ASGIApp) -> None:
     responses: dict[int | str, dict[str, Any]] = {
         status: {"model": Refusal, "description": meaning} for status, meaning in REFUSALS.items()
     }
-    if operation.answer is SearchPage:
+    if endpoint.answer is SearchPage:
         # This only gets the model into the document. `complete_document` moves it to its own media type.
-        responses[operation.status] = {"model": SearchPage | SearchFeatures}
-    elif operation.answer is not None:
-        responses[operation.status] = {"model": operation.answer}
+        responses[endpoint.status] = {"model": SearchPage | SearchFeatures}
+    elif endpoint.answer is not None:
+        responses[endpoint.status] = {"model": endpoint.answer}
     app.add_api_route(
-        operation.path,
-        _stand_in(operation.function),
-        methods=[operation.method],
-        status_code=operation.status,
+        endpoint.path,
+        _stand_in(endpoint.function),
+        methods=[endpoint.method],
+        status_code=endpoint.status,
         tags=[tag],
         responses=responses,
         openapi_extra={"security": [{"accessKey": []}]},

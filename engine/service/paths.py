@@ -4,7 +4,7 @@ A server hands over the path already decoded. By then `%2F` is a slash, and ever
 replacement character. So routes are matched against the path as it was sent, and each name is decoded afterwards.
 """
 
-from urllib.parse import parse_qsl, quote, unquote, unquote_to_bytes
+from urllib.parse import parse_qsl, quote, unquote
 
 from starlette.types import Scope
 
@@ -20,21 +20,19 @@ def split_root(scope: Scope) -> tuple[str, str]:
     return "", path
 
 
-def still_encoded(scope: Scope, rest: str) -> str:
-    """`rest`, the end of the decoded path, with the escapes that the client sent."""
-    sent: bytes = (scope.get("raw_path") or b"").partition(b"?")[0]
-    if sent and b"%" not in sent and "%" not in rest:
+def still_encoded(scope: Scope, root: str, rest: str) -> str:
+    """`rest`, the decoded path after `root`, with the escapes that the client sent."""
+    sent = (scope.get("raw_path") or b"").partition(b"?")[0].decode("latin-1")
+    if sent and "%" not in sent and "%" not in rest:
         return rest
-    segments: list[bytes] = []
-    length = 0
-    for segment in reversed(sent.split(b"/")):
-        if length >= len(rest):
-            break
-        segments.append(unquote_to_bytes(segment))
-        length += 1 + len(segments[-1].decode(errors="replace"))
-    encoded = "".join(f"/{quote(segment, safe='')}" for segment in reversed(segments))
-    # They differ if a host's middleware has rewritten the path, and then that is the one that counts.
-    return encoded if unquote(encoded) == rest else quote(rest)
+    # What was sent has all of the root, a part of it, or none.
+    for skipped in range(root.count("/") + 1):
+        encoded = "/" + sent.split("/", skipped + 1)[-1]
+        # Starlette's TestClient decodes the path twice.
+        if rest in (decoded := unquote(encoded), unquote(decoded)):
+            return encoded
+    # A host's middleware has rewritten the path, and that is the one that counts.
+    return quote(rest)
 
 
 def decoded_name(field: str, encoded: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import Any, NamedTuple
@@ -24,14 +25,14 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.RateLimitedError: (429, "rate_limited"),
     MissingExtraError: (501, "not_installed"),
 }
-# An error that names no column is given one of these as its `field`, if its message has the word.
-ARGUMENTS = "after", "radius_m", "order_by", "geo_column", "vector_column"
+# An error that names no column is given one of these as its `field`, if its message names it.
+ARGUMENTS = re.compile(r"^after\b|(?<!\S)(radius_m|order_by|geo_column|vector_column)(?!\S)")
 JSON = "application/json"
 
 logger = logging.getLogger("keyrange")
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     """The body is in pieces, since joining those of a large one would hold up the event loop."""
 
     status: int
@@ -57,15 +58,17 @@ class RefusedError(errors.Error):
         self.reply = _refusal(status, error, message, headers, **details)
 
 
-def json_reply(content: Any, status: int = 200, media_type: str = JSON) -> Reply:
-    return Reply(status, {"content-type": media_type}, [orjson.dumps(content, default=value_to_json)])
+def json_reply(content: Any, status: int = 200, media_type: str = JSON) -> HttpReply:
+    return HttpReply(status, {"content-type": media_type}, [orjson.dumps(content, default=value_to_json)])
 
 
-def _refusal(status: int, error: str, message: str, headers: Mapping[str, str] | None = None, **details: Any) -> Reply:
+def _refusal(
+    status: int, error: str, message: str, headers: Mapping[str, str] | None = None, **details: Any
+) -> HttpReply:
     content = {"error": error, "message": message[:MESSAGE_CHARACTERS]}
     # json and not orjson, because a message may quote text that is not valid Unicode.
     body = json.dumps(content | {name: value for name, value in details.items() if value is not None})
-    return Reply(status, {"content-type": JSON, **(headers or {})}, [body.encode()])
+    return HttpReply(status, {"content-type": JSON, **(headers or {})}, [body.encode()])
 
 
 def invalid(field: str, message: object) -> errors.InvalidInputError:
@@ -83,7 +86,7 @@ def too_large(what: str, limit: int) -> RefusedError:
     return RefusedError(413, "too_large", f"{what} is limited to {limit:,} bytes", limit=limit)
 
 
-def reply_to(error: errors.Error) -> Reply:
+def reply_to(error: errors.Error) -> HttpReply:
     if isinstance(error, RefusedError):
         return error.reply
     status, name = next((found for kind, found in STATUSES.items() if isinstance(error, kind)), (503, "unavailable"))
@@ -95,6 +98,6 @@ def reply_to(error: errors.Error) -> Reply:
         return _refusal(status, name, "the store cannot serve this now; the operator's log says why")
     headers = {"retry-after": str(ceil(error.retry_after))} if isinstance(error, errors.RateLimitedError) else None
     details = {key: getattr(error, key, None) for key in ("quota", "limit", "used")}
-    words = str(error)[:MESSAGE_CHARACTERS].split()
-    field = getattr(error, "column", None) or next((each for each in ARGUMENTS if each in words), None)
+    named = ARGUMENTS.search(str(error)[:MESSAGE_CHARACTERS])
+    field = getattr(error, "column", None) or (named and named[0])
     return _refusal(status, name, str(error), headers, field=field if status == 422 else None, **details)

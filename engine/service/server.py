@@ -1,5 +1,6 @@
 """The processes of `engine serve`: a supervisor, which also runs the jobs, and the workers that it keeps going."""
 
+import asyncio
 import gc
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.supervisors import Multiprocess
 
 from keyrange import AbstractStore, UnavailableError
@@ -82,7 +84,7 @@ def _end_with_the_supervisor() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _worker(open_store: Opener, app_options: dict[str, Any]) -> FastAPI:
+def _worker(open_store: Opener, app_options: dict[str, Any]) -> ASGIApp:
     threading.Thread(target=_end_with_the_supervisor, daemon=True).start()
     sys.setswitchinterval(SWITCH_SECONDS)
     store = open_store(run_jobs=False)
@@ -99,5 +101,10 @@ def _worker(open_store: Opener, app_options: dict[str, Any]) -> FastAPI:
         if (supervisor := multiprocessing.parent_process()) is not None and not supervisor.is_alive():
             shutil.rmtree(os.environ["PROMETHEUS_MULTIPROC_DIR"], ignore_errors=True)
 
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        # Only a shutdown cancels calls. uvicorn logs how many, and would add a traceback for each.
+        with suppress(asyncio.CancelledError):
+            await app(scope, receive, send)
+
     app.router.lifespan_context = lifespan
-    return app
+    return serve

@@ -86,6 +86,8 @@ def test_jobs_and_the_report(client, local):
         ("POST", "/search", '{"where": {"colour": 1}}', "colour"),
         ("POST", "/search", '{"within": {"type": "Blob"}}', "within"),
         ("POST", "/search", '{"after": "x"}', "after"),
+        ("POST", "/search", '{"where": {"$or": 5}}', None),
+        ("PUT", "/records/1?source_version=", "{}", "source_version"),
         ("POST", "/search", '{"radius_m": 5}', "radius_m"),
         ("POST", "/search", "{", "body"),
         ("POST", "/search", "[" * 5000, "body"),
@@ -97,6 +99,11 @@ def test_jobs_and_the_report(client, local):
 def test_bad_input_is_422_and_names_the_field(client, method, path, body, field):
     response = client.request(method, PLACES + path, content=body, headers={"Content-Type": "application/json"})
     assert (response.status_code, response.json().get("field")) == (422, field)
+
+
+def test_a_time_without_a_zone_is_refused_with_an_example(client):
+    refusal = client.post(f"{PLACES}/count", json={"where": {"founded": {"gte": "2020-01-01"}}}).json()
+    assert "such as 2030-01-31T12:00:00Z" in refusal["message"]
 
 
 def test_each_refusal_has_its_status(client, local):

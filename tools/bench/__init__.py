@@ -7,7 +7,8 @@ engines/                            keyrange and its peers for tables, and races
 keyvalue, scale, isolation, upkeep  The suites that use those.
 atlas, searcher, searchpeers        The same for searches: the places, keyrange and its peers.
 places, crowds                      The suites that use those.
-tenancy, shards, service, cluster   A suite for each of these features.
+tenancy, shards, cluster            A suite for each of these features.
+service/                            The suite for HTTP, in two parts.
 requests/                           The suite for the calls that a service makes, in seven parts.
 caches/                             The suite for expiry, atomic calls, compression and history, in four parts.
 search/                             The suite for several words, filters, polygons and vectors, in five parts.

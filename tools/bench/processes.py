@@ -13,9 +13,9 @@ def process_pool(size: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"))
 
 
-def anonymous_memory() -> int:
-    """Bytes of this process, on Linux. Mapped files are left out: the system can take their pages back."""
-    return 1024 * int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0])
+def anonymous_memory(pid: int | str = "self") -> int:
+    """Bytes of a process, on Linux. Mapped files are left out: the system can take their pages back."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0])
 
 
 def peak_anonymous_memory(work: Callable[[], object]) -> float:

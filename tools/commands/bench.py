@@ -68,6 +68,8 @@ class Part(StrEnum):
     POINTS = "points"
     STANDBY = "standby"
     BUCKET = "bucket"
+    THROUGHPUT = "throughput"
+    NEIGHBOURS = "neighbours"
 
 
 PARTS = {
@@ -84,10 +86,11 @@ PARTS = {
     Suite.CACHES: (Part.EXPIRY, Part.ATOMICS, Part.COMPRESSION, Part.HISTORY),
     Suite.PLACES: (Part.REAL, Part.JITTERED, Part.CITY),
     Suite.SEARCH: (Part.TEXT, Part.FILTERS, Part.SHAPES, Part.VECTORS, Part.DENSE, Part.KEYSTROKES, Part.RELEVANCE),
+    Suite.SERVICE: (Part.THROUGHPUT, Part.NEIGHBOURS),
     Suite.VOLUMES: (Part.IDLE, Part.WRITES, Part.LARGE, Part.COLD, Part.STALLS),
     Suite.BACKUPS: (Part.POINTS, Part.STANDBY, Part.BUCKET),
 }
-ONLY_IF_NAMED = Part.LARGE, Part.BUCKET
+ONLY_IF_NAMED = Part.LARGE, Part.BUCKET, Part.NEIGHBOURS
 
 
 class Shape(StrEnum):
@@ -117,7 +120,7 @@ def bench(
     part: Annotated[
         list[Part] | None,
         typer.Option(
-            help="Only this part of its suite. `large`, which takes 40 GB of disk, and `bucket` run only if named."
+            help="Only this part of its suite. `large` (40 GB of disk), `bucket` and `neighbours` run only if named."
         ),
     ] = None,
     folder: Annotated[Path, typer.Option(exists=True, file_okay=False, help="On the disk to measure.")] = Path("."),

@@ -8,10 +8,10 @@ from fastapi import Body, Query
 from keyrange.jsonform import from_json
 from keyrange.service.answers import JobDescription, JobList, KeyDescription, QueryReport, TenantUsage
 from keyrange.service.bodies import AddIndex, CollectionName, DeleteWhere, NewJob, Reporting, UpdateWhere, Upload
-from keyrange.service.operations import Call, Need, Operations
+from keyrange.service.endpoints import Call, Endpoints, Need
 from keyrange.service.routes.records import pairs_of
 
-routes = Operations("account")
+routes = Endpoints("account")
 
 
 @routes.add("POST /collections/{collection}/jobs", Need.WRITE, JobDescription, 202)

@@ -10,11 +10,11 @@ from keyrange.jsonform import from_json
 from keyrange.service.answers import BatchOutcome, DeletionOutcome, RecordList, VersionedRecord, WriteOutcome
 from keyrange.service.bodies import ATLANTIS, Batch, CollectionName, Entry, Fields, Ids, Listing, Versioning
 from keyrange.service.bounds import FILLED_BYTES, PAGE_BYTES
-from keyrange.service.operations import Call, Need, Operations
+from keyrange.service.endpoints import Call, Endpoints, Need
 from keyrange.service.replies import too_large
 from keyrange.service.sessions import Source
 
-routes = Operations("records", "/collections/{collection}")
+routes = Endpoints("records", "/collections/{collection}")
 
 KnownId = Annotated[str, Path(examples=["2950159"])]
 NewId = Annotated[str, Path(examples=["atlantis"])]

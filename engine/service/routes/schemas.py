@@ -11,11 +11,11 @@ from keyrange.jsonform import described
 from keyrange.service.answers import CollectionDescription, CollectionNames
 from keyrange.service.bodies import CollectionName, ColumnOptions, NewCollection, NewColumn, Synonyms
 from keyrange.service.bounds import DEFAULTS_BYTES
-from keyrange.service.operations import Call, Lane, Need, Operations
+from keyrange.service.endpoints import Call, Endpoints, Need, Tier
 from keyrange.service.replies import too_large
 from keyrange.service.sessions import weight_of
 
-routes = Operations("collections", "/collections")
+routes = Endpoints("collections", "/collections")
 
 ColumnName = Annotated[str, Path(examples=["timezone"])]
 
@@ -60,21 +60,21 @@ def drop_collection(call: Call, collection: CollectionName) -> None:
     call.tenant.drop_collection(collection)
 
 
-@routes.add("POST /{collection}/publish", Need.WRITE, CollectionDescription, lane=Lane.HEAVY)
+@routes.add("POST /{collection}/publish", Need.WRITE, CollectionDescription, tier=Tier.HEAVY)
 def publish(call: Call, collection: CollectionName) -> dict[str, Any]:
     """Answers once the indexes are built."""
     (target := call.source(collection).handle).publish()
     return described(target)
 
 
-@routes.add("POST /{collection}/unpublish", Need.WRITE, CollectionDescription, lane=Lane.HEAVY)
+@routes.add("POST /{collection}/unpublish", Need.WRITE, CollectionDescription, tier=Tier.HEAVY)
 def unpublish(call: Call, collection: CollectionName) -> dict[str, Any]:
     """Drops all indexes but the unique ones. Searches are then refused."""
     (target := call.source(collection).handle).unpublish()
     return described(target)
 
 
-@routes.add("POST /{collection}/reindex", Need.WRITE, CollectionDescription, lane=Lane.HEAVY)
+@routes.add("POST /{collection}/reindex", Need.WRITE, CollectionDescription, tier=Tier.HEAVY)
 def reindex(call: Call, collection: CollectionName) -> dict[str, Any]:
     """Builds every index anew, the text index with the newest analyzer."""
     (target := call.source(collection).handle).reindex()
@@ -87,7 +87,7 @@ def set_synonyms(call: Call, collection: CollectionName, body: Synonyms) -> dict
     return described(target)
 
 
-@routes.add("POST /{collection}/columns", Need.WRITE, CollectionDescription, 201, Lane.HEAVY)
+@routes.add("POST /{collection}/columns", Need.WRITE, CollectionDescription, 201, Tier.HEAVY)
 def add_column(call: Call, collection: CollectionName, body: NewColumn) -> dict[str, Any]:
     """Answers once any index is built. A job does that in the background."""
     target, column = call.source(collection), body.column()
@@ -96,7 +96,7 @@ def add_column(call: Call, collection: CollectionName, body: NewColumn) -> dict[
     return described(target.handle)
 
 
-@routes.add("PATCH /{collection}/columns/{column:path}", Need.WRITE, CollectionDescription, lane=Lane.HEAVY)
+@routes.add("PATCH /{collection}/columns/{column:path}", Need.WRITE, CollectionDescription, tier=Tier.HEAVY)
 def alter_column(call: Call, collection: CollectionName, column: ColumnName, body: ColumnOptions) -> dict[str, Any]:
     target = call.source(collection)
     present = _column(target.handle, column)
@@ -107,7 +107,7 @@ def alter_column(call: Call, collection: CollectionName, column: ColumnName, bod
     return described(target.handle)
 
 
-@routes.add("DELETE /{collection}/columns/{column:path}", Need.WRITE, lane=Lane.HEAVY)
+@routes.add("DELETE /{collection}/columns/{column:path}", Need.WRITE, tier=Tier.HEAVY)
 def drop_column(call: Call, collection: CollectionName, column: ColumnName) -> None:
     target = call.source(collection).handle
     target.drop_columns(_column(target, column).name)

@@ -13,11 +13,11 @@ from keyrange.namedplace import with_named_place
 from keyrange.service.answers import CellCounts, MatchCount, SearchPage
 from keyrange.service.bodies import Cells, CollectionName, Conditions, Nearby, Search
 from keyrange.service.bounds import FACET_CHARACTERS, MAX_CELLS, MAX_FACET_VALUES
-from keyrange.service.operations import Call, Lane, Need, Operations
-from keyrange.service.replies import Reply, invalid, json_reply
+from keyrange.service.endpoints import Call, Endpoints, Need, Tier
+from keyrange.service.replies import HttpReply, invalid, json_reply
 from keyrange.service.sessions import Source
 
-routes = Operations("search", "/collections/{collection}")
+routes = Endpoints("search", "/collections/{collection}")
 
 GEOJSON = "application/geo+json"
 # Checks `within` ahead of the search, so that a refusal can name that field.
@@ -57,7 +57,7 @@ def _asked(call: Call, source: Source, body: Conditions) -> tuple[dict[str, Any]
     return placed
 
 
-def _page(page: Page, format: str, geo_column: str | None, **more: Any) -> Reply:
+def _page(page: Page, format: str, geo_column: str | None, **more: Any) -> HttpReply:
     if format == "json":
         hits = [{"id": hit.id, "record": hit.record, **measures_of(hit)} for hit in page]
         return json_reply({"hits": hits, "cursor": page.cursor, **more})
@@ -65,8 +65,8 @@ def _page(page: Page, format: str, geo_column: str | None, **more: Any) -> Reply
     return json_reply({"type": "FeatureCollection", "features": features, "cursor": page.cursor, **more}, 200, GEOJSON)
 
 
-@routes.add("GET /nearby", Need.SEARCH, SearchPage, lane=Lane.INLINE)
-def nearby(call: Call, collection: CollectionName, query: Annotated[Nearby, Query()]) -> Reply:
+@routes.add("GET /nearby", Need.SEARCH, SearchPage, tier=Tier.INLINE)
+def nearby(call: Call, collection: CollectionName, query: Annotated[Nearby, Query()]) -> HttpReply:
     """The nearest records. The quickest of the searches."""
     source = call.source(collection)
     page = source.handle.search(
@@ -83,7 +83,7 @@ def nearby(call: Call, collection: CollectionName, query: Annotated[Nearby, Quer
 
 
 @routes.add("POST /search", Need.SEARCH, SearchPage)
-def search(call: Call, collection: CollectionName, body: Search) -> Reply:
+def search(call: Call, collection: CollectionName, body: Search) -> HttpReply:
     """By any mix of words, distance, box, polygon, vector and filter."""
     source = call.source(collection)
     asked, place = _asked(call, source, body)

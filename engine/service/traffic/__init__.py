@@ -5,7 +5,7 @@ only while it is brief. Anything that may take long, from parsing a large body o
 
 admission        Every request: whose it is, and whether it is within that tenant's rate.
 pacing           Spacing out a tenant's flood of brief calls.
-dispatch         A request to a route under /v1/: its rights, its body, its lane and its reply.
+dispatch         A request to a route under /v1/: its rights, its body, its tier and its reply.
 turns            A bounded number of things at once, handed round among the tenants.
 transfers        Reading a body and sending a reply, in bounded time.
 overruns         Which tenants' calls have been too long for the worker, and so go straight to a helper.

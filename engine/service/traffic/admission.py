@@ -16,15 +16,15 @@ from keyrange.service.sessions import Session, Sessions
 from keyrange.service.traffic.pacing import Flow, Pacing
 from keyrange.service.traffic.transfers import send_reply
 
-VISIT = "keyrange.visit"
+ARRIVAL = "keyrange.arrival"
 # How often, and how far apart, a call tries to be counted while another process has the rates locked.
 COUNT_ATTEMPTS, COUNT_PAUSE_SECONDS = 500, 0.002
 # Noted in the metrics for a call whose client left before there was an answer, as nginx does.
 CLIENT_LEFT = 499
 
 
-class Visit:
-    """What is known of a request. `seconds` is the worker's processor time that its route has taken."""
+class Arrival:
+    """What is known of a request. `seconds` is the worker's processor time that it has taken."""
 
     session: Session | None = None
     refusal: Error | None = None
@@ -63,57 +63,59 @@ class Admission:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, visit, (root, path) = time.perf_counter(), Visit(), split_root(scope)
+        started, arrival, (root, path) = time.perf_counter(), Arrival(), split_root(scope)
         needs_key, is_head = path.startswith("/v1/"), scope["method"] == "HEAD"
         routed = {
             **scope,
-            VISIT: visit,
+            ARRIVAL: arrival,
             "method": "GET" if is_head else scope["method"],
             "root_path": root,
-            "path": root + (still_encoded(scope, path) if needs_key else path),
+            "path": root + (still_encoded(scope, root, path) if needs_key else path),
         }
 
         async def noting_status(message: Message) -> None:
-            visit.status = message.get("status", visit.status)
+            arrival.status = message.get("status", arrival.status)
             await send({**message, "body": b""} if is_head and "body" in message else message)
 
         if needs_key:
-            self._identify(visit, scope)
+            self._identify(arrival, scope)
+        # A long path or a wrong key takes time too.
+        arrival.seconds = time.perf_counter() - started
         # Callers without a key share one flow. That of /health is apart, so that they cannot delay it.
-        flow = self._pacing.flow_of(path == "/health" if visit.session is None else visit.session.caller)
+        flow = self._pacing.flow_of(path == "/health" if arrival.session is None else arrival.session.caller)
         flow.open_calls += 1
         try:
-            await self._admit(visit, flow)
+            await self._admit(arrival, flow)
             await self._answer(routed, receive, noting_status)
         except ClientDisconnect:
-            visit.status = CLIENT_LEFT
+            arrival.status = CLIENT_LEFT
         finally:
             flow.open_calls -= 1
-            flow.note_cost(visit.seconds)
-            if needs_key and (visit.session or scope["method"] != "OPTIONS"):
-                self._metrics.note_request(visit.route, visit.status, time.perf_counter() - started)
+            flow.note_cost(arrival.seconds)
+            if needs_key and (arrival.session or scope["method"] != "OPTIONS"):
+                self._metrics.note_request(arrival.route, arrival.status, time.perf_counter() - started)
 
-    def _identify(self, visit: Visit, scope: Scope) -> None:
+    def _identify(self, arrival: Arrival, scope: Scope) -> None:
         try:
-            visit.session = self._sessions.find(_bearer(scope))
+            arrival.session = self._sessions.find(_bearer(scope))
         except Error as error:
-            visit.refusal = error
+            arrival.refusal = error
         else:
-            visit.refusal = unauthorized() if visit.session is None else None
+            arrival.refusal = unauthorized() if arrival.session is None else None
 
-    async def _admit(self, visit: Visit, flow: Flow) -> None:
+    async def _admit(self, arrival: Arrival, flow: Flow) -> None:
         try:
             if flow.open_calls > bounds.OPEN_CALLS:
                 raise RateLimitedError(f"a caller is limited to {bounds.OPEN_CALLS} open calls in each worker", 1)
-            if (delay := self._pacing.delay(flow, visit.session is not None)) > 0:
+            if (delay := self._pacing.delay(flow, arrival.session is not None)) > 0:
                 await asyncio.sleep(delay)
-            if visit.session is not None:
-                await _count(visit.session)
+            if arrival.session is not None:
+                await _count(arrival.session)
         except Error as error:
-            visit.refusal = error
+            arrival.refusal = error
 
     async def _pass_or_refuse(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (refusal := scope[VISIT].refusal) is None:
+        if (refusal := scope[ARRIVAL].refusal) is None:
             await self._app(scope, receive, send)
         else:
             await send_reply(reply_to(refusal), send)

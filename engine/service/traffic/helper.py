@@ -13,9 +13,9 @@ from io import BufferedRWPair
 from pathlib import Path
 
 from keyrange import AbstractStore, Error, UnavailableError
+from keyrange.service.endpoints import Order, Tier, perform
 from keyrange.service.metrics import Growth
-from keyrange.service.operations import Lane, Order, perform
-from keyrange.service.replies import Reply, logger, reply_to
+from keyrange.service.replies import HttpReply, logger, reply_to
 from keyrange.service.sessions import Session
 from keyrange.service.traffic.helpers import ENDING_SECONDS, HEAD
 
@@ -44,8 +44,8 @@ def _end_with_the_worker() -> None:
     os._exit(1)
 
 
-def _reply(pickled_tenant: bytes, order: Order, body: bytes) -> Reply:
-    reply = perform(order, body, Session(pickle.loads(pickled_tenant)), Lane.HEAVY)
+def _reply(pickled_tenant: bytes, order: Order, body: bytes) -> HttpReply:
+    reply = perform(order, body, Session(pickle.loads(pickled_tenant)), Tier.HEAVY)
     assert reply is not None
     return reply
 
@@ -65,7 +65,7 @@ def _serve(worker: BufferedRWPair) -> None:
         except Error as error:
             reply = reply_to(error)
         except MemoryError:
-            logger.error("a call to %s needed more memory than a helper process may take", order.operation.path)
+            logger.error("a call to %s needed more memory than a helper process may take", order.endpoint.path)
             reply, is_fit = reply_to(UnavailableError("this call needs more memory than the service gives one")), False
         pickled = pickle.dumps((reply._replace(pieces=()), counts, is_fit))
         worker.writelines([HEAD.pack(len(pickled), reply.size), pickled, *reply.pieces])

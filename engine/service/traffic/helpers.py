@@ -17,8 +17,8 @@ from typing import Any
 
 from keyrange import AbstractStore, UnavailableError
 from keyrange.service.bounds import PIECE
-from keyrange.service.operations import Order
-from keyrange.service.replies import Reply, logger
+from keyrange.service.endpoints import Order
+from keyrange.service.replies import HttpReply, logger
 from keyrange.service.sessions import Session
 
 # The sizes of the pickle and of the body.
@@ -74,10 +74,13 @@ class HelperProcess:
         self._socket.close()
         self._process.stdin.close()
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def wait(self) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(ENDING_SECONDS)
-        self._process.kill()
+        self.kill()
         self._process.wait()
 
 
@@ -94,19 +97,23 @@ class Helpers:
         self._idle: list[HelperProcess] = []
         self._dismissed: list[HelperProcess] = []
 
-    async def perform(self, order: Order, pieces: Sequence[bytes], session: Session) -> Reply:
-        message, helper, is_fit = (self._pickled_store, session.pickled_tenant, order), None, False
+    async def perform(self, order: Order, pieces: Sequence[bytes], session: Session) -> HttpReply:
+        message = self._pickled_store, session.pickled_tenant, order
         try:
             helper = self._take()
-            (reply, counts, is_fit), body = await helper.exchange(message, pieces)
+            try:
+                (reply, counts, is_fit), body = await helper.exchange(message, pieces)
+            except BaseException:
+                # It has died, or its call has been cancelled and could go on for minutes. The store survives a kill.
+                helper.kill()
+                self._dismiss(helper)
+                raise
         except OSError as error:
-            logger.error("a helper process failed in %s: %s", order.operation.function.__name__, error)
+            logger.error("a helper process failed in %s: %s", order.endpoint.function.__name__, error)
             raise UnavailableError("the process for this call failed; a write may or may not have been made") from None
-        finally:
-            if helper is not None:
-                (self._keep if is_fit else self._dismiss)(helper)
+        (self._keep if is_fit else self._dismiss)(helper)
         self._note_counts(counts)
-        return Reply(reply.status, reply.headers, body)
+        return HttpReply(reply.status, reply.headers, body)
 
     def _take(self) -> HelperProcess:
         while self._idle:

@@ -10,7 +10,7 @@ from starlette.types import Receive, Send
 
 from keyrange.service import bounds
 from keyrange.service.bounds import PIECE
-from keyrange.service.replies import RefusedError, Reply, too_large
+from keyrange.service.replies import HttpReply, RefusedError, too_large
 from keyrange.service.traffic.turns import Turn
 
 # While others wait for its turn, a transfer must move this many bytes in each so many seconds.
@@ -88,7 +88,7 @@ class Intake:
             raise RefusedError(408, "too_slow", "the body did not arrive in time") from None
 
 
-async def send_reply(reply: Reply, send: Send, turn: Turn | None = None) -> None:
+async def send_reply(reply: HttpReply, send: Send, turn: Turn | None = None) -> None:
     """A reply that its client does not take in time is left unfinished, for which a server closes the connection."""
     headers, size = [(name.encode(), value.encode()) for name, value in reply.headers.items()], reply.size
     if reply.status != 204:

@@ -45,6 +45,8 @@ class Turns:
         self._free += 1
         if held := self._held.pop(caller) - 1:
             self._held[caller] = held
+        if caller in self._waiting:
+            self._waiting[caller] = self._waiting.pop(caller)
         if self._waiting:
             self._pass_on()
 

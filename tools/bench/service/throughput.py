@@ -1,14 +1,15 @@
-"""The HTTP service under wrk, on loopback."""
+"""Searches a second under wrk, beside a route that does nothing."""
 
 import json
 import random
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import keyrange
@@ -20,7 +21,7 @@ from keyrange.tools.bench.results import (
 )
 from keyrange.tools.bench.rounds import duel
 from keyrange.tools.bench.searcher import COLUMNS, as_records, load_places
-from keyrange.tools.servers import serving
+from keyrange.tools.servers import LOOPBACK, Server, free_port, serving
 
 CONNECTIONS = 16
 SCRIPT = """
@@ -46,9 +47,18 @@ class Wrk:
         return float(report.partition("Requests/sec:")[2].split()[0])
 
 
+@contextmanager
+def _serving_nothing(log: Path) -> Iterator[str]:
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", f"{__package__}.empty:app", "--port", port, "--no-access-log"]
+    with closing(Server(command, log, port)) as server:
+        server.wait_for_port()
+        yield f"http://{LOOPBACK}:{port}"
+
+
 def run(plan: Plan) -> Iterator[Figure]:
-    if shutil.which("wrk") is None or find_spec("uvicorn") is None:
-        yield missing("wrk or the service", 'they need wrk on the PATH, and pip install ".[bench]"')
+    if shutil.which("wrk") is None:
+        yield missing("wrk", "it must be on the PATH")
         return
     say("service: nearby")
     rows = list(jittered(real_places()["DE"], plan.rows // 10))
@@ -58,10 +68,10 @@ def run(plan: Plan) -> Iterator[Figure]:
         load_places(store, {"DE": rows})
         with serving(folder / "store", folder / "log", "--workers", 1) as address, ThreadPoolExecutor(1) as thread:
             wrk = Wrk(folder, address, store.create_access_key("DE"), plan.scaled(4))
-            searches, empty = partial(wrk.rate, nearby), partial(wrk.rate, ["/health"])
-            yield duel(
-                plan, "Nearby over HTTP ÷ an empty route, one worker", searches, empty, "a second", warm_up=False
-            )
+            with _serving_nothing(folder / "log") as bare:
+                searches, empty = partial(wrk.rate, nearby), partial(Wrk(folder, bare, "", plan.scaled(4)).rate, ["/"])
+                name = "Nearby over HTTP ÷ an empty route, one worker"
+                yield duel(plan, name, searches, empty, "a second", warm_up=False)
 
             def job_and_compaction() -> None:
                 with keyrange.open(folder / "store") as other:

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 from keyrange import Error, NotFoundError, ReadOnlyError, TimedOutError
 from keyrange.service.bounds import PAGE_BYTES, SEARCH_SECONDS
 from keyrange.service.paths import query_fields
-from keyrange.service.replies import Reply, invalid, json_reply, reply_to, unauthorized
+from keyrange.service.replies import HttpReply, invalid, json_reply, reply_to, unauthorized
 from keyrange.service.sessions import Session, Source
 
 # The most bytes of records that a light call may read or write.
@@ -26,8 +26,8 @@ LIGHT_BYTES = 256 << 10
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Lane(IntEnum):
-    """Where a call runs. One that turns out to be too much for its lane starts again in the next."""
+class Tier(IntEnum):
+    """Where a call runs. One that turns out to be too much for its tier starts again in the next."""
 
     # On the event loop, since handing a call to a thread costs more than most searches take.
     INLINE = 0
@@ -37,7 +37,7 @@ class Lane(IntEnum):
     HEAVY = 2
 
 
-SEARCH_SECONDS_IN = {Lane.INLINE: 0.001, Lane.LIGHT: 0.02, Lane.HEAVY: SEARCH_SECONDS}
+SEARCH_SECONDS_IN = {Tier.INLINE: 0.001, Tier.LIGHT: 0.02, Tier.HEAVY: SEARCH_SECONDS}
 
 
 class Need(Enum):
@@ -49,10 +49,10 @@ class Need(Enum):
     WHOLE_TENANT = auto()
 
 
-class Operation(NamedTuple):
+class Endpoint(NamedTuple):
     """`function` takes a Call, the path's names, and optionally `query` and `body`, whose annotations check them.
 
-    It returns the answer's content, or a whole Reply. `answer` describes that content in the OpenAPI document.
+    It returns the answer's content, or a whole HttpReply. `answer` describes that content in the OpenAPI document.
     """
 
     method: str
@@ -62,7 +62,7 @@ class Operation(NamedTuple):
     need: Need
     answer: type | None
     status: int
-    first_lane: Lane
+    first_tier: Tier
 
     @property
     def takes_body(self) -> bool:
@@ -82,14 +82,14 @@ class Operation(NamedTuple):
             session.tenant.collection(names["collection"])
 
 
-class Operations(list[Operation]):
+class Endpoints(list[Endpoint]):
     """The routes of one module, which the OpenAPI document shows under `tag`."""
 
     def __init__(self, tag: str, prefix: str = "") -> None:
         self.tag, self._prefix = tag, prefix
 
     def add(
-        self, route: str, need: Need, answer: type | None = None, status: int = 200, lane: Lane = Lane.LIGHT
+        self, route: str, need: Need, answer: type | None = None, status: int = 200, tier: Tier = Tier.LIGHT
     ) -> Callable[[Function], Function]:
         """`route` is a method and a path, such as "GET /jobs". Without an `answer`, the status is 204."""
         method, _, ending = route.partition(" ")
@@ -97,7 +97,7 @@ class Operations(list[Operation]):
         names = re.findall(r"\{(\w+)", path)
 
         def listed(function: Function) -> Function:
-            self.append(Operation(method, path, names, function, need, answer, status if answer else 204, lane))
+            self.append(Endpoint(method, path, names, function, need, answer, status if answer else 204, tier))
             return function
 
         return listed
@@ -106,20 +106,20 @@ class Operations(list[Operation]):
 class Order(NamedTuple):
     """A request without its body, which travels apart because it may be large."""
 
-    operation: Operation
+    endpoint: Endpoint
     names: dict[str, str]
     query: bytes
 
 
 class Call:
-    """One attempt at a request, in one lane. It raises TimedOutError to move on, and must not have written by then."""
+    """One attempt at a request, in one tier. It raises TimedOutError to move on, and must not have written by then."""
 
-    def __init__(self, session: Session, lane: Lane) -> None:
-        self.tenant, self._session, self._lane = session.tenant, session, lane
+    def __init__(self, session: Session, tier: Tier) -> None:
+        self.tenant, self._session, self._tier = session.tenant, session, tier
         self._deadline: float | None = None
 
     def source(self, name: str) -> Source:
-        if self._lane is not Lane.INLINE:
+        if self._tier is not Tier.INLINE:
             return self._session.source(name)
         known = self._session.known_source(name)
         if known is None or known.handle.may_block:
@@ -127,14 +127,14 @@ class Call:
         return known
 
     def require_room(self, size: int) -> None:
-        """Moves to the heavy lane, unless so many bytes of records are few enough for this one."""
-        if self._lane is not Lane.HEAVY and size > LIGHT_BYTES:
+        """Moves to the heavy tier, unless so many bytes of records are few enough for this one."""
+        if self._tier is not Tier.HEAVY and size > LIGHT_BYTES:
             raise TimedOutError
 
     def seconds_left(self) -> float:
         """For a search's `timeout`. All the searches of a call share one allowance, which starts with the first."""
         if self._deadline is None:
-            self._deadline = time.monotonic() + SEARCH_SECONDS_IN[self._lane]
+            self._deadline = time.monotonic() + SEARCH_SECONDS_IN[self._tier]
         return max(0.0, self._deadline - time.monotonic())
 
     def page_bounds(self) -> dict[str, Any]:
@@ -158,7 +158,7 @@ def _parsed_json(body: bytes) -> Any:
 
 def _arguments(order: Order, body: bytes) -> dict[str, Any]:
     arguments: dict[str, Any] = dict(order.names)
-    for name, parser in _parsers(order.operation.function).items():
+    for name, parser in _parsers(order.endpoint.function).items():
         try:
             arguments[name] = parser.validate_python(
                 _parsed_json(body) if name == "body" else query_fields(order.query)
@@ -169,20 +169,20 @@ def _arguments(order: Order, body: bytes) -> dict[str, Any]:
     return arguments
 
 
-def perform(order: Order, body: bytes, session: Session, lane: Lane) -> Reply | None:
-    """The reply, which may be a refusal. None if the call must start again in the next lane."""
-    operation = order.operation
+def perform(order: Order, body: bytes, session: Session, tier: Tier) -> HttpReply | None:
+    """The reply, which may be a refusal. None if the call must start again in the next tier."""
+    endpoint = order.endpoint
     try:
-        content = operation.function(Call(session, lane), **_arguments(order, body))
+        content = endpoint.function(Call(session, tier), **_arguments(order, body))
     except Error as error:
-        # The inline lane uses a handle of an earlier request, whose name may have gone to another collection.
-        is_stale = lane is Lane.INLINE and isinstance(error, NotFoundError)
-        if is_stale or (lane is not Lane.HEAVY and isinstance(error, TimedOutError)):
+        # The inline tier uses a handle of an earlier request, whose name may have gone to another collection.
+        is_stale = tier is Tier.INLINE and isinstance(error, NotFoundError)
+        if is_stale or (tier is not Tier.HEAVY and isinstance(error, TimedOutError)):
             return None
         return reply_to(unauthorized() if isinstance(error, NotFoundError) and _has_lost_key(session) else error)
-    if isinstance(content, Reply):
+    if isinstance(content, HttpReply):
         return content
-    return Reply(operation.status) if operation.answer is None else json_reply(content, operation.status)
+    return HttpReply(endpoint.status) if endpoint.answer is None else json_reply(content, endpoint.status)
 
 
 def _has_lost_key(session: Session) -> bool:

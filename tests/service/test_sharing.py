@@ -1,0 +1,129 @@
+"""Turns, pacing and overruns: how a worker is shared among tenants."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from keyrange.collections.local import LocalBackend
+from keyrange.errors import TimedOutError
+from keyrange.service import bounds
+from keyrange.service.replies import RefusedError
+from keyrange.service.traffic import overruns, pacing
+from keyrange.service.traffic.turns import Turns
+
+PLACES = "/collections/places"
+
+
+async def takers(turns, callers, order):
+    async def take(caller):
+        await turns.take(caller)
+        order.append(caller)
+
+    tasks = [asyncio.create_task(take(caller)) for caller in callers]
+    await settled()
+    return tasks
+
+
+async def settled():
+    for _ in range(10):
+        await asyncio.sleep(0)
+
+
+def test_the_last_turns_are_kept_for_newcomers_and_freed_ones_go_round():
+    async def scene():
+        turns, order = Turns(4, 2), []
+        _tasks = await takers(turns, "aaaabbbcde", order)
+        assert "".join(order) == "aabc"
+        for caller in "aacbd":
+            turns.give_back(caller)
+            await settled()
+        return "".join(order)
+
+    assert asyncio.run(scene()) == "aabc" + "deab"
+
+
+def test_a_wait_for_a_turn_ends_and_loses_no_turn(monkeypatch):
+    async def scene():
+        turns, order = Turns(1, 1), []
+        _, cancelled, granted_late = await takers(turns, "abc", order)
+        cancelled.cancel()
+        await settled()
+        turns.give_back("a")
+        granted_late.cancel()
+        await settled()
+        monkeypatch.setattr(bounds, "TURN_SECONDS", 0.01)
+        await turns.take("d")
+        with pytest.raises(RefusedError, match="was not run"):
+            await turns.take("e")
+        turns.give_back("d")
+        await turns.take("f")
+        return order
+
+    assert asyncio.run(scene()) == ["a"]
+
+
+def test_a_flood_is_spaced_out_only_while_another_tenant_calls(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(pacing, "monotonic", lambda: now[0])
+    paces = pacing.Pacing()
+
+    def delay(caller, calls=1):
+        return [paces.delay(paces.flow_of(caller), caller is not None) for _ in range(calls)][-1]
+
+    assert delay(None, 1000) == delay("busy", 1000) == 0
+    assert delay("quiet") <= 0
+    assert delay("busy", 1000) == pytest.approx(1000 * pacing.OVERHEAD_SECONDS / pacing.SHARE, rel=0.1)
+    assert delay("quiet") <= 0 < delay(None, 1000)
+    now[0] += pacing.CALLING_SECONDS + 0.1
+    assert delay("busy", 1000) == 0
+
+
+def test_overruns_ban_one_subject_for_a_bounded_time(monkeypatch):
+    now = [100.0]
+    monkeypatch.setattr(overruns, "monotonic", lambda: now[0])
+    noted = overruns.Overruns()
+    for _ in range(1000):
+        noted.note("brief", overruns.BRIEF_SECONDS)
+    noted.note("once", 0.02)
+    noted.note("long", 1000)
+    assert [noted.is_over(each) for each in ("brief", "once", "long")] == [False, False, True]
+    now[0] += overruns.LONGEST_BAN + 1
+    assert not noted.is_over("long")
+
+
+def test_one_tenants_slow_searches_leave_room_for_its_gets_and_for_anothers_slow_search(
+    client, local, fill, monkeypatch
+):
+    fill(local.tenant("other"))
+    other = {"Authorization": f"Bearer {local.create_access_key('other')}"}
+    running, release, find = threading.Semaphore(0), threading.Event(), LocalBackend.find
+    tries, most = [], bounds.HEAVY_TURNS[1]
+
+    def slow(self, conditions, request):
+        tries.append(request.timeout > 1)
+        if request.timeout < 1:
+            raise TimedOutError
+        if self.subject[0] == "acme":
+            running.release()
+            assert release.wait(30)
+        return find(self, conditions, request)
+
+    monkeypatch.setattr(LocalBackend, "find", slow)
+    with ThreadPoolExecutor(50) as pool:
+        waiting = [pool.submit(client.post, f"{PLACES}/search", json={}) for _ in range(50)]
+        try:
+            assert all(running.acquire(timeout=30) for _ in range(most))
+            assert client.post(f"{PLACES}/search", json={}, headers=other).status_code == 200
+            assert (
+                client.get(f"{PLACES}/records/1").status_code
+                == client.get("http://host/data/health").status_code
+                == 200
+            )
+            assert sum(tries) == most + 1
+        finally:
+            release.set()
+        assert {each.result().status_code for each in waiting} == {200}
+    # After a few tries in vain, the rest went straight to the heavy tier.
+    assert tries.count(False) < 20
