@@ -4,7 +4,7 @@ import { loadAccount } from "./background.js";
 import { byId, element, isolated, note } from "./dom.js";
 import { seesAccount, state, watch } from "./state.js";
 import { localTime } from "./times.js";
-import { counted, rough, size, whole } from "./values.js";
+import { rough, size, whole } from "./values.js";
 
 const HOURS = 24, HOUR_SECONDS = 3600;
 const RATES = { searches_per_second: "Searches", requests_per_second: "Requests", writes_per_second: "Writes" };
@@ -77,7 +77,7 @@ function drawHours(hours) {
 function totals({ searches, latency_ms: { p50, p99 } }, hours) {
   const recent = hours.reduce((sum, [, count]) => sum + count, 0);
   return [
-    element("p", {}, `${counted(recent, "search", "searches")} in the last ${HOURS} hours.`),
+    element("p", {}, `${whole(recent)} in the last ${HOURS} hours.`),
     note(`All time: ${whole(searches)}, with a median of ${rough(p50)} ms and a p99 of ${rough(p99)} ms.`),
   ];
 }

@@ -1,14 +1,15 @@
 // Actions that can wait until the user's search has been answered: usage, the report, late facets and density.
 
 import { collectionPath } from "./api.js";
-import { facetsFrom, wantedFacets } from "./facets.js";
+import { conditionsOf } from "./conditions.js";
+import { facetsFrom, wantedFacets, withoutTicks } from "./facets.js";
 import { geoColumn, seesAccount, state, update } from "./state.js";
 import { background } from "./tasks.js";
 
-// A search may be followed by three more calls. Below this many a second, they would hold up the next one.
+// A search may be followed by several calls. Below this many a second, they would hold up the next one.
 const LOW_RATE = 5;
 const REPORT_LINES = 6;
-const CELLS_ACROSS = 50, MAX_PRECISION = 8;
+const CELLS_ACROSS = 30, MAX_PRECISION = 8;
 
 // The map sets this to a function that gives the box in view.
 let viewBox;
@@ -30,14 +31,20 @@ export async function loadAccount() {
   await background("account", work, (text) => update({ usage: null, report: null, accountFailure: text }));
 }
 
-/** Counts the facets that were opened after the search was sent. */
+/** Counts the facets that were opened after the search was sent, and the values beside those that are ticked. */
 export async function loadFacets() {
-  const { results } = state, missing = wantedFacets().filter((name) => !state.facets.get(name)?.counts);
-  if (!results || !missing.length) return;
+  if (!state.results) return;
+  const { draft } = state.results, missing = wantedFacets().filter((name) => !state.facets.get(name)?.counts);
   const add = (facets) => update({ facets: new Map([...state.facets, ...facets]) });
   const work = async (call) => {
-    const body = { ...results.conditions, facets: missing, limit: 0, analytics: false };
-    add(facetsFrom(await call(`${collectionPath(state.chosen)}/search`, body), results.draft));
+    const count = async (asked, facets) => {
+      const body = { ...conditionsOf(asked), facets, limit: 0, analytics: false };
+      add(facetsFrom(await call(`${collectionPath(state.chosen)}/search`, body), asked));
+    };
+    if (missing.length) await count(draft, missing);
+    for (const name of wantedFacets()) {
+      if (state.facets.get(name)?.onlyTicked && !state.thrifty) await count(withoutTicks(draft, name), [name]);
+    }
   };
   await background("facets", work, (failure) => add(missing.map((name) => [name, { failure }])));
 }

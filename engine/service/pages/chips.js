@@ -6,10 +6,13 @@ import { search } from "./searching.js";
 import { columns, edit, editFilter, filterOf, state, watch } from "./state.js";
 
 export function startChips() {
-  watch(() => [state.collection, state.draft.filters, state.draft.json], () => {
+  watch(() => [state.collection, state.draft.filters, state.draft.json, state.draft.order], () => {
     const chips = columns().flatMap(chipsOf);
     if (state.draft.json.trim()) chips.push(chip("JSON filter", () => edit({ json: "" })));
-    if (chips.length > 1) chips.push(linkButton(removing(() => edit({ filters: new Map(), json: "" })), "Clear all"));
+    // A sort that times out takes the table away, and with it the heading that would undo the sort.
+    if (state.draft.order) chips.push(chip(`Sorted by ${state.draft.order.name}`, () => edit({ order: null })));
+    const clearAll = removing(() => edit({ filters: new Map(), json: "", order: null }));
+    if (chips.length > 1) chips.push(linkButton(clearAll, "Clear all"));
     byId("chips").replaceChildren(...chips);
   });
 }

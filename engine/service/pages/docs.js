@@ -18,7 +18,7 @@ try {
     // The key stays in memory, as in the console.
     persistAuthorization: false,
   });
-  hint.textContent = "To send a request, press Authorize and enter an access key. Then open a route and press Execute.";
+  hint.hidden = true;
 } catch (error) {
   console.error(error);
   hint.textContent = "The description of the API could not be loaded. Reload the page to try again.";

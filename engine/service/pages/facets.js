@@ -25,11 +25,15 @@ function basisOf({ order, filters, ...rest }, name) {
 export function facetsFrom(page, draft) {
   return new Map(Object.entries(page.facets ?? {}).map(([name, counted]) => {
     const basis = basisOf(draft, name), earlier = state.facets.get(name);
-    // Once a value is ticked, the service counts only that one. The earlier counts keep the others on offer.
+    // Once a value is ticked, the service counts only that one. Earlier counts keep the others on offer.
     // Ticked tags narrow the search instead of widening it, so their new counts are the right ones.
     const isTags = columns().some((column) => column.name === name && column.type === "tags");
-    if (!isTags && draft.filters.get(name)?.picked?.length && earlier?.basis === basis) return [name, earlier];
+    const onlyTicked = !isTags && draft.filters.get(name)?.picked?.length > 0;
+    if (onlyTicked && earlier?.basis === basis && !earlier.onlyTicked) return [name, earlier];
     // An object lists keys that look like numbers in numeric order, whatever order they came in.
-    return [name, { basis, counts: Object.entries(counted).sort((a, b) => b[1] - a[1]) }];
+    return [name, { basis, onlyTicked, counts: Object.entries(counted).sort((a, b) => b[1] - a[1]) }];
   }));
 }
+
+export const withoutTicks = (draft, name) =>
+  ({ ...draft, filters: new Map(draft.filters).set(name, { ...draft.filters.get(name), picked: [] }) });

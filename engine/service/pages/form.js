@@ -51,6 +51,8 @@ function drawFields(collection) {
   byId("geo-field").hidden = !ready || geoColumns().length < 2;
   byId("geo").replaceChildren(...options(geoColumns().map(({ name }) => name)));
   showValue(byId("geo"), geoColumn()?.name ?? "");
+  // Signing in has moved the key's field, which leaves the focus nowhere.
+  if (document.activeElement === document.body) byId("text").focus({ preventScroll: true });
 }
 
 function drawDraft(draft) {

@@ -122,7 +122,7 @@ function drawCells() {
   cells.clearLayers();
   const found = state.density?.cells ?? [];
   for (const { box, count } of found) {
-    const fillOpacity = 0.1 + 0.5 * Math.log(count) / Math.log(found[0].count + 1);
+    const fillOpacity = 0.14 + 0.5 * Math.log(count) / Math.log(found[0].count + 1);
     const style = { renderer: cells.options.renderer, stroke: false, fillColor: DENSITY, fillOpacity, interactive: false };
     // Cells come within ±180°, and are drawn in the copy of the world that is in view.
     const shift = 360 * Math.round((map.getCenter().lng - box.west) / 360);

@@ -14,6 +14,7 @@ const TYPING_MILLISECONDS = 200, THRIFTY_TYPING_MILLISECONDS = 800;
 export async function search({ meant = false, delay = 0, afresh = false } = {}) {
   if (!state.collection?.published) return;
   const work = async (call, signal) => {
+    update({ selected: null });
     if (delay) await pause(delay, signal);
     const path = collectionPath(state.chosen);
     if (afresh) update({ ...withoutResults(), collection: await call(path) });

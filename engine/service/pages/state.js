@@ -8,7 +8,7 @@ export const blankDraft = () => ({
 
 export const withoutResults = () => ({
   results: null, // {draft, conditions, request, hits, total, cursor}
-  facets: new Map(), // By column: {counts, basis} or {failure}.
+  facets: new Map(), // By column: {counts, basis, onlyTicked} or {failure}.
   density: null, // {cells} or {failure}
   selected: null, // The hit whose record is open.
   pointedAt: null, // The hit under the pointer, in the table or on the map.

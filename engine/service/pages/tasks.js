@@ -45,7 +45,7 @@ export async function foreground(activity, work, { retry, cleared }) {
   const idle = { busy: null, waiting: null };
   const finished = await run("foreground", work, {
     onWait(status, seconds) {
-      const reason = status === 429 ? "This tenant's rate limit is reached" : "The service is busy";
+      const reason = status === 429 ? "The rate limit is reached" : "The service is busy";
       update({ waiting: `${reason}. Waiting ${seconds} s…` });
     },
     onFailure(error) {

@@ -1,4 +1,4 @@
-"""The pages, in Chromium, behind a proxy that speaks TLS and strips a path prefix.
+"""The pages, in Chromium, mounted in a host app behind a proxy that speaks TLS and strips a path prefix.
 
 conftest       One store, service, proxy and browser for the whole folder, and a tenant for each test.
 network        The proxy, which can hold an answer back or spoil it, and a tile server that fails or hangs.

@@ -2,6 +2,7 @@ import shutil
 from itertools import count
 
 import pytest
+from fastapi import FastAPI
 from playwright.sync_api import expect, sync_playwright
 
 import keyrange
@@ -9,7 +10,7 @@ from keyrange import Column
 from keyrange.service import create_app
 
 from .console import WATCHER, Console
-from .network import PATIENCE, Proxy, Tiles, running, self_signed
+from .network import MOUNT, PATIENCE, Proxy, Tiles, running, self_signed
 
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 DESKTOP = {"width": 1280, "height": 900}
@@ -50,7 +51,9 @@ def tiles(tls):
 @pytest.fixture(scope="package")
 def shared_proxy(served_store, tls, tiles):
     app = create_app(served_store, tile_url=tiles.origin + "/{z}/{x}/{y}.png", tile_credit="<b>Tiles</b>")
-    with running(app) as port, Proxy(tls, port) as proxy:
+    host = FastAPI()
+    host.mount(MOUNT, app)
+    with running(host) as port, Proxy(tls, port) as proxy:
         yield proxy
 
 

@@ -12,7 +12,8 @@ import uvicorn
 
 from keyrange.tools.servers import LOOPBACK, free_port
 
-PREFIX = "/some/prefix"
+# The proxy strips the first, and a host app has the service mounted under the second.
+PREFIX, MOUNT = "/some/prefix", "/data"
 # Only a test that has already failed waits this long.
 PATIENCE = 30
 
@@ -109,7 +110,7 @@ class Proxy(TlsServer):
 
     def __init__(self, tls, port):
         super().__init__(tls)
-        self.address, self.calls = f"{self.origin}{PREFIX}/", []
+        self.address, self.calls = f"{self.origin}{PREFIX}{MOUNT}/", []
         self._port, self._rules, self._holds = port, {}, []
 
     def hold(self, ending):
@@ -135,7 +136,7 @@ class Proxy(TlsServer):
         if not request.path.startswith(f"{PREFIX}/"):
             return 404, {}, b"outside the prefix"
         target, calls = request.path.removeprefix(PREFIX), self.calls
-        path = target.partition("?")[0]
+        path = target.partition("?")[0].removeprefix(MOUNT)
         rule = next((self._rules.pop(ending, None) for ending in list(self._rules) if path.endswith(ending)), None)
         upstream = HTTPConnection(LOOPBACK, self._port, timeout=PATIENCE)
         upstream.request(request.command, target, body or None, dict(request.headers))

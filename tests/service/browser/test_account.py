@@ -32,7 +32,7 @@ def test_the_last_day_is_told_apart_from_all_time(console, proxy, key, shops):
     report |= {"latency_ms": {"p50": 1.5, "p99": 120}, "top_queries": [], "empty_queries": [], "top_cells": []}
     proxy.replace("/report", 200, json.dumps(report).encode())
     console.open(key)
-    expect(console["#latency"]).to_contain_text("7 searches in the last 24 hours")
+    expect(console["#latency"]).to_contain_text("7 in the last 24 hours")
     expect(console["#latency"]).to_contain_text("All time: 900, with a median of 1.5 ms and a p99 of 120 ms")
 
 

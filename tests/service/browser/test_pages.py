@@ -2,13 +2,11 @@
 
 import pytest
 from commandline import engine
-from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
 from keyrange.service import create_app
 
-from .network import Proxy, running
 from .test_values import HOSTILE
 
 
@@ -26,20 +24,12 @@ def send_a_search(page, key):
 
 
 def test_the_api_page_sends_a_search_through_the_proxy(page, proxy, key, shops):
-    page.goto(proxy.address)
-    page.get_by_role("link", name="API").click()
+    page.goto(f"{proxy.address}docs/")
     send_a_search(page, key)
     assert page.evaluate("localStorage.length") == 0
     page.get_by_role("link", name="Console").click()
     expect(page).to_have_url(proxy.address)
-
-
-def test_the_api_page_works_mounted_in_a_host(browser, served_store, tls, key, shops):
-    host = FastAPI()
-    host.mount("/data", create_app(served_store))
-    with running(host) as port, Proxy(tls, port) as proxy, browser.new_page() as page:
-        page.goto(f"{proxy.address}data/docs/")
-        send_a_search(page, key)
+    assert page.get_by_role("link", name="API").evaluate("(link) => link.href") == f"{proxy.address}docs"
 
 
 @pytest.mark.parametrize("path", ["/", "/docs", "/assets/console.js", "/assets/swagger-ui-bundle.js"])

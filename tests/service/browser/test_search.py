@@ -30,7 +30,7 @@ def test_facets_filter_and_keep_the_other_values_on_offer(console, key, shops):
     console.tick("kind", "bakery")
     expect(console.summary).to_have_text("31 records match")
     console.enter("#text", "coffee")
-    expect(values).to_have_text(["bar1", "bakery"])
+    expect(values).to_have_text(["cafe30", "bar1", "bakery"])
     console.page.get_by_role("button", name="Clear all").click()
     expect(values).to_have_text(["cafe30", "bar1"])
 
@@ -101,6 +101,8 @@ def test_the_keyboard_sorts_filters_and_opens_a_record(console, key, shops):
     cafe.press("Space")
     expect(console.ids.first).to_have_text("29")
     expect(cafe).to_be_focused()
+    console.page.get_by_role("button", name="Remove Sorted by seats").press("Enter")
+    expect(console.ids.first).to_have_text("00")
     unnamed = "(fields) => fields.filter((field) => !field.ariaLabel && !field.labels.length).length"
     assert console["input, select"].evaluate_all(unnamed) == 0
 
