@@ -66,9 +66,10 @@ function lastHours(report) {
 function drawHours(hours) {
   const most = Math.max(1, ...hours.map(([, count]) => count));
   byId("hours").hidden = !hours.length;
-  byId("hours").ariaLabel = `Searches in each of the last ${HOURS} hours: ${hours.map(([, count]) => count).join(", ")}`;
+  byId("hours").ariaLabel = `Searches in the last ${HOURS} hours: ${hours.map(([, count]) => count).join(", ")}`;
   byId("hours").replaceChildren(...hours.map(([start, count]) => {
-    const column = element("b", { className: count ? "" : "none", title: `${localTime(1000 * start)}: ${whole(count)}` });
+    const title = `${localTime(1000 * start)}: ${whole(count)}`;
+    const column = element("b", { className: count ? "" : "none", title });
     column.style.height = `${100 * count / most}%`;
     return column;
   }));

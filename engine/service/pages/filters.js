@@ -29,7 +29,9 @@ export function startFilters() {
     sections = columns().filter(({ type }) => type in CONTROLS).map(makeSection);
     byId("columns").replaceChildren(...sections.map(({ details }) => details));
   });
-  watch(() => [state.collection, state.draft.filters, state.sections, state.facets], () => sections.forEach(drawSection));
+  watch(() => [state.collection, state.draft.filters, state.sections, state.facets], () => {
+    sections.forEach(drawSection);
+  });
 }
 
 function control(tag, column, part, label, properties) {
@@ -44,7 +46,8 @@ function control(tag, column, part, label, properties) {
 function textControls(column) {
   const operator = control("select", column, "operator", "comparison");
   operator.append(...Object.entries(OPERATORS[column.type]).map(([value, label]) => new Option(label, value)));
-  return [element("div", { className: "pair" }, operator, control("input", column, "value", "value", { autocomplete: "off" }))];
+  const value = control("input", column, "value", "value", { autocomplete: "off" });
+  return [element("div", { className: "pair" }, operator, value)];
 }
 
 // The fields are for text: one for numbers would round a large integer.
@@ -93,14 +96,16 @@ function facetLines(column, picked) {
   for (const value of picked) listed.set(value, all.get(value));
   const lines = Array.from(listed, ([value, count]) => facetLine(column, value, count, picked));
   if (counts.length > SHORT_LIST) {
-    const toggle = linkButton(() => setSection(column.name, isLong ? "open" : "long"), isLong ? "Fewer values" : "Other values");
+    const [shape, label] = isLong ? ["open", "Fewer values"] : ["long", "Other values"];
+    const toggle = linkButton(() => setSection(column.name, shape), label);
     lines.push(Object.assign(toggle, { id: filterInputId(column, "length") }));
   }
   return failure ? [...lines, note(failure)] : lines;
 }
 
 function facetLine(column, value, count, picked) {
-  const box = element("input", { type: "checkbox", id: filterInputId(column, `is-${value}`), checked: picked.includes(value) });
+  const id = filterInputId(column, `is-${value}`);
+  const box = element("input", { type: "checkbox", id, checked: picked.includes(value) });
   box.onchange = () => {
     editFilter(column.name, { picked: box.checked ? [...picked, value] : picked.filter((each) => each !== value) });
     search();

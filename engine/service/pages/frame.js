@@ -49,9 +49,11 @@ function drawProblem(problem) {
 }
 
 function noticeFor(collections, collection) {
-  if (!collections.length) return ["No collection yet", "This key has no collection to search. The API page shows how to create one."];
-  if (collection?.published === false) return ["Not published", "This collection cannot be searched until it is published."];
-  return null;
+  if (!collections.length) {
+    return ["No collection yet", "This key has no collection to search. The API page shows how to create one."];
+  }
+  if (!collection || collection.published) return null;
+  return ["Not published", "This collection cannot be searched until it is published."];
 }
 
 function drawNotice(collections, collection) {

@@ -1,6 +1,6 @@
 // Geometry for a map that repeats every 360° of longitude.
 
-/** Takes a point column's value or any GeoJSON geometry apart, into Points, LineStrings and Polygons that have extents. */
+/** Takes a point or any GeoJSON geometry apart, into Points, LineStrings and Polygons with their `west` and `east`. */
 export function partsOf(value) {
   if (!value) return [];
   if (!value.type) return partsOf({ type: "Point", coordinates: [value.lon, value.lat] });
@@ -20,8 +20,8 @@ export function partsOf(value) {
 }
 
 /**
- * Gives a function that tells how many degrees to add to a part's longitudes, so that all parts lie as close together as
- * they can. It cuts the world open at the widest gap between them, which need not be at ±180°.
+ * Gives a function that tells how many degrees to add to a part's longitudes, so that all parts lie as close together
+ * as they can. It cuts the world open at the widest gap between them, which need not be at ±180°.
  */
 export function shiftsFor(parts) {
   const sorted = parts.toSorted((a, b) => a.west - b.west);
@@ -37,5 +37,6 @@ export function shiftsFor(parts) {
 export function boxOf(bounds) {
   const latitude = (degrees) => Math.max(-90, Math.min(90, degrees));
   const width = bounds.getEast() - bounds.getWest(), west = width >= 360 ? -180 : bounds.getSouthWest().wrap().lng;
-  return { south: latitude(bounds.getSouth()), north: latitude(bounds.getNorth()), west, east: west + Math.min(width, 360) };
+  const east = west + Math.min(width, 360);
+  return { south: latitude(bounds.getSouth()), north: latitude(bounds.getNorth()), west, east };
 }

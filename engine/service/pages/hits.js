@@ -18,7 +18,8 @@ export function startHits() {
 
 /** The columns of the table. Those that are `added` look different, as a record may have its own `id` or `score`. */
 function tableColumns({ near, text }) {
-  const opener = (hit) => Object.assign(linkButton(null, oneLine(hit.id)), { id: rowButtonId(hit), title: "Show the record" });
+  const opener = (hit) =>
+    Object.assign(linkButton(null, oneLine(hit.id)), { id: rowButtonId(hit), title: "Show the record" });
   const stored = columns().filter((column) => column !== geoColumn() && column.type !== "vector");
   const measure = (name, show) => ({ name, className: "added number", cell: (hit) => [show(hit) ?? ""] });
   return [
@@ -69,7 +70,8 @@ function emptyText(results, busy) {
   if (!results) return busy ? "Searching…" : "No results to show.";
   if (results.total) return "";
   const { text, where, near } = results.conditions;
-  return text || where || near ? "Nothing matches. Try fewer words or filters, or a wider radius." : "This collection has no records yet.";
+  if (text || where || near) return "Nothing matches. Try fewer words or filters, or a wider radius.";
+  return "This collection has no records yet.";
 }
 
 function drawCaptions(results, busy) {

@@ -10,7 +10,7 @@ import { counted, titleOf, valueIn } from "./values.js";
 const HIT = "#d9570f", DENSITY = "#2360b0", INK = "#17222e";
 const SETTLE_MILLISECONDS = 200;
 
-let map, marks, cells, tooltip, legend, densityButton;
+let map, marks, cells, canvas, tooltip, legend, densityButton;
 const markOf = new Map();
 // Whether the map is being moved by this module, and not by the user.
 let fitting = false;
@@ -29,13 +29,15 @@ export function startMap() {
 }
 
 function makeMap() {
-  // A double click would also be two searches.
-  map = L.map("map", { maxZoom: 18, zoomSnap: 0.25, zoomAnimation: false, fadeAnimation: false, doubleClickZoom: false });
+  const still = { zoomAnimation: false, fadeAnimation: false };
+  // A click searches and fits the map, which would fight with a double click's zoom.
+  map = L.map("map", { ...still, maxZoom: 18, zoomSnap: 0.25, doubleClickZoom: false });
   map.fitWorld().attributionControl.setPrefix("Leaflet");
   L.control.scale({ imperial: false }).addTo(map);
   // Thousands of cells need a canvas. Its pane lies under the hits'.
   map.createPane("density").style.zIndex = 350;
-  cells = L.layerGroup([], { renderer: L.canvas({ pane: "density" }) }).addTo(map);
+  canvas = L.canvas({ pane: "density" });
+  cells = L.layerGroup().addTo(map);
   marks = L.featureGroup().addTo(map);
   tooltip = L.tooltip({ direction: "top", offset: [0, -6] });
   addLegendAndTiles();
@@ -69,7 +71,8 @@ function layerOf({ type, coordinates }, shift) {
   const place = ([lon, lat]) => [lat, lon + shift];
   // A click on a hit must not also reach the map, where it would move the search.
   const style = { className: "hit", color: HIT, weight: 2, fillColor: HIT, bubblingMouseEvents: false };
-  if (type === "Point") return L.circleMarker(place(coordinates), { ...style, radius: 5.5, color: "#fff", weight: 1.5, fillOpacity: 1 });
+  const dot = { ...style, radius: 5.5, color: "#fff", weight: 1.5, fillOpacity: 1 };
+  if (type === "Point") return L.circleMarker(place(coordinates), dot);
   if (type === "LineString") return L.polyline(coordinates.map(place), { ...style, weight: 3 });
   return L.polygon(coordinates.map((ring) => ring.map(place)), { ...style, fillOpacity: 0.15 });
 }
@@ -123,7 +126,7 @@ function drawCells() {
   const found = state.density?.cells ?? [];
   for (const { box, count } of found) {
     const fillOpacity = 0.14 + 0.5 * Math.log(count) / Math.log(found[0].count + 1);
-    const style = { renderer: cells.options.renderer, stroke: false, fillColor: DENSITY, fillOpacity, interactive: false };
+    const style = { renderer: canvas, stroke: false, fillColor: DENSITY, fillOpacity, interactive: false };
     // Cells come within ±180°, and are drawn in the copy of the world that is in view.
     const shift = 360 * Math.round((map.getCenter().lng - box.west) / 360);
     L.rectangle([[box.south, box.west + shift], [box.north, box.east + shift]], style).addTo(cells);
@@ -132,7 +135,8 @@ function drawCells() {
 
 function legendText({ cells: found, failure }) {
   if (failure) return `No density. ${failure}`;
-  return found.length ? `Density: up to ${counted(found[0].count, "match", "matches")} in a cell` : "Density: no match in view";
+  if (!found.length) return "Density: no match in view";
+  return `Density: up to ${counted(found[0].count, "match", "matches")} in a cell`;
 }
 
 function drawLegend() {

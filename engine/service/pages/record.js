@@ -5,6 +5,8 @@ import { rowButtonId } from "./hits.js";
 import { columns, state, update, watch } from "./state.js";
 import { distance, shown, titleOf, valueIn } from "./values.js";
 
+const MONOSPACED = ["json", "shape", "bytes"];
+
 export function startRecord() {
   byId("close-record").onclick = close;
   addEventListener("keydown", ({ key }) => key === "Escape" && close());
@@ -31,7 +33,7 @@ function linesOf(hit) {
   const added = (name, text) => [element("dt", { className: "added" }, name), element("dd", {}, text)];
   const stored = (column) => [
     element("dt", {}, column.name),
-    element("dd", { className: ["json", "shape", "bytes"].includes(column.type) ? "json" : "" }, ...contentOf(hit, column)),
+    element("dd", { className: MONOSPACED.includes(column.type) ? "json" : "" }, ...contentOf(hit, column)),
   ];
   const away = hit.distance_m === null ? [] : added("Distance", distance(hit.distance_m));
   return [...added("Record", hit.id), ...away, ...columns().flatMap(stored)];

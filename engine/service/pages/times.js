@@ -33,6 +33,8 @@ export function timeCondition(name, operator, operand, field) {
   // Not 24 hours later: a day on which the clocks change has more or fewer.
   const end = new Date(`${day}T24:00:00`), gte = start.toISOString(), lt = end.toISOString();
   if (operator === "ne") return { $not: { [name]: { gte, lt } } };
-  const ranges = new Map([["eq", { gte, lt }], ["gte", { gte }], ["gt", { gte: lt }], ["lt", { lt: gte }], ["lte", { lt }]]);
+  const ranges = new Map([
+    ["eq", { gte, lt }], ["gte", { gte }], ["gt", { gte: lt }], ["lt", { lt: gte }], ["lte", { lt }],
+  ]);
   return { [name]: ranges.get(operator) ?? { [operator]: gte } };
 }

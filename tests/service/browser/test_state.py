@@ -80,13 +80,15 @@ def test_a_refused_search_takes_the_old_results_away(console, key, shops):
 
 def test_more_never_mixes_two_searches(console, proxy, key, shops):
     console.open(key)
+    console.enter("#text", "coffee")
+    expect(console.summary).to_have_text("30 records match")
     searching = proxy.hold("/search")
     console.enter("#text", "bread")
     searching.wait()
     paging = proxy.hold("/search")
     console["#more"].dispatch_event("click")
     searching.release()
-    expect(console.summary).to_have_text("30 records match")
+    expect(console.ids.first).to_have_text("30")
     paging.release()
     console.settle()
     expect(console.ids).to_have_text([str(number) for number in range(30, 55)])
