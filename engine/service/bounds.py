@@ -21,8 +21,11 @@ SHUTDOWN_SECONDS = 6
 
 # The calls that one tenant may have open in a worker, whether they run or wait.
 OPEN_CALLS = 512
-# Turns of a worker, in all and for one tenant: at light calls, at heavy ones, and at holding a large body or reply.
-LIGHT_TURNS, HEAVY_TURNS, TRANSFER_TURNS = (32, 8), (4, 2), (16, 4)
+# Turns of a worker, in all and for one tenant. More light reads at once would only share the GIL, while light writes
+# mostly wait for a sync, which they can share.
+READ_TURNS, WRITE_TURNS = (16, 2), (32, 8)
+# The same for heavy calls, and for holding a large body or reply.
+HEAVY_TURNS, TRANSFER_TURNS = (4, 2), (16, 4)
 # A body or a reply is large above this many bytes, and is passed on in pieces of this size.
 PIECE = 64 << 10
 # The bytes that one helper process may allocate, unless `create_app` is given another number.

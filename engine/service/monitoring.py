@@ -6,7 +6,6 @@ from time import monotonic, thread_time
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.concurrency import run_in_threadpool
 
 from keyrange import AbstractStore, ClosedError, Error
 from keyrange.service.answers import HealthReport
@@ -41,7 +40,7 @@ class Rationed:
 
     async def _made_when_due(self) -> HttpReply:
         await asyncio.sleep(self._due - monotonic())
-        return await run_in_threadpool(self._made)
+        return await asyncio.to_thread(self._made)
 
     def _made(self) -> HttpReply:
         started = thread_time()

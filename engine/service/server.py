@@ -1,6 +1,7 @@
 """The processes of `engine serve`: a supervisor, which also runs the jobs, and the workers that it keeps going."""
 
 import asyncio
+import fcntl
 import gc
 import multiprocessing
 import os
@@ -72,6 +73,12 @@ def _allow_descriptors() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (DESCRIPTORS if hard < 0 else min(hard, DESCRIPTORS), hard))
 
 
+def _reserve_descriptors() -> None:
+    """Linux doubles a process's table of descriptors as it fills, and stops every thread that opens one meanwhile."""
+    with suppress(OSError), open(os.devnull) as file:
+        os.close(fcntl.fcntl(file, fcntl.F_DUPFD, MAX_CONNECTIONS))
+
+
 def _publish(metrics: Metrics, stopped: threading.Event) -> None:
     while not stopped.wait(PUBLISH_SECONDS):
         metrics.publish()
@@ -85,6 +92,7 @@ def _end_with_the_supervisor() -> None:
 
 
 def _worker(open_store: Opener, app_options: dict[str, Any]) -> ASGIApp:
+    _reserve_descriptors()
     threading.Thread(target=_end_with_the_supervisor, daemon=True).start()
     sys.setswitchinterval(SWITCH_SECONDS)
     store = open_store(run_jobs=False)

@@ -14,6 +14,7 @@ from children import eventually
 from scale import rounds
 
 from keyrange.service import bounds
+from keyrange.tools.bench.service.neighbours import children_of
 from keyrange.tools.servers import ENGINE, Server, free_port, serving
 
 PLACES = "/v1/collections/places"
@@ -45,8 +46,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
 
 
 def descendants(pid):
-    children = [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-    return children + [each for child in children for each in descendants(child)]
+    return [each for child in children_of(pid) for each in (child, *descendants(child))]
 
 
 def helpers_of(server):

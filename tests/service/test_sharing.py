@@ -70,7 +70,7 @@ def test_a_flood_is_spaced_out_only_while_another_tenant_calls(monkeypatch):
     paces = pacing.Pacing()
 
     def delay(caller, calls=1):
-        return [paces.delay(paces.flow_of(caller), caller is not None) for _ in range(calls)][-1]
+        return [paces.note_call(caller, is_tenant=caller is not None).delay() for _ in range(calls)][-1]
 
     assert delay(None, 1000) == delay("busy", 1000) == 0
     assert delay("quiet") <= 0

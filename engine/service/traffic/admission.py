@@ -26,6 +26,7 @@ CLIENT_LEFT = 499
 class Arrival:
     """What is known of a request. `seconds` is the worker's processor time that it has taken."""
 
+    flow: Flow
     session: Session | None = None
     refusal: Error | None = None
     route, status, seconds = "none", 500, 0.0
@@ -82,7 +83,8 @@ class Admission:
         # A long path or a wrong key takes time too.
         arrival.seconds = time.perf_counter() - started
         # Callers without a key share one flow. That of /health is apart, so that they cannot delay it.
-        flow = self._pacing.flow_of(path == "/health" if arrival.session is None else arrival.session.caller)
+        caller = path == "/health" if arrival.session is None else arrival.session.caller
+        flow = arrival.flow = self._pacing.note_call(caller, is_tenant=arrival.session is not None)
         flow.open_calls += 1
         try:
             await self._admit(arrival, flow)
@@ -107,7 +109,7 @@ class Admission:
         try:
             if flow.open_calls > bounds.OPEN_CALLS:
                 raise RateLimitedError(f"a caller is limited to {bounds.OPEN_CALLS} open calls in each worker", 1)
-            if (delay := self._pacing.delay(flow, arrival.session is not None)) > 0:
+            if (delay := flow.delay()) > 0:
                 await asyncio.sleep(delay)
             if arrival.session is not None:
                 await _count(arrival.session)
@@ -118,4 +120,4 @@ class Admission:
         if (refusal := scope[ARRIVAL].refusal) is None:
             await self._app(scope, receive, send)
         else:
-            await send_reply(reply_to(refusal), send)
+            await send_reply(reply_to(refusal), send, scope[ARRIVAL].flow)

@@ -5,11 +5,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from keyrange import Error
-from keyrange.service.bounds import HEAVY_TURNS, LIGHT_TURNS, PIECE, TRANSFER_TURNS
+from keyrange.service.bounds import HEAVY_TURNS, PIECE, READ_TURNS, TRANSFER_TURNS, WRITE_TURNS
 from keyrange.service.endpoints import SEARCH_SECONDS_IN, Endpoint, Need, Order, Tier, perform
 from keyrange.service.paths import decoded_name, query_fields
 from keyrange.service.replies import HttpReply, reply_to
@@ -31,9 +31,10 @@ class Dispatcher:
     def __init__(self, helpers: Helpers | None, max_body: int) -> None:
         self._helpers, self._max_body, self._overruns = helpers, max_body, Overruns()
         heavy_turns = HEAVY_TURNS if helpers is None else (helpers.most, HEAVY_TURNS[1])
-        self._light, self._heavy, self._transfers = Turns(*LIGHT_TURNS), Turns(*heavy_turns), Turns(*TRANSFER_TURNS)
+        self._reads, self._writes = Turns(*READ_TURNS), Turns(*WRITE_TURNS)
+        self._heavy, self._transfers = Turns(*heavy_turns), Turns(*TRANSFER_TURNS)
         # There is a thread for every turn, and none of them is taken from a host's own routes.
-        self._threads = ThreadPoolExecutor(LIGHT_TURNS[0] + HEAVY_TURNS[0], "keyrange-service")
+        self._threads = ThreadPoolExecutor(READ_TURNS[0] + WRITE_TURNS[0] + HEAVY_TURNS[0], "keyrange-service")
 
     async def serve(self, endpoint: Endpoint, scope: Scope, receive: Receive, send: Send) -> None:
         arrival: Arrival = scope[ARRIVAL]
@@ -41,25 +42,25 @@ class Dispatcher:
         assert session is not None
         with Turn(self._transfers, session.caller) as transfer:
             try:
-                order, body = _order_of(endpoint, scope, session), Intake(receive, transfer)
+                order, body = _order_of(endpoint, scope, session), Intake(receive, transfer, arrival.flow)
                 if endpoint.takes_body:
                     await body.read(declared_size(scope["headers"]), self._max_body)
                 reply = None if body.size > PIECE else await self._in_worker(order, body, arrival, session, transfer)
                 if reply is None:
                     # Its reply may be large, and must have room from the moment that it exists.
                     await transfer.take()
-                    reply = await self._as_heavy(order, body, session, Request(scope, receive))
+                    reply = await self._as_heavy(order, body, session, arrival)
                 del body
             except Error as error:
                 reply = reply_to(error)
-            await send_reply(reply, send, transfer)
+            await send_reply(reply, send, arrival.flow, transfer)
 
     async def _in_worker(
         self, order: Order, body: Intake, arrival: Arrival, session: Session, transfer: Turn
     ) -> HttpReply | None:
         """Tries the tiers before the heavy one. None if the call is too much for them."""
         subject, tier, reply = (session.caller, arrival.route), order.endpoint.first_tier, None
-        with Turn(self._light, session.caller) as turn:
+        with Turn(self._writes if order.endpoint.need is Need.WRITE else self._reads, session.caller) as turn:
             while reply is None and tier is not Tier.HEAVY and not self._overruns.is_over(subject):
                 if tier is Tier.INLINE:
                     reply, seconds = _timed(order, body.pieces, session, tier)
@@ -77,14 +78,14 @@ class Dispatcher:
                 await transfer.take()
         return reply
 
-    async def _as_heavy(self, order: Order, body: Intake, session: Session, request: Request) -> HttpReply:
+    async def _as_heavy(self, order: Order, body: Intake, session: Session, arrival: Arrival) -> HttpReply:
         with Turn(self._heavy, session.caller) as turn:
             await turn.take()
             # A page that searches as its user types gives up most of its calls.
-            if order.endpoint.need is not Need.WRITE and await request.is_disconnected():
+            if order.endpoint.need is not Need.WRITE and await body.has_client_left():
                 raise ClientDisconnect
             if self._helpers is not None:
-                return await self._helpers.perform(order, body.pieces, session)
+                return await self._helpers.perform(order, body.pieces, session, arrival.flow)
             reply, _ = await self._in_thread(order, body, session, Tier.HEAVY)
             assert reply is not None
             return reply

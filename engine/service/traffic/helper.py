@@ -19,12 +19,8 @@ from keyrange.service.replies import HttpReply, logger, reply_to
 from keyrange.service.sessions import Session
 from keyrange.service.traffic.helpers import ENDING_SECONDS, HEAD
 
-# Low enough that a worker gets a core at once, and high enough that a helper which holds the write lock soon frees it.
-NICENESS = 10
-
 
 def _stand_back(memory: int) -> None:
-    os.nice(NICENESS)
     # A service manager sends it to every process. The worker ends this one, once its call is done.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     # It counts allocations and not the store's mapped files. A lower limit stays, and macOS may refuse to set any.

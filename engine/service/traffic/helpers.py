@@ -20,11 +20,14 @@ from keyrange.service.bounds import PIECE
 from keyrange.service.endpoints import Order
 from keyrange.service.replies import HttpReply, logger
 from keyrange.service.sessions import Session
+from keyrange.service.traffic.pacing import Flow
 
 # The sizes of the pickle and of the body.
 HEAD = struct.Struct("<QQ")
 # A helper ends after this long without a call, which gives its memory back. It then has the second time to do so.
 IDLE_SECONDS, ENDING_SECONDS = 300.0, 3.0
+# Enough that a worker gets a core at once, and not so much that a helper which holds the write lock is slow to free it.
+NICENESS = 10
 
 
 class HelperProcess:
@@ -42,26 +45,30 @@ class HelperProcess:
                 # numpy would otherwise reserve memory for a thread on every core, which counts against the limit.
                 env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             )
+        # From here and not by the helper itself, since its start takes a second of the processor.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + NICENESS)
         self.retirement: asyncio.TimerHandle | None = None
 
     @property
     def is_running(self) -> bool:
         return self._process.poll() is None
 
-    async def exchange(self, message: object, pieces: Sequence[bytes]) -> tuple[Any, list[bytes]]:
+    async def exchange(self, message: object, pieces: Sequence[bytes], flow: Flow) -> tuple[Any, list[bytes]]:
         loop, pickled = asyncio.get_running_loop(), pickle.dumps(message)
-        for piece in HEAD.pack(len(pickled), sum(map(len, pieces))) + pickled, *pieces:
+        await loop.sock_sendall(self._socket, HEAD.pack(len(pickled), sum(map(len, pieces))) + pickled)
+        for number, piece in enumerate(pieces):
+            if number:
+                await flow.between_pieces()
             await loop.sock_sendall(self._socket, piece)
-            await asyncio.sleep(0)
-        pickle_size, body_size = HEAD.unpack(b"".join(await self._receive(HEAD.size)))
-        return pickle.loads(b"".join(await self._receive(pickle_size))), await self._receive(body_size)
+        pickle_size, body_size = HEAD.unpack(b"".join(await self._receive(HEAD.size, flow)))
+        return pickle.loads(b"".join(await self._receive(pickle_size, flow))), await self._receive(body_size, flow)
 
-    async def _receive(self, size: int) -> list[bytes]:
+    async def _receive(self, size: int, flow: Flow) -> list[bytes]:
         pieces: list[bytes] = []
         while size:
             if pieces:
-                # Bytes that are ready are returned without letting any other call run.
-                await asyncio.sleep(0)
+                await flow.between_pieces()
             pieces.append(await asyncio.get_running_loop().sock_recv(self._socket, min(size, PIECE)))
             if not pieces[-1]:
                 raise ConnectionResetError("it closed its connection")
@@ -97,12 +104,13 @@ class Helpers:
         self._idle: list[HelperProcess] = []
         self._dismissed: list[HelperProcess] = []
 
-    async def perform(self, order: Order, pieces: Sequence[bytes], session: Session) -> HttpReply:
+    async def perform(self, order: Order, pieces: Sequence[bytes], session: Session, flow: Flow) -> HttpReply:
         message = self._pickled_store, session.pickled_tenant, order
         try:
-            helper = self._take()
+            # Starting a process takes milliseconds.
+            helper = self._take_idle() or await asyncio.to_thread(HelperProcess, self._memory)
             try:
-                (reply, counts, is_fit), body = await helper.exchange(message, pieces)
+                (reply, counts, is_fit), body = await helper.exchange(message, pieces, flow)
             except BaseException:
                 # It has died, or its call has been cancelled and could go on for minutes. The store survives a kill.
                 helper.kill()
@@ -115,7 +123,7 @@ class Helpers:
         self._note_counts(counts)
         return HttpReply(reply.status, reply.headers, body)
 
-    def _take(self) -> HelperProcess:
+    def _take_idle(self) -> HelperProcess | None:
         while self._idle:
             # The one that was used last, so that any others grow idle enough to end.
             helper = self._idle.pop()
@@ -124,7 +132,7 @@ class Helpers:
             if helper.is_running:
                 return helper
             self._dismiss(helper)
-        return HelperProcess(self._memory)
+        return None
 
     def _keep(self, helper: HelperProcess) -> None:
         helper.retirement = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._dismiss, helper)

@@ -4,6 +4,7 @@ The event loop serves connections in turn, so a tenant with a hundred would get 
 another tenant is calling, the calls of a flood are therefore started one by one, with time left free between them.
 """
 
+import asyncio
 from collections.abc import Hashable
 from time import monotonic
 
@@ -17,17 +18,32 @@ CALLING_SECONDS = 2.0
 OVERHEAD_SECONDS, DEAREST_SECONDS = 0.0002, 0.005
 # The part of a caller's usual cost that its latest call decides.
 RECENCY = 0.1
+# The pause between two pieces of a large body or reply. The event loop has no shorter one.
+PIECE_PAUSE_SECONDS = 0.001
 REMEMBERED = 16384
 
 
 class Flow:
     """One caller's calls: how many are open, what one usually costs, and when the next is due."""
 
-    def __init__(self) -> None:
-        self.open_calls, self.cost, self.due = 0, 0.0, 0.0
+    def __init__(self, pacing: "Pacing") -> None:
+        self._pacing, self.open_calls, self._cost, self._due = pacing, 0, 0.0, 0.0
 
     def note_cost(self, seconds: float) -> None:
-        self.cost += (min(seconds, DEAREST_SECONDS) - self.cost) * RECENCY
+        self._cost += (min(seconds, DEAREST_SECONDS) - self._cost) * RECENCY
+
+    def delay(self) -> float:
+        """The seconds for which a call that has just come must wait."""
+        if not self._pacing.is_another_calling(self):
+            return 0.0
+        now = monotonic()
+        start = max(self._due, now - BURST_SECONDS)
+        self._due = start + (OVERHEAD_SECONDS + self._cost) / SHARE
+        return start - now
+
+    async def between_pieces(self) -> None:
+        """A socket that is ready never makes a call wait, so without this a large transfer would let no other run."""
+        await asyncio.sleep(PIECE_PAUSE_SECONDS if self._pacing.is_another_calling(self) else 0)
 
 
 class Pacing:
@@ -37,17 +53,15 @@ class Pacing:
         self._latest: Flow | None = None
         self._latest_at = self._other_at = -CALLING_SECONDS
 
-    def flow_of(self, caller: Hashable) -> Flow:
-        return self._flows.get(caller) or remember(self._flows, caller, Flow(), REMEMBERED)
-
-    def delay(self, flow: Flow, is_tenant: bool) -> float:
-        """The seconds for which a call that has just come must wait. Calls without a key make nobody else wait."""
-        now = monotonic()
-        other_at = self._other_at if flow is self._latest else self._latest_at
+    def note_call(self, caller: Hashable, *, is_tenant: bool) -> Flow:
+        """Calls without a key make nobody else wait."""
+        flow = self._flows.get(caller) or remember(self._flows, caller, Flow(self), REMEMBERED)
         if is_tenant:
-            self._latest, self._latest_at, self._other_at = flow, now, other_at
-        if now - other_at > CALLING_SECONDS:
-            return 0.0
-        start = max(flow.due, now - BURST_SECONDS)
-        flow.due = start + (OVERHEAD_SECONDS + flow.cost) / SHARE
-        return start - now
+            self._latest, self._latest_at, self._other_at = flow, monotonic(), self._last_call_but(flow)
+        return flow
+
+    def is_another_calling(self, flow: Flow) -> bool:
+        return monotonic() - self._last_call_but(flow) <= CALLING_SECONDS
+
+    def _last_call_but(self, flow: Flow) -> float:
+        return self._other_at if flow is self._latest else self._latest_at

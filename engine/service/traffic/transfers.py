@@ -11,6 +11,7 @@ from starlette.types import Receive, Send
 from keyrange.service import bounds
 from keyrange.service.bounds import PIECE
 from keyrange.service.replies import HttpReply, RefusedError, too_large
+from keyrange.service.traffic.pacing import Flow
 from keyrange.service.traffic.turns import Turn
 
 # While others wait for its turn, a transfer must move this many bytes in each so many seconds.
@@ -56,8 +57,8 @@ def declared_size(headers: Iterable[tuple[bytes, bytes]]) -> int:
 class Intake:
     """A request's body, in `pieces` as far as it has been read."""
 
-    def __init__(self, receive: Receive, turn: Turn) -> None:
-        self._receive, self._turn = receive, turn
+    def __init__(self, receive: Receive, turn: Turn, flow: Flow) -> None:
+        self._receive, self._turn, self._flow = receive, turn, flow
         self.pieces: list[bytes] = []
         self.size, self._has_more = 0, True
 
@@ -70,6 +71,12 @@ class Intake:
             await self._read_beyond(limit)
         if max(declared, self.size) > limit:
             raise too_large("a body", limit)
+
+    async def has_client_left(self) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0):
+                return bool((await self._receive())["type"] == "http.disconnect")
+        return False
 
     async def _read_beyond(self, size: int) -> None:
         try:
@@ -84,11 +91,13 @@ class Intake:
                     # A body that drips in must not become millions of objects.
                     is_crumb = self.pieces and len(self.pieces[-1]) + len(piece) < CRUMB
                     self.pieces.append(self.pieces.pop() + piece if is_crumb else piece)
+                    if self._has_more:
+                        await self._flow.between_pieces()
         except TimeoutError:
             raise RefusedError(408, "too_slow", "the body did not arrive in time") from None
 
 
-async def send_reply(reply: HttpReply, send: Send, turn: Turn | None = None) -> None:
+async def send_reply(reply: HttpReply, send: Send, flow: Flow, turn: Turn | None = None) -> None:
     """A reply that its client does not take in time is left unfinished, for which a server closes the connection."""
     headers, size = [(name.encode(), value.encode()) for name, value in reply.headers.items()], reply.size
     if reply.status != 204:
@@ -107,6 +116,5 @@ async def send_reply(reply: HttpReply, send: Send, turn: Turn | None = None) -> 
                         {"type": "http.response.body", "body": piece[offset : offset + PIECE], "more_body": True}
                     )
                     stopwatch.moved += PIECE
-                    # To a quick client, `send` never waits, and so would let no other call run.
-                    await asyncio.sleep(0)
+                    await flow.between_pieces()
             await send({"type": "http.response.body"})

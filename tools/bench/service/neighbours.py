@@ -49,15 +49,15 @@ class Spell(NamedTuple):
     server_mb: float
 
 
-def _children(pid: int) -> list[int]:
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+def children_of(pid: int) -> list[int]:
+    return [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
 
 
 def _memory(supervisor: int) -> tuple[float, float]:
     """Of the worker, and of it together with its supervisor and its helpers."""
     with suppress(OSError, IndexError):
-        worker = max(_children(supervisor), key=anonymous_memory)
-        everyone = supervisor, worker, *_children(worker)
+        worker = max(children_of(supervisor), key=anonymous_memory)
+        everyone = supervisor, worker, *children_of(worker)
         return anonymous_memory(worker) / 1e6, sum(map(anonymous_memory, everyone)) / 1e6
     return 0, 0  # A helper has ended meanwhile.
 
@@ -119,7 +119,8 @@ def run(plan: Plan, noises: Iterable[str] = NOISES) -> Iterator[Figure]:
         for noise in noises:
             say(f"service: beside {noise}")
             rounds = [
-                _round(folder, noise, keys, plan.scaled(5000, 200) / 1000) for _ in range(plan.with_few_rounds().rounds)
+                _round(folder, noise, keys, plan.scaled(10_000, 200) / 1000)
+                for _ in range(plan.with_few_rounds().rounds)
             ]
             tally = Tally([{ONE: p99(beside.latencies), OTHER: p99(alone.latencies)} for alone, beside, _ in rounds])
             spells = [beside for _, beside, _ in rounds]

@@ -103,6 +103,8 @@ def make_noise(name: str, port: int, key: str, control: Connection) -> None:
     def send_again_and_again() -> None:
         while True:
             with suppress(OSError, HTTPException), socket.create_connection((LOOPBACK, port)) as connection:
+                # Filling megabytes of buffer for each connection would also be the other machine's work.
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, MIB // 8)
                 while True:
                     connection.sendall(request)
                     while not noise.reads_reply:
