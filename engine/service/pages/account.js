@@ -1,6 +1,6 @@
 // The view of the tenant's usage and search report.
 
-import { loadAccount } from "./background.js";
+import { refreshAccount } from "./background.js";
 import { byId, element, isolated, note } from "./dom.js";
 import { seesAccount, state, watch } from "./state.js";
 import { localTime } from "./times.js";
@@ -11,7 +11,7 @@ const RATES = { searches_per_second: "Searches", requests_per_second: "Requests"
 const LISTS = { queries: "top_queries", empty: "empty_queries", cells: "top_cells" };
 
 export function startAccount() {
-  byId("refresh").onclick = loadAccount;
+  byId("refresh").onclick = refreshAccount;
   watch(() => [seesAccount(), state.accountFailure, state.usage], (sees, failure, usage) => {
     byId("account").hidden = !sees || !(usage || failure);
     byId("account-note").textContent = failure ?? "";

@@ -15,13 +15,19 @@ const CELLS_ACROSS = 30, MAX_PRECISION = 8;
 let viewBox;
 export const followView = (source) => { viewBox = source; };
 
+/** Follows each foreground task, even one that failed: it has aborted these calls, or kept them from starting. */
 export async function catchUp() {
   // Usage comes before density, because its quota tells whether the tenant can spare a search.
   await Promise.all([loadFacets(), state.accountDue && loadAccount()]);
   if (!state.thrifty) await loadDensity();
 }
 
-export async function loadAccount() {
+export function refreshAccount() {
+  update({ accountDue: true });
+  loadAccount();
+}
+
+async function loadAccount() {
   if (!seesAccount()) return;
   const work = async (call) => {
     const usage = await call("usage"), rates = [usage.quota.searches_per_second, usage.quota.requests_per_second];
@@ -46,7 +52,11 @@ export async function loadFacets() {
       if (state.facets.get(name)?.onlyTicked && !state.thrifty) await count(withoutTicks(draft, name), [name]);
     }
   };
-  await background("facets", work, (failure) => add(missing.map((name) => [name, { failure }])));
+  const fail = (failure) => {
+    const entries = wantedFacets().map((name) => [name, { ...state.facets.get(name), failure }]);
+    add(entries.filter(([, { counts, onlyTicked }]) => !counts || onlyTicked));
+  };
+  await background("facets", work, fail);
 }
 
 export async function loadDensity() {

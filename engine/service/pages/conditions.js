@@ -8,6 +8,8 @@ import { timeCondition } from "./times.js";
 // Number() alone would also take "", "0x10" and "Infinity".
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 const decimal = (text) => (DECIMAL.test(text) && Number.isFinite(Number(text)) ? Number(text) : NaN);
+// Positions that are copied from a web page often have the typographer's minus sign.
+const plain = (text) => text.trim().replaceAll("−", "-");
 const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
 export const filterInputId = (column, part) => `filter-${columns().indexOf(column)}-${part}`;
@@ -27,7 +29,7 @@ function place({ near, radius }) {
   if (!geoColumn()) return {};
   const found = { geo_column: geoColumn().name };
   if (near.trim()) {
-    const [lat, lon, ...rest] = near.trim().split(/\s*,\s*|\s+/).map(decimal);
+    const [lat, lon, ...rest] = plain(near).split(/\s*,\s*|\s+/).map(decimal);
     if (rest.length || !(Math.abs(lat) <= 90 && Math.abs(lon) <= 180)) {
       const text = "Near takes a latitude (−90 to 90) and a longitude (−180 to 180), such as 52.5, 13.4";
       throw new Problem(text, { field: "near" });
@@ -54,7 +56,7 @@ function filterClauses(column, filter) {
   }
   if (value) clauses.push({ [name]: { [operator]: value } });
   for (const [part, comparison] of [["from", "gte"], ["to", "lte"]]) {
-    const text = filter[part]?.trim(), field = filterInputId(column, part);
+    const text = plain(filter[part] ?? ""), field = filterInputId(column, part);
     if (!text) continue;
     if (type === "timestamp") clauses.push(timeCondition(name, comparison, text, field));
     else clauses.push({ [name]: { [comparison]: bound(column, text, field) } });
@@ -91,6 +93,7 @@ function withZones(where) {
     else if (!columns().some((column) => column.name === name && column.type === "timestamp")) kept.push([name, test]);
     else {
       const tests = isObject(test) ? Object.entries(test) : [["eq", test]];
+      if (!tests.length) kept.push([name, test]);
       times.push(...tests.map(([operator, operand]) => timeCondition(name, operator, operand, "where")));
     }
   }

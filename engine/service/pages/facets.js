@@ -21,10 +21,10 @@ function basisOf({ order, filters, ...rest }, name) {
   return stringify([rest, entries]);
 }
 
-/** The page's facets by column, each with its `counts` as [value, count], commonest first. */
-export function facetsFrom(page, draft) {
+/** The page's facets by column, with their `counts` as [value, count], commonest first. `known` ones may be kept. */
+export function facetsFrom(page, draft, known = new Map()) {
   return new Map(Object.entries(page.facets ?? {}).map(([name, counted]) => {
-    const basis = basisOf(draft, name), earlier = state.facets.get(name);
+    const basis = basisOf(draft, name), earlier = known.get(name);
     // Once a value is ticked, the service counts only that one. Earlier counts keep the others on offer.
     // Ticked tags narrow the search instead of widening it, so their new counts are the right ones.
     const isTags = columns().some((column) => column.name === name && column.type === "tags");

@@ -16,7 +16,10 @@ export const OPERATORS = {
 };
 const CONTROLS = { text: textControls, tags: textControls, int: range, float: range, timestamp: days, bool: () => [] };
 
-export const valueLabel = (value) => oneLine(value) || "(empty text)";
+// Spaces that HTML would not show: those at either end, and those in a run.
+const UNSEEN_SPACE = /(?<=^| ) | (?= |$)/g;
+
+export const valueLabel = (value) => oneLine(value).replace(UNSEEN_SPACE, "␣") || "(empty text)";
 
 // Sections last as long as their collection, so that an answer does not disturb a user who is typing in one.
 let sections = [];
@@ -39,7 +42,7 @@ function control(tag, column, part, label, properties) {
   made.dataset.part = part;
   made.setAttribute("form", "search");
   made.oninput = () => editFilter(column.name, { [part]: made.value });
-  made.onchange = searchSoon;
+  made.onchange = made.onblur = searchSoon;
   return made;
 }
 
@@ -57,7 +60,12 @@ function range(column) {
 }
 
 function days(column) {
-  const input = (part) => control("input", column, part, part, { type: "date", max: "9999-12-30" });
+  // The browser holds back a search for half a date, and can say why only if the field is in sight.
+  const reveal = () => {
+    byId("filters").open = true;
+    setSection(column.name, "open");
+  };
+  const input = (part) => control("input", column, part, part, { type: "date", max: "9999-12-31", oninvalid: reveal });
   const labels = [element("label", {}, "From", input("from")), element("label", {}, "To", input("to"))];
   return [element("div", { className: "pair dates" }, ...labels), note(`Whole days in ${ZONE}`)];
 }

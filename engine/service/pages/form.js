@@ -15,7 +15,8 @@ export function startForm() {
   for (const [id, part] of INPUTS) {
     byId(id).oninput = ({ target }) => edit({ [part]: target.value });
     // Half a word is worth a search. Half a position or half a filter is not, so those wait until they are left.
-    byId(id).addEventListener(id === "text" ? "input" : "change", searchSoon);
+    // "change" would miss a field that is searched with and then, still in focus, gets its first text back.
+    byId(id).addEventListener(id === "text" ? "input" : "blur", searchSoon);
   }
   byId("exact").onchange = ({ target }) => {
     edit({ exact: target.checked });

@@ -21,6 +21,7 @@ export function startMap() {
     // Leaflet is started only now, so that the tile server hears nothing of a visitor without a key.
     if (column && !map) makeMap();
   });
+  watch(() => [state.collection], () => map && showWorld());
   watch(() => [state.results], () => map && drawHits());
   watch(() => [state.density], () => map && drawCells());
   watch(() => [state.results, state.density, state.thrifty], () => map && drawLegend());
@@ -95,17 +96,18 @@ function drawHits() {
     mark.on("mouseover mouseout", ({ type }) => update({ pointedAt: type === "mouseover" ? hit : null }));
     markOf.set(hit, mark);
   }
-  fit(centre && L.latLng(near.lat, near.lon + shiftOf(centre)));
+  const bounds = L.latLngBounds(centre ? [[near.lat, near.lon + shiftOf(centre)]] : []);
+  for (const mark of markOf.values()) bounds.extend(mark.getBounds());
+  fit(bounds);
 }
 
-function fit(centre) {
-  const bounds = L.latLngBounds(centre ? [centre] : []);
-  for (const mark of markOf.values()) bounds.extend(mark.getBounds());
+const showWorld = () => fit(L.latLngBounds([-90, -180], [90, 180]), 0);
+
+function fit(bounds, margin = 44) {
   fitting = true;
   // The box may have been hidden or resized since Leaflet measured it.
   map.invalidateSize({ pan: false });
-  if (bounds.isValid()) map.fitBounds(bounds, { padding: [44, 44], maxZoom: 13, animate: false });
-  else if (!state.collection) map.fitWorld({ animate: false });
+  if (bounds.isValid()) map.fitBounds(bounds, { padding: [margin, margin], maxZoom: 13, animate: false });
   fitting = false;
 }
 

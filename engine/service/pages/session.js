@@ -36,6 +36,6 @@ export async function openCollection(name) {
     collection = await call(collectionPath(name));
     update({ collection, sections: firstSections(collection) });
   };
-  if (!(await foreground("opening", work, { retry: () => openCollection(name) }))) return;
-  await (collection.published ? search() : catchUp());
+  const opened = await foreground("opening", work, { retry: () => openCollection(name) });
+  await (opened && collection.published ? search() : catchUp());
 }

@@ -18,6 +18,7 @@ export const withoutCollection = () => ({
   ...withoutResults(),
   collection: null, // As the service describes it.
   draft: blankDraft(),
+  asked: blankDraft(), // The draft of the latest search. It lacks what is still being typed into a field.
   sections: new Map(), // The filters that are open, by column: "open", or "long" with all its values listed.
 });
 

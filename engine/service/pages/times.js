@@ -5,14 +5,17 @@ import { Problem } from "./problem.js";
 export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(Z|[+-]\d\d:?\d\d)?)?$/;
 
-const padded = (number, digits = 2) => String(number).padStart(digits, "0");
-const dayOf = (date) => `${padded(date.getFullYear(), 4)}-${padded(date.getMonth() + 1)}-${padded(date.getDate())}`;
+// The service takes no time outside these, but the first or the last day of a zone may reach beyond them.
+const FIRST = "0001-01-01T00:00:00Z", LAST = "9999-12-31T23:59:59.999999Z";
+
+const padded = (number) => String(number).padStart(2, "0");
 
 /** Such as "2030-01-31 13:00:00 +01:00", which a filter takes too. */
 export function localTime(moment) {
   const date = new Date(moment), ahead = -Math.round(date.getTimezoneOffset()), minutes = Math.abs(ahead);
-  const clock = [date.getHours(), date.getMinutes(), date.getSeconds()].map((part) => padded(part)).join(":");
-  return `${dayOf(date)} ${clock} ${ahead < 0 ? "-" : "+"}${padded(Math.floor(minutes / 60))}:${padded(minutes % 60)}`;
+  // Not the Date's own clock: old offsets have seconds, so that clock and this offset would name another moment.
+  const clock = new Date(date.getTime() + 60_000 * ahead).toISOString().replace("T", " ").slice(0, -".000Z".length);
+  return `${clock} ${ahead < 0 ? "-" : "+"}${padded(Math.floor(minutes / 60))}:${padded(minutes % 60)}`;
 }
 
 /** A filter that compares a column with `operand`. A plain date stands for that whole day. */
@@ -31,10 +34,12 @@ export function timeCondition(name, operator, operand, field) {
   // The fraction bypasses Date, which would drop its microseconds.
   if (clock) return { [name]: { [operator]: start.toISOString().replace(".000", fraction) } };
   // Not 24 hours later: a day on which the clocks change has more or fewer.
-  const end = new Date(`${day}T24:00:00`), gte = start.toISOString(), lt = end.toISOString();
-  if (operator === "ne") return { $not: { [name]: { gte, lt } } };
+  const end = new Date(`${day}T24:00:00`), gte = start < new Date(FIRST) ? FIRST : start.toISOString();
+  const isLast = end > new Date(LAST), next = end.toISOString();
+  const upToEnd = isLast ? { lte: LAST } : { lt: next }, afterEnd = isLast ? { gt: LAST } : { gte: next };
+  if (operator === "ne") return { $not: { [name]: { gte, ...upToEnd } } };
   const ranges = new Map([
-    ["eq", { gte, lt }], ["gte", { gte }], ["gt", { gte: lt }], ["lt", { lt: gte }], ["lte", { lt }],
+    ["eq", { gte, ...upToEnd }], ["gte", { gte }], ["gt", afterEnd], ["lt", { lt: gte }], ["lte", upToEnd],
   ]);
   return { [name]: ranges.get(operator) ?? { [operator]: gte } };
 }

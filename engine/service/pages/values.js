@@ -7,6 +7,8 @@ import { localTime } from "./times.js";
 
 // In a cell of the table: the most characters, and how many of them may precede the first highlight.
 const CELL_LENGTH = 200, CELL_LEAD = 20;
+// Chinese, Japanese, Korean and emoji, whose characters take about twice the room.
+const WIDE = /[\u2e80-\uffff]/;
 
 export const whole = (number) => number.toLocaleString("en", { maximumFractionDigits: 0 });
 export const rough = (number) => number.toLocaleString("en", { maximumSignificantDigits: 3 });
@@ -36,7 +38,8 @@ export function titleOf(hit) {
 /** `spans` count code points, whereas a string's own indexes count UTF-16 units. */
 function highlighted(text, spans, brief) {
   const points = Array.from(text), first = spans[0]?.[0] ?? 0;
-  let at = brief && first > 1.5 * CELL_LEAD ? first - CELL_LEAD : 0;
+  const lead = WIDE.test(text) ? CELL_LEAD / 2 : CELL_LEAD;
+  let at = brief && first > 1.5 * lead ? first - lead : 0;
   const end = brief ? at + CELL_LENGTH : Infinity, nodes = at ? ["…"] : [];
   const upTo = (stop) => {
     const piece = points.slice(at, Math.min(stop, end)).join("");
@@ -59,6 +62,9 @@ export function shown(hit, column, { brief }) {
   const value = valueIn(hit, column), spans = own(hit.highlights, column.name) ?? [];
   if (value === null) return [];
   if (column.type !== "tags") return highlighted(asText(column.type, value, brief), spans, brief);
-  const tag = (text, index) => element("bdi", { className: "tag" }, ...highlighted(text, spans[index] ?? [], brief));
-  return value.flatMap((text, index) => [tag(text, index), " "]);
+  const tags = value.map((text, index) => ({ text, marks: spans[index] ?? [] }));
+  // A cell has room for a few tags only, so those that match come first.
+  if (brief) tags.sort((a, b) => b.marks.length - a.marks.length);
+  const tag = ({ text, marks }) => element("bdi", { className: "tag" }, ...highlighted(text, marks, brief));
+  return tags.flatMap((each) => [tag(each), " "]);
 }

@@ -9,11 +9,10 @@ import keyrange
 from keyrange import Column
 from keyrange.service import create_app
 
-from .console import WATCHER, Console
+from .console import Console, new_page
 from .network import MOUNT, PATIENCE, Proxy, Tiles, running, self_signed
 
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-DESKTOP = {"width": 1280, "height": 900}
 TENANT_NUMBERS = count()
 
 
@@ -62,12 +61,6 @@ def proxy(shared_proxy):
     shared_proxy.reset()
     yield shared_proxy
     shared_proxy.reset()
-
-
-def new_page(browser):
-    page = browser.new_page(timezone_id="Europe/Berlin", viewport=DESKTOP, reduced_motion="reduce")
-    page.add_init_script(WATCHER)
-    return page
 
 
 @pytest.fixture(scope="package")

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+DESKTOP = {"width": 1280, "height": 900}
 # Counts the calls whose answers the page has yet to handle, and notes what the page's policy has blocked.
 WATCHER = """
 window.unanswered = 0;
@@ -18,6 +19,12 @@ window.fetch = (...given) => {
 SETTLED = "async () => { do await new Promise(requestAnimationFrame); while (unanswered); }"
 CENTRES = """(marks) => marks.map((mark) => mark.getBoundingClientRect())
   .map(({x, y, width, height}) => width ? [x + width / 2, y + height / 2] : null)"""
+
+
+def new_page(browser, zone="Europe/Berlin"):
+    page = browser.new_page(timezone_id=zone, viewport=DESKTOP, reduced_motion="reduce")
+    page.add_init_script(WATCHER)
+    return page
 
 
 class Console:

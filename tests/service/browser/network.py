@@ -113,10 +113,13 @@ class Proxy(TlsServer):
         self.address, self.calls = f"{self.origin}{PREFIX}{MOUNT}/", []
         self._port, self._rules, self._holds = port, {}, []
 
-    def hold(self, ending):
-        """The next answer to a path with this ending is fetched, and then kept until it is released."""
+    def hold(self, ending, instead=None):
+        """The next answer to a path with this ending is fetched, and then kept until it is released.
+
+        `instead` is a (status, headers, content) to send in its place.
+        """
         self._holds.append(hold := Hold())
-        self._rules[ending] = hold
+        self._rules[ending] = lambda answer: hold(instead or answer)
         return hold
 
     def replace(self, ending, status, content, headers=None):

@@ -95,3 +95,38 @@ def test_density_and_the_report_neither_hold_up_nor_spoil_a_search(console, prox
     expect(console["#legend"]).to_contain_text("No density")
     expect(console.summary).to_have_text("30 records match")
     expect(console.message).to_be_hidden()
+
+
+def test_usage_is_shown_even_if_the_first_collection_fails(console, proxy, key, shops):
+    for ending in "/shops", "/search":
+        proxy.replace(ending, 502, b"Bad Gateway")
+        console.sign_in(key)
+        expect(console.message).to_contain_text("HTTP 502")
+        expect(console["#usage"]).to_contain_text("Records60")
+
+
+def test_what_was_asked_for_during_more_comes_even_if_more_fails(console, proxy, key, shops):
+    console.open(key)
+    shops.put("60", {})
+    held = proxy.hold("/search", instead=(502, {}, b"Bad Gateway"))
+    console["#more"].click()
+    held.wait()
+    seats = console.section("seats")
+    console["#refresh"].click()
+    held.release()
+    expect(seats.locator(".choice")).to_have_count(6)
+    expect(console["#usage"]).to_contain_text("Records61")
+
+
+def test_a_failure_to_count_the_values_beside_a_ticked_one_is_shown(console, proxy, key, shops):
+    console.open(key)
+    console.tick("kind", "cafe")
+    expect(console.summary).to_have_text("30 records match")
+    console.settle()
+    held = proxy.hold("/search")
+    console.enter("#text", "coffee")
+    held.wait()
+    proxy.replace("/search", 502, b"Bad Gateway")
+    held.release()
+    expect(console.section("kind")).to_contain_text("HTTP 502")
+    expect(console.section("kind").locator(".choice")).to_have_text(["cafe30"])

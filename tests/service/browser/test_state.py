@@ -112,3 +112,57 @@ def test_a_search_shows_that_it_is_loading(console, proxy, key, shops):
     held.release()
     expect(console["#progress"]).to_be_hidden()
     expect(console.summary).to_have_text("30 records match")
+
+
+def test_a_field_is_searched_when_it_is_left_and_not_before(own_page, console, key, shops):
+    console.open(key)
+    seats = console.section("seats").get_by_label("seats: from")
+    console.stop_time()
+    console["#text"].fill("bread")
+    seats.fill("50")
+    console.page.clock.run_for(1000)
+    expect(console.summary).to_have_text("30 records match")
+    expect(console[".chip"]).to_have_count(0)
+    seats.blur()
+    console.page.clock.run_for(1000)
+    expect(console.summary).to_have_text("10 records match")
+    expect(console[".chip"]).to_contain_text("seats ≥ 50")
+
+
+def test_a_field_that_is_emptied_after_a_press_of_search_no_longer_applies(console, key, shops):
+    console.open(key)
+    for field, text in (console["#near"], "50, 15.9"), (console.section("seats").get_by_label("seats: from"), "59"):
+        field.fill(text)
+        console["#submit"].click()
+        expect(console.ids.first).to_have_text("59")
+        field.fill("")
+        field.blur()
+        expect(console.ids.first).to_have_text("00")
+
+
+def test_a_press_of_search_counts_a_ticked_facet_again(console, key, shops):
+    console.open(key)
+    console.tick("kind", "cafe")
+    expect(console.summary).to_have_text("30 records match")
+    shops.put_many({"60": {"kind": "cafe"}, "61": {"kind": "bar"}})
+    console["#submit"].click()
+    expect(console.section("kind").locator(".choice")).to_have_text(["cafe31", "bakery30", "bar1"])
+
+
+def test_a_search_notices_columns_that_were_added_or_dropped(console, key, shops):
+    console.open(key)
+    shops.add_column(Column("owner", "text"))
+    console["#submit"].click()
+    expect(console["#hits th"]).to_have_text(["Record", "name", "kind", "seats", "owner"])
+    shops.drop_columns("seats")
+    console["#submit"].click()
+    expect(console["#hits th"]).to_have_text(["Record", "name", "kind", "owner"])
+
+
+def test_the_map_does_not_stay_where_another_tenants_hits_were(console, served_store, new_tenant, key, shops):
+    other = new_tenant()
+    other.create_collection("empty", [Column("location", "point")])
+    console.open(key)
+    console.enter("#where", "{")
+    console.open(served_store.create_access_key(other.name))
+    expect(console[".leaflet-control-scale"]).to_contain_text("000 km")

@@ -1,10 +1,12 @@
 """Names, numbers, times and users' text."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
 from keyrange import Column
+
+from .console import Console, new_page
 
 HOSTILE = "<script>document.title=1</script><img src=x onerror=document.title=1>"
 LARGE = 2**53 + 1
@@ -119,3 +121,69 @@ def test_highlights_count_code_points(console, tenant, key):
     console.open(key)
     console.enter("#text", "coffee")
     expect(console["#hits mark"]).to_have_text(["coffee", "coffee", "coffees"])
+
+
+def test_a_highlight_is_not_pushed_out_of_its_cell(console, tenant, key):
+    columns = [Column("body", "text", search=True), Column("tags", "tags", search=True)]
+    tags = [*(f"filler{number}" for number in range(20)), "coffee"]
+    tenant.create_collection("notes", columns).put("1", {"body": "東京" * 14 + " coffee", "tags": tags})
+    console.open(key)
+    console.enter("#text", "coffee")
+    expect(console.rows.locator("td").nth(1)).to_have_text("…京東京東京東京東京 coffee")
+    expect(console[".tag"].first).to_have_text("coffee")
+
+
+def test_values_that_differ_in_spaces_look_different(console, tenant, key):
+    kinds = ["", " ", "a  b", "a b", "a b "]
+    tenant.create_collection("notes", [Column("kind", "text")]).put_many({f"#{kind}": {"kind": kind} for kind in kinds})
+    console.open(key)
+    expect(console[".counts bdi"]).to_have_text(["(empty text)", "␣", "a␣␣b", "a b", "a b␣"])
+
+
+def test_a_typeset_minus_sign_is_read(console, key, shops):
+    shops.put("south", {"seats": -5, "location": {"lat": -17, "lon": -5}})
+    console.open(key)
+    console.enter("#near", "\N{MINUS SIGN}17, \N{MINUS SIGN}5")
+    expect(console.ids.first).to_have_text("south")
+    console.set_filter("seats", "to", "\N{MINUS SIGN}5")
+    expect(console.ids).to_have_text(["south"])
+
+
+def test_times_at_the_ends_of_the_calendar(console, tenant, key):
+    # Until 1893, Berlin was ahead of UTC by 53 minutes and 28 seconds.
+    moments = {"first": datetime.min, "last": datetime.max, "old": datetime(1880, 1, 1)}
+    events = tenant.create_collection("events", [Column("at", "timestamp")])
+    events.put_many({id: {"at": moment.replace(tzinfo=UTC)} for id, moment in moments.items()})
+    console.open(key)
+    for where, ids in [
+        (f'{{"at": "{console.rows.last.locator("td").last.text_content()}"}}', ["old"]),
+        ('{"at": "0001-01-01"}', ["first"]),
+        ('{"at": {"gte": "0001-01-01"}}', ["first", "last", "old"]),
+    ]:
+        console.enter("#where", where)
+        expect(console.ids).to_have_text(ids)
+    console.enter("#where", '{"at": {}}')
+    expect(console.message).to_contain_text("no operator")
+
+
+def test_the_last_day_of_the_calendar_west_of_greenwich(browser, proxy, tenant, key):
+    events = tenant.create_collection("events", [Column("at", "timestamp")])
+    events.put_many({"never": {"at": datetime.max.replace(tzinfo=UTC)}, "unknown": {}})
+    with new_page(browser, "America/New_York") as page:
+        console = Console(page, proxy.address)
+        console.open(key)
+        console.set_filter("at", "to", "9999-12-31")
+        expect(console.ids).to_have_text(["never"])
+        console.enter("#where", '{"at": {"gt": "9999-12-31"}}')
+        expect(console.summary).to_have_text("0 records match")
+
+
+def test_half_a_date_in_a_closed_section_is_pointed_out(own_page, console, tenant, key):
+    tenant.create_collection("events", [Column("at", "timestamp")])
+    console.open(key)
+    start = console.section("at").get_by_label("at: from")
+    start.press_sequentially("0102")
+    console["#columns summary"].click()
+    console["#filters > summary"].click()
+    console["#submit"].click()
+    expect(start).to_be_focused()
