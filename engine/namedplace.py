@@ -49,6 +49,6 @@ def with_named_place(
         return moved | {"near": position}, place
     if near is not None and asked["radius_m"] is not None:
         reached = places.search(None, near=near, radius_m=asked["radius_m"], geo_column=column, columns=[], limit=None)
-        if all(hit.id != place.id for hit in reached):
+        if reached.cursor is None and all(hit.id != place.id for hit in reached):
             moved["radius_m"] = None
     return moved | {"within": position}, place

@@ -15,6 +15,9 @@ from keyrange.tenancy.rights import Rights
 # The names of the calls that a key for searching may make, and of those that a key for some columns may.
 SEARCHING = frozenset({calls.count.name, calls.count_cells.name, calls.length.name, calls.weigh.name})
 READING = SEARCHING | {calls.get_many.name, calls.source_version.name, calls.explain.name}
+# A search looks at the clock when it meets a long record. With a timeout that is always over by then, whether it raises
+# would tell for certain which records are long, or have a word, in a hidden column.
+LEAST_TIMEOUT = 0.001
 
 
 def refusal(rights: Rights) -> ReadOnlyError:
@@ -39,6 +42,9 @@ class NarrowBackend(Backend):
 
     put_many = load = change_columns = switch_index = switch_publishing = set_synonyms = _refuse
 
+    def _long_enough(self, timeout: float | None) -> float | None:
+        return timeout if timeout is None or self._rights.columns is None else max(timeout, LEAST_TIMEOUT)
+
     def run(self, call: RecordCall[Parameters, Answer], *arguments: Parameters.args, **_: Parameters.kwargs) -> Answer:
         if call.name not in self._allowed:
             self._refuse()
@@ -49,7 +55,7 @@ class NarrowBackend(Backend):
     ) -> Answer:
         if call.name not in self._allowed:
             self._refuse()
-        return self._inner.ask(call, conditions, arguments, timeout)
+        return self._inner.ask(call, conditions, arguments, self._long_enough(timeout))
 
     def get(self, id: str) -> Record | None:
         if self._rights.search_only:
@@ -65,7 +71,7 @@ class NarrowBackend(Backend):
         return self._inner.schema()
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
-        found = self._inner.find(conditions, request)
+        found = self._inner.find(conditions, request._replace(timeout=self._long_enough(request.timeout)))
         self.has_analytics = self._inner.has_analytics
         return found
 

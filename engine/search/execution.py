@@ -21,8 +21,8 @@ from keyrange.search.summary import Found, Summary, facet_columns
 UNLIMITED = 1 << 62
 # The types that hits can be ordered by and whose values can be long.
 LONG_TYPES = TYPE_CODES["text"], TYPE_CODES["bytes"]
-# The sort keys of a search with `max_bytes` may take that many bytes, or this many if that is more.
-LEAST_KEY_ROOM = 4 << 20
+# The sort keys of a search with `max_bytes` may take this many times that, and at least the second number of bytes.
+KEY_ROOM_FACTOR, LEAST_KEY_ROOM = 4, 4 << 20
 
 
 def statistics_of(query: Query) -> Statistics | None:
@@ -52,7 +52,8 @@ def rank(
     if max_bytes is not None and (
         long := [number for number, type, _ in query.order if number >= 0 and type in LONG_TYPES]
     ):
-        criteria.append(LongKeys(long, reading.schema.fills, max(max_bytes, LEAST_KEY_ROOM), wanted or UNLIMITED))
+        room = max(KEY_ROOM_FACTOR * max_bytes, LEAST_KEY_ROOM)
+        criteria.append(LongKeys(long, reading.schema.fills, room, wanted or UNLIMITED))
     sieve = Sieve(
         reading.records.first(), reading.schema.fills, criteria, query.order, wanted or UNLIMITED, after, seconds
     )

@@ -274,7 +274,7 @@ class AddIndex(Input):
 
 
 class DropColumns(Input):
-    model_config = _example(kind="drop_columns", columns=["timezone"])
+    model_config = _example(kind="drop_columns", columns=["population"])
 
     kind: Literal["drop_columns"]
     columns: Items[Name]

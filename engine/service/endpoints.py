@@ -128,7 +128,11 @@ class Call:
 
     def require_room(self, size: int) -> None:
         """Moves to the heavy tier, unless so many bytes of records are few enough for this one."""
-        if self._tier is not Tier.HEAVY and size > LIGHT_BYTES:
+        if size > LIGHT_BYTES:
+            self.require_heavy_tier()
+
+    def require_heavy_tier(self) -> None:
+        if self._tier is not Tier.HEAVY:
             raise TimedOutError
 
     def seconds_left(self) -> float:

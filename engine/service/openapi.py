@@ -15,7 +15,8 @@ from keyrange.service.routes.searches import GEOJSON
 DESCRIPTION = """Store records and search them by words, place, vector and filter.
 
 Press **Authorize** and enter an access key, which decides the tenant. The examples run on the store that `engine demo`
-makes, with a key from `engine tenant create-key demo DE`."""
+makes, with a key from `engine tenant create-key demo DE`. Requests are real: add `--readonly` to explore without
+changing anything."""
 REFUSALS = {
     401: "The key is missing, unknown, revoked or expired.",
     403: "The key may not do this, or a quota is in the way.",

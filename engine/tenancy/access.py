@@ -43,6 +43,10 @@ class AccessKey(_AccessKeyFields):
     columns: tuple[str, ...] | None = None
     expires: datetime | None = None
 
+    def __repr__(self) -> str:
+        shown = self._asdict() | vars(self)
+        return f"AccessKey({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
 
 def _restrictions(rights: Rights) -> dict[str, Any]:
     """The rights that a key's row has only if they restrict it."""

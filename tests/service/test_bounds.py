@@ -9,6 +9,7 @@ import pytest
 from keyrange import Column, Quota
 from keyrange.service import bounds, create_app
 from keyrange.service.traffic import transfers
+from keyrange.tenancy.enforcer import TenantEnforcer
 
 PLACES = "/v1/collections/places"
 LARGE = 8 * bounds.PIECE
@@ -254,3 +255,22 @@ def test_a_search_that_moves_to_another_lane_is_charged_and_reported_once(app, k
     store.set_analytics("acme", True)
     assert [call(app, key, "GET", f"{PLACES}/nearby?lat=0&lon=0&text=tea")[0] for _ in range(2)] == [200, 429]
     assert store.tenant("acme").search_report().searches == 1
+
+
+def test_a_gazetteers_look_ups_are_charged_once_however_heavy_the_search(app, key, store, monkeypatch):
+    places = store.tenant("acme").collection("places")
+    store.set_quota("acme", Quota(searches_per_second=1000))
+    charges, admit = [], TenantEnforcer.admit_search
+    monkeypatch.setattr(TenantEnforcer, "admit_search", lambda *given: charges.append(1) or admit(*given))
+
+    def charged():
+        charges.clear()
+        body = {"text": "tea in berlin", "gazetteer": "places"}
+        assert len(call(app, key, "POST", f"{PLACES}/search", body)[1]["hits"]) == 1
+        return len(charges)
+
+    places.put("tea", {"name": "tea", "location": "u33"})
+    light = charged()
+    places.add_column(Column("menu", "json"))
+    places.update("tea", {"menu": "x" * 1_000_000})
+    assert charged() == light

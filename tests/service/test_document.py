@@ -25,19 +25,18 @@ def requests_in(document):
                 yield method, path.format(**given, job="JOB"), query, example, operation
 
 
-def test_each_example_runs_on_the_demo_and_its_answer_fits_its_schema(store):
+def test_the_examples_run_on_the_demo_one_after_another_and_the_answers_fit_their_schemas(store):
     tenant, app = store.tenant("DE"), create_app(store)
+    tenant.create_collection("cities", COLUMNS).put("2950159", BERLIN)
+    tenant.create_collection("scratch", COLUMNS)
     document = app.openapi()
     requests = list(requests_in(document))
     *_, search = next(each for each in requests if each[1].endswith("/search"))
-    rich = {"text": "berlin", "facets": ["timezone"], "total": True, "highlight": True}
+    rich = {"text": "berlin", "facets": ["population"], "total": True, "highlight": True}
     for more in {}, {"format": "geojson"}, {"gazetteer": "cities"}:
-        requests.append(("post", "/v1/collections/cities/search", {}, rich | more, search))
+        requests.insert(0, ("post", "/v1/collections/cities/search", {}, rich | more, search))
     with TestClient(app, headers={"Authorization": f"Bearer {store.create_access_key('DE')}"}) as client:
         for method, path, query, body, operation in requests:
-            for name in tenant.collections():
-                tenant.drop_collection(name)
-            tenant.create_collection("cities", COLUMNS).put("2950159", BERLIN)
             if "JOB" in path:
                 path = path.replace("JOB", tenant.jobs.upload("cities", [("x", {"unknown": 1})]).wait(30).id)
             response = client.request(method, path, params=query, json=body)

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -143,3 +144,15 @@ def test_what_only_hidden_columns_offer_is_not_there(store):
     assert outcome(shops.count_cells, 3) == outcome(bare.count_cells, 3)
     acme.collection("shops").add_column(Column("later", "int", default=1))
     assert list(shops.get("0")) == ["kind"]
+
+
+def test_a_tiny_timeout_is_no_certain_probe_of_hidden_values(store):
+    people = store.tenant("acme").create_collection("people", all_columns(True))
+    people.put("1", {"name": "alice", "notes": "diabetes " * 500})
+    shown = store.authenticate(store.create_access_key("acme", columns=["name"])).collection("people")
+
+    def ends_in_time(probe):
+        with suppress(keyrange.TimedOutError):
+            return not probe("alice diabetes", timeout=1e-9)
+
+    assert all(any(ends_in_time(probe) for _ in range(50)) for probe in (shown.search, shown.count))

@@ -247,3 +247,10 @@ def test_the_commands(store, folder):
     assert "collections a, b; columns c; expires 2100-01-31 12:00 UTC" in engine("tenant", "keys", folder, "acme").out
     engine("tenant", "quota", folder, "acme", "--requests-per-second", "2.5")
     assert store.get_quota("acme").requests_per_second == 2.5
+
+
+def test_a_listed_key_prints_its_restrictions_and_the_command_makes_no_dead_key(store, folder):
+    store.create_access_key("acme", collections=["shops"])
+    assert repr(store.access_keys("acme")[0]).endswith("label=None, collections=('shops',))")
+    refused = engine("tenant", "create-key", folder, "acme", "--expires", "2020-01-01T00:00:00Z")
+    assert refused.status == 2 and len(store.access_keys("acme")) == 1

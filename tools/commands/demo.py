@@ -100,6 +100,8 @@ def _search(store: keyrange.Store, countries: dict[str, list[Place]]) -> None:
     started, names = time.perf_counter(), store.tenants()
     store.load((store.tenant(name).create_collection("cities", COLUMNS), as_records(countries[name])) for name in names)
     print(f"{len(names)} collections in {time.perf_counter() - started:.2f} s")
+    # For the API page, whose example of dropping a collection must not take the one that its other examples need.
+    store.tenant("DE").create_collection("scratch", COLUMNS)
     store.compact()
     store.set_analytics("DE", True)
     show_searches(store.tenant("DE").collection("cities"), store.tenant("CH").collection("cities"))

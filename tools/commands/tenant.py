@@ -94,6 +94,8 @@ def drop(store: StorePath, tenant: TenantName) -> None:
 
 def _key_expiry(text: str | None) -> datetime | timedelta | None:
     given = parse_expires(text)
+    if isinstance(given, datetime) and given <= datetime.now(UTC):
+        raise typer.BadParameter(f"--expires {text} is in the past, so the key would never work")
     if given is None or isinstance(given, datetime):
         return given
     return None if given == inf else timedelta(seconds=given)

@@ -56,21 +56,21 @@ def describe_collection(call: Call, collection: CollectionName) -> dict[str, Any
 
 
 @routes.add("DELETE /{collection}", Need.WRITE)
-def drop_collection(call: Call, collection: CollectionName) -> None:
+def drop_collection(call: Call, collection: Annotated[str, Path(examples=["scratch"])]) -> None:
     call.tenant.drop_collection(collection)
-
-
-@routes.add("POST /{collection}/publish", Need.WRITE, CollectionDescription, tier=Tier.HEAVY)
-def publish(call: Call, collection: CollectionName) -> dict[str, Any]:
-    """Answers once the indexes are built."""
-    (target := call.source(collection).handle).publish()
-    return described(target)
 
 
 @routes.add("POST /{collection}/unpublish", Need.WRITE, CollectionDescription, tier=Tier.HEAVY)
 def unpublish(call: Call, collection: CollectionName) -> dict[str, Any]:
     """Drops all indexes but the unique ones. Searches are then refused."""
     (target := call.source(collection).handle).unpublish()
+    return described(target)
+
+
+@routes.add("POST /{collection}/publish", Need.WRITE, CollectionDescription, tier=Tier.HEAVY)
+def publish(call: Call, collection: CollectionName) -> dict[str, Any]:
+    """Answers once the indexes are built."""
+    (target := call.source(collection).handle).publish()
     return described(target)
 
 
