@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 # Pickles made by version 0.1.0 look for Usage here.
 __all__ = ["Tenant", "Usage"]
 
+# A collection's handle counts as one more in the cache for every so many bytes of its schema.
+HANDLE_BYTES = 2048
+
 
 class Tenant(TenantCalls, ScopedData, AbstractTenant):
     """A handle on one tenant. Threads may share it, and it keeps working after a fork."""
@@ -69,6 +72,7 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
         schema = backend.schema()
         # Collections with the same columns share a Schema, which is most of their memory. The first one pays for it.
         weight, schema.is_weighed = COLLECTION_WEIGHT + len(schema.columns) * (not schema.is_weighed), True
+        weight += schema.size // HANDLE_BYTES
         self._scope.keep_collection(name, collection, partial(backend.stands_with, schema), weight)
         return collection
 

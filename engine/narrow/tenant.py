@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from keyrange.abstract import AbstractTenant
-from keyrange.caches import remember
 from keyrange.checks import encode_name
 from keyrange.collections.front import Collection, backend_of
 from keyrange.jobs.front import Jobs, confined_to
@@ -14,8 +14,6 @@ from keyrange.records.columns import Column
 from keyrange.records.members import collection_start, no_such_collection
 from keyrange.tenancy.rights import Rights
 from keyrange.tenant import Tenant, scope_of_tenant
-
-KEPT_COLLECTIONS = 256
 
 
 # It has all the public methods of a Tenant, which is what `authenticate` promises.
@@ -27,8 +25,8 @@ class NarrowTenant(AbstractTenant):
         self._inner, self._rights = inner, rights
         # Whether its collections can do less than those of `inner`.
         self._narrows_collections = rights.search_only or rights.columns is not None
-        # By name, the handle that `inner` has last given, and the one that was made from it.
-        self._kept: dict[str, tuple[Collection, Collection]] = {}
+        # What has been made from each handle, for as long as `inner` keeps that.
+        self._kept = WeakKeyDictionary[Collection, Collection]()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NarrowTenant, (self._inner, self._rights)
@@ -69,11 +67,9 @@ class NarrowTenant(AbstractTenant):
         whole = self._inner.collection(name)
         if not self._narrows_collections:
             return whole
-        kept = self._kept.get(whole.name)
-        if kept is None or kept[0] is not whole:
-            self._kept.pop(whole.name, None)
-            kept = remember(self._kept, whole.name, (whole, self._narrowed(whole)), KEPT_COLLECTIONS)
-        return kept[1]
+        if (kept := self._kept.get(whole)) is None:
+            kept = self._kept[whole] = self._narrowed(whole)
+        return kept
 
     def _narrowed(self, whole: Collection) -> Collection:
         backend, columns = backend_of(whole), self._rights.columns

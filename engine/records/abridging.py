@@ -3,13 +3,11 @@
 Whatever goes by the schema then treats those columns as it does dropped ones, whose values are still in the records.
 """
 
-from functools import lru_cache
-
 from keyrange.records.definition import COMPOUND, Arrangement
-from keyrange.records.schema import CACHED_SCHEMAS, Schema
+from keyrange.records.schema import Schema, schema_caches
 
 
-@lru_cache(maxsize=CACHED_SCHEMAS)
+@schema_caches.cached
 def abridged(schema: Schema, shown: frozenset[str]) -> Schema:
     """It is for reading only: a record that it encoded would lose the other columns."""
     current = schema.definition.current

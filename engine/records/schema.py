@@ -1,8 +1,8 @@
 """A stored definition, made ready for encoding and decoding records."""
 
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping
+from functools import _lru_cache_wrapper, lru_cache
+from typing import Any, NoReturn, TypeVar
 
 from keyrange.caches import remember
 from keyrange.checks import column_error
@@ -16,9 +16,11 @@ from keyrange.records.encoder import stored_values
 from keyrange.records.fields import TYPE_CODES
 
 Record = dict[str, Any]
+Result = TypeVar("Result")
 
-
-CACHED_SCHEMAS, CACHED_DECODERS = 1024, 64
+CACHED_SCHEMAS, CACHED_BYTES, CACHED_DECODERS = 1024, 64 << 20, 64
+# The most that one stored byte of a default's lists and dicts takes as Python objects.
+OBJECT_BYTES = 128
 
 
 def _as_dict(given: Mapping[str, Any], what: str) -> dict[str, Any]:
@@ -35,6 +37,8 @@ class Schema:
 
     # Whether a store's cache of handles has counted its memory.
     is_weighed = False
+    # About the bytes that its names and defaults take in memory.
+    size = 0
 
     def __init__(self, definition: Definition, unabridged: Definition | None = None) -> None:
         self.unabridged = unabridged or definition
@@ -155,6 +159,37 @@ class Schema:
                 raise column_error(column.name, f"its length is limited to {column.max_length}, not {len(value)}")
 
 
-@lru_cache(maxsize=CACHED_SCHEMAS)
+class SchemaCaches:
+    """All that is remembered by schema. A few schemas with large defaults can outweigh a thousand others."""
+
+    def __init__(self) -> None:
+        self._clears: list[Callable[[], None]] = []
+        self._size = 0
+
+    def cached(self, function: Callable[..., Result]) -> "_lru_cache_wrapper[Result]":
+        remembering = lru_cache(maxsize=CACHED_SCHEMAS)(function)
+        self._clears.append(remembering.cache_clear)
+        return remembering
+
+    def make_room(self, size: int) -> None:
+        """They are emptied together, since each keeps its schemas alive."""
+        self._size += size
+        if self._size > CACHED_BYTES:
+            self._size = size
+            for clear in self._clears:
+                clear()
+
+
+schema_caches = SchemaCaches()
+
+
+@schema_caches.cached
 def schema_of(encoded: bytes) -> Schema:
-    return Schema(Definition.decode(encoded))
+    schema = Schema(Definition.decode(encoded))
+    schema.size = 2 * len(encoded) + OBJECT_BYTES * sum(
+        len(pack_value(stored_default(column)))
+        for _, column in schema.columns.values()
+        if isinstance(column.default, list | dict)
+    )
+    schema_caches.make_room(schema.size)
+    return schema

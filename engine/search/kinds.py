@@ -1,12 +1,11 @@
 """The list of the kinds of index, and a schema's indexes as made from it."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 from keyrange.checks import from_later_release
 from keyrange.records.columns import Column
 from keyrange.records.definition import IndexPlan
-from keyrange.records.schema import CACHED_SCHEMAS, Schema
+from keyrange.records.schema import Schema, schema_caches
 from keyrange.search.arguments import Conditions, Statistics, Weights
 from keyrange.search.contract import ChunkedIndex, Index, IndexKind, SortKey
 from keyrange.search.geo.kind import GeoKind
@@ -94,4 +93,4 @@ def _index(plan: IndexPlan, columns: dict[int, Column], fills: bytes, ready: boo
     return INDEX_TYPES[plan.kind](plan, columns, fills, ready)
 
 
-indexes_of = lru_cache(maxsize=CACHED_SCHEMAS)(Indexes)
+indexes_of = schema_caches.cached(Indexes)

@@ -1,14 +1,13 @@
 """Keeping a page within `max_bytes`: its hits are found without their columns, weighed, and only then decoded."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 from keyrange.errors import TimedOutError
 from keyrange.host.patience import Patience, Retries
 from keyrange.records.fields import TYPE_CODES
 from keyrange.records.reading import Reading
-from keyrange.records.schema import CACHED_SCHEMAS, Record, Schema
+from keyrange.records.schema import Record, Schema, schema_caches
 from keyrange.records.weighing import LEAST_RECORD_WEIGHT, Scale
 from keyrange.search.arguments import PageRequest
 from keyrange.search.deadline import check_in, deadline_in, seconds_until
@@ -26,7 +25,7 @@ WEIGHT_PER_SECOND, LIGHT_PAGE = 50e6, 16_000
 FIRST_WEIGHED = 16
 
 
-@lru_cache(maxsize=CACHED_SCHEMAS)
+@schema_caches.cached
 def _scale(schema: Schema, names: tuple[str, ...] | None, highlight: bool) -> Scale:
     chosen = schema.columns.values() if names is None else map(schema.column, names)
     columns = sorted(

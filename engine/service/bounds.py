@@ -19,8 +19,8 @@ STALL_SECONDS, TRANSFER_SECONDS = 20.0, 120.0
 # After SIGTERM, calls that are under way have this long to end.
 SHUTDOWN_SECONDS = 6
 
-# The calls that one tenant may have open in a worker, whether they run or wait.
-OPEN_CALLS = 512
+# The calls that one tenant may have open in a worker, and those that may wait to be started while it is paced.
+OPEN_CALLS, WAITING_CALLS = 512, 4096
 # Turns of a worker, in all and for one tenant. More light reads at once would only share the GIL, while light writes
 # mostly wait for a sync, which they can share.
 READ_TURNS, WRITE_TURNS = (16, 2), (32, 8)

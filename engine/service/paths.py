@@ -4,11 +4,15 @@ A server hands over the path already decoded. By then `%2F` is a slash, and ever
 replacement character. So routes are matched against the path as it was sent, and each name is decoded afterwards.
 """
 
+import re
 from urllib.parse import parse_qsl, quote, unquote
 
 from starlette.types import Scope
 
 from keyrange.service.replies import invalid
+
+# That of a letter or a digit, which would keep a route's own words from matching.
+NEEDLESS_ESCAPE = re.compile(r"%(3[0-9]|[46][1-9a-f]|[57][0-9a])", re.IGNORECASE)
 
 
 def split_root(scope: Scope) -> tuple[str, str]:
@@ -30,7 +34,7 @@ def still_encoded(scope: Scope, root: str, rest: str) -> str:
         encoded = "/" + sent.split("/", skipped + 1)[-1]
         # Starlette's TestClient decodes the path twice.
         if rest in (decoded := unquote(encoded), unquote(decoded)):
-            return encoded
+            return NEEDLESS_ESCAPE.sub(lambda found: unquote(found[0]), encoded)
     # A host's middleware has rewritten the path, and that is the one that counts.
     return quote(rest)
 

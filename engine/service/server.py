@@ -97,6 +97,8 @@ def _worker(open_store: Opener, app_options: dict[str, Any]) -> ASGIApp:
     sys.setswitchinterval(SWITCH_SECONDS)
     store = open_store(run_jobs=False)
     app = create_app(store, **app_options)
+    # Made now, since the first caller to ask for it would stop all the others meanwhile.
+    app.openapi()
     inner = app.router.lifespan_context
 
     @asynccontextmanager

@@ -3,14 +3,15 @@
 import pickle
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import orjson
 
-from keyrange import AbstractStore, AbstractTenant, Collection, NotFoundError
+from keyrange import AbstractStore, AbstractTenant, Collection, Column, NotFoundError
 from keyrange.caches import remember
 from keyrange.jsonform import first_geo_column, spelled_types, value_to_json
 
-CACHED_KEYS, CACHED_COLLECTIONS = 4096, 32
+CACHED_KEYS = 4096
 # About what Python needs for each item of a list or a dict, beside the item's own bytes.
 ITEM_BYTES = 64
 
@@ -31,20 +32,25 @@ class Source(NamedTuple):
     # The weight of each default, by its column.
     defaults: dict[str, int]
 
-    @classmethod
-    def of(cls, handle: Collection) -> "Source":
-        columns = handle.columns
-        defaults = {column.name: weight_of(column.default) for column in columns if column.default is not None}
-        names = [column.name for column in columns]
-        return cls(handle, names, spelled_types(columns), first_geo_column(columns), defaults)
+
+# The fields of a Source after its handle.
+ColumnFacts = tuple[list[str], dict[str, str], str | None, dict[str, int]]
+
+
+def _facts_of(columns: list[Column]) -> ColumnFacts:
+    defaults = {column.name: weight_of(column.default) for column in columns if column.default is not None}
+    return [column.name for column in columns], spelled_types(columns), first_geo_column(columns), defaults
 
 
 class Session:
+    """It knows of a collection only for as long as the tenant keeps its handle, which bounds their memory."""
+
     def __init__(self, tenant: AbstractTenant) -> None:
         self.tenant, self.rights = tenant, tenant.rights
         # Whose turns its calls take. Anyone may have a search-only key, and must not use up the turns of the others.
         self.caller = tenant.name, self.rights.search_only
-        self._sources: dict[str, Source] = {}
+        self._handles = WeakValueDictionary[str, Collection]()
+        self._facts = WeakKeyDictionary[Collection, ColumnFacts]()
 
     @cached_property
     def pickled_tenant(self) -> bytes:
@@ -52,15 +58,16 @@ class Session:
 
     def known_source(self, name: str) -> Source | None:
         """That of an earlier request, if any. Its collection may have been dropped or changed since."""
-        return self._sources.get(name)
+        handle = self._handles.get(name)
+        return None if handle is None else Source(handle, *self._facts[handle])
 
     def source(self, name: str) -> Source:
         """A tenant gives the same handle again only while the name has the same collection with the same columns."""
-        handle, known = self.tenant.collection(name), self._sources.get(name)
-        if known is not None and known.handle is handle:
-            return known
-        self._sources.pop(name, None)
-        return remember(self._sources, name, Source.of(handle), CACHED_COLLECTIONS)
+        handle = self.tenant.collection(name)
+        if (facts := self._facts.get(handle)) is None:
+            facts = self._facts[handle] = _facts_of(handle.columns)
+            self._handles[name] = handle
+        return Source(handle, *facts)
 
 
 class Sessions:

@@ -74,6 +74,7 @@ def test_any_root_path_serves_and_needs_a_key(store, fill, root, is_in_path):
     client, prefix = TestClient(create_app(store), root_path=root), f"http://host{root if is_in_path else ''}"
     key = {"Authorization": f"Bearer {store.create_access_key('acme')}"}
     assert client.get(f"{prefix}/v1{PLACES}/records/a%2Fb", headers=key).json()["id"] == "a/b"
+    assert client.get(f"{prefix}/%761/%63ollections", headers=key).json() == {"collections": ["places"]}
     assert [client.get(prefix + path).status_code for path in ("/v1/usage", "/health")] == [401, 200]
 
 

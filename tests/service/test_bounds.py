@@ -1,12 +1,14 @@
 """What one request can make the service read, hold and send."""
 
 import asyncio
+import gc
 import json
 import tracemalloc
 
 import pytest
 
 from keyrange import Column, Quota
+from keyrange.records import schema
 from keyrange.service import bounds, create_app
 from keyrange.service.traffic import transfers
 from keyrange.tenancy.enforcer import TenantEnforcer
@@ -174,7 +176,7 @@ def test_defaults_cannot_make_a_small_body_large(app, key, store):
 
 @pytest.mark.parametrize("size", [LARGE, None])
 def test_a_tenant_has_only_a_few_large_bodies_read_at_once(app, key, store, size, monkeypatch):
-    monkeypatch.setattr(transfers, "LOOK_SECONDS", 1000)
+    monkeypatch.setattr(transfers, "BODY_LOOK_SECONDS", 1000)
     piece, most = b" " * (2 * bounds.PIECE), bounds.TRANSFER_TURNS[1]
 
     async def scene():
@@ -192,7 +194,7 @@ def test_a_tenant_has_only_a_few_large_bodies_read_at_once(app, key, store, size
 
 
 def test_a_stalled_upload_gives_way_to_one_that_waits(app, key, monkeypatch):
-    monkeypatch.setattr(transfers, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(transfers, "BODY_LOOK_SECONDS", 0.05)
     monkeypatch.setattr(bounds, "STALL_SECONDS", 1000)
 
     async def scene():
@@ -207,7 +209,8 @@ def test_a_stalled_upload_gives_way_to_one_that_waits(app, key, monkeypatch):
 @pytest.mark.parametrize("limit", ["STALL_SECONDS", "TRANSFER_SECONDS"])
 def test_a_body_or_a_reply_that_does_not_move_is_given_up(app, key, store, monkeypatch, limit):
     store.tenant("acme").collection("places").put("1", {"name": "x" * LARGE})
-    monkeypatch.setattr(transfers, "LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(transfers, "REPLY_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(transfers, "BODY_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(bounds, limit, 0.05)
 
     async def scene():
@@ -227,7 +230,7 @@ def test_a_caller_has_only_so_many_open_calls_and_a_published_key_is_a_caller_of
         await until(lambda: all(each.is_asked for each in unfinished))
         assert [await Request(app, each, "GET", PLACES).status() for each in (published, key)] == [429, 200]
         unfinished[0].body.put_nowait({"type": "http.disconnect"})
-        await unfinished[0].task
+        assert await unfinished[0].status() == 499
         assert await Request(app, published, "GET", PLACES).status() == 200
 
     asyncio.run(scene())
@@ -274,3 +277,27 @@ def test_a_gazetteers_look_ups_are_charged_once_however_heavy_the_search(app, ke
     places.add_column(Column("menu", "json"))
     places.update("tea", {"menu": "x" * 1_000_000})
     assert charged() == light
+
+
+def test_a_flood_starts_a_few_calls_in_each_round_and_none_is_refused(app, key, store):
+    async def scene():
+        flood = [Request(app, key, "GET", "/v1/nothing") for _ in range(2 * bounds.OPEN_CALLS)]
+        assert await Request(app, store.create_access_key("other"), "GET", "/v1/nothing").status() == 404
+        assert sum(each.task.done() for each in flood) < 100
+        return {await each.status() for each in flood}
+
+    assert asyncio.run(scene()) == {404}
+
+
+@pytest.mark.parametrize("rights", [{}, {"search_only": True}])
+@pytest.mark.parametrize(("type", "default"), [("text", "x" * 500_000), ("json", [[]] * 8000)], ids=["text", "json"])
+def test_collections_with_large_defaults_do_not_pile_up_in_memory(app, store, monkeypatch, rights, type, default):
+    monkeypatch.setattr(schema, "CACHED_BYTES", 4 << 20)
+    key = store.create_access_key("acme", **rights)
+    # Equal columns share a schema, which must not be one that another test has left in the caches.
+    name = f"{type} {rights}"
+    for n in range(20):
+        store.tenant("acme").create_collection(f"c{n}", [Column(name, type, default=default), Column(f"{n}", "int")])
+        assert call(app, key, "POST", f"/v1/collections/c{n}/search", {})[0] == 200
+    gc.collect()
+    assert sum(isinstance(each, schema.Schema) and name in each.columns for each in gc.get_objects()) <= 8

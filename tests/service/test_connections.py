@@ -1,6 +1,7 @@
 """What a connection can do before and between requests."""
 
 import socket
+import sys
 import threading
 
 import pytest
@@ -109,3 +110,25 @@ def test_an_idle_connection_makes_room_for_a_new_one(server, connect, monkeypatc
     eventually(lambda: len(server.server_state.connections) <= 5)
     uploading.sendall(b".")
     read_until(uploading, b"</slow 2>")
+
+
+def test_the_oldest_resting_connection_gives_way_and_leaves_quietly(server, connect, monkeypatch, caplog):
+    monkeypatch.setattr(connections, "MAX_RESTING", 3)
+    for number in range(3):
+        connect().sendall(b"GET /bytes/20000000 HTTP/1.1\r\n\r\n" + GET % 1 * 500)
+        eventually(lambda number=number: len(connections.BoundedProtocol._resting) > number)
+    (newest := connect()).sendall(
+        b"PUT /chunks HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" + b"1\r\n \r\n" * 20_000 + b"0\r\n\r\n"
+    )
+    read_until(newest, b"</chunks 20000>")
+    eventually(lambda: len(server.server_state.tasks) == 2)
+    assert not caplog.records
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems size their buffers differently")
+def test_the_system_takes_little_of_a_reply_ahead_of_its_client(server, connect):
+    (connection := connect()).sendall(b"GET /bytes/20000000 HTTP/1.1\r\n\r\n")
+    connection.recv(1)
+    eventually(lambda: not server.server_state.tasks)
+    (protocol,) = server.server_state.connections
+    assert protocol.transport.get_write_buffer_size() > 19_000_000

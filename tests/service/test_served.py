@@ -93,6 +93,8 @@ def test_heavy_calls_run_in_a_helper_whose_end_costs_one_call_at_most(start, sto
     bomb = client.put(f"{PLACES}/records/x", content=b'{"name":[' + b"[[]]," * 1_600_000 + b"0]}")
     assert (bomb.status_code, bomb.json()["message"]) == (503, "this call needs more memory than the service gives one")
     assert client.post(f"{PLACES}/reindex").status_code == 200
+    words = " ".join(map(str, range(400_000)))
+    assert client.put(f"{PLACES}/records/wordy", json={"name": words}).is_success and store.stats().log_bytes < 1 << 20
     job = client.post(f"{PLACES}/jobs", json={"kind": "delete_where", "where": {}}).json()
     eventually(lambda: client.get(f"/v1/jobs/{job['id']}").json()["status"] == "done")
 

@@ -1,6 +1,7 @@
 """Routes for records."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Body, Path, Query
@@ -20,6 +21,8 @@ KnownId = Annotated[str, Path(examples=["2950159"])]
 NewId = Annotated[str, Path(examples=["atlantis"])]
 # Starts a cursor that holds the last id. No search's cursor has this character.
 AFTER_ID = "~"
+# What a column of a record weighs even without a value. It may still have an entry in an index.
+VALUE_BYTES = 16
 
 
 def _require_room_for_defaults(call: Call, target: Source, records: Sequence[Fields]) -> None:
@@ -27,7 +30,7 @@ def _require_room_for_defaults(call: Call, target: Source, records: Sequence[Fie
     size -= sum(target.defaults.get(name, 0) for record in records for name in record)
     if size > FILLED_BYTES and len(records) > 1:
         raise too_large("what the columns' defaults add to one batch", FILLED_BYTES)
-    call.require_room(size)
+    call.require_room(size + len(records) * len(target.names) * VALUE_BYTES)
 
 
 def pairs_of(call: Call, target: Source, entries: Sequence[Entry]) -> Iterator[tuple[str, Fields]]:
@@ -38,7 +41,9 @@ def pairs_of(call: Call, target: Source, entries: Sequence[Entry]) -> Iterator[t
 def _holding(call: Call, collection: str, ids: Sequence[str]) -> Source:
     """The collection, for a call that reads these records or replaces them, and so takes as long as they are large."""
     source = call.source(collection)
-    call.require_room(source.handle.size_of(ids))
+    # A bad id is left for the call itself to refuse, which can say more about it.
+    with suppress(InvalidInputError):
+        call.require_room(source.handle.size_of(ids))
     return source
 
 

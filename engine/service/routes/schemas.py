@@ -27,6 +27,12 @@ def _column(collection: Collection, name: str) -> Column:
     return found
 
 
+def _to_describe(call: Call, collection: str) -> Collection:
+    source = call.source(collection)
+    call.require_room(sum(source.defaults.values()))
+    return source.handle
+
+
 def _require_small_defaults(present: Mapping[str, int], columns: Iterable[Column]) -> None:
     """Every worker that opens a collection keeps its defaults in memory. `present` has the weights of those so far."""
     wanted = {**present, **{column.name: weight_of(column.default) for column in columns}}
@@ -50,9 +56,7 @@ def create_collection(call: Call, body: NewCollection) -> dict[str, Any]:
 
 @routes.add("GET /{collection}", Need.SEARCH, CollectionDescription)
 def describe_collection(call: Call, collection: CollectionName) -> dict[str, Any]:
-    source = call.source(collection)
-    call.require_room(sum(source.defaults.values()))
-    return described(source.handle)
+    return described(_to_describe(call, collection))
 
 
 @routes.add("DELETE /{collection}", Need.WRITE)
@@ -83,7 +87,7 @@ def reindex(call: Call, collection: CollectionName) -> dict[str, Any]:
 
 @routes.add("PUT /{collection}/synonyms", Need.WRITE, CollectionDescription)
 def set_synonyms(call: Call, collection: CollectionName, body: Synonyms) -> dict[str, Any]:
-    (target := call.source(collection).handle).set_synonyms(body.synonyms)
+    (target := _to_describe(call, collection)).set_synonyms(body.synonyms)
     return described(target)
 
 

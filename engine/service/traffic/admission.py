@@ -11,10 +11,10 @@ from keyrange import Error, NotFoundError, RateLimitedError, UnavailableError
 from keyrange.service import bounds
 from keyrange.service.metrics import Metrics
 from keyrange.service.paths import split_root, still_encoded
-from keyrange.service.replies import reply_to, unauthorized
+from keyrange.service.replies import HttpReply, reply_to, unauthorized
 from keyrange.service.sessions import Session, Sessions
 from keyrange.service.traffic.pacing import Flow, Pacing
-from keyrange.service.traffic.transfers import send_reply
+from keyrange.service.traffic.transfers import declared_size, send_reply
 
 ARRIVAL = "keyrange.arrival"
 # How often, and how far apart, a call tries to be counted while another process has the rates locked.
@@ -52,6 +52,15 @@ async def _count(session: Session) -> None:
         await asyncio.sleep(COUNT_PAUSE_SECONDS)
 
 
+def _keyless_caller(path: str, scope: Scope) -> str:
+    """Callers without a key share a flow for each kind of call, so that wrong keys delay no probe and no preflight."""
+    return path if path in ("/health", "/metrics") else "preflight" if scope["method"] == "OPTIONS" else "other"
+
+
+def _too_many_calls() -> RateLimitedError:
+    return RateLimitedError(f"a caller is limited to {bounds.OPEN_CALLS} open calls in each worker", 1)
+
+
 class Admission:
     """`for_browsers` adds CORS to an app. It goes around the refusals too, or a page could not read them."""
 
@@ -82,17 +91,19 @@ class Admission:
             self._identify(arrival, scope)
         # A long path or a wrong key takes time too.
         arrival.seconds = time.perf_counter() - started
-        # Callers without a key share one flow. That of /health is apart, so that they cannot delay it.
-        caller = path == "/health" if arrival.session is None else arrival.session.caller
+        caller = _keyless_caller(path, scope) if arrival.session is None else arrival.session.caller
         flow = arrival.flow = self._pacing.note_call(caller, is_tenant=arrival.session is not None)
-        flow.open_calls += 1
         try:
-            await self._admit(arrival, flow)
-            await self._answer(routed, receive, noting_status)
+            await self._admit(arrival, scope)
+            flow.open_calls += 1
+            try:
+                await self._answer(routed, receive, noting_status)
+            finally:
+                flow.open_calls -= 1
         except ClientDisconnect:
-            arrival.status = CLIENT_LEFT
+            # Nobody reads it, but a host's middleware takes a call without an answer for a failure.
+            await send_reply(HttpReply(CLIENT_LEFT), noting_status, flow)
         finally:
-            flow.open_calls -= 1
             flow.note_cost(arrival.seconds)
             if needs_key and (arrival.session or scope["method"] != "OPTIONS"):
                 self._metrics.note_request(arrival.route, arrival.status, time.perf_counter() - started)
@@ -105,19 +116,30 @@ class Admission:
         else:
             arrival.refusal = unauthorized() if arrival.session is None else None
 
-    async def _admit(self, arrival: Arrival, flow: Flow) -> None:
+    async def _admit(self, arrival: Arrival, scope: Scope) -> None:
+        """Even a call that will be refused waits, or its client would be back at once with the next."""
+        flow = arrival.flow
+        # The server may hold the first few hundred kB of each waiting call's body.
+        has_large_body = declared_size(scope["headers"]) > bounds.PIECE
         try:
-            if flow.open_calls > bounds.OPEN_CALLS:
-                raise RateLimitedError(f"a caller is limited to {bounds.OPEN_CALLS} open calls in each worker", 1)
-            if (delay := flow.delay()) > 0:
-                await asyncio.sleep(delay)
+            if flow.waiting_calls >= (bounds.OPEN_CALLS if has_large_body else bounds.WAITING_CALLS):
+                raise _too_many_calls()
+            await flow.wait_to_start()
+            if flow.open_calls >= bounds.OPEN_CALLS:
+                raise _too_many_calls()
             if arrival.session is not None:
                 await _count(arrival.session)
         except Error as error:
             arrival.refusal = error
 
     async def _pass_or_refuse(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (refusal := scope[ARRIVAL].refusal) is None:
+        arrival: Arrival = scope[ARRIVAL]
+        if arrival.refusal is not None:
+            await send_reply(reply_to(arrival.refusal), send, arrival.flow)
+        elif arrival.session is not None:
             await self._app(scope, receive, send)
         else:
-            await send_reply(reply_to(refusal), send, scope[ARRIVAL].flow)
+            # The routes without a key do not time themselves. They seldom wait, so this is about their own work.
+            started = time.thread_time()
+            await self._app(scope, receive, send)
+            arrival.seconds += time.thread_time() - started

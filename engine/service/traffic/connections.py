@@ -5,21 +5,25 @@ unread reply until its client leaves. None of that needs a key.
 """
 
 import asyncio
+import socket
+from contextlib import suppress
 from time import monotonic
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from uvicorn.protocols.http.flow_control import FlowControl
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from keyrange.service import bounds
 from keyrange.service.traffic.transfers import declared_size
 
-# The connections of one worker, and those of them that may hold bytes which are yet to be parsed.
+# The connections of one worker. Beyond the second number that rest, and so hold unparsed bytes, the oldest is closed.
 MAX_CONNECTIONS, MAX_RESTING = 4096, 256
 # The bytes and the lines of a request's head.
 MAX_HEAD, MAX_HEADERS = 64 << 10, 200
 # Bytes are parsed so many at a time, unless they are known to be a body. Heads and tiny chunks cost far more.
 SLICE = 2048
+# A head is parsed without a rest up to this many bytes, so that an ordinary request never waits behind odd ones.
+ORDINARY_HEAD = 8 << 10
 # After this many seconds of parsing, a connection rests. All that rest get the second number's share of the time.
 PARSING_SECONDS, PARSING_SHARE = 0.0002, 0.1
 # About what it costs to read a byte from a socket, for bodies that are thrown away after a refusal.
@@ -54,8 +58,8 @@ class Valve(FlowControl):
 class BoundedProtocol(HttpToolsProtocol):
     flow: Valve
 
-    # The connections that rest, and when the last of them may go on.
-    _resting: ClassVar[set["BoundedProtocol"]] = set()
+    # The connections that rest, oldest first, and when the last of them may go on.
+    _resting: ClassVar[dict["BoundedProtocol", None]] = {}
     _rests_until = 0.0
 
     _unparsed = memoryview(b"")
@@ -63,6 +67,7 @@ class BoundedProtocol(HttpToolsProtocol):
     _head_size = _body_size = 0
     _is_in_body = _waits_for_pipeline = False
     _unsent = 0
+    _running: RequestResponseCycle | None = None
 
     @property
     def _is_answering(self) -> bool:
@@ -73,6 +78,9 @@ class BoundedProtocol(HttpToolsProtocol):
             idle = (each for each in self.connections if isinstance(each, BoundedProtocol) and each.is_dispensable)
             (transport if (other := next(idle, None)) is None else other.transport).abort()
         super().connection_made(transport)
+        # Otherwise the system takes megabytes of a reply at once, after which a slow client seems to have stopped.
+        with suppress(OSError, AttributeError):
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, bounds.PIECE)
         self.flow, self._last_moved = Valve(transport), monotonic()
         self._timer = self.loop.call_later(LOOK_SECONDS, self._look)
 
@@ -82,9 +90,18 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
-        self._resting.discard(self)
+        self._resting.pop(self, None)
+        # uvicorn tells only the last of pipelined requests, so the one that is running would write to a closed socket.
+        if self._running is not None and not self._running.response_complete:
+            self._running.disconnected = True
+            self._running.message_event.set()
+        self._running = None
         self._unparsed = memoryview(b"")
         super().connection_lost(exc)
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
 
     def shutdown(self) -> None:
         super().shutdown()
@@ -115,9 +132,11 @@ class BoundedProtocol(HttpToolsProtocol):
                 # Each request that is parsed ahead of its turn takes some kilobytes.
                 self._waits_for_pipeline = True
                 return self._rest(None)
-            if (spent := monotonic() - started) > PARSING_SECONDS:
+            body_left = declared_size(self.headers) - self._body_size if self._is_in_body else 0
+            is_ordinary = body_left > 0 if self._is_in_body else self._head_size < ORDINARY_HEAD
+            if (spent := monotonic() - started) > PARSING_SECONDS and not is_ordinary:
                 return self._rest(spent)
-            size = max(SLICE, declared_size(self.headers) - self._body_size) if self._is_in_body else SLICE
+            size = max(SLICE, body_left)
             piece, self._unparsed = self._unparsed[:size], self._unparsed[size:]
             self._head_size += len(piece)
             super().data_received(piece)  # type: ignore[arg-type]
@@ -126,17 +145,18 @@ class BoundedProtocol(HttpToolsProtocol):
         # Even an empty view would keep all the bytes that it was cut from.
         self._unparsed = memoryview(b"")
         if self in self._resting:
-            self._resting.remove(self)
+            del self._resting[self]
             self.flow.set_resting(False)
 
     def _rest(self, spent: float | None) -> None:
         """Stops reading and parsing, for a time that makes up for the seconds `spent`, or until it is told to go on."""
         self._unset_keepalive_if_required()
-        self._resting.add(self)
+        if self not in self._resting and len(self._resting) >= MAX_RESTING:
+            del self._resting[oldest := next(iter(self._resting))]
+            oldest.transport.abort()
+        self._resting[self] = None
         self.flow.set_resting(True)
-        if len(self._resting) > MAX_RESTING:
-            self.transport.abort()
-        elif spent is not None:
+        if spent is not None:
             now = monotonic()
             BoundedProtocol._rests_until = until = max(now, BoundedProtocol._rests_until) + spent / PARSING_SHARE
             self.loop.call_later(until - now, self._parse)

@@ -74,7 +74,8 @@ class Dispatcher:
                 # Searches that run side by side each get only a part of the time that they wear out together.
                 self._overruns.note(subject, max(seconds, SEARCH_SECONDS_IN[tier]) if reply is None else seconds)
                 tier = Tier(tier + 1)
-            if reply is not None and reply.size > PIECE:
+            # A write has been made by now, so it must not be refused for want of a turn.
+            if reply is not None and reply.size > PIECE and order.endpoint.need is not Need.WRITE:
                 await transfer.take()
         return reply
 

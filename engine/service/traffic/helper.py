@@ -13,11 +13,16 @@ from io import BufferedRWPair
 from pathlib import Path
 
 from keyrange import AbstractStore, Error, UnavailableError
-from keyrange.service.endpoints import Order, Tier, perform
+from keyrange.service.endpoints import Need, Order, Tier, perform
 from keyrange.service.metrics import Growth
 from keyrange.service.replies import HttpReply, logger, reply_to
 from keyrange.service.sessions import Session
 from keyrange.service.traffic.helpers import ENDING_SECONDS, HEAD
+
+# A helper that holds this share of its memory after a call ends, so that the next tenant's call does not run short.
+KEPT_SHARE = 1 / 3
+# Replaying a write takes about a tenth of the processor time that making it did.
+LONG_WRITE_SECONDS = 0.2
 
 
 def _stand_back(memory: int) -> None:
@@ -40,13 +45,28 @@ def _end_with_the_worker() -> None:
     os._exit(1)
 
 
-def _reply(pickled_tenant: bytes, order: Order, body: bytes) -> HttpReply:
+def _held_memory() -> int:
+    """The bytes of this process that are in memory and in no file, where Linux tells."""
+    with suppress(OSError):
+        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+        return (resident - shared) * resource.getpagesize()
+    return 0
+
+
+def _reply(store: AbstractStore, pickled_tenant: bytes, order: Order, body: bytes) -> HttpReply:
+    started = time.thread_time()
     reply = perform(order, body, Session(pickle.loads(pickled_tenant)), Tier.HEAVY)
     assert reply is not None
+    if order.endpoint.need is Need.WRITE and reply.status < 300 and time.thread_time() - started > LONG_WRITE_SECONDS:
+        # A worker that next reads this tenant would otherwise replay the write from the log, and hold its GIL for that.
+        try:
+            store.flush()
+        except (Error, MemoryError) as error:
+            logger.warning("flushing after a large write has failed: %r", error)
     return reply
 
 
-def _serve(worker: BufferedRWPair) -> None:
+def _serve(worker: BufferedRWPair, memory: int) -> None:
     growth, is_fit = Growth(), True
     while is_fit and len(head := worker.read(HEAD.size)) == HEAD.size:
         pickle_size, body_size = HEAD.unpack(head)
@@ -56,13 +76,14 @@ def _serve(worker: BufferedRWPair) -> None:
         counts: dict[str, float] = {}
         try:
             store: AbstractStore = pickle.loads(pickled_store)
-            reply = _reply(pickled_tenant, order, body)
+            reply = _reply(store, pickled_tenant, order, body)
             counts = growth.since_last(store.metrics())
         except Error as error:
             reply = reply_to(error)
         except MemoryError:
             logger.error("a call to %s needed more memory than a helper process may take", order.endpoint.path)
             reply, is_fit = reply_to(UnavailableError("this call needs more memory than the service gives one")), False
+        is_fit &= _held_memory() < memory * KEPT_SHARE
         pickled = pickle.dumps((reply._replace(pieces=()), counts, is_fit))
         worker.writelines([HEAD.pack(len(pickled), reply.size), pickled, *reply.pieces])
         worker.flush()
@@ -77,7 +98,7 @@ def main(descriptor: int, memory: int) -> None:
         socket.socket(fileno=descriptor) as connection,
         connection.makefile("rwb") as worker,
     ):
-        _serve(worker)
+        _serve(worker, memory)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from collections.abc import Hashable
 from time import monotonic
 
 from keyrange.caches import remember
+from keyrange.service import bounds
+from keyrange.service.traffic.turns import Turns
 
 # The most of a worker's time that one caller then gets, and how many seconds it may run ahead of that.
 SHARE, BURST_SECONDS = 0.33, 0.03
@@ -20,6 +22,9 @@ OVERHEAD_SECONDS, DEAREST_SECONDS = 0.0002, 0.005
 RECENCY = 0.1
 # The pause between two pieces of a large body or reply. The event loop has no shorter one.
 PIECE_PAUSE_SECONDS = 0.001
+# Even alone, a caller starts only so many calls in one round of the event loop. The loop accepts one connection a
+# round, so long rounds would keep out the very callers that it is to make room for.
+STARTS_AT_ONCE = 8
 REMEMBERED = 16384
 
 
@@ -27,7 +32,9 @@ class Flow:
     """One caller's calls: how many are open, what one usually costs, and when the next is due."""
 
     def __init__(self, pacing: "Pacing") -> None:
-        self._pacing, self.open_calls, self._cost, self._due = pacing, 0, 0.0, 0.0
+        self._pacing, self._cost, self._due = pacing, 0.0, 0.0
+        self.open_calls = self.waiting_calls = 0
+        self._starts = Turns(2 * STARTS_AT_ONCE, STARTS_AT_ONCE)
 
     def note_cost(self, seconds: float) -> None:
         self._cost += (min(seconds, DEAREST_SECONDS) - self._cost) * RECENCY
@@ -37,9 +44,19 @@ class Flow:
         if not self._pacing.is_another_calling(self):
             return 0.0
         now = monotonic()
-        start = max(self._due, now - BURST_SECONDS)
+        start = min(max(self._due, now - BURST_SECONDS), now + bounds.TURN_SECONDS)
         self._due = start + (OVERHEAD_SECONDS + self._cost) / SHARE
         return start - now
+
+    async def wait_to_start(self) -> None:
+        self.waiting_calls += 1
+        try:
+            if (delay := self.delay()) > 0:
+                await asyncio.sleep(delay)
+            await self._starts.take(self)
+            asyncio.get_running_loop().call_soon(self._starts.give_back, self)
+        finally:
+            self.waiting_calls -= 1
 
     async def between_pieces(self) -> None:
         """A socket that is ready never makes a call wait, so without this a large transfer would let no other run."""

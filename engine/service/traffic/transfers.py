@@ -14,8 +14,9 @@ from keyrange.service.replies import HttpReply, RefusedError, too_large
 from keyrange.service.traffic.pacing import Flow
 from keyrange.service.traffic.turns import Turn
 
-# While others wait for its turn, a transfer must move this many bytes in each so many seconds.
-LEAST_BYTES, LOOK_SECONDS = 8 << 10, 2.0
+# While others wait for its turn, a transfer must move this many bytes in each look's seconds. A reply has longer, since
+# the system takes it in bursts, as its client's buffers empty.
+LEAST_BYTES, BODY_LOOK_SECONDS, REPLY_LOOK_SECONDS = 8 << 10, 2.0, 10.0
 # Pieces of a body are joined up to this many bytes.
 CRUMB = 4096
 
@@ -23,14 +24,14 @@ CRUMB = 4096
 class Stopwatch:
     """Ends its `async with` block by TimeoutError if the transfer in it is too slow. Add each piece to `moved`."""
 
-    def __init__(self, turn: Turn | None) -> None:
-        self.moved, self._turn = 0, turn
+    def __init__(self, turn: Turn | None, look_seconds: float) -> None:
+        self.moved, self._turn, self._look_seconds = 0, turn, look_seconds
         self._limit, self._loop = asyncio.timeout(None), asyncio.get_running_loop()
         self._started = self._last_moved = self._loop.time()
 
     async def __aenter__(self) -> "Stopwatch":
         await self._limit.__aenter__()
-        self._timer = self._loop.call_later(LOOK_SECONDS, self._look)
+        self._timer = self._loop.call_later(self._look_seconds, self._look)
         return self
 
     async def __aexit__(self, *failure: Any) -> None:
@@ -45,7 +46,7 @@ class Stopwatch:
         if is_late or (moved < LEAST_BYTES and self._turn is not None and self._turn.is_wanted()):
             self._limit.reschedule(now)
         else:
-            self._timer = self._loop.call_later(LOOK_SECONDS, self._look)
+            self._timer = self._loop.call_later(self._look_seconds, self._look)
 
 
 def declared_size(headers: Iterable[tuple[bytes, bytes]]) -> int:
@@ -80,7 +81,7 @@ class Intake:
 
     async def _read_beyond(self, size: int) -> None:
         try:
-            async with Stopwatch(self._turn) as stopwatch:
+            async with Stopwatch(self._turn, BODY_LOOK_SECONDS) as stopwatch:
                 while self._has_more and self.size <= size:
                     message = await self._receive()
                     if message["type"] == "http.disconnect":
@@ -108,7 +109,7 @@ async def send_reply(reply: HttpReply, send: Send, flow: Flow, turn: Turn | None
         await send({"type": "http.response.body", "body": b"".join(reply.pieces)})
         return
     with suppress(TimeoutError):
-        async with Stopwatch(turn) as stopwatch:
+        async with Stopwatch(turn, REPLY_LOOK_SECONDS) as stopwatch:
             await send(start)
             for piece in reply.pieces:
                 for offset in range(0, len(piece), PIECE):

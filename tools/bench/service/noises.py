@@ -52,6 +52,13 @@ _page = _call("GET", f"{PADDED}/records?limit=1000")
 _upload = _call("PUT", f"{RECORDS}/records/x", lambda: b"{}".ljust(8 * MIB))
 _slow = _call("POST", f"{RECORDS}/count", lambda: {"where": {"$or": [{"words": f"no{n}"} for n in range(499)]}})
 
+
+def _wordy(key: str) -> bytes:
+    """A put and then a delete, since putting the same words again would write nothing to the index."""
+    put = _call("PUT", f"{RECORDS}/records/x", lambda: {"words": " ".join(f"{n:x}" for n in range(1_000_000))})
+    return put(key) + _call("DELETE", f"{RECORDS}/records/x")(key)
+
+
 NOISES = {
     "searches of 499 conditions": Noise(_slow, 24),
     "heat maps of a cell for each record": Noise(_call("POST", f"{RECORDS}/cells", lambda: {"precision": 12}), 8),
@@ -59,6 +66,7 @@ NOISES = {
     "records of 2.8 million lists": Noise(
         _call("PUT", f"{RECORDS}/records/x", _repeated(b'{"any":[', b"[]", b"]}")), 8
     ),
+    "records of a million different words": Noise(_wordy, 1),
     "pages of 300 kB defaults": Noise(_page, 16),
     "the same pages, never read": Noise(_page, 100, reads_reply=False),
     "index builds": Noise(_call("POST", f"{RECORDS}/reindex"), 4),
@@ -66,6 +74,7 @@ NOISES = {
         _call("POST", f"{RECORDS}/jobs", lambda: {"kind": "update_where", "where": {}, "changes": {"n": 1}}), 2
     ),
     "a flood of quick searches": Noise(_nearby, 100),
+    "the same on 1,000 connections": Noise(_nearby, 1000),
     "a flood of puts": Noise(_call("PUT", f"{RECORDS}/records/x", lambda: {"n": 1}), 100),
     "a flood of pipelined searches": Noise(lambda key: _nearby(key) * 2000, 16, reads_reply=False),
     "8 MB of invalid vector": Noise(_call("POST", f"{RECORDS}/search", _repeated(b'{"vector":[', b'""', b"]}")), 8),
