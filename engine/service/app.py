@@ -52,13 +52,12 @@ def create_app(
         if processes is not None:
             processes.close()
 
-    # FastAPI's own pages load their scripts from the network, so pages/ has one in their place.
     app = FastAPI(
         title="keyrange",
         version=version("keyrange"),
         description=openapi.DESCRIPTION,
-        docs_url=None,
-        redoc_url=None,
+        # This also leaves out FastAPI's own pages, which load their scripts from the network.
+        openapi_url=None,
         lifespan=lifespan,
     )
     dispatcher = Dispatcher(processes, max_body)
@@ -67,7 +66,7 @@ def create_app(
             openapi.add_route(app, endpoint, group.tag, partial(dispatcher.serve, endpoint))
     app.include_router(monitoring_routes(store, metrics))
     app.include_router(page_routes(tile_url, tile_credit))
-    openapi.complete_document(app)
+    openapi.serve_document(app)
     app.add_middleware(Admission, sessions=Sessions(store), metrics=metrics, for_browsers=allowing(cors))
     app.add_exception_handler(Error, _on_store_error)
     app.add_exception_handler(HTTPException, _on_http_error)

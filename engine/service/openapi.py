@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp
 
 from keyrange.service.answers import Refusal, SearchFeatures, SearchPage
 from keyrange.service.endpoints import Endpoint
+from keyrange.service.replies import json_reply
 from keyrange.service.routes.searches import GEOJSON
 
 DESCRIPTION = """Store records and search them by words, place, vector and filter.
@@ -45,7 +46,7 @@ def add_route(app: FastAPI, endpoint: Endpoint, tag: str, serve: ASGIApp) -> Non
         status: {"model": Refusal, "description": meaning} for status, meaning in REFUSALS.items()
     }
     if endpoint.answer is SearchPage:
-        # This only gets the model into the document. `complete_document` moves it to its own media type.
+        # This only gets the model into the document. `_complete` moves it to its own media type.
         responses[endpoint.status] = {"model": SearchPage | SearchFeatures}
     elif endpoint.answer is not None:
         responses[endpoint.status] = {"model": endpoint.answer}
@@ -73,7 +74,8 @@ def _complete(operation: dict[str, Any]) -> None:
         content["application/json"], content[GEOJSON] = ({"schema": form} for form in forms)
 
 
-def complete_document(app: FastAPI) -> None:
+def serve_document(app: FastAPI) -> None:
+    """FastAPI's own route takes milliseconds to write the document out, and anyone may ask for it."""
     plain = app.openapi
 
     def completed() -> dict[str, Any]:
@@ -84,5 +86,11 @@ def complete_document(app: FastAPI) -> None:
                 if "security" in operation:
                     _complete(operation)
         return document
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def openapi(request: Request) -> Response:
+        root = request.scope["root_path"].rstrip("/")
+        document = app.openapi_schema or completed()
+        return json_reply(document | ({"servers": [{"url": root}]} if root else {})).as_response()
 
     app.openapi = completed  # type: ignore[method-assign]

@@ -85,7 +85,9 @@ def test_a_host_may_have_parameters_and_escapes_in_its_prefix(store, fill):
     assert TestClient(host).get(f"/k%C3%B6ln/data/v1{PLACES}/records/a%2Fb", headers=key).json()["id"] == "a/b"
 
 
-@pytest.mark.parametrize("path", ["/health", "/", "/docs", f"/v1{PLACES}/records/1", f"/v1{PLACES}/records/none"])
+@pytest.mark.parametrize(
+    "path", ["/health", "/openapi.json", "/", "/docs", f"/v1{PLACES}/records/1", f"/v1{PLACES}/records/none"]
+)
 def test_head_answers_as_get_does(client, path):
     head, get = (client.request(method, f"http://host/data{path}") for method in ("HEAD", "GET"))
     assert (head.status_code, head.headers, head.content) == (get.status_code, get.headers, b"")
@@ -119,6 +121,10 @@ def test_a_page_of_an_allowed_origin_can_read_answers_and_refusals(store):
     assert {each.headers["Access-Control-Allow-Origin"] for each in answers} == {SHOP}
     assert answers[1].headers["Access-Control-Expose-Headers"] == "Retry-After"
     assert "Access-Control-Allow-Credentials" not in answers[0].headers
+
+
+def test_the_document_names_the_prefix_that_it_is_mounted_under(client):
+    assert client.get("http://host/data/openapi.json").json()["servers"] == [{"url": "/data"}]
 
 
 def test_no_origin_is_allowed_unless_named(client):

@@ -134,12 +134,7 @@ class Admission:
 
     async def _pass_or_refuse(self, scope: Scope, receive: Receive, send: Send) -> None:
         arrival: Arrival = scope[ARRIVAL]
-        if arrival.refusal is not None:
-            await send_reply(reply_to(arrival.refusal), send, arrival.flow)
-        elif arrival.session is not None:
+        if arrival.refusal is None:
             await self._app(scope, receive, send)
         else:
-            # The routes without a key do not time themselves. They seldom wait, so this is about their own work.
-            started = time.thread_time()
-            await self._app(scope, receive, send)
-            arrival.seconds += time.thread_time() - started
+            await send_reply(reply_to(arrival.refusal), send, arrival.flow)
