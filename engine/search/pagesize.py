@@ -5,6 +5,7 @@ from typing import Any
 
 from keyrange.errors import TimedOutError
 from keyrange.host.patience import Patience, Retries
+from keyrange.records.decoder import Decoder
 from keyrange.records.fields import TYPE_CODES
 from keyrange.records.reading import Reading
 from keyrange.records.schema import Record, Schema, schema_caches
@@ -35,6 +36,12 @@ def _scale(schema: Schema, names: tuple[str, ...] | None, highlight: bool) -> Sc
     return Scale(columns, schema.fills)
 
 
+@schema_caches.cached
+def _decoder(schema: Schema, names: tuple[str, ...]) -> Decoder:
+    """`Schema.decoder` checks the names each time, which takes longer than decoding a small page."""
+    return schema.decoder(names)
+
+
 def weights_in(reading: Reading, ids: Iterable[bytes], names: Sequence[str] | None, highlight: bool) -> list[int]:
     """The weight of these columns, or of all for None, in each record; 0 for one that is absent."""
     scale, records = _scale(reading.schema, None if names is None else tuple(names), highlight), reading.records
@@ -45,7 +52,7 @@ def records_in(
     reading: Reading, ids: Iterable[bytes], names: Sequence[str], where: Mapping[str, Any] | None = None
 ) -> list[Record | None]:
     """These columns of each record; None for one that is absent, or does not pass `where`."""
-    decoder, records = reading.schema.decoder(names), reading.records
+    decoder, records = _decoder(reading.schema, tuple(names)), reading.records
     if where is None:
         return [decoder.fetch(records, id) for id in ids]
     accepts = filter_for(reading.schema, where).accepts

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -89,6 +90,10 @@ def test_overruns_ban_one_subject_for_a_bounded_time(monkeypatch):
     noted.note("once", 0.02)
     noted.note("long", 1000)
     assert [noted.is_over(each) for each in ("brief", "once", "long")] == [False, False, True]
+    noted.note("cold", 1)
+    for _ in range(5000):
+        noted.note_elsewhere("cold", 0), noted.note_elsewhere("long", 1)
+    assert [noted.is_over(each) for each in ("cold", "long")] == [False, True]
     now[0] += overruns.LONGEST_BAN + 1
     assert not noted.is_over("long")
 
@@ -104,6 +109,9 @@ def test_one_tenants_slow_searches_leave_room_for_its_gets_and_for_anothers_slow
     def slow(self, conditions, request):
         tries.append(request.timeout > 1)
         if request.timeout < 1:
+            started = time.thread_time()
+            while time.thread_time() - started < 0.02:
+                pass
             raise TimedOutError
         if self.subject[0] == "acme":
             running.release()

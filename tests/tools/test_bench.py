@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import os
 import shutil
+import sys
 import threading
 from contextlib import closing
 from functools import partial
@@ -27,6 +28,7 @@ from keyrange.tools.bench.engines.sqlite import Sqlite
 from keyrange.tools.bench.plan import FULL_ROWS, Plan
 from keyrange.tools.bench.results import Race, as_chart, as_markdown, compared_once, with_spread
 from keyrange.tools.bench.rounds import Contest, duel, play_together
+from keyrange.tools.bench.service import neighbours
 from keyrange.tools.bench.spread import Spread, Tally, median_spread
 from keyrange.tools.bench.timing import DisagreementError, drain, is_keyrange_busy
 from keyrange.tools.bench.volumes import large, stalls, subjects
@@ -119,6 +121,12 @@ def test_the_large_table_runs_when_named_and_cleans_up(tmp_path):
     assert memory["value"] > 0 and "RocksDB" in memory["detail"]
     assert not list(tmp_path.iterdir())
     assert engine("bench", "scale", "--part", "large").status == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the server's memory as Linux gives it")
+def test_a_neighbour_is_measured_beside_a_noise_that_is_answered(tmp_path):
+    (figure,) = neighbours.run(plan_of(tmp_path, rounds=1, rows=100_000), ["a flood with a wrong key"])
+    assert figure.value > 0 and "× 401" in figure.detail and "worker 0 MB" not in figure.detail
 
 
 def test_parts_choose_their_suites(tmp_path):

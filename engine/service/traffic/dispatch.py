@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from keyrange import Error
 from keyrange.service.bounds import HEAVY_TURNS, PIECE, READ_TURNS, TRANSFER_TURNS, WRITE_TURNS
-from keyrange.service.endpoints import SEARCH_SECONDS_IN, Endpoint, Need, Order, Tier, perform
+from keyrange.service.endpoints import Endpoint, Need, Order, Tier, perform
 from keyrange.service.paths import decoded_name, query_fields
 from keyrange.service.replies import HttpReply, reply_to
 from keyrange.service.sessions import Session
@@ -71,8 +71,7 @@ class Dispatcher:
                         break
                     reply, seconds = await self._in_thread(order, body, session, tier)
                 arrival.seconds += seconds
-                # Searches that run side by side each get only a part of the time that they wear out together.
-                self._overruns.note(subject, max(seconds, SEARCH_SECONDS_IN[tier]) if reply is None else seconds)
+                self._overruns.note(subject, seconds)
                 tier = Tier(tier + 1)
             # A write has been made by now, so it must not be refused for want of a turn.
             if reply is not None and reply.size > PIECE and order.endpoint.need is not Need.WRITE:
@@ -85,11 +84,14 @@ class Dispatcher:
             # A page that searches as its user types gives up most of its calls.
             if order.endpoint.need is not Need.WRITE and await body.has_client_left():
                 raise ClientDisconnect
-            if self._helpers is not None:
-                return await self._helpers.perform(order, body.pieces, session, arrival.flow)
-            reply, _ = await self._in_thread(order, body, session, Tier.HEAVY)
-            assert reply is not None
-            return reply
+            reply, seconds = await (
+                self._in_thread(order, body, session, Tier.HEAVY)
+                if self._helpers is None
+                else self._helpers.perform(order, body.pieces, session, arrival.flow)
+            )
+        self._overruns.note_elsewhere((session.caller, arrival.route), seconds)
+        assert reply is not None
+        return reply
 
     async def _in_thread(
         self, order: Order, body: Intake, session: Session, tier: Tier

@@ -74,6 +74,7 @@ def _serve(worker: BufferedRWPair, memory: int) -> None:
         if len(body) < body_size:
             return
         counts: dict[str, float] = {}
+        started = time.thread_time()
         try:
             store: AbstractStore = pickle.loads(pickled_store)
             reply = _reply(store, pickled_tenant, order, body)
@@ -84,7 +85,7 @@ def _serve(worker: BufferedRWPair, memory: int) -> None:
             logger.error("a call to %s needed more memory than a helper process may take", order.endpoint.path)
             reply, is_fit = reply_to(UnavailableError("this call needs more memory than the service gives one")), False
         is_fit &= _held_memory() < memory * KEPT_SHARE
-        pickled = pickle.dumps((reply._replace(pieces=()), counts, is_fit))
+        pickled = pickle.dumps((reply._replace(pieces=()), time.thread_time() - started, counts, is_fit))
         worker.writelines([HEAD.pack(len(pickled), reply.size), pickled, *reply.pieces])
         worker.flush()
         del body, reply

@@ -104,13 +104,16 @@ class Helpers:
         self._idle: list[HelperProcess] = []
         self._dismissed: list[HelperProcess] = []
 
-    async def perform(self, order: Order, pieces: Sequence[bytes], session: Session, flow: Flow) -> HttpReply:
+    async def perform(
+        self, order: Order, pieces: Sequence[bytes], session: Session, flow: Flow
+    ) -> tuple[HttpReply, float]:
+        """The reply, and the processor time that it took."""
         message = self._pickled_store, session.pickled_tenant, order
         try:
             # Starting a process takes milliseconds.
             helper = self._take_idle() or await asyncio.to_thread(HelperProcess, self._memory)
             try:
-                (reply, counts, is_fit), body = await helper.exchange(message, pieces, flow)
+                (reply, seconds, counts, is_fit), body = await helper.exchange(message, pieces, flow)
             except BaseException:
                 # It has died, or its call has been cancelled and could go on for minutes. The store survives a kill.
                 helper.kill()
@@ -121,7 +124,7 @@ class Helpers:
             raise UnavailableError("the process for this call failed; a write may or may not have been made") from None
         (self._keep if is_fit else self._dismiss)(helper)
         self._note_counts(counts)
-        return HttpReply(reply.status, reply.headers, body)
+        return HttpReply(reply.status, reply.headers, body), seconds
 
     def _take_idle(self) -> HelperProcess | None:
         while self._idle:

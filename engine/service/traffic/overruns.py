@@ -14,6 +14,9 @@ BRIEF_SECONDS = 0.003
 SHARE, BURST_SECONDS = 0.002, 0.06
 # However long a call was, the route is tried in the worker again after this many seconds.
 LONGEST_BAN = 60.0
+# Each call that proves brief in a helper makes up for this many seconds, so that a busy route soon recovers from a
+# one-off, such as a cold start.
+AMENDS_SECONDS = 0.00003
 REMEMBERED = 16384
 
 
@@ -25,6 +28,11 @@ class Overruns:
     def is_over(self, subject: Hashable) -> bool:
         settled_at = self._settled_at.get(subject)
         return settled_at is not None and (settled_at - monotonic()) * SHARE > BURST_SECONDS
+
+    def note_elsewhere(self, subject: Hashable, seconds: float) -> None:
+        """For a call that has run outside the worker."""
+        if seconds <= BRIEF_SECONDS and subject in self._settled_at:
+            self._settled_at[subject] -= AMENDS_SECONDS / SHARE
 
     def note(self, subject: Hashable, seconds: float) -> None:
         if seconds > BRIEF_SECONDS:

@@ -97,7 +97,7 @@ def _round(folder: Path, noise: str, keys: tuple[str, str], seconds: float) -> t
             server.wait_for_port()
             ours.recv()
             _quiet_spell(server, keys[0], seconds / 10)
-            alone = _quiet_spell(server, keys[0], seconds)
+            alone = _quiet_spell(server, keys[0], seconds * 0.6)
             ours.send("start")
             beside = _quiet_spell(server, keys[0], seconds)
             ours.send("stop")
