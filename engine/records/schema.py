@@ -19,7 +19,7 @@ Record = dict[str, Any]
 Result = TypeVar("Result")
 
 CACHED_SCHEMAS, CACHED_BYTES, CACHED_DECODERS = 1024, 64 << 20, 64
-# The most that one stored byte of a default's lists and dicts takes as Python objects.
+# About what each item of a default's lists and dicts takes as Python objects, beside its own bytes.
 OBJECT_BYTES = 128
 
 
@@ -183,13 +183,17 @@ class SchemaCaches:
 schema_caches = SchemaCaches()
 
 
+def _items_in(value: Any) -> int:
+    if not isinstance(value, list | dict):
+        return 0
+    return len(value) + sum(map(_items_in, value.values() if isinstance(value, dict) else value))
+
+
 @schema_caches.cached
 def schema_of(encoded: bytes) -> Schema:
     schema = Schema(Definition.decode(encoded))
     schema.size = 2 * len(encoded) + OBJECT_BYTES * sum(
-        len(pack_value(stored_default(column)))
-        for _, column in schema.columns.values()
-        if isinstance(column.default, list | dict)
+        _items_in(column.default) for _, column in schema.columns.values()
     )
     schema_caches.make_room(schema.size)
     return schema

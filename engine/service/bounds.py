@@ -24,8 +24,8 @@ OPEN_CALLS, WAITING_CALLS = 512, 4096
 # Turns of a worker, in all and for one tenant. More light reads at once would only share the GIL, while light writes
 # mostly wait for a sync, which they can share.
 READ_TURNS, WRITE_TURNS = (16, 2), (32, 8)
-# The same for heavy calls, and for holding a large body or reply.
-HEAVY_TURNS, TRANSFER_TURNS = (4, 2), (16, 4)
+# The same for heavy calls; for holding their bodies and replies; and for holding a large reply of a light call.
+HEAVY_TURNS, TRANSFER_TURNS, REPLY_TURNS = (4, 2), (16, 4), (64, 16)
 # A body or a reply is large above this many bytes, and is passed on in pieces of this size.
 PIECE = 64 << 10
 # The bytes that one helper process may allocate, unless `create_app` is given another number.

@@ -119,12 +119,14 @@ class Call:
         self._deadline: float | None = None
 
     def source(self, name: str) -> Source:
-        if self._tier is not Tier.INLINE:
-            return self._session.source(name)
-        known = self._session.known_source(name)
-        if known is None or known.handle.may_block:
+        # Opening a collection for the first time, or searching one that may block, is not for the event loop.
+        is_inline = self._tier is Tier.INLINE
+        if is_inline and not self._session.has_opened(name):
             raise TimedOutError
-        return known
+        source = self._session.source(name)
+        if is_inline and source.handle.may_block:
+            raise TimedOutError
+        return source
 
     def require_room(self, size: int) -> None:
         """Moves to the heavy tier, unless so many bytes of records are few enough for this one."""
@@ -179,9 +181,7 @@ def perform(order: Order, body: bytes, session: Session, tier: Tier) -> HttpRepl
     try:
         content = endpoint.function(Call(session, tier), **_arguments(order, body))
     except Error as error:
-        # The inline tier uses a handle of an earlier request, whose name may have gone to another collection.
-        is_stale = tier is Tier.INLINE and isinstance(error, NotFoundError)
-        if is_stale or (tier is not Tier.HEAVY and isinstance(error, TimedOutError)):
+        if tier is not Tier.HEAVY and isinstance(error, TimedOutError):
             return None
         return reply_to(unauthorized() if isinstance(error, NotFoundError) and _has_lost_key(session) else error)
     if isinstance(content, HttpReply):

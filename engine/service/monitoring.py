@@ -30,13 +30,14 @@ class Rationed:
 
     async def response(self) -> Response:
         latest = self._latest
-        if latest is None or latest.cancelled() or (latest.done() and not self._is_still_good):
+        if latest is None or not self._will_do(latest):
             latest = self._latest = asyncio.create_task(self._made_when_due())
         return (latest.result() if latest.done() else await asyncio.shield(latest)).as_response()
 
-    @property
-    def _is_still_good(self) -> bool:
-        return self._may_be_old and monotonic() < self._due
+    def _will_do(self, latest: asyncio.Task[HttpReply]) -> bool:
+        if not latest.done():
+            return latest.get_loop() is asyncio.get_running_loop()
+        return self._may_be_old and monotonic() < self._due and not latest.cancelled()
 
     async def _made_when_due(self) -> HttpReply:
         await asyncio.sleep(self._due - monotonic())

@@ -56,10 +56,8 @@ class Session:
     def pickled_tenant(self) -> bytes:
         return pickle.dumps(self.tenant)
 
-    def known_source(self, name: str) -> Source | None:
-        """That of an earlier request, if any. Its collection may have been dropped or changed since."""
-        handle = self._handles.get(name)
-        return None if handle is None else Source(handle, *self._facts[handle])
+    def has_opened(self, name: str) -> bool:
+        return name in self._handles
 
     def source(self, name: str) -> Source:
         """A tenant gives the same handle again only while the name has the same collection with the same columns."""

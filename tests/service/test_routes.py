@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from keyrange import CorruptionError, Quota
+from keyrange import Column, CorruptionError, Quota
 from keyrange.collections.local import LocalBackend
 from keyrange.errors import TimedOutError
 
@@ -63,6 +63,21 @@ def test_nearby_follows_a_name_to_its_new_collection(client, local, fill):
     local.tenant("acme").drop_collection("places")
     fill(local.tenant("acme")).delete("2")
     assert nearest() == ["a/b"]
+
+
+def test_nearby_follows_a_change_of_the_geo_column(client, local):
+    def geometry():
+        return client.get(f"{PLACES}/nearby?lat=0&lon=0&format=geojson").json()["features"][0]["geometry"]
+
+    assert geometry() == geometry()
+    places = local.tenant("acme").collection("places")
+    places.add_column(Column("at", "point", default={"lat": 1, "lon": 2}))
+    places.drop_columns("location")
+    assert geometry() == {"type": "Point", "coordinates": [2, 1]}
+
+
+def test_a_delete_that_a_client_has_shortened_drops_no_collection(client):
+    assert (client.delete(f"{PLACES}/").status_code, client.get(f"{PLACES}/").status_code) == (404, 200)
 
 
 def test_jobs_and_the_report(client, local):

@@ -6,13 +6,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from children import in_child
+from fastapi.testclient import TestClient
 
 from keyrange.collections.local import LocalBackend
 from keyrange.errors import TimedOutError
-from keyrange.service import bounds
+from keyrange.service import bounds, create_app
 from keyrange.service.replies import RefusedError
 from keyrange.service.traffic import overruns, pacing
-from keyrange.service.traffic.turns import Turns
+from keyrange.service.traffic.turns import Turn, Turns
 
 PLACES = "/collections/places"
 
@@ -56,7 +58,7 @@ def test_a_wait_for_a_turn_ends_and_loses_no_turn(monkeypatch):
         await settled()
         monkeypatch.setattr(bounds, "TURN_SECONDS", 0.01)
         await turns.take("d")
-        with pytest.raises(RefusedError, match="was not run"):
+        with pytest.raises(RefusedError, match="has changed nothing"):
             await turns.take("e")
         turns.give_back("d")
         await turns.take("f")
@@ -102,6 +104,7 @@ def test_one_tenants_slow_searches_leave_room_for_its_gets_and_for_anothers_slow
     client, local, fill, monkeypatch
 ):
     fill(local.tenant("other"))
+    local.tenant("acme").collection("places").put("long", {"name": "x" * 100_000})
     other = {"Authorization": f"Bearer {local.create_access_key('other')}"}
     running, release, find = threading.Semaphore(0), threading.Event(), LocalBackend.find
     tries, most = [], bounds.HEAVY_TURNS[1]
@@ -129,9 +132,40 @@ def test_one_tenants_slow_searches_leave_room_for_its_gets_and_for_anothers_slow
                 == client.get("http://host/data/health").status_code
                 == 200
             )
+            assert len(client.get(f"{PLACES}/records/long").content) > bounds.PIECE
             assert sum(tries) == most + 1
         finally:
             release.set()
         assert {each.result().status_code for each in waiting} == {200}
     # After a few tries in vain, the rest went straight to the heavy tier.
     assert tries.count(False) < 20
+
+
+def test_work_whose_call_is_cancelled_keeps_its_turn_until_it_ends():
+    async def scene():
+        turns, order, work = Turns(1, 1), [], asyncio.get_running_loop().create_future()
+
+        async def call():
+            with Turn(turns, "a") as turn:
+                await turn.take()
+                await turn.spend_on(work)
+
+        cancelled = asyncio.create_task(call())
+        _tasks = await takers(turns, "b", order)
+        cancelled.cancel()
+        await settled()
+        assert cancelled.done() and not order
+        work.set_result(None)
+        await settled()
+        return order
+
+    assert asyncio.run(scene()) == ["b"]
+
+
+def test_an_app_serves_several_event_loops_at_once_and_a_forked_child(store, fill):
+    fill(store.tenant("acme"))
+    client = TestClient(create_app(store), headers={"Authorization": f"Bearer {store.create_access_key('acme')}"})
+    paths = ["/health", "/metrics", *[f"/v1{PLACES}/records/1"] * 4] * 10
+    with ThreadPoolExecutor(12) as pool:
+        assert {each.status_code for each in pool.map(client.get, paths)} == {200}
+    assert in_child(lambda: client.get(paths[-1]).status_code) == 200

@@ -1,6 +1,7 @@
 """Middleware for every request: whose it is, whether it is within that tenant's rate, and how long it took."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 
@@ -21,6 +22,8 @@ ARRIVAL = "keyrange.arrival"
 COUNT_ATTEMPTS, COUNT_PAUSE_SECONDS = 500, 0.002
 # Noted in the metrics for a call whose client left before there was an answer, as nginx does.
 CLIENT_LEFT = 499
+# What some clients make of …/records/.. before they send it. Redirecting that delete would drop the collection.
+COLLECTION_WITH_SLASH = re.compile("/v1/collections/[^/]+/")
 
 
 class Arrival:
@@ -89,6 +92,8 @@ class Admission:
 
         if needs_key:
             self._identify(arrival, scope)
+            if scope["method"] == "DELETE" and COLLECTION_WITH_SLASH.fullmatch(routed["path"], len(root)):
+                arrival.refusal = arrival.refusal or NotFoundError("give the id `..` as records/?id=..")
         # A long path or a wrong key takes time too.
         arrival.seconds = time.perf_counter() - started
         caller = _keyless_caller(path, scope) if arrival.session is None else arrival.session.caller

@@ -1,7 +1,9 @@
 """A request to a route under /v1/: its rights, its body, its tier and its reply."""
 
 import asyncio
+import os
 import time
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
@@ -9,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from keyrange import Error
-from keyrange.service.bounds import HEAVY_TURNS, PIECE, READ_TURNS, TRANSFER_TURNS, WRITE_TURNS
+from keyrange.service.bounds import HEAVY_TURNS, PIECE, READ_TURNS, REPLY_TURNS, TRANSFER_TURNS, WRITE_TURNS
 from keyrange.service.endpoints import Endpoint, Need, Order, Tier, perform
 from keyrange.service.paths import decoded_name, query_fields
 from keyrange.service.replies import HttpReply, reply_to
@@ -31,36 +33,38 @@ class Dispatcher:
     def __init__(self, helpers: Helpers | None, max_body: int) -> None:
         self._helpers, self._max_body, self._overruns = helpers, max_body, Overruns()
         heavy_turns = HEAVY_TURNS if helpers is None else (helpers.most, HEAVY_TURNS[1])
-        self._reads, self._writes = Turns(*READ_TURNS), Turns(*WRITE_TURNS)
-        self._heavy, self._transfers = Turns(*heavy_turns), Turns(*TRANSFER_TURNS)
-        # There is a thread for every turn, and none of them is taken from a host's own routes.
-        self._threads = ThreadPoolExecutor(READ_TURNS[0] + WRITE_TURNS[0] + HEAVY_TURNS[0], "keyrange-service")
+        self._reads, self._writes, self._heavy = Turns(*READ_TURNS), Turns(*WRITE_TURNS), Turns(*heavy_turns)
+        self._transfers, self._replies = Turns(*TRANSFER_TURNS), Turns(*REPLY_TURNS)
+        # By process, since a forked child inherits a pool without its threads.
+        self._threads: dict[int, ThreadPoolExecutor] = {}
 
     async def serve(self, endpoint: Endpoint, scope: Scope, receive: Receive, send: Send) -> None:
         arrival: Arrival = scope[ARRIVAL]
         arrival.route, session = endpoint.function.__name__, arrival.session
         assert session is not None
-        with Turn(self._transfers, session.caller) as transfer:
+        with Turn(self._transfers, session.caller) as transfer, Turn(self._replies, session.caller) as replying:
             try:
                 order, body = _order_of(endpoint, scope, session), Intake(receive, transfer, arrival.flow)
                 if endpoint.takes_body:
                     await body.read(declared_size(scope["headers"]), self._max_body)
-                reply = None if body.size > PIECE else await self._in_worker(order, body, arrival, session, transfer)
-                if reply is None:
+                reply = None if body.size > PIECE else await self._in_worker(order, body, arrival, session, replying)
+                if is_heavy := reply is None:
                     # Its reply may be large, and must have room from the moment that it exists.
                     await transfer.take()
-                    reply = await self._as_heavy(order, body, session, arrival)
+                    reply = await self._as_heavy(order, body, arrival, session)
                 del body
             except Error as error:
-                reply = reply_to(error)
-            await send_reply(reply, send, arrival.flow, transfer)
+                reply, is_heavy = reply_to(error), False
+            assert reply is not None
+            await send_reply(reply, send, arrival.flow, transfer if is_heavy else replying)
 
     async def _in_worker(
-        self, order: Order, body: Intake, arrival: Arrival, session: Session, transfer: Turn
+        self, order: Order, body: Intake, arrival: Arrival, session: Session, replying: Turn
     ) -> HttpReply | None:
         """Tries the tiers before the heavy one. None if the call is too much for them."""
         subject, tier, reply = (session.caller, arrival.route), order.endpoint.first_tier, None
-        with Turn(self._writes if order.endpoint.need is Need.WRITE else self._reads, session.caller) as turn:
+        is_write = order.endpoint.need is Need.WRITE
+        with Turn(self._writes if is_write else self._reads, session.caller) as turn:
             while reply is None and tier is not Tier.HEAVY and not self._overruns.is_over(subject):
                 if tier is Tier.INLINE:
                     reply, seconds = _timed(order, body.pieces, session, tier)
@@ -69,35 +73,38 @@ class Dispatcher:
                     # Earlier calls may have overrun while this one was waiting.
                     if self._overruns.is_over(subject):
                         break
-                    reply, seconds = await self._in_thread(order, body, session, tier)
+                    reply, seconds = await turn.spend_on(self._in_thread(order, body, session, tier))
                 arrival.seconds += seconds
                 self._overruns.note(subject, seconds)
                 tier = Tier(tier + 1)
             # A write has been made by now, so it must not be refused for want of a turn.
-            if reply is not None and reply.size > PIECE and order.endpoint.need is not Need.WRITE:
-                await transfer.take()
+            if reply is not None and reply.size > PIECE and not is_write:
+                await replying.take()
         return reply
 
-    async def _as_heavy(self, order: Order, body: Intake, session: Session, arrival: Arrival) -> HttpReply:
+    async def _as_heavy(self, order: Order, body: Intake, arrival: Arrival, session: Session) -> HttpReply | None:
         with Turn(self._heavy, session.caller) as turn:
             await turn.take()
             # A page that searches as its user types gives up most of its calls.
             if order.endpoint.need is not Need.WRITE and await body.has_client_left():
                 raise ClientDisconnect
-            reply, seconds = await (
+            reply, seconds = await turn.spend_on(
                 self._in_thread(order, body, session, Tier.HEAVY)
                 if self._helpers is None
                 else self._helpers.perform(order, body.pieces, session, arrival.flow)
             )
         self._overruns.note_elsewhere((session.caller, arrival.route), seconds)
-        assert reply is not None
         return reply
 
-    async def _in_thread(
+    def _in_thread(
         self, order: Order, body: Intake, session: Session, tier: Tier
-    ) -> tuple[HttpReply | None, float]:
+    ) -> Awaitable[tuple[HttpReply | None, float]]:
+        if (threads := self._threads.get(pid := os.getpid())) is None:
+            # There is a thread for every turn, and none of them is taken from a host's own routes.
+            most = READ_TURNS[0] + WRITE_TURNS[0] + HEAVY_TURNS[0]
+            threads = self._threads[pid] = ThreadPoolExecutor(most, "keyrange-service")
         run = asyncio.get_running_loop().run_in_executor
-        return await run(self._threads, copy_context().run, _timed, order, body.pieces, session, tier)
+        return run(threads, copy_context().run, _timed, order, body.pieces, session, tier)
 
 
 def _order_of(endpoint: Endpoint, scope: Scope, session: Session) -> Order:

@@ -102,6 +102,7 @@ class Helpers:
     ) -> None:
         self.most, self._memory, self._note_counts, self._pickled_store = most, memory, note_counts, pickle.dumps(store)
         self._idle: list[HelperProcess] = []
+        self._busy: set[HelperProcess] = set()
         self._dismissed: list[HelperProcess] = []
 
     async def perform(
@@ -112,13 +113,16 @@ class Helpers:
         try:
             # Starting a process takes milliseconds.
             helper = self._take_idle() or await asyncio.to_thread(HelperProcess, self._memory)
+            self._busy.add(helper)
             try:
                 (reply, seconds, counts, is_fit), body = await helper.exchange(message, pieces, flow)
             except BaseException:
-                # It has died, or its call has been cancelled and could go on for minutes. The store survives a kill.
+                # It has died, or the event loop is ending. Half a message may be left in its socket.
                 helper.kill()
                 self._dismiss(helper)
                 raise
+            finally:
+                self._busy.remove(helper)
         except OSError as error:
             logger.error("a helper process failed in %s: %s", order.endpoint.function.__name__, error)
             raise UnavailableError("the process for this call failed; a write may or may not have been made") from None
@@ -143,12 +147,16 @@ class Helpers:
 
     def _dismiss(self, helper: HelperProcess) -> None:
         helper.dismiss()
-        self._idle = [each for each in self._idle if each is not helper]
+        with suppress(ValueError):
+            self._idle.remove(helper)
         # Asking whether one runs also reaps it once it has ended.
         self._dismissed = [each for each in (*self._dismissed, helper) if each.is_running]
 
     def close(self) -> None:
-        for helper in self._idle:
+        # A call that is still running could go on for minutes, and the store survives a kill.
+        for helper in self._busy.copy():
+            helper.kill()
+        for helper in self._idle.copy():
             self._dismiss(helper)
         for helper in self._dismissed:
             helper.wait()

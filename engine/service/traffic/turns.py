@@ -1,54 +1,73 @@
 """A bounded number of things at once, handed round among the tenants."""
 
 import asyncio
+import threading
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Awaitable, Hashable
+from typing import TypeVar
 
 from keyrange.service import bounds
 from keyrange.service.replies import RefusedError
 
+Result = TypeVar("Result")
+
+
+class Waiter:
+    """A call that waits for a turn. A test client may run each call on an event loop of its own."""
+
+    def __init__(self) -> None:
+        self._loop, self.woken, self.has_turn = asyncio.get_running_loop(), asyncio.Event(), False
+
+    def grant(self) -> None:
+        self.has_turn = True
+        if self._loop is asyncio.get_running_loop():
+            self.woken.set()
+        else:
+            self._loop.call_soon_threadsafe(self.woken.set)
+
 
 class Turns:
-    """At most `total` are out at once, and at most `each` with one caller. Only the event loop's thread may use this.
+    """At most `total` are out at once, and at most `each` with one caller.
 
     The last half is kept for callers that have none, so that it takes many busy ones to make a newcomer wait.
     """
 
     def __init__(self, total: int, each: int) -> None:
-        self._free, self._kept_back, self._each = total, total // 2, each
+        self._free, self._kept_back, self._each, self._lock = total, total // 2, each, threading.RLock()
         self._held: dict[Hashable, int] = {}
         # In the order in which callers were last served.
-        self._waiting: dict[Hashable, deque[asyncio.Future[None]]] = {}
+        self._waiting: dict[Hashable, deque[Waiter]] = {}
 
     def is_wanted_from(self, holder: Hashable) -> bool:
         """Whether a call is waiting that could go on if `holder` gave a turn back."""
-        return holder in self._waiting or any(self._held.get(each, 0) < self._each for each in self._waiting)
+        with self._lock:
+            return holder in self._waiting or any(self._held.get(each, 0) < self._each for each in self._waiting)
 
     async def take(self, caller: Hashable) -> None:
-        if caller not in self._waiting and self._has_room_for(caller):
-            self._hand_to(caller)
-            return
-        granted = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(caller, deque()).append(granted)
+        with self._lock:
+            if caller not in self._waiting and self._has_room_for(caller):
+                self._hand_to(caller)
+                return
+            self._waiting.setdefault(caller, deque()).append(waiter := Waiter())
         try:
-            # Shielded, so that only `_pass_on` ends the future, and a done one always means a turn to give back.
             async with asyncio.timeout(bounds.TURN_SECONDS):
-                await asyncio.shield(granted)
+                await waiter.woken.wait()
         except BaseException as error:
-            self._withdraw(caller, granted)
+            self._withdraw(caller, waiter)
             if isinstance(error, TimeoutError):
-                message = f"this call has waited {bounds.TURN_SECONDS:g} s for its turn, and was not run"
+                message = f"this call has waited {bounds.TURN_SECONDS:g} s for its turn, and has changed nothing"
                 raise RefusedError(503, "unavailable", message, {"retry-after": "1"}) from None
             raise
 
     def give_back(self, caller: Hashable) -> None:
-        self._free += 1
-        if held := self._held.pop(caller) - 1:
-            self._held[caller] = held
-        if caller in self._waiting:
-            self._waiting[caller] = self._waiting.pop(caller)
-        if self._waiting:
-            self._pass_on()
+        with self._lock:
+            self._free += 1
+            if held := self._held.pop(caller) - 1:
+                self._held[caller] = held
+            if caller in self._waiting:
+                self._waiting[caller] = self._waiting.pop(caller)
+            if self._waiting:
+                self._pass_on()
 
     def _has_room_for(self, caller: Hashable) -> bool:
         held = self._held.get(caller, 0)
@@ -63,17 +82,18 @@ class Turns:
             caller = min(ready, key=lambda each: self._held.get(each, 0))
             queue = self._waiting.pop(caller)
             self._hand_to(caller)
-            queue.popleft().set_result(None)
+            queue.popleft().grant()
             if queue:
                 self._waiting[caller] = queue
 
-    def _withdraw(self, caller: Hashable, granted: asyncio.Future[None]) -> None:
-        if granted.done():
-            self.give_back(caller)
-            return
-        self._waiting[caller].remove(granted)
-        if not self._waiting[caller]:
-            del self._waiting[caller]
+    def _withdraw(self, caller: Hashable, waiter: Waiter) -> None:
+        with self._lock:
+            if waiter.has_turn:
+                self.give_back(caller)
+                return
+            self._waiting[caller].remove(waiter)
+            if not self._waiting[caller]:
+                del self._waiting[caller]
 
 
 class Turn:
@@ -89,6 +109,16 @@ class Turn:
         if not self._is_held:
             await self._turns.take(self._caller)
             self._is_held = True
+
+    async def spend_on(self, work: Awaitable[Result]) -> Result:
+        """If the call is cancelled, as by a host's timeout, the work goes on, and keeps the turn until it ends."""
+        running = asyncio.ensure_future(work)
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            self._is_held = False
+            running.add_done_callback(lambda _: self._turns.give_back(self._caller))
+            raise
 
     def __enter__(self) -> "Turn":
         return self
