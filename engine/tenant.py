@@ -30,8 +30,9 @@ if TYPE_CHECKING:
 # Pickles made by version 0.1.0 look for Usage here.
 __all__ = ["Tenant", "Usage"]
 
-# A collection's handle counts as one more in the cache for every so many bytes of its schema.
-HANDLE_BYTES = 2048
+# A collection's handle counts as one more in the cache for every so many bytes of its schema. Above the second number
+# of bytes every handle does, since any of them may be the last to keep the schema alive.
+HANDLE_BYTES, LARGE_SCHEMA = 2048, 64 << 10
 
 
 class Tenant(TenantCalls, ScopedData, AbstractTenant):
@@ -71,8 +72,10 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
         collection = Collection(backend := open_collection(self._scope, name))
         schema = backend.schema()
         # Collections with the same columns share a Schema, which is most of their memory. The first one pays for it.
-        weight, schema.is_weighed = COLLECTION_WEIGHT + len(schema.columns) * (not schema.is_weighed), True
-        weight += schema.size // HANDLE_BYTES
+        weight = COLLECTION_WEIGHT + len(schema.columns) * (not schema.is_weighed)
+        if not schema.is_weighed or schema.size > LARGE_SCHEMA:
+            weight += schema.size // HANDLE_BYTES
+        schema.is_weighed = True
         self._scope.keep_collection(name, collection, partial(backend.stands_with, schema), weight)
         return collection
 
