@@ -18,7 +18,7 @@ from keyrange import Error, NotFoundError, ReadOnlyError, TimedOutError
 from keyrange.service.bounds import PAGE_BYTES, SEARCH_SECONDS
 from keyrange.service.paths import query_fields
 from keyrange.service.replies import HttpReply, invalid, json_reply, reply_to, unauthorized
-from keyrange.service.sessions import Session, Source
+from keyrange.service.sessions import Session, Source, weight_of_items
 
 # The most bytes of records that a light call may read or write.
 LIGHT_BYTES = 256 << 10
@@ -179,7 +179,10 @@ def perform(order: Order, body: bytes, session: Session, tier: Tier) -> HttpRepl
     """The reply, which may be a refusal. None if the call must start again in the next tier."""
     endpoint = order.endpoint
     try:
-        content = endpoint.function(Call(session, tier), **_arguments(order, body))
+        call = Call(session, tier)
+        # Parsing cannot be interrupted, and takes as long as the body has items.
+        call.require_room(weight_of_items(body))
+        content = endpoint.function(call, **_arguments(order, body))
     except Error as error:
         if tier is not Tier.HEAVY and isinstance(error, TimedOutError):
             return None

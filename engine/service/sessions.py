@@ -16,10 +16,15 @@ CACHED_KEYS = 4096
 ITEM_BYTES = 64
 
 
+def weight_of_items(text: bytes) -> int:
+    """At least about what the items of this JSON take in memory, beside their own bytes."""
+    return ITEM_BYTES * sum(map(text.count, b",[{"))
+
+
 def weight_of(value: Any) -> int:
     """About the bytes that a column's value takes, as JSON or in memory."""
     text = b"" if value is None else orjson.dumps(value, default=value_to_json)
-    return len(text) + (ITEM_BYTES * sum(map(text.count, b",[{")) if isinstance(value, list | dict) else 0)
+    return len(text) + (weight_of_items(text) if isinstance(value, list | dict) else 0)
 
 
 class Source(NamedTuple):

@@ -13,7 +13,7 @@ from keyrange.collections.local import LocalBackend
 from keyrange.errors import TimedOutError
 from keyrange.service import bounds, create_app
 from keyrange.service.replies import RefusedError
-from keyrange.service.traffic import overruns, pacing
+from keyrange.service.traffic import dispatch, overruns, pacing
 from keyrange.service.traffic.turns import Turn, Turns
 
 PLACES = "/collections/places"
@@ -139,6 +139,18 @@ def test_one_tenants_slow_searches_leave_room_for_its_gets_and_for_anothers_slow
         assert {each.result().status_code for each in waiting} == {200}
     # After a few tries in vain, the rest went straight to the heavy tier.
     assert tries.count(False) < 20
+
+
+def test_a_small_body_of_many_items_is_parsed_in_the_heavy_tier(store, fill, monkeypatch):
+    fill(store.tenant("acme"))
+    tiers, perform = [], dispatch.perform
+    monkeypatch.setattr(
+        dispatch, "perform", lambda *given: (reply := perform(*given)) and (tiers.append(given[-1]) or reply)
+    )
+    client = TestClient(create_app(store), headers={"Authorization": f"Bearer {store.create_access_key('acme')}"})
+    for count in 10, 10_000:
+        assert client.post(f"/v1{PLACES}/records", json={"records": [{}] * count}).status_code == 422
+    assert [tier.name for tier in tiers] == ["LIGHT", "HEAVY"]
 
 
 def test_work_whose_call_is_cancelled_keeps_its_turn_until_it_ends():

@@ -22,6 +22,8 @@ ARRIVAL = "keyrange.arrival"
 COUNT_ATTEMPTS, COUNT_PAUSE_SECONDS = 500, 0.002
 # Noted in the metrics for a call whose client left before there was an answer, as nginx does.
 CLIENT_LEFT = 499
+# A call with a wrong key is paced as if it took this much longer. Nobody is served by answering many.
+UNAUTHORIZED_SECONDS = 0.0005
 # What some clients make of …/records/.. before they send it. Redirecting that delete would drop the collection.
 COLLECTION_WITH_SLASH = re.compile("/v1/collections/[^/]+/")
 
@@ -109,7 +111,7 @@ class Admission:
             # Nobody reads it, but a host's middleware takes a call without an answer for a failure.
             await send_reply(HttpReply(CLIENT_LEFT), noting_status, flow)
         finally:
-            flow.note_cost(arrival.seconds)
+            flow.note_cost(arrival.seconds + UNAUTHORIZED_SECONDS * (arrival.status == 401))
             if needs_key and (arrival.session or scope["method"] != "OPTIONS"):
                 self._metrics.note_request(arrival.route, arrival.status, time.perf_counter() - started)
 
