@@ -29,7 +29,7 @@ COLLECTION_WITH_SLASH = re.compile("/v1/collections/[^/]+/")
 
 
 class Arrival:
-    """What is known of a request. `seconds` is the worker's processor time that it has taken."""
+    """What is known of a request. `seconds` is the processor time that it has taken."""
 
     flow: Flow
     session: Session | None = None

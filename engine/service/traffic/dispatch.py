@@ -93,6 +93,7 @@ class Dispatcher:
                 if self._helpers is None
                 else self._helpers.perform(order, body.pieces, session, arrival.flow)
             )
+        arrival.seconds += seconds
         self._overruns.note_elsewhere((session.caller, arrival.route), seconds)
         return reply
 
