@@ -68,20 +68,20 @@ def page_routes(tile_url: str | None, tile_credit: str) -> APIRouter:
     console_page = _page("console.html", policy, tiles=tile_url or "", credit=tile_credit)
     docs_page = _page("docs.html", POLICY)
 
-    @router.api_route("/", methods=["GET", "HEAD"])
+    @router.get("/")
     async def console(request: Request) -> Response:
         return console_page.answer(request)
 
-    @router.api_route("/docs", methods=["GET", "HEAD"])
+    @router.get("/docs")
     async def docs(request: Request) -> Response:
         return docs_page.answer(request)
 
-    @router.api_route("/docs/", methods=["GET", "HEAD"])
+    @router.get("/docs/")
     async def docs_with_slash() -> Response:
         # The router's own redirect is absolute, and so would lose a prefix that a proxy has stripped.
         return Response(status_code=307, headers={"Location": "../docs"})
 
-    @router.api_route("/assets/{name}", methods=["GET", "HEAD"])
+    @router.get("/assets/{name}")
     async def asset(request: Request, name: str) -> Response:
         if name not in assets:
             raise HTTPException(404)

@@ -1,4 +1,4 @@
-"""Spacing out a tenant's flood of brief calls.
+"""Spacing out a tenant's flood of calls.
 
 The event loop serves connections in turn, so a tenant with a hundred would get a hundred turns to another's one. While
 another tenant is calling, the calls of a flood are therefore started one by one, with time left free between them.
