@@ -56,11 +56,6 @@ class FileSet(TableFinder):
         self.dictionaries = dictionaries
         self._rows: dict[bytes, CatalogRow | None] = {}
 
-    def retire(self) -> None:
-        """Once a later generation has come: from now on it keeps only the files that have been pinned."""
-        self.generation.retire()
-        self.forget_files()
-
     def log_ends(self, position: int) -> list[int]:
         """The offset at which each log ends, as of `position`."""
         return [log.log.previous_end for log in self.logs[1:]] + [split_position(position)[1]]

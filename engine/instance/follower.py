@@ -114,8 +114,11 @@ class Follower:
                 self.on_parting()
             while outdated.dependents.release_some():
                 pass
-            if fileset is not None and fileset.number > outdated.number:
-                outdated.retire()
+            if fileset is not None and fileset.number >= outdated.number:
+                # Also when only the log is new: a snapshot may hold `outdated`, and this is the last look at it.
+                outdated.forget_files()
+                if outdated.generation is not fileset.generation:
+                    outdated.generation.retire()
 
     def _load(self, control: Control, outdated: FileSet | None) -> FileSet:
         # Under another page the logs are mapped anew: on overlayfs, its writer has moved them to the upper layer.

@@ -210,8 +210,9 @@ def test_deleting_the_few_large_rows_among_many_small_ones_gives_their_room_back
         eventually(lambda: size_on_disk(folder) < 2000 * KIB)
 
 
+@pytest.mark.parametrize("new_log", [False, True])
 @pytest.mark.parametrize("holder", ["a neighbour's snapshot", "a scan that has reached its limit"])
-def test_deleted_files_are_not_kept_by(folder, holder):
+def test_deleted_files_are_not_kept_by(folder, holder, new_log):
     with keyrange.open(folder, **SMALL) as store:
         store.tenant("a").table("t").load(LARGE)
         table = store.tenant("b").table("t")
@@ -221,6 +222,10 @@ def test_deleted_files_are_not_kept_by(folder, holder):
         held = store.tenant("a").snapshot() if "snapshot" in holder else table.scan(limit=1)
         assert len(held.table("t") if "snapshot" in holder else list(held))
         store.drop_tenant("b")
+        if new_log:
+            # A read between the start of a log and the flush of the last replaces the file set within one generation.
+            store._engine.upkeep._writer.rotate()
+            store._engine.follower.now()
         store.reclaim("b")
         eventually(lambda: not any(holds_deleted_files(os.path.join(folder, name)) for name in names))
 
