@@ -55,7 +55,9 @@ def helpers_of(server):
 
 def has_ended(pid):
     with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+        is_zombie = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+        # That is the first thread's state. Until the last has gone, the process has its sockets and seems to run.
+        return is_zombie and os.listdir(f"/proc/{pid}/task") == [str(pid)]
     return True
 
 
