@@ -10,7 +10,7 @@ from keyrange.instance.pacing import Pacer
 from keyrange.instance.upkeep import Upkeep
 from keyrange.instance.validation import Validation
 from keyrange.keyfile.fs import lacks_room
-from keyrange.log.batch import Batch
+from keyrange.log.batch import LOAD_MARKER_TAG, Batch
 from keyrange.log.control import Control
 from keyrange.log.draft import LogDraft
 from keyrange.log.journal import Outcome
@@ -55,7 +55,9 @@ class Commit:
                 outcome = self._try()
         if outcome == Outcome.DONE and self._draft is not None:
             self._upkeep.secure_new_log()
-            self._upkeep.after_rotation()
+            # A load flushes by itself next. A second flusher would only race it, and might still be at work after it.
+            if self._batch.tag != LOAD_MARKER_TAG:
+                self._upkeep.after_rotation()
             # The batch is in the log, so this must not fail it.
             with suppress(Error):
                 self._pacer.review()

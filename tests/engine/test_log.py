@@ -332,3 +332,10 @@ def test_a_failed_sync_of_the_next_logs_header_stops_writes_until_recovery(folde
         with keyrange.open(folder) as recovered:
             recovered.flush()
         assert dict(table) == {b"k": b"v"}
+
+
+def test_a_load_leaves_no_flush_to_the_background(store, monkeypatch):
+    table, wakings = store.tenant("acme").table("t"), []
+    monkeypatch.setattr(Upkeep, "after_rotation", wakings.append)
+    table.load(rows(50))
+    assert (wakings, store._engine.upkeep.sealed_logs(), list(table.scan())) == ([], 0, rows(50))
