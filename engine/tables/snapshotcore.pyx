@@ -15,6 +15,13 @@ from keyrange.tables.rules import NO_RULES, RULES, rules_in
 from keyrange.tables.table import Table
 
 
+cdef inline int leave_nothing_in(TableFinder files) except -1:
+    """What a snapshot has looked up in a replaced file set would stay mapped while a neighbour's holds that set."""
+    if files is not None and files.retired:
+        files.forget_files()
+    return 0
+
+
 cdef class SnapshotCore(Dependent):
     """The compiled half of SnapshotScope. Unless it is `pinned`, it maps files only as it needs them, and may then
     raise ReplacedError.
@@ -22,6 +29,9 @@ cdef class SnapshotCore(Dependent):
 
     def __init__(self, engine, bytes prefix not None, u64 tag, bint pinned=True):
         self.begin(engine, prefix, tag, pinned)
+
+    def __del__(self):
+        leave_nothing_in(self.files)
 
     cdef int begin(self, engine, bytes prefix, u64 tag, bint pinned) except -1:
         self.engine, self.prefix, self.tag, self.tables = engine, prefix, tag, {}
@@ -56,6 +66,7 @@ cdef class SnapshotCore(Dependent):
         self.files = self.pin = None
         while self.tables:
             (<Handle>self.tables.popitem()[1]).keep(None)
+        leave_nothing_in(files)
         del files, pin
         return 0
 

@@ -1,8 +1,10 @@
 """Dead bytes come back, on request and without one, and an idle neighbour is not rewritten for them."""
 
+import gc
 import os
 import random
 import threading
+from contextlib import ExitStack
 
 import pytest
 from children import eventually, in_child, paused_in
@@ -228,6 +230,28 @@ def test_deleted_files_are_not_kept_by(folder, holder, new_log):
             store._engine.follower.now()
         store.reclaim("b")
         eventually(lambda: not any(holds_deleted_files(os.path.join(folder, name)) for name in names))
+
+
+@pytest.mark.parametrize("end", ["snapshot", "transaction", "dropped"])
+def test_what_a_tenant_read_late_is_not_kept_by_a_neighbours_snapshot_of_the_same_moment(folder, end):
+    with keyrange.open(folder, **SMALL) as store:
+        for name in "ab":
+            store.tenant(name).table("t").load(LARGE)
+        store.reclaim()
+        names = files_with(store, "b") - files_with(store, "a")
+        with store.tenant("a").snapshot() as held, ExitStack() as ending:
+            tenant = store.tenant("b")
+            view = tenant.snapshot() if end == "dropped" else ending.enter_context(getattr(tenant, end)())
+            store.tenant("c").table("t").put(b"k", b"")
+            store.flush()
+            assert len(view.table("t")) == len(LARGE)
+            ending.close()
+            del view
+            gc.collect()
+            store.drop_tenant("b")
+            store.reclaim("b")
+            eventually(lambda: not any(holds_deleted_files(os.path.join(folder, name)) for name in names))
+            assert list(held.table("t").scan()) == LARGE
 
 
 @pytest.mark.parametrize("reader", ["snapshot", "compact", "reclaim"])
