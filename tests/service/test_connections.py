@@ -28,7 +28,7 @@ async def app(scope, receive, send):
 @pytest.fixture(scope="module")
 def server():
     config = uvicorn.Config(
-        app, http=connections.BoundedProtocol, lifespan="off", log_config=None, timeout_keep_alive=99
+        app, http=connections.BoundedProtocol, lifespan="off", ws="none", log_config=None, timeout_keep_alive=99
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(config)
@@ -98,6 +98,23 @@ def test_bodies_arrive_whole_however_they_are_cut_and_a_refused_one_is_passed_ov
     )
     answers = read_until(connection, b"</sized 3000000>")
     assert b"</refuse 0>" in answers and b"</chunks 20000>" in answers
+
+
+@pytest.mark.parametrize("last", [b"Upgrade", b"close, Upgrade"])
+@pytest.mark.parametrize("protocol", [b"h2c", b"websocket"])
+def test_an_offer_to_upgrade_is_ignored_and_costs_no_body(connect, protocol, last):
+    def head(path, connection, length):
+        return b"PUT /%s HTTP/1.1\r\nConnection: %s\r\nUpgrade: %s\r\n%s\r\n\r\n" % (path, connection, protocol, length)
+
+    (connection := connect()).sendall(
+        head(b"none", b"Upgrade", b"Host: x")
+        + head(b"chunks", b"Upgrade, HTTP2-Settings", b"Transfer-Encoding: chunked")
+        + b"2\r\n{}\r\n0\r\n\r\n"
+        + head(b"sized", last, b"Content-Length: 100000")
+        + bytes(100_000)
+    )
+    answers = read_until(connection, b"</sized 100000>")
+    assert b"</none 0>" in answers and b"</chunks 2>" in answers and answers.count(b"HTTP/1.1") == 3
 
 
 def test_an_idle_connection_makes_room_for_a_new_one(server, connect, monkeypatch):

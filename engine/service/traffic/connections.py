@@ -10,6 +10,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, ClassVar
 
+import httptools
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
@@ -137,9 +138,9 @@ class BoundedProtocol(HttpToolsProtocol):
             if (spent := monotonic() - started) > PARSING_SECONDS and not is_ordinary:
                 return self._rest(spent)
             size = max(SLICE, body_left)
-            piece, self._unparsed = self._unparsed[:size], self._unparsed[size:]
+            piece = self._unparsed[:size]
             self._head_size += len(piece)
-            super().data_received(piece)  # type: ignore[arg-type]
+            self._unparsed = self._unparsed[self._feed(piece) :]
             if self._head_size > MAX_HEAD or len(self.headers or ()) > MAX_HEADERS:
                 self.send_400_response("The request's head is too large.")
         # Even an empty view would keep all the bytes that it was cut from.
@@ -147,6 +148,34 @@ class BoundedProtocol(HttpToolsProtocol):
         if self in self._resting:
             del self._resting[self]
             self.flow.set_resting(False)
+
+    def _feed(self, piece: bytes | memoryview) -> int:
+        """Returns how many of the bytes the parser has taken."""
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(piece)
+        except httptools.HttpParserError:
+            self.send_400_response("Invalid HTTP request received.")
+        except httptools.HttpParserUpgrade as stop:
+            if self._offers_upgrade():
+                self._decline_upgrade()
+                return int(stop.args[0])
+        return len(piece)
+
+    def _offers_upgrade(self) -> bool:
+        return self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers)
+
+    def _decline_upgrade(self) -> None:
+        """The parser takes all after such a head for another protocol, the body too. So it gets the head again, bare.
+
+        Java's client and `curl --http2` offer HTTP/2 in this way, and go on in HTTP/1.1 if the offer is ignored.
+        """
+        start = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        headers = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+        # The old parser takes no more after `Connection: close`. The new one is set up as uvicorn's is.
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        self._feed(b"\r\n".join([start, *headers, b"", b""]))
 
     def _rest(self, spent: float | None) -> None:
         """Stops reading and parsing, for a time that makes up for the seconds `spent`, or until it is told to go on."""
@@ -162,6 +191,8 @@ class BoundedProtocol(HttpToolsProtocol):
             self.loop.call_later(until - now, self._parse)
 
     def on_headers_complete(self) -> None:
+        if self._offers_upgrade():
+            return
         self._head_size, self._body_size, self._is_in_body = 0, 0, True
         super().on_headers_complete()
 
@@ -170,6 +201,8 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self._offers_upgrade():
+            return
         self._head_size, self._is_in_body = 0, False
         super().on_message_complete()
 
