@@ -174,6 +174,27 @@ def test_work_whose_call_is_cancelled_keeps_its_turn_until_it_ends():
     assert asyncio.run(scene()) == ["b"]
 
 
+def test_a_thread_that_outlasts_its_event_loop_gives_its_turn_back():
+    turns, may_end = Turns(1, 1), threading.Event()
+
+    async def call(work):
+        with Turn(turns, "a") as turn:
+            await turn.take()
+            return await turn.spend_on(threads.submit(work))
+
+    async def next_call():
+        waiting = asyncio.create_task(call(lambda: "served"))
+        await settled()
+        assert turns.is_wanted_from("a")
+        may_end.set()
+        return await waiting
+
+    with ThreadPoolExecutor(2) as threads:
+        with pytest.raises(TimeoutError):
+            asyncio.run(asyncio.wait_for(call(lambda: may_end.wait(30)), 0.05))
+        assert asyncio.run(next_call()) == "served"
+
+
 def test_an_app_serves_several_event_loops_at_once_and_a_forked_child(store, fill):
     fill(store.tenant("acme"))
     client = TestClient(create_app(store), headers={"Authorization": f"Bearer {store.create_access_key('acme')}"})

@@ -1,10 +1,8 @@
 """A request to a route under /v1/: its rights, its body, its tier and its reply."""
 
-import asyncio
 import os
 import time
-from collections.abc import Awaitable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 
 from starlette.requests import ClientDisconnect
@@ -99,13 +97,12 @@ class Dispatcher:
 
     def _in_thread(
         self, order: Order, body: Intake, session: Session, tier: Tier
-    ) -> Awaitable[tuple[HttpReply | None, float]]:
+    ) -> Future[tuple[HttpReply | None, float]]:
         if (threads := self._threads.get(pid := os.getpid())) is None:
             # There is a thread for every turn, and none of them is taken from a host's own routes.
             most = READ_TURNS[0] + WRITE_TURNS[0] + HEAVY_TURNS[0]
             threads = self._threads[pid] = ThreadPoolExecutor(most, "keyrange-service")
-        run = asyncio.get_running_loop().run_in_executor
-        return run(threads, copy_context().run, _timed, order, body.pieces, session, tier)
+        return threads.submit(copy_context().run, _timed, order, body.pieces, session, tier)
 
 
 def _order_of(endpoint: Endpoint, scope: Scope, session: Session) -> Order:

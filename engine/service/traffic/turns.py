@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Awaitable, Hashable
+from concurrent.futures import Future
 from typing import TypeVar
 
 from keyrange.service import bounds
@@ -17,10 +18,11 @@ class Waiter:
 
     def __init__(self) -> None:
         self._loop, self.woken, self.has_turn = asyncio.get_running_loop(), asyncio.Event(), False
+        self._thread = threading.get_ident()
 
     def grant(self) -> None:
         self.has_turn = True
-        if self._loop is asyncio.get_running_loop():
+        if self._thread == threading.get_ident():
             self.woken.set()
         else:
             self._loop.call_soon_threadsafe(self.woken.set)
@@ -110,11 +112,14 @@ class Turn:
             await self._turns.take(self._caller)
             self._is_held = True
 
-    async def spend_on(self, work: Awaitable[Result]) -> Result:
-        """If the call is cancelled, as by a host's timeout, the work goes on, and keeps the turn until it ends."""
-        running = asyncio.ensure_future(work)
+    async def spend_on(self, work: Awaitable[Result] | Future[Result]) -> Result:
+        """If the call is cancelled, as by a host's timeout, the work goes on, and keeps the turn until it ends.
+
+        A thread's work may outlast the event loop, so it is the thread that then gives the turn back.
+        """
+        running = work if isinstance(work, Future) else asyncio.ensure_future(work)
         try:
-            return await asyncio.shield(running)
+            return await asyncio.shield(asyncio.wrap_future(running) if isinstance(running, Future) else running)
         except asyncio.CancelledError:
             self._is_held = False
             running.add_done_callback(lambda _: self._turns.give_back(self._caller))
