@@ -13,6 +13,8 @@ from keyrange.service.replies import invalid
 
 # That of a letter or a digit, which would keep a route's own words from matching.
 NEEDLESS_ESCAPE = re.compile(r"%(3[0-9]|[46][1-9a-f]|[57][0-9a])", re.IGNORECASE)
+# One that starts no escape stands for itself. It must not become the start of one when those after it are decoded.
+BARE_PERCENT = re.compile(r"%(?![0-9a-f]{2})", re.IGNORECASE)
 
 
 def split_root(scope: Scope) -> tuple[str, str]:
@@ -34,7 +36,7 @@ def still_encoded(scope: Scope, root: str, rest: str) -> str:
         encoded = "/" + sent.split("/", skipped + 1)[-1]
         # Starlette's TestClient decodes the path twice.
         if rest in (decoded := unquote(encoded), unquote(decoded)):
-            return NEEDLESS_ESCAPE.sub(lambda found: unquote(found[0]), encoded)
+            return NEEDLESS_ESCAPE.sub(lambda found: unquote(found[0]), BARE_PERCENT.sub("%25", encoded))
     # A host's middleware has rewritten the path, and that is the one that counts.
     return quote(rest)
 

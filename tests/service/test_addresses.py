@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 
 from keyrange import Column, InvalidInputError, Quota
 from keyrange.service import create_app
+from keyrange.service.paths import decoded_name, still_encoded
 
 PLACES = "/collections/places"
 NAMES = (
@@ -50,6 +51,12 @@ def test_an_id_that_no_path_can_carry_goes_in_the_query(client, local, id):
     assert client.put(f"{PLACES}/records/", params={"id": id, "source_version": 3}, json={}).json()["applied"]
     assert local.tenant("acme").collection("places").source_version(id) == 3
     assert client.get(f"{PLACES}/records/", params={"id": id}).json()["id"] == id
+
+
+@pytest.mark.parametrize(("sent", "name"), [("%%34%31", "%41"), ("%4%31", "%41"), ("%%41", "%A"), ("%41%", "A%")])
+def test_a_bare_percent_sign_does_not_have_a_name_decoded_twice(sent, name):
+    encoded = still_encoded({"raw_path": f"/{sent}".encode()}, "", f"/{name}")
+    assert decoded_name("id", encoded) == f"/{name}"
 
 
 @pytest.mark.parametrize(
