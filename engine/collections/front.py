@@ -11,6 +11,7 @@ from keyrange.checks import encode_id, require_flag
 from keyrange.collections import calls
 from keyrange.collections.backend import Answer, Backend, SearchCall, Where
 from keyrange.collections.local import LocalBackend
+from keyrange.encoding.codec import pack_value
 from keyrange.errors import InvalidInputError, TimedOutError
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs
@@ -96,6 +97,11 @@ class Collection:
     @property
     def columns(self) -> list[Column]:
         return deepcopy([column for _, column in self._backend.schema().columns.values()])
+
+    @property
+    def first_defaults(self) -> Record:
+        """By column, what the records that are older than it have there: the default that it was added with."""
+        return self._backend.schema().whole(pack_value([]))
 
     @property
     def indexes(self) -> list[tuple[str, ...]]:

@@ -301,3 +301,15 @@ def test_collections_with_large_defaults_do_not_pile_up_in_memory(app, store, mo
         assert call(app, key, "POST", f"/v1/collections/c{n}/search", {})[0] == 200
     gc.collect()
     assert sum(isinstance(each, schema.Schema) and name in each.columns for each in gc.get_objects()) <= 8
+
+
+def test_a_default_that_older_records_keep_still_counts(app, key, store):
+    def add(name):
+        return call(app, key, "POST", f"{PLACES}/columns", {"name": name, "type": "text", "default": large})[0]
+
+    large = "x" * 3_000_000
+    assert (add("a"), call(app, key, "PATCH", f"{PLACES}/columns/a", {"default": None})[0], add("b")) == (201, 200, 413)
+    places = store.tenant("acme").collection("places")
+    assert (places.first_defaults["a"], places.first_defaults["name"]) == (places.get("1")["a"], None) == (large, None)
+    places.drop_columns("a")
+    assert add("b") == 201

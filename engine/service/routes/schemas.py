@@ -96,6 +96,8 @@ def add_column(call: Call, collection: CollectionName, body: NewColumn) -> dict[
     """Answers once any index is built. A job does that in the background."""
     target, column = call.source(collection), body.column()
     _require_small_defaults(target.defaults, [column])
+    # Those stay for the older records, even when a column's default is changed.
+    _require_small_defaults({name: weight_of(each) for name, each in target.handle.first_defaults.items()}, [column])
     target.handle.add_column(column)
     return described(target.handle)
 
