@@ -23,6 +23,8 @@ hypothesis.settings.load_profile("keyrange")
 
 def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if SOAK or not item.get_closest_marker("soak")]
+    # Those that ask for more time go first, or the other workers would stand idle while one of them ends the run.
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
 
 
 @pytest.fixture(autouse=True)
