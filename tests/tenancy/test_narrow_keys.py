@@ -26,7 +26,7 @@ OF_TENANT = {
     "drop_collection": ("shops",),
 }
 OF_COLLECTION = {
-    **dict.fromkeys(["name", "may_block", "columns", "indexes", "published", "synonyms"]),
+    **dict.fromkeys(["name", "may_block", "columns", "first_defaults", "indexes", "published", "synonyms"]),
     **dict.fromkeys(["search", "count", "explain", "scan", "to_arrow", "reindex", "publish", "unpublish"], ()),
     **dict.fromkeys(["get", "source_version", "delete", "__contains__"], ("b",)),
     **dict.fromkeys(["get_many", "size_of", "delete_many"], (["b"],)),
@@ -43,7 +43,7 @@ OF_COLLECTION = {
 }
 ANY_KEY = {"name", "rights", "check_access", "count_request", "collections", "collection"}
 SEARCHING = {"name", "may_block", "columns", "indexes", "published", "synonyms", "search", "count", "count_cells"}
-SEARCHING |= {"size_of", "__len__"}
+SEARCHING |= {"first_defaults", "size_of", "__len__"}
 READING = SEARCHING | {"explain", "scan", "to_arrow", "get", "get_many", "source_version", "__contains__"}
 
 
@@ -102,6 +102,16 @@ def test_what_a_reading_key_may_do(filled, rights, expected):
     with pytest.raises(ReadOnlyError):
         filled.load([(shops, [("c", {})])])
     assert keyrange.parse_query("coffee in Berlin", shops).where.id == "b"
+
+
+def test_a_hidden_columns_first_default_is_hidden_too(filled):
+    shops = filled.tenant("acme").collection("shops")
+    for name in "shown", "hidden":
+        shops.add_column(Column(name, "text", default=name))
+    assert keyed(filled, columns=["name", "shown"]).collection("shops").first_defaults == {
+        "name": None,
+        "shown": "shown",
+    }
 
 
 def test_a_key_for_some_collections(filled, tmp_path):
