@@ -1,9 +1,11 @@
 """Turns, pacing and overruns: how a worker is shared among tenants."""
 
 import asyncio
+import gc
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from children import in_child
@@ -193,6 +195,22 @@ def test_a_thread_that_outlasts_its_event_loop_gives_its_turn_back():
         with pytest.raises(TimeoutError):
             asyncio.run(asyncio.wait_for(call(lambda: may_end.wait(30)), 0.05))
         assert asyncio.run(next_call()) == "served"
+
+
+def test_work_that_is_abandoned_with_its_event_loop_gives_its_turn_back(monkeypatch):
+    monkeypatch.setattr("keyrange.service.bounds.TURN_SECONDS", 1)
+    turns, loop = Turns(1, 1), asyncio.new_event_loop()
+
+    async def call(seconds):
+        with Turn(turns, "a") as turn:
+            await turn.take()
+            return await turn.spend_on(asyncio.sleep(seconds, "served"))
+
+    with suppress(TimeoutError):
+        loop.run_until_complete(asyncio.wait_for(call(3600), 0.05))
+    loop.close()
+    gc.collect()
+    assert asyncio.run(call(0)) == "served"
 
 
 def test_an_app_serves_several_event_loops_at_once_and_a_forked_child(store, fill):

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import weakref
 from collections import deque
 from collections.abc import Awaitable, Hashable
 from concurrent.futures import Future
@@ -122,7 +123,10 @@ class Turn:
             return await asyncio.shield(asyncio.wrap_future(running) if isinstance(running, Future) else running)
         except asyncio.CancelledError:
             self._is_held = False
-            running.add_done_callback(lambda _: self._turns.give_back(self._caller))
+            # It runs once: when the work ends, or when a task that was left in a closed loop is collected.
+            give_back = weakref.finalize(running, self._turns.give_back, self._caller)
+            give_back.atexit = False
+            running.add_done_callback(lambda _: give_back())
             raise
 
     def __enter__(self) -> "Turn":
