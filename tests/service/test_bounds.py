@@ -309,6 +309,8 @@ def test_a_default_that_older_records_keep_still_counts(app, key, store):
 
     large = "x" * 3_000_000
     assert (add("a"), call(app, key, "PATCH", f"{PLACES}/columns/a", {"default": None})[0], add("b")) == (201, 200, 413)
+    refusal = call(app, key, "POST", f"{PLACES}/columns", {"name": "b", "type": "text", "default": large})[1]
+    assert "until those columns are dropped" in refusal["message"]
     places = store.tenant("acme").collection("places")
     assert (places.first_defaults["a"], places.first_defaults["name"]) == (places.get("1")["a"], None) == (large, None)
     places.drop_columns("a")

@@ -17,6 +17,9 @@ from keyrange.service.sessions import weight_of
 
 routes = Endpoints("collections", "/collections")
 
+DEFAULTS = "what a collection's defaults take together"
+FIRST_DEFAULTS = "the sum of the defaults that columns were added with, which stay until those columns are dropped,"
+
 ColumnName = Annotated[str, Path(examples=["timezone"])]
 
 
@@ -33,11 +36,11 @@ def _to_describe(call: Call, collection: str) -> Collection:
     return source.handle
 
 
-def _require_small_defaults(present: Mapping[str, int], columns: Iterable[Column]) -> None:
+def _require_small_defaults(present: Mapping[str, int], columns: Iterable[Column], what: str = DEFAULTS) -> None:
     """Every worker that opens a collection keeps its defaults in memory. `present` has the weights of those so far."""
     wanted = {**present, **{column.name: weight_of(column.default) for column in columns}}
     if sum(wanted.values()) > max(DEFAULTS_BYTES, sum(present.values())):
-        raise too_large("what a collection's defaults take together", DEFAULTS_BYTES)
+        raise too_large(what, DEFAULTS_BYTES)
 
 
 @routes.add("GET", Need.SEARCH, CollectionNames)
@@ -96,8 +99,8 @@ def add_column(call: Call, collection: CollectionName, body: NewColumn) -> dict[
     """Answers once any index is built. A job does that in the background."""
     target, column = call.source(collection), body.column()
     _require_small_defaults(target.defaults, [column])
-    # Those stay for the older records, even when a column's default is changed.
-    _require_small_defaults({name: weight_of(each) for name, each in target.handle.first_defaults.items()}, [column])
+    first_defaults = {name: weight_of(each) for name, each in target.handle.first_defaults.items()}
+    _require_small_defaults(first_defaults, [column], FIRST_DEFAULTS)
     target.handle.add_column(column)
     return described(target.handle)
 
