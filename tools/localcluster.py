@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +13,8 @@ import keyrange
 from keyrange.tools.servers import ENGINE, LOOPBACK, START_SECONDS, Server, free_port
 
 SERVERS = 3
+# With NATS's defaults, a frozen server holds up the other two for over a minute.
+ROUTE_PINGS = {"ping_interval": "2s", "ping_max": 2}
 
 
 async def _ignore(_: Exception) -> None:
@@ -21,7 +24,9 @@ async def _ignore(_: Exception) -> None:
 class LocalCluster:
     """Three NATS servers and some nodes, as child processes.
 
-    `settings` are added to each server's configuration, and `node_options` to each node's command.
+    `settings` are added to each server's configuration, also within its sections `jetstream` and `cluster`, and
+    `node_options` to each node's command. A subclass can put the processes on a network of its own: it overrides
+    `_listens_on`, `_url`, `_address_for` and `_command_on`, where a host has the name of its process.
     """
 
     def __init__(
@@ -41,35 +46,55 @@ class LocalCluster:
         self._nats_options = nats_options
         self.servers: list[Server] = []
         self.nodes: dict[str, Server] = {}
-        ports = [free_port() for _ in range(2 * SERVERS)]
-        self.address = ",".join(f"nats://{LOOPBACK}:{port}" for port in ports[:SERVERS])
+        self._client_ports, self._route_ports = (
+            {f"nats-{number}": free_port() for number in range(SERVERS)} for _ in range(2)
+        )
+        self.address = ",".join(self.urls_for("operator"))
         try:
-            for number in range(SERVERS):
-                self._start_server(program, number, ports, settings or {})
+            for name in self._client_ports:
+                self._start_server(program, name, settings or {})
             for server in self.servers:
                 server.wait_for_port()
             for number in range(nodes):
                 self.add_node(f"node-{number}")
-            self.settle()
+            if nodes:
+                self.settle()
         except BaseException:
             self.close()
             raise
 
-    def _start_server(self, program: str, number: int, ports: list[int], settings: dict[str, Any]) -> None:
-        name, routes = f"nats-{number}", [f"nats://{LOOPBACK}:{port}" for port in ports[SERVERS:]]
-        configuration = settings | {
-            "server_name": name,
-            "listen": f"{LOOPBACK}:{ports[number]}",
+    def _listens_on(self, host: str) -> str:
+        return LOOPBACK
+
+    def _url(self, source: str, target: str, port: int) -> str:
+        return f"nats://{LOOPBACK}:{port}"
+
+    def _command_on(self, host: str, command: list[object]) -> list[object]:
+        return command
+
+    def _address_for(self, host: str) -> str:
+        return self.address
+
+    def urls_for(self, host: str) -> list[str]:
+        return [self._url(host, server, port) for server, port in self._client_ports.items()]
+
+    def _start_server(self, program: str, name: str, settings: dict[str, Any]) -> None:
+        host, port = self._listens_on(name), self._client_ports[name]
+        routes = [self._url(name, other, each) for other, each in self._route_ports.items() if other != name]
+        sections: dict[str, dict[str, Any]] = {
             "jetstream": {"store_dir": str(self.folder / name), "sync_interval": "always"},
-            "cluster": {"name": "local", "listen": f"{LOOPBACK}:{ports[SERVERS + number]}", "routes": routes},
+            "cluster": {"name": "local", "listen": f"{host}:{self._route_ports[name]}", "routes": routes} | ROUTE_PINGS,
         }
+        configuration = settings | {"server_name": name, "listen": f"{host}:{port}"}
+        configuration |= {section: own | settings.get(section, {}) for section, own in sections.items()}
         path = self.folder / f"{name}.conf"
         path.write_text(json.dumps(configuration, indent=2, ensure_ascii=False), encoding="utf-8")
-        self.servers.append(Server([program, "-c", path], self.folder / f"{name}.log", ports[number]))
+        self.servers.append(Server(self._command_on(name, [program, "-c", path]), path.with_suffix(".log"), port, host))
 
-    def add_node(self, name: str) -> None:
-        command = [*ENGINE, "node", self.folder / name, self.address, "--name", name, *self._node_options]
-        self.nodes[name] = Server(command, self.folder / f"{name}.log")
+    def add_node(self, name: str, engine: Sequence[object] = ENGINE) -> None:
+        """Starts a node, or the successor of one that has ended. `engine` can be the command of another release."""
+        command = [*engine, "node", self.folder / name, self._address_for(name), "--name", name, *self._node_options]
+        self.nodes[name] = Server(self._command_on(name, command), self.folder / f"{name}.log")
 
     def connect(self, **options: Any) -> "keyrange.ConnectedStore":
         return keyrange.connect(self.address, **self._nats_options | options)

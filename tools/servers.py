@@ -1,5 +1,6 @@
 """Servers on loopback that a demo, a benchmark or a test starts, and ends again."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -26,8 +27,8 @@ def free_port() -> int:
 class Server:
     """A child process whose output goes to `log`. It can be started again after it was ended."""
 
-    def __init__(self, command: list[object], log: Path, port: int | None = None) -> None:
-        self._command, self.log, self.port = [str(part) for part in command], log, port
+    def __init__(self, command: list[object], log: Path, port: int | None = None, host: str = LOOPBACK) -> None:
+        self._command, self.log, self.port, self._host = [str(part) for part in command], log, port, host
         self.start()
 
     def start(self) -> None:
@@ -37,7 +38,7 @@ class Server:
     def wait_for_port(self) -> None:
         deadline = time.monotonic() + START_SECONDS
         while self.is_running and time.monotonic() < deadline:
-            with suppress(OSError), socket.create_connection((LOOPBACK, self.port), 1):
+            with suppress(OSError), socket.create_connection((self._host, self.port), 1):
                 return
             time.sleep(0.02)
         raise UnavailableError(f"{self._command[0]} did not start: {self.log.read_text(errors='replace')[-500:]}")
@@ -50,12 +51,20 @@ class Server:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
+    def freeze(self) -> None:
+        """Stops the process where it is. Its connections stay open, and nothing answers on them."""
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
 
     def close(self) -> None:
         self._process.terminate()
+        self.thaw()  # A frozen process would not act on the signal.
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(10)
         self.kill()
