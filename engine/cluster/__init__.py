@@ -7,7 +7,11 @@ references             The pickles of a connected store and its handles.
 protocol               What things are called on NATS, and the messages.
 formats                Which calls a node of version 0.1.0 must not take for ones that it knows.
 terms                  Telling what a later release has added from what a user has mistyped.
+refusals               An error on its way from a replica to its client.
+appending              Putting a write into a shard's stream.
 link, loopthread       One connection, for callers that block.
+connection, steering   The client of nats-py behind it, and moving that from a server that has failed.
+attempts, streaminfo   Repeating a request until it is answered; and asking a stream's leader for its state.
 registry, nodemap      The key-value bucket, and in it which nodes hold which shards.
 status, replicastatus  Asking nodes and streams how far they are, and the answer.
 """

@@ -50,7 +50,7 @@ class LoopThread:
             return False
         return isinstance(sys.modules["gevent"].getcurrent(), sys.modules["gevent.hub"].Hub)
 
-    def _soon(self, callback: Callable[[], object]) -> None:
+    def soon(self, callback: Callable[[], object]) -> None:
         try:
             self._loop.call_soon_threadsafe(callback)
         except RuntimeError:
@@ -59,7 +59,7 @@ class LoopThread:
 
     def spawn(self, work: Callable[[], Work[object]]) -> None:
         """Starts `work` without waiting for it, and ignores its outcome."""
-        self._soon(lambda: self._start(work, lambda _: None))
+        self.soon(lambda: self._start(work, lambda _: None))
 
     def _start(
         self, work: Callable[[], Work[Result]], ended: Callable[["asyncio.Task[Result]"], None]
@@ -82,7 +82,7 @@ class LoopThread:
         ended: queue.SimpleQueue[asyncio.Task[Result]] = queue.SimpleQueue()
         started: list[asyncio.Task[Result] | None] = []
         try:
-            self._soon(lambda: started.append(self._start(work, ended.put)))
+            self.soon(lambda: started.append(self._start(work, ended.put)))
             while not (self._stopping and ended.empty()):
                 if self._loop.is_closed() and not self._stopping:
                     raise UnavailableError(
@@ -95,7 +95,7 @@ class LoopThread:
                     return task.result()
         finally:
             if not (started and started[0] and started[0].done()):
-                self._soon(lambda: [each.cancel() for each in started if each])
+                self.soon(lambda: [each.cancel() for each in started if each])
         raise ClosedError("the store is closed")
 
     def stop(self, last_work: Callable[[], Work[object]]) -> None:
@@ -114,7 +114,7 @@ class LoopThread:
             self._start(end, lambda _: self._loop.stop())
             self._stopping = True
 
-        self._soon(begin)
+        self.soon(begin)
         deadline = time.monotonic() + STOPPING_SECONDS
         while not self._is_held_up_by_caller() and time.monotonic() < deadline:
             if self._loop.is_closed():

@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from keyrange.cluster.link import PASSING, Link
+from keyrange.cluster.attempts import PASSING
+from keyrange.cluster.link import Link
 from keyrange.cluster.nodemap import NodeMap
 from keyrange.cluster.replicastatus import DOWN, MISSING, ReplicaStatus
 

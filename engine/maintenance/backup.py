@@ -7,12 +7,14 @@ from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError, InvalidInputError
 from keyrange.host.guards import Closing
 from keyrange.instance.engine import Engine
+from keyrange.instance.fileset import FileSet
 from keyrange.instance.settings import Settings
 from keyrange.keyfile.fs import Folder, make_folder, storage_errors
 from keyrange.keyfile.syscalls import Mapping
 from keyrange.log.controlfile import create_for_copy
 from keyrange.maintenance.verify import problem, verify
 from keyrange.meta.catalog import standing, write_catalog
+from keyrange.meta.generation import Pin
 from keyrange.meta.names import CATALOG, CONTROL, IDENTITY, MANIFEST
 from keyrange.standby.identity import give_identity
 
@@ -39,10 +41,15 @@ def require_room_for_backup(folder: Folder, destination: str) -> str:
     return destination
 
 
-def backup(engine: Engine, destination: str, progress: Progress | None = None) -> None:
-    """Reads through this process's mappings, so a compaction may delete the files meanwhile."""
+def backup(
+    engine: Engine, destination: str, progress: Progress | None = None, pinned: tuple[FileSet, int, Pin] | None = None
+) -> None:
+    """Reads through this process's mappings, so a compaction may delete the files meanwhile.
+
+    It copies the store as it is now, or as it was when it was `pinned`.
+    """
     destination = require_room_for_backup(engine.folder, destination)
-    fileset, position, _pin = engine.follower.pinned(b"")
+    fileset, position, _pin = pinned or engine.follower.pinned(b"")
     manifest = fileset.generation.manifest
     files = [
         *map(fileset.generation.file, manifest.file_ids),

@@ -99,8 +99,8 @@ def test_a_message_that_is_sent_twice_or_is_not_ours_does_no_harm(connected, mon
     table.update({b"a": b"1", b"b": b"2"})
     link, shard = connected._link, table._address.shard
     link.run(lambda: link.jetstream.publish(link.names.subject("log", shard.number), b"hello"), "")
-    publish = shard._publish
-    monkeypatch.setattr(shard, "_publish", lambda *message: publish(*message) and publish(*message))
+    publish = shard._appender._publish
+    monkeypatch.setattr(shard._appender, "_publish", lambda *message: publish(*message) and publish(*message))
     assert table.popitem() == (b"b", b"2") and list(table) == [b"a"]
 
 

@@ -126,7 +126,7 @@ def test_a_child_forked_in_c_connects_anew(connected):
 def test_a_write_does_not_wait_for_good_for_a_busy_replica(connected, monkeypatch):
     table = connected.tenant("acme").table("t")
     with monkeypatch.context() as patch:
-        patch.setattr(remote.RemoteShard, "_ask", lambda *_: Reply(BUSY))
+        patch.setattr(remote.RemoteShard, "_whole", lambda *_: Reply(BUSY))
         patch.setattr(remote, "LONGEST_APPLYING", 0.05)
         with pytest.raises(keyrange.UnavailableError, match="has stored the write"):
             table.put(b"k", b"v")

@@ -14,8 +14,8 @@ import keyrange
 from keyrange import Column, Quota
 from keyrange.cluster import terms
 from keyrange.cluster.formats import format_of_write
-from keyrange.cluster.node.checkpoints import Checkpoints
 from keyrange.cluster.node.state import State
+from keyrange.cluster.node.storage.checkpoints import Checkpoints
 from keyrange.cluster.protocol import CHECKED, END, FORMAT, MAGIC, OK, REFUSED, STAMP, Message
 from keyrange.meta.names import tenant_prefix
 from keyrange.records import wire
@@ -67,8 +67,8 @@ UNKNOWN = {
     "operator": lambda state: message("delete_where", state.people, {"$or": [{"size": {"between": [1, 2]}}]}),
     "connective": lambda state: message("update_where", state.people, {"$not": {"$nor": []}}, {}),
     "kind of value": lambda state: message("put_record", state.people, "ada", {"a": msgpack.ExtType(9, b"")}, None),
-    "kind of message": lambda state: message("drop_table", b"t", kind=3),
-    "field of a message": lambda _: MAGIC + bytes([FORMAT]) + msgpack.packb([END, bytes(16), 0, b"", "deadline"]),
+    "kind of message": lambda state: message("drop_table", b"t", kind=9),
+    "field of a message": lambda _: MAGIC + bytes([FORMAT]) + msgpack.packb([END, bytes(16), 0, b"", 0, "priority"]),
 }
 
 
@@ -84,7 +84,7 @@ def test_an_unknown_write_is_neither_applied_nor_refused(state, what):
 
 
 def test_no_write_passes_a_rule_that_a_checkpoint_has_brought(state):
-    state._scope(ACME).table(RULES, None, None, True).put(b"", msgpack.packb({"legal_hold": True}))
+    state.scope(ACME).table(RULES, None, None, True).put(b"", msgpack.packb({"legal_hold": True}))
     with pytest.raises(keyrange.StorageError, match=LATER):
         state.apply(message("put_rows", state.table, items=[[b"a", b"1"]]))
 
@@ -132,7 +132,7 @@ def test_an_unknown_checkpoint_does_not_replace_the_replica(tmp_path, monkeypatc
     (tmp_path / "shard").mkdir()
     (tmp_path / "shard/kept").touch()
     with pytest.raises(keyrange.StorageError, match=LATER):
-        Checkpoints(None, Registry(), 0, str(tmp_path)).restore(str(tmp_path / "shard"))
+        Checkpoints(None, Registry(), 0, str(tmp_path), "node").restore(str(tmp_path / "shard"))
     assert (tmp_path / "shard/kept").exists()
 
 

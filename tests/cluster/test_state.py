@@ -7,6 +7,7 @@ from stores import contents
 
 import keyrange
 from keyrange import Column
+from keyrange.cluster.node.notes import StreamProgress
 from keyrange.cluster.node.state import ABANDONED_SECONDS, State
 from keyrange.cluster.nodemap import NodeMap
 from keyrange.cluster.protocol import END, FORMAT, MAGIC, OK, PIECE, REFUSED, Message
@@ -37,7 +38,7 @@ def test_a_message_takes_effect_once_wherever_a_crash_falls(folder, state):
         message("change_columns", people, [], [Column("size", "int", default=1, index=True)], False),
     ):
         assert state.apply(sent).status == OK
-        state._progress.put(b"", [state.applied, False])
+        state.notes.note(StreamProgress(state.applied, False))
         applied = state.applied
         state.store.close()
         state = State(folder, "salt")

@@ -5,47 +5,20 @@ import random
 import time
 from datetime import UTC, datetime
 from math import inf
-from types import SimpleNamespace
 
 import pytest
+from streams import ACME, START, Stream
 
 import keyrange
 from keyrange import ABSENT, Quota
-from keyrange.cluster.client.remote import Address, RemoteShard
-from keyrange.cluster.client.tenant import RemoteTenant
+from keyrange.cluster.node.notes import StreamProgress
 from keyrange.cluster.node.state import State
-from keyrange.cluster.protocol import END, OK, OUTCOME, REFUSED, Message, Reply, format_of_message, pack_error
-from keyrange.meta.names import tenant_prefix
+from keyrange.cluster.protocol import END, Message, format_of_message
 from keyrange.records import wire
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tending import rounds
 
-ACME = tenant_prefix("acme")
-START, HOUR, MILLION = 1_900_000_000, 3600, 1_000_000
-
-
-class Stream(RemoteShard):
-    """Has one replica apply each message at once, at `seconds`, and keeps the messages for others."""
-
-    def __init__(self, state):
-        super().__init__(SimpleNamespace(piece_size=200, client=SimpleNamespace(max_payload=MILLION)), 0)
-        self.state, self.seconds, self.messages, self.outcomes = state, START, [], []
-        self.address = Address(self, ACME)
-        self.acme = RemoteTenant([self], self.address)
-
-    def _publish(self, message, version, _):
-        self.messages.append((message.encode(version), self.seconds * MILLION))
-        self.outcomes.append(self.state.apply(*self.messages[-1]))
-        return len(self.messages)
-
-    def _ask(self, request, *_):
-        _, sequence, operation, prefix, *arguments = wire.unpack(request)
-        if operation == OUTCOME:
-            return self.outcomes[sequence - 1]
-        try:
-            return Reply(OK, data=b"".join(self.state.read(operation, prefix, arguments, self.seconds * MILLION)))
-        except keyrange.Error as refusal:
-            return Reply(REFUSED, data=pack_error(refusal))
+HOUR = 3600
 
 
 @pytest.fixture
@@ -63,13 +36,13 @@ def tending_takes_no_rest(monkeypatch):
 def tend(state):
     # A round that was already under way has an earlier time.
     for _ in range(2):
-        state._engine.tending._wake()
-        state._engine.upkeep.wait()
+        state.engine.tending._wake()
+        state.engine.upkeep.wait()
 
 
 def stored_rows(state, name):
     """Their number, with those that have expired."""
-    now = SnapshotScope(state._engine, ACME, state._scope(ACME).tag)
+    now = SnapshotScope(state.engine, ACME, state.scope(ACME).tag)
     return now.layer(ACME + name, now.identity(ACME + name).id).totals()[0]
 
 
@@ -182,7 +155,8 @@ def test_a_new_write_takes_effect_once_when_a_crash_leaves_it_in_doubt(stream, t
     for write in lambda: table.increment(1), lambda: table.append(7), lambda: table.load({3: 3}, 5):
         write()
         before, state = readings(table), stream.state
-        state._progress.put(b"", [state.applied, False, state.clock])
+        state.notes._table.delete_range(prefix=b"w")
+        state.notes.note(StreamProgress(state.applied, False, state.clock))
         state.store.close()
         stream.state = State(os.fspath(tmp_path / "first"), "salt")
         assert stream.state.apply(*stream.messages[-1]) is None and readings(table) == before
@@ -195,7 +169,8 @@ def test_only_what_the_first_release_lacks_is_sent_in_a_higher_format(stream):
             write()
         return {format_of_message(message) for message, _ in stream.messages[start:]}
 
-    acme = stream.acme
+    # Nodes of that release would have stopped at the first of these, after which every write has a deadline.
+    acme, stream.gives_deadlines = stream.acme, False
     old, expiring = acme.table("old", keys=tuple, values="msgpack"), acme.table("expiring", ttl=5)
     assert formats(
         lambda: acme.table("other", keys=str, compress=False),

@@ -1,8 +1,8 @@
 """What version 0.1.0 offered that no signature shows: the names on a cluster's streams, and those behind `**`."""
 
 from keyrange import Column, Point
-from keyrange.cluster.node.reads import READS
-from keyrange.cluster.node.writes import WRITES
+from keyrange.cluster.node.operations.reads import READS
+from keyrange.cluster.node.operations.writes import WRITES
 
 # By the number of arguments that its clients send after the tenant. Streams keep the writes for good.
 RELEASED_WRITES = {

@@ -7,7 +7,7 @@ import pytest
 
 import keyrange
 from keyrange import Column
-from keyrange.cluster.node import writes
+from keyrange.cluster.node.operations import listing, writes
 from keyrange.cluster.node.state import State
 from keyrange.cluster.protocol import END, Message
 from keyrange.collections.backend import RecordCall, Routing
@@ -129,7 +129,7 @@ def test_one_description_of_a_table_s_call_serves_a_store_and_a_node(store, tmp_
         header = wire.pack([operation, tenant_prefix("acme"), *arguments])
         return wire.unpack(node.apply(Message(END, bytes(16), 0, header).encode()).data)
 
-    monkeypatch.setitem(writes.WRITES, "increment", writes._table_write(increment))
+    monkeypatch.setitem(listing.WRITES, "increment", writes._table_write(increment))
     node = State(str(tmp_path / "node"), "salt")
     with node.store:
         table = [b"counts", send("create_table", b"counts", 1, 1)[0]]

@@ -43,7 +43,7 @@ def test_each_contract_notices_an_import_that_breaks_it(outline):
         ("log/batch", "layers.scan"),
         ("layers/memtable", "layers.order"),
         ("search/geo/cells", "search.text.words"),
-        ("cluster/client/table", "cluster.node.reads"),
+        ("cluster/client/table", "cluster.node.operations.reads"),
         ("service/app", "tables.live"),
     ):
         with (outline / f"keyrange/{module}.py").open("a") as file:

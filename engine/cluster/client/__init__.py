@@ -1,6 +1,11 @@
-"""What a connected store hands out. Each call becomes an operation that node/reads.py or node/writes.py knows by name.
+"""What a connected store hands out. Each call becomes an operation that node/operations/ knows by name.
 
+opening             The base of ConnectedStore, whose parts are the next three. These can be imported without NATS.
+controls            Quotas, access keys and analytics.
+operating           The nodes' status, and draining one.
+transfers           Exports, imports and backups.
 tenant, table       The kinds of AbstractTenant and AbstractTable for a cluster.
 collection, spread  The backends of its collections; and creating and dropping spread ones.
-remote              Sending a write to a shard's stream, or a question to one of its replicas.
+address             Where the calls of one handle go.
+remote, asking      Sending a write to a shard's stream, or a question to one of its replicas.
 """

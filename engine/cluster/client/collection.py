@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from keyrange.checks import encode_id
-from keyrange.cluster.client.remote import Address
+from keyrange.cluster.client.address import Address
 from keyrange.cluster.terms import WHERE_AT
 from keyrange.collections import calls
 from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, Routing, SearchCall, Where

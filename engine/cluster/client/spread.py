@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from keyrange.cluster.client.address import Address
 from keyrange.cluster.client.collection import RemoteBackend, RemoteSpread, create_on
-from keyrange.cluster.client.remote import Address, RemoteShard
+from keyrange.cluster.client.remote import RemoteShard
 from keyrange.collections.lifecycle import SpreadCollections
 from keyrange.indexing.changes import Blueprint
 from keyrange.meta.names import HIDDEN, tenant_name

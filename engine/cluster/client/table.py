@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from keyrange.checks import negative_limit, one_key_for_many
-from keyrange.cluster.client.remote import Address, RemoteShard, not_offered
+from keyrange.cluster.client.address import Address, not_offered
+from keyrange.cluster.client.remote import RemoteShard
 from keyrange.encoding.codec import Codec, as_pairs, successor
 from keyrange.keyfile import Extent
 from keyrange.layers.scan import ONLY_KEYS

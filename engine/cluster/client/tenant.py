@@ -7,8 +7,10 @@ from typing import Any, NoReturn
 
 from keyrange.abstract import AbstractTenant
 from keyrange.checks import encode_name
+from keyrange.cluster.client.address import Address, not_offered
 from keyrange.cluster.client.collection import RemoteBackend, create_on
-from keyrange.cluster.client.remote import Address, RemoteShard, not_offered
+from keyrange.cluster.client.jobs import jobs_at
+from keyrange.cluster.client.remote import RemoteShard
 from keyrange.cluster.client.spread import RemoteSpreadCollections
 from keyrange.cluster.client.table import RemoteTable
 from keyrange.cluster.formats import is_of_first_format
@@ -16,6 +18,7 @@ from keyrange.collections.front import Collection
 from keyrange.collections.placement import shard_for
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.indexing import changes
+from keyrange.jobs.front import Jobs
 from keyrange.meta.names import tenant_name
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
@@ -143,8 +146,8 @@ class RemoteTenant(AbstractTenant):
         return Quota(**self._address.read("quota") or {})
 
     @property
-    def jobs(self) -> NoReturn:
-        raise not_offered("jobs")
+    def jobs(self) -> Jobs:
+        return jobs_at(self._address)
 
     def search_report(self, top: int = 20) -> NoReturn:
         raise not_offered("search analytics")

@@ -1,10 +1,13 @@
 """A node: a process that holds copies of shards, each an ordinary store. A write passes down this list:
 
 process, founding  The node, which holds the replicas that the map gives it; and creating the cluster.
+duties/            What a node does for its shards besides following them.
 replica, feed      One copy of one shard, and its stream's messages in order, with their times.
+verdicts           Agreeing to give up a write that the replicas cannot apply.
 state              Applying each message once, under the stream's time.
-operation          Stopping at one that this release does not know.
-writes, reads      What the operations do.
-answers            Answers too long for one message.
-checkpoints        Archives of a shard's store, which let its stream be trimmed.
+notes              What a replica stores of the messages: how far it is, and recent writes' ids and outcomes.
+operations/        What the writes and the reads do.
+desk, shardreads   Taking clients' requests; and the reads that are of a whole shard.
+answers            Working on answers, with a share for each tenant, and holding long ones.
+storage/           Checkpoints: archives of a shard's store, which let its stream be trimmed.
 """

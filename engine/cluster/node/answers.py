@@ -1,88 +1,166 @@
-"""Answers too long for one message, held while their clients fetch them piece by piece."""
+"""Working on a node's answers, with a share of its threads for each tenant; and holding those that are long.
 
+Everything here but the work itself runs on the link's event loop.
+"""
+
+import asyncio
 import os
-import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import partial
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from nats.aio.msg import Msg
 
+from keyrange.cluster.attempts import PASSING
 from keyrange.cluster.link import Link
-from keyrange.cluster.protocol import OK, REFUSED, Reply, in_pieces, pack_error
+from keyrange.cluster.loopthread import Work
+from keyrange.cluster.protocol import MAX_TIMEOUT, OK, REFUSED, UNABLE, WAIT, WORKING, Reply, in_pieces
+from keyrange.cluster.refusals import pack_error
 from keyrange.errors import Error
 from keyrange.instance.background import logger
 
 FIRST_PIECE = 32 << 10
 MOST_HELD, IDLE_SECONDS = 1000, 300
-THREADS = 4
+# Each thread that computes slows all the others, so a tenant gets few: some for reads that can take long, and some
+# more for those that cannot, which then need not wait behind them.
+THREADS, LONG_AT_ONCE, SHORT_AT_ONCE = 64, 2, 4
+# Seconds: until a client is told that its answer is being worked on, at first and when it asks again. Both are shorter
+# than it waits for a sign. Work that nobody has asked after for the third number is not begun.
+FIRST_SIGN, NEXT_SIGN, ABANDONED = 0.1, 0.3, 4
+# A client of version 0.1.0 does not say how long it waits. By default it is this many seconds.
+USUAL_WAIT = 20
+
+# A tenant's prefix, and whether the read can take long.
+Lane = tuple[bytes, bool]
+# It returns an answer's status and sequence in a Reply, and its data.
+Producer = Callable[[], tuple[Reply, Iterator[bytes]]]
 
 
-def answering(link: Link, threads: Executor, answer: Any) -> Any:
-    """A subscription's callback that runs `answer(message)` on one of the threads, and sends the Reply it gives."""
-
-    def work(message: Msg) -> None:
-        try:
-            reply = answer(message)
-        except Exception:
-            logger().exception("a request failed")
-        else:
-            link.spawn(partial(message.respond, reply.encode()))
-
-    async def on_request(message: Msg) -> None:
-        threads.submit(work, message)
-
-    return on_request
+def wait_of(request: Msg) -> float | None:
+    """For how many seconds the client waits, if it says."""
+    return float(request.headers[WAIT]) if request.headers and WAIT in request.headers else None
 
 
 class _Held:
-    def __init__(self, pieces: Iterator[tuple[bytes, bool]]) -> None:
-        self.pieces, self.turn, self.used = pieces, threading.Lock(), time.monotonic()
-        # The last piece is kept, since it is asked for again if it is lost.
-        self.number, self.last = 0, Reply(OK)
+    """An answer. `piece` is the one that is being made or was made last, since a lost one is asked for again."""
+
+    def __init__(self, subject: str, lane: Lane, sign: Callable[[Reply], Reply], patience: float) -> None:
+        self.subject, self.lane, self.sign, self.patience = subject, lane, sign, patience
+        self.pieces: Iterator[tuple[bytes, bool]] = iter(())
+        self.number, self.asked = 0, time.monotonic()
+        self.piece: asyncio.Task[Reply]
+
+    def next_piece(self, reply: Reply) -> Reply:
+        data, more = next(self.pieces)
+        return reply._replace(data=data, rest=self.subject if more else None)
+
+    def later_piece(self) -> Reply:
+        try:
+            return self.next_piece(Reply(OK))
+        except Exception as error:
+            return Reply(REFUSED, data=pack_error(error))
 
 
 class Answers:
     def __init__(self, link: Link) -> None:
         self._link, self._subject = link, link.names.subject("rest", os.urandom(8).hex())
         self._held: dict[str, _Held] = {}
+        self._lanes = WeakValueDictionary[Lane, asyncio.Semaphore]()
         self._threads = ThreadPoolExecutor(THREADS, "keyrange answers")
-        callback = answering(link, self._threads, self._next_piece)
+        self._responding: set[asyncio.Task[None]] = set()
+        self._count = 0
+        callback = self.responder(self._continue)
         link.run(lambda: link.client.subscribe(f"{self._subject}.*", cb=callback), "cannot subscribe")
 
-    def start(self, status: int, applied: int, packed: Iterator[bytes]) -> Reply:
-        pieces = in_pieces(packed, self._link.piece_size, FIRST_PIECE)
-        piece, more = next(pieces)
-        if not more:
-            return Reply(status, applied, piece)
-        subject = f"{self._subject}.{os.urandom(8).hex()}"
-        self._held[subject] = _Held(pieces)
-        return Reply(status, applied, piece, subject)
+    def responder(self, answer: Callable[[Msg], Work[Reply | None]]) -> Callable[[Msg], Work[None]]:
+        """A subscription's callback that sends what `answer` gives, without keeping the next request waiting."""
 
-    def _next_piece(self, request: Msg) -> Reply:
+        async def respond(request: Msg) -> None:
+            try:
+                if (reply := await answer(request)) is not None:
+                    with suppress(*PASSING):
+                        # Not by `respond`, which would send the request's headers back.
+                        await self._link.client.publish(request.reply, reply.encode())
+            except Exception:
+                logger().exception("a request failed")
+
+        async def on_request(request: Msg) -> None:
+            self._responding.add(task := asyncio.create_task(respond(request)))
+            task.add_done_callback(self._responding.discard)
+
+        return on_request
+
+    def at_once(self, lane: Lane, reply: Reply, data: Iterator[bytes], sign: Callable[[Reply], Reply]) -> Reply:
+        """The first piece of an answer that takes no work."""
+        held = self._new(lane, sign, None)
+        held.pieces = in_pieces(data, self._link.piece_size, FIRST_PIECE)
+        if (first := held.next_piece(reply)).rest is not None:
+            held.piece, self._held[held.subject] = asyncio.create_task(asyncio.sleep(0, first)), held
+        return sign(first)
+
+    async def start(self, lane: Lane, produce: Producer, sign: Callable[[Reply], Reply], wait: float | None) -> Reply:
+        """The first piece of an answer, or where to ask for it. `sign` adds what the replica says of itself."""
+
+        def first_piece() -> Reply:
+            reply, data = produce()
+            held.pieces = in_pieces(data, self._link.piece_size, FIRST_PIECE)
+            return held.next_piece(reply)
+
+        held = self._new(lane, sign, wait)
+        held.piece = asyncio.create_task(self._in_turn(held, first_piece))
+        if (reply := await self._await(held, None if wait is None else FIRST_SIGN)).rest is not None:
+            self._held[held.subject] = held
+        return reply
+
+    def _new(self, lane: Lane, sign: Callable[[Reply], Reply], wait: float | None) -> _Held:
+        self._count += 1
+        return _Held(f"{self._subject}.{self._count}", lane, sign, USUAL_WAIT if wait is None else ABANDONED)
+
+    async def _in_turn(self, held: _Held, work: Callable[[], Reply]) -> Reply:
+        if (turns := self._lanes.get(held.lane)) is None:
+            turns = self._lanes[held.lane] = asyncio.Semaphore(LONG_AT_ONCE if held.lane[1] else SHORT_AT_ONCE)
+        async with turns:
+            if held.number == 0 and time.monotonic() > held.asked + held.patience:
+                return Reply(UNABLE)
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    async def _await(self, held: _Held, seconds: float | None) -> Reply:
+        piece = held.piece
+        await asyncio.wait([piece], timeout=seconds or MAX_TIMEOUT)
+        return held.sign(piece.result() if piece.done() else Reply(WORKING, rest=held.subject))
+
+    async def _continue(self, request: Msg) -> Reply | None:
         """Answers a request for the piece whose number it holds. An empty request discards the answer."""
-        held = self._held.get(request.subject) if request.data else self._held.pop(request.subject, None)
-        if held is None or not request.data:
-            return Reply(REFUSED, data=pack_error(Error(f"a replica holds an unread answer for {IDLE_SECONDS} s")))
-        with held.turn:
-            held.used = time.monotonic()
-            if int(request.data) > held.number:
-                held.number += 1
-                try:
-                    piece, more = next(held.pieces)
-                    held.last = Reply(OK, data=piece, rest=request.subject if more else None)
-                except Exception as error:
-                    held.last = Reply(REFUSED, data=pack_error(error))
-            return held.last
+        if not request.data:
+            self._held.pop(request.subject, None)
+            return None
+        number, held = int(request.data), self._held.get(request.subject)
+        if held is None:
+            gone = pack_error(Error(f"a replica holds an unread answer for {IDLE_SECONDS} s"))
+            return Reply(REFUSED, data=gone) if number else Reply(UNABLE)
+        held.asked = time.monotonic()
+        if number > held.number:
+            held.number += 1
+            held.piece = asyncio.create_task(self._in_turn(held, held.later_piece))
+        reply = await self._await(held, None if wait_of(request) is None else NEXT_SIGN)
+        # An earlier request may have been on its way while the client went on.
+        return reply if number == held.number else None
 
     def expire(self) -> None:
-        """Discards idle answers and any beyond MOST_HELD, since a held scan keeps replaced files on the disk."""
-        by_use = sorted(self._held.copy().items(), key=lambda pair: -pair[1].used)
-        for rank, (subject, held) in enumerate(by_use):
-            if rank >= MOST_HELD or held.used < time.monotonic() - IDLE_SECONDS:
-                self._held.pop(subject, None)
+        """Discards idle answers and any beyond MOST_HELD, since a held scan keeps replaced files on the disk.
+
+        Those are taken from the tenants that have the most.
+        """
+        ranked, by_tenant = [], defaultdict[bytes, int](int)
+        for held in sorted(self._held.copy().values(), key=lambda each: -each.asked):
+            by_tenant[held.lane[0]] += 1
+            ranked.append((by_tenant[held.lane[0]], held))
+        for place, (_, held) in enumerate(sorted(ranked, key=lambda pair: pair[0])):
+            if place >= MOST_HELD or held.asked < time.monotonic() - IDLE_SECONDS:
+                self._held.pop(held.subject, None)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

@@ -5,22 +5,29 @@ by its sequence.
 """
 
 import asyncio
-import json
 import threading
 import time
 from base64 import b64decode
+from collections import deque
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from nats.js.errors import NotFoundError
 
-from keyrange.cluster.link import PASSING, Link, NotNow
+from keyrange.cluster.attempts import PASSING
+from keyrange.cluster.link import Link
+from keyrange.cluster.protocol import MAX_TIMEOUT
+from keyrange.cluster.streaminfo import ask_jetstream, leaders_info, microseconds
 from keyrange.errors import Error
 
-POLL_SECONDS, FETCH_SECONDS = 0.5, 2
-FETCHED_AT_ONCE, WAITING_BYTES = 32, 32 << 20
-EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+POLL_SECONDS, STALE_SECONDS = 0.5, 4
+# Missing messages are fetched in rounds. A round grows, up to the first number of messages, while it takes less than
+# the second number of seconds. So a slow link is kept busy, and never has more waiting than NATS puts up with.
+LARGEST_ROUND, ROUND_SECONDS = 64, 0.5
+WAITING_BYTES = 32 << 20
 
 
 class TrimmedError(Error):
@@ -34,74 +41,116 @@ class Stamped(NamedTuple):
     timestamp: int
 
 
-def _microseconds(moment: str) -> int:
-    """NATS gives nanoseconds. Republished and fetched messages both come through here, and so are rounded alike."""
-    return (datetime.fromisoformat(moment) - EPOCH) // MICROSECOND
-
-
 class Feed:
-    """`last` is the stream's newest sequence, or None until the stream has said. `size` is its mean message size."""
+    """`first` and `last` are the stream's oldest and newest sequence; `last` is None until the stream has said.
+
+    `size` is its mean message size.
+    """
 
     def __init__(self, link: Link, shard: int) -> None:
-        self._link, self._shard = link, shard
+        self._link, self._shard, self._stream = link, shard, link.names.stream(shard)
         self._changed, self._nudged = threading.Condition(), asyncio.Event()
-        # Messages by sequence, `_bytes` in all. `_first` is the stream's oldest sequence, and `_wanted` the next to
-        # apply.
+        # Messages by sequence, `_bytes` in all. `_wanted` is the next to apply.
         self._waiting: dict[int, Stamped] = {}
-        self._bytes = self._first = self._wanted = self.size = 0
+        self._bytes = self.first = self._wanted = self.size = 0
         self.last: int | None = None
+        self._round, self._is_overflowing, self._is_closed = 2, False, False
+        self._subscription: Subscription | None = None
         # How far the clock of the stream's leader is ahead of this process's monotonic one.
         self._clock_offset = 0
+        # The stream's last sequences at recent monotonic times; and the last such time whose sequence was applied.
+        self._ends: deque[tuple[float, int]] = deque(maxlen=100)
+        self._level_at = time.monotonic()
         link.run(self._start, "cannot follow the stream")
 
     async def _start(self) -> None:
-        async def on_message(message: Msg) -> None:
-            headers = message.headers or {}
-            self._offer(int(headers["Nats-Sequence"]), Stamped(message.data, _microseconds(headers["Nats-Time-Stamp"])))
-
-        subject = self._link.names.subject("feed", self._shard)
-        self._subscription = await self._link.client.subscribe(subject, cb=on_message)
+        await self._listen_if_useful()
         self._filling = asyncio.create_task(self._fill())
+
+    async def _on_message(self, message: Msg) -> None:
+        headers = message.headers or {}
+        self._offer(int(headers["Nats-Sequence"]), Stamped(message.data, microseconds(headers["Nats-Time-Stamp"])))
 
     def _offer(self, sequence: int, message: Stamped) -> None:
         with self._changed:
-            has_room = self._bytes < WAITING_BYTES or sequence < self._wanted + FETCHED_AT_ONCE
-            if sequence >= self._wanted and sequence not in self._waiting and has_room:
-                self._waiting[sequence] = message
-                self._bytes += len(message.data)
+            if sequence >= self._wanted and sequence not in self._waiting:
+                if self._bytes < WAITING_BYTES or sequence < self._wanted + LARGEST_ROUND:
+                    self._waiting[sequence] = message
+                    self._bytes += len(message.data)
+                else:
+                    self._is_overflowing = True
             if self.last is not None:
                 self.last = max(self.last, sequence)
             self._changed.notify()
 
-    async def _ask_jetstream(self, action: str, **request: int) -> Any:
-        """Not through nats-py's own calls, since not all of its releases pass the times in the answers on."""
-        subject = f"$JS.API.STREAM.{action}.{self._link.names.stream(self._shard)}"
-        answer = json.loads(
-            (await self._link.client.request(subject, json.dumps(request).encode(), FETCH_SECONDS)).data
-        )
-        if "error" in answer:
-            raise NotNow(answer["error"])
-        return answer
-
-    async def _fetch(self, sequence: int) -> None:
-        stored = (await self._ask_jetstream("MSG.GET", seq=sequence))["message"]
-        self._offer(stored["seq"], Stamped(b64decode(stored.get("data", "")), _microseconds(stored["time"])))
-
     async def _fill(self) -> None:
-        while True:
+        while not self._is_closed:
             self._nudged.clear()
             with suppress(*PASSING):
-                info = await self._ask_jetstream("INFO")
-                self._clock_offset, state = _microseconds(info["ts"]) - time.monotonic_ns() // 1000, info["state"]
-                with self._changed:
-                    self._first, self.last = state["first_seq"], state["last_seq"]
-                    self.size = state["bytes"] // state["messages"] if state["messages"] else self.size
-                    ahead = range(self._wanted, min(state["last_seq"] + 1, self._wanted + FETCHED_AT_ONCE))
-                    missing = [each for each in ahead if each not in self._waiting and self._wanted >= self._first]
-                    self._changed.notify()
-                await asyncio.gather(*(self._fetch(each) for each in missing if each))
+                await self._listen_if_useful()
+                self._note(await self._link.insisting(self._info, MAX_TIMEOUT, shard=self._shard))
+                until = time.monotonic() + POLL_SECONDS
+                while (missing := self._missing()) and time.monotonic() < until:
+                    await self._fetch_round(missing)
+                if missing:
+                    continue
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._nudged.wait(), POLL_SECONDS)
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._nudged.wait()
+
+    async def _listen_if_useful(self) -> None:
+        """New messages for which there is no room would only take the link from the old ones that are needed first."""
+        if self._is_overflowing and (self.last or 0) < self._wanted + LARGEST_ROUND:
+            self._is_overflowing = False
+        if self._is_overflowing and (subscription := self._subscription) is not None:
+            self._subscription = None
+            await subscription.unsubscribe()
+        elif not self._is_overflowing and self._subscription is None:
+            subject = self._link.names.subject("feed", self._shard)
+            self._subscription = await self._link.client.subscribe(subject, cb=self._on_message)
+
+    async def _info(self, seconds: float) -> tuple[Any, float]:
+        asked = time.monotonic()
+        info = await leaders_info(self._link.client, self._stream, seconds)
+        self._clock_offset = microseconds(info["ts"]) - time.monotonic_ns() // 1000
+        return info["state"], asked
+
+    def _note(self, answer: tuple[Any, float]) -> None:
+        state, asked = answer
+        with self._changed:
+            # A newer message may have been republished while the answer was on its way.
+            self.first, self.last = state["first_seq"], max([state["last_seq"], *self._waiting])
+            self.size = state["bytes"] // state["messages"] if state["messages"] else self.size
+            self._ends.append((asked, state["last_seq"]))
+            self._changed.notify()
+
+    def _missing(self) -> list[int]:
+        with self._changed:
+            if self._wanted < max(1, self.first):
+                return []
+            ahead = range(self._wanted, min((self.last or 0) + 1, self._wanted + LARGEST_ROUND))
+            return [each for each in ahead if each not in self._waiting][: self._round]
+
+    async def _fetch_round(self, missing: list[int]) -> None:
+        started, connections, size = time.monotonic(), self._link.client.stats["reconnects"], self._round
+        self._round = 1
+        attempts = (
+            self._link.insisting(partial(self._fetch, each), MAX_TIMEOUT, shard=self._shard) for each in missing
+        )
+        if not all(found is True for found in await asyncio.gather(*attempts, return_exceptions=True)):
+            raise TimeoutError
+        if self._link.client.stats["reconnects"] == connections:
+            fitting = int(len(missing) * ROUND_SECONDS / max(time.monotonic() - started, 1e-3))
+            self._round = max(1, min(fitting, max(size, 2 * len(missing)), LARGEST_ROUND))
+
+    async def _fetch(self, sequence: int, seconds: float) -> bool:
+        """False if the stream does not have the message, which may have been trimmed meanwhile."""
+        try:
+            stored = (await ask_jetstream(self._link.client, "MSG.GET", self._stream, seconds, seq=sequence))["message"]
+        except NotFoundError:
+            return False
+        self._offer(stored["seq"], Stamped(b64decode(stored.get("data", "")), microseconds(stored["time"])))
+        return True
 
     def now(self) -> int:
         """The time on the stream's leader, once `last` is known.
@@ -110,13 +159,15 @@ class Feed:
         """
         return self._clock_offset + time.monotonic_ns() // 1000
 
+    def is_stale(self) -> bool:
+        """For the link's loop: whether the replica may lack writes that are some seconds old."""
+        while self._ends and self._ends[0][1] < self._wanted:
+            self._level_at = self._ends.popleft()[0]
+        return time.monotonic() > self._level_at + STALE_SECONDS
+
     def nudge(self) -> None:
         """Has missing messages fetched at once, instead of at the next poll."""
-
-        async def wake() -> None:
-            self._nudged.set()
-
-        self._link.spawn(wake)
+        self._link.soon(self._nudged.set)
 
     def take(self, sequence: int) -> Stamped | None:
         """The message with this sequence, or None if it has not come after a short wait. Earlier ones are discarded."""
@@ -128,8 +179,8 @@ class Feed:
                 self._bytes -= len(applied.data)
             self._wanted = sequence
             if sequence not in self._waiting:
-                if self._first > sequence:
-                    raise TrimmedError(f"the stream starts at {self._first}, and {sequence} is next")
+                if self.first > sequence:
+                    raise TrimmedError(f"the stream starts at {self.first}, and {sequence} is next")
                 if self.last is not None and self.last >= sequence:
                     self.nudge()
                 self._changed.wait(POLL_SECONDS)
@@ -138,8 +189,10 @@ class Feed:
     def close(self) -> None:
         async def stop() -> None:
             self._filling.cancel()
-            await self._subscription.unsubscribe()
+            if self._subscription is not None:
+                await self._subscription.unsubscribe()
 
+        self._is_closed = True
         self._link.spawn(stop)
         with self._changed:
             self._changed.notify()

@@ -6,6 +6,7 @@ from functools import partial
 
 from nats.js import api, errors
 
+from keyrange.cluster.appending import Appender
 from keyrange.cluster.link import Link
 from keyrange.cluster.loopthread import Work
 from keyrange.cluster.nodemap import NodeMap, change_map
@@ -32,7 +33,7 @@ def _ensure(link: Link, stream: str, create: Callable[[], Work[object]]) -> None
 def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
     """Creates the cluster, or finds the one that exists. `shards` may be None; otherwise the cluster must match."""
     names, jetstream = link.names, link.jetstream
-    _ensure(link, f"KV_{names.cluster}", partial(jetstream.create_key_value, bucket=names.cluster, replicas=COPIES))
+    _ensure(link, names.bucket_stream, partial(jetstream.create_key_value, bucket=names.cluster, replicas=COPIES))
     registry = Registry(link)
     fresh = NodeMap(os.urandom(8).hex(), [], [[] for _ in range(shards or DEFAULT_SHARDS)])
     node_map, _ = change_map(registry, lambda existing: existing or fresh)
@@ -56,4 +57,7 @@ def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
                 republish=api.RePublish(src=subject, dest=names.subject("feed", shard)),
             )
             _ensure(link, names.stream(shard), partial(jetstream.add_stream, config))
+        for shard in range(len(node_map.holders)):
+            # No node of version 0.1.0 has a part in this cluster, so its writes can have deadlines from the start.
+            Appender(link, shard, lambda: 0).mark(b"")
     return registry, node_map

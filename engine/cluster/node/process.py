@@ -3,7 +3,6 @@
 import json
 import shutil
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -11,9 +10,12 @@ from nats.aio.msg import Msg
 
 from keyrange.cluster.link import Link
 from keyrange.cluster.node.answers import Answers
-from keyrange.cluster.node.checkpoints import Checkpoints
+from keyrange.cluster.node.duties.checkpointing import Checkpointing
+from keyrange.cluster.node.duties.duty import Duty, Post
+from keyrange.cluster.node.duties.stepping import JobStepping
 from keyrange.cluster.node.founding import found
-from keyrange.cluster.node.replica import Replica
+from keyrange.cluster.node.replica import Premises, Replica
+from keyrange.cluster.node.state import State
 from keyrange.cluster.nodemap import NodeMap, change_map, read_map
 from keyrange.cluster.protocol import FIRST_FORMAT, require_format, require_name
 from keyrange.cluster.replicastatus import SERVING
@@ -35,9 +37,6 @@ class Node:
         self._link, self._folder, self._name = link, folder.resolve(), require_name(name, "node")
         self._checkpoint_bytes = checkpoint_bytes
         self._replicas: dict[int, Replica] = {}
-        # By shard, the sequence and the bytes of the newest checkpoint that this node knows of.
-        self._checkpoint_at: dict[int, tuple[int, int]] = {}
-        self._checkpointing: Future[None] | None = None
 
     def run(self, shards: int | None) -> None:
         """Until the node has been drained, or is interrupted. `shards` counts for a new cluster."""
@@ -51,14 +50,20 @@ class Node:
             self._introduce()
             self._answers = Answers(self._link)
             held.callback(self._answers.close)
-            self._checkpointer = held.enter_context(ThreadPoolExecutor(1, "keyrange checkpoints"))
+            self._premises = Premises(
+                self._link, self._registry, self._answers, self._name, str(self._folder), first.id, self._on_mark
+            )
+            post = Post(self._link, self._registry, self._name, self._folder)
+            self._duties: list[Duty] = [Checkpointing(post, self._checkpoint_bytes), JobStepping(post)]
+            for duty in self._duties:
+                held.callback(duty.close)
             held.callback(self._stop_replicas)
             now, revision = change_map(
                 self._registry, lambda old: (old or first).on([*(old or first).nodes, self._name])
             )
             logger().info("node %s has joined cluster %s", self._name, self._link.names.cluster)
             for leftover in self._folder.glob(f"{SHARD}[0-9][0-9][0-9]"):
-                self._hold(now, int(leftover.name.removeprefix(SHARD)))
+                self._hold(int(leftover.name.removeprefix(SHARD)))
             while self._name in now.nodes or self._replicas:
                 try:
                     self._round(now)
@@ -102,25 +107,25 @@ class Node:
         subject = self._link.names.subject("node", self._name)
         self._link.run(lambda: self._link.client.subscribe(subject, cb=describe), "cannot subscribe")
 
-    def _hold(self, now: NodeMap, shard: int) -> None:
+    def _hold(self, shard: int) -> None:
         if shard not in self._replicas:
-            checkpoints = Checkpoints(self._link, self._registry, shard, str(self._folder))
-            folder = str(self._folder / f"{SHARD}{shard:03}")
-            self._replicas[shard] = Replica(self._link, shard, folder, f"{now.id} {shard}", checkpoints, self._answers)
+            self._replicas[shard] = Replica(self._premises, shard)
 
     def _round(self, now: NodeMap) -> None:
         for shard, holders in enumerate(now.holders):
             if self._name in holders:
-                self._hold(now, shard)
+                self._hold(shard)
         leaving = [shard for shard in self._replicas if self._name not in now.holders[shard]]
         others = ask_nodes(self._link, (node for shard in leaving for node in now.holders[shard]))
         for shard in leaving:
             if all(others.get(node, {}).get(shard, {}).get("status") == SERVING for node in now.holders[shard]):
                 self._release(self._replicas[shard])
         self._answers.expire()
-        if self._checkpointing is None or self._checkpointing.done():
-            due = next((each for each in self._replicas.values() if self._is_due(now, each)), None)
-            self._checkpointing = None if due is None else self._checkpointer.submit(self._checkpoint, now, due)
+        for duty in self._duties:
+            duty.round(now, self._replicas.copy())
+
+    def _on_mark(self, replica: Replica, state: State, data: bytes) -> None:
+        pass
 
     def _release(self, replica: Replica) -> None:
         replica.close()
@@ -129,28 +134,6 @@ class Node:
             shutil.rmtree(Path(replica.folder).rename(replica.folder + TEMPORARY))
         del self._replicas[replica.shard]
         logger().info("shard %d has moved to other nodes", replica.shard)
-
-    def _is_due(self, now: NodeMap, replica: Replica) -> bool:
-        """Whether the stream has grown enough for this node to take a checkpoint.
-
-        A larger store waits longer. So does each later holder of the shard, which thus steps in only if those before it
-        are down.
-        """
-        holders, state = now.holders[replica.shard], replica.state
-        if state is None or replica.status != SERVING or self._name not in holders:
-            return False
-        sequence, size = self._checkpoint_at.get(replica.shard, (0, 0))
-        grown = (state.applied - sequence) * replica.feed.size
-        return grown > max(self._checkpoint_bytes, size // 2) * (1 + holders.index(self._name))
-
-    def _checkpoint(self, now: NodeMap, replica: Replica) -> None:
-        try:
-            newest = replica.checkpoints.newest()
-            self._checkpoint_at[replica.shard] = newest["sequence"], newest["bytes"]
-            if self._is_due(now, replica) and (state := replica.state) is not None:
-                replica.checkpoints.take(state)
-        except Exception as error:
-            replica.report(error)
 
     def _stop_replicas(self) -> None:
         for replica in self._replicas.values():

@@ -1,68 +1,87 @@
 """One copy of one shard: it follows the stream, and once it has caught up it answers clients."""
 
-import errno
 import threading
-from collections import OrderedDict
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
-from nats.aio.msg import Msg
-from nats.aio.subscription import Subscription
-
-from keyrange.checks import from_later_release
+from keyrange.cluster.appending import Appender
 from keyrange.cluster.link import Link
-from keyrange.cluster.node.answers import Answers, answering
-from keyrange.cluster.node.checkpoints import Checkpoints
-from keyrange.cluster.node.feed import Feed, TrimmedError
-from keyrange.cluster.node.state import FAULTS, State
-from keyrange.cluster.protocol import BUSY, FORMAT, OK, OUTCOME, REFUSED, UNABLE, Reply, pack_error
+from keyrange.cluster.node.answers import Answers
+from keyrange.cluster.node.desk import Desk
+from keyrange.cluster.node.feed import Feed, Stamped, TrimmedError
+from keyrange.cluster.node.state import DivergedError, State
+from keyrange.cluster.node.storage.checkpoints import Checkpoints
+from keyrange.cluster.node.verdicts import Verdicts
+from keyrange.cluster.protocol import FORMAT, REFUSED, Addressee, Reply, data_of_mark
+from keyrange.cluster.refusals import unpack_error
+from keyrange.cluster.registry import Registry
 from keyrange.cluster.replicastatus import CATCHING_UP, SERVING, STARTING
-from keyrange.errors import CorruptionError, Error, StorageError
+from keyrange.errors import ClosedError, CorruptionError, Error, InvalidInputError, StorageError, UnavailableError
 from keyrange.instance.background import logger
+from keyrange.meta.names import SHARD
 from keyrange.records import wire
 
-THREADS = 8
 # A replica starts serving within this many messages of the end, since a busy stream is always a few ahead.
 NEARLY = 8
-# A request waits for the sequence that it names: FIRST_WAIT, since the message is usually on its way, and SECOND_WAIT
-# after nudging the feed. Together they are shorter than a client's patience.
-FIRST_WAIT, SECOND_WAIT, RETRY_SECONDS = 0.05, 0.35, 1
-# The memory for recent writes' outcomes, which their clients ask for, and what each counts beyond its data.
-OUTCOME_BYTES, OUTCOME_OVERHEAD = 8 << 20, 200
+RETRY_SECONDS = 1
+# A replica votes against a write after this many attempts, but only if it has this much memory to spare without that
+# write. While no verdict lets it go on, it makes another attempt after the last number of seconds.
+ATTEMPTS, SPARE_BYTES, NEXT_ATTEMPT_SECONDS = 2, 64 << 20, 60
+TOO_LARGE = "this write needs more memory than the cluster's nodes have, so nothing was changed; split it"
+
+
+class Premises(NamedTuple):
+    """What a node's replicas share. `on_mark` is called between two messages, with the data of each MARK."""
+
+    link: Link
+    registry: Registry
+    answers: Answers
+    node: str
+    folder: str
+    cluster_id: str
+    on_mark: Callable[["Replica", State, bytes], None]
 
 
 class Replica:
-    def __init__(
-        self, link: Link, shard: int, folder: str, salt: str, checkpoints: Checkpoints, answers: Answers
-    ) -> None:
-        self._link, self.shard, self.folder, self._salt = link, shard, folder, salt
-        self.checkpoints, self._answers = checkpoints, answers
-        self.status = STARTING
+    """While `objection` is set, it goes on following but answers no client, and gives that as its status."""
+
+    def __init__(self, premises: Premises, shard: int) -> None:
+        link, self._premises, self.shard = premises.link, premises, shard
+        self.folder = f"{premises.folder}/{SHARD}{shard:03}"
+        self.checkpoints = Checkpoints(link, premises.registry, shard, premises.folder, premises.node)
+        self._verdicts = Verdicts(link, premises.registry, shard, premises.node)
+        self._status, self._damaged = STARTING, False
+        self.objection: str | None = None
         self.state: State | None = None
         self.feed = Feed(link, shard)
+        self.desk = Desk(link, shard, self.feed, premises.answers, self.report)
+        self.appender = Appender(link, shard, self._now)
+        self._is_serving, self._next_attempt = False, time.monotonic() + NEXT_ATTEMPT_SECONDS
         self._advanced, self._stopping = threading.Condition(), threading.Event()
-        self._outcomes: OrderedDict[int, Reply] = OrderedDict()
-        self._outcome_bytes = 0
-        self._applying = self._damaged = False
-        self._subscription: Subscription | None = None
-        self._threads = ThreadPoolExecutor(THREADS, f"keyrange shard {shard}")
         self._follower = threading.Thread(target=self._keep_following, name=f"keyrange follower {shard}", daemon=True)
         self._follower.start()
+
+    @property
+    def status(self) -> str:
+        return self.objection or self._status
 
     def _keep_following(self) -> None:
         while not self._stopping.is_set():
             try:
                 if self._damaged:
-                    self.status = STARTING
+                    self._status = STARTING
                     logger().warning("shard %d restores itself from the other copies", self.shard)
                     self.checkpoints.restore(self.folder)
                     self._damaged = False
-                self.state = State(self.folder, self._salt)
+                self.state = State(self.folder, f"{self._premises.cluster_id} {self.shard}")
                 self._follow(self.state)
             except Exception as error:
-                again, self.status = self._damaged, f"failing: {error}"
-                self._damaged |= isinstance(error, CorruptionError | TrimmedError)
+                again, self._status = self._damaged, f"failing: {error or type(error).__name__}"
+                self._damaged |= isinstance(error, CorruptionError | TrimmedError | DivergedError)
                 if not self._stopping.is_set():
                     logger().warning("shard %d: %s", self.shard, error)
                 self._withdraw()
@@ -70,84 +89,121 @@ class Replica:
             self._withdraw()
 
     def _follow(self, state: State) -> None:
-        self.status = CATCHING_UP
+        self._verdicts.refresh()
+        if not (state.clock or self._verdicts.is_decided(state.applied)):
+            # A node of version 0.1.0 may have acknowledged these writes without confirming any.
+            self._verdicts.confirm(state.applied)
+        self._status = self._status if state.is_in_doubt and self._status != STARTING else CATCHING_UP
         while not (self._stopping.is_set() or self._damaged):
-            last = self.feed.last
-            if self.status != SERVING and last is not None:
-                if state.applied > last:
-                    raise StorageError(f"the stream ends at {last}, but {state.applied} was applied: NATS lost writes")
-                if state.applied == last or state.applied >= last - NEARLY > 0:
-                    self._serve()
+            self._open_or_shut(state)
             if (message := self.feed.take(state.applied + 1)) is not None:
-                self._applying = True
-                try:
-                    self._note(state.apply(message.data, message.timestamp))
-                finally:
-                    self._applying = False
+                self._advance(state, message)
+            state.notes.tidy(state.applied, state.clock)
 
-    def _note(self, outcome: Reply | None) -> None:
+    def _open_or_shut(self, state: State) -> None:
+        if self._is_serving:
+            if self.objection is not None:
+                self._is_serving = False
+                self.desk.shut()
+        elif (last := self.feed.last) is not None:
+            if state.applied > last:
+                raise StorageError(f"the stream ends at {last}, but {state.applied} was applied: NATS lost writes")
+            is_near = state.applied == last or state.applied >= last - NEARLY > 0
+            if is_near and not state.is_in_doubt and self.objection is None:
+                self.desk.open(state)
+                self._is_serving, self._status = True, SERVING
+
+    def _advance(self, state: State, message: Stamped) -> None:
+        sequence = state.applied + 1
+        self.desk.is_applying = True
+        try:
+            if self._verdicts.is_given_up(sequence):
+                state.give_up(*message, InvalidInputError(TOO_LARGE))
+                logger().warning("shard %d has given up message %d, for lack of memory", self.shard, sequence)
+            elif state.attempts >= ATTEMPTS and time.monotonic() < self._next_attempt:
+                return self._await_verdict(state)
+            else:
+                state.apply(*message, self._confirm)
+        except MemoryError:
+            self._next_attempt = time.monotonic() + NEXT_ATTEMPT_SECONDS
+            return logger().warning("shard %d: message %d needs more memory than there is", self.shard, sequence)
+        finally:
+            self.desk.is_applying = False
+        self._status = SERVING if self._is_serving else CATCHING_UP
+        self.desk.note_progress(sequence)
         with self._advanced:
-            while self._outcome_bytes > OUTCOME_BYTES:
-                self._outcome_bytes -= len(self._outcomes.popitem(last=False)[1].data) + OUTCOME_OVERHEAD
-            if outcome is not None and outcome.applied not in self._outcomes:
-                self._outcomes[outcome.applied] = outcome
-                self._outcome_bytes += len(outcome.data) + OUTCOME_OVERHEAD
             self._advanced.notify_all()
+        if (data := data_of_mark(message.data)) is not None:
+            self._premises.on_mark(self, state, data)
+        return None
 
-    def _serve(self) -> None:
-        async def subscribe() -> Subscription:
-            subject = self._link.names.subject("ask", self.shard)
-            return await self._link.client.subscribe(subject, "replicas", callback)
+    def _confirm(self, sequence: int) -> None:
+        """It waits for NATS, while reads go on as of the message before."""
+        while True:
+            try:
+                return self._verdicts.confirm(sequence)
+            except (UnavailableError, StorageError):
+                self.desk.is_applying = False
+                if self._stopping.wait(RETRY_SECONDS):
+                    raise
 
-        callback = answering(self._link, self._threads, self._answer)
-        self._subscription, self.status = self._link.run(subscribe, "cannot subscribe"), SERVING
+    def _await_verdict(self, state: State) -> None:
+        """For a message that this replica has failed to apply."""
+        sequence = state.applied + 1
+        self._status = f"failing: message {sequence} needs more memory than this node has"
+        # Without this much, the fault may be the machine's and the message harmless.
+        bytearray(SPARE_BYTES)
+        with suppress(UnavailableError):
+            self._verdicts.vote_against(sequence, needs_all=not state.clock)
+            if self._verdicts.is_given_up(sequence):
+                return
+            if self._verdicts.is_decided(sequence):
+                # Another replica has applied it, so this one can get past it only by a checkpoint.
+                self._damaged = self.checkpoints.newest()["sequence"] >= sequence
+                if not self._damaged:
+                    self.checkpoints.ask_for(sequence)
+        # A write that waits behind this one goes by its timeout only if the verdict is long in coming.
+        self.desk.is_applying = time.monotonic() < self._next_attempt - NEXT_ATTEMPT_SECONDS / 2
+        self._stopping.wait(RETRY_SECONDS / 4)
 
     def _withdraw(self) -> None:
         """Stops answering clients, and closes the store."""
-        subscription, self._subscription, state, self.state = self._subscription, None, self.state, None
-        if subscription is not None:
-            self._link.spawn(subscription.unsubscribe)
+        state, self.state, self._is_serving = self.state, None, False
+        self.desk.shut()
         if state is not None:
             with suppress(Error):
                 state.store.close()
 
-    def _has_reached(self, state: State, sequence: int) -> bool:
-        def is_there() -> bool:
-            # The outcome is noted a moment after the store has it.
-            return sequence in self._outcomes or state.applied - self._applying >= sequence
-
-        with self._advanced:
-            if self._advanced.wait_for(is_there, FIRST_WAIT):
-                return True
-            self.feed.nudge()
-            return self._advanced.wait_for(is_there, SECOND_WAIT)
-
-    def _answer(self, request: Msg) -> Reply:
+    def _now(self) -> int:
         state = self.state
-        try:
-            version, sequence, operation, prefix, *arguments = wire.unpack(request.data)
-            if version > FORMAT:
-                raise from_later_release(f"a request of format {version}")
-            if state is None or self._damaged:
-                return Reply(UNABLE)
-            if (operation == OUTCOME or state.applied < sequence) and not self._has_reached(state, sequence):
-                return Reply(BUSY if self._applying else UNABLE)
-            if operation != OUTCOME:
-                return self._answers.start(OK, state.applied, state.read(operation, prefix, arguments, self.feed.now()))
-            if (outcome := self._outcomes.get(sequence)) is None:
-                return Reply(UNABLE)
-            return self._answers.start(outcome.status, sequence, iter([outcome.data]))
-        except FAULTS as fault:
-            self.report(fault)
-            # Another replica may be newer. If none is, the client should learn that an upgrade is what it needs.
-            is_too_old = isinstance(fault, StorageError) and fault.errno == errno.ENOTSUP
-            return Reply(UNABLE, data=str(fault).encode() if is_too_old else b"")
-        except Exception as refusal:
-            return Reply(REFUSED, data=pack_error(refusal))
+        return 0 if state is None else state.clock and max(state.clock, self.feed.now())
+
+    def propose(self, operation: str, addressee: Addressee, *arguments: Any, items: Iterable[Any] = ()) -> Any:
+        """Makes a write as a client would, and returns or raises its outcome once this replica has applied it."""
+        packed = map(wire.pack, chain([[operation, addressee, *arguments]], items))
+        outcome = self.appender.write(packed, FORMAT, self._outcome_of)
+        if outcome.status == REFUSED:
+            raise unpack_error(outcome.data)
+        return wire.unpack(outcome.data)
+
+    def _outcome_of(self, sequence: int) -> Reply:
+        def has_reached(state: State) -> bool:
+            return state.applied >= sequence
+
+        while (state := self.state) is not None and self.status == SERVING and not self._stopping.is_set():
+            with self._advanced:
+                if not self._advanced.wait_for(partial(has_reached, state), RETRY_SECONDS / 4):
+                    continue
+            with suppress(ClosedError):
+                if (outcome := state.notes.outcome(sequence)) is not None:
+                    return Reply(outcome[0], sequence, b"".join(outcome[1]))
+            break
+        raise UnavailableError(f"this replica of shard {self.shard} does not know the outcome of message {sequence}")
 
     def report(self, fault: BaseException) -> None:
         logger().warning("shard %d: %s", self.shard, fault)
-        self._damaged |= isinstance(fault, CorruptionError)
+        if isinstance(fault, CorruptionError):
+            self._damaged = True
 
     def describe(self) -> dict[str, Any]:
         state = self.state
@@ -156,8 +212,8 @@ class Replica:
     def stop(self) -> None:
         self._stopping.set()
         self.feed.close()
+        self.checkpoints.stop()
 
     def close(self) -> None:
         self.stop()
         self._follower.join()
-        self._threads.shutdown(cancel_futures=True)

@@ -1,55 +1,79 @@
 """A replica's store, and applying each message of the shard's stream to it exactly once."""
 
+import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
 from keyrange.checks import from_later_release
-from keyrange.cluster.node.operation import known, known_header, known_items
-from keyrange.cluster.node.reads import READS
-from keyrange.cluster.node.writes import REPEATABLE, WRITES, IncomingWrite
+from keyrange.cluster.node.notes import APPLIED, Notes, StreamProgress, remembered_until
+from keyrange.cluster.node.operations.listing import READS, WRITES
+from keyrange.cluster.node.operations.operation import IncomingWrite, Operation, known, known_header, known_items
 from keyrange.cluster.protocol import (
     DISCARD,
     END,
     FIRST_FORMAT,
+    LATE,
+    MARK,
+    MILLION,
     OK,
     PIECE,
     REFUSED,
     STAMP,
+    Addressee,
     Message,
     Reply,
     format_of_message,
-    pack_error,
     packed_result,
+    prefix_in,
 )
+from keyrange.cluster.refusals import pack_error
 from keyrange.encoding.expiry import fix_clock
-from keyrange.errors import ClosedError, CorruptionError, InvalidInputError
+from keyrange.errors import ClosedError, ConflictError, CorruptionError, Error, InvalidInputError, UnavailableError
 from keyrange.instance.engine import open_engine
+from keyrange.instance.fileset import FileSet
 from keyrange.instance.settings import Settings
-from keyrange.meta.names import STORE_PREFIX, SYSTEM
+from keyrange.meta.generation import Pin
+from keyrange.meta.names import STORE_PREFIX, SYSTEM, is_tenant
 from keyrange.records import wire
 from keyrange.store import Store
 from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
+from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tenancy.enforcer import TenantEnforcer
 
 # Faults of this machine, not outcomes of the message. Another replica may apply it, so this one must try again.
 FAULTS = OSError, MemoryError, ImportError, CorruptionError, ClosedError
-# Hidden tables: the last sequence, of the store and of each tenant; and the pieces of writes not yet complete.
-APPLIED, PIECES = SYSTEM + b"applied", SYSTEM + b"pieces"
+# The hidden table of the pieces of writes that are not yet complete.
+PIECES = SYSTEM + b"pieces"
 # The pieces of a write are discarded once it is this much older than one that is beginning.
 ABANDONED_SECONDS = 24 * 3600
-# Of the operations that run in a transaction, those that can leave a tenant without any table.
-REMOVING = "drop_table", "drop_collection", "unmark_spread", "set_quota"
+# A message that takes this much of its thread's time may be more than another replica can apply; see verdicts.py.
+COSTLY_SECONDS = 0.03
+# What `_once` gives for a message that the tenant has already.
+REPEATED = object()
+
+
+class DivergedError(Error):
+    """The replica may have some of a write that the others have given up."""
+
+
+class PinnedState(NamedTuple):
+    """The whole store as of the message `applied`. `files` is what `maintenance.backup` and `Backups` copy."""
+
+    applied: int
+    clock: int
+    files: tuple[FileSet, int, Pin]
 
 
 @contextmanager
-def _clock_at(now: int) -> Iterator[None]:
+def clock_at(now: int) -> Iterator[None]:
     fix_clock(now)
     try:
         yield
@@ -67,72 +91,173 @@ class State:
     `clock` is the latest timestamp of the messages so far, in microseconds, and is stored with that note. It stands in
     for this machine's clock. It is 0 until the first message of a format above the first, before which no table has a
     ttl. Each replica may have applied any number of the earlier ones under version 0.1.0, which kept no time, so
-    counting those would give the replicas different clocks.
+    counting those would give the replicas different clocks. For the same reason, duplicates are dropped only from then.
+
+    `attempts` counts those at the next message that have run out of memory or ended with the process.
     """
 
     def __init__(self, folder: str, salt: str) -> None:
         # The stream is the durable copy. What power loss takes from here is applied again.
-        self._engine, self._salt = open_engine(folder, Settings(sync=False), create=True), salt
+        self.engine, self._salt = open_engine(folder, Settings(sync=False), create=True), salt
         self.clock = 0
         # No message that is still to come has an earlier time, so none can miss a row that has expired by this one.
-        self.store = Store(self._engine, run_jobs=False, tending_clock=lambda: max(1, self.clock))
-        assert isinstance(self._engine.enforcer, TenantEnforcer)
-        self._enforcer = self._engine.enforcer
+        self.store = Store(self.engine, run_jobs=False, tending_clock=lambda: max(1, self.clock))
+        assert isinstance(self.engine.enforcer, TenantEnforcer)
+        self._enforcer = self.engine.enforcer
         try:
-            own = self._scope(STORE_PREFIX)
-            self._progress = own.table(APPLIED, "bytes", "msgpack", True)
+            self.notes = Notes(own := self.scope(STORE_PREFIX))
             self._pieces = own.table(PIECES, "bytes", "bytes", True)
-            sequence, finished, *clock = self._progress.get(b"", [0, True])
+            self._begun, finished, self.clock, attempts = self.notes.progress()
         except BaseException:
             self.store.close()
             raise
-        self.applied: int = sequence if finished else sequence - 1
-        self._begun, self.clock = sequence, max(clock, default=0)
+        self.applied, self.attempts = (self._begun, 0) if finished else (self._begun - 1, attempts)
+        # Whether the store may have some of the next message, without a way to read it as it was before.
+        self.is_in_doubt = not finished
+        # The tenant that the message under way is for, as it was before that.
+        self._before: SnapshotScope | None = None
+        # The first is held for the whole of an attempt; the second only to move `applied` and `_before` together.
+        self._attempting, self._moving = threading.Lock(), threading.Lock()
 
-    def _scope(self, prefix: bytes) -> LiveScope:
-        return LiveScope(self._engine, prefix)
+    def scope(self, prefix: bytes) -> LiveScope:
+        return LiveScope(self.engine, prefix)
 
-    def read(self, operation: str, prefix: bytes, arguments: list[Any], now: int = 0) -> Iterator[bytes]:
-        """Rows are gone that have expired by `now`, or by the last message's time if that is later."""
-        with _clock_at(max(now, self.clock)):
-            snapshot = self._scope(prefix).snapshot()
-        return packed_result(known(READS, operation, arguments).run(snapshot, *arguments))
+    def snapshot(self, prefix: bytes, now: int = 0) -> tuple[int, SnapshotScope]:
+        """A sequence, and the tenant exactly as of that one, so never with a part of the message under way.
 
-    def apply(self, stored: bytes, timestamp: int = 0) -> Reply | None:
+        Rows are gone that have expired by `now`, or by the last message's time if that is later.
+        """
+        with self._moving, clock_at(max(now, self.clock)):
+            snapshot, before = self.scope(prefix).snapshot(), self._before
+            is_changing = before is not None and before.prefix == prefix and not before.is_current()
+            return self.applied, before if before is not None and is_changing else snapshot
+
+    def tenant_prefixes(self) -> tuple[int, set[bytes]]:
+        """A sequence, and the tenants that exist as of that one."""
+        with self._moving:
+            prefixes, before = self.engine.tenant_prefixes(), self._before
+            if before is not None and before.prefix in prefixes and not before.table_keys():
+                prefixes.remove(before.prefix)
+            elif before is not None and is_tenant(before.prefix) and before.table_keys():
+                prefixes.add(before.prefix)
+            return self.applied, prefixes
+
+    def read(
+        self, name: str, addressee: Addressee, arguments: list[Any], now: int = 0, seconds: float | None = None
+    ) -> Iterator[bytes]:
+        """The packed answer, which is as of `applied` at the latest. A search is stopped after `seconds`."""
+        operation, snapshot = known(READS, name, arguments), self.snapshot(prefix_in(addressee), now)[1]
+        limit = {"seconds": seconds} if operation.is_timed else {}
+        return packed_result(operation.run(snapshot, *arguments, **limit))
+
+    def pin(self) -> PinnedState:
+        """The store between two messages. It waits for the one under way, and holds the next up for a moment only."""
+        with self._attempting:
+            if self._has_some_of_next():
+                raise UnavailableError(f"message {self.applied + 1} has been applied only in part")
+            return PinnedState(self.applied, self.clock, self.engine.follower.pinned(b""))
+
+    def _has_some_of_next(self) -> bool:
+        return self.is_in_doubt or (self._before is not None and not self._before.is_current())
+
+    def apply(self, stored: bytes, timestamp: int = 0, confirm: Callable[[int], None] | None = None) -> Reply | None:
         """Applies the next message, which the stream has stored at `timestamp`, and returns its outcome.
 
-        Returns None if the message was begun once before, since the outcome of that first attempt may have been
-        different.
+        Returns None if that is unknown, since an earlier attempt may have had another. `confirm` is called with the
+        sequence of a costly message before anyone can see its effect, and may raise.
         """
-        sequence = self.applied + 1
-        in_doubt, self._begun = sequence == self._begun, sequence
+        with self._attempting:
+            progress, started = self._begin(stored, timestamp), time.thread_time()
+            try:
+                message, outcome = self._attempt(progress, stored)
+                if confirm is not None and time.thread_time() - started > COSTLY_SECONDS:
+                    confirm(progress.sequence)
+                return self._finish(progress, message, outcome)
+            except MemoryError:
+                raise
+            except Exception:
+                # The cause is known, and is not the message's size.
+                self.attempts = 0
+                with suppress(Error):
+                    self.notes.note(progress._replace(attempts=0))
+                raise
+
+    def give_up(self, stored: bytes, timestamp: int, reason: Error) -> None:
+        """Refuses the next message without trying it."""
+        with self._attempting:
+            if self._has_some_of_next():
+                raise DivergedError(f"message {self.applied + 1} was given up, and may have been applied in part")
+            progress = self._begin(stored, timestamp)
+            self._finish(progress, Message.decode(stored), Reply(REFUSED, progress.sequence, pack_error(reason)))
+
+    def _begin(self, stored: bytes, timestamp: int) -> StreamProgress:
         clock = max(self.clock, timestamp) if self.clock or format_of_message(stored) > FIRST_FORMAT else 0
-        self._progress.put(b"", [sequence, False, clock])
+        self.notes.note(progress := StreamProgress(self.applied + 1, False, clock, self.attempts + 1))
         # Tending learns of the time only now, so that no crash or checkpoint keeps its deletes without the note.
-        self.clock = clock
-        message = None
+        self.clock, self.attempts = clock, progress.attempts
+        return progress
+
+    def _attempt(self, progress: StreamProgress, stored: bytes) -> tuple[Message | None, Reply | int | None]:
+        """The message, unless it is unreadable; and its outcome, or the sequence of an earlier copy, or None."""
+        sequence, message, may_be_repeated = progress.sequence, None, self._has_some_of_next()
         try:
             message = Message.decode(stored)
-            with _clock_at(clock):
-                outcome = Reply(OK, sequence, wire.pack(self._take(sequence, message)))
-        except FAULTS:
+            if message.kind != END:
+                self._take_other(message)
+                return message, Reply(OK, sequence, wire.pack(None))
+            if 0 < message.deadline < self.clock:
+                return message, Reply(LATE, sequence)
+            if self._is_remembered(message) and (earlier := self.notes.earlier_copy(message)) is not None:
+                return message, earlier
+            with clock_at(self.clock):
+                operation, run = self._prepare(sequence, message)
+                # A second run of any other finds nothing of the first, or is seen to be a repeat.
+                is_unknown = may_be_repeated and (operation.is_repeatable or operation.removes)
+                outcome = self._outcome(sequence, operation, run)
+            return message, None if is_unknown else outcome
+        except (*FAULTS, UnavailableError):
             raise
         except Exception as refusal:
-            outcome = Reply(REFUSED, sequence, pack_error(refusal))
-        if message is not None and message.kind != PIECE and message.pieces:
-            self._pieces.delete_range(prefix=message.write)
-        self._progress.put(b"", [sequence, True, clock])
-        self.applied = sequence
-        return None if in_doubt else outcome
+            return message, Reply(REFUSED, sequence, pack_error(refusal))
 
-    def _take(self, sequence: int, message: Message) -> Any:
-        if message.kind not in (END, PIECE, DISCARD):
+    def _is_remembered(self, end: Message) -> bool:
+        return 0 < self.clock <= remembered_until(end)
+
+    def _outcome(self, sequence: int, operation: Operation, run: Callable[[], Any]) -> Reply | None:
+        try:
+            result = run()
+        except (*FAULTS, UnavailableError):
+            raise
+        except Exception as refusal:
+            if isinstance(refusal, ConflictError) and operation.is_streamed:
+                # A load gives way to this replica's own upkeep if the process stands still for a while.
+                raise UnavailableError(str(refusal)) from None
+            return Reply(REFUSED, sequence, pack_error(refusal))
+        return None if result is REPEATED else Reply(OK, sequence, wire.pack(result))
+
+    def _finish(self, progress: StreamProgress, message: Message | None, outcome: Reply | int | None) -> Reply | None:
+        end = message if message is not None and message.kind == END else None
+        # A late write keeps its pieces, since its client may end it again.
+        is_late = isinstance(outcome, Reply) and outcome.status == LATE
+        is_new = end is not None and not isinstance(outcome, int) and self._is_remembered(end)
+        self.notes.finish(progress._replace(finished=True), end if is_new else None, outcome if end else None)
+        with self._moving:
+            self.applied, self._before, self.attempts, self.is_in_doubt = progress.sequence, None, 0, False
+        # Only now, since another attempt would need them. If a crash comes between, they go when they are a day old.
+        if message is not None and message.kind != PIECE and message.pieces and not is_late:
+            self._pieces.delete_range(prefix=message.write)
+        if not isinstance(outcome, int):
+            return outcome
+        earlier = self.notes.outcome(outcome)
+        return None if earlier is None else Reply(earlier[0], progress.sequence, b"".join(earlier[1]))
+
+    def _take_other(self, message: Message) -> None:
+        if message.kind not in (PIECE, DISCARD, MARK):
             raise from_later_release(f"the kind of message {message.kind}")
         if message.kind == PIECE:
             if message.pieces == 0:
-                self._discard_abandoned(message.write)
+                self._discard_abandoned(min(message.began, self.clock or message.began))
             self._pieces.put(message.write + message.pieces.to_bytes(4), message.data)
-        return self._write(sequence, message) if message.kind == END else None
 
     def _assembled(self, end: Message) -> Iterator[Any]:
         if not end.pieces:
@@ -141,37 +266,39 @@ class State:
             raise InvalidInputError("the start of this write was discarded, being a day old; nothing was changed")
         return wire.unpack_each(chain((piece for _, piece in self._pieces.scan(prefix=end.write)), [end.data]))
 
-    def _discard_abandoned(self, write: bytes) -> None:
-        oldest = max(0, int.from_bytes(write[:STAMP]) - ABANDONED_SECONDS).to_bytes(STAMP)
+    def _discard_abandoned(self, now: int) -> None:
+        oldest = max(0, now // MILLION - ABANDONED_SECONDS).to_bytes(STAMP)
         if self._pieces.count(stop=oldest):
             self._pieces.delete_range(stop=oldest)
 
-    def _write(self, sequence: int, end: Message) -> Any:
+    def _prepare(self, sequence: int, end: Message) -> tuple[Operation, Callable[[], Any]]:
+        """Reads a write. Returns its operation, and the call that applies it."""
         values = self._assembled(end)
-        name, prefix, *arguments = known_header(end, values)
-        operation = known(WRITES, name, arguments)
+        name, addressee, *arguments = known_header(end, values)
+        operation, scope = known(WRITES, name, arguments), self.scope(prefix_in(addressee))
+        with self._moving:
+            self._before = self._before or scope.snapshot()
         # The id of anything that the write creates must be the same on every replica, so it is not random.
-        scope, new_id = self._scope(prefix), xxh3_64_intdigest(f"{self._salt} {sequence}".encode()) | 1
+        new_id = xxh3_64_intdigest(f"{self._salt} {sequence}".encode()) | 1
         # Nodes of version 0.1.0 may be applying this write too, if its client is that old, and must come to the same.
         self._enforcer.holds_to_allowance = end.is_checked
         items = known_items(operation, name, values)
-        is_streamed = name in REPEATABLE and operation.takes_items
-        write = IncomingWrite(new_id, items if is_streamed else list(items), not end.is_checked)
-        if name in REPEATABLE:
-            return operation.run(scope, write, *arguments)
-        return scope.atomic(partial(_once, sequence, name, lambda inside: operation.run(inside, write, *arguments)))
+        write = IncomingWrite(new_id, items if operation.is_streamed else list(items), not end.is_checked, sequence)
+        if operation.is_repeatable:
+            return operation, partial(operation.run, scope, write, *arguments)
+        return operation, partial(scope.atomic, partial(_once, operation, write, arguments))
 
 
-def _once(sequence: int, operation: str, change: Callable[[TransactionScope], Any], scope: TransactionScope) -> Any:
-    """Runs `change` and records `sequence` in the same transaction, unless the tenant has that message already."""
+def _once(operation: Operation, write: IncomingWrite, arguments: list[Any], scope: TransactionScope) -> Any:
+    """Runs a write and records its sequence in the same transaction, unless the tenant has that message already."""
     key = scope.prefix + APPLIED
     note = scope.find(key)
-    if note is not None and note[b""] >= sequence:
-        return None
-    result = change(scope)
-    if operation in REMOVING and scope.table_keys() <= {key}:
+    if note is not None and note[b""] >= write.sequence:
+        return REPEATED
+    result = operation.run(scope, write, *arguments)
+    if operation.removes and scope.table_keys() <= {key}:
         # The note alone would keep an empty tenant in existence. It is not needed: a repeat finds nothing to remove.
         scope.drop([key])
     else:
-        (scope.create(key, new_identity(0, 1)) if note is None else note).put(b"", sequence)
+        (scope.create(key, new_identity(0, 1)) if note is None else note).put(b"", write.sequence)
     return result

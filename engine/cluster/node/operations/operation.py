@@ -18,16 +18,49 @@ from keyrange.records.wire import UnknownTermError
 class Operation(NamedTuple):
     """`run` takes up to `arguments` from the client, after those that the node passes itself.
 
-    With `takes_items`, rows of at most two fields follow them in the message.
+    A write runs in one transaction, which also records the sequence of its message; unless it `is_repeatable`, which
+    means that running it again changes nothing. With `takes_items`, rows of at most two fields follow the arguments in
+    the message. One that `removes` can leave a tenant without any table.
+
+    A read `is_long` if its time can grow with the tenant's data. One that `is_timed` is also given the `seconds` for
+    which its client still waits, or None.
     """
 
     run: Callable[..., Any]
     arguments: int
     takes_items: bool = False
+    is_repeatable: bool = False
+    removes: bool = False
+    is_long: bool = False
+    is_timed: bool = False
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether it takes its items as they are read, which a transaction, that may start again, cannot."""
+        return self.is_repeatable and self.takes_items
+
+
+class IncomingWrite(NamedTuple):
+    """`new_id` is for a table or collection that the write creates. `items` are the rows after its arguments."""
+
+    new_id: int
+    items: Iterable[Any]
+    is_from_first_release: bool
+    sequence: int
 
 
 def parameters_of(function: Callable[..., Any]) -> int:
     return function.__code__.co_argcount
+
+
+def as_write(run: Callable[..., Any], **options: bool) -> Operation:
+    """`run` takes the tenant's scope, the IncomingWrite, and then the client's arguments."""
+    return Operation(run, parameters_of(run) - 2, **options)
+
+
+def as_read(run: Callable[..., Any], **options: bool) -> Operation:
+    """`run` takes a snapshot of the tenant, and then the client's arguments."""
+    return Operation(run, parameters_of(run) - 1, **options)
 
 
 def known(operations: Mapping[str, Operation], name: str, arguments: Sequence[Any]) -> Operation:

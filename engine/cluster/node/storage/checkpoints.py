@@ -11,13 +11,15 @@ from typing import IO, Any
 from nats.js.object_store import ObjectStore
 
 from keyrange.checks import from_later_release
-from keyrange.cluster.link import Link, within
+from keyrange.cluster.attempts import within
+from keyrange.cluster.link import Link
 from keyrange.cluster.loopthread import Work
 from keyrange.cluster.node.state import State
 from keyrange.cluster.registry import Document, Registry
 from keyrange.errors import CorruptionError, UnavailableError
 from keyrange.host.guards import Closing
 from keyrange.keyfile.fs import TEMPORARY, Folder
+from keyrange.maintenance.backup import backup
 from keyrange.store import open as open_store
 
 # A transfer's timeout grows with its size, as if it ran at this rate.
@@ -28,7 +30,7 @@ NO_CHECKPOINT: Document = {"sequence": 0, "object": None, "bytes": 0}
 class Checkpoints:
     """One shard's checkpoints. `scratch` is a folder on the same file system as the replica's, for renaming into it."""
 
-    def __init__(self, link: Link, registry: Registry, shard: int, scratch: str) -> None:
+    def __init__(self, link: Link, registry: Registry, shard: int, scratch: str, node: str) -> None:
         self._link, self._registry, self._shard, self._scratch = link, registry, shard, scratch
         self._key = f"snapshot.{shard}"
 
@@ -38,14 +40,18 @@ class Checkpoints:
             raise from_later_release(f"the field {min(unknown)!r} of the shard's checkpoint")
         return entry
 
-    def take(self, state: State) -> None:
-        """Archives and uploads the store while messages go on being applied.
+    def ask_for(self, sequence: int) -> None:
+        """Has another replica take a checkpoint of at least this sequence."""
 
-        The copy may be past the `sequence` that is announced. That is safe, since the store itself notes how far it is.
-        """
-        sequence, name = state.applied, f"shard-{self._shard:03}-{os.urandom(8).hex()}"
+    def stop(self) -> None:
+        """Ends any transfer soon."""
+
+    def take(self, state: State) -> None:
+        """Archives and uploads the store while messages go on being applied."""
+        pinned = state.pin()
+        sequence, name = pinned.applied, f"shard-{self._shard:03}-{os.urandom(8).hex()}"
         with TemporaryDirectory(TEMPORARY, dir=self._scratch) as copy, TemporaryFile(dir=self._scratch) as archive:
-            state.store.backup(copy)
+            backup(state.engine, copy, pinned=pinned.files)
             with tarfile.open(fileobj=archive, mode="w") as packing:
                 for file in sorted(os.listdir(copy)):
                     packing.add(os.path.join(copy, file), file)

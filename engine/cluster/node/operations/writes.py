@@ -1,12 +1,18 @@
 """What a message in a stream can do to a replica. From the same state, each has the same outcome on every one."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from keyrange.checks import column_error
 from keyrange.cluster.formats import has_later_operator, is_of_first_format
-from keyrange.cluster.node.operation import Operation, parameters_of, require_known_types
-from keyrange.cluster.node.reads import Target, for_any_client, identity_of, local, raw_table, spread_marker
+from keyrange.cluster.node.operations.operation import (
+    IncomingWrite,
+    Operation,
+    as_write,
+    parameters_of,
+    require_known_types,
+)
+from keyrange.cluster.node.operations.reads import Target, for_any_client, identity_of, local, raw_table, spread_marker
 from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall
 from keyrange.collections.calls import RECORD_CALLS
@@ -21,14 +27,6 @@ from keyrange.tables.atomic import AtomicCall
 from keyrange.tables.live import LiveScope
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tenancy.quota import impose
-
-
-class IncomingWrite(NamedTuple):
-    """`new_id` is for a table or collection that the write creates. `items` are the rows after its arguments."""
-
-    new_id: int
-    items: Iterable[Any]
-    is_from_first_release: bool
 
 
 def _create_table(
@@ -101,28 +99,23 @@ def _record_write(call: RecordCall[..., Any]) -> Operation:
     return Operation(run, parameters_of(call.function))
 
 
-def _write(run: Callable[..., Any], *, takes_items: bool = False) -> Operation:
-    """`run` takes the tenant's scope, the IncomingWrite, and then the client's arguments."""
-    return Operation(run, parameters_of(run) - 2, takes_items)
-
-
 # Each of these runs in one transaction, which also records the sequence of its message.
 IN_ONE_BATCH = {
-    "create_table": _write(_create_table),
-    "drop_table": _write(lambda scope, _, name: scope.drop_table(name)),
-    "put_rows": _write(_put_rows, takes_items=True),
-    "delete_keys": _write(_delete_keys, takes_items=True),
-    "delete_row": _write(lambda scope, _, table, key: raw_table(scope, table).delete(key)),
-    "delete_rows": _write(lambda scope, _, table, start, stop: raw_table(scope, table).delete_range(start, stop)),
+    "create_table": as_write(_create_table),
+    "drop_table": as_write(lambda scope, _, name: scope.drop_table(name), removes=True),
+    "put_rows": as_write(_put_rows, takes_items=True),
+    "delete_keys": as_write(_delete_keys, takes_items=True),
+    "delete_row": as_write(lambda scope, _, table, key: raw_table(scope, table).delete(key)),
+    "delete_rows": as_write(lambda scope, _, table, start, stop: raw_table(scope, table).delete_range(start, stop)),
     **{call.name: _table_write(call) for call in ATOMIC_CALLS},
-    "create_collection": _write(_create_collection),
-    "drop_collection": _write(lambda scope, _, name: directory.drop_collection(scope, name)),
-    "mark_spread": _write(_mark_spread),
-    "unmark_spread": _write(_unmark_spread),
-    "put_records": _write(lambda scope, write, target: local(scope, target).put_many(write.items), takes_items=True),
+    "create_collection": as_write(_create_collection),
+    "drop_collection": as_write(lambda scope, _, name: directory.drop_collection(scope, name), removes=True),
+    "mark_spread": as_write(_mark_spread),
+    "unmark_spread": as_write(_unmark_spread, removes=True),
+    "put_records": as_write(lambda scope, write, target: local(scope, target).put_many(write.items), takes_items=True),
     **{call.name: _record_write(call) for call in RECORD_CALLS if call.writes},
-    "set_synonyms": _write(lambda scope, _, target, groups: local(scope, target).set_synonyms(groups)),
-    "set_quota": _write(lambda scope, _, limits: impose(scope, limits)),
+    "set_synonyms": as_write(lambda scope, _, target, groups: local(scope, target).set_synonyms(groups)),
+    "set_quota": as_write(lambda scope, _, limits: impose(scope, limits), removes=True),
 }
 
 
@@ -145,13 +138,15 @@ def _change_columns(
 
 # These do not run in one transaction with their sequence. That is safe, since repeating one changes nothing.
 REPEATABLE = {
-    "load_rows": _write(_load_rows, takes_items=True),
-    "load_records": _write(lambda scope, write, target: local(scope, target).load(write.items), takes_items=True),
-    "change_columns": _write(_change_columns),
-    "switch_index": _write(
+    "load_rows": as_write(_load_rows, takes_items=True),
+    "load_records": as_write(lambda scope, write, target: local(scope, target).load(write.items), takes_items=True),
+    "change_columns": as_write(_change_columns),
+    "switch_index": as_write(
         lambda scope, _, target, compound, is_wanted: local(scope, target).switch_index(compound, is_wanted)
     ),
-    "switch_publishing": _write(lambda scope, _, target, published: local(scope, target).switch_publishing(published)),
-    "drop_tenant": _write(lambda scope, _: bool(scope.drop_all())),
+    "switch_publishing": as_write(
+        lambda scope, _, target, published: local(scope, target).switch_publishing(published)
+    ),
+    "drop_tenant": as_write(lambda scope, _: bool(scope.drop_all())),
 }
-WRITES = IN_ONE_BATCH | REPEATABLE
+WRITES = IN_ONE_BATCH | {name: each._replace(is_repeatable=True) for name, each in REPEATABLE.items()}

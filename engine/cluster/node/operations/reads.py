@@ -5,14 +5,14 @@ from typing import Any
 
 from keyrange.checks import from_later_release
 from keyrange.cluster.formats import is_of_first_format
-from keyrange.cluster.node.operation import Operation, parameters_of
+from keyrange.cluster.node.operations.operation import Operation, as_read, parameters_of
 from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall, SearchCall
 from keyrange.collections.calls import RECORD_CALLS, SEARCH_CALLS
 from keyrange.collections.local import LocalBackend
 from keyrange.errors import InvalidInputError
 from keyrange.layers.expired import live_totals
-from keyrange.meta.names import describe, tenant_name
+from keyrange.meta.names import describe
 from keyrange.meta.rows import Identity
 from keyrange.records.members import collection_start
 from keyrange.search.arguments import BY_POSITION, Conditions, PageRequest, from_listed
@@ -91,9 +91,17 @@ def _measure_rows(scope: SnapshotScope, table: Target, start: bytes, stop: bytes
     return live_totals(scope.layer(scope.prefix + table[0], identity.id), scope.clock_for(identity), start, stop)
 
 
-def _search(scope: SnapshotScope, collection: Target, conditions: list[Any], *request: Any) -> list[Any]:
-    asked = from_listed(Conditions, conditions), from_listed(PageRequest, request)
-    hits, weights, more, summary = local(scope, collection).find(*asked)
+def _shorter(timeout: float | None, seconds: float | None) -> float | None:
+    """A search need not go on once its client has stopped waiting."""
+    return min((each for each in (timeout, seconds) if each is not None), default=None)
+
+
+def _search(
+    scope: SnapshotScope, collection: Target, conditions: list[Any], *request: Any, seconds: float | None
+) -> list[Any]:
+    page = from_listed(PageRequest, request)
+    page = page._replace(timeout=_shorter(page.timeout, seconds))
+    hits, weights, more, summary = local(scope, collection).find(from_listed(Conditions, conditions), page)
     sent = [[hit.id, hit.record, hit.distance_m, hit.score, sort_key(hit)] for hit in hits]
     return [sent, weights, more, *(summary or ())]
 
@@ -106,15 +114,18 @@ def _record_read(call: RecordCall[..., Any]) -> Operation:
 
 
 def _search_read(call: SearchCall[Any]) -> Operation:
-    def run(scope: SnapshotScope, collection: Target, conditions: list[Any], *arguments: Any) -> Any:
+    def run(
+        scope: SnapshotScope, collection: Target, conditions: list[Any], *arguments: Any, seconds: float | None = None
+    ) -> Any:
+        if call.timed:
+            arguments = *arguments[:-1], _shorter(arguments[-1], seconds)
         return call.function(local(scope, collection), from_listed(Conditions, conditions), *arguments)
 
-    return Operation(run, parameters_of(call.function) - (not call.timed))
+    return Operation(run, parameters_of(call.function) - (not call.timed), is_long=True, is_timed=call.timed)
 
 
 # Each takes a snapshot of the tenant, and then the client's arguments.
 _OWN_READS: dict[str, Callable[..., Any]] = {
-    "tenants": lambda scope: map(tenant_name, scope.engine.tenant_prefixes()),
     "exists": lambda scope: bool(scope.table_keys()),
     "usage": lambda scope: scope.usage(),
     "quota": lambda scope: scope.rules().quota,
@@ -134,10 +145,11 @@ _OWN_READS: dict[str, Callable[..., Any]] = {
     "layout": lambda scope, collection: local(scope, collection).schema().definition.encode(),
     "scan_records": lambda scope, collection, where, start=b"": map(list, local(scope, collection).scan(where, start)),
 }
+_LONG_READS = "usage", "scan_rows", "measure_rows", "scan_records"
 READS = {
-    **{name: Operation(run, parameters_of(run) - 1) for name, run in _OWN_READS.items()},
+    **{name: as_read(run, is_long=name in _LONG_READS) for name, run in _OWN_READS.items()},
     **{call.name: _record_read(call) for call in RECORD_CALLS if not call.writes},
     **{call.name: _search_read(call) for call in SEARCH_CALLS},
     # The collection and the conditions, and then a PageRequest as `listed` gives it.
-    "search": Operation(_search, 2 + len(BY_POSITION[PageRequest]) + 1),
+    "search": Operation(_search, 2 + len(BY_POSITION[PageRequest]) + 1, is_long=True, is_timed=True),
 }

@@ -1,0 +1,152 @@
+"""Choosing the NATS server, and leaving one that is frozen or cut off while another is well.
+
+Calls that get no answer say so through `doubt`. Each server is then tried on a new connection, so a client moves only
+to one that has been seen to work, and stays where it is during an election or on a slow link.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any
+from urllib.parse import ParseResult, urlparse
+
+from nats.aio.client import Client, Server
+
+from keyrange.cluster.attempts import succeeds
+from keyrange.cluster.streaminfo import leaders_info
+from keyrange.instance.background import logger
+
+# Seconds: for the present connection to show that it works, for a new one to, and between two such checks.
+GLANCE, TRIAL, REST = 0.7, 1.5, 0.5
+# A connection that carries nothing, although its server is well, is replaced after this many seconds. What was sent
+# into it meanwhile adds to them, as if the link moved the second number of bytes in a second.
+SILENCE, SLOWEST_LINK, LONGEST_SILENCE = 5, 64 << 10, 30
+# The options that a trial connection takes over. The others would report its comings and goings to the application.
+KEPT_CALLBACKS = "signature_cb", "user_jwt_cb"
+
+
+class Fitness(IntEnum):
+    """How far a request gets through a server."""
+
+    NOWHERE, TO_THE_SERVER, TO_THE_STREAM = range(3)
+
+
+async def _ignore(_: Exception) -> None:
+    """nats-py would log each trial that fails."""
+
+
+class Steering:
+    """Everything here runs on the connection's event loop."""
+
+    def __init__(self, client: Client, options: Mapping[str, Any]) -> None:
+        self._client, self._options = client, options
+        self._checking: asyncio.Task[None] | None = None
+        # By host and port, when each server was last connected to or tried.
+        self._tried: dict[str, float] = {}
+        self._chosen: str | None = None
+        # When the connection was last seen to carry something; the messages that had come by then, and the bytes that
+        # are known to have arrived.
+        self._sign_of_life = 0.0, 0, 0
+        self._last_glance = 0.0
+
+    def note_connected(self) -> None:
+        if (url := self._client.connected_url) is not None:
+            self._tried[_address(url)] = time.monotonic()
+
+    def next_server(self, servers: list[Server], _: Any) -> tuple[Server, float]:
+        """For nats-py's reconnecting: the chosen server, or else each in turn; and the seconds to wait first."""
+        chosen, self._chosen = self._chosen, None
+        server = min(servers, key=lambda each: (_address(each.uri) != chosen, self._tried.get(_address(each.uri), 0)))
+        now = time.monotonic()
+        delay = max(0.0, self._tried.get(_address(server.uri), 0) + self._options["reconnect_time_wait"] - now)
+        self._tried[_address(server.uri)] = now + delay
+        return server, delay
+
+    def doubt(self, stream: str) -> None:
+        """Says that a call about this stream is overdue."""
+        if self._options.get("allow_reconnect", True) and (self._checking is None or self._checking.done()):
+            self._checking = asyncio.create_task(self._check(stream))
+
+    async def _check(self, stream: str) -> None:
+        if (here := self._client.connected_url) is None:
+            self.drop_socket(only_if_closing=True)
+        elif await self._glance(stream) is not Fitness.TO_THE_STREAM:
+            connections, better = self._client.stats["reconnects"], await self._better_than(here, stream)
+            if better is not None and self._client.is_connected and self._client.stats["reconnects"] == connections:
+                logger().info("NATS: moving from %s to %s", _address(here), better)
+                self._chosen, self._sign_of_life = better, self._counts()
+                await self._client.force_reconnect()
+                self.drop_socket()
+        await asyncio.sleep(REST)
+
+    async def _glance(self, stream: str) -> Fitness:
+        pongs, works = await asyncio.gather(
+            succeeds(GLANCE, self._client.flush()), succeeds(GLANCE, leaders_info(self._client, stream, GLANCE))
+        )
+        now, received, sent = self._counts()
+        if pongs:
+            self._sign_of_life = now, received, sent
+        elif received != self._sign_of_life[1] or now - self._last_glance > SILENCE:
+            # Silence is counted only while someone listens. What was sent before it may still be on its way.
+            self._sign_of_life = now, received, self._sign_of_life[2]
+        self._last_glance = now
+        return Fitness.TO_THE_STREAM if works else Fitness.TO_THE_SERVER if pongs else Fitness.NOWHERE
+
+    def _counts(self) -> tuple[float, int, int]:
+        return time.monotonic(), self._client.stats["in_msgs"], self._client.stats["out_bytes"]
+
+    def _is_silent(self) -> bool:
+        since, received, sent = self._sign_of_life
+        patience = min(LONGEST_SILENCE, SILENCE + (self._client.stats["out_bytes"] - sent) / SLOWEST_LINK)
+        return self._client.stats["in_msgs"] == received and time.monotonic() - since > patience
+
+    async def _better_than(self, here: ParseResult, stream: str) -> str | None:
+        """The server to move to, if any. It is the present one if only the connection to it is dead."""
+        urls = {_address(url): url for url in self._client.servers}
+        trials = await asyncio.gather(*(self._try(url, stream) for url in urls.values()))
+        fitness = dict(zip(urls, trials, strict=True))
+        best, present = max(fitness, key=fitness.__getitem__), fitness.get(_address(here), Fitness.NOWHERE)
+        if fitness[best] > present:
+            # An election may have ended between one trial and the next.
+            return best if fitness[best] > await self._glance(stream) else None
+        return _address(here) if present is not Fitness.NOWHERE and self._is_silent() else None
+
+    async def _try(self, url: ParseResult, stream: str) -> Fitness:
+        options = {
+            name: value for name, value in self._options.items() if not name.endswith("_cb") or name in KEPT_CALLBACKS
+        }
+        own: dict[str, Any] = {"servers": [self._with_credentials(url)], "allow_reconnect": False, "error_cb": _ignore}
+        trial = Client()
+        try:
+            # nats-py would go on trying a server that refuses the connection.
+            if not await succeeds(TRIAL, trial.connect(**options | own | {"max_reconnect_attempts": 1})):
+                return Fitness.NOWHERE
+            works = await succeeds(TRIAL, leaders_info(trial, stream, TRIAL))
+            return Fitness.TO_THE_STREAM if works else Fitness.TO_THE_SERVER
+        finally:
+            if trial.is_connected:
+                await succeeds(GLANCE, trial.close())
+            if (socket := _socket_of(trial)) is not None:
+                socket.abort()
+
+    def _with_credentials(self, url: ParseResult) -> str:
+        """A server that another has announced takes the user and password of the addresses that were given."""
+        given = (urlparse(each).netloc.rpartition("@")[0] for each in self._options["servers"])
+        user = url.netloc.rpartition("@")[0] or next(filter(None, given), "")
+        return url._replace(netloc=f"{user}@{_address(url)}" if user else _address(url)).geturl()
+
+    def drop_socket(self, *, only_if_closing: bool = False) -> None:
+        """nats-py closes a socket only once all has been sent, and so would wait for a frozen server for good."""
+        if (socket := _socket_of(self._client)) is not None and (socket.is_closing() or not only_if_closing):
+            socket.abort()
+
+
+def _address(url: ParseResult) -> str:
+    return url.netloc.rpartition("@")[2]
+
+
+def _socket_of(client: Client) -> asyncio.WriteTransport | None:
+    """nats-py offers no way to it. None for a WebSocket, and before the first connection."""
+    writer = getattr(getattr(client, "_transport", None), "_io_writer", None)
+    return None if writer is None else writer.transport
