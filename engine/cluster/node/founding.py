@@ -9,6 +9,7 @@ from nats.js import api, errors
 from keyrange.cluster.appending import Appender
 from keyrange.cluster.link import Link
 from keyrange.cluster.loopthread import Work
+from keyrange.cluster.node.papers import Papers
 from keyrange.cluster.nodemap import NodeMap, change_map
 from keyrange.cluster.protocol import COPIES, REMEMBERED_SECONDS
 from keyrange.cluster.registry import Registry
@@ -60,4 +61,11 @@ def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
         for shard in range(len(node_map.holders)):
             # No node of version 0.1.0 has a part in this cluster, so its writes can have deadlines from the start.
             Appender(link, shard, lambda: 0).mark(b"")
+    return registry, node_map
+
+
+def enter(link: Link, papers: Papers, shards: int | None) -> tuple[Registry, NodeMap]:
+    """Finds or creates the cluster that the folder belongs to, and ties the folder to it."""
+    registry, node_map = found(link, shards)
+    papers.sign(node_map.id)
     return registry, node_map
