@@ -7,10 +7,13 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import keyrange
 from keyrange.tools.servers import ENGINE, LOOPBACK, START_SECONDS, Server, free_port
+
+if TYPE_CHECKING:
+    from nats.js.api import StreamInfo
 
 SERVERS = 3
 # With NATS's defaults, a frozen server holds up the other two for over a minute.
@@ -117,20 +120,24 @@ class LocalCluster:
     def leader_of(self, shard: int) -> Server:
         """The NATS server that leads the shard's stream."""
         deadline = time.monotonic() + START_SECONDS
-        while (leader := asyncio.run(self._ask_for_leader(shard))) is None:
+        while not ((stream := self.stream_of(shard)) and stream.cluster and stream.cluster.leader):
             if time.monotonic() > deadline:
                 raise keyrange.UnavailableError(f"the stream of shard {shard} has no leader")
             time.sleep(0.1)
-        return self.servers[int(leader.removeprefix("nats-"))]
+        return self.servers[int(stream.cluster.leader.removeprefix("nats-"))]
 
-    async def _ask_for_leader(self, shard: int) -> str | None:
+    def stream_of(self, shard: int) -> "StreamInfo | None":
+        """What one of the servers says of the shard's stream, or None if that one does not answer."""
         import nats  # It needs an extra.
 
-        with suppress(nats.errors.Error, OSError):
-            async with await nats.connect(self.address.split(","), error_cb=_ignore, **self._nats_options) as client:
+        async def ask() -> "StreamInfo":
+            options = {"error_cb": _ignore, "allow_reconnect": False} | self._nats_options
+            async with await nats.connect(self.address.split(","), **options) as client:
                 # docs/format.md gives the names of the streams.
-                stream = await client.jetstream().stream_info(f"keyrange-shard-{shard:03}")
-                return stream.cluster.leader if stream.cluster else None
+                return await client.jetstream(timeout=2).stream_info(f"keyrange-shard-{shard:03}")
+
+        with suppress(nats.errors.Error, OSError):
+            return asyncio.run(ask())
         return None
 
     def close(self) -> None:

@@ -62,11 +62,12 @@ class Server:
         self._process.kill()
         self._process.wait()
 
-    def close(self) -> None:
+    def close(self, seconds: float = 10) -> None:
+        """Asks the process to end, and kills it if it has not after `seconds`."""
         self._process.terminate()
         self.thaw()  # A frozen process would not act on the signal.
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(10)
+            self._process.wait(seconds)
         self.kill()
 
 
