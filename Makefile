@@ -15,8 +15,10 @@ NUMBERS := $(shell find $(SOURCES) -name limits.py -o -name tuning.py)
 LISTING := $(VENV)/.files-$(shell find $(SOURCES) -type f ! -name '*.pyc' ! -name '*.so' | sort | cksum | cut -d' ' -f1)
 ASAN = PYTHONPATH=build/asan/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=$$($(CC) -print-file-name=libasan.so)
 RELEASE := 1a11aa2f503a5632d83358f6f530d897f871aa9a
+# The release, compiled, so that tests can run its nodes and clients. tests/support/release.py looks for it here.
+RELEASE_BUILD := build/release-$(RELEASE)
 
-.PHONY: setup test released lint soak fuzz demo cluster bench
+.PHONY: setup release-build test released lint soak fuzz demo cluster bench
 
 setup: $(LISTING)
 
@@ -28,7 +30,18 @@ $(LISTING): pyproject.toml setup.py $(CYTHON) $(NUMBERS)
 	rm -f $(VENV)/.files-*
 	touch $@
 
-test: setup
+release-build: $(RELEASE_BUILD)
+
+# Unoptimised, it compiles in half a minute. It gets its name last, so that half a build is never taken for one.
+$(RELEASE_BUILD): | setup
+	@if git cat-file -e '$(RELEASE)^{commit}' 2>/dev/null; then \
+		set -ex; rm -rf $@.partial; mkdir -p $@.partial; \
+		git archive $(RELEASE) | tar -x -C $@.partial; \
+		(cd $@.partial && CFLAGS=-O0 '$(abspath $(BIN))/python' setup.py --quiet build --build-lib lib >/dev/null); \
+		mv $@.partial/lib $@; rm -rf $@.partial; \
+	else echo "The released commit is not in this clone, so the test of an upgrade will be skipped." >&2; fi
+
+test: setup release-build
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 # The release's own tests, unmodified, on today's code. Its pyproject.toml comes along for its pytest settings.
@@ -56,7 +69,7 @@ fuzz: setup
 	$(ASAN) $(BIN)/pytest -q -n 2 --dist worksteal --timeout 7200 tests/safety/test_hostile_host.py
 	$(ASAN) KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200 tests/safety/test_fuzz.py tests/safety/test_fuzz_collections.py
 
-soak: setup fuzz
+soak: setup release-build fuzz
 	KEYRANGE_SOAK=1 $(BIN)/pytest -q -n 2 --timeout 7200
 
 demo: setup
