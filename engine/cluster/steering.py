@@ -116,11 +116,12 @@ class Steering:
         options = {
             name: value for name, value in self._options.items() if not name.endswith("_cb") or name in KEPT_CALLBACKS
         }
-        own: dict[str, Any] = {"servers": [self._with_credentials(url)], "allow_reconnect": False, "error_cb": _ignore}
+        options |= {"servers": [self._with_credentials(url)], "allow_reconnect": False, "error_cb": _ignore}
+        # Otherwise nats-py would go on trying a server that refuses the connection.
+        options["max_reconnect_attempts"] = 1
         trial = Client()
         try:
-            # nats-py would go on trying a server that refuses the connection.
-            if not await succeeds(TRIAL, trial.connect(**options | own | {"max_reconnect_attempts": 1})):
+            if not await succeeds(TRIAL, trial.connect(**options)):
                 return Fitness.NOWHERE
             works = await succeeds(TRIAL, leaders_info(trial, stream, TRIAL))
             return Fitness.TO_THE_STREAM if works else Fitness.TO_THE_SERVER

@@ -34,6 +34,7 @@ async def leaders_info(client: Client, stream: str, seconds: float) -> Any:
     cluster = info.get("cluster", {})
     # 0 stands for a follower that has never been heard from.
     heard = [0 < follower.get("active", 0) < LEASE for follower in cluster.get("replicas", ())]
-    if heard and not (cluster.get("leader") and 2 * (1 + sum(heard)) > 1 + len(heard)):
+    servers = info["config"]["num_replicas"]
+    if servers > 1 and not (cluster.get("leader") and 2 * (1 + sum(heard)) > servers):
         raise NotNow("its leader is cut off from the other servers")
     return info

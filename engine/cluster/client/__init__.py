@@ -6,6 +6,7 @@ operating           The nodes' status, and draining one.
 transfers           Exports, imports and backups.
 tenant, table       The kinds of AbstractTenant and AbstractTable for a cluster.
 collection, spread  The backends of its collections; and creating and dropping spread ones.
+jobs                A tenant's jobs.
 address             Where the calls of one handle go.
 remote, asking      Sending a write to a shard's stream, or a question to one of its replicas.
 """
