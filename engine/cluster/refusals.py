@@ -9,16 +9,19 @@ PASSED_ON: tuple[type[Exception], ...] = (
     errors.NotFoundError,
     errors.ConflictError,
     errors.UniqueError,
+    errors.RateLimitedError,
     errors.QuotaExceededError,
+    errors.ReadOnlyError,
     errors.TimedOutError,
     TypeError,
     errors.Error,
 )
+DETAILS = "column", "quota", "limit", "used", "retry_after"
 
 
 def pack_error(error: Exception) -> bytes:
     kind = next((kind for kind in PASSED_ON if isinstance(error, kind)), errors.InvalidInputError)
-    details = {name: getattr(error, name) for name in ("column", "quota", "limit", "used") if hasattr(error, name)}
+    details = {name: getattr(error, name) for name in DETAILS if hasattr(error, name)}
     return wire.pack([kind.__name__, str(error)[:2000], details])
 
 

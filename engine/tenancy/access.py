@@ -14,10 +14,12 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from keyrange.checks import encode_name
-from keyrange.errors import NotFoundError
+from keyrange.errors import NotFoundError, ReadOnlyError
 from keyrange.instance.engine import Home
 from keyrange.meta.names import SYSTEM, prefix_of, tenant_prefix
+from keyrange.tables.directory import revoked
 from keyrange.tables.live import LiveScope
+from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
 from keyrange.tenancy.rights import Rights
 
@@ -124,11 +126,27 @@ def authenticate(home: Home, secret: str) -> tuple[LiveScope, Rights]:
     if row is None or not hmac.compare_digest(row["sha256"], _digest(secret)):
         raise _unknown()
     rights = _rights_in(row)
-    if rights.expires is not None and time.time() >= rights.expires.timestamp():
+    if _has_expired(rights, time.time()):
         raise _unknown()
     scope = LiveScope(home, prefix, permit=prefix + name, readonly=rights.readonly)
     scope.expires = rights.expires
     return scope, rights
+
+
+def read_only_key() -> ReadOnlyError:
+    return ReadOnlyError("this access key is read-only")
+
+
+def require_valid(now: SnapshotScope, name: bytes, seconds: float) -> Rights:
+    """The rights of the key whose table has that name, unless it is revoked or has expired by that Unix time."""
+    table = now.find(now.prefix + name) if name.startswith(KEY) else None
+    if table is None or _has_expired(rights := _rights_in(table[b""]), seconds):
+        raise revoked()
+    return rights
+
+
+def _has_expired(rights: Rights, seconds: float) -> bool:
+    return rights.expires is not None and seconds >= rights.expires.timestamp()
 
 
 def revoke(home: Home, key: str) -> None:

@@ -5,23 +5,39 @@ from typing import Any, NamedTuple
 
 from keyrange.checks import batch_too_large
 from keyrange.cluster.client.remote import RemoteShard
+from keyrange.cluster.protocol import Addressee
 from keyrange.errors import InvalidInputError
 from keyrange.limits import MAX_BATCH
 from keyrange.records import wire
+from keyrange.tenancy.access import read_only_key
 
 
 class Address(NamedTuple):
-    """A tenant on a shard, and the arguments that every call there starts with."""
+    """A tenant on a shard, and the arguments that every call there starts with.
+
+    `permit` is the name of an access key's hidden table. With one, a replica takes a call only while that key is valid,
+    and a write only if it may write. `readonly` keeps the writes that would be refused out of the stream.
+    """
 
     shard: RemoteShard
     prefix: bytes
     leading: tuple[Any, ...] = ()
+    permit: bytes | None = None
+    readonly: bool = False
+
+    @property
+    def addressee(self) -> Addressee:
+        return self.prefix if self.permit is None else [self.prefix, self.permit]
+
+    def require_writable(self) -> None:
+        if self.readonly:
+            raise read_only_key()
 
     def of(self, name: str | bytes, id: int) -> "Address":
         return self._replace(leading=([name, id],))
 
     def read(self, operation: str, *arguments: Any, timeout: float | None = None) -> Any:
-        return self.shard.read(operation, self.prefix, (*self.leading, *arguments), timeout)
+        return self.shard.read(operation, self.addressee, (*self.leading, *arguments), timeout)
 
     def read_latest(self, operation: str, *arguments: Any) -> Any:
         """As `read`, but from a replica that has every write that any client has finished."""
@@ -29,18 +45,20 @@ class Address(NamedTuple):
         return self.read(operation, *arguments)
 
     def iterate(self, operation: str, *arguments: Any) -> Iterator[Any]:
-        return self.shard.iterate(operation, self.prefix, (*self.leading, *arguments))
+        return self.shard.iterate(operation, self.addressee, (*self.leading, *arguments))
 
     def write(self, operation: str, *arguments: Any, items: Iterable[Any] = ()) -> Any:
+        self.require_writable()
         packed, size = [], 0
         for item in map(wire.pack, items):
             if (size := size + len(item)) > MAX_BATCH:
                 raise batch_too_large()
             packed.append(item)
-        return self.shard.write(operation, self.prefix, (*self.leading, *arguments), packed)
+        return self.shard.write(operation, self.addressee, (*self.leading, *arguments), packed)
 
     def load(self, operation: str, *arguments: Any, items: Iterable[Any]) -> Any:
-        return self.shard.write(operation, self.prefix, (*self.leading, *arguments), map(wire.pack, items))
+        self.require_writable()
+        return self.shard.write(operation, self.addressee, (*self.leading, *arguments), map(wire.pack, items))
 
 
 def not_offered(what: str) -> InvalidInputError:

@@ -29,8 +29,8 @@ class RemoteTable(AbstractTable):
         self._address, self._codec = tenant.of(name, identity.id), Codec(identity.keys, identity.values)
 
     def _recipe(self) -> Recipe:
-        shard, prefix, _ = self._address
-        return table_from, (shard, prefix, self._key.removeprefix(prefix), self._identity)
+        shard, prefix, _, *key = self._address
+        return table_from, (shard, prefix, self._key.removeprefix(prefix), self._identity, *key)
 
     def __reduce__(self) -> Recipe:
         return by_reference(self, RemoteTable._recipe)
@@ -117,5 +117,5 @@ class RemoteTable(AbstractTable):
         raise not_offered("extents")
 
 
-def table_from(shard: RemoteShard, prefix: bytes, name: bytes, identity: Identity) -> RemoteTable:
-    return RemoteTable(Address(shard, prefix), name, identity)
+def table_from(shard: RemoteShard, prefix: bytes, name: bytes, identity: Identity, *key: Any) -> RemoteTable:
+    return RemoteTable(Address(shard, prefix, (), *key), name, identity)

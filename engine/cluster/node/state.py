@@ -46,6 +46,7 @@ from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
+from keyrange.tenancy import access
 from keyrange.tenancy.enforcer import TenantEnforcer
 
 # Faults of this machine, not outcomes of the message. Another replica may apply it, so this one must try again.
@@ -147,6 +148,7 @@ class State:
     ) -> Iterator[bytes]:
         """The packed answer, which is as of `applied` at the latest. A search is stopped after `seconds`."""
         operation, snapshot = known(READS, name, arguments), self.snapshot(prefix_in(addressee), now)[1]
+        _require_permit(snapshot, addressee, max(now, self.clock), to_write=False)
         limit = {"seconds": seconds} if operation.is_timed else {}
         return packed_result(operation.run(snapshot, *arguments, **limit))
 
@@ -278,6 +280,7 @@ class State:
         operation, scope = known(WRITES, name, arguments), self.scope(prefix_in(addressee))
         with self._moving:
             self._before = self._before or scope.snapshot()
+        _require_permit(self._before, addressee, self.clock, to_write=True)
         # The id of anything that the write creates must be the same on every replica, so it is not random.
         new_id = xxh3_64_intdigest(f"{self._salt} {sequence}".encode()) | 1
         # Nodes of version 0.1.0 may be applying this write too, if its client is that old, and must come to the same.
@@ -287,6 +290,17 @@ class State:
         if operation.is_repeatable:
             return operation, partial(operation.run, scope, write, *arguments)
         return operation, partial(scope.atomic, partial(_once, operation, write, arguments))
+
+
+def _require_permit(tenant: SnapshotScope, addressee: Addressee, now: int, *, to_write: bool) -> None:
+    """Raises unless the access key that a call comes with, if any, allows it at the shard's time `now`."""
+    if isinstance(addressee, bytes):
+        return
+    _, permit, *more = addressee
+    if more:
+        raise from_later_release("this way of naming a caller")
+    if access.require_valid(tenant, permit, now / MILLION).readonly and to_write:
+        raise access.read_only_key()
 
 
 def _once(operation: Operation, write: IncomingWrite, arguments: list[Any], scope: TransactionScope) -> Any:
