@@ -34,6 +34,10 @@ class Stream(RemoteShard):
     def catch_up(self):
         pass
 
+    def mark(self):
+        """Ends the time in which nodes of version 0.1.0 may follow the stream."""
+        self._appender.mark(b"")
+
     def store(self, stored):
         """Returns the message's sequence."""
         self.messages.append((stored, int(self.seconds * MILLION)))

@@ -47,11 +47,17 @@ def wait_of(request: Msg) -> float | None:
 class _Held:
     """An answer. `piece` is the one that is being made or was made last, since a lost one is asked for again."""
 
-    def __init__(self, subject: str, lane: Lane, sign: Callable[[Reply], Reply], patience: float) -> None:
-        self.subject, self.lane, self.sign, self.patience = subject, lane, sign, patience
+    def __init__(self, subject: str, lane: Lane, sign: Callable[[Reply], Reply], wait: float | None) -> None:
+        self.subject, self.lane, self.sign = subject, lane, sign
+        self._patience = USUAL_WAIT if wait is None else ABANDONED
+        self._deadline = time.monotonic() + (USUAL_WAIT if wait is None else wait)
         self.pieces: Iterator[tuple[bytes, bool]] = iter(())
         self.number, self.asked = 0, time.monotonic()
         self.piece: asyncio.Task[Reply]
+
+    def is_awaited(self) -> bool:
+        """Whether its client may still want the first piece."""
+        return time.monotonic() < min(self._deadline, self.asked + self._patience)
 
     def next_piece(self, reply: Reply) -> Reply:
         data, more = next(self.pieces)
@@ -117,13 +123,13 @@ class Answers:
 
     def _new(self, lane: Lane, sign: Callable[[Reply], Reply], wait: float | None) -> _Held:
         self._count += 1
-        return _Held(f"{self._subject}.{self._count}", lane, sign, USUAL_WAIT if wait is None else ABANDONED)
+        return _Held(f"{self._subject}.{self._count}", lane, sign, wait)
 
     async def _in_turn(self, held: _Held, work: Callable[[], Reply]) -> Reply:
         if (turns := self._lanes.get(held.lane)) is None:
             turns = self._lanes[held.lane] = asyncio.Semaphore(LONG_AT_ONCE if held.lane[1] else SHORT_AT_ONCE)
         async with turns:
-            if held.number == 0 and time.monotonic() > held.asked + held.patience:
+            if held.number == 0 and not held.is_awaited():
                 return Reply(UNABLE)
             return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
