@@ -1,17 +1,51 @@
 """What the commands have in common: their arguments, and opening what those name."""
 
+import inspect
 import json
 import re
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, overload
 
 import typer
 from typer.core import TyperCommand
 
 import keyrange
 from keyrange.jsonform import from_json, spelled_types
+from keyrange.tools.connecting import Authority, Certificate, Cluster, Credentials, nats_options
 
-StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="The store's folder.")]
+# It matches a Path too, which has made one slash of the two.
+NATS_ADDRESS = re.compile(r"(nats|tls|wss?):/")
+
+
+class ClusterAddress(NamedTuple):
+    """A cluster as the command line names it. It pickles, which a TLS context would not."""
+
+    servers: str
+    cluster: str = "keyrange"
+    creds: Path | None = None
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+
+    def connect(self, **options: Any) -> "keyrange.ConnectedStore":
+        options |= nats_options(self.creds, self.tls_ca, self.tls_cert)
+        return keyrange.connect(self.servers, cluster=self.cluster, **options)
+
+
+def _folder_only(path: Path) -> Path:
+    if NATS_ADDRESS.match(str(path)) and not path.exists():
+        raise typer.BadParameter("this command works on a store's folder, and not on a cluster")
+    return path
+
+
+StorePath = Annotated[Path, typer.Argument(metavar="STORE", help="The store's folder.", callback=_folder_only)]
+# The `store` of a command that is marked `on_any_store`.
+AnyStore = Path | ClusterAddress
+_Location = Annotated[
+    str, typer.Argument(metavar="STORE", help="The store's folder, or a cluster's nats://HOST:PORT,nats://...")
+]
+_CLUSTER_OPTIONS = {"cluster": Cluster, "creds": Credentials, "tls_ca": Authority, "tls_cert": Certificate}
 TenantName = Annotated[str, typer.Argument(metavar="TENANT")]
 CollectionName = Annotated[str, typer.Argument(metavar="COLLECTION")]
 Where = Annotated[str | None, typer.Option(metavar="JSON", help='A filter, such as {"rating": {"gte": 4}}.')]
@@ -29,7 +63,39 @@ class CommandWithNumbers(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def open_store(
+def on_any_store(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command's `store: AnyStore` be a cluster's addresses too, and adds the options for connecting to one."""
+
+    @wraps(command)
+    def run(store: str, **given: Any) -> None:
+        address = ClusterAddress(store, **{name: given.pop(name) for name in _CLUSTER_OPTIONS})
+        if not NATS_ADDRESS.match(store) or Path(store).exists():
+            if address != ClusterAddress(store):
+                raise typer.BadParameter("--cluster, --creds and --tls-... need NATS addresses, such as nats://a:4222")
+            return command(store=Path(store), **given)
+        return command(store=address, **given)
+
+    own, defaults = inspect.signature(command).parameters.values(), ClusterAddress._field_defaults
+    parameters = [each.replace(annotation=_Location) if each.name == "store" else each for each in own] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name], annotation=option)
+        for name, option in _CLUSTER_OPTIONS.items()
+    ]
+    # Typer makes the command line from these two.
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+@overload
+def open_store(path: Path, **options: Any) -> "keyrange.Store | keyrange.ShardedStore": ...
+@overload
+def open_store(path: ClusterAddress, **options: Any) -> "keyrange.ConnectedStore": ...
+def open_store(path: AnyStore, **options: Any) -> keyrange.AbstractStore:
+    """Opens a plain or a sharded store; or connects to a cluster, to which the options of a folder do not apply."""
+    return path.connect() if isinstance(path, ClusterAddress) else _open_folder(path, **options)
+
+
+def _open_folder(
     path: Path,
     *,
     create: bool = False,
@@ -38,7 +104,6 @@ def open_store(
     run_jobs: bool = False,
     timeout: float | None = None,
 ) -> "keyrange.Store | keyrange.ShardedStore":
-    """Opens the store at `path`, be it plain or sharded."""
     opener = keyrange.open_sharded if keyrange.is_sharded(path) else keyrange.open
     return opener(path, create=create, readonly=readonly, auto_compact=auto_compact, run_jobs=run_jobs, timeout=timeout)
 

@@ -12,7 +12,7 @@ import typer
 
 import keyrange
 from keyrange import AccessKey, Quota
-from keyrange.tools.arguments import Json, StorePath, TenantName, open_store
+from keyrange.tools.arguments import AnyStore, Json, StorePath, TenantName, on_any_store, open_store
 from keyrange.tools.commands.changes import end_of_history
 from keyrange.tools.terminal import counted, print_json, print_table, printable, size
 from keyrange.tools.times import parse_duration, parse_expires, show_duration
@@ -30,7 +30,8 @@ class Switch(StrEnum):
 
 
 @app.command("list")
-def list_(store: StorePath, as_json: Json = False) -> None:
+@on_any_store
+def list_(store: AnyStore, as_json: Json = False) -> None:
     """List the tenants with their usage and quotas, largest first."""
     with open_store(store) as opened:
         tenants = [(tenant.name, tenant.usage(), tenant.quota()) for tenant in map(opened.tenant, opened.tenants())]
@@ -60,8 +61,9 @@ def _limit(name: str, text: str) -> Any:
 
 
 @app.command()
+@on_any_store
 def quota(
-    store: StorePath,
+    store: AnyStore,
     tenant: TenantName,
     max_bytes: Annotated[str | None, typer.Option(metavar="N|none", help="Such as 500MB or 2GiB.")] = None,
     max_records: Limit = None,
@@ -85,11 +87,12 @@ def quota(
 
 
 @app.command()
-def drop(store: StorePath, tenant: TenantName) -> None:
+@on_any_store
+def drop(store: AnyStore, tenant: TenantName) -> None:
     """Drop a tenant with all that it has."""
     with open_store(store, readonly=False) as opened:
         opened.drop_tenant(tenant)
-    print("Dropped. `engine compact` takes its bytes off the disk.")
+    print("Dropped. `engine compact` takes its bytes off the disk." if isinstance(store, Path) else "Dropped.")
 
 
 def _key_expiry(text: str | None) -> datetime | timedelta | None:
@@ -102,8 +105,9 @@ def _key_expiry(text: str | None) -> datetime | timedelta | None:
 
 
 @app.command()
+@on_any_store
 def create_key(
-    store: StorePath,
+    store: AnyStore,
     tenant: TenantName,
     readonly: Annotated[bool, typer.Option("--readonly")] = False,
     label: Annotated[str | None, typer.Option(help="What the key is for.")] = None,
@@ -152,7 +156,8 @@ def _restrictions(key: AccessKey) -> str:
 
 
 @app.command()
-def keys(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
+@on_any_store
+def keys(store: AnyStore, tenant: TenantName, as_json: Json = False) -> None:
     """List a tenant's access keys."""
     with open_store(store) as opened:
         listed = opened.access_keys(opened.tenant(tenant, create=False).name)
@@ -169,8 +174,9 @@ def keys(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
 
 
 @app.command()
+@on_any_store
 def revoke_key(
-    store: StorePath, key: Annotated[str, typer.Argument(metavar="KEY", help="Its id; - reads it from stdin.")]
+    store: AnyStore, key: Annotated[str, typer.Argument(metavar="KEY", help="Its id; - reads it from stdin.")]
 ) -> None:
     """Revoke an access key, at once in every process."""
     with open_store(store, readonly=False) as opened:
@@ -179,7 +185,8 @@ def revoke_key(
 
 
 @app.command()
-def analytics(store: StorePath, tenant: TenantName, switch: Annotated[Switch, typer.Argument()]) -> None:
+@on_any_store
+def analytics(store: AnyStore, tenant: TenantName, switch: Annotated[Switch, typer.Argument()]) -> None:
     """Start recording a tenant's searches; or stop, and delete the record."""
     with open_store(store, readonly=False) as opened:
         opened.set_analytics(tenant, switch == Switch.ON)
@@ -212,8 +219,9 @@ def cursor(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
 
 
 @app.command()
+@on_any_store
 def report(
-    store: StorePath, tenant: TenantName, top: Annotated[int, typer.Option(min=1)] = 10, as_json: Json = False
+    store: AnyStore, tenant: TenantName, top: Annotated[int, typer.Option(min=1)] = 10, as_json: Json = False
 ) -> None:
     """Show what a tenant's users have searched for."""
     with open_store(store) as opened:
@@ -240,7 +248,8 @@ def report(
 
 
 @app.command()
-def export(store: StorePath, tenant: TenantName, file: File) -> None:
+@on_any_store
+def export(store: AnyStore, tenant: TenantName, file: File) -> None:
     """Write a tenant's tables and collections to one checksummed file."""
     with open_store(store) as opened:
         opened.export_tenant(tenant, file)
@@ -248,14 +257,15 @@ def export(store: StorePath, tenant: TenantName, file: File) -> None:
 
 
 @app.command("import")
+@on_any_store
 def import_(
-    store: StorePath,
+    store: AnyStore,
     file: File,
     name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="In the place of the tenant's data.")] = False,
 ) -> None:
     """Import such a file: all of it, or nothing."""
-    if not store.exists():
+    if isinstance(store, Path) and not store.exists():
         keyrange.verify_export(file)  # So that a bad file leaves no empty store.
     with open_store(store, create=True, readonly=False) as opened:
         tenant = opened.import_tenant(file, name, replace)

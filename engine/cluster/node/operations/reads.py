@@ -36,7 +36,7 @@ def _name_and_id(target: Target) -> tuple[Any, int]:
 def identity_of(scope: SnapshotScope, table: Target) -> Identity:
     name, id = _name_and_id(table)
     identity = scope.identity(scope.prefix + name)
-    if identity is None or identity.id != id:
+    if identity is None or not identity.same_table(identity._replace(id=id)):
         raise dropped(scope.prefix + name)
     return identity
 
