@@ -89,7 +89,9 @@ def everything_in(store):
         for collection in store.tenant(name).collections()
         if name != "wide"
     }
-    return contents(store), records, {name: store.tenant(name).quota() for name in store.tenants()}
+    # Only the layout shows the parts of the spread collection, and the indexes.
+    sizes = {(each.tenant, each.table): each.rows for each in store.layout() if each.table.startswith("$notes/")}
+    return contents(store), records, sizes, {name: store.tenant(name).quota() for name in store.tenants()}
 
 
 def check_what_the_clients_wrote(store, rounds):
@@ -97,7 +99,7 @@ def check_what_the_clients_wrote(store, rounds):
     assert {id for id, _ in store.tenant("wide").collection("notes").scan()} == ids
     for tenant in map(store.tenant, one_tenant_a_shard(store)):
         assert {id for id, _ in tenant.collection("notes").scan()} == ids
-        assert {key.decode() for key in tenant.table("rows")} == ids | {"ballast"}
+        assert {key.decode() for key in tenant.table("rows")} == ids
         assert {client: QUEUED - len(tenant.table(f"queue of {client}")) for client in rounds} == rounds
     for client, done in rounds.items():
         kept = {int(id) for id, _ in store.tenant(f"small {client}").collection("notes").scan()}

@@ -25,7 +25,7 @@ def one_tenant_a_shard(store):
 
 def create(store, *clients):
     for tenant in map(store.tenant, one_tenant_a_shard(store)):
-        tenant.create_collection("notes", [*COLUMNS, Column("serial", "text", unique=True)])
+        tenant.create_collection("notes", [*COLUMNS, Column("serial", "text", unique=True), Column("ballast", "bytes")])
         for client in clients:
             tenant.table(f"queue of {client}").load((b"%05d" % number, b"") for number in range(QUEUED))
     store.tenant("wide").create_collection("notes", COLUMNS, spread=True)
@@ -51,8 +51,9 @@ def use_a_tenant(tenant, client, number):
     assert is_refused(keyrange.UniqueError, notes.put, "another", record)
     assert notes.count(client) == number + 1
     assert [hit.id for hit in notes.search(client, where={"round": number})] == [id]
-    # The ballast makes the stream grow, and so brings checkpoints and trims.
-    rows.put_many([(id.encode(), b"%d" % number), (b"ballast", bytes(20_000))])
+    # This makes the stream grow and the store not, so checkpoints and trims keep coming.
+    assert notes.put(id, {"ballast": bytes(50_000)}, source_version=1) is False
+    rows.put(id.encode(), b"%d" % number)
     assert rows[id.encode()] == b"%d" % number
 
 

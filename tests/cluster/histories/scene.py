@@ -25,7 +25,7 @@ SERVERS, NODES, CLIENTS = ([f"{kind}-{number}" for number in range(3)] for kind 
 HASTY, PATIENT = CLIENTS[:2], CLIENTS[2]
 HASTY_TIMEOUT, PATIENT_TIMEOUT = 3, 60
 QUEUED = rounds(10_000, 100_000)
-CHECKPOINT_MIB = 2
+CHECKPOINT_MIB = 1
 # How long anything that must happen is waited for. It is only there to end a failing run.
 PATIENCE = 90
 
@@ -179,11 +179,13 @@ class Scene:
             if stream.state.first_seq > ends.setdefault(shard, stream.state.last_seq) + 1:
                 return True
             with suppress(keyrange.UnavailableError):
-                store.tenant(self.tenants[shard]).table("ballast").put(b"", bytes(CHECKPOINT_MIB << 19))
+                # It stores nothing, so the checkpoints stay small and are taken as often as before.
+                ballast[shard].compare_and_set(b"", bytes(CHECKPOINT_MIB << 19), b"")
             return False
 
         ends = {}
         with self.cluster.connect() as store:
+            ballast = [store.tenant(tenant).table("ballast") for tenant in self.tenants]
             self.wait_until(lambda: sum(map(is_trimmed, range(SHARDS))) == SHARDS, "the streams are trimmed")
         self.say("the streams are trimmed")
 

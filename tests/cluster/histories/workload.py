@@ -90,7 +90,7 @@ class Caller:
             case "put_many":
                 keys = list(range(now - RECENT_SECONDS + 1, now + 1))
                 # A key that comes twice keeps its later value, so the ballast only makes the write large.
-                ballast = [(now, bytes(BALLAST))] if chance.random() < 0.05 else []
+                ballast = [(now, bytes(BALLAST))] if chance.random() < 0.02 else []
                 self._call(
                     "put_many",
                     lambda id: tables.recent.put_many([*ballast, *((key, id) for key in keys)]),
