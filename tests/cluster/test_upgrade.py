@@ -17,6 +17,7 @@ from keyrange.tools.localcluster import LocalCluster
 from keyrange.tools.servers import ENGINE, Server
 
 SHARDS, NODES = 2, ["node-0", "node-1", "node-2"]
+CHECKPOINT_MIB = 1
 # How long anything that must happen is waited for. It is only there to end a failing run.
 PATIENCE = 120
 
@@ -72,14 +73,29 @@ def all_serve(cluster):
 
 
 def go_on_until_trimmed(cluster, clients):
-    """Until a checkpoint that is taken from now on has replaced all that the streams hold."""
-    ends = {}
+    """Until each stream has lost every message that it holds now, and the next one."""
 
     def is_trimmed(shard):
-        stream = cluster.stream_of(shard)
-        return stream is not None and stream.state.first_seq > ends.setdefault(shard, stream.state.last_seq)
+        if (stream := cluster.stream_of(shard)) is None:
+            return False
+        if stream.state.first_seq > ends.setdefault(shard, stream.state.last_seq) + 1:
+            return True
+        # Its source version is stale, so the stream grows and the store does not.
+        notes[shard].put("early-0", {"ballast": bytes(CHECKPOINT_MIB << 19)}, source_version=1)
+        return False
 
-    clients.go_on_until(lambda: sum(map(is_trimmed, range(SHARDS))) == SHARDS)
+    with cluster.connect(timeout=60) as store:
+        ends, tenants = {}, one_tenant_a_shard(store)
+        notes = {store.shard_of(name): store.tenant(name).collection("notes") for name in tenants}
+        clients.go_on_until(lambda: sum(map(is_trimmed, range(SHARDS))) == SHARDS)
+
+
+def replace(cluster, clients, node):
+    """Starts today's code on the folder of a node that has ended. Returns whether it needed a checkpoint."""
+    cluster.add_node(node)
+    clients.go_on_until(lambda: all_serve(cluster))
+    clients.go_on()
+    return "restores itself" in cluster.nodes[node].log.read_text()
 
 
 def everything_in(store):
@@ -89,8 +105,8 @@ def everything_in(store):
         for collection in store.tenant(name).collections()
         if name != "wide"
     }
-    # Only the layout shows the parts of the spread collection, and the indexes.
-    sizes = {(each.tenant, each.table): each.rows for each in store.layout() if each.table.startswith("$notes/")}
+    # Only the layout shows the parts of the spread collection. Indexes are left out, as each copy packs its own.
+    sizes = {(each.tenant, each.table): each.rows for each in store.layout() if each.table == "$notes/records"}
     return contents(store), records, sizes, {name: store.tenant(name).quota() for name in store.tenants()}
 
 
@@ -124,7 +140,7 @@ def use_what_is_new(store):
 @pytest.mark.timeout(900)
 def test_nodes_are_replaced_one_at_a_time_under_released_and_new_clients(nats_server, tmp_path):
     released, today = released_python(), [sys.executable, "-P"]
-    with LocalCluster(tmp_path, SHARDS, 0, ("--snapshot-mib", 0.2)) as cluster, ExitStack() as held:
+    with LocalCluster(tmp_path, SHARDS, 0, ("--snapshot-mib", CHECKPOINT_MIB)) as cluster, ExitStack() as held:
         for node in NODES:
             cluster.add_node(node, [*released, *ENGINE[1:]])
         cluster.settle()
@@ -135,24 +151,26 @@ def test_nodes_are_replaced_one_at_a_time_under_released_and_new_clients(nats_se
         clients.start("modern", today)
         clients.go_on()
         assert clients.is_released("early") and not clients.is_released("modern")
-        go_on_until_trimmed(cluster, clients)
 
-        for node in NODES:
-            # One is killed, as a machine that is simply switched off would be.
-            cluster.nodes[node].kill() if node == "node-1" else cluster.nodes[node].close()
+        # The first is away for so long that it has to start from a checkpoint of the release.
+        cluster.nodes["node-0"].close()
+        go_on_until_trimmed(cluster, clients)
+        assert replace(cluster, clients, "node-0")
+        # Now it takes the checkpoints, and the released nodes must go on beside those.
+        go_on_until_trimmed(cluster, clients)
+        # The others go on from what the release left in their folders, after a crash and after a clean end.
+        for node, end in ("node-1", Server.kill), ("node-2", Server.close):
+            end(cluster.nodes[node])
             clients.go_on()
-            cluster.add_node(node)
-            clients.go_on_until(lambda: all_serve(cluster))
-            clients.go_on()
-            go_on_until_trimmed(cluster, clients)
+            assert not replace(cluster, clients, node)
 
         with cluster.connect(timeout=60) as store:
             use_what_is_new(store)
         clients.start("late", released)
-        cluster.nodes["node-0"].kill()
-        shutil.rmtree(tmp_path / "node-0")
-        cluster.nodes["node-0"].start()
-        clients.go_on_until(lambda: all_serve(cluster))
+        go_on_until_trimmed(cluster, clients)
+        cluster.nodes["node-1"].kill()
+        shutil.rmtree(tmp_path / "node-1")
+        assert replace(cluster, clients, "node-1")
 
         rounds = clients.stop()
         cluster.settle()

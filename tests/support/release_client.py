@@ -51,8 +51,7 @@ def use_a_tenant(tenant, client, number):
     assert is_refused(keyrange.UniqueError, notes.put, "another", record)
     assert notes.count(client) == number + 1
     assert [hit.id for hit in notes.search(client, where={"round": number})] == [id]
-    # This makes the stream grow and the store not, so checkpoints and trims keep coming.
-    assert notes.put(id, {"ballast": bytes(50_000)}, source_version=1) is False
+    assert notes.put(id, {"text": "stale"}, source_version=1) is False
     rows.put(id.encode(), b"%d" % number)
     assert rows[id.encode()] == b"%d" % number
 
