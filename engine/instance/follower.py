@@ -4,12 +4,15 @@ It takes no lock, which a signal handler or a fork could find held. Threads that
 new one, and whoever uses one first checks it against the page.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from keyrange.encoding.compression import Dictionaries
 from keyrange.errors import ClosedError, CorruptionError, NotFoundError
+from keyrange.host.guards import Claim, is_claimed_by_another
 from keyrange.host.patience import Retries
+from keyrange.host.threads import rest
 from keyrange.host.watch import resume_watching
 from keyrange.instance.fileset import FileSet
 from keyrange.instance.loads import load_at_start
@@ -27,6 +30,7 @@ from keyrange.meta.storefile import StoreFile
 
 # Freeing a file of this size takes some milliseconds.
 LARGE_FILE = 16 << 20
+MOVE_SECONDS = 1
 
 Value = TypeVar("Value")
 
@@ -61,6 +65,17 @@ class Follower:
             retries = retries or Retries(self._catalog.folder.patience, "catching up with the store")
             retries.count()
             self._renew(fileset)
+
+    def move_on(self) -> None:
+        """As `now`, for a thread that only wants deleted files let go of. `await_moves` waits for it."""
+        with Claim(id(self)):
+            self.now()
+
+    def await_moves(self) -> None:
+        """A thread that is in `move_on` holds the outdated files. It may have been stopped, so the wait is short."""
+        deadline = time.monotonic() + MOVE_SECONDS
+        while is_claimed_by_another(id(self)) and time.monotonic() < deadline:
+            rest(0.0005)
 
     def pinned(self, prefix: bytes) -> tuple[FileSet, int, Pin]:
         """As `now`, with every file mapped that the tenant can reach, or all for an empty prefix.

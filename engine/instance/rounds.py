@@ -64,7 +64,7 @@ class LettingGo:
         self._watch.handled = self._watch.word
         # The next call will meet the same error, and has somebody to raise it to.
         with suppress(CorruptionError, StorageError, UnavailableError):
-            self._follower.now()
+            self._follower.move_on()
         self._journal.drop_stale_log()
         self._follower.parting.clear()
         if self._membership.control is not self._control:

@@ -124,6 +124,7 @@ class Upkeep:
         self.flush()
         self.compactor.merge_all(progress)
         self.after_publish()
+        self._follower.await_moves()
 
     def reclaim(self, prefixes: Sequence[bytes], progress: Progress | None) -> int:
         """Returns the bytes written."""
@@ -134,6 +135,7 @@ class Upkeep:
         reclaiming = Reclaiming(self.compactor, prefixes, progress, self._let_go)
         self._with_reserve(reclaiming.run)
         self.after_publish()
+        self._follower.await_moves()
         return reclaiming.written
 
     def after_publish(self) -> None:

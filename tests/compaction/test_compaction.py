@@ -1,12 +1,16 @@
 import os
 import random
+import threading
+import time
 from pathlib import Path
 
 import pytest
 from stores import files_of, only, overwrite, rows, settle
 
 import keyrange
+from keyrange.compaction.compactor import Compactor
 from keyrange.compaction.policy import MAX_SEGMENTS, STALL_FILES, first_to_merge
+from keyrange.instance import follower
 from keyrange.instance.background import Worker
 
 
@@ -129,6 +133,30 @@ def test_writes_and_drops_during_a_merge_are_kept(store, table):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs /proc")
+def test_a_compaction_returns_only_once_the_watcher_has_let_go_too(store, table, folder, monkeypatch):
+    is_moving, merge_all = threading.Event(), Compactor.merge_all
+
+    def slowly(*_):
+        if threading.current_thread() is not threading.main_thread():
+            is_moving.set()
+            time.sleep(0.1)
+        return []
+
+    def merge_and_wait(*arguments):
+        monkeypatch.setattr(follower, "_large_files_left_behind", slowly)
+        merge_all(*arguments)
+        is_moving.wait(5)
+
+    table.load(rows(100))
+    assert table.get(b"key000000") == b"value0"
+    monkeypatch.setattr(follower, "MOVE_SECONDS", 60)
+    monkeypatch.setattr(Compactor, "merge_all", merge_and_wait)
+    store.compact()
+    assert not [
+        each for each in Path("/proc/self/maps").read_text().splitlines() if folder in each and "deleted" in each
+    ]
+
+
 def test_idle_handles_do_not_keep_deleted_files_on_the_disk(store, table, folder):
     table.load(rows(100))
     assert table.get(b"key000000") == b"value0"
