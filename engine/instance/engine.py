@@ -124,6 +124,8 @@ class Engine:
             # Snapshots and transactions in users' hands, which closing ends.
             self.scopes = Dependents()
             self.enforcer: RuleEnforcer | None = None
+            # A cluster's replica turns this off: only its stream may finish or undo a change of columns.
+            self.resumes_changes = True
             # By prefix, what tenants with a quota were last found to hold, and may put. tables/accounts.py keeps both.
             self.accounts: dict[bytes, Any] = {}
             self.leeways: dict[bytes, Leeway] = {}

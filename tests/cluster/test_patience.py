@@ -85,7 +85,9 @@ def own_replica(shared_cluster, connected, tmp_path):
         link = node._link
         link.names = store._link.names = OwnNames(link.names.cluster)
         held = answers.Answers(link)
-        replica = Replica(Premises(link, Registry(link), held, "own", str(tmp_path), node._map().id, lambda *_: None), 0)
+        replica = Replica(
+            Premises(link, Registry(link), held, "own", str(tmp_path), node._map().id, lambda *_: None), 0
+        )
         names = [name for name in map(str, range(50)) if store.shard_of(name) == 0]
         try:
             yield SimpleNamespace(store=store, answers=held, loud=names[0], quiet=names[1])

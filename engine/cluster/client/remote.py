@@ -25,7 +25,7 @@ WHOLE_ATTEMPTS = 3
 ERASING = {
     *("delete_row", "delete_rows", "delete_keys", "pop_row", "pop_last", "drop_table", "drop_tenant"),
     *("delete_record", "delete_records", "delete_where", "drop_collection", "unmark_spread"),
-    *("set_quota", "revoke_key", "cancel_job"),
+    *("set_quota", "set_analytics", "revoke_key", "cancel_job", "forget_upload"),
 }
 
 
@@ -68,11 +68,11 @@ class RemoteShard:
     def require_open(self) -> None:
         self.link.require_open()
 
-    def catch_up(self) -> None:
+    def catch_up(self, seconds: float | None = None) -> None:
         """Makes later reads wait for everything that is in the shard's stream by now."""
         link, stream = self.link, self.link.names.stream(self.number)
         problem = no_quorum(self.number)
-        info = link.insist(lambda left: leaders_info(link.client, stream, left), problem, shard=self.number)
+        info = link.insist(lambda left: leaders_info(link.client, stream, left), problem, seconds, shard=self.number)
         self.saw(info["state"]["last_seq"])
 
     def _no_replica(self) -> str:
