@@ -45,10 +45,10 @@ class Steering:
         # By host and port, when each server was last connected to or tried.
         self._tried: dict[str, float] = {}
         self._chosen: str | None = None
-        # When the connection was last seen to carry something; the messages that had come by then, and the bytes that
-        # are known to have arrived.
-        self._sign_of_life = 0.0, 0, 0
-        self._last_glance = 0.0
+        # How many messages had come at the last glance, and since when there have been no more; and the bytes that are
+        # known to have reached the server.
+        self._last_glance = self._silent_since = 0.0
+        self._received = self._delivered = 0
 
     def note_connected(self) -> None:
         if (url := self._client.connected_url) is not None:
@@ -71,11 +71,11 @@ class Steering:
     async def _check(self, stream: str) -> None:
         if (here := self._client.connected_url) is None:
             self.drop_socket(only_if_closing=True)
-        elif await self._glance(stream) is not Fitness.TO_THE_STREAM:
-            connections, better = self._client.stats["reconnects"], await self._better_than(here, stream)
+        elif (fitness := await self._glance(stream)) is not Fitness.TO_THE_STREAM:
+            connections, better = self._client.stats["reconnects"], await self._better_than(here, fitness, stream)
             if better is not None and self._client.is_connected and self._client.stats["reconnects"] == connections:
                 logger().info("NATS: moving from %s to %s", _address(here), better)
-                self._chosen, self._sign_of_life = better, self._counts()
+                self._chosen, self._last_glance = better, 0.0
                 await self._client.force_reconnect()
                 self.drop_socket()
         await asyncio.sleep(REST)
@@ -84,24 +84,18 @@ class Steering:
         pongs, works = await asyncio.gather(
             succeeds(GLANCE, self._client.flush()), succeeds(GLANCE, leaders_info(self._client, stream, GLANCE))
         )
-        now, received, sent = self._counts()
-        if pongs:
-            self._sign_of_life = now, received, sent
-        elif received != self._sign_of_life[1] or now - self._last_glance > SILENCE:
-            # Silence is counted only while someone listens. What was sent before it may still be on its way.
-            self._sign_of_life = now, received, self._sign_of_life[2]
-        self._last_glance = now
+        now, stats = time.monotonic(), self._client.stats
+        # Silence is counted only while someone listens.
+        if stats["in_msgs"] != self._received or now - self._last_glance > SILENCE:
+            self._silent_since, self._received = now, stats["in_msgs"]
+        self._last_glance, self._delivered = now, stats["out_bytes"] if pongs else self._delivered
         return Fitness.TO_THE_STREAM if works else Fitness.TO_THE_SERVER if pongs else Fitness.NOWHERE
 
-    def _counts(self) -> tuple[float, int, int]:
-        return time.monotonic(), self._client.stats["in_msgs"], self._client.stats["out_bytes"]
-
     def _is_silent(self) -> bool:
-        since, received, sent = self._sign_of_life
-        patience = min(LONGEST_SILENCE, SILENCE + (self._client.stats["out_bytes"] - sent) / SLOWEST_LINK)
-        return self._client.stats["in_msgs"] == received and time.monotonic() - since > patience
+        on_the_way = self._client.stats["out_bytes"] - self._delivered
+        return self._last_glance - self._silent_since > min(LONGEST_SILENCE, SILENCE + on_the_way / SLOWEST_LINK)
 
-    async def _better_than(self, here: ParseResult, stream: str) -> str | None:
+    async def _better_than(self, here: ParseResult, glanced: Fitness, stream: str) -> str | None:
         """The server to move to, if any. It is the present one if only the connection to it is dead."""
         urls = {_address(url): url for url in self._client.servers}
         trials = await asyncio.gather(*(self._try(url, stream) for url in urls.values()))
@@ -110,7 +104,7 @@ class Steering:
         if fitness[best] > present:
             # An election may have ended between one trial and the next.
             return best if fitness[best] > await self._glance(stream) else None
-        return _address(here) if present is not Fitness.NOWHERE and self._is_silent() else None
+        return _address(here) if present > glanced and self._is_silent() else None
 
     async def _try(self, url: ParseResult, stream: str) -> Fitness:
         options = {

@@ -1,6 +1,6 @@
 """Working on a node's answers, with a share of its threads for each tenant; and holding those that are long.
 
-Everything here but the work itself runs on the link's event loop.
+Everything here but the work itself, `expire` and `close` runs on the link's event loop.
 """
 
 import asyncio
@@ -52,12 +52,16 @@ class _Held:
         self._patience = USUAL_WAIT if wait is None else ABANDONED
         self._deadline = time.monotonic() + (USUAL_WAIT if wait is None else wait)
         self.pieces: Iterator[tuple[bytes, bool]] = iter(())
-        self.number, self.asked = 0, time.monotonic()
+        self.number, self.asked, self.is_being_read = 0, time.monotonic(), False
         self.piece: asyncio.Task[Reply]
 
     def is_awaited(self) -> bool:
         """Whether its client may still want the first piece."""
         return time.monotonic() < min(self._deadline, self.asked + self._patience)
+
+    def is_idle(self) -> bool:
+        # Only a client that has been given a piece with more to come may take its time.
+        return time.monotonic() > self.asked + (IDLE_SECONDS if self.is_being_read else USUAL_WAIT)
 
     def next_piece(self, reply: Reply) -> Reply:
         data, more = next(self.pieces)
@@ -105,6 +109,7 @@ class Answers:
         held.pieces = in_pieces(data, self._link.piece_size, FIRST_PIECE)
         if (first := held.next_piece(reply)).rest is not None:
             held.piece, self._held[held.subject] = asyncio.create_task(asyncio.sleep(0, first)), held
+            held.is_being_read = True
         return sign(first)
 
     async def start(self, lane: Lane, produce: Producer, sign: Callable[[Reply], Reply], wait: float | None) -> Reply:
@@ -136,6 +141,7 @@ class Answers:
     async def _await(self, held: _Held, seconds: float | None) -> Reply:
         piece = held.piece
         await asyncio.wait([piece], timeout=seconds or MAX_TIMEOUT)
+        held.is_being_read = piece.done() and piece.result().rest is not None
         return held.sign(piece.result() if piece.done() else Reply(WORKING, rest=held.subject))
 
     async def _continue(self, request: Msg) -> Reply | None:
@@ -165,7 +171,7 @@ class Answers:
             by_tenant[held.lane[0]] += 1
             ranked.append((by_tenant[held.lane[0]], held))
         for place, (_, held) in enumerate(sorted(ranked, key=lambda pair: pair[0])):
-            if place >= MOST_HELD or held.asked < time.monotonic() - IDLE_SECONDS:
+            if place >= MOST_HELD or held.is_idle():
                 self._held.pop(held.subject, None)
 
     def close(self) -> None:

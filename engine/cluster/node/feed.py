@@ -22,6 +22,7 @@ from keyrange.cluster.link import Link
 from keyrange.cluster.protocol import MAX_TIMEOUT
 from keyrange.cluster.streaminfo import ask_jetstream, leaders_info, microseconds
 from keyrange.errors import Error
+from keyrange.instance.background import logger
 
 POLL_SECONDS, STALE_SECONDS = 0.5, 4
 # Missing messages are fetched in rounds. A round grows, up to the first number of messages, while it takes less than
@@ -86,7 +87,7 @@ class Feed:
     async def _fill(self) -> None:
         while not self._is_closed:
             self._nudged.clear()
-            with suppress(*PASSING):
+            try:
                 await self._listen_if_useful()
                 self._note(await self._link.insisting(self._info, MAX_TIMEOUT, shard=self._shard))
                 until = time.monotonic() + POLL_SECONDS
@@ -94,6 +95,11 @@ class Feed:
                     await self._fetch_round(missing)
                 if missing:
                     continue
+            except PASSING:
+                pass
+            except Exception as error:
+                # Such as a MemoryError, while another thread has taken all. Nothing would start this loop again.
+                logger().warning("shard %d cannot fetch its messages: %r", self._shard, error)
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
                     await self._nudged.wait()

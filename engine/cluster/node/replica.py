@@ -123,6 +123,7 @@ class Replica:
             elif state.attempts >= ATTEMPTS and time.monotonic() < self._next_attempt:
                 return self._await_verdict(state)
             else:
+                self._next_attempt = time.monotonic() + NEXT_ATTEMPT_SECONDS
                 state.apply(*message, self._confirm)
         except MemoryError:
             self._next_attempt = time.monotonic() + NEXT_ATTEMPT_SECONDS
@@ -151,9 +152,9 @@ class Replica:
         """For a message that this replica has failed to apply."""
         sequence = state.applied + 1
         self._status = f"failing: message {sequence} needs more memory than this node has"
-        # Without this much, the fault may be the machine's and the message harmless.
-        bytearray(SPARE_BYTES)
-        with suppress(UnavailableError):
+        with suppress(UnavailableError, StorageError, MemoryError):
+            # Without this much, the fault may be the machine's and the message harmless.
+            bytearray(SPARE_BYTES)
             self._verdicts.vote_against(sequence, needs_all=not state.clock)
             if self._verdicts.is_given_up(sequence):
                 return
