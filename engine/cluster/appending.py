@@ -31,6 +31,8 @@ UNKNOWN = "the write may or may not take effect"
 SECONDS_TO_DISCARD = 1
 # A write comes late if its sender had the shard's time wrong, as after a sleep. The refusal tells it the right one.
 TRIES_IF_LATE = 3
+# A large write asks after this many pieces whether NATS still has room.
+PIECES_UNASKED = 4
 # JetStream's codes for having reached a limit: of the account, of the server's resources or storage, of the stream.
 NO_ROOM = 10002, 10023, 10047
 STORE_FAILED = 10077
@@ -62,14 +64,21 @@ class Appender:
     def __init__(self, link: Link, shard: int, now: Callable[[], int]) -> None:
         self._link, self._shard, self._now = link, shard, now
 
-    def write(self, packed: Iterable[bytes], version: int, outcome_of: Callable[[int], Reply]) -> Reply:
+    def write(
+        self,
+        packed: Iterable[bytes],
+        version: int,
+        outcome_of: Callable[[int], Reply],
+        await_room: Callable[[], None] = lambda: None,
+    ) -> Reply:
         """Publishes a write, in pieces if it is large, and returns what `outcome_of` says of its last sequence."""
         write, sent = _new_id(self._now()), 0
         try:
             for piece, more in in_pieces(packed, self._link.piece_size):
                 if more:
                     self._publish(Message(PIECE, write, sent, piece), version, None)
-                    sent += 1
+                    if (sent := sent + 1) % PIECES_UNASKED == 0:
+                        await_room()
             return self._end(Message(END, write, sent, piece), version, outcome_of)
         except BaseException:
             if sent:
@@ -107,8 +116,8 @@ class Appender:
             try:
                 return (await publish(stored, left)).seq
             except APIError as error:
-                if is_full := is_lack_of_room(error):
-                    copies -= 1
+                if is_lack_of_room(error):
+                    copies, is_full = copies - 1, True
                     # The nodes make what room they can, so the next attempt may pass.
                     await link.client.publish(link.names.subject("full", self._shard))
                 raise

@@ -112,7 +112,8 @@ class Reply(NamedTuple):
 
     The other fields tell of the replica. `now` is the shard's time, or 0 while nodes of version 0.1.0 may follow its
     stream. `replica` is the subject that reaches this one alone. It is `stale` if it has not been level with the stream
-    for some seconds. NATS is `full` if it has no room for a checkpoint of the shard.
+    for some seconds. NATS is `full` if it has no room for a checkpoint of the shard. Writers are `pausing` while the
+    nodes make room there.
     """
 
     status: int
@@ -123,6 +124,7 @@ class Reply(NamedTuple):
     replica: str | None = None
     stale: bool = False
     full: bool = False
+    pausing: bool = False
 
     def encode(self) -> bytes:
         return bytes(msgpack.packb(self))

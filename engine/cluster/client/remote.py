@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import Any
 
-from keyrange.cluster.appending import Appender, nats_is_full, no_quorum
+from keyrange.cluster.appending import UNKNOWN, Appender, nats_is_full, no_quorum
 from keyrange.cluster.client.asking import Asker
 from keyrange.cluster.formats import format_of_read, format_of_write
 from keyrange.cluster.link import Link
@@ -14,6 +16,7 @@ from keyrange.cluster.refusals import unpack_error
 from keyrange.cluster.streaminfo import leaders_info
 from keyrange.cluster.terms import check_before_sending
 from keyrange.errors import InvalidInputError, TimedOutError, UnavailableError
+from keyrange.host.threads import rest
 from keyrange.meta.names import STORE_PREFIX
 from keyrange.records import wire
 
@@ -21,6 +24,8 @@ from keyrange.records import wire
 LONGEST_APPLYING = 3600.0
 # How often an answer is asked for from its start, if the replicas that give it keep failing halfway.
 WHOLE_ATTEMPTS = 3
+# Seconds between two questions while NATS is short of room, and for the one question after a write has failed.
+PAUSE_SECONDS, GLANCE_SECONDS = 0.1, 0.5
 # The writes that pass while NATS is full: those that only take something away, or end what would add more.
 ERASING = {
     *("delete_row", "delete_rows", "delete_keys", "pop_row", "pop_last", "drop_table", "drop_tenant"),
@@ -37,8 +42,9 @@ class RemoteShard:
         self._appender, self._asker = Appender(link, number, self.now), Asker(link, number, self._hear)
         # Stream sequences, of which the largest counts. A set needs no lock, which a fork could inherit held.
         self._seen = {0}
-        # The last reply's `now` and `full`, and this process's monotonic time at which it came; None before the first.
-        self._news: tuple[int, bool, int] | None = None
+        # The last reply's `now`, and this process's monotonic time at which it came; None before the first.
+        self._time: tuple[int, int] | None = None
+        self._is_full = False
 
     @property
     def seen(self) -> int:
@@ -50,20 +56,28 @@ class RemoteShard:
 
     def _hear(self, reply: Reply) -> None:
         self.saw(reply.applied)
+        self._is_full = reply.full
         # A replica that is far behind may not have come to the shard's first time yet.
-        if reply.now or self._news is None or not self._news[0]:
-            self._news = reply.now, reply.full, time.monotonic_ns()
+        if reply.now or self._time is None:
+            self._time = reply.now, time.monotonic_ns()
 
-    def _ask_for_news(self) -> tuple[int, bool, int]:
+    def _ask_for_news(self, seconds: float | None = None) -> Reply:
+        """A reply to the cheapest question that nodes of every release answer."""
         request = wire.pack([FIRST_FORMAT, 0, "quota", STORE_PREFIX])
-        self._asker.ask(request, (OK,), f"{self._no_replica()}, so nothing was changed", None)
-        assert self._news is not None
-        return self._news
+        return self._asker.ask(request, (OK,), f"{self._no_replica()}, so nothing was changed", seconds)
 
     def now(self) -> int:
         """The shard's time in microseconds, counted on from the last reply. 0 while it may have nodes of 0.1.0."""
-        now, _, heard = self._news or self._ask_for_news()
+        now, heard = self._time or (self._ask_for_news().now, time.monotonic_ns())
         return now and now + (time.monotonic_ns() - heard) // 1000
+
+    def _await_room(self, operation: str) -> None:
+        """Waits while the nodes make room in NATS, and raises if they could not."""
+        deadline = time.monotonic() + self.link.timeout
+        while (news := self._ask_for_news()).pausing and time.monotonic() < deadline:
+            rest(PAUSE_SECONDS)
+        if (news.full or news.pausing) and operation not in ERASING:
+            raise nats_is_full("only deletes are taken")
 
     def require_open(self) -> None:
         self.link.require_open()
@@ -108,10 +122,20 @@ class RemoteShard:
         """Appends a write to the stream, waits until a replica has applied it, and returns or raises its outcome."""
         header = wire.pack([operation, addressee, *arguments])
         check_before_sending(header)
-        if operation not in ERASING and (self._news or self._ask_for_news())[1] and self._ask_for_news()[1]:
-            raise nats_is_full("only deletes are taken")
+        await_room = partial(self._await_room, operation)
+        if self._time is None:
+            self._ask_for_news()
+        if self._is_full:
+            await_room()
         version = format_of_write(operation, arguments) if isinstance(addressee, bytes) else FORMAT
-        return _value_of(self._appender.write(chain([header], items), version, self._outcome_of))
+        try:
+            return _value_of(self._appender.write(chain([header], items), version, self._outcome_of, await_room))
+        except UnavailableError:
+            # A server that is past its own limit stops answering, instead of saying so.
+            with suppress(UnavailableError):
+                if (news := self._ask_for_news(GLANCE_SECONDS)).full or news.pausing:
+                    raise nats_is_full(UNKNOWN) from None
+            raise
 
     def _outcome_of(self, sequence: int) -> Reply:
         request = wire.pack([FIRST_FORMAT, sequence, OUTCOME, STORE_PREFIX])

@@ -53,7 +53,7 @@ class Question(NamedTuple):
 
 
 class Desk:
-    """The replica sets `is_applying` while it works on a message, and `is_full` is for Reply.full."""
+    """The replica sets `is_applying` while it works on a message, and duties set `is_full` and `is_pausing`."""
 
     def __init__(
         self, link: Link, shard: int, feed: Feed, answers: Answers, report: Callable[[BaseException], None]
@@ -65,7 +65,7 @@ class Desk:
         self._subscriptions: list[Subscription] = []
         # What each waiting request waits on, with the sequence that it needs.
         self._waiting: dict[asyncio.Future[None], int] = {}
-        self.is_applying = self.is_full = False
+        self.is_applying = self.is_full = self.is_pausing = False
 
     def open(self, state: State) -> None:
         async def subscribe() -> None:
@@ -108,7 +108,7 @@ class Desk:
 
     def _sign(self, state: State, reply: Reply) -> Reply:
         now = state.clock and max(state.clock, self._feed.now())
-        return Reply(*reply[:4], now, self._own, self._feed.is_stale(), self.is_full)
+        return Reply(*reply[:4], now, self._own, self._feed.is_stale(), self.is_full, self.is_pausing)
 
     async def _answer(self, request: Msg) -> Reply:
         if (state := self._state) is None:
@@ -123,6 +123,10 @@ class Desk:
                 return sign(Reply(BUSY if self.is_applying else UNABLE))
             prefix = prefix_in(addressee)
             if operation == OUTCOME:
+                if self.is_pausing:
+                    # This keeps the client, of whatever release, from sending its next write.
+                    await asyncio.sleep(SECOND_WAIT)
+                    return sign(Reply(BUSY))
                 if (outcome := state.notes.outcome(sequence)) is None:
                     return Reply(UNABLE, data=b"its outcome was lost in a crash, or is no longer kept")
                 return self._answers.at_once((prefix, False), Reply(outcome[0], sequence), outcome[1], sign)

@@ -25,6 +25,8 @@ from keyrange.errors import Error
 from keyrange.instance.background import logger
 
 POLL_SECONDS, STALE_SECONDS = 0.5, 4
+# A server that has only just started may deny having a stream for a moment.
+LOST_SECONDS = 5
 # Missing messages are fetched in rounds. A round grows, up to the first number of messages, while it takes less than
 # the second number of seconds. So a slow link is kept busy, and never has more waiting than NATS puts up with.
 LARGEST_ROUND, ROUND_SECONDS = 64, 0.5
@@ -45,7 +47,7 @@ class Stamped(NamedTuple):
 class Feed:
     """`first` and `last` are the stream's oldest and newest sequence; `last` is None until the stream has said.
 
-    `size` is its mean message size.
+    `size` is its mean message size. It `is_lost` while NATS says that there is no such stream.
     """
 
     def __init__(self, link: Link, shard: int) -> None:
@@ -56,6 +58,7 @@ class Feed:
         self._bytes = self.first = self._wanted = self.size = 0
         self.last: int | None = None
         self._round, self._is_overflowing, self._is_closed = 2, False, False
+        self.is_lost, self._missed_since = False, 0.0
         self._subscription: Subscription | None = None
         # How far the clock of the stream's leader is ahead of this process's monotonic one.
         self._clock_offset = 0
@@ -117,7 +120,13 @@ class Feed:
 
     async def _info(self, seconds: float) -> tuple[Any, float]:
         asked = time.monotonic()
-        info = await leaders_info(self._link.client, self._stream, seconds)
+        try:
+            info = await leaders_info(self._link.client, self._stream, seconds)
+        except NotFoundError:
+            self._missed_since = self._missed_since or asked
+            self.is_lost = asked > self._missed_since + LOST_SECONDS
+            raise
+        self.is_lost, self._missed_since = False, 0.0
         self._clock_offset = microseconds(info["ts"]) - time.monotonic_ns() // 1000
         return info["state"], asked
 

@@ -31,6 +31,7 @@ RETRY_SECONDS = 1
 # A replica votes against a write after this many attempts, but only if it has this much memory to spare without that
 # write. While no verdict lets it go on, it makes another attempt after the last number of seconds.
 ATTEMPTS, SPARE_BYTES, NEXT_ATTEMPT_SECONDS = 2, 64 << 20, 60
+REBUILD = "stop its nodes and run `engine rebuild`"
 TOO_LARGE = "this write needs more memory than the cluster's nodes have, so nothing was changed; split it"
 
 
@@ -67,6 +68,8 @@ class Replica:
 
     @property
     def status(self) -> str:
+        if self.feed.is_lost:
+            return f"failing: NATS has lost the shard's stream; {REBUILD}"
         return self.objection or self._status
 
     def _keep_following(self) -> None:
@@ -107,7 +110,8 @@ class Replica:
                 self.desk.shut()
         elif (last := self.feed.last) is not None:
             if state.applied > last:
-                raise StorageError(f"the stream ends at {last}, but {state.applied} was applied: NATS lost writes")
+                lost = f"the stream ends at {last}, but {state.applied} was applied: NATS lost writes"
+                raise StorageError(f"{lost}; {REBUILD}")
             is_near = state.applied == last or state.applied >= last - NEARLY > 0
             if is_near and not state.is_in_doubt and self.objection is None:
                 self.desk.open(state)
@@ -123,7 +127,6 @@ class Replica:
             elif state.attempts >= ATTEMPTS and time.monotonic() < self._next_attempt:
                 return self._await_verdict(state)
             else:
-                self._next_attempt = time.monotonic() + NEXT_ATTEMPT_SECONDS
                 state.apply(*message, self._confirm)
         except MemoryError:
             self._next_attempt = time.monotonic() + NEXT_ATTEMPT_SECONDS
