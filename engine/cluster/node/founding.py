@@ -64,7 +64,7 @@ def found(link: Link, shards: int | None) -> tuple[Registry, NodeMap]:
     return registry, node_map
 
 
-def enter(link: Link, papers: Papers, shards: int | None) -> tuple[Registry, NodeMap]:
+def enter(link: Link, papers: Papers, shards: int | None, node: str | None = None) -> tuple[Registry, NodeMap]:
     """Finds or creates the cluster that the folder belongs to, and ties the folder to it."""
     registry, node_map = found(link, shards)
     papers.sign(node_map.id)
