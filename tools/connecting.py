@@ -1,7 +1,8 @@
 """What the cluster's commands have in common."""
 
 import ssl
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from keyrange import ReplicaStatus
-from keyrange.tools.terminal import print_table
+from keyrange.tools.terminal import counted, print_table
 
 Servers = Annotated[
     str, typer.Argument(metavar="SERVERS", envvar="NATS_URL", help="NATS addresses, with commas between them.")
@@ -21,6 +22,16 @@ Authority = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, hel
 Certificate = Annotated[
     Path | None, typer.Option(exists=True, dir_okay=False, help="This client's certificate and key, as PEM.")
 ]
+
+COPIES = 3
+# What is worth saying of a node, by its standing.
+NODE_REMARKS = {
+    "down": "does not answer",
+    "absent": "is absent, so other nodes hold its shards. It joins again when it is back",
+    "draining": "is being drained",
+    "drained": "is drained",
+    "not upgraded": "is not upgraded: it runs version 0.1.0, and writes have no deadlines until no node does",
+}
 
 
 def nats_options(credentials: Path | None, authority: Path | None, certificate: Path | None) -> dict[str, Any]:
@@ -35,7 +46,9 @@ def nats_options(credentials: Path | None, authority: Path | None, certificate: 
 def print_replicas(replicas: Iterable[ReplicaStatus]) -> None:
     def described(replica: ReplicaStatus) -> str:
         lag = "" if replica.lag is None else f", lag {replica.lag:,}"
-        return f"{replica.node} ({replica.status}{', leaving' * replica.leaving}{lag})"
+        # What differs, and what to do about it, is said below the table.
+        said = "differs" if replica.differences else replica.status
+        return f"{replica.node} ({said}{', leaving' * replica.leaving}{lag})"
 
     rows = []
     for shard, group in groupby(replicas, attrgetter("shard")):
@@ -43,3 +56,22 @@ def print_replicas(replicas: Iterable[ReplicaStatus]) -> None:
         applied = max(replica.applied or 0 for replica in copies)
         rows.append([str(shard), f"{applied:,}", "  ".join(map(described, copies))])
     print_table(["shard", "messages", "copies"], rows, ">><")
+
+
+def remarks_on(replicas: Sequence[ReplicaStatus], nodes: Mapping[str, str]) -> Iterator[str]:
+    """What an operator should know besides the table."""
+    for replica in replicas:
+        if replica.differences and replica.status == "serving":
+            tenants = ", ".join(map(repr, replica.differences))
+            yield (
+                f"Shard {replica.shard} on {replica.node} differs from another copy in tenant {tenants}. "
+                "No majority says which is right, so both serve."
+            )
+        elif replica.differences:
+            yield f"Shard {replica.shard} on {replica.node} {replica.status}."
+    copies = Counter(replica.shard for replica in replicas if replica.status == "serving")
+    if short := {replica.shard for replica in replicas if copies[replica.shard] < COPIES}:
+        yield f"Fewer than three copies serve {counted(len(short), 'shard')}."
+    yield from (f"Node {node} {NODE_REMARKS[said]}." for node, said in nodes.items() if said in NODE_REMARKS)
+    if any(replica.is_nats_full for replica in replicas):
+        yield "NATS's store is full, so only deletes are taken. Delete data, or raise its max_file_store."

@@ -1,9 +1,11 @@
 """Which nodes hold which shards."""
 
+import json
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from typing import NamedTuple
 
+from keyrange.cluster.attempts import PASSING
 from keyrange.cluster.link import Link
 from keyrange.cluster.protocol import COPIES, FIRST_FORMAT, require_format
 from keyrange.cluster.registry import Document, Registry, no_such_cluster
@@ -33,6 +35,31 @@ class NodeMap(NamedTuple):
             load.update({fullest: -1, emptiest: 1})
         return NodeMap(self.id, list(load), holders)
 
+    def without(self, going: Set[str], living: Set[str]) -> "NodeMap":
+        """The map without some nodes. The shards that they held go to the `living`, as far as there are enough."""
+        staying = [node for node in self.nodes if node not in going]
+        if living >= set(staying):
+            return self.on(staying)
+        load = Counter(node for each in self.holders for node in each)
+        holders = []
+        for old in self.holders:
+            ranked = sorted((node not in living, node not in old, load[node], node) for node in staying)
+            holders.append(new := old if going.isdisjoint(old) else [node for *_, node in ranked[:COPIES]])
+            load.subtract(old)
+            load.update(new)
+        return NodeMap(self.id, staying, holders)
+
+    def shards_of(self, node: str) -> list[int]:
+        return [shard for shard, holders in enumerate(self.holders) if node in holders]
+
+    def differences(self, other: "NodeMap") -> list[int]:
+        """The shards that have other holders there."""
+        return [shard for shard, holders in enumerate(self.holders) if set(holders) != set(other.holders[shard])]
+
+
+def _encode(node_map: NodeMap) -> Document:
+    return {"format": FIRST_FORMAT} | node_map._asdict()
+
 
 def _decode(entry: Document) -> NodeMap:
     require_format(entry["format"])
@@ -48,7 +75,22 @@ def read_map(link: Link, registry: Registry) -> tuple[NodeMap, int]:
 
 def change_map(registry: Registry, edit: Callable[[NodeMap | None], NodeMap]) -> tuple[NodeMap, int]:
     def edited(entry: Document | None) -> Document:
-        return {"format": FIRST_FORMAT} | edit(None if entry is None else _decode(entry))._asdict()
+        return _encode(edit(None if entry is None else _decode(entry)))
 
     entry, revision = registry.change(KEY, edited)
     return _decode(entry), revision
+
+
+def replace_map(registry: Registry, node_map: NodeMap, revision: int) -> bool:
+    """False if the map has been changed since that revision."""
+    return registry.replace(KEY, _encode(node_map), revision) is not None
+
+
+async def glance_at_map(link: Link, seconds: float) -> NodeMap | None:
+    """Asks only once, and gives None for any failure of NATS."""
+    names, jetstream = link.names, link.client.jetstream(timeout=seconds)
+    try:
+        stored = await jetstream.get_last_msg(names.bucket_stream, f"$KV.{names.cluster}.{KEY}")
+    except PASSING:
+        return None
+    return _decode(json.loads(stored.data)) if stored.data else None

@@ -1,6 +1,7 @@
 import logging
 import signal
-from contextlib import suppress
+import sys
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,9 @@ import typer
 import keyrange
 from keyrange.limits import MAX_SHARDS
 from keyrange.tools.connecting import Authority, Certificate, Cluster, Credentials, Servers, nats_options
+
+# With Python's 5 ms, each thread that is busy with a heavy read would keep the event loop waiting that long.
+SWITCH_SECONDS = 0.001
 
 
 def node(
@@ -23,13 +27,27 @@ def node(
     creds: Credentials = None,
     tls_ca: Authority = None,
     tls_cert: Certificate = None,
+    dead_after: Annotated[
+        float, typer.Option(min=0, help="Rebuild the copies of a node that is silent for this many seconds; 0 never.")
+    ] = 30,
+    rejoin: Annotated[bool, typer.Option("--rejoin", help="Join again after having been drained.")] = False,
 ) -> None:
     """Hold shards of a cluster, creating it if need be. Every NATS server must have `sync_interval: always`."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options = nats_options(creds, tls_ca, tls_cert)
-    with suppress(KeyboardInterrupt):
+    with ExitStack() as changed, suppress(KeyboardInterrupt):
+        changed.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(SWITCH_SECONDS)
         name = keyrange.run_node(
-            folder, servers, name=name, shards=shards, snapshot_mib=snapshot_mib, cluster=cluster, **options
+            folder,
+            servers,
+            name=name,
+            shards=shards,
+            snapshot_mib=snapshot_mib,
+            cluster=cluster,
+            dead_after=dead_after,
+            rejoin=rejoin,
+            **options,
         )
-        print(f"Node {name} is drained.")
+        print(f"Node {name} is drained. Start it with --rejoin to bring it back.")

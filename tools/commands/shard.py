@@ -15,6 +15,7 @@ from keyrange.tools.connecting import (
     Servers,
     nats_options,
     print_replicas,
+    remarks_on,
 )
 from keyrange.tools.terminal import counted, print_json, print_table, printable, progress_bar, size
 
@@ -100,14 +101,21 @@ def status(
     tls_cert: Certificate = None,
     as_json: Json = False,
 ) -> None:
-    """Show where a cluster's shards are, and how far each copy lags. Exits with 1 unless every copy serves."""
+    """Show where a cluster's shards are, and how far each copy lags. Exits with 1 unless all serve and agree."""
     with keyrange.connect(servers, cluster=cluster, **nats_options(creds, tls_ca, tls_cert)) as store:
-        replicas = store.status()
+        replicas, nodes = store.status(), store.nodes()
+    remarks = list(remarks_on(replicas, nodes))
     if as_json:
-        print_json({"replicas": [replica._asdict() for replica in replicas]})
+        listed = [
+            each._asdict() | {"differences": list(each.differences), "is_nats_full": each.is_nats_full}
+            for each in replicas
+        ]
+        print_json({"replicas": listed, "nodes": nodes, "remarks": remarks})
     else:
         print_replicas(replicas)
-    if any(replica.status != "serving" for replica in replicas):
+        for remark in remarks:
+            print(printable(remark))
+    if any(replica.status != "serving" or replica.differences or replica.is_nats_full for replica in replicas):
         raise typer.Exit(1)
 
 
@@ -119,11 +127,16 @@ def drain(
     creds: Credentials = None,
     tls_ca: Authority = None,
     tls_cert: Certificate = None,
+    force: Annotated[bool, typer.Option("--force", help="Even if fewer than three live copies are left.")] = False,
+    timeout: Annotated[
+        float | None,
+        typer.Option(min=0, help="Seconds to wait. The move goes on.", show_default="an hour, or a minute if stuck"),
+    ] = None,
 ) -> None:
     """Move a node's shards to the others, whether it runs or is gone for good. A running one then ends."""
     options = nats_options(creds, tls_ca, tls_cert)
     with keyrange.connect(servers, cluster=cluster, **options) as store, progress_bar("Moving"):
-        store.drain(node)
+        store.drain(node, timeout, force=force)
     print(f"Other nodes now serve the shards of {node}.")
 
 

@@ -1,138 +1,151 @@
 """A node: it holds the replicas that the shard map gives it, and lets one go once its successors serve."""
 
-import json
 import shutil
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from nats.aio.msg import Msg
 
 from keyrange.cluster.link import Link
+from keyrange.cluster.members.draining import awaited_holders
+from keyrange.cluster.members.enrolment import ClusterView, Enrolment
+from keyrange.cluster.members.watch import NodeWatch
 from keyrange.cluster.node.answers import Answers
+from keyrange.cluster.node.duties.attending import Attending
 from keyrange.cluster.node.duties.checkpointing import Checkpointing
 from keyrange.cluster.node.duties.duty import Duty, Post
 from keyrange.cluster.node.duties.stepping import JobStepping
-from keyrange.cluster.node.founding import found
+from keyrange.cluster.node.duties.upgrading import UpgradeEnding
+from keyrange.cluster.node.founding import enter
+from keyrange.cluster.node.papers import occupy
 from keyrange.cluster.node.replica import Premises, Replica
 from keyrange.cluster.node.state import State
-from keyrange.cluster.nodemap import NodeMap, change_map, read_map
-from keyrange.cluster.protocol import FIRST_FORMAT, require_format, require_name
-from keyrange.cluster.replicastatus import SERVING
-from keyrange.cluster.status import ask_nodes
-from keyrange.errors import InvalidInputError, UnavailableError
-from keyrange.host.guards import Closing
+from keyrange.cluster.protocol import require_name
+from keyrange.cluster.status import NodeReport, ask_nodes
+from keyrange.errors import Error, InvalidInputError, NotFoundError
 from keyrange.instance.background import logger
-from keyrange.keyfile.fs import TEMPORARY, Folder
-from keyrange.keyfile.locks import exclusive
-from keyrange.meta.names import SHARD
+from keyrange.keyfile.fs import TEMPORARY
 
-# Files in a node's folder: which cluster its shards belong to, and the lock that keeps a second node out.
-PAPERS, LOCK = "node.json", "node.lock"
 ROUND_SECONDS = 0.5
+# A failure that recurs in every round is logged once in this many seconds.
+COMPLAINT_SECONDS = 30
 
 
 class Node:
-    def __init__(self, link: Link, folder: Path, name: str, checkpoint_bytes: int) -> None:
+    def __init__(self, link: Link, folder: Path, name: str, checkpoint_bytes: int, dead_after: float) -> None:
         self._link, self._folder, self._name = link, folder.resolve(), require_name(name, "node")
-        self._checkpoint_bytes = checkpoint_bytes
+        self._checkpoint_bytes, self._dead_after = checkpoint_bytes, dead_after
         self._replicas: dict[int, Replica] = {}
+        # That of the map which the rounds go by.
+        self._revision = 0
+        # By the part of a round that has failed, the message that was logged last, and the monotonic time of that.
+        self._complaints: dict[str, tuple[str, float]] = {}
 
-    def run(self, shards: int | None) -> None:
+    def run(self, shards: int | None, *, rejoin: bool) -> None:
         """Until the node has been drained, or is interrupted. `shards` counts for a new cluster."""
-        self._require_own_folder()
+        link = self._link
         with ExitStack() as held:
-            folder = held.enter_context(Closing(Folder(str(self._folder))))
-            if not held.enter_context(exclusive(folder, LOCK, wait=False)):
-                raise InvalidInputError(f"another node is running in {self._folder}")
-            self._registry, first = found(self._link, shards)
-            self._sign(folder, first.id)
+            papers = held.enter_context(occupy(self._folder))
+            registry, first = enter(link, papers, shards)
             self._introduce()
-            self._answers = Answers(self._link)
+            self._answers = Answers(link)
             held.callback(self._answers.close)
+            enrolment, self._watch = Enrolment(link, registry, self._name, rejoin=rejoin), NodeWatch(link, self._name)
+            post = Post(link, registry, self._name, self._folder)
             self._premises = Premises(
-                self._link, self._registry, self._answers, self._name, str(self._folder), first.id, self._on_mark
+                link, registry, self._answers, self._name, str(self._folder), first.id, self._on_mark
             )
-            post = Post(self._link, self._registry, self._name, self._folder)
-            self._duties: list[Duty] = [Checkpointing(post, self._checkpoint_bytes), JobStepping(post)]
+            self._duties: list[Duty] = [
+                Attending(post, enrolment, self._watch, self._dead_after),
+                UpgradeEnding(enrolment, self._watch),
+                Checkpointing(post, self._checkpoint_bytes),
+                JobStepping(post),
+            ]
             for duty in self._duties:
                 held.callback(duty.close)
             held.callback(self._stop_replicas)
-            now, revision = change_map(
-                self._registry, lambda old: (old or first).on([*(old or first).nodes, self._name])
-            )
-            logger().info("node %s has joined cluster %s", self._name, self._link.names.cluster)
-            for leftover in self._folder.glob(f"{SHARD}[0-9][0-9][0-9]"):
-                self._hold(int(leftover.name.removeprefix(SHARD)))
-            while self._name in now.nodes or self._replicas:
-                try:
-                    self._round(now)
-                    newer, newer_revision = read_map(self._link, self._registry)
-                    if newer_revision > revision:
-                        now, revision = newer, newer_revision
-                except UnavailableError as error:
-                    logger().warning("%s", error)
+            for leftover in papers.shards():
+                self._hold(leftover)
+            while not (view := enrolment.view).is_drained(self._name) or self._replicas:
+                self._round(view)
                 time.sleep(ROUND_SECONDS)
-
-    def _require_own_folder(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        names = {path.name for path in self._folder.iterdir()} - {LOCK, PAPERS + TEMPORARY, "lost+found"}
-        if names and PAPERS not in names:
-            raise InvalidInputError(f"{self._folder} is not empty, and is no node's folder")
-
-    def _sign(self, folder: Folder, cluster_id: str) -> None:
-        """Ties the folder to this cluster, or checks that it is.
-
-        Its sequences would mean nothing in another one. Also removes temporary files that a crash has left.
-        """
-        papers, draft = self._folder / PAPERS, PAPERS + TEMPORARY
-        for litter in self._folder.glob(f"*{TEMPORARY}"):
-            shutil.rmtree(litter) if litter.is_dir() else litter.unlink()
-        if not papers.exists():
-            folder.write_file(draft, json.dumps({"format": FIRST_FORMAT, "cluster": cluster_id}).encode())
-            folder.rename(draft, PAPERS)
-        stored = json.loads(papers.read_bytes())
-        require_format(stored["format"])
-        if stored["cluster"] != cluster_id:
-            raise InvalidInputError(f"{self._folder} holds another cluster's shards; give this node an empty folder")
 
     def _introduce(self) -> None:
         """Starts answering requests for this node's status, after checking that no other node has its name."""
 
         async def describe(request: Msg) -> None:
-            await request.respond(json.dumps([each.describe() for each in self._replicas.copy().values()]).encode())
+            replicas = {shard: self._describe(replica) for shard, replica in self._replicas.copy().items()}
+            await request.respond(NodeReport(replicas, True, self._revision).encode_for(request.data))
 
         if ask_nodes(self._link, [self._name]):
             raise InvalidInputError(f"a node named {self._name!r} is running already")
         subject = self._link.names.subject("node", self._name)
         self._link.run(lambda: self._link.client.subscribe(subject, cb=describe), "cannot subscribe")
 
+    def _describe(self, replica: Replica) -> dict[str, Any]:
+        return replica.describe() | {"full": replica.desk.is_full}
+
     def _hold(self, shard: int) -> None:
         if shard not in self._replicas:
             self._replicas[shard] = Replica(self._premises, shard)
 
-    def _round(self, now: NodeMap) -> None:
-        for shard, holders in enumerate(now.holders):
-            if self._name in holders:
+    def _round(self, view: ClusterView) -> None:
+        self._revision = view.revision
+        with self._surviving("taking shards on"):
+            for shard in view.node_map.shards_of(self._name):
                 self._hold(shard)
-        leaving = [shard for shard in self._replicas if self._name not in now.holders[shard]]
-        others = ask_nodes(self._link, (node for shard in leaving for node in now.holders[shard]))
-        for shard in leaving:
-            if all(others.get(node, {}).get(shard, {}).get("status") == SERVING for node in now.holders[shard]):
+        with self._surviving("letting shards go"):
+            for shard in self._handed_over(view):
                 self._release(self._replicas[shard])
-        self._answers.expire()
+        with self._surviving("ending answers"):
+            self._answers.expire()
         for duty in self._duties:
-            duty.round(now, self._replicas.copy())
+            with self._surviving(type(duty).__name__):
+                duty.round(view.node_map, self._replicas.copy())
+
+    @contextmanager
+    def _surviving(self, part: str) -> Iterator[None]:
+        """Logs a failure, and lets the round go on. Only the loss of the cluster ends the node."""
+        try:
+            yield
+        except NotFoundError:
+            raise
+        except Exception as error:
+            message, logged_at = self._complaints.get(part, (None, 0.0))
+            if message != str(error) or time.monotonic() > logged_at + COMPLAINT_SECONDS:
+                self._complaints[part] = str(error), time.monotonic()
+                logger().warning("%s: %s", part, error, exc_info=not isinstance(error, Error))
+
+    def _handed_over(self, view: ClusterView) -> list[int]:
+        """The shards that this node has, and others now serve in its place."""
+        is_drained = view.is_drained(self._name)
+        if not (is_drained or self._name in view.node_map.nodes):
+            return []
+        is_forced = is_drained and view.roster[self._name].is_forced
+        # A node that goes by an older map may be about to let the same shard go.
+        reports = {
+            node: report if report.revision >= view.revision or not report.is_upgraded else report._replace(replicas={})
+            for node, report in self._watch.reports().items()
+        }
+        return [
+            shard
+            for shard in self._replicas
+            if (holders := view.node_map.holders[shard]) and self._name not in holders
+            if not awaited_holders(holders, shard, reports, is_forced)
+        ]
 
     def _on_mark(self, replica: Replica, state: State, data: bytes) -> None:
         pass
 
     def _release(self, replica: Replica) -> None:
         replica.close()
+        del self._replicas[replica.shard]
         # Renamed first, since half a folder would pass for a damaged replica.
         with suppress(FileNotFoundError):
             shutil.rmtree(Path(replica.folder).rename(replica.folder + TEMPORARY))
-        del self._replicas[replica.shard]
         logger().info("shard %d has moved to other nodes", replica.shard)
 
     def _stop_replicas(self) -> None:
