@@ -34,12 +34,29 @@ NODE_REMARKS = {
 }
 
 
+class TlsFromFiles(ssl.SSLContext):
+    """Unlike its base it pickles, so that a store that uses it can go to the service's helper processes."""
+
+    def __new__(cls, *_: Path | None) -> "TlsFromFiles":
+        return super().__new__(cls, ssl.PROTOCOL_TLS_CLIENT)
+
+    def __init__(self, authority: Path | None, certificate: Path | None) -> None:
+        self._files = authority and authority.resolve(), certificate and certificate.resolve()
+        if authority is None:
+            self.load_default_certs()
+        else:
+            self.load_verify_locations(authority)
+        if certificate is not None:
+            self.load_cert_chain(certificate)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TlsFromFiles, self._files
+
+
 def nats_options(credentials: Path | None, authority: Path | None, certificate: Path | None) -> dict[str, Any]:
     options: dict[str, Any] = {} if credentials is None else {"user_credentials": str(credentials)}
     if authority is not None or certificate is not None:
-        options["tls"] = context = ssl.create_default_context(cafile=authority)
-        if certificate is not None:
-            context.load_cert_chain(certificate)
+        options["tls"] = TlsFromFiles(authority, certificate)
     return options
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -32,6 +33,8 @@ from keyrange.keyfile.fs import TEMPORARY
 ROUND_SECONDS = 0.5
 # A failure that recurs in every round is logged once in this many seconds.
 COMPLAINT_SECONDS = 30
+# A server that has just started may not know the cluster yet. It is lost if it is missed this often in that time.
+MISSES = 10
 
 
 class Node:
@@ -43,6 +46,7 @@ class Node:
         self._revision = 0
         # By the part of a round that has failed, the message that was logged last, and the monotonic time of that.
         self._complaints: dict[str, tuple[str, float]] = {}
+        self._missed_at: deque[float] = deque(maxlen=MISSES)
 
     def run(self, shards: int | None, *, rejoin: bool) -> None:
         """Until the node has been drained, or is interrupted. `shards` counts for a new cluster."""
@@ -111,9 +115,11 @@ class Node:
         """Logs a failure, and lets the round go on. Only the loss of the cluster ends the node."""
         try:
             yield
-        except NotFoundError:
-            raise
         except Exception as error:
+            if isinstance(error, NotFoundError):
+                self._missed_at.append(now := time.monotonic())
+                if len(self._missed_at) == MISSES and now < self._missed_at[0] + COMPLAINT_SECONDS:
+                    raise
             message, logged_at = self._complaints.get(part, (None, 0.0))
             if message != str(error) or time.monotonic() > logged_at + COMPLAINT_SECONDS:
                 self._complaints[part] = str(error), time.monotonic()
