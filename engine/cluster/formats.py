@@ -12,6 +12,7 @@ from keyrange.cluster.terms import WHERE_AT
 from keyrange.meta.rows import KEY_TYPES, Identity
 from keyrange.records.columns import Column
 from keyrange.search.values.where import NEGATION, operators_in
+from keyrange.tenancy.quota import RATES
 
 # The writes of version 0.1.0, each with its number of arguments, and its reads. Nothing is ever added to these.
 FIRST_WRITES = {
@@ -59,6 +60,9 @@ def format_of_write(operation: str, arguments: Sequence[Any]) -> int:
     # Later writes to a new kind of table need not be told apart, since an old node never gets past its creation.
     if operation == "create_table" and not is_of_first_format(Identity(0, *arguments[1:])):
         return FORMAT
+    # A node of that version would count a rate by its own clock.
+    if operation == "set_quota" and arguments[0].keys() & RATES:
+        return FORMAT
     columns = (column for each in arguments if isinstance(each, list) for column in each if isinstance(column, Column))
     if operation in ("create_collection", "change_columns") and any(map(_is_later, columns)):
         return FORMAT
@@ -72,6 +76,14 @@ def _is_later(column: Column) -> bool:
 
 def has_later_operator(operation: str, arguments: Sequence[Any]) -> bool:
     return operation in WHERE_AT and NEGATION in operators_in(arguments[WHERE_AT[operation]])
+
+
+def flag_of_more(more: bool, *, is_recorded: bool) -> bool | int:
+    """Whether a search has more hits: as an int, and not a bool, if its client is to add it to the tenant's analytics.
+
+    A client of version 0.1.0 would fail at a further field in the answer, but takes either for the same.
+    """
+    return int(more) if is_recorded else bool(more)
 
 
 def format_of_read(operation: str) -> int:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from keyrange.abstract import AbstractStore
+from keyrange.cluster.client.analytics import close_recorders, flush_recorders
 from keyrange.cluster.client.remote import RemoteShard
 from keyrange.cluster.link import Link
 from keyrange.references import Recipe, SharedOpening, StoreOrigin, by_reference, shared_opening
@@ -78,9 +79,11 @@ class SharedConnection(SharedOpening):
         return not self._link.closed
 
     def settle(self) -> None:
-        """A cluster's writes are durable when they return."""
+        """A cluster's writes are durable when they return, which leaves the tallies of searches."""
+        flush_recorders(self.shards)
 
     def close(self) -> None:
+        close_recorders(self.shards)
         self._link.close()
 
 

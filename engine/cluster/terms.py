@@ -14,7 +14,7 @@ from keyrange.collections.calls import RECORD_CALLS
 from keyrange.errors import InvalidInputError
 from keyrange.records import wire
 from keyrange.search.values.where import unknown_operators
-from keyrange.tenancy.quota import SIZES
+from keyrange.tenancy.quota import RATES, SIZES
 
 # For each call that takes a filter, its place among the arguments, of which the collection is the first.
 WHERE_AT = {
@@ -28,8 +28,7 @@ WHERE_AT = {
 def require_known_terms(header: Sequence[Any]) -> None:
     """For the [operation, tenant, arguments...] of a write, once unpacking it has checked its values and columns."""
     operation, _, *arguments = header
-    # Rates count as unknown too: they need a clock, on which replicas would disagree.
-    if operation == "set_quota" and (limits := arguments[0].keys() - SIZES):
+    if operation == "set_quota" and (limits := arguments[0].keys() - {*SIZES, *RATES}):
         raise wire.UnknownTermError(f"the limit {min(limits)!r} in a cluster")
     for operator in unknown_operators(arguments[WHERE_AT[operation]]) if operation in WHERE_AT else ():
         raise wire.UnknownTermError(f"the operator {operator!r:.40}")

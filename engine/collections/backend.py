@@ -111,10 +111,10 @@ class Backend(ABC):
         """Adds a search that has ended to the tenant's analytics. `started` is a time.perf_counter()."""
 
     def refund_search(self) -> None:  # noqa: B027
-        """Gives one search back to the tenant's rate. Only a collection that is whole in a local store has a rate."""
+        """Gives one search back to the tenant's rate. A spread collection has none, and a replica does this itself."""
 
     def showing(self, columns: frozenset[str]) -> "Backend":
-        """The same collection as though it had no other columns, for reading only. Only local stores have that."""
+        """The same collection as though it had no other columns, for reading only."""
         raise NotImplementedError
 
     def local_scope(self) -> Scope | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from keyrange.abstract import AbstractTenant
 from keyrange.collections import calls
 from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, SearchCall, Where
 from keyrange.errors import ReadOnlyError
@@ -29,15 +30,15 @@ def refusal(rights: Rights) -> ReadOnlyError:
 
 
 class NarrowBackend(Backend):
-    """`inner` already shows only the key's columns. `scope` is the key's, and so is read-only."""
+    """`inner` already shows only the key's columns. `holder` is the key's scope, or in a cluster its tenant."""
 
-    def __init__(self, inner: Backend, rights: Rights, scope: LiveScope) -> None:
-        self._inner, self._rights, self._scope, self.subject = inner, rights, scope, inner.subject
+    def __init__(self, inner: Backend, rights: Rights, holder: LiveScope | AbstractTenant) -> None:
+        self._inner, self._rights, self._holder, self.subject = inner, rights, holder, inner.subject
         self._allowed = SEARCHING if rights.search_only else READING
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         # A key that has been revoked or has expired must say so, whatever it is asked.
-        self._scope.check_access()
+        self._holder.check_access()
         raise refusal(self._rights)
 
     put_many = load = change_columns = switch_index = switch_publishing = set_synonyms = _refuse
@@ -81,8 +82,8 @@ class NarrowBackend(Backend):
     def refund_search(self) -> None:
         self._inner.refund_search()
 
-    def local_scope(self) -> LiveScope:
-        return self._scope
+    def local_scope(self) -> LiveScope | None:
+        return self._holder if isinstance(self._holder, LiveScope) else None
 
     def may_block(self) -> bool:
         return self._inner.may_block()

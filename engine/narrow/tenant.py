@@ -9,6 +9,7 @@ from keyrange.abstract import AbstractTenant
 from keyrange.checks import encode_name
 from keyrange.collections.front import Collection, backend_of
 from keyrange.jobs.front import Jobs, confined_to
+from keyrange.meta.names import tenant_prefix
 from keyrange.narrow.backend import NarrowBackend, refusal
 from keyrange.records.columns import Column
 from keyrange.records.members import collection_start, no_such_collection
@@ -52,7 +53,7 @@ class NarrowTenant(AbstractTenant):
 
     def _missing(self, name: str) -> NoReturn:
         self.check_access()
-        raise no_such_collection(collection_start(scope_of_tenant(self._inner).prefix, name))
+        raise no_such_collection(collection_start(tenant_prefix(self.name), name))
 
     def _refuse(self) -> NoReturn:
         self.check_access()
@@ -74,7 +75,9 @@ class NarrowTenant(AbstractTenant):
     def _narrowed(self, whole: Collection) -> Collection:
         backend, columns = backend_of(whole), self._rights.columns
         shown = backend if columns is None else backend.showing(frozenset(columns))
-        return Collection(NarrowBackend(shown, self._rights, scope_of_tenant(self._inner)))
+        # A cluster's tenant counts as an instance of Tenant, but has no scope.
+        holder = scope_of_tenant(self._inner) if Tenant in type(self._inner).__mro__ else self._inner
+        return Collection(NarrowBackend(shown, self._rights, holder))
 
     def create_collection(
         self,

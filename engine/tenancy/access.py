@@ -9,6 +9,7 @@ import hmac
 import re
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -17,7 +18,8 @@ from keyrange.checks import encode_name
 from keyrange.errors import NotFoundError, ReadOnlyError
 from keyrange.instance.engine import Home
 from keyrange.meta.names import SYSTEM, prefix_of, tenant_prefix
-from keyrange.tables.directory import revoked
+from keyrange.meta.rows import Identity
+from keyrange.tables.directory import new_id, revoked
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.transaction import TransactionScope
@@ -25,6 +27,8 @@ from keyrange.tenancy.rights import Rights
 
 KEY = SYSTEM + b"key "
 FORM = re.compile(r"kr1\.([\w-]{2,267})\.([0-9a-f]{16})(?:\.[\w-]{43})?", re.ASCII)
+
+KeyRow = dict[str, Any]
 
 
 class _AccessKeyFields(NamedTuple):
@@ -55,38 +59,38 @@ def _restrictions(rights: Rights) -> dict[str, Any]:
     return {name: value for name, value in asdict(rights).items() if value and name != "readonly"}
 
 
-def _rights_in(row: dict[str, Any]) -> Rights:
+def rights_in(row: KeyRow) -> Rights:
     collections, columns = (tuple(row[name]) if name in row else None for name in ("collections", "columns"))
     return Rights(row["readonly"], row.get("search_only", False), collections, columns, row.get("expires"))
 
 
-def _key_in(row: dict[str, Any]) -> AccessKey:
+def _key_in(row: KeyRow) -> AccessKey:
     key = AccessKey._make(row[name] for name in AccessKey._fields)
-    vars(key).update(_restrictions(_rights_in(row)))
+    vars(key).update(_restrictions(rights_in(row)))
     return key
 
 
-def _unknown() -> NotFoundError:
+def unknown_key() -> NotFoundError:
     """One error for every bad key, so that it tells a guesser nothing. It never quotes the secret."""
     return NotFoundError("there is no such access key")
 
 
-def _digest(secret: str) -> bytes:
+def digest_of(secret: str) -> bytes:
     # 256 random bits cannot be guessed, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).digest()
 
 
-def _locate(key: str) -> tuple[bytes, bytes]:
+def locate(key: str) -> tuple[bytes, bytes]:
     """The tenant's prefix and the name of the key's hidden table, from a secret or an id."""
     if not isinstance(key, str):
         raise TypeError(f"an access key must be str, not {type(key).__name__}")
     found = FORM.fullmatch(key)
     if found is None:
-        raise _unknown()
+        raise unknown_key()
     try:
         return tenant_prefix(base64.urlsafe_b64decode(found[1] + "==").decode()), KEY + found[2].encode()
     except ValueError:
-        raise _unknown() from None
+        raise unknown_key() from None
 
 
 def is_key(table_key: bytes) -> bool:
@@ -99,35 +103,65 @@ def key_id(table_key: bytes) -> str:
     return f"kr1.{tenant}.{table_key.removeprefix(prefix + KEY).decode()}"
 
 
-def create(scope: LiveScope, rights: Rights, label: str | None) -> str:
+def new_key(prefix: bytes, rights: Rights, label: str | None) -> tuple[str, bytes, KeyRow]:
+    """A secret, and the name and the row of the hidden table that will make it valid."""
     if label is not None:
         encode_name(label, "label")
-    number = secrets.token_hex(8)
-    id = key_id(scope.prefix + KEY + number.encode())
+    name = KEY + secrets.token_hex(8).encode()
+    id = key_id(prefix + name)
     secret = f"{id}.{secrets.token_urlsafe(32)}"
-    row = AccessKey(id, rights.readonly, datetime.now(UTC), label)._asdict() | {"sha256": _digest(secret)}
+    row = AccessKey(id, rights.readonly, datetime.now(UTC), label)._asdict() | {"sha256": digest_of(secret)}
     row |= {name: list(value) if isinstance(value, tuple) else value for name, value in _restrictions(rights).items()}
-    scope.atomic(lambda inside: inside.table(KEY + number.encode(), "bytes", "msgpack", True).put(b"", row))
+    return secret, name, row
+
+
+def store_key(scope: TransactionScope, name: bytes, row: KeyRow, id: int | None = None) -> None:
+    """`id` is for the table, where that must not be random."""
+    scope.create(scope.prefix + name, Identity(id or new_id(), 0, 1)).put(b"", row)
+
+
+def create(scope: LiveScope, rights: Rights, label: str | None) -> str:
+    secret, name, row = new_key(scope.prefix, rights, label)
+    scope.atomic(lambda inside: store_key(inside, name, row))
     return secret
 
 
-def listed(scope: LiveScope) -> list[AccessKey]:
-    now = scope.snapshot()
+def key_rows(now: SnapshotScope) -> list[KeyRow]:
     tables = (now.find(key) for key in now.table_keys() if is_key(key))
-    rows = (table[b""] for table in tables if table)
+    return [table[b""] for table in tables if table]
+
+
+def keys_in(rows: Iterable[KeyRow]) -> list[AccessKey]:
     return sorted(map(_key_in, rows), key=lambda key: key.created)
+
+
+def listed(scope: LiveScope) -> list[AccessKey]:
+    return keys_in(key_rows(scope.snapshot()))
+
+
+def _row_of(now: SnapshotScope, name: bytes) -> KeyRow | None:
+    table = now.find(now.prefix + name) if name.startswith(KEY) else None
+    return None if table is None else table.get(b"")
+
+
+def _has_expired(row: KeyRow, seconds: float) -> bool:
+    return "expires" in row and seconds >= row["expires"].timestamp()
+
+
+def matching_row(now: SnapshotScope, name: bytes, digest: bytes) -> KeyRow:
+    """The row of the key whose table has that name, if its secret has that digest. It may have expired."""
+    if (row := _row_of(now, name)) is None or not hmac.compare_digest(row["sha256"], digest):
+        raise unknown_key()
+    return row
 
 
 def authenticate(home: Home, secret: str) -> tuple[LiveScope, Rights]:
     """The scope holds to `readonly` and `expires`. The narrower rights are for the caller to hold it to."""
-    prefix, name = _locate(secret)
-    table = LiveScope(home, prefix).snapshot().find(prefix + name)
-    row = None if table is None else table.get(b"")
-    if row is None or not hmac.compare_digest(row["sha256"], _digest(secret)):
-        raise _unknown()
-    rights = _rights_in(row)
-    if _has_expired(rights, time.time()):
-        raise _unknown()
+    prefix, name = locate(secret)
+    row = matching_row(LiveScope(home, prefix).snapshot(), name, digest_of(secret))
+    if _has_expired(row, time.time()):
+        raise unknown_key()
+    rights = rights_in(row)
     scope = LiveScope(home, prefix, permit=prefix + name, readonly=rights.readonly)
     scope.expires = rights.expires
     return scope, rights
@@ -137,28 +171,24 @@ def read_only_key() -> ReadOnlyError:
     return ReadOnlyError("this access key is read-only")
 
 
-def require_valid(now: SnapshotScope, name: bytes, seconds: float) -> Rights:
-    """The rights of the key whose table has that name, unless it is revoked or has expired by that Unix time."""
-    table = now.find(now.prefix + name) if name.startswith(KEY) else None
-    if table is None or _has_expired(rights := _rights_in(table[b""]), seconds):
+def require_valid(now: SnapshotScope, name: bytes, seconds: float, *, to_write: bool) -> None:
+    """Raises unless the key whose table has that name allows a call at that Unix time."""
+    if (row := _row_of(now, name)) is None or _has_expired(row, seconds):
         raise revoked()
-    return rights
+    if to_write and row["readonly"]:
+        raise read_only_key()
 
 
-def _has_expired(rights: Rights, seconds: float) -> bool:
-    return rights.expires is not None and seconds >= rights.expires.timestamp()
+def drop_key(scope: TransactionScope, name: bytes) -> None:
+    if not name.startswith(KEY) or scope.identity(scope.prefix + name) is None:
+        raise unknown_key()
+    scope.drop([scope.prefix + name])
 
 
 def revoke(home: Home, key: str) -> None:
-    prefix, name = _locate(key)
-
-    def drop(scope: TransactionScope) -> None:
-        if scope.identity(prefix + name) is None:
-            raise _unknown()
-        scope.drop([prefix + name])
-
+    prefix, name = locate(key)
     scope = LiveScope(home, prefix)
-    scope.atomic(drop)
+    scope.atomic(lambda inside: drop_key(inside, name))
     confirm_revoked(scope, [prefix + name])
 
 

@@ -4,18 +4,18 @@ import time
 from collections import Counter
 from contextlib import suppress
 from math import ceil, log2
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from keyrange.errors import Error
 from keyrange.host.forks import fork_depth
+from keyrange.host.patience import Patience
 from keyrange.host.threads import is_stopped, rest
 from keyrange.instance.background import Worker, logger
 from keyrange.instance.engine import Home
 from keyrange.meta.names import SYSTEM
 from keyrange.meta.rows import Identity
-from keyrange.tables.handle import (
-    table_identity,
-)
+from keyrange.tables.directory import new_id
+from keyrange.tables.handle import table_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.scope import Scope
 from keyrange.tables.transaction import TransactionScope
@@ -64,6 +64,9 @@ class Tally:
             self.counts[name].update(counts)
         self._trim()
 
+    def stored(self) -> dict[str, dict[Any, int]]:
+        return {name: dict(counts) for name, counts in self.counts.items()}
+
     def _trim(self) -> None:
         self.counts["hours"] = Counter(dict(sorted(self.counts["hours"].items())[-HOURS_KEPT:]))
         for name in RANKED:
@@ -85,19 +88,69 @@ class Tally:
         )
 
 
-def report(scope: Scope, top: int) -> SearchReport:
+def stored_tally(scope: Scope) -> dict[str, dict[Any, int]] | None:
+    """None if the tenant has no analytics."""
     table = scope.snapshot().find(scope.prefix + ANALYTICS)
-    return Tally(None if table is None else table.get(b"")).report(table is not None, top)
+    return None if table is None else table.get(b"", {})
 
 
-def switch(scope: TransactionScope, enabled: bool) -> None:
+def report_of(stored: dict[str, dict[Any, int]] | None, top: int) -> SearchReport:
+    return Tally(stored).report(stored is not None, top)
+
+
+def report(scope: Scope, top: int) -> SearchReport:
+    return report_of(stored_tally(scope), top)
+
+
+def add_tally(scope: TransactionScope, identity: Identity, tally: Tally) -> None:
+    """Adds it to the tenant's row, if that is still in the table for which it was counted."""
+    table = scope.find(scope.prefix + ANALYTICS)
+    if table is not None and table_identity(table).same_table(identity):
+        total = Tally(table.get(b""))
+        total.add(tally)
+        table.put(b"", total.stored())
+
+
+def switch(scope: TransactionScope, enabled: bool, id: int | None = None) -> None:
+    """`id` is for the table, where that must not be random."""
     rules = scope.rules()
     if rules.analytics != enabled:
         scope.set_rules(rules._replace(analytics=enabled))
         if enabled:
-            scope.table(ANALYTICS, "bytes", "msgpack", True)
+            scope.create(scope.prefix + ANALYTICS, Identity(id or new_id(), 0, 1))
         else:
             scope.drop_table(ANALYTICS)
+
+
+class TallySink(Protocol):
+    """Where a Recorder's tallies go."""
+
+    @property
+    def patience(self) -> Patience:
+        """How long closing waits for a tally that is being written."""
+
+    def table_of(self, prefix: bytes) -> Identity | None:
+        """The tenant's analytics table. None if its searches are not to be recorded."""
+
+    def add(self, prefix: bytes, table: Identity, tally: Tally) -> None: ...
+
+
+class StoredTallies:
+    """The sink of a store on this machine."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    @property
+    def patience(self) -> Patience:
+        return self._home.folder.patience
+
+    def table_of(self, prefix: bytes) -> Identity | None:
+        now = LiveScope(self._home, prefix).snapshot()
+        return None if now.engine.settings.readonly else now.identity(prefix + ANALYTICS)
+
+    def add(self, prefix: bytes, table: Identity, tally: Tally) -> None:
+        LiveScope(self._home, prefix).atomic(lambda scope: add_tally(scope, table, tally))
 
 
 class Recorder:
@@ -106,8 +159,8 @@ class Recorder:
     It takes no lock: a thread takes a tally out of `_pending` to work on it, and puts it back afterwards.
     """
 
-    def __init__(self, home: Home) -> None:
-        self._home, self._depth = home, fork_depth()
+    def __init__(self, sink: TallySink) -> None:
+        self._sink, self._depth = sink, fork_depth()
         # By tenant prefix. The analytics table's identity keeps a tally from going to a later tenant of that name.
         self._pending: dict[bytes, tuple[Identity, Tally]] = {}
         self._writer = Worker("analytics", lambda error: None)
@@ -122,9 +175,7 @@ class Recorder:
         pending = self._own_pending()
         own = pending.pop(prefix, None)
         if own is None:
-            now = LiveScope(self._home, prefix).snapshot()
-            identity = now.identity(prefix + ANALYTICS)
-            if identity is None or now.engine.settings.readonly:
+            if (identity := self._sink.table_of(prefix)) is None:
                 return
             own = identity, Tally()
         own[1].note(text, near, hits, seconds)
@@ -147,20 +198,11 @@ class Recorder:
                 logger().warning("some searches were left out of the analytics: %s", error)
 
     def flush(self, prefix: bytes) -> None:
-        pending = self._own_pending().pop(prefix, None)
-
-        def add(scope: TransactionScope) -> None:
-            table = scope.find(prefix + ANALYTICS)
-            if pending is not None and table is not None and table_identity(table).same_table(pending[0]):
-                total = Tally(table.get(b""))
-                total.add(pending[1])
-                table.put(b"", {name: dict(counts) for name, counts in total.counts.items()})
-
-        if pending is not None:
-            LiveScope(self._home, prefix).atomic(add)
+        if (pending := self._own_pending().pop(prefix, None)) is not None:
+            self._sink.add(prefix, *pending)
 
     def close(self) -> None:
         self._writer.cancel()
         with suppress(Error):
-            self._writer.wait(self._home.folder.patience)
+            self._writer.wait(self._sink.patience)
         self.flush_all()

@@ -12,8 +12,8 @@ from keyrange.instance.engine import Engine, Home
 from keyrange.meta.names import VERSIONS, holds_records, is_data, is_system, tenant_name
 from keyrange.tables.accounts import allowance_of
 from keyrange.tables.rules import over_quota, quota_error
-from keyrange.tenancy.analytics import Recorder
-from keyrange.tenancy.rates import Rates
+from keyrange.tenancy.analytics import Recorder, StoredTallies
+from keyrange.tenancy.rates import RateKeeper, Rates
 
 
 def _require_within_limits(prefix: bytes, quota: Mapping[str, Any], before: Holdings, after: Holdings) -> None:
@@ -49,15 +49,30 @@ def _require_within_allowance(
     raise quota_error(message, "allowance", allowance, used)
 
 
-def _bucket(prefix: bytes, name: str, rate: float) -> bytes:
+def bucket_name(prefix: bytes, name: str, rate: float) -> bytes:
     """The rate is part of the bucket's name, so that a new quota starts with a full one."""
     return prefix + f"{name}={rate}".encode()
+
+
+def charge(rates: RateKeeper, prefix: bytes, quota: Mapping[str, Any], name: str, count: int) -> Callable[[], object]:
+    """Counts against the quota's rate of that name, or raises RateLimitedError. Returns what gives the count back."""
+    rate = quota.get(name)
+    if rate is None or not count:
+        return lambda: None
+    take = partial(rates.take, bucket_name(prefix, name, rate))
+    if wait := take(count / rate):
+        message = f"tenant {tenant_name(prefix)!r} is limited to {name}={rate:g}; try again in {wait:.3f} s"
+        raise RateLimitedError(message, wait)
+    return partial(take, -count / rate)
 
 
 class TenantEnforcer:
     def __init__(self, home: Home, engine: Engine) -> None:
         """`engine` has the folder that the rates are kept in."""
-        self.rates, self.recorder = Rates(engine), Recorder(home)
+        self.rates, self.recorder = Rates(engine), Recorder(StoredTallies(home))
+        # A cluster's node replaces these two.
+        self.write_rates: RateKeeper = self.rates
+        self.search_rates: RateKeeper = self.rates
         # A cluster's node turns this off for the writes of clients that are older than the allowance.
         self.holds_to_allowance = True
 
@@ -75,30 +90,22 @@ class TenantEnforcer:
                 _require_within_limits(prefix, quota, before, after)
             if self.holds_to_allowance:
                 _require_within_allowance(prefix, quota, allowance, before, after)
-        return self._charge(prefix, quota, "writes_per_second", records)
+        return charge(self.write_rates, prefix, quota, "writes_per_second", records)
 
     def admit_search(self, prefix: bytes, quota: Mapping[str, Any]) -> None:
-        self._charge(prefix, quota, "searches_per_second", 1)
+        charge(self.search_rates, prefix, quota, "searches_per_second", 1)
 
     def refund_search(self, prefix: bytes, quota: Mapping[str, Any]) -> None:
         if (rate := quota.get("searches_per_second")) is not None:
             # The caller is about to raise the search's own error, which says more than this one would.
             with suppress(UnavailableError):
-                self.rates.take(_bucket(prefix, "searches_per_second", rate), -1 / rate)
+                self.search_rates.take(bucket_name(prefix, "searches_per_second", rate), -1 / rate)
 
     def admit_request(self, prefix: bytes, rate: float) -> None:
         """It is called on event loops, so it raises if another process is using the file of rates."""
-        with_short_waits(0, partial(self._charge, prefix, {"requests_per_second": rate}, "requests_per_second", 1))
+        with_short_waits(
+            0, partial(charge, self.rates, prefix, {"requests_per_second": rate}, "requests_per_second", 1)
+        )
 
     def note_search(self, prefix: bytes, text: str | None, near: Any, hits: int, seconds: float) -> None:
         self.recorder.note(prefix, text, near, hits, seconds)
-
-    def _charge(self, prefix: bytes, quota: Mapping[str, Any], name: str, count: int) -> Callable[[], object]:
-        rate = quota.get(name)
-        if rate is None or not count:
-            return lambda: None
-        take = partial(self.rates.take, _bucket(prefix, name, rate))
-        if wait := take(count / rate):
-            message = f"tenant {tenant_name(prefix)!r} is limited to {name}={rate:g}; try again in {wait:.3f} s"
-            raise RateLimitedError(message, wait)
-        return partial(take, -count / rate)

@@ -9,7 +9,7 @@ import struct
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
@@ -33,6 +33,29 @@ Result = TypeVar("Result")
 BinChange = Callable[[bytes], tuple[bytes, Result]]
 
 
+class RateKeeper(Protocol):
+    """What keeps buckets. A cluster has its own kinds."""
+
+    def take(self, name: bytes, seconds: float) -> float:
+        """Charges `seconds` of work to the bucket `name`. Returns 0 if that is granted, or else the seconds to wait.
+
+        A negative amount gives some back.
+        """
+
+
+def still_owed(debt: float, since: float, now: float) -> float:
+    return max(0.0, debt - max(0.0, now - since))
+
+
+def wait_for_room(owed: float, seconds: float) -> float:
+    """0 if a bucket that owes so much grants `seconds` more, and otherwise the seconds until it does.
+
+    More than a burst is granted, or a large batch could never pass, but only to a bucket that owes nothing.
+    """
+    wait = owed + min(seconds, BURST_SECONDS) - BURST_SECONDS if seconds > 0 else 0.0
+    return wait if wait > 1e-9 else 0.0
+
+
 class Rates:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._folder = engine, engine.folder
@@ -46,11 +69,6 @@ class Rates:
             self._change(offset, PIECE, lambda old: (old, None))
 
     def take(self, name: bytes, seconds: float) -> float:
-        """Charges `seconds` of work to the bucket `name`. Returns 0 if that is granted, or else the seconds to wait.
-
-        A negative amount gives some back. More than a burst is granted, or a large batch could never pass, but only to
-        a bucket that owes nothing.
-        """
         key = xxh3_64_intdigest(name)
         return self._change(key % BINS * BIN_SIZE, BIN_SIZE, partial(_take, key, seconds))
 
@@ -96,12 +114,11 @@ def _take(key: int, seconds: float, bin: bytes) -> tuple[bytes, float]:
     now = time.time()
     # The slot that has this key, if there is one; otherwise the slot that owes least is taken over.
     taken, owed, index = min(
-        (owner != key, max(0.0, debt - max(0.0, now - since)), index)
+        (owner != key, still_owed(debt, since, now), index)
         for index, (owner, debt, since) in enumerate(SLOT.iter_unpack(bin))
     )
     owed = 0.0 if taken else owed
-    wait = owed + min(seconds, BURST_SECONDS) - BURST_SECONDS if seconds > 0 else 0.0
-    refused = wait > 1e-9
+    wait = wait_for_room(owed, seconds)
     # The slot is rewritten even on a refusal, so that its debt runs down after the clock has been set back.
-    slot = SLOT.pack(key, owed if refused else max(0.0, owed + seconds), now)
-    return bin[: index * SLOT.size] + slot + bin[(index + 1) * SLOT.size :], wait if refused else 0
+    slot = SLOT.pack(key, owed if wait else max(0.0, owed + seconds), now)
+    return bin[: index * SLOT.size] + slot + bin[(index + 1) * SLOT.size :], wait

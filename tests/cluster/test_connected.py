@@ -78,17 +78,14 @@ def test_forked_writers_share_one_quota(connected):
     assert len(table) == 50 and connected.get_quota("acme") == Quota(max_records=50)
 
 
-def test_what_is_left_out_says_so(connected, tmp_path):
+def test_what_is_left_out_says_so(connected):
     acme = connected.tenant("acme")
     for call in (
         acme.transaction,
         acme.snapshot,
         acme.table("t").extents,
         connected.compact,
-        lambda: acme.jobs,
-        lambda: connected.backup(tmp_path),
-        lambda: connected.create_access_key("acme"),
-        lambda: connected.set_quota("acme", Quota(writes_per_second=1)),
+        lambda: connected.set_history("acme", 60),
     ):
         with pytest.raises(InvalidInputError, match="does not offer"):
             call()

@@ -28,10 +28,10 @@ ACME = tenant_prefix("acme")
 LATER = "from a later release; upgrade keyrange"
 
 
-def message(operation, *arguments, items=(), kind=END, checked=True):
+def message(operation, *arguments, items=(), kind=END, checked=True, addressee=ACME):
     """Without `checked`, as a client of version 0.1.0 sends it."""
     write = (bytes(STAMP) + CHECKED * checked).ljust(16, b"\0")
-    return Message(kind, write, 0, b"".join(map(wire.pack, [[operation, ACME, *arguments], *items]))).encode()
+    return Message(kind, write, 0, b"".join(map(wire.pack, [[operation, addressee, *arguments], *items]))).encode()
 
 
 def column_with(**options):
@@ -62,8 +62,8 @@ UNKNOWN = {
     "column option": lambda _: message("create_collection", "new", [column_with(collation="de")], False),
     "language": lambda _: message("create_collection", "new", [column_with(language="tlh")], False),
     "column type": lambda _: message("create_collection", "new", [column_with(type="decimal")], False),
-    "limit": lambda _: message("set_quota", {"requests_per_second": 5}),
-    "rate": lambda _: message("set_quota", {"writes_per_second": 5}),
+    "limit": lambda _: message("set_quota", {"max_tables": 5}),
+    "caller": lambda _: message("drop_tenant", addressee=[ACME, None, "more"]),
     "operator": lambda state: message("delete_where", state.people, {"$or": [{"size": {"between": [1, 2]}}]}),
     "connective": lambda state: message("update_where", state.people, {"$not": {"$nor": []}}, {}),
     "kind of value": lambda state: message("put_record", state.people, "ada", {"a": msgpack.ExtType(9, b"")}, None),

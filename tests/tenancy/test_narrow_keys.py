@@ -47,13 +47,13 @@ SEARCHING |= {"first_defaults", "size_of", "__len__"}
 READING = SEARCHING | {"explain", "scan", "to_arrow", "get", "get_many", "source_version", "__contains__"}
 
 
-@pytest.fixture(params=["plain", "sharded", "spread"])
+@pytest.fixture(params=["plain", "sharded", "sharded spread", "connected", "connected spread"])
 def filled(request):
-    store = request.getfixturevalue("store" if request.param == "plain" else "sharded")
+    store = request.getfixturevalue(request.param.split()[0].replace("plain", "store"))
     acme = store.tenant("acme")
     acme.table("notes").put(b"k", b"v")
     for name in "shops", "staff":
-        spread = request.param == "spread"
+        spread = request.param.endswith("spread")
         acme.create_collection(name, COLUMNS, spread=spread, indexes=[["name", "cost"]]).put("b", BERLIN)
     return store
 
@@ -157,6 +157,7 @@ def test_revoking_a_narrow_key_stops_its_handles(filled):
         assert error_of(call) == (NotFoundError, "the access key has been revoked")
 
 
+@pytest.mark.parametrize("filled", ["plain", "sharded", "sharded spread"], indirect=True)
 def test_every_handle_stops_when_its_key_expires(filled, clock):
     filled.set_history("acme", 3600)
     secret = filled.create_access_key("acme", expires=timedelta(minutes=1))

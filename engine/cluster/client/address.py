@@ -27,7 +27,21 @@ class Address(NamedTuple):
 
     @property
     def addressee(self) -> Addressee:
-        return self.prefix if self.permit is None else [self.prefix, self.permit]
+        # A list goes in format 2, so that no node of version 0.1.0 answers without heeding the key or the columns.
+        has_columns = any(len(target) > 2 for target in self.leading)
+        return [self.prefix, self.permit] if has_columns or self.permit is not None else self.prefix
+
+    def showing(self, columns: Iterable[str]) -> "Address":
+        """For a collection's address: the same, as though it had no other columns."""
+        return self._replace(leading=([*self.leading[0][:2], sorted(columns)],))
+
+    def require_valid_key(self, *, to_write: bool = False) -> None:
+        """Asks a replica about the access key, if there is one. For a write, that has every revocation so far."""
+        if self.permit is not None:
+            if to_write:
+                self.require_writable()
+                self.shard.catch_up()
+            self.shard.read("check_key", self.addressee, (), None)
 
     def require_writable(self) -> None:
         if self.readonly:

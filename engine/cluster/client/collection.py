@@ -1,12 +1,14 @@
 """The backends of a cluster's collections: whole on one shard, or spread over all by collections/spread.py."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from functools import partial
 from typing import Any
 
 from keyrange.checks import encode_id
 from keyrange.cluster.client.address import Address
+from keyrange.cluster.client.analytics import note_search
 from keyrange.cluster.terms import WHERE_AT
 from keyrange.collections import calls
 from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, Routing, SearchCall, Where
@@ -37,6 +39,11 @@ def create_on(tenant: Address, name: str, wanted: changes.Blueprint, exist_ok: b
 class RemoteBackend(Backend):
     def __init__(self, subject: Subject, tenant: Address, id: int) -> None:
         self.subject, self._address = subject, tenant.of(subject[1], id)
+
+    def showing(self, columns: frozenset[str]) -> "RemoteBackend":
+        narrowed = copy(self)
+        vars(narrowed).update(_address=self._address.showing(columns))
+        return narrowed
 
     def run(self, call: RecordCall[Parameters, Answer], *arguments: Parameters.args, **_: Parameters.kwargs) -> Answer:
         sent: list[Any] = list(arguments)
@@ -98,19 +105,40 @@ class RemoteBackend(Backend):
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
         sent = listed(conditions), *listed(request.repeatable())
         hits, weights, more, *summary = self._address.read("search", *sent, timeout=request.timeout)
-        return [Hit(*hit) for hit in hits], weights, more, Summary(*summary) if summary else None
+        # See `flag_of_more`.
+        self.has_analytics = type(more) is int
+        return [Hit(*hit) for hit in hits], weights, bool(more), Summary(*summary) if summary else None
+
+    def note_search(self, conditions: Conditions, matches: int, started: float) -> None:
+        note_search(self._address, conditions, matches, started)
 
 
 class RemoteSpread(SpreadBackend):
-    """The number of shards never changes, so no record ever moves between the parts."""
+    """The number of shards never changes, so no record ever moves between the parts.
+
+    The parts' shards do not have the tenant's access keys, so each call first asks at `home`, the tenant's address.
+    """
 
     _is_remote = True
 
-    def __init__(self, subject: Subject, parts: list[RemoteBackend]) -> None:
+    def __init__(self, subject: Subject, parts: Sequence[Backend], home: Address) -> None:
         self.subject, self._placement = subject, Placement(parts, partial(shard_for, shards=len(parts)))
+        self._home = home
+
+    def showing(self, columns: frozenset[str]) -> "RemoteSpread":
+        return RemoteSpread(self.subject, [part.showing(columns) for part in self._placement.parts], self._home)
+
+    def find(self, conditions: Conditions, request: PageRequest) -> Found:
+        found = super().find(conditions, request)
+        self.has_analytics = self._placement.parts[self._home.shard.number].has_analytics
+        return found
+
+    def note_search(self, conditions: Conditions, matches: int, started: float) -> None:
+        note_search(self._home, conditions, matches, started)
 
     def _held(self, *, to_write: bool = False) -> AbstractContextManager[Placement]:
+        self._home.require_valid_key(to_write=to_write)
         return nullcontext(self._placement)
 
     def _changing(self) -> AbstractContextManager[Placement]:
-        return self._held()
+        return self._held(to_write=True)

@@ -14,6 +14,7 @@ from keyrange.checks import from_later_release
 from keyrange.cluster.node.notes import APPLIED, Notes, StreamProgress, remembered_until
 from keyrange.cluster.node.operations.listing import READS, WRITES
 from keyrange.cluster.node.operations.operation import IncomingWrite, Operation, known, known_header, known_items
+from keyrange.cluster.node.writerates import WriteRates
 from keyrange.cluster.protocol import (
     DISCARD,
     END,
@@ -32,6 +33,7 @@ from keyrange.cluster.protocol import (
     packed_result,
     prefix_in,
 )
+from keyrange.cluster.rates import Buckets
 from keyrange.cluster.refusals import pack_error
 from keyrange.encoding.expiry import fix_clock
 from keyrange.errors import ClosedError, ConflictError, CorruptionError, Error, InvalidInputError, UnavailableError
@@ -97,9 +99,12 @@ class State:
     `attempts` counts those at the next message that have run out of memory or ended with the process.
     """
 
-    def __init__(self, folder: str, salt: str) -> None:
+    def __init__(self, folder: str, salt: str, rates: Buckets | None = None) -> None:
+        """`rates` has the buckets of searches. By default they are this replica's alone."""
         # The stream is the durable copy. What power loss takes from here is applied again.
         self.engine, self._salt = open_engine(folder, Settings(sync=False), create=True), salt
+        # Finishing a change of columns is left to the stream, or the replicas would each do it at another sequence.
+        self.engine.resumes_changes = False
         self.clock = 0
         # No message that is still to come has an earlier time, so none can miss a row that has expired by this one.
         self.store = Store(self.engine, run_jobs=False, tending_clock=lambda: max(1, self.clock))
@@ -108,6 +113,8 @@ class State:
         try:
             self.notes = Notes(own := self.scope(STORE_PREFIX))
             self._pieces = own.table(PIECES, "bytes", "bytes", True)
+            self._enforcer.write_rates = self._write_rates = WriteRates(own)
+            self._enforcer.search_rates = rates or Buckets()
             self._begun, finished, self.clock, attempts = self.notes.progress()
         except BaseException:
             self.store.close()
@@ -190,6 +197,7 @@ class State:
             if self._has_some_of_next():
                 raise DivergedError(f"message {self.applied + 1} was given up, and may have been applied in part")
             progress = self._begin(stored, timestamp)
+            self._write_rates.cancel(progress.sequence)
             self._finish(progress, Message.decode(stored), Reply(REFUSED, progress.sequence, pack_error(reason)))
 
     def _begin(self, stored: bytes, timestamp: int) -> StreamProgress:
@@ -211,7 +219,7 @@ class State:
                 return message, Reply(LATE, sequence)
             if self._is_remembered(message) and (earlier := self.notes.earlier_copy(message)) is not None:
                 return message, earlier
-            with clock_at(self.clock):
+            with clock_at(self.clock), self._write_rates.charging(sequence, self.clock):
                 operation, run = self._prepare(sequence, message)
                 # A second run of any other finds nothing of the first, or is seen to be a repeat.
                 is_unknown = may_be_repeated and (operation.is_repeatable or operation.removes)
@@ -299,8 +307,8 @@ def _require_permit(tenant: SnapshotScope, addressee: Addressee, now: int, *, to
     _, permit, *more = addressee
     if more:
         raise from_later_release("this way of naming a caller")
-    if access.require_valid(tenant, permit, now / MILLION).readonly and to_write:
-        raise access.read_only_key()
+    if permit is not None:
+        access.require_valid(tenant, permit, now / MILLION, to_write=to_write)
 
 
 def _once(operation: Operation, write: IncomingWrite, arguments: list[Any], scope: TransactionScope) -> Any:

@@ -1,16 +1,20 @@
 """What a client can ask of a replica. Tables go by name and id, and their rows as they are stored."""
 
+import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from keyrange.checks import from_later_release
-from keyrange.cluster.formats import is_of_first_format
+from keyrange.cluster.formats import flag_of_more, is_of_first_format
 from keyrange.cluster.node.operations.operation import Operation, as_read, parameters_of
+from keyrange.cluster.parts import owner_of_parts
 from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall, SearchCall
 from keyrange.collections.calls import RECORD_CALLS, SEARCH_CALLS
+from keyrange.collections.front import TRIAL_SECONDS
 from keyrange.collections.local import LocalBackend
-from keyrange.errors import InvalidInputError
+from keyrange.errors import InvalidInputError, TimedOutError
 from keyrange.layers.expired import live_totals
 from keyrange.meta.names import describe
 from keyrange.meta.rows import Identity
@@ -18,11 +22,14 @@ from keyrange.records.members import collection_start
 from keyrange.search.arguments import BY_POSITION, Conditions, PageRequest, from_listed
 from keyrange.search.hit import sort_key
 from keyrange.tables.directory import dropped
+from keyrange.tables.live import LiveScope
 from keyrange.tables.scope import Scope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Table
+from keyrange.tenancy.quota import limits_of, quota_in
 
-# The name of a table or collection, and the id that tells it from a later one of that name.
+# The name of a table or collection, and the id that tells it from a later one of that name. A collection's may
+# go on with the only columns that are to be shown.
 Target = list[Any]
 
 
@@ -46,8 +53,10 @@ def raw_table(scope: SnapshotScope, table: Target) -> Table:
 
 
 def local(scope: Scope, collection: Target) -> LocalBackend:
-    name, id = _name_and_id(collection)
-    return LocalBackend(scope, collection_start(scope.prefix, name), Identity(id, 0, 0))
+    shown = collection[2] if len(collection) == 3 and isinstance(collection[2], list) else None
+    name, id = _name_and_id(collection if shown is None else collection[:2])
+    whole = LocalBackend(scope, collection_start(scope.prefix, name), Identity(id, 0, 0))
+    return whole if shown is None else whole.showing(frozenset(shown))
 
 
 def spread_marker(scope: SnapshotScope, name: str) -> dict[str, Any] | None:
@@ -96,14 +105,45 @@ def _shorter(timeout: float | None, seconds: float | None) -> float | None:
     return min((each for each in (timeout, seconds) if each is not None), default=None)
 
 
+def _layout(scope: SnapshotScope, collection: Target) -> bytes:
+    definition = local(scope, collection).schema().definition
+    # An abridged definition still has the first defaults of the columns that it hides.
+    return (definition if len(collection) == 2 else definition.without_dropped_fills()).encode()
+
+
+@contextmanager
+def _refunding_trial(backend: LocalBackend, timeout: float | None) -> Iterator[None]:
+    """As in Collection. The client cannot do it, since it does not know whether a search that timed out was charged."""
+    if timeout is None or timeout > TRIAL_SECONDS:
+        yield
+        return
+    deadline = time.monotonic() + timeout
+    try:
+        yield
+        if time.monotonic() > deadline:
+            # Its client has stopped waiting, and must not pay for this answer either.
+            raise TimedOutError("the search did not end within its timeout")
+    except TimedOutError:
+        backend.refund_search()
+        raise
+
+
+def _owner_has_analytics(part: SnapshotScope) -> bool:
+    """For a part of a spread collection. Only the part on its tenant's own shard can find that it has."""
+    owner = owner_of_parts(part.prefix)
+    return owner is not None and LiveScope(part.engine, owner).snapshot().rules().analytics
+
+
 def _search(
     scope: SnapshotScope, collection: Target, conditions: list[Any], *request: Any, seconds: float | None
 ) -> list[Any]:
     page = from_listed(PageRequest, request)
-    page = page._replace(timeout=_shorter(page.timeout, seconds))
-    hits, weights, more, summary = local(scope, collection).find(from_listed(Conditions, conditions), page)
+    backend, timeout = local(scope, collection), _shorter(page.timeout, seconds)
+    with _refunding_trial(backend, timeout):
+        hits, weights, more, summary = backend.find(from_listed(Conditions, conditions), page._replace(timeout=timeout))
+    flag = flag_of_more(more, is_recorded=backend.has_analytics or _owner_has_analytics(scope))
     sent = [[hit.id, hit.record, hit.distance_m, hit.score, sort_key(hit)] for hit in hits]
-    return [sent, weights, more, *(summary or ())]
+    return [sent, weights, flag, *(summary or ())]
 
 
 def _record_read(call: RecordCall[..., Any]) -> Operation:
@@ -119,7 +159,9 @@ def _search_read(call: SearchCall[Any]) -> Operation:
     ) -> Any:
         if call.timed:
             arguments = *arguments[:-1], _shorter(arguments[-1], seconds)
-        return call.function(local(scope, collection), from_listed(Conditions, conditions), *arguments)
+        backend = local(scope, collection)
+        with _refunding_trial(backend, arguments[-1] if call.timed else None):
+            return call.function(backend, from_listed(Conditions, conditions), *arguments)
 
     return Operation(run, parameters_of(call.function) - (not call.timed), is_long=True, is_timed=call.timed)
 
@@ -128,7 +170,7 @@ def _search_read(call: SearchCall[Any]) -> Operation:
 _OWN_READS: dict[str, Callable[..., Any]] = {
     "exists": lambda scope: bool(scope.table_keys()),
     "usage": lambda scope: scope.usage(),
-    "quota": lambda scope: scope.rules().quota,
+    "quota": lambda scope: limits_of(quota_in(scope.rules())) or None,
     "tables": lambda scope: scope.table_names(),
     "collections": directory.collection_names,
     "spread_markers": lambda scope: {name: spread_marker(scope, name) for name in directory.spread_names(scope)},
@@ -142,7 +184,7 @@ _OWN_READS: dict[str, Callable[..., Any]] = {
     "find_collection": lambda scope, name: (
         spread_marker(scope, name) or directory.open_collection(scope, name).identity.id
     ),
-    "layout": lambda scope, collection: local(scope, collection).schema().definition.encode(),
+    "layout": _layout,
     "scan_records": lambda scope, collection, where, start=b"": map(list, local(scope, collection).scan(where, start)),
 }
 _LONG_READS = "usage", "scan_rows", "measure_rows", "scan_records"
