@@ -100,6 +100,7 @@ class ConnectedStore(TenantControls, NodeControls, DataTransfers):
         if self._is_borrowed:
             self._is_given_back = True
         else:
+            self._close_analytics()
             self._link.close()
 
     def _share(self) -> "SharedConnection":

@@ -17,6 +17,7 @@ from keyrange.cluster.node.state import DivergedError, State
 from keyrange.cluster.node.storage.checkpoints import Checkpoints
 from keyrange.cluster.node.verdicts import Verdicts
 from keyrange.cluster.protocol import FORMAT, REFUSED, Addressee, Reply, data_of_mark
+from keyrange.cluster.rates import SEARCHES, SharedRates
 from keyrange.cluster.refusals import unpack_error
 from keyrange.cluster.registry import Registry
 from keyrange.cluster.replicastatus import CATCHING_UP, SERVING, STARTING
@@ -59,6 +60,7 @@ class Replica:
         self.objection: str | None = None
         self.state: State | None = None
         self.feed = Feed(link, shard)
+        self._rates = SharedRates(link, shard, SEARCHES, hears_all=True)
         self.desk = Desk(link, shard, self.feed, premises.answers, self.report)
         self.appender = Appender(link, shard, self._now)
         self._is_serving, self._next_attempt = False, time.monotonic() + NEXT_ATTEMPT_SECONDS
@@ -80,7 +82,7 @@ class Replica:
                     logger().warning("shard %d restores itself from the other copies", self.shard)
                     self.checkpoints.restore(self.folder)
                     self._damaged = False
-                self.state = State(self.folder, f"{self._premises.cluster_id} {self.shard}")
+                self.state = State(self.folder, f"{self._premises.cluster_id} {self.shard}", self._rates)
                 self._follow(self.state)
             except Exception as error:
                 again, self._status = self._damaged, f"failing: {error or type(error).__name__}"
@@ -216,6 +218,7 @@ class Replica:
     def stop(self) -> None:
         self._stopping.set()
         self.feed.close()
+        self._rates.close()
         self.checkpoints.stop()
 
     def close(self) -> None:
