@@ -66,6 +66,7 @@ class Desk:
         # What each waiting request waits on, with the sequence that it needs.
         self._waiting: dict[asyncio.Future[None], int] = {}
         self.is_applying = self.is_full = self.is_pausing = False
+        self.objection: str | None = None
 
     def open(self, state: State) -> None:
         async def subscribe() -> None:
@@ -111,7 +112,7 @@ class Desk:
         return Reply(*reply[:4], now, self._own, self._feed.is_stale(), self.is_full, self.is_pausing)
 
     async def _answer(self, request: Msg) -> Reply:
-        if (state := self._state) is None:
+        if (state := self._state) is None or self.objection is not None:
             return Reply(UNABLE)
         sign, wait = partial(self._sign, state), wait_of(request)
         deadline = None if wait is None else time.monotonic() + wait

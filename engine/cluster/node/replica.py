@@ -57,7 +57,6 @@ class Replica:
         self.checkpoints = Checkpoints(link, premises.registry, shard, premises.folder, premises.node)
         self._verdicts = Verdicts(link, premises.registry, shard, premises.node)
         self._status, self._damaged = STARTING, False
-        self.objection: str | None = None
         self.state: State | None = None
         self.feed = Feed(link, shard)
         self._rates = SharedRates(link, shard, SEARCHES, hears_all=True)
@@ -67,6 +66,14 @@ class Replica:
         self._advanced, self._stopping = threading.Condition(), threading.Event()
         self._follower = threading.Thread(target=self._keep_following, name=f"keyrange follower {shard}", daemon=True)
         self._follower.start()
+
+    @property
+    def objection(self) -> str | None:
+        return self.desk.objection
+
+    @objection.setter
+    def objection(self, reason: str | None) -> None:
+        self.desk.objection = reason
 
     @property
     def status(self) -> str:
