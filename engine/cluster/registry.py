@@ -1,39 +1,61 @@
-"""What a cluster keeps in NATS's key-value bucket: the shard map, and each shard's newest checkpoint."""
+"""What a cluster keeps in NATS's key-value bucket: the shard map, and each shard's checkpoint, leases and verdicts."""
 
 import json
+import time
+from base64 import b64decode
 from collections.abc import Callable
 from typing import Any
 
-from nats.js import errors
+from nats.js.errors import APIError
+from nats.js.errors import NotFoundError as NotInNats
 
+from keyrange.cluster.appending import is_lack_of_room, nats_is_full
 from keyrange.cluster.link import Link
-from keyrange.errors import NotFoundError
+from keyrange.cluster.streaminfo import ask_jetstream
+from keyrange.errors import NotFoundError, UnavailableError
 from keyrange.host.patience import Patience, Retries
 
 Document = dict[str, Any]
 
+# JetStream's codes.
+NO_SUCH_STREAM, WRONG_LAST_SEQUENCE = 10059, 10071
+# A server that has just started, or has not yet heard of a new stream, may say that there is none. That is believed
+# once it has been said for this many seconds.
+DOUBTING_SECONDS = 1
+
 
 class Registry:
-    def __init__(self, link: Link) -> None:
-        async def find(_: float) -> Any:
-            try:
-                return await link.jetstream.key_value(link.names.cluster)
-            except errors.BucketNotFoundError:
-                raise no_such_cluster(link) from None
+    """It waits `seconds` for a bucket that is said not to exist. nats-py's own would take that for a missing key."""
 
-        self._link, self._bucket = link, link.insist(find, "JetStream does not answer")
+    def __init__(self, link: Link, seconds: float = DOUBTING_SECONDS) -> None:
+        self._link = link
+        self._ask("INFO", seconds)
+
+    def _subject(self, key: str) -> str:
+        return f"$KV.{self._link.names.cluster}.{key}"
+
+    def _ask(self, action: str, doubting: float, **request: Any) -> Any:
+        link, missing_since = self._link, list[float]()
+
+        async def attempt(left: float) -> Any:
+            try:
+                return await ask_jetstream(link.client, action, link.names.bucket_stream, left, **request)
+            except NotInNats as error:
+                if error.err_code != NO_SUCH_STREAM:
+                    return None
+                missing_since.append(time.monotonic())
+                if missing_since[-1] - missing_since[0] >= min(doubting, link.timeout / 2):
+                    raise no_such_cluster(link) from None
+                raise
+
+        return link.insist(attempt, "JetStream does not answer")
 
     def get(self, key: str) -> tuple[Document | None, int]:
         """The entry, and its revision."""
-
-        async def fetch(_: float) -> tuple[Document | None, int]:
-            try:
-                entry = await self._bucket.get(key)
-            except errors.KeyNotFoundError:
-                return None, 0
-            return json.loads(entry.value), entry.revision
-
-        return self._link.insist(fetch, "JetStream does not answer")
+        if (found := self._ask("MSG.GET", self._link.timeout, last_by_subj=self._subject(key))) is None:
+            return None, 0
+        # One that has been deleted with NATS's own tools is left empty.
+        return json.loads(b64decode(found["message"].get("data", "")) or "null"), found["message"]["seq"]
 
     def change(self, key: str, edit: Callable[[Document | None], Document]) -> tuple[Document, int]:
         """Replaces the entry with `edit(entry)` by compare-and-set, and returns it with its revision.
@@ -46,18 +68,37 @@ class Registry:
             old, revision = self.get(key)
             if (new := edit(old)) == old:
                 return new, revision
-            if (stored := self._replace(key, new, revision)) is not None:
+            if (stored := self.replace(key, new, revision)) is not None:
                 return new, stored
 
-    def _replace(self, key: str, entry: Document, revision: int) -> int | None:
-        async def store(_: float) -> int | None:
-            try:
-                return int(await self._bucket.update(key, json.dumps(entry).encode(), last=revision))
-            except errors.KeyWrongLastSequenceError:
-                return None
+    def replace(self, key: str, entry: Document, revision: int) -> int | None:
+        """Returns the new revision, or None if the entry no longer has this one."""
+        link, is_full = self._link, False
 
-        return self._link.insist(store, "JetStream does not answer")
+        async def store(left: float) -> int | None:
+            nonlocal is_full
+            data, headers = json.dumps(entry).encode(), {"Nats-Expected-Last-Subject-Sequence": str(revision)}
+            try:
+                return (await link.jetstream.publish(self._subject(key), data, left, headers=headers)).seq
+            except APIError as error:
+                if error.err_code == WRONG_LAST_SEQUENCE:
+                    return None
+                if is_lack_of_room(error):
+                    is_full = True
+                    # The nodes make what room they can, so the next attempt may pass.
+                    await link.client.publish(link.names.subject("full", "bucket"))
+                raise
+
+        try:
+            return link.insist(store, "JetStream does not answer")
+        except UnavailableError:
+            if is_full:
+                raise nats_is_full(f"the cluster's {key} cannot be changed") from None
+            raise
 
 
 def no_such_cluster(link: Link) -> NotFoundError:
-    return NotFoundError(f"NATS has no cluster {link.names.cluster!r}; the first `engine node` creates it")
+    return NotFoundError(
+        f"NATS has no cluster {link.names.cluster!r}; the first `engine node` creates it, and if NATS has lost it, "
+        "`engine rebuild` makes it again from the nodes' folders"
+    )

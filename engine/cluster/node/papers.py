@@ -18,25 +18,43 @@ PAPERS, LOCK = "node.json", "node.lock"
 
 
 class Papers:
-    """Those of a folder that this process has locked."""
+    """Those of a folder that this process has locked.
+
+    A new folder has no `cluster_id`. One of version 0.1.0 has no `shard_count` and no `node`, which help a rebuild.
+    """
 
     def __init__(self, path: Path, folder: Folder) -> None:
         self.path, self._folder = path, folder
+        self._stored = json.loads((path / PAPERS).read_bytes()) if (path / PAPERS).exists() else {}
+        require_format(self._stored.get("format", FIRST_FORMAT))
+
+    @property
+    def cluster_id(self) -> str | None:
+        return self._stored.get("cluster")
+
+    @property
+    def shard_count(self) -> int | None:
+        return self._stored.get("shards")
+
+    @property
+    def node(self) -> str | None:
+        return self._stored.get("node")
 
     def shards(self) -> list[int]:
         """Those that the folder has a copy of."""
         return sorted(int(each.name.removeprefix(SHARD)) for each in self.path.glob(f"{SHARD}[0-9][0-9][0-9]"))
 
-    def sign(self, cluster_id: str) -> None:
-        """Ties the folder to this cluster, or checks that it is. Its sequences would mean nothing in another one."""
-        papers, draft = self.path / PAPERS, PAPERS + TEMPORARY
-        if not papers.exists():
-            self._folder.write_file(draft, json.dumps({"format": FIRST_FORMAT, "cluster": cluster_id}).encode())
-            self._folder.rename(draft, PAPERS)
-        stored = json.loads(papers.read_bytes())
-        require_format(stored["format"])
-        if stored["cluster"] != cluster_id:
-            raise InvalidInputError(f"{self.path} holds another cluster's shards; give this node an empty folder")
+    def folder_of(self, shard: int) -> Path:
+        return self.path / f"{SHARD}{shard:03}"
+
+    def sign(self, cluster_id: str, shard_count: int, node: str | None) -> None:
+        """Ties the folder to this cluster. Its sequences would mean nothing in another one."""
+        signed = {"format": FIRST_FORMAT, "cluster": cluster_id, "shards": shard_count, "node": node}
+        if (signed := self._stored | signed) != self._stored:
+            self._folder.write_file(PAPERS + TEMPORARY, json.dumps(signed).encode())
+            self._folder.rename(PAPERS + TEMPORARY, PAPERS)
+            self._folder.sync()
+            self._stored = signed
 
 
 @contextmanager

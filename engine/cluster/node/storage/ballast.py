@@ -1,0 +1,67 @@
+"""Room that frees itself once NATS has stopped for lack of it.
+
+A server that is past its max_file_store takes no part in any Raft group. Once two are, no stream has a leader, and so
+nothing can be purged either. But each server still removes messages that are older than their stream's max_age. So the
+ballast is a stream of filler whose max_age the nodes keep putting off, which they can do only while NATS works.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+from nats.js.errors import APIError
+
+from keyrange.cluster.link import Link
+from keyrange.cluster.node.storage.streams import info_of, stream_names
+from keyrange.cluster.protocol import COPIES
+from keyrange.cluster.streaminfo import ask_jetstream, microseconds
+
+# It outlasts a client's default timeout, so that the write that has filled NATS does not take the freed room at once.
+LASTS_SECONDS, RENEWAL_SECONDS = 30, 5
+BILLION = 1_000_000_000
+FILLER_BYTES = 128 << 10
+
+
+def ballast_stream(link: Link) -> str:
+    return f"{link.names.cluster}-ballast"
+
+
+def _subject(link: Link) -> str:
+    return link.names.subject("ballast", 0)
+
+
+def ballast_info(link: Link) -> Any:
+    """Creates the stream if need be. None if NATS refuses that, as it may for an account's limit on streams."""
+    stream = ballast_stream(link)
+    config: dict[str, Any] = {"name": stream, "subjects": [_subject(link)], "num_replicas": COPIES}
+    config |= {"max_age": LASTS_SECONDS * BILLION, "duplicate_window": BILLION}
+
+    async def create() -> None:
+        with suppress(APIError):
+            await ask_jetstream(link.client, "CREATE", stream, link.timeout, **config)
+
+    if stream not in stream_names(link, link.timeout):
+        link.run(create, f"cannot create {stream}")
+    return info_of(link, stream)
+
+
+def keep_ballast(link: Link, size: int, spare: float) -> None:
+    """Puts the ballast's expiry off, and fills it up to `size` if NATS has that much to `spare`."""
+    if (info := ballast_info(link)) is None:
+        return
+    config, state, filler = info["config"], info["state"], bytes(min(FILLER_BYTES, link.piece_size))
+    age = 1000 * (microseconds(info["ts"]) - microseconds(state["first_ts"])) if state["messages"] else 0
+    # By max_msgs, nodes that fill it at the same time do not make it larger.
+    wanted = {"max_age": max(0, age) + LASTS_SECONDS * BILLION, "max_msgs": max(1, size // len(filler))}
+    if (
+        abs(config["max_age"] - wanted["max_age"]) > RENEWAL_SECONDS * BILLION / 2
+        or config["max_msgs"] != wanted["max_msgs"]
+    ):
+        changed: Any = config | wanted
+
+        async def update() -> None:
+            await ask_jetstream(link.client, "UPDATE", config["name"], link.timeout, **changed)
+
+        link.run(update, "cannot keep the ballast")
+    if 0 < (missing := wanted["max_msgs"] - state["messages"]) <= spare / len(filler):
+        for _ in range(missing):
+            link.run(lambda: link.jetstream.publish(_subject(link), filler), "cannot fill the ballast")

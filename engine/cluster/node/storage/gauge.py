@@ -1,0 +1,127 @@
+"""Measuring how much room NATS has left, within its servers' max_file_store and the account's limit."""
+
+import json
+import math
+from collections import Counter
+from typing import Any, NamedTuple
+
+from nats.js.errors import APIError
+
+from keyrange.cluster.attempts import PASSING, NotNow
+from keyrange.cluster.link import Link
+from keyrange.cluster.node.storage.ballast import ballast_info
+from keyrange.cluster.protocol import COPIES
+from keyrange.cluster.streaminfo import ask_jetstream
+
+# JetStream's codes for a reservation that is too large, and for moving and scaling a stream at once.
+TOO_LARGE, MOVED_AND_SCALED = 10047, 10123
+# The servers' limit is found to within this factor, between these numbers of bytes.
+PRECISION, LOWEST, HIGHEST = 1.02, 1 << 16, 1 << 56
+# A fifth of the limit is kept free, up to this many bytes. It is for deletes, and for what is written before the nodes
+# have reacted.
+LARGEST_RESERVE = 1 << 30
+# With less than this many bytes left, NATS could fill up before the account's usage, which lags, has shown it.
+CLOSE_BYTES = 2 << 30
+ANSWER_SECONDS = 2
+
+
+class Level(NamedTuple):
+    """In bytes of one copy. Both are infinite if no limit is known. `streams` has each one's bytes, once `is_close`."""
+
+    limit: float = math.inf
+    free: float = math.inf
+    streams: dict[str, int] = {}  # noqa: RUF012
+
+    @property
+    def reserve(self) -> float:
+        return min(self.limit / 5, LARGEST_RESERVE)
+
+    @property
+    def is_close(self) -> bool:
+        return self.free < CLOSE_BYTES + LARGEST_RESERVE
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether it is time to make room."""
+        return self.free < 2.5 * self.reserve
+
+    @property
+    def is_short(self) -> bool:
+        """Whether clients must be held back."""
+        return self.free < self.reserve
+
+
+class Gauge:
+    """It sees what this account stores, but not what others do."""
+
+    def __init__(self, link: Link) -> None:
+        self._link, self.servers_limit = link, math.inf
+
+    def find_servers_limit(self) -> None:
+        """NATS tells only its system account of max_file_store. But it refuses any stream a larger reservation."""
+        if (info := ballast_info(self._link)) is None:
+            return
+
+        def may_reserve(size: float) -> bool | None:
+            return self._link.insist(lambda left: self._may_reserve(info["config"], size, left), "no answer from NATS")
+
+        known = self.servers_limit
+        if known < math.inf and may_reserve(known) and may_reserve(known * PRECISION) is False:
+            return
+        low, high = float(LOWEST), float(HIGHEST)
+        while high > low * PRECISION:
+            if (fits := may_reserve(middle := math.sqrt(low * high))) is None:
+                return
+            low, high = (middle, high) if fits else (low, middle)
+        self.servers_limit = low if low > LOWEST and high < HIGHEST else math.inf
+
+    async def _may_reserve(self, config: Any, size: float, seconds: float) -> bool | None:
+        """Nothing is reserved: the update is one that NATS always refuses, but only after it has checked the size."""
+        update = config | {"max_bytes": int(size), "num_replicas": 1, "placement": {"tags": ["nowhere"]}}
+        try:
+            await ask_jetstream(self._link.client, "UPDATE", config["name"], seconds, **update)
+        except APIError as error:
+            return {TOO_LARGE: False, MOVED_AND_SCALED: True}.get(error.err_code or 0)
+        return None
+
+    def read(self) -> Level:
+        return self._link.run(self._read, "cannot measure NATS's store")
+
+    async def _ask(self, subject: str, **request: int) -> Any:
+        sent = json.dumps(request).encode() if request else b""
+        answer = json.loads((await self._link.client.request(f"$JS.API.{subject}", sent, ANSWER_SECONDS)).data)
+        if "error" in answer or answer.get("missing"):
+            raise NotNow("some of its streams have no leader")
+        return answer
+
+    async def _streams(self) -> list[Any]:
+        streams: list[Any] = []
+        while True:
+            page = await self._ask("STREAM.LIST", offset=len(streams))
+            streams += page["streams"] or ()
+            if len(streams) >= page["total"] or not page["streams"]:
+                return streams
+
+    async def _read(self) -> Level:
+        account = await self._ask("INFO")
+        # An account's limit counts every copy, and that of a tier only one.
+        tier = account.get("tiers", {}).get(f"R{COPIES}")
+        allowed = account["limits"]["max_storage"] / COPIES if tier is None else tier["limits"]["max_storage"]
+        allowed = allowed if allowed > 0 else math.inf
+        limit = min(allowed, self.servers_limit)
+        if not (rough := Level(limit, limit - account["storage"] / COPIES)).is_close:
+            return rough
+        try:
+            streams = await self._streams()
+        except PASSING:
+            # A NATS that has stopped for lack of room lists no streams, but still gives the account's usage.
+            if rough.is_short:
+                return rough
+            raise
+        by_server: Counter[str] = Counter()
+        for stream in (each for each in streams if each["config"]["storage"] == "file"):
+            cluster = stream.get("cluster", {})
+            for server in cluster.get("leader", ""), *(each["name"] for each in cluster.get("replicas", ())):
+                by_server[server] += stream["state"]["bytes"]
+        free = min(allowed - by_server.total() / COPIES, self.servers_limit - max(by_server.values(), default=0))
+        return Level(limit, free, {each["config"]["name"]: each["state"]["bytes"] for each in streams})
