@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from keyrange import AbstractStore, Error, InvalidInputError
+from keyrange import AbstractStore, ConnectedStore, Error, InvalidInputError
 from keyrange.service import openapi
 from keyrange.service.bounds import HELPER_MEMORY, MAX_BODY
 from keyrange.service.cors import allowing
@@ -18,10 +18,10 @@ from keyrange.service.monitoring import monitoring_routes
 from keyrange.service.pages.routes import page_routes
 from keyrange.service.replies import RefusedError, reply_to
 from keyrange.service.routes import GROUPS
-from keyrange.service.sessions import Sessions
 from keyrange.service.traffic.admission import Admission
 from keyrange.service.traffic.dispatch import Dispatcher
 from keyrange.service.traffic.helpers import Helpers
+from keyrange.service.traffic.keys import Sessions
 
 METHODS = "GET", "POST", "PUT", "PATCH", "DELETE"
 
@@ -36,7 +36,7 @@ def create_app(
     helpers: int = 0,
     helper_memory: int = HELPER_MEMORY,
 ) -> FastAPI:
-    """An app to serve or to mount, on a plain or a sharded store. The store stays the caller's to close.
+    """An app to serve or to mount, on any kind of store. The store stays the caller's to close.
 
     `cors` has the origins of the web pages that may call it. With `helpers`, heavy calls run in up to that many
     processes, each of which may allocate `helper_memory` bytes; without, they run in threads and share the GIL.
@@ -60,7 +60,7 @@ def create_app(
         openapi_url=None,
         lifespan=lifespan,
     )
-    dispatcher = Dispatcher(processes, max_body)
+    dispatcher = Dispatcher(processes, max_body, is_remote=isinstance(store, ConnectedStore))
     for group in GROUPS:
         for endpoint in group:
             openapi.add_route(app, endpoint, group.tag, partial(dispatcher.serve, endpoint))

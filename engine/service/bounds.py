@@ -24,6 +24,8 @@ OPEN_CALLS, WAITING_CALLS = 512, 4096
 # Turns of a worker, in all and for one tenant. More light reads at once would only share the GIL, while light writes
 # mostly wait for a sync, which they can share.
 READ_TURNS, WRITE_TURNS = (16, 2), (32, 8)
+# Reads in front of a cluster mostly wait for the network, and so does finding out whose a key is that is new here.
+REMOTE_READ_TURNS, LOOKUP_TURNS = (64, 8), (16, 2)
 # The same for heavy calls; for holding their bodies and replies; and for holding a large reply of a light call.
 HEAVY_TURNS, TRANSFER_TURNS, REPLY_TURNS = (4, 2), (16, 4), (64, 16)
 # A body or a reply is large above this many bytes, and is passed on in pieces of this size.

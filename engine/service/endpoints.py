@@ -111,21 +111,29 @@ class Order(NamedTuple):
     query: bytes
 
 
+class OutgrownError(TimedOutError):
+    """A call is too much for its tier."""
+
+
 class Call:
-    """One attempt at a request, in one tier. It raises TimedOutError to move on, and must not have written by then."""
+    """One attempt at a request, in one tier. It raises TimedOutError to move on, and must not have written by then.
+
+    On a cluster, a search is the nodes' work, however long it takes. So it has all its time at once, and is made once.
+    """
 
     def __init__(self, session: Session, tier: Tier) -> None:
         self.tenant, self._session, self._tier = session.tenant, session, tier
+        self.is_remote = session.is_remote
         self._deadline: float | None = None
 
     def source(self, name: str) -> Source:
         # Opening a collection for the first time, or searching one that may block, is not for the event loop.
         is_inline = self._tier is Tier.INLINE
         if is_inline and not self._session.has_opened(name):
-            raise TimedOutError
+            raise OutgrownError
         source = self._session.source(name)
         if is_inline and source.handle.may_block:
-            raise TimedOutError
+            raise OutgrownError
         return source
 
     def require_room(self, size: int) -> None:
@@ -135,12 +143,12 @@ class Call:
 
     def require_heavy_tier(self) -> None:
         if self._tier is not Tier.HEAVY:
-            raise TimedOutError
+            raise OutgrownError
 
     def seconds_left(self) -> float:
         """For a search's `timeout`. All the searches of a call share one allowance, which starts with the first."""
         if self._deadline is None:
-            self._deadline = time.monotonic() + SEARCH_SECONDS_IN[self._tier]
+            self._deadline = time.monotonic() + SEARCH_SECONDS_IN[Tier.HEAVY if self.is_remote else self._tier]
         return max(0.0, self._deadline - time.monotonic())
 
     def page_bounds(self) -> dict[str, Any]:
@@ -182,9 +190,11 @@ def perform(order: Order, body: bytes, session: Session, tier: Tier) -> HttpRepl
         call = Call(session, tier)
         # Parsing cannot be interrupted, and takes as long as the body has items.
         call.require_room(weight_of_items(body))
-        content = endpoint.function(call, **_arguments(order, body))
+        arguments = _arguments(order, body)
+        session.catch_up()
+        content = endpoint.function(call, **arguments)
     except Error as error:
-        if tier is not Tier.HEAVY and isinstance(error, TimedOutError):
+        if tier is not Tier.HEAVY and isinstance(error, OutgrownError if session.is_remote else TimedOutError):
             return None
         return reply_to(unauthorized() if isinstance(error, NotFoundError) and _has_lost_key(session) else error)
     if isinstance(content, HttpReply):

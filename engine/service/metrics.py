@@ -10,10 +10,11 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from keyrange import AbstractStore, Error, Stats
+from keyrange import AbstractStore, ConnectedStore, Error
 
 BUCKETS = 0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10
-STATS_SECONDS = 10
+# The gauges are measured this often. A scrape waits for a cluster's no longer than the second number.
+STATS_SECONDS, CLUSTER_SECONDS = 10, 2
 GAUGES = {
     "tenants": "Tenants in the store.",
     "file_bytes": "Bytes in keyfiles and segments.",
@@ -40,7 +41,8 @@ class Growth:
 class Metrics(Collector):
     def __init__(self, store: AbstractStore) -> None:
         self._store, self._growth, self._publishing = store, Growth(), threading.Lock()
-        self._stats: Stats | None = None
+        self._figures: dict[str, int] = {}
+        self._counting: threading.Thread | None = None
         self._stats_due = self._publishing_due = 0.0
         self._registry = CollectorRegistry()
         # In Prometheus's multi-process mode, each process writes to files in one folder, and any of them adds those up.
@@ -80,12 +82,26 @@ class Metrics(Collector):
         # A host's own metrics are in the same folder, and are not ours to show.
         yield from (family for family in self._registry.collect() if family.name in self._own_names)
         if time.monotonic() >= self._stats_due:
-            self._stats, self._stats_due = None, time.monotonic() + STATS_SECONDS
-            # The other metrics matter most when the store is in trouble.
+            self._stats_due = time.monotonic() + STATS_SECONDS
+            self._measure()
+        for name, figure in self._figures.items():
+            yield GaugeMetricFamily(f"keyrange_{name}", GAUGES[name], figure)
+
+    def _measure(self) -> None:
+        """It raises nothing, and waits only briefly for a cluster: the other metrics matter most in times of trouble."""
+        self._figures = {}
+        if not isinstance(self._store, ConnectedStore):
             with suppress(Error):
-                self._stats = self._store.stats()
-        for name, meaning in GAUGES.items() if self._stats else ():
-            yield GaugeMetricFamily(f"keyrange_{name}", meaning, getattr(self._stats, name))
+                stats = self._store.stats()
+                self._figures = {name: getattr(stats, name) for name in GAUGES}
+        elif self._counting is None or not self._counting.is_alive():
+            self._counting = threading.Thread(target=self._count_tenants, name="keyrange-metrics", daemon=True)
+            self._counting.start()
+            self._counting.join(CLUSTER_SECONDS)
+
+    def _count_tenants(self) -> None:
+        with suppress(Error):
+            self._figures = {"tenants": len(self._store.tenants())}
 
     def text(self) -> bytes:
         return generate_latest(self)

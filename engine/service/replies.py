@@ -82,6 +82,10 @@ def unauthorized() -> RefusedError:
     return RefusedError(401, "unauthorized", message, {"www-authenticate": "Bearer"})
 
 
+def unavailable(message: str) -> RefusedError:
+    return RefusedError(503, "unavailable", message)
+
+
 def too_large(what: str, limit: int) -> RefusedError:
     return RefusedError(413, "too_large", f"{what} is limited to {limit:,} bytes", limit=limit)
 
@@ -91,9 +95,9 @@ def reply_to(error: errors.Error) -> HttpReply:
         return error.reply
     status, name = next((found for kind, found in STATUSES.items() if isinstance(error, kind)), (503, "unavailable"))
     if status == 503:
-        if isinstance(error, errors.UnavailableError) and error.__cause__ is None and not error.contended:
+        if isinstance(error, errors.TimedOutError) and error.__cause__ is None:
             return _refusal(status, name, str(error))
-        # The error's own message may name files and other tenants, so it goes only to the log.
+        # The error's own message may name files, servers and other tenants, so it goes only to the log.
         logger.error("the store failed a request: %s", error)
         return _refusal(status, name, "the store cannot serve this now; the operator's log says why")
     headers = {"retry-after": str(ceil(error.retry_after))} if isinstance(error, errors.RateLimitedError) else None

@@ -10,6 +10,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -24,6 +25,7 @@ from keyrange import AbstractStore, UnavailableError
 from keyrange.service.app import create_app
 from keyrange.service.bounds import SHUTDOWN_SECONDS
 from keyrange.service.metrics import Metrics
+from keyrange.service.replies import logger
 from keyrange.service.traffic.connections import MAX_CONNECTIONS, BoundedProtocol
 
 # How long a thread may keep the GIL from one that waits for it. At Python's own 5 ms, a call that lets go of it ten
@@ -31,7 +33,7 @@ from keyrange.service.traffic.connections import MAX_CONNECTIONS, BoundedProtoco
 SWITCH_SECONDS = 0.0002
 # A worker needs a descriptor for each connection, and the store needs some too.
 DESCRIPTORS = 4 * MAX_CONNECTIONS
-PUBLISH_SECONDS = 1.0
+PUBLISH_SECONDS = RESTART_SECONDS = 1.0
 
 Opener = Callable[..., AbstractStore]
 
@@ -95,7 +97,13 @@ def _worker(open_store: Opener, app_options: dict[str, Any]) -> ASGIApp:
     _reserve_descriptors()
     threading.Thread(target=_end_with_the_supervisor, daemon=True).start()
     sys.setswitchinterval(SWITCH_SECONDS)
-    store = open_store(run_jobs=False)
+    try:
+        store = open_store(run_jobs=False)
+    except UnavailableError as error:
+        # The other workers go on, and the supervisor starts another in the place of this one.
+        logger.error("a worker cannot reach the store, and will be started again: %s", error)
+        time.sleep(RESTART_SECONDS)
+        sys.exit(1)
     app = create_app(store, **app_options)
     # Made now, since the first caller to ask for it would stop all the others meanwhile.
     app.openapi()

@@ -1,17 +1,18 @@
 """The handles that an access key has opened, kept between its requests."""
 
 import pickle
+import time
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import orjson
 
-from keyrange import AbstractStore, AbstractTenant, Collection, Column, NotFoundError
-from keyrange.caches import remember
+from keyrange import AbstractStore, AbstractTenant, Collection, Column, ConnectedStore, UnavailableError
 from keyrange.jsonform import first_geo_column, spelled_types, value_to_json
 
-CACHED_KEYS = 4096
+# How long a call waits to learn where a cluster's stream ends; and after that has failed, how long others do without.
+CATCH_UP_SECONDS, UNCHECKED_SECONDS = 2.0, 2.0
 # About what Python needs for each item of a list or a dict, beside the item's own bytes.
 ITEM_BYTES = 64
 
@@ -50,8 +51,10 @@ def _facts_of(columns: list[Column]) -> ColumnFacts:
 class Session:
     """It knows of a collection only for as long as the tenant keeps its handle, which bounds their memory."""
 
-    def __init__(self, tenant: AbstractTenant) -> None:
+    def __init__(self, tenant: AbstractTenant, store: AbstractStore) -> None:
         self.tenant, self.rights = tenant, tenant.rights
+        self._cluster, self._catch_up_due = store if isinstance(store, ConnectedStore) else None, 0.0
+        self.is_remote = self._cluster is not None
         # Whose turns its calls take. Anyone may have a search-only key, and must not use up the turns of the others.
         self.caller = tenant.name, self.rights.search_only
         self._handles = WeakValueDictionary[str, Collection]()
@@ -60,6 +63,17 @@ class Session:
     @cached_property
     def pickled_tenant(self) -> bytes:
         return pickle.dumps(self.tenant)
+
+    def catch_up(self) -> None:
+        """Lets a call on a cluster see every write that has been answered, even by another process or server.
+
+        While the shard has no leader it takes no writes either, so reads go on with what its replicas have.
+        """
+        if self._cluster is not None and time.monotonic() >= self._catch_up_due:
+            try:
+                self._cluster.catch_up_with(self.tenant.name, CATCH_UP_SECONDS)
+            except UnavailableError:
+                self._catch_up_due = time.monotonic() + UNCHECKED_SECONDS
 
     def has_opened(self, name: str) -> bool:
         return name in self._handles
@@ -71,22 +85,3 @@ class Session:
             facts = self._facts[handle] = _facts_of(handle.columns)
             self._handles[name] = handle
         return Source(handle, *facts)
-
-
-class Sessions:
-    """The sessions, by secret. Only the event loop's thread may use this."""
-
-    def __init__(self, store: AbstractStore) -> None:
-        self._store = store
-        self._open: dict[str, Session] = {}
-
-    def find(self, secret: str) -> Session | None:
-        try:
-            if (session := self._open.get(secret)) is not None:
-                session.tenant.check_access()
-                return session
-            tenant = self._store.authenticate(secret)
-        except NotFoundError:
-            self._open.pop(secret, None)
-            return None
-        return remember(self._open, secret, Session(tenant), CACHED_KEYS)

@@ -1,7 +1,7 @@
 """The backends of a cluster's collections: whole on one shard, or spread over all by collections/spread.py."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from functools import partial
 from typing import Any
@@ -14,8 +14,9 @@ from keyrange.collections import calls
 from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, Routing, SearchCall, Where
 from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadBackend
-from keyrange.errors import InvalidInputError
+from keyrange.errors import ConflictError, InvalidInputError
 from keyrange.host.patience import Patience, Retries
+from keyrange.host.threads import rest
 from keyrange.indexing import changes
 from keyrange.indexing.bulk import RecordPairs, as_pairs
 from keyrange.indexing.compounds import Compound
@@ -28,6 +29,8 @@ from keyrange.search.hit import Hit
 from keyrange.search.page import Subject
 from keyrange.search.summary import Found, Summary
 from keyrange.search.values.where import filter_for
+
+JOB_PAUSE_SECONDS = 0.25
 
 
 def create_on(tenant: Address, name: str, wanted: changes.Blueprint, exist_ok: bool) -> int:
@@ -90,14 +93,23 @@ class RemoteBackend(Backend):
             retries.count()
             self._address.shard.catch_up()
             before = self.schema().by_name()
-            if self._address.write("change_columns", list(before.values()), list(edit(dict(before)).values()), rebuild):
+            if self._change("change_columns", list(before.values()), list(edit(dict(before)).values()), rebuild):
                 return
 
+    def _change(self, operation: str, *arguments: Any) -> Any:
+        """Waits for a job's change of the columns to end. A replica cannot, since the job's steps come after this."""
+        retries = Retries(Patience(), "changing the columns")
+        while True:
+            with suppress(ConflictError):
+                return self._address.write(operation, *arguments)
+            retries.count()
+            rest(JOB_PAUSE_SECONDS)
+
     def switch_index(self, compound: Compound, is_wanted: bool) -> None:
-        self._address.write("switch_index", compound, is_wanted)
+        self._change("switch_index", compound, is_wanted)
 
     def switch_publishing(self, published: bool) -> None:
-        self._address.write("switch_publishing", published)
+        self._change("switch_publishing", published)
 
     def set_synonyms(self, synonyms: SynonymGroups) -> None:
         self._address.write("set_synonyms", list(map(list, synonyms)))

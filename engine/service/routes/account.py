@@ -55,6 +55,8 @@ def cancel_job(call: Call, job: str) -> dict[str, Any]:
 @routes.add("GET /key", Need.SEARCH, KeyDescription)
 def describe_key(call: Call) -> dict[str, Any]:
     """What the caller's own key may do."""
+    # A worker may have let the call in on a cluster's word of a moment ago.
+    call.tenant.check_access()
     return {"tenant": call.tenant.name, **asdict(call.tenant.rights)}
 
 

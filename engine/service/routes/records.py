@@ -13,7 +13,7 @@ from keyrange.service.bodies import ATLANTIS, Batch, CollectionName, Entry, Fiel
 from keyrange.service.bounds import FILLED_BYTES, PAGE_BYTES
 from keyrange.service.endpoints import Call, Endpoints, Need
 from keyrange.service.replies import too_large
-from keyrange.service.sessions import Source
+from keyrange.service.sessions import Source, weight_of
 
 routes = Endpoints("records", "/collections/{collection}")
 
@@ -56,7 +56,8 @@ def _scanned(call: Call, source: Source, query: Listing) -> dict[str, Any]:
     records: list[dict[str, Any]] = []
     size = 0
     for id, record in source.handle.scan(after=last):
-        size += source.handle.size_of([id])
+        # On a cluster the record has come already, and weighing it there would take a round trip.
+        size += weight_of(record) if call.is_remote else source.handle.size_of([id])
         if len(records) == query.limit or (records and size > PAGE_BYTES):
             return {"records": records, "cursor": AFTER_ID + records[-1]["id"].encode().hex()}
         call.require_room(size)

@@ -4,6 +4,7 @@ A worker has one event loop and one GIL, and whatever holds either delays every 
 only while it is brief. Anything that may take long, from parsing a large body on, is done in a helper process.
 
 admission        Every request: whose it is, and whether it is within that tenant's rate.
+keys             Checking its key and counting it, without holding up the event loop.
 pacing           Spacing out a tenant's flood of calls.
 dispatch         A request to a route under /v1/: its rights, its body, its tier and its reply.
 turns            A bounded number of things at once, handed round among the tenants.

@@ -1,6 +1,5 @@
 """Middleware for every request: whose it is, whether it is within that tenant's rate, and how long it took."""
 
-import asyncio
 import re
 import time
 from collections.abc import Callable
@@ -8,18 +7,17 @@ from collections.abc import Callable
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from keyrange import Error, NotFoundError, RateLimitedError, UnavailableError
+from keyrange import Error, NotFoundError, RateLimitedError
 from keyrange.service import bounds
 from keyrange.service.metrics import Metrics
 from keyrange.service.paths import split_root, still_encoded
 from keyrange.service.replies import HttpReply, reply_to, unauthorized
-from keyrange.service.sessions import Session, Sessions
+from keyrange.service.sessions import Session
+from keyrange.service.traffic.keys import Sessions, patiently
 from keyrange.service.traffic.pacing import Flow, Pacing
 from keyrange.service.traffic.transfers import declared_size, send_reply
 
 ARRIVAL = "keyrange.arrival"
-# How often, and how far apart, a call tries to be counted while another process has the rates locked.
-COUNT_ATTEMPTS, COUNT_PAUSE_SECONDS = 500, 0.002
 # Noted in the metrics for a call whose client left before there was an answer, as nginx does.
 CLIENT_LEFT = 499
 # A call with a wrong key is paced as if it took this much longer. Nobody is served by answering many.
@@ -46,15 +44,10 @@ def _bearer(scope: Scope) -> str:
 
 
 async def _count(session: Session) -> None:
-    for attempts_left in reversed(range(COUNT_ATTEMPTS)):
-        try:
-            return session.tenant.count_request()
-        except NotFoundError:
-            raise unauthorized() from None
-        except UnavailableError as error:
-            if not (error.contended and attempts_left):
-                raise
-        await asyncio.sleep(COUNT_PAUSE_SECONDS)
+    try:
+        await patiently(session, session.tenant.count_request)
+    except NotFoundError:
+        raise unauthorized() from None
 
 
 def _keyless_caller(path: str, scope: Scope) -> str:
@@ -93,11 +86,11 @@ class Admission:
             await send({**message, "body": b""} if is_head and "body" in message else message)
 
         if needs_key:
-            self._identify(arrival, scope)
+            await self._identify(arrival, scope)
             if scope["method"] == "DELETE" and COLLECTION_WITH_SLASH.fullmatch(routed["path"], len(root)):
                 arrival.refusal = arrival.refusal or NotFoundError("give the id `..` as records/?id=..")
-        # A long path or a wrong key takes time too.
-        arrival.seconds = time.perf_counter() - started
+        # A long path or a wrong key takes time too. Waiting for a cluster does not, and cannot be told from that.
+        arrival.seconds = 0.0 if self._sessions.is_remote else time.perf_counter() - started
         caller = _keyless_caller(path, scope) if arrival.session is None else arrival.session.caller
         flow = arrival.flow = self._pacing.note_call(caller, is_tenant=arrival.session is not None)
         try:
@@ -115,9 +108,9 @@ class Admission:
             if needs_key and (arrival.session or scope["method"] != "OPTIONS"):
                 self._metrics.note_request(arrival.route, arrival.status, time.perf_counter() - started)
 
-    def _identify(self, arrival: Arrival, scope: Scope) -> None:
+    async def _identify(self, arrival: Arrival, scope: Scope) -> None:
         try:
-            arrival.session = self._sessions.find(_bearer(scope))
+            arrival.session = await self._sessions.find(_bearer(scope))
         except Error as error:
             arrival.refusal = error
         else:

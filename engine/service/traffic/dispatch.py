@@ -4,18 +4,28 @@ import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from keyrange import Error
-from keyrange.service.bounds import HEAVY_TURNS, PIECE, READ_TURNS, REPLY_TURNS, TRANSFER_TURNS, WRITE_TURNS
+from keyrange.service.bounds import (
+    HEAVY_TURNS,
+    PIECE,
+    READ_TURNS,
+    REMOTE_READ_TURNS,
+    REPLY_TURNS,
+    TRANSFER_TURNS,
+    WRITE_TURNS,
+)
 from keyrange.service.endpoints import Endpoint, Need, Order, Tier, perform
 from keyrange.service.paths import decoded_name, query_fields
 from keyrange.service.replies import HttpReply, reply_to
 from keyrange.service.sessions import Session
 from keyrange.service.traffic.admission import ARRIVAL, Arrival
 from keyrange.service.traffic.helpers import Helpers
+from keyrange.service.traffic.keys import patiently
 from keyrange.service.traffic.overruns import Overruns
 from keyrange.service.traffic.transfers import Intake, declared_size, send_reply
 from keyrange.service.traffic.turns import Turn, Turns
@@ -28,10 +38,13 @@ def _timed(order: Order, pieces: list[bytes], session: Session, tier: Tier) -> t
 
 
 class Dispatcher:
-    def __init__(self, helpers: Helpers | None, max_body: int) -> None:
+    def __init__(self, helpers: Helpers | None, max_body: int, *, is_remote: bool) -> None:
         self._helpers, self._max_body, self._overruns = helpers, max_body, Overruns()
         heavy_turns = HEAVY_TURNS if helpers is None else (helpers.most, HEAVY_TURNS[1])
-        self._reads, self._writes, self._heavy = Turns(*READ_TURNS), Turns(*WRITE_TURNS), Turns(*heavy_turns)
+        self._read_turns = REMOTE_READ_TURNS if is_remote else READ_TURNS
+        # A call on a cluster waits for the network, and so is never made on the event loop.
+        self._lowest_tier = Tier.LIGHT if is_remote else Tier.INLINE
+        self._reads, self._writes, self._heavy = Turns(*self._read_turns), Turns(*WRITE_TURNS), Turns(*heavy_turns)
         self._transfers, self._replies = Turns(*TRANSFER_TURNS), Turns(*REPLY_TURNS)
         # By process, since a forked child inherits a pool without its threads.
         self._threads: dict[int, ThreadPoolExecutor] = {}
@@ -42,7 +55,8 @@ class Dispatcher:
         assert session is not None
         with Turn(self._transfers, session.caller) as transfer, Turn(self._replies, session.caller) as replying:
             try:
-                order, body = _order_of(endpoint, scope, session), Intake(receive, transfer, arrival.flow)
+                order = await patiently(session, partial(_order_of, endpoint, scope, session))
+                body = Intake(receive, transfer, arrival.flow)
                 if endpoint.takes_body:
                     await body.read(declared_size(scope["headers"]), self._max_body)
                 reply = None if body.size > PIECE else await self._in_worker(order, body, arrival, session, replying)
@@ -60,7 +74,7 @@ class Dispatcher:
         self, order: Order, body: Intake, arrival: Arrival, session: Session, replying: Turn
     ) -> HttpReply | None:
         """Tries the tiers before the heavy one. None if the call is too much for them."""
-        subject, tier, reply = (session.caller, arrival.route), order.endpoint.first_tier, None
+        subject, tier, reply = (session.caller, arrival.route), max(order.endpoint.first_tier, self._lowest_tier), None
         is_write = order.endpoint.need is Need.WRITE
         with Turn(self._writes if is_write else self._reads, session.caller) as turn:
             while reply is None and tier is not Tier.HEAVY and not self._overruns.is_over(subject):
@@ -100,7 +114,7 @@ class Dispatcher:
     ) -> Future[tuple[HttpReply | None, float]]:
         if (threads := self._threads.get(pid := os.getpid())) is None:
             # There is a thread for every turn, and none of them is taken from a host's own routes.
-            most = READ_TURNS[0] + WRITE_TURNS[0] + HEAVY_TURNS[0]
+            most = self._read_turns[0] + WRITE_TURNS[0] + HEAVY_TURNS[0]
             threads = self._threads[pid] = ThreadPoolExecutor(most, "keyrange-service")
         return threads.submit(copy_context().run, _timed, order, body.pieces, session, tier)
 

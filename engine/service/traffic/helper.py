@@ -12,10 +12,10 @@ from contextlib import suppress
 from io import BufferedRWPair
 from pathlib import Path
 
-from keyrange import AbstractStore, Error, UnavailableError
+from keyrange import AbstractStore, Error
 from keyrange.service.endpoints import Need, Order, Tier, perform
 from keyrange.service.metrics import Growth
-from keyrange.service.replies import HttpReply, logger, reply_to
+from keyrange.service.replies import HttpReply, logger, reply_to, unavailable
 from keyrange.service.sessions import Session
 from keyrange.service.traffic.helpers import ENDING_SECONDS, HEAD
 
@@ -54,10 +54,11 @@ def _held_memory() -> int:
 
 
 def _reply(store: AbstractStore, pickled_tenant: bytes, order: Order, body: bytes) -> HttpReply:
-    started = time.thread_time()
-    reply = perform(order, body, Session(pickle.loads(pickled_tenant)), Tier.HEAVY)
+    started, session = time.thread_time(), Session(pickle.loads(pickled_tenant), store)
+    reply = perform(order, body, session, Tier.HEAVY)
     assert reply is not None
-    if order.endpoint.need is Need.WRITE and reply.status < 300 and time.thread_time() - started > LONG_WRITE_SECONDS:
+    is_logged_here = order.endpoint.need is Need.WRITE and reply.status < 300 and not session.is_remote
+    if is_logged_here and time.thread_time() - started > LONG_WRITE_SECONDS:
         # A worker that next reads this tenant would otherwise replay the write from the log, and hold its GIL for that.
         try:
             store.flush()
@@ -83,7 +84,7 @@ def _serve(worker: BufferedRWPair, memory: int) -> None:
             reply = reply_to(error)
         except MemoryError:
             logger.error("a call to %s needed more memory than a helper process may take", order.endpoint.path)
-            reply, is_fit = reply_to(UnavailableError("this call needs more memory than the service gives one")), False
+            reply, is_fit = reply_to(unavailable("this call needs more memory than the service gives one")), False
         is_fit &= _held_memory() < memory * KEPT_SHARE
         pickled = pickle.dumps((reply._replace(pieces=()), time.thread_time() - started, counts, is_fit))
         worker.writelines([HEAD.pack(len(pickled), reply.size), pickled, *reply.pieces])

@@ -15,10 +15,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from keyrange import AbstractStore, UnavailableError
+from keyrange import AbstractStore
 from keyrange.service.bounds import PIECE
 from keyrange.service.endpoints import Order
-from keyrange.service.replies import HttpReply, logger
+from keyrange.service.replies import HttpReply, logger, unavailable
 from keyrange.service.sessions import Session
 from keyrange.service.traffic.pacing import Flow
 
@@ -125,7 +125,7 @@ class Helpers:
                 self._busy.remove(helper)
         except OSError as error:
             logger.error("a helper process failed in %s: %s", order.endpoint.function.__name__, error)
-            raise UnavailableError("the process for this call failed; a write may or may not have been made") from None
+            raise unavailable("the process for this call failed; a write may or may not have been made") from None
         (self._keep if is_fit else self._dismiss)(helper)
         self._note_counts(counts)
         return HttpReply(reply.status, reply.headers, body), seconds
