@@ -88,7 +88,7 @@ class Metrics(Collector):
             yield GaugeMetricFamily(f"keyrange_{name}", GAUGES[name], figure)
 
     def _measure(self) -> None:
-        """It raises nothing, and waits only briefly for a cluster: the other metrics matter most in times of trouble."""
+        """It raises nothing and does not wait long, since the other metrics matter most in times of trouble."""
         self._figures = {}
         if not isinstance(self._store, ConnectedStore):
             with suppress(Error):

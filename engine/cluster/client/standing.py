@@ -50,7 +50,8 @@ def _is_on_event_loop() -> bool:
     return True
 
 
-def _read_rate(address: Address) -> list[float] | None:
+def request_rate(address: Address) -> list[float] | None:
+    """The tenant's requests_per_second, and what its bucket owes as far as a replica has heard."""
     if address.permit is None and not address.shard.now():
         # Nodes of version 0.1.0 answer this. Any reply tells whether the shard is past them, and can have rates.
         address.read("exists")
@@ -130,7 +131,7 @@ class Standings:
     def _fetch(self, address: Address) -> Standing:
         seen, changes, rate, error = address.shard.seen, self.changes, None, None
         try:
-            if (found := _read_rate(address)) is not None:
+            if (found := request_rate(address)) is not None:
                 rate, owed = found
                 self._rates_at(address.shard).start_from(bucket_name(address.prefix, RATE, rate), owed)
         except Error as failure:

@@ -14,7 +14,7 @@ from keyrange.cluster.client.collection import RemoteBackend, create_on
 from keyrange.cluster.client.jobs import jobs_at
 from keyrange.cluster.client.remote import RemoteShard
 from keyrange.cluster.client.spread import RemoteSpreadCollections
-from keyrange.cluster.client.standing import change_standing, standings_of
+from keyrange.cluster.client.standing import change_standing, request_rate, standings_of
 from keyrange.cluster.client.table import RemoteTable
 from keyrange.cluster.formats import is_of_first_format
 from keyrange.collections.front import Collection, backend_of
@@ -174,7 +174,9 @@ class RemoteTenant(AbstractTenant):
         return self._rights
 
     def quota(self) -> Quota:
-        return Quota(**self._address.read("quota") or {})
+        # The rate of requests comes apart, since a client of version 0.1.0 would fail at it among the others.
+        limits, requests = self._address.read("quota"), request_rate(self._address)
+        return Quota(**limits or {}, requests_per_second=None if requests is None else requests[0])
 
     @property
     def jobs(self) -> Jobs:

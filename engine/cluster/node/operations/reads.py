@@ -26,7 +26,6 @@ from keyrange.tables.live import LiveScope
 from keyrange.tables.scope import Scope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tables.table import Table
-from keyrange.tenancy.quota import limits_of, quota_in
 
 # The name of a table or collection, and the id that tells it from a later one of that name. A collection's may
 # go on with the only columns that are to be shown.
@@ -170,7 +169,7 @@ def _search_read(call: SearchCall[Any]) -> Operation:
 _OWN_READS: dict[str, Callable[..., Any]] = {
     "exists": lambda scope: bool(scope.table_keys()),
     "usage": lambda scope: scope.usage(),
-    "quota": lambda scope: limits_of(quota_in(scope.rules())) or None,
+    "quota": lambda scope: scope.rules().quota,
     "tables": lambda scope: scope.table_names(),
     "collections": directory.collection_names,
     "spread_markers": lambda scope: {name: spread_marker(scope, name) for name in directory.spread_names(scope)},
