@@ -379,10 +379,8 @@ class LocalStore(AbstractStore):
 
 def insides_of(store: object) -> tuple[Home, Engine]:
     """For what works on a whole store from outside: its Home, and the engine that holds what belongs to no tenant."""
-    if not isinstance(store, AbstractStore):
-        raise TypeError(f"store must be an open store, not {type(store).__name__}")
     if not isinstance(store, LocalStore):
-        raise InvalidInputError("a connected store has no backups; each node keeps its own files")
+        raise TypeError(f"store must be an open store, not {type(store).__name__}")
     home, engine = store._home, store._engine  # noqa: SLF001
     engine.require_open()
     return home, engine

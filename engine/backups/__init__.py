@@ -4,6 +4,7 @@ A store's files never change and its logs only grow. So a point is a list of fil
 sends only what the point before it does not list. docs/format.md has the objects.
 
 front       `Backups`, and choosing a point.
+nodes       What is needed of a cluster, which lies above this folder.
 saving/     Making a point.
 restoring/  Bringing a point into a folder, or one tenant of it into a live store; and following.
 pruning     Deleting old points, and what only they need.

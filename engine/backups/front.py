@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar
@@ -11,12 +12,16 @@ from keyrange.abstract import AbstractStore, AbstractTenant, Path
 from keyrange.backups.location.bucket import BucketLocation
 from keyrange.backups.location.contract import Location, ObjectDamage
 from keyrange.backups.location.folder import FolderLocation
+from keyrange.backups.nodes import StoreOnNodes, nodes_of
 from keyrange.backups.point import EPOCH, MICROSECOND, BackupPoint, StoredPoint
 from keyrange.backups.pruning import PruneReport, prune
-from keyrange.backups.restoring.destination import follow_into, restore_into
+from keyrange.backups.restoring.destination import follow_into, restore_into, restore_onto, temporary_folder
 from keyrange.backups.restoring.excerpt import export_tenant_of
+from keyrange.backups.saving.cluster import ClusterSource
+from keyrange.backups.saving.local import LocalSource
 from keyrange.backups.saving.reuse import Reuse
 from keyrange.backups.saving.save import Saver
+from keyrange.backups.saving.source import Source
 from keyrange.backups.series import Series
 from keyrange.backups.timeline import last_up_to
 from keyrange.backups.verifying import Verification, read_points
@@ -25,6 +30,7 @@ from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError, NotFoundError
 from keyrange.host.patience import Patience, Retries
 from keyrange.instance.background import logger
+from keyrange.keyfile.fs import Folder
 from keyrange.keyfile.locks import scratch_folder
 from keyrange.localstore import folder_named, insides_of
 from keyrange.maintenance.backup import require_outside
@@ -51,6 +57,15 @@ def _location_at(address: str, options: dict[str, Any]) -> Location:
     return FolderLocation(address)
 
 
+def _scratch_for(store: AbstractStore, prefix: bytes) -> AbstractContextManager[Folder]:
+    """Where a tenant is put together before it is imported."""
+    if isinstance(store, StoreOnNodes):
+        nodes_of(store)  # Raises if the store is closed.
+        return temporary_folder()
+    (engine := insides_of(store)[0].engine_for(prefix)).require_writable()
+    return scratch_folder(engine.folder)
+
+
 class Backups:
     """The backups of one store, in a folder or under a URL such as `s3://bucket/shop`, `gs://…` or `az://…`.
 
@@ -70,12 +85,18 @@ class Backups:
         """Adds a point: the store as it is at one moment of this call. Only what the last point lacks is sent.
 
         A location that has another store's backups is refused, unless this store is to `take_over` from that one.
-        Damaged ranges are kept as they are, and listed in the point's `problems`.
+        Damaged ranges are kept as they are, and listed in the point's `problems`. A cluster's shards are each of
+        a moment of their own.
         """
+        return Saver(self._series, self._reuse, self._source_for(store), take_over).save(progress)
+
+    def _source_for(self, store: AbstractStore) -> Source:
+        if isinstance(store, StoreOnNodes):
+            return ClusterSource(nodes_of(store))
         home, engine = insides_of(store)
         if isinstance(self._location, FolderLocation):
             require_outside(home.folder, self.location, "backups")
-        return Saver(self._series, self._reuse, home, engine, take_over).save(progress)
+        return LocalSource(self._location, home, engine)
 
     def points(self, last: int | None = None) -> list[BackupPoint]:
         """All the points, or the `last` ones, oldest first. It reads a small object for each.
@@ -92,11 +113,18 @@ class Backups:
                 logger().warning("point %d cannot be listed: %s", number, point)
         return points
 
-    def restore(self, path: Path, at: Moment = None, *, progress: Progress | None = None) -> BackupPoint:
+    def restore(
+        self, path: Path | AbstractStore, at: Moment = None, *, progress: Progress | None = None
+    ) -> BackupPoint:
         """Makes a new or empty folder the store as it was at a point, and returns that point.
 
-        `at` is a point or its id, a datetime for the last point up to then, or None for the newest.
+        `at` is a point or its id, a datetime for the last point up to then, or None for the newest. `path` may also be
+        a connected store whose cluster has no tenants.
         """
+        if isinstance(path, StoreOnNodes):
+            return restore_onto(nodes_of(path), partial(self.restore, at=at), progress)
+        if isinstance(path, AbstractStore):
+            raise TypeError("a point is restored into a new folder or an empty cluster, not into an open store")
         return restore_into(folder_named(path), self._series, partial(self._with_point, at), progress)
 
     def restore_tenant(
@@ -112,10 +140,8 @@ class Backups:
 
         Only that tenant's bytes are fetched. The tenant keeps its quota, access keys, settings and open handles.
         """
-        home, _ = insides_of(store)
         prefix, target = tenant_prefix(name), name if as_name is None else as_name
-        (engine := home.engine_for(tenant_prefix(target))).require_writable()
-        with scratch_folder(engine.folder) as scratch:
+        with _scratch_for(store, tenant_prefix(target)) as scratch:
 
             def export(point: StoredPoint) -> str:
                 contents = self._series.contents(point.head)

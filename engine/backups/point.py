@@ -134,12 +134,16 @@ class SavedLog(msgspec.Struct, array_like=True, frozen=True):
 
 
 class SavedPart(msgspec.Struct, array_like=True, frozen=True):
-    """A plain store, or the router or one shard of a sharded one. `files` are by name, and `logs` oldest first."""
+    """A plain store, or the router or one shard of a sharded one. `files` are by name, and `logs` oldest first.
+
+    `replica` tells which of a cluster's copies of the shard it is from.
+    """
 
     manifest: bytes
     rows: dict[bytes, bytes] | None  # Those of Table.meta, if a file's trailer is damaged and so cannot give them.
     files: dict[str, SavedFile]
     logs: tuple[SavedLog, ...]
+    replica: bytes = b""
 
     def read_manifest(self) -> Manifest:
         return Manifest(self.manifest, "a saved list of files")
@@ -154,15 +158,19 @@ class Needed(NamedTuple):
 
 
 class Contents(msgspec.Struct, array_like=True, frozen=True):
-    """`parts` are by the names of their folders. `shard_map` has a ShardMap's fields, or none for a plain store."""
+    """`parts` are by the names of their folders. `shard_map` has a ShardMap's fields, or none for a plain store.
+
+    A cluster has no router, and its shards are as its nodes keep them. shards/adopting.py makes a store of those.
+    """
 
     parts: dict[str, SavedPart]
     shard_map: tuple[int | None, ...] = ()
+    is_cluster: bool = False
 
     @property
     def top_part(self) -> str:
         """The one whose Table.meta makes the folder a store."""
-        return ROUTER if self.shard_map else ""
+        return min(self.parts) if self.is_cluster else ROUTER if self.shard_map else ""
 
     def needed(self) -> Iterator[Needed]:
         for folder, part in self.parts.items():

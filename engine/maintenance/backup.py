@@ -35,7 +35,14 @@ def require_outside(folder: Folder, path: str, what: str) -> None:
 @storage_errors()
 def require_room_for_backup(folder: Folder, destination: str) -> str:
     """The destination's real path. Raises unless that is a new or empty folder outside the store's own."""
-    require_outside(folder, destination := os.path.realpath(destination), "a backup")
+    require_outside(folder, destination, "a backup")
+    return require_new_folder(destination)
+
+
+@storage_errors()
+def require_new_folder(destination: str) -> str:
+    """Returns its real path."""
+    destination = os.path.realpath(destination)
     if os.path.lexists(destination) and not (os.path.isdir(destination) and not os.listdir(destination)):
         raise InvalidInputError(f"{destination} exists; a backup needs a new or an empty folder")
     return destination

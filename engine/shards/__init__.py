@@ -5,6 +5,7 @@ home           The shard map, and each shard's engine. A scope asks it where its
 parts          A spread collection's backend, and moving its records.
 reshard        Changing the number of shards, and moving tenants.
 converting     Copying a plain store into a new sharded one.
+adopting       Making a sharded store of copies of a cluster's shards.
 whereabouts    Checking the map against what the shards hold.
 visiting       Tending the shards that no call has opened.
 histories      Recording the changes of spread collections.

@@ -4,8 +4,10 @@ A table that the tenant has already, with the same types, keeps the high bits of
 """
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from keyrange.encoding.codec import pack_value
 from keyrange.errors import CorruptionError, InvalidInputError
@@ -36,7 +38,7 @@ from keyrange.tables.accounts import before_and_after, holdings_in, room_for_mor
 from keyrange.tables.counters import STRIPES
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loads.loading import Load
-from keyrange.tables.loads.renumbering import renumbered, unused_low_bits
+from keyrange.tables.loads.renumbering import LOW_BITS, renumbered, unused_low_bits
 from keyrange.tables.rules import usage_of
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tenancy.transfer import Export
@@ -49,11 +51,22 @@ class _Overtaken(Exception):
     """A table was created or dropped while the import was writing, so the ids that it chose are outdated."""
 
 
-def import_into(scope: LiveScope, export: Export, *, replace: bool) -> None:
+class Replication(NamedTuple):
+    """For an import that several copies of a store make, and that must leave them equal.
+
+    Ids come from `seed` and from those that the tenant has. `record` adds to the load what must commit with it.
+    """
+
+    seed: int
+    record: Callable[[Load], None]
+
+
+def import_into(scope: LiveScope, export: Export, *, replace: bool, replication: Replication | None = None) -> None:
+    export.require_known_collections()
     retries = Retries(scope.home.folder.patience, "importing a tenant")
     while True:
         with suppress(_Overtaken), scope.loading() as load:
-            return TenantImport(load, scope.prefix, export, replace).add()
+            return TenantImport(load, scope.prefix, export, replace, replication).add()
         retries.count()
 
 
@@ -75,8 +88,12 @@ def _handle_key(key: bytes) -> bytes:
 
 
 class TenantImport:
-    def __init__(self, load: Load, prefix: bytes, export: Export, replace: bool) -> None:
-        self._load, self._prefix, self._replace = load, prefix, replace
+    def __init__(
+        self, load: Load, prefix: bytes, export: Export, replace: bool, replication: Replication | None
+    ) -> None:
+        self._load, self._prefix, self._replace, self._replication = load, prefix, replace, replication
+        # Damage is one of the reasons to restore a tenant. But a copy that ignored it would differ from the others.
+        self._tolerated = (CorruptionError,) if replication is None else ()
         self._identities = {prefix + name: identity for name, identity, _ in export.tables}
         self._rows = {prefix + name: rows for name, _, rows in export.tables}
         self._state_rows = {
@@ -86,7 +103,7 @@ class TenantImport:
         self._present: dict[bytes, Identity] = {}
         # Other tables get wholly new ids, so that handles to a dropped original stay dead. One mask serves for all,
         # since the ids of a collection's members are derived from each other.
-        self._mask = int.from_bytes(os.urandom(8)) & ~1
+        self._mask = (int.from_bytes(os.urandom(8)) if replication is None else replication.seed) & ~1
 
     def add(self) -> None:
         load, now = self._load, self._load.now(self._prefix)
@@ -94,7 +111,7 @@ class TenantImport:
         self._require_room(now)
         if not (self._rows or (self._replace and self._present)):
             return
-        low_bits = unused_low_bits(load.engine, self._prefix, ()) if self._present else 0
+        low_bits = unused_low_bits(load.engine, self._prefix, ()) if self._present and not self._replication else 0
         load.add_new_tables(
             [
                 (key, self._new_identity(key, low_bits), Copy(rows))
@@ -105,6 +122,8 @@ class TenantImport:
         for key, rows in self._state_rows.items():
             if rows:
                 load.replace_added(key, rows)
+        if self._replication is not None and self._rows:
+            self._replication.record(load)
         load.waives_quota = self._replace
         # A barrier is a table too, so after a kill it would show a tenant that has never had any.
         if now.table_keys():
@@ -136,6 +155,9 @@ class TenantImport:
         present, theirs = self._present.get(handle_key), self._identities.get(handle_key)
         if is_system(key) or present is None or theirs is None or present[1:] != theirs[1:]:
             return was._replace(id=was.id ^ self._mask)
+        if self._replication is not None:
+            # Each copy's files have other remains of earlier ids. Counting on from the present one avoids them all.
+            low_bits = (present.id + 2) & LOW_BITS | 1
         return renumbered(was._replace(id=was.id ^ theirs.id ^ present.id), low_bits)
 
     def _require_room(self, now: SnapshotScope) -> None:
@@ -150,8 +172,7 @@ class TenantImport:
         quota = {name: limit for name, limit in (now.rules().quota or {}).items() if name in LIMITS_OF_SIZE}
         if quota and (enforcer := self._load.engine.enforcer) is not None:
             before, after = Holdings(), Holdings(*map(sum, zip(*(holdings_in(*each) for each in layers), strict=True)))
-            # Damage is one of the reasons to restore a tenant.
-            with suppress(CorruptionError):
+            with suppress(*self._tolerated):
                 before = before_and_after(now, ())[0]
             puts = {key: rows.rows for key, rows in self._rows.items()}
             enforcer.admit_write(self._prefix, quota, Proposal(puts, 0, lambda: (before, after)))
@@ -196,7 +217,7 @@ class TenantImport:
         """`append` never gives a key twice, not even that of a row which a restore has taken back."""
         if self._prefix + key.removeprefix(self._prefix + LAST_KEY) not in self._rows:
             return False
-        with suppress(CorruptionError):
+        with suppress(*self._tolerated):
             if (table := now.find(key)) is not None:
                 return key not in self._rows or table.get(b"", b"") >= (self._rows[key].get(b"") or b"")
         return False
@@ -208,7 +229,7 @@ class TenantImport:
             return {}
         try:
             entries = [each for each in ledger.entries(now) if each["status"] in ledger.UNFINISHED]
-        except CorruptionError:
+        except self._tolerated:
             keys = [jobs, *(key for key in now.table_keys() if key.startswith(self._prefix + ledger.UPLOAD))]
         else:
             ended = (

@@ -5,13 +5,15 @@ The tenant's settings, access keys, jobs and history are not included.
 
 import os
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import msgpack
 
+from keyrange.checks import from_later_release
 from keyrange.chunks.keys import list_rows
 from keyrange.encoding.codec import successor
 from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
-from keyrange.host.guards import Closing
+from keyrange.host.guards import Closing, holding
 from keyrange.indexing.chunking import has_remains
 from keyrange.indexing.relisting import made_chunks
 from keyrange.keyfile import Extent
@@ -22,6 +24,7 @@ from keyrange.keyfile.reader import Range
 from keyrange.keyfile.writing.building import KeyfileBuilder
 from keyrange.keyfile.writing.rewrite import Copy, Merge, Rewrite, write_ranges
 from keyrange.layers.logindex import LogIndex
+from keyrange.layers.scan import scan_rows
 from keyrange.log.batch import DIRECTORY_ID
 from keyrange.meta.names import (
     DEFINITION,
@@ -33,10 +36,11 @@ from keyrange.meta.names import (
     tenant_name,
 )
 from keyrange.meta.rows import Identity
-from keyrange.records.definition import RECORDS, STATE
+from keyrange.records.definition import RECORDS, STATE, Definition
+from keyrange.records.members import member_key, name_in
 from keyrange.records.reading import Reading
 from keyrange.search.contract import COUNTERS, ChunkedIndex
-from keyrange.search.kinds import indexes_of
+from keyrange.search.kinds import INDEX_TYPES, indexes_of
 from keyrange.tables.live import LiveScope
 from keyrange.tables.snapshot import SnapshotScope
 from keyrange.tenancy.sifting import sifted_tables
@@ -44,6 +48,14 @@ from keyrange.tenancy.sifting import sifted_tables
 KIND, FORMAT = "keyrange tenant", 1
 
 Rows = Iterable[tuple[bytes, bytes | None]]
+
+
+class TableRows(NamedTuple):
+    """One table of an export: its name without the tenant, and its rows as they are stored, in order."""
+
+    name: bytes
+    identity: Identity
+    rows: Rows
 
 
 def table_copies(now: SnapshotScope, keys: Iterable[bytes]) -> list[tuple[bytes, Identity, Rewrite]]:
@@ -59,25 +71,59 @@ def table_copies(now: SnapshotScope, keys: Iterable[bytes]) -> list[tuple[bytes,
 
 
 def export_tenant(scope: LiveScope, path: str) -> None:
-    now, name = scope.snapshot(), tenant_name(scope.prefix)
-    keys = now.table_keys()
+    keys = exported_keys(now := scope.snapshot())
+    require_regular_file(path)
+    write_export(now, keys, path)
+
+
+def exported_keys(now: SnapshotScope) -> list[bytes]:
+    """The tables that the tenant's export has. Raises if it can have none."""
+    keys, name = now.table_keys(), tenant_name(now.prefix)
     if not keys:
         raise NotFoundError(f"there is no tenant {name!r}")
-    if any(key.startswith(scope.prefix + SPREAD) for key in keys):
+    if any(key.startswith(now.prefix + SPREAD) for key in keys):
         raise InvalidInputError(f"tenant {name!r} has a spread collection; `engine export` writes its records")
+    return list(filter(is_exported, keys))
+
+
+def require_regular_file(path: str) -> None:
     if os.path.lexists(path) and not os.path.isfile(path):
         raise InvalidInputError(f"{path} is not a regular file")
-    write_export(now, list(filter(is_exported, keys)), path)
 
 
 def write_export(now: SnapshotScope, keys: list[bytes], path: str) -> None:
     """Replaces the file at `path` only once the new one is whole."""
     _require_sound(now, keys)
-    filtered = dict(pair for start in collection_starts(set(keys)) for pair in _filtered_members(Reading(now, start)))
-    for key in keys:
-        if (identity := now.identity(key)) is not None and (identity.ttl is not None or identity.compress):
-            filtered.update(sifted_tables(now, key, identity))
+    filtered = _filtered_tables(now, keys)
     copies = table_copies(now, (key for key in keys if key not in filtered))
+    with _new_export(tenant_name(now.prefix), path) as builder:
+        write_ranges(builder.ranges, [rewrite for _, _, rewrite in copies])
+        places = {key: (rewrite.offset, rewrite.length) for key, _, rewrite in copies}
+        for key in keys:
+            if (identity := now.identity(key)) is not None:
+                place = places.get(key) or _write_rows(builder, filtered[key], identity)
+                builder.list(Entry(key.removeprefix(now.prefix), *place, identity.encode()))
+
+
+def exported_tables(now: SnapshotScope, keys: list[bytes]) -> Iterator[TableRows]:
+    """What `write_export` would write, row by row, for a file that is to be made elsewhere."""
+    _require_sound(now, keys)
+    filtered = _filtered_tables(now, keys)
+    for key in sorted(keys):
+        if (identity := now.identity(key)) is not None:
+            rows = filtered[key] if key in filtered else scan_rows(now.layer(key, identity.id))
+            yield TableRows(key.removeprefix(now.prefix), identity, rows)
+
+
+def write_tables(tables: Iterable[TableRows], tenant: str, path: str) -> None:
+    """As `write_export`, from rows."""
+    with _new_export(tenant, path) as builder:
+        for name, identity, rows in tables:
+            builder.list(Entry(name, *_write_rows(builder, rows, identity), identity.encode()))
+
+
+@holding
+def _new_export(tenant: str, path: str) -> Iterator[KeyfileBuilder]:
     (parent, target), draft = os.path.split(os.path.abspath(path)), f".export-{temporary_name()}"
     with (
         Closing(Folder(parent)) as folder,
@@ -85,15 +131,19 @@ def write_export(now: SnapshotScope, keys: list[bytes], path: str) -> None:
         Closing(KeyfileBuilder(folder, file)) as builder,
     ):
         builder.output.overlapped = True
-        write_ranges(builder.ranges, [rewrite for _, _, rewrite in copies])
-        places = {key: (rewrite.offset, rewrite.length) for key, _, rewrite in copies}
-        for key in keys:
-            if (identity := now.identity(key)) is not None:
-                place = places.get(key) or _write_rows(builder, filtered[key], identity)
-                builder.list(Entry(key.removeprefix(now.prefix), *place, identity.encode()))
-        builder.finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": tenant_name(now.prefix)}))
+        yield builder
+        builder.finish(msgpack.packb({"kind": KIND, "format": FORMAT, "tenant": tenant}))
         folder.rename(draft, target)
         folder.sync()
+
+
+def _filtered_tables(now: SnapshotScope, keys: list[bytes]) -> dict[bytes, Rows]:
+    """The rows of the tables that are not exported as they are stored."""
+    filtered = dict(pair for start in collection_starts(set(keys)) for pair in _filtered_members(Reading(now, start)))
+    for key in keys:
+        if (identity := now.identity(key)) is not None and (identity.ttl is not None or identity.compress):
+            filtered.update(sifted_tables(now, key, identity))
+    return filtered
 
 
 def _write_rows(builder: KeyfileBuilder, rows: Rows, identity: Identity) -> tuple[int, int]:
@@ -168,6 +218,17 @@ class Export:
             raise CorruptionError(f"{str(error).removesuffix(REPAIR_ADVICE)}; nothing was imported") from None
         if not all(name and is_exported(STORE_PREFIX + name) for name, _, _ in self.tables):
             raise InvalidInputError(f"{file.name} holds tables that no export has")
+
+    def require_known_collections(self) -> None:
+        """Raises for a collection that this release could store, but not open."""
+        tables = {STORE_PREFIX + name: rows for name, _, rows in self.tables}
+        for start in collection_starts(set(tables)):
+            if (state := tables.get(member_key(start, STATE))) is None or not (stored := state.get(DEFINITION)):
+                raise InvalidInputError(f"the export lacks the columns of collection {name_in(start)!r}")
+            definition = Definition.decode(stored)
+            for plan in (*definition.current.indexes, *(definition.pending.indexes if definition.pending else ())):
+                if plan.kind not in INDEX_TYPES:
+                    raise from_later_release(f"the kind of index {plan.kind!r}")
 
     def _read_note(self, file: MappedKeyfile) -> str:
         try:

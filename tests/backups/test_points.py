@@ -350,11 +350,6 @@ def test_wrong_places_are_refused_and_left_alone(store, backups, folder, tmp_pat
     assert sorted(os.listdir(tmp_path)) == ["backups", "file", "store"]
 
 
-def test_a_connected_store_has_no_backups(connected, backups):
-    with pytest.raises(InvalidInputError, match="connected"):
-        backups.save(connected)
-
-
 def test_progress_reaches_its_total_and_can_stop_a_call(store, table, backups, tmp_path):
     table.load(noise(9000))
 

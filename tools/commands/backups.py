@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +13,7 @@ import typer
 
 import keyrange
 from keyrange.limits import MAX_SECONDS
-from keyrange.tools.arguments import Json, StorePath, open_store
+from keyrange.tools.arguments import AnyStore, ClusterAddress, Json, StorePath, on_any_store, open_store
 from keyrange.tools.terminal import counted, print_json, print_table, printable, progress_bar, size
 from keyrange.tools.times import parse_duration, parse_point
 
@@ -41,9 +41,9 @@ def _backups(location: str, options: list[str] | None) -> "keyrange.Backups":
     return keyrange.Backups(location, **{name: value for name, _, value in pairs})
 
 
-def _require_folder(store: Path) -> None:
+def _require_folder(store: AnyStore) -> None:
     # A Path has made one slash of a URL's two.
-    if store.parts and store.parts[0].endswith(":"):
+    if isinstance(store, Path) and store.parts and store.parts[0].endswith(":"):
         raise typer.BadParameter("the store's folder comes first, and the location second")
 
 
@@ -78,8 +78,9 @@ def _until_told_to_stop() -> Iterator[None]:
 
 
 @app.command()
+@on_any_store
 def save(
-    store: StorePath,
+    store: AnyStore,
     location: LocationName,
     every: Annotated[str | None, typer.Option(metavar="SECONDS", help="Go on saving, this often.")] = None,
     keep: Annotated[str | None, typer.Option(metavar="DURATION", help="Then prune what is older.")] = None,
@@ -133,7 +134,7 @@ def _save_for_good(
     take_over: bool,
     as_json: bool,
 ) -> None:
-    """A location that cannot be reached is tried again. A refusal, or a store that has been replaced, ends it."""
+    """What cannot be reached is tried again. A refusal, or a store that has been replaced, ends it."""
     next_prune = 0.0
     while True:
         started = time.monotonic()
@@ -174,8 +175,9 @@ def list_(
 
 
 @app.command()
+@on_any_store
 def restore(
-    store: StorePath,
+    store: AnyStore,
     location: LocationName,
     at: Annotated[
         str | None,
@@ -188,16 +190,19 @@ def restore(
     option: ClientOptions = None,
     as_json: Json = False,
 ) -> None:
-    """Restore a point into STORE, a new or empty folder; or, with --tenant, replace one tenant's data in it."""
+    """Restore a point into STORE, an empty folder or cluster; or, with --tenant, replace one tenant's data in it."""
     _require_folder(store)
     backups, moment = _backups(location, option), None if at is None else parse_point(at)
     if tenant is None:
         if as_name is not None:
             raise typer.BadParameter("--as needs --tenant")
-        with progress_bar("Restoring") as report:
-            point = backups.restore(store, moment, progress=report)
-        result, text = _as_json(point), f"Restored {_described(point)}, into {printable(str(store))}."
-    elif keyrange.is_standby(store):
+        opening = open_store(store) if isinstance(store, ClusterAddress) else nullcontext(store)
+        with opening as target, progress_bar("Restoring") as report:
+            point = backups.restore(target, moment, progress=report)
+        # A cluster's addresses may hold a password.
+        place = f"cluster {store.cluster}" if isinstance(store, ClusterAddress) else str(store)
+        result, text = _as_json(point), f"Restored {_described(point)}, into {printable(place)}."
+    elif isinstance(store, Path) and keyrange.is_standby(store):
         raise keyrange.InvalidInputError(f"{store} is a standby; restore the tenant in its source, or promote it first")
     else:
         with open_store(store, readonly=False) as opened, progress_bar("Restoring") as report:

@@ -1,6 +1,6 @@
 """Bringing points back. A whole store's restore is a standby that is promoted at once.
 
-destination  The folder that is restored into or that follows, from empty to a store.
+destination  The folder that is restored into or that follows, from empty to a store; or the cluster.
 taking       Moving a standby's folder to a point: fetching what it lacks, and then one commit.
 fetching     Downloading files and logs into a folder.
 numbering    The numbers that a standby gives to the source's files and logs.

@@ -1,22 +1,25 @@
 """Restoring a whole store into a folder, and starting to follow in one."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from tempfile import TemporaryDirectory
 
+from keyrange.backups.nodes import Nodes
 from keyrange.backups.point import BackupPoint, StoredPoint
 from keyrange.backups.restoring.following import Following, make_logs_writable, take_newest
 from keyrange.backups.restoring.taking import Promoted, take_point
 from keyrange.backups.series import Series
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import Error, InvalidInputError
-from keyrange.host.guards import GuardStack
+from keyrange.host.guards import Closing, GuardStack, holding
 from keyrange.host.patience import Patience, Wait
 from keyrange.instance.creation import open_folder
-from keyrange.keyfile.fs import Folder
+from keyrange.keyfile.fs import Folder, storage_errors
 from keyrange.keyfile.locks import exclusive
-from keyrange.localstore import insides_of
+from keyrange.localstore import insides_of, share_of
 from keyrange.maintenance.filling import can_be_filled, filling, filling_alone, occupied
 from keyrange.meta.names import FOLLOWING_LOCK, STANDBY_LOCK, is_sharded, is_standby
+from keyrange.shards.adopting import adopt_shards
 from keyrange.shards.store import ShardedStore, open_sharded
 from keyrange.standby.promotion import promote
 from keyrange.store import Store, open
@@ -26,13 +29,34 @@ WithPoint = Callable[[Callable[[StoredPoint], BackupPoint]], BackupPoint]
 
 def restore_into(path: str, series: Series, with_point: WithPoint, progress: Progress | None) -> BackupPoint:
     def take(point: StoredPoint) -> BackupPoint:
-        take_point(root, series.location, point.head, series.contents(point.head), progress)
+        take_point(root, series.location, point.head, contents := series.contents(point.head), progress)
+        promote(root)
+        if contents.is_cluster:
+            adopt_shards(root, len(contents.parts))
         return point.shown()
 
     with filling_alone(path, "a restore", keeps_fetched=True) as root:
         point = with_point(take)
-        promote(root)
         root.remove(STANDBY_LOCK)
+    return point
+
+
+@holding
+def temporary_folder(inside: str | None = None) -> Iterator[Folder]:
+    """By default in the system's folder for those."""
+    with storage_errors():
+        made = TemporaryDirectory(prefix="keyrange-", dir=inside)
+    with made as path, Closing(Folder(path)) as folder:
+        yield folder
+
+
+def restore_onto(nodes: Nodes, restore: Callable[..., BackupPoint], progress: Progress | None) -> BackupPoint:
+    """Fills an empty cluster from a temporary store. `restore` makes that, and takes a path and `progress`."""
+    nodes.require_room()
+    with temporary_folder() as scratch:
+        point = restore(path := scratch.path_of("store"), progress=share_of(progress, 0, 2))
+        with (open_sharded if is_sharded(path) else open)(path, auto_compact=False, run_jobs=False) as store:
+            nodes.fill_from(store, point, share_of(progress, 1, 2))
     return point
 
 

@@ -14,7 +14,7 @@ from keyrange.backups.point import PointHead, StoredPoint
 from keyrange.backups.restoring.taking import Promoted, held_state, take_point
 from keyrange.backups.series import Series
 from keyrange.compaction.compactor import Progress
-from keyrange.errors import ClosedError, Error, UnavailableError
+from keyrange.errors import ClosedError, Error, InvalidInputError, UnavailableError
 from keyrange.host.patience import CLOSING_SECONDS, Patience, Retries
 from keyrange.host.threads import is_stopped, rest
 from keyrange.host.watch import Watch
@@ -51,7 +51,10 @@ def take_newest(
         try:
             head = (point := series.point(numbers[-1])).head
             if held is None or _is_news(head, held) or (even_if_held and head.number == held.point):
-                take_point(root, series.location, head, series.contents(head), progress)
+                if (contents := series.contents(head)).is_cluster:
+                    cause = "holds the backups of a cluster, which can be restored but not followed"
+                    raise InvalidInputError(f"{series.location.address} {cause}")
+                take_point(root, series.location, head, contents, progress)
             return point
         except ObjectDamage:
             if not series.is_pruned(numbers[-1]):

@@ -10,7 +10,7 @@ from keyrange.backups.frames import mark_of
 from keyrange.backups.packs import pack, pack_by_tenant
 from keyrange.backups.point import CHUNK_SIZE, PIECE_SIZE, SavedFile
 from keyrange.backups.saving.checking import damage_among
-from keyrange.backups.saving.sender import Sender
+from keyrange.backups.saving.sender import Outlet
 from keyrange.errors import CorruptionError
 from keyrange.instance.fileset import tenant_tag
 from keyrange.keyfile.envelope import REPAIR_ADVICE
@@ -49,7 +49,7 @@ def is_sound(opened: Opened) -> bool:
 class FileUpload:
     """`opened` gives the file. If its trailer is damaged, `raw` gives its bytes, which are sent as they are."""
 
-    def __init__(self, sender: Sender, stamp: int, opened: Opened, raw: Raw) -> None:
+    def __init__(self, sender: Outlet, stamp: int, opened: Opened, raw: Raw) -> None:
         self._sender, self._index_head = sender, 0
         self._damage: list[tuple[bytes, str]] = []
         self._stored: list[int] = []

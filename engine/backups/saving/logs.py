@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from keyrange.backups.frames import end_of_piece, grouped_frames
 from keyrange.backups.packs import pack_by_tenant
 from keyrange.backups.point import PIECE_SIZE, LogPiece, SavedLog
-from keyrange.backups.saving.sender import Sender
+from keyrange.backups.saving.sender import Outlet
 from keyrange.errors import CorruptionError
 from keyrange.keyfile.envelope import CHECKSUM
 from keyrange.log.logreader import HEADER_SIZE, LogReader
@@ -39,7 +39,7 @@ class LogUpload:
     """`earlier` is what the last point has of the log. Its pieces are sent again unless their objects are `usable`."""
 
     def __init__(
-        self, sender: Sender, log: LogReader, end: int, earlier: SavedLog | None, usable: Callable[[str], bool]
+        self, sender: Outlet, log: LogReader, end: int, earlier: SavedLog | None, usable: Callable[[str], bool]
     ) -> None:
         self._sender, self._log = sender, log
         saved = earlier or SavedLog(header_of(log), sender.point)

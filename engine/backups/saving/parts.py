@@ -8,7 +8,7 @@ from keyrange.backups.point import SavedFile, SavedPart
 from keyrange.backups.saving.capture import CapturedPart
 from keyrange.backups.saving.files import FileUpload, Opened, Raw, is_sound
 from keyrange.backups.saving.logs import LogUpload, continues
-from keyrange.backups.saving.sender import Sender
+from keyrange.backups.saving.sender import Outlet
 from keyrange.errors import CorruptionError
 from keyrange.keyfile.fs import map_whole
 from keyrange.keyfile.syscalls import Mapping
@@ -43,7 +43,7 @@ class PartUpload:
 
     def __init__(
         self,
-        sender: Sender,
+        sender: Outlet,
         part: CapturedPart,
         earlier: SavedPart | None,
         unusable: set[str],

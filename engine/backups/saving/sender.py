@@ -1,6 +1,7 @@
 """Writing the objects of one point."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,22 +14,57 @@ from keyrange.compaction.compactor import Progress
 WORTH_ASKING = 64 << 10
 
 
-class Sender:
-    """Calls are gathered by `plan`, and then made by `run`."""
+class Outlet(ABC):
+    """Where the objects for the point numbered `point` go. The calls that make them are first gathered by `plan`."""
+
+    def __init__(self, point: int) -> None:
+        self.point = point
+        self._planned: list[tuple[Callable[[], Any], int]] = []
+
+    def plan(self, call: Callable[[], object], size: int) -> None:
+        """`size` is how many of the store's bytes the call sends."""
+        self._planned.append((call, size))
+
+    @abstractmethod
+    def send(self, name: str, data: bytes) -> int:
+        """Returns the object's size."""
+
+    def close(self) -> None:
+        """The calls refer back to it, so the files that they map would otherwise wait for a garbage collection."""
+        self._planned = []
+
+
+class Relay(Outlet):
+    """For a process that has the files, and hands the objects to one that has the location."""
+
+    def __init__(self, point: int) -> None:
+        super().__init__(point)
+        self._made: list[tuple[str, bytes]] = []
+
+    def send(self, name: str, data: bytes) -> int:
+        self._made.append((name, data))
+        return len(data)
+
+    def objects(self) -> Iterator[tuple[str, bytes]]:
+        """Makes each call only when the objects of the one before have been taken."""
+        for call, _ in self._planned:
+            call()
+            while self._made:
+                yield self._made.pop()
+
+
+class Sender(Outlet):
+    """`run` makes the calls, several at a time."""
 
     def __init__(self, location: Location, point: int) -> None:
-        self.point, self._location = point, location
-        self._planned: list[tuple[Callable[[], Any], int]] = []
+        super().__init__(point)
+        self._location = location
         self._left_over: dict[str, int] = {}
         self._sizes: list[int] = []  # A list, since threads add to it.
 
     @property
     def sent(self) -> int:
         return sum(self._sizes)
-
-    def plan(self, call: Callable[[], object], size: int) -> None:
-        """`size` is how many of the store's bytes the call sends."""
-        self._planned.append((call, size))
 
     def run(self, progress: Progress | None) -> None:
         done, total = 0, sum(size for _, size in self._planned)
@@ -39,12 +75,8 @@ class Sender:
             if progress is not None:
                 progress(done, total)
 
-    def close(self) -> None:
-        """The calls refer back to it, so the files that they map would otherwise wait for a garbage collection."""
-        self._planned = []
-
     def send(self, name: str, data: bytes) -> int:
-        """Returns the object's size. One that an earlier try has left is kept if it reads back the same."""
+        """An object that an earlier try has left is kept if it reads back the same."""
         with suppress(ObjectDamage):
             if self._left_over.get(name) == len(data) and self._location.get(name) == data:
                 return len(data)
