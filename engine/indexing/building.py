@@ -27,6 +27,7 @@ from keyrange.instance.background import logger
 from keyrange.keyfile.fs import TEMPORARY
 from keyrange.keyfile.locks import passing_lock
 from keyrange.meta.rows import MOVE_BITS, Identity
+from keyrange.records.columns import Column
 from keyrange.records.definition import Definition
 from keyrange.records.reading import Reading
 from keyrange.tables.live import LiveScope
@@ -69,18 +70,22 @@ class Builder:
                     self._scope.snapshot().engine.upkeep.in_background("index build", self._start, self.resume)
             raise
         try:
-            purging.purge(self._scope, self._start, self._identity)
-            Chunker(self._scope, self._start).update(MARKS_FOR_READERS)
+            self._tidy_up()
         except NotFoundError:
             pass
         except (CorruptionError, StorageError, UnavailableError) as error:
             # The change itself is in force, so the caller must not be told that it failed.
             logger().warning("tidying up after a change of columns is left to compact() or reclaim(): %s", error)
 
+    def _tidy_up(self) -> None:
+        assert isinstance(self._scope, LiveScope)
+        purging.purge(self._scope, self._start, self._identity)
+        Chunker(self._scope, self._start).update(MARKS_FOR_READERS)
+
     def resume(self) -> None:
         """Finishes or undoes a pending change, in the background. Does nothing while its caller holds the lock."""
         with suppress(NotFoundError), self._turn(wait=False) as ours:
-            if ours:
+            if ours and self._scope.snapshot().engine.resumes_changes:
                 self._finish_orphan()
 
     def undo_if_given_up(self, change: str) -> None:
@@ -149,3 +154,40 @@ class Builder:
             give_way()
             if self._scope.snapshot().engine.upkeep.stopped:
                 raise ClosedError("the store is closed")
+
+
+class ReplicaBuilder(Builder):
+    """For a cluster's replica, which is its store's only writer, and makes a call again after any crash or fault.
+
+    The result must be the same however often that happens. So a change begins only once, since that uses up numbers of
+    columns and indexes; and only a refusal undoes it, since the other replicas meet no fault of this machine.
+    """
+
+    def has_begun(self, name: str) -> bool:
+        return self._definition().change == name
+
+    def columns(self) -> list[Column]:
+        return list(Reading(self._scope.snapshot(), self._start, self._identity).schema.by_name().values())
+
+    def settle(self) -> None:
+        """Finishes or undoes a pending change that came with an import, or that a node of version 0.1.0 left."""
+        self._finish_orphan()
+        if (definition := self._definition()).pending is not None and not definition.by_job:
+            raise UnavailableError("an interrupted change of columns could not be undone")
+
+    def change_once(self, name: str, edit: changes.Edit, **options: Any) -> None:
+        """`name` is the same each time that the call is made. `options` are those of `changes.begin`."""
+        if not self.has_begun(name):
+            self.settle()
+            if self._definition().pending is not None:
+                # The transaction would be tried again and again, and keep the job's own steps from being applied.
+                raise changes.being_changed(self._start)
+            self._write(partial(changes.begin, edit=edit, name=name, **options))
+        try:
+            self._finish(name)
+        except REFUSALS:
+            self._write(partial(changes.abandon, change=name, keeps_name=True))
+            # A later call could not tell this change from one that is in force, and would tidy up after it.
+            self._tidy_up()
+            raise
+        self._tidy_up()

@@ -210,6 +210,10 @@ def drop(scope: TransactionScope, start: bytes) -> None:
     scope.drop(keys)
 
 
+def being_changed(start: bytes) -> ConflictError:
+    return ConflictError(f"the columns of {name_in(start)!r} are being changed; wait for that to end")
+
+
 def begin(
     writing: Writing,
     edit: Edit,
@@ -219,11 +223,15 @@ def begin(
     rebuild: bool = False,
     is_cautious: bool = False,
     by_job: bool = False,
+    name: str | None = None,
 ) -> str | None:
-    """Starts a change of columns. Returns its name for `advance`, or None if it is in force at once."""
+    """Starts a change of columns. Returns its name for `advance`, or None if it is in force at once.
+
+    The name is random unless it is given. A given one is stored in either case, and shows that the change has begun.
+    """
     definition = writing.schema.definition
     if definition.pending is not None:
-        raise ConflictError(f"the columns of {name_in(writing.start)!r} are being changed; wait for that to end")
+        raise being_changed(writing.start)
     columns = edit(writing.schema.by_name())
     # An added index goes with any of its columns.
     kept = [names for names in definition.current.compounds() if columns.keys() >= set(names)]
@@ -234,7 +242,7 @@ def begin(
         writing.note_read(RECORDS)
         must_scan = False
     if not must_scan:
-        _replace_definition(writing, definition._replace(current=target))
+        _replace_definition(writing, definition._replace(current=target, change=name or definition.change))
         return None
     for number, column in target.columns.items():
         if number not in definition.current.columns and _is_stricter(column, None):
@@ -243,7 +251,7 @@ def begin(
             )
             error.column = column.name
             raise error
-    change = os.urandom(8).hex()
+    change = name or os.urandom(8).hex()
     definition = definition._replace(pending=target, change=change, by_job=by_job)
     if definition.only_drops():
         writing.scope.waive_quota()
@@ -282,8 +290,8 @@ def advance(writing: Writing, change: str, most: int) -> int | None:
     return len(steps)
 
 
-def abandon(writing: Writing, change: str) -> None:
+def abandon(writing: Writing, change: str, *, keeps_name: bool = False) -> None:
     definition = writing.schema.definition
     if definition.change == change and definition.pending is not None:
         writing.scope.waive_quota()
-        _replace_definition(writing, definition.without_pending())
+        _replace_definition(writing, definition.without_pending()._replace(change=change if keeps_name else None))

@@ -1,6 +1,8 @@
 """Background jobs on a tenant's collections, which outlive the process that submitted them.
 
 front            The public Jobs and Job: submitting one, and following it.
+backend, local   What those need of a store, and how a plain or a sharded one does it.
+submitting       Taking a new job in, within the tenant's limits.
 ledger           A tenant's jobs as they are stored, and JobState.
 queue, watching  The store's list of the tenants that have jobs, and noticing that it has changed.
 runner           Giving each of those tenants a step in turn, in one process at a time.

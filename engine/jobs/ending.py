@@ -1,7 +1,6 @@
 """Ending a job, and forgetting one: with all that it has stored, and within what its tenant may keep of reports."""
 
 from contextlib import AbstractContextManager, suppress
-from datetime import UTC, datetime
 
 from keyrange.encoding.codec import pack_value
 from keyrange.errors import NotFoundError
@@ -32,7 +31,7 @@ def is_abandoned(folder: Folder, entry: JobRow) -> bool:
 
 def ended(entry: JobRow, status: str, error: str | None) -> JobRow:
     # The arguments and the last id that was reached are the tenant's data, which the job may just have erased.
-    return entry | {"status": status, "error": error, "finished": datetime.now(UTC), "arguments": None, "reached": b""}
+    return entry | {"status": status, "error": error, "finished": ledger.now(), "arguments": None, "reached": b""}
 
 
 def finish(scope: TransactionScope, entry: JobRow, status: str, error: str | None = None) -> None:

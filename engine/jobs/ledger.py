@@ -1,8 +1,9 @@
 """How jobs are stored: a row each in one hidden table of the tenant, and a table for each upload's records."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from keyrange.encoding.expiry import wall_clock
 from keyrange.errors import NotFoundError
 from keyrange.meta.names import SYSTEM
 from keyrange.tables.scope import Scope
@@ -50,6 +51,11 @@ class JobState(NamedTuple):
         return self._asdict() | {"progress": self.progress, "errors": [error._asdict() for error in self.errors]}
 
 
+def now() -> datetime:
+    """On a cluster's replica it is the shard's time, so that all of them store the same."""
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=wall_clock())
+
+
 def state_of(entry: JobRow) -> JobState:
     state = JobState._make(entry[name] for name in JobState._fields)
     return state._replace(errors=[RowError._make(error) for error in entry["errors"]])
@@ -69,11 +75,18 @@ def entries(scope: Scope) -> list[JobRow]:
     return [] if table is None else sorted(table.values(), key=lambda entry: entry["number"])
 
 
-def entry_of(scope: Scope, id: str) -> JobRow:
+def require_possible(id: str) -> None:
+    """Raises unless a job could have this id."""
     if not isinstance(id, str):
         raise TypeError(f"a job's id must be str, not {type(id).__name__}")
+    if not id.isascii() or len(id) >= 100:
+        raise no_such_job(id)
+
+
+def entry_of(scope: Scope, id: str) -> JobRow:
+    require_possible(id)
     table = scope.find(scope.prefix + JOBS)
-    entry: JobRow | None = table.get(id) if table is not None and id.isascii() and len(id) < 100 else None
+    entry: JobRow | None = None if table is None else table.get(id)
     if entry is None:
         raise no_such_job(id)
     return entry

@@ -20,7 +20,7 @@ class JobQueue:
         self._scope = LiveScope(engine, STORE_PREFIX)
 
     def entries(self) -> dict[bytes, bytes]:
-        """By tenant prefix, a random mark that changes each time that the tenant is enqueued."""
+        """By tenant prefix, a mark that changes each time that the tenant is enqueued."""
         table = self._scope.find(STORE_PREFIX + QUEUE)
         return {} if table is None else dict(table.scan())
 
@@ -31,9 +31,13 @@ class JobQueue:
         A runner that finds no job for an enqueued tenant leaves it in the queue while any process is inside this block.
         """
         with shared(self.engine.folder, ENQUEUE_LOCK, os.O_RDONLY | os.O_CREAT):
-            self._scope.table(QUEUE, None, None, True).put(prefix, os.urandom(8))
+            self.put(prefix, os.urandom(8))
             yield
         self.wake()
+
+    def put(self, prefix: bytes, mark: bytes) -> None:
+        """A cluster's replica needs no lock around this, since its marks say which message is storing the job."""
+        self._scope.table(QUEUE, None, None, True).put(prefix, mark)
 
     def is_enqueuing(self) -> bool:
         with exclusive(self.engine.folder, ENQUEUE_LOCK, wait=False) as free:

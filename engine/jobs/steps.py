@@ -11,7 +11,7 @@ from keyrange.jobs.quoting import collection_of, mark_new_errors
 from keyrange.layers.scan import scan_rows
 from keyrange.records import wire
 from keyrange.records.definition import RECORDS
-from keyrange.search.values.where import filter_for
+from keyrange.search.values.where import filter_for, unknown_operators
 from keyrange.tables.transaction import TransactionScope
 
 STEP_BYTES = 1 << 20
@@ -19,6 +19,8 @@ STEP_BYTES = 1 << 20
 NUMBER_SIZE = 8
 # Looking at a record costs far less than changing one.
 LOOKS_PER_CHANGE = 20
+# The options of a column that `add_index` can switch on.
+INDEX_KINDS = "index", "unique", "search"
 
 # The number in the upload, the id, and the stored record or None to delete it.
 RecordChange = tuple[int | None, bytes, bytes | None]
@@ -99,7 +101,8 @@ def _change_columns(scope: TransactionScope, entry: JobRow, most: int) -> bool:
     if entry["change"] is None:
         if writing.schema.definition.pending is not None:
             raise NotYet
-        entry["change"] = changes.begin(writing, edit_of(entry["kind"], wire.unpack(entry["arguments"])), by_job=True)
+        edit = edit_of(entry["kind"], wire.unpack(entry["arguments"]))
+        entry["change"] = changes.begin(writing, edit, by_job=True, name=entry["id"])
         return entry["change"] is None
     done = changes.advance(writing, entry["change"], most)
     entry["processed"] += done or 0
@@ -124,6 +127,19 @@ STEPS: dict[str, Callable[[TransactionScope, JobRow, int], bool]] = {
     "add_index": _change_columns,
     "drop_columns": _drop_columns,
 }
+
+
+def require_known_job(kind: str, arguments: bytes) -> None:
+    """Raises UnknownTermError for a job that this release would misread. cluster/terms.py says why that matters."""
+    if kind not in STEPS:
+        raise wire.UnknownTermError(f"the kind of job {kind!r:.40}")
+    unpacked = wire.unpack(arguments)
+    if kind != "drop_columns" and len(unpacked) > 2:
+        raise wire.UnknownTermError(f"the last argument of the job {kind!r}")
+    for operator in unknown_operators(unpacked[0]) if STEPS[kind] is _change_matches else ():
+        raise wire.UnknownTermError(f"the operator {operator!r:.40}")
+    for option in sorted(unpacked[1].keys() - INDEX_KINDS) if kind == "add_index" else ():
+        raise wire.UnknownTermError(f"the kind of index {option!r:.40}")
 
 
 def advance(scope: TransactionScope, id: str, most: int) -> None:

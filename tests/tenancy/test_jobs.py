@@ -35,8 +35,7 @@ def run_all(store):
         return [job.wait(60) for name in running.tenants() for job in running.tenant(name).jobs]
 
 
-def test_each_kind_of_job_does_its_work(local):
-    acme = local.tenant("acme")
+def test_each_kind_of_job_does_its_work(acme):
     things, here = acme.create_collection("things", COLUMNS), Point(lat=1, lon=2)
     jobs = [
         acme.jobs.upload("things", numbered(1500)),
@@ -54,8 +53,7 @@ def test_each_kind_of_job_does_its_work(local):
     assert [job.id for job in acme.jobs] == [job.id for job in jobs] and acme.tables() == []
 
 
-def test_bad_rows_are_listed_and_the_rest_applied(store):
-    acme = store.tenant("acme")
+def test_bad_rows_are_listed_and_the_rest_applied(acme):
     things = acme.create_collection("things", COLUMNS)
     rows = [("a", {"code": "x"}), ("b", {"n": "one"}), ("c", {"code": "x"}), (4, {}), ("e", {})]
     state = acme.jobs.upload("things", rows).wait(60)

@@ -15,14 +15,24 @@ from keyrange.importing.formats import Format, Traits
 from keyrange.importing.options import ImportOptions
 from keyrange.importing.readers.source import rows_of
 from keyrange.jsonform import from_json, spelled_types, value_to_json
-from keyrange.tools.arguments import CollectionName, Json, StorePath, TenantName, open_store, parse_json, parse_where
+from keyrange.tools.arguments import (
+    AnyStore,
+    CollectionName,
+    Json,
+    TenantName,
+    on_any_store,
+    open_store,
+    parse_json,
+    parse_where,
+)
 from keyrange.tools.terminal import print_table, printable, progress_bar
 
 app = typer.Typer(help="Submit and follow background jobs.", no_args_is_help=True)
 JobId = Annotated[str, typer.Argument(metavar="JOB")]
 Filter = Annotated[str, typer.Option(metavar="JSON", help="{} matches every record.")]
 Wait = Annotated[
-    bool, typer.Option(help="Run it here, or leave it to a process that has the store open, now or later.")
+    bool,
+    typer.Option(help="Wait, and run it here. A cluster's nodes, or any process that opens the store, also run it."),
 ]
 
 
@@ -47,7 +57,7 @@ def _follow(job: Job, as_json: bool) -> None:
 
 
 def _submit(
-    store: Path, tenant: str, collection: str, wait: bool, as_json: bool, submit: Callable[[Jobs, Collection], Job]
+    store: AnyStore, tenant: str, collection: str, wait: bool, as_json: bool, submit: Callable[[Jobs, Collection], Job]
 ) -> None:
     with open_store(store, readonly=False, run_jobs=wait) as opened:
         owner = opened.tenant(tenant)
@@ -72,8 +82,9 @@ def _records(file: Path, collection: Collection) -> Iterator[tuple[str, Any]]:
 
 
 @app.command()
+@on_any_store
 def upload(
-    store: StorePath,
+    store: AnyStore,
     tenant: TenantName,
     collection: CollectionName,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON Lines, as `engine export` writes them.")],
@@ -85,8 +96,9 @@ def upload(
 
 
 @app.command()
+@on_any_store
 def delete(
-    store: StorePath,
+    store: AnyStore,
     tenant: TenantName,
     collection: CollectionName,
     where: Filter,
@@ -100,8 +112,9 @@ def delete(
 
 
 @app.command()
+@on_any_store
 def update(
-    store: StorePath,
+    store: AnyStore,
     tenant: TenantName,
     collection: CollectionName,
     where: Filter,
@@ -123,8 +136,9 @@ def update(
 
 
 @app.command()
+@on_any_store
 def add_index(
-    store: StorePath,
+    store: AnyStore,
     tenant: TenantName,
     collection: CollectionName,
     column: Annotated[str, typer.Argument(metavar="COLUMN")],
@@ -137,8 +151,9 @@ def add_index(
 
 
 @app.command()
+@on_any_store
 def drop_columns(
-    store: StorePath,
+    store: AnyStore,
     tenant: TenantName,
     collection: CollectionName,
     columns: Annotated[list[str], typer.Argument(metavar="COLUMN...")],
@@ -150,7 +165,8 @@ def drop_columns(
 
 
 @app.command("list")
-def list_(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
+@on_any_store
+def list_(store: AnyStore, tenant: TenantName, as_json: Json = False) -> None:
     """List a tenant's jobs, oldest first."""
     with open_store(store) as opened:
         states = [job.state() for job in opened.tenant(tenant, create=False).jobs]
@@ -162,21 +178,24 @@ def list_(store: StorePath, tenant: TenantName, as_json: Json = False) -> None:
 
 
 @app.command()
-def show(store: StorePath, tenant: TenantName, job: JobId, as_json: Json = False) -> None:
+@on_any_store
+def show(store: AnyStore, tenant: TenantName, job: JobId, as_json: Json = False) -> None:
     """Show a job's status and the records that it refused."""
     with open_store(store) as opened:
         _show(opened.tenant(tenant).jobs.get(job).state(), as_json)
 
 
 @app.command()
-def wait(store: StorePath, tenant: TenantName, job: JobId, as_json: Json = False) -> None:
+@on_any_store
+def wait(store: AnyStore, tenant: TenantName, job: JobId, as_json: Json = False) -> None:
     """Wait for a job, and run it if nobody else does. Exits 1 unless it applied every record."""
     with open_store(store, readonly=False, run_jobs=True) as opened:
         _follow(opened.tenant(tenant).jobs.get(job), as_json)
 
 
 @app.command()
-def cancel(store: StorePath, tenant: TenantName, job: JobId, as_json: Json = False) -> None:
+@on_any_store
+def cancel(store: AnyStore, tenant: TenantName, job: JobId, as_json: Json = False) -> None:
     """Stop a job. What it has applied stays."""
     with open_store(store, readonly=False) as opened:
         found = opened.tenant(tenant).jobs.get(job)
