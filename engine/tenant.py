@@ -57,8 +57,9 @@ class Tenant(TenantCalls, ScopedData, AbstractTenant):
     def jobs(self) -> "Jobs":
         with Unforkable():
             from keyrange.jobs.front import Jobs
+            from keyrange.jobs.local import LocalJobBackend
 
-        return Jobs(self._scope, self._job_queue)
+        return Jobs(LocalJobBackend(self._scope, self._job_queue))
 
     def collection(self, name: str) -> "Collection":
         kept: Collection | None = self._scope.kept_collection(name)

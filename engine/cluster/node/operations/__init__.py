@@ -3,6 +3,7 @@
 listing        All the operations by name.
 operation      What describes one, and stopping at one that this release does not know.
 reads, writes  Those on tables and collections.
+columns        Changes of columns and indexes.
 controls       Access keys and analytics.
 jobs           Submitting and advancing jobs.
 transfers      Exports and imports.
