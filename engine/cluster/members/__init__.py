@@ -6,4 +6,8 @@ watch      Listening for the other nodes, without ever waiting for one.
 healing    Taking nodes that stay silent off the map.
 draining   Taking a node off the map for good, and waiting for its successors.
 overview   What a client says of the whole cluster: its nodes, and its health.
+marks      What the marks for digests say, and when a replica publishes one.
+digests    A digest of what a tenant holds, which is the same on all sound replicas.
+digester   The thread that takes them, on a small share of a processor.
+findings   What comparing them has shown about one replica.
 """

@@ -13,17 +13,18 @@ from nats.aio.msg import Msg
 from keyrange.cluster.link import Link
 from keyrange.cluster.members.draining import awaited_holders
 from keyrange.cluster.members.enrolment import ClusterView, Enrolment
+from keyrange.cluster.members.findings import Findings
 from keyrange.cluster.members.watch import NodeWatch
 from keyrange.cluster.node.answers import Answers
 from keyrange.cluster.node.duties.attending import Attending
 from keyrange.cluster.node.duties.checkpointing import Checkpointing
+from keyrange.cluster.node.duties.comparing import Comparing
 from keyrange.cluster.node.duties.duty import Duty, Post
 from keyrange.cluster.node.duties.stepping import JobStepping
 from keyrange.cluster.node.duties.upgrading import UpgradeEnding
 from keyrange.cluster.node.founding import enter
 from keyrange.cluster.node.papers import occupy
 from keyrange.cluster.node.replica import Premises, Replica
-from keyrange.cluster.node.state import State
 from keyrange.cluster.protocol import require_name
 from keyrange.cluster.status import NodeReport, ask_nodes
 from keyrange.errors import Error, InvalidInputError, NotFoundError
@@ -59,12 +60,14 @@ class Node:
             held.callback(self._answers.close)
             enrolment, self._watch = Enrolment(link, registry, self._name, rejoin=rejoin), NodeWatch(link, self._name)
             post = Post(link, registry, self._name, self._folder)
+            self._comparing = Comparing(post)
             self._premises = Premises(
-                link, registry, self._answers, self._name, str(self._folder), first.id, self._on_mark
+                link, registry, self._answers, self._name, str(self._folder), first.id, self._comparing.on_mark
             )
             self._duties: list[Duty] = [
                 Attending(post, enrolment, self._watch, self._dead_after),
                 UpgradeEnding(enrolment, self._watch),
+                self._comparing,
                 Checkpointing(post, self._checkpoint_bytes),
                 JobStepping(post),
             ]
@@ -90,11 +93,13 @@ class Node:
         self._link.run(lambda: self._link.client.subscribe(subject, cb=describe), "cannot subscribe")
 
     def _describe(self, replica: Replica) -> dict[str, Any]:
-        return replica.describe() | {"full": replica.desk.is_full}
+        return replica.describe() | {"full": replica.desk.is_full, "differences": self._comparing.differences(replica)}
 
     def _hold(self, shard: int) -> None:
         if shard not in self._replicas:
-            self._replicas[shard] = Replica(self._premises, shard)
+            replica = Replica(self._premises, shard)
+            replica.objection = Findings.read(replica.folder).objection(replica.folder)
+            self._replicas[shard] = replica
 
     def _round(self, view: ClusterView) -> None:
         self._revision = view.revision
@@ -142,9 +147,6 @@ class Node:
             if (holders := view.node_map.holders[shard]) and self._name not in holders
             if not awaited_holders(holders, shard, reports, is_forced)
         ]
-
-    def _on_mark(self, replica: Replica, state: State, data: bytes) -> None:
-        pass
 
     def _release(self, replica: Replica) -> None:
         replica.close()
