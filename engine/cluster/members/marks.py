@@ -56,6 +56,8 @@ class MarkSchedule:
         self._marked_at, self._rested_at = now, now
         # When the next mark is due, if that has been decided.
         self._due_at: float | None = now + AFTER_START
+        # A replica that has begun to go through the slices goes on without waiting for the holders before it.
+        self._is_leading = False
 
     def note_mark(self, sequence: int, part: TenantSlice | None, now: float) -> None:
         """`part` is None if the mark led to no digest here."""
@@ -67,13 +69,14 @@ class MarkSchedule:
             self._covered.add(part.number)
             self._last, self._marked_at = part, now
             self._due_at = None if len(self._covered) == part.total else now
+            self._is_leading &= self._due_at is not None and not has_changed
 
     def note_cost(self, seconds: float, now: float) -> None:
         self._rested_at = now + REST_FACTOR * seconds
 
-    def postpone(self, now: float) -> None:
-        """For when a mark is on its way, or could not be published."""
-        self._due_at = now + AFTER_CHANGE
+    def note_attempt(self, now: float) -> None:
+        """This replica is about to publish a mark. If none arrives, it tries again later."""
+        self._due_at, self._is_leading = now + AFTER_CHANGE, True
 
     def is_due(self, applied: int, rank: int, now: float) -> bool:
         """`rank` is this node's place among the shard's holders."""
@@ -82,7 +85,8 @@ class MarkSchedule:
         elif self._due_at is None and now > self._marked_at + IDLE_SECONDS:
             self._covered.clear()
             self._due_at = now
-        return self._due_at is not None and now >= max(self._due_at, self._rested_at) + rank * NEXT_HOLDER
+        delay = 0 if self._is_leading else rank * NEXT_HOLDER
+        return self._due_at is not None and now >= max(self._due_at, self._rested_at) + delay
 
     def next_slice(self, total: int) -> TenantSlice:
         """They take turns, so that a shard which never stops changing has all of them digested too."""

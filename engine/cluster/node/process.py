@@ -54,7 +54,7 @@ class Node:
         link = self._link
         with ExitStack() as held:
             papers = held.enter_context(occupy(self._folder))
-            registry, first = enter(link, papers, shards)
+            registry, first = enter(link, papers, shards, self._name)
             self._introduce()
             self._answers = Answers(link)
             held.callback(self._answers.close)

@@ -108,7 +108,7 @@ class Audit:
         return any(not (sample.is_abandoned or sample.is_compared) for sample in self._samples.copy())
 
     def next_to_compare(self) -> Sample | None:
-        """The oldest that has not been. The newest is compared again while a missing replica could change the result."""
+        """The oldest that has not been. The newest is compared again while a silent replica could end a dispute."""
         taken = [sample for sample in self._samples.copy() if sample.digests is not None]
         unsettled = [sample for sample in taken[-1:] if not sample.is_settled]
         return next((sample for sample in taken if not sample.is_compared), next(iter(unsettled), None))

@@ -73,7 +73,7 @@ class Comparing(Duty):
 
     def _publish(self, due: list[Audit]) -> None:
         for audit in due:
-            audit.schedule.postpone(time.monotonic())
+            audit.schedule.note_attempt(time.monotonic())
             # A replica may have been let go meanwhile.
             with suppress(ClosedError):
                 audit.publish_mark()
