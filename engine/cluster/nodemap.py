@@ -35,15 +35,19 @@ class NodeMap(NamedTuple):
             load.update({fullest: -1, emptiest: 1})
         return NodeMap(self.id, list(load), holders)
 
-    def without(self, going: Set[str], living: Set[str]) -> "NodeMap":
-        """The map without some nodes. The shards that they held go to the `living`, as far as there are enough."""
+    def without(self, going: Set[str], living: Set[str], *, keeps_silent: bool = False) -> "NodeMap":
+        """The map without some nodes. The shards that they held go to the `living`, as far as there are enough.
+
+        Those shards leave their other silent holders too, unless it `keeps_silent` ones.
+        """
         staying = [node for node in self.nodes if node not in going]
         if living >= set(staying):
             return self.on(staying)
         load = Counter(node for each in self.holders for node in each)
         holders = []
         for old in self.holders:
-            ranked = sorted((node not in living, node not in old, load[node], node) for node in staying)
+            fit = {*living, *old} if keeps_silent else living
+            ranked = sorted((node not in fit, node not in old, load[node], node) for node in staying)
             holders.append(new := old if going.isdisjoint(old) else [node for *_, node in ranked[:COPIES]])
             load.subtract(old)
             load.update(new)

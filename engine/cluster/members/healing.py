@@ -33,7 +33,7 @@ def heal(registry: Registry, view: ClusterView, reports: Mapping[str, NodeReport
     before = view.node_map
     if not (going := nodes_to_replace(before, reports, dead)):
         return
-    after = before.without(going, reports.keys())
+    after = before.without(going, reports.keys(), keeps_silent=True)
     note = Membership(ABSENT, view.revision, before.differences(after))
 
     def absences(roster: Roster) -> Roster:

@@ -57,7 +57,7 @@ def record(number):
         "blob": bytes(number),
         "extra": {"b": [number], "a": None},
         "tags": ["all", str(number % 3)],
-        "at": Point(number % 80, 2),
+        "at": Point(lat=number % 80, lon=2),
         "area": {"type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1 + number % 5], [0, 0]]]},
         "look": [number + 1, 1],
     }

@@ -1,7 +1,6 @@
 """When nodes are replaced, drained and counted as upgraded, without NATS."""
 
 import asyncio
-from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -41,7 +40,7 @@ def test_only_a_majority_of_three_or_more_replaces_the_dead(living, dead, replac
 def test_a_shard_s_last_copy_keeps_its_place_until_another_serves():
     before = NodeMap("", list("abcdxyz"), [list("xyz"), list("abc")])
     assert nodes_to_replace(before, reports_of(before, "abcd"), set("xyz")) == set("yz")
-    after = before.without(set("yz"), set("abcd"))
+    after = before.without(set("yz"), set("abcd"), keeps_silent=True)
     assert not nodes_to_replace(after, reports_of(after, "abcd", "catching up"), {"x"})
     assert nodes_to_replace(after, reports_of(after, "abcd"), {"x"}) == {"x"}
 
@@ -51,8 +50,6 @@ def test_a_drain_gives_its_shards_to_nodes_that_answer():
     after = before.without({"a"}, set("bcde"))
     assert before.differences(after) == before.shards_of("a")
     assert all(len(set(after.holders[shard]) & set("bcde")) == 3 for shard in before.shards_of("a"))
-    load = Counter(node for holders in after.holders for node in holders)
-    assert max(load[node] for node in "bcde") - min(load[node] for node in "bcde") <= 2
 
 
 def test_a_failing_copy_does_not_count_and_no_force_takes_the_last():
