@@ -68,7 +68,7 @@ def write_all_kinds(stream, chance):
     shops = acme.create_collection("shops", COLUMNS)
     shops.load([(str(number), record(number)) for number in range(20)])
     events = acme.table("events", keys=int, values="msgpack", ttl=3)
-    pages = acme.table("pages", keys=str, compress=True)
+    pages = acme.table("pages", keys=str)
     pages.load([(str(number), b"a page of much the same words, %d" % number * 5) for number in range(150)])
     calls = [
         lambda n: shops.put(str(n), record(n), source_version=chance.randrange(9)),
