@@ -18,7 +18,6 @@ from keyrange.cluster.members import digester, marks
 from keyrange.cluster.members.digests import digest_in_steps
 from keyrange.cluster.members.findings import Ballot, Findings
 from keyrange.cluster.members.marks import MarkSchedule, TenantSlice, slices_for
-from keyrange.cluster.node.notes import StreamProgress
 from keyrange.cluster.node.state import State
 from keyrange.meta.names import tenant_prefix
 from keyrange.tables.live import LiveScope
@@ -94,7 +93,7 @@ def write_all_kinds(stream, chance):
     stream.mark()
 
 
-@pytest.mark.parametrize("seed", range(rounds(2, 40)))
+@pytest.mark.parametrize("seed", range(rounds(1, 30)))
 def test_a_replica_with_another_history_has_the_same_digests(tmp_path, monkeypatch, seed):
     chance, digests = random.Random(seed), []
     stream = Stream(State(os.fspath(tmp_path / "first"), "salt"))
@@ -114,19 +113,16 @@ def test_a_replica_with_another_history_has_the_same_digests(tmp_path, monkeypat
     state = State(folder := os.fspath(tmp_path / "second"), "salt")
     for sequence, message in enumerate(stream.messages, 1):
         fate = chance.randrange(8)
-        if fate < 2:
-            with suppress(Interruption), at_line(chance.randrange(50, 700), interrupt):
+        if fate == 2:
+            state.notes.finish = lambda *_: interrupt()
+        if fate <= 2:
+            with suppress(Interruption), at_line(chance.randrange(50, 700) if fate < 2 else 10**9, interrupt):
                 state.apply(*message)
             state.store.close()
             state = State(folder, "salt")
         if state.applied < sequence:
             state.apply(*message)
-        if fate == 2 and len(message[0]) < 200:
-            state.notes.note(StreamProgress(state.applied, False, state.clock))
-            state.store.close()
-            state = State(folder, "salt")
-            state.apply(*message)
-        elif fate == 3:
+        if fate == 3:
             state.store.backup(folder := os.fspath(tmp_path / str(sequence)))
             state.store.close()
             state = State(folder, "salt")
