@@ -21,7 +21,7 @@ from keyrange.backups.saving.cluster import ClusterSource
 from keyrange.backups.saving.local import LocalSource
 from keyrange.backups.saving.reuse import Reuse
 from keyrange.backups.saving.save import Saver
-from keyrange.backups.saving.source import Source
+from keyrange.backups.saving.source import SavingSource
 from keyrange.backups.series import Series
 from keyrange.backups.timeline import last_up_to
 from keyrange.backups.verifying import Verification, read_points
@@ -90,7 +90,7 @@ class Backups:
         """
         return Saver(self._series, self._reuse, self._source_for(store), take_over).save(progress)
 
-    def _source_for(self, store: AbstractStore) -> Source:
+    def _source_for(self, store: AbstractStore) -> SavingSource:
         if isinstance(store, StoreOnNodes):
             return ClusterSource(nodes_of(store))
         home, engine = insides_of(store)

@@ -6,7 +6,7 @@ from keyrange.backups.nodes import Nodes
 from keyrange.backups.point import Contents, SavedPart
 from keyrange.backups.saving.parts import problems_in
 from keyrange.backups.saving.sender import Sender
-from keyrange.backups.saving.source import Basis, SentStore, Source
+from keyrange.backups.saving.source import Basis, SavingSource, SentStore
 from keyrange.compaction.compactor import Progress
 from keyrange.encoding.expiry import wall_clock
 from keyrange.host.patience import Patience
@@ -14,7 +14,7 @@ from keyrange.maintenance.verify import inside
 from keyrange.shards.home import ShardMap, shard_name
 
 
-class ClusterSource(Source):
+class ClusterSource(SavingSource):
     folder, is_sharded = 0, True
 
     def __init__(self, nodes: Nodes) -> None:

@@ -8,7 +8,7 @@ from keyrange.backups.saving.capture import Capture, capture
 from keyrange.backups.saving.logs import continues
 from keyrange.backups.saving.parts import PartUpload, problems_in
 from keyrange.backups.saving.sender import Sender
-from keyrange.backups.saving.source import Basis, Parent, SentStore, Source, refusal
+from keyrange.backups.saving.source import Basis, Parent, SavingSource, SentStore, refusal
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import CorruptionError
 from keyrange.instance.engine import Engine, Home
@@ -20,7 +20,7 @@ from keyrange.shards.home import Shards
 from keyrange.standby.identity import identity_of
 
 
-class LocalSource(Source):
+class LocalSource(SavingSource):
     """`engine` is the one that has the store's identity: a plain store's own, or the router."""
 
     def __init__(self, location: Location, home: Home, engine: Engine) -> None:

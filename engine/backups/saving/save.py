@@ -13,7 +13,7 @@ from keyrange.backups.packs import pack
 from keyrange.backups.point import BackupPoint, Contents, PointHead, data_name
 from keyrange.backups.saving.reuse import Reuse
 from keyrange.backups.saving.sender import Sender
-from keyrange.backups.saving.source import Basis, Parent, Source, refusal
+from keyrange.backups.saving.source import Basis, Parent, SavingSource, refusal
 from keyrange.backups.series import PROBE, Series, Shelf, patch_for
 from keyrange.compaction.compactor import Progress
 from keyrange.errors import InvalidInputError, StorageError, UnavailableError
@@ -26,7 +26,7 @@ PROBLEMS_KEPT = 100
 
 
 class Saver:
-    def __init__(self, series: Series, reuse: Reuse, source: Source, take_over: bool) -> None:
+    def __init__(self, series: Series, reuse: Reuse, source: SavingSource, take_over: bool) -> None:
         self._series, self._location, self._reuse = series, series.location, reuse
         self._source, self._identity, self._take_over = source, source.identity, take_over
         self._sent = 0

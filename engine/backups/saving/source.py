@@ -41,7 +41,7 @@ class SentStore(NamedTuple):
     set_aside: Iterable[Problem] = ()
 
 
-class Source(ABC):
+class SavingSource(ABC):
     """`identity` and `folder` are a PointHead's `store` and `folder`."""
 
     identity: bytes
