@@ -7,6 +7,7 @@ from itertools import cycle, islice
 from types import SimpleNamespace
 
 import pytest
+from children import eventually
 from stores import flip
 from streams import ACME, Stream
 
@@ -22,6 +23,7 @@ from keyrange.cluster.node.shardreads import SHARD_READS
 from keyrange.cluster.node.state import State
 from keyrange.cluster.transfers.tables import as_items, uncompressed_tables
 from keyrange.encoding.codec import pack_value, unpack_value
+from keyrange.jobs.ledger import entries
 from keyrange.layers.scan import scan_rows
 from keyrange.meta.names import DEFINITION
 from keyrange.records import wire
@@ -260,3 +262,25 @@ def test_a_spread_collection_that_lacks_a_part_is_left_out(replica, backups, tmp
     with keyrange.open_sharded(tmp_path / "restored") as restored:
         assert restored.tenant("acme").collections() == ["whole"] and restored.tenant("acme").usage().records == 20
         assert restored.verify().problems == []
+
+
+def test_an_unfinished_job_runs_in_a_restored_store(shard, stream, backups, tmp_path):
+    stream.acme.create_collection("shops", [Column("size", "int")]).put_many((str(n), {"size": n}) for n in range(9))
+    job = stream.acme.jobs.delete_where("shops", {"size": {"gte": 3}})
+    shard.level()
+    backups.save(shard.cluster)
+    backups.restore(tmp_path / "restored")
+    with keyrange.open_sharded(tmp_path / "restored") as restored:
+        acme = restored.tenant("acme")
+        eventually(lambda: len(acme.collection("shops")) == 3)
+        assert acme.jobs.get(job.id).wait(60).applied == 6
+
+
+def test_replacing_cancels_a_job_alike_on_every_replica(shard, stream, export):
+    stream.acme.create_collection("shops", [])
+    job = stream.acme.jobs.upload("shops", [("late", {})])
+    import_at(stream.address, export, replace=True)
+    shard.level()
+    assert job.status == "cancelled"
+    ledgers = [entries(state.scope(ACME).snapshot()) for state in shard.states]
+    assert ledgers[0] == ledgers[1] == ledgers[2] != []
