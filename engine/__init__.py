@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from keyrange.backups.pruning import PruneReport
     from keyrange.changes.change import Change
     from keyrange.changes.feed import Changes
+    from keyrange.cluster.node.rebuilding.front import RebuiltShard, rebuild_cluster
     from keyrange.cluster.replicastatus import ReplicaStatus
     from keyrange.cluster.running import run_node
     from keyrange.cluster.store import ConnectedStore, connect
@@ -114,6 +115,8 @@ _LATER = {
     "connect": "cluster.store",
     "ReplicaStatus": "cluster.replicastatus",
     "run_node": "cluster.running",
+    "rebuild_cluster": "cluster.node.rebuilding.front",
+    "RebuiltShard": "cluster.node.rebuilding.front",
     "verify_export": "tenancy.transfer",
     "Change": "changes.change",
     "Changes": "changes.feed",
@@ -179,6 +182,7 @@ __all__ = [
     "QuotaExceededError",
     "RateLimitedError",
     "ReadOnlyError",
+    "RebuiltShard",
     "ReclaimReport",
     "RepairReport",
     "ReplicaStatus",
@@ -208,6 +212,7 @@ __all__ = [
     "open_sharded",
     "parse_query",
     "past_repairs",
+    "rebuild_cluster",
     "repair",
     "run_node",
     "verify_export",

@@ -21,6 +21,7 @@ from keyrange.tools.commands import (
     inspect,
     job,
     node,
+    rebuild,
     repair,
     search,
     serve,
@@ -52,6 +53,7 @@ for command in (
     backup.backup,
     serve.serve,
     node.node,
+    rebuild.rebuild,
     demo.demo,
     bench.bench,
 ):

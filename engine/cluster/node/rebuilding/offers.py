@@ -1,0 +1,77 @@
+"""What a stopped node's folder has to offer to a rebuild."""
+
+import errno
+import socket
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from keyrange.cluster.members.findings import Findings
+from keyrange.cluster.node.notes import APPLIED, PROGRESS, StreamProgress
+from keyrange.cluster.node.papers import Papers
+from keyrange.errors import Error
+from keyrange.instance.engine import Engine, open_engine
+from keyrange.instance.settings import Settings
+from keyrange.maintenance.verify import verify
+from keyrange.meta.names import STORE_PREFIX
+from keyrange.tables.live import LiveScope
+
+
+class OfferedCopy(NamedTuple):
+    """It `is_in_doubt` if it may have some of the message after `applied`. One with a `problem` is not sound."""
+
+    shard: int
+    applied: int = 0
+    is_in_doubt: bool = False
+    has_tenants: bool = True
+    problem: str | None = None
+
+
+class FolderOffer(NamedTuple):
+    """`folder` is HOST:PATH. The next three are from its papers."""
+
+    folder: str
+    cluster_id: str | None
+    shard_count: int | None
+    node: str | None
+    copies: list[OfferedCopy]
+
+    @classmethod
+    def decode(cls, fields: list[Any]) -> "FolderOffer":
+        offer = cls(*fields)
+        return offer._replace(copies=[OfferedCopy(*each) for each in offer.copies])
+
+
+def label_of(papers: Papers) -> str:
+    return f"{socket.gethostname()}:{papers.path}"
+
+
+def open_copy(folder: Path) -> Engine:
+    return open_engine(str(folder), Settings(readonly=True), create=False)
+
+
+def progress_of(engine: Engine) -> StreamProgress:
+    notes = LiveScope(engine, STORE_PREFIX).snapshot().find(STORE_PREFIX + APPLIED)
+    return StreamProgress() if notes is None else StreamProgress(*notes.get(PROGRESS, ()))
+
+
+def offer_of(papers: Papers) -> FolderOffer:
+    """Verifies every copy, and so reads the whole folder."""
+    copies = [_examine(shard, papers.folder_of(shard)) for shard in papers.shards()]
+    return FolderOffer(label_of(papers), papers.cluster_id, papers.shard_count, papers.node, copies)
+
+
+def _examine(shard: int, folder: Path) -> OfferedCopy:
+    try:
+        with closing(open_copy(folder)) as engine:
+            if problems := verify(engine).problems:
+                return OfferedCopy(shard, problem=f"is damaged: {problems[0].message}"[:200])
+            progress, has_tenants = progress_of(engine), bool(engine.tenant_prefixes())
+    except (Error, OSError) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOTSUP, errno.EACCES):
+            # It may well be the best copy, which a later release or another user could read.
+            raise
+        return OfferedCopy(shard, problem=f"cannot be opened: {error}"[:200])
+    problem = "differed from the other two when digests were compared" if Findings.read(folder).is_outvoted else None
+    applied = progress.sequence if progress.finished else progress.sequence - 1
+    return OfferedCopy(shard, applied, not progress.finished, has_tenants, problem)

@@ -1,0 +1,112 @@
+"""What NATS still has of a cluster, and removing an empty one that a new node has founded in its place."""
+
+import time
+from base64 import b64decode
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from nats.js.errors import NotFoundError as NotInNats
+
+from keyrange.cluster.attempts import succeeds
+from keyrange.cluster.link import Link
+from keyrange.cluster.node.founding import FOUNDING_SECONDS, REBUILD, shards_among
+from keyrange.cluster.node.storage.streams import ask, info_of, stream_names
+from keyrange.cluster.nodemap import KEY, NodeMap, read_map
+from keyrange.cluster.protocol import FIRST_FORMAT, data_of_mark
+from keyrange.cluster.registry import DOUBTING_SECONDS, Registry
+from keyrange.cluster.status import ANSWER_SECONDS, ask_nodes
+from keyrange.cluster.streaminfo import microseconds
+from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.meta.names import STORE_PREFIX
+from keyrange.records import wire
+
+
+class StreamRemains(NamedTuple):
+    """It `is_older` than the bucket if only that has been lost."""
+
+    first: int
+    last: int
+    is_older: bool = False
+
+
+class Remains(NamedTuple):
+    """`node_map` may be another cluster's. `streams` are by shard."""
+
+    node_map: NodeMap | None
+    streams: dict[int, StreamRemains]
+
+    def map_of(self, cluster_id: str) -> NodeMap | None:
+        return self.node_map if self.node_map is not None and self.node_map.id == cluster_id else None
+
+    def streams_of(self, cluster_id: str) -> dict[int, StreamRemains]:
+        is_other = self.node_map is not None and self.node_map.id != cluster_id
+        return {shard: stream for shard, stream in self.streams.items() if stream.is_older or not is_other}
+
+
+def find_remains(link: Link) -> Remains:
+    # Asked twice, since a stream that is taken for lost is replaced.
+    names = stream_names(link, FOUNDING_SECONDS)
+    time.sleep(DOUBTING_SECONDS / 2)
+    names |= stream_names(link, FOUNDING_SECONDS)
+    node_map, bucket, streams = None, None, {}
+    if link.names.bucket_stream in names:
+        bucket = info_of(link, link.names.bucket_stream, FOUNDING_SECONDS)
+        with suppress(NotFoundError):
+            node_map = read_map(link, Registry(link))[0]
+    for shard in shards_among(link, names):
+        if (info := info_of(link, link.names.stream(shard), FOUNDING_SECONDS)) is not None:
+            is_older = bucket is None or microseconds(info["created"]) < microseconds(bucket["created"])
+            streams[shard] = StreamRemains(max(1, info["state"]["first_seq"]), info["state"]["last_seq"], is_older)
+    return Remains(node_map, streams)
+
+
+def require_stopped(link: Link, remains: Remains, shards: list[int], *, is_whole_cluster: bool) -> None:
+    """Raises if a node runs that has one of the shards; or for the whole cluster, any node."""
+    reports = ask_nodes(link, [] if remains.node_map is None else remains.node_map.nodes)
+    if running := sorted(node for node, has in reports.items() if is_whole_cluster or has.replicas.keys() & shards):
+        raise InvalidInputError(f"stop these nodes first: {', '.join(running)}")
+    request = wire.pack([FIRST_FORMAT, 0, "quota", STORE_PREFIX])
+
+    async def is_served(shard: int) -> bool:
+        return await succeeds(ANSWER_SECONDS, link.client.request(link.names.subject("ask", shard), request))
+
+    for shard in shards:
+        if link.run(lambda: is_served(shard), "cannot reach the nodes"):  # noqa: B023
+            raise InvalidInputError(f"a node still serves shard {shard}; stop it first")
+
+
+def require_no_other(link: Link, remains: Remains, cluster_id: str) -> None:
+    """Raises if another cluster has the name, unless nobody has ever written to it."""
+
+    def is_written(shard: int, stream: StreamRemains) -> bool:
+        found = (ask(link, "MSG.GET", link.names.stream(shard), seq=each) for each in range(1, stream.last + 1))
+        return stream.first > 1 or any(
+            each is None or data_of_mark(b64decode(each["message"].get("data", ""))) is None for each in found
+        )
+
+    own = remains.streams_of(cluster_id)
+    if any(is_written(shard, stream) for shard, stream in remains.streams.items() if shard not in own):
+        raise InvalidInputError(
+            f"NATS has another cluster named {link.names.cluster!r}, which has been written to, so nothing was "
+            "changed; rebuild under another name with --cluster"
+        )
+
+
+def clear_away(link: Link, remains: Remains, cluster_id: str) -> None:
+    """For a cluster without a map of its own: removes another's streams, and empties the bucket."""
+    for shard in remains.streams.keys() - remains.streams_of(cluster_id).keys():
+        delete_stream(link, shard)
+    bucket = link.names.bucket_stream
+    info: Any = ask(link, "INFO", bucket, subjects_filter=">")
+    keys = {subject.split(".", 2)[2]: subject for subject in info["state"].get("subjects") or ()}
+    # The map goes last, so that a repeat still knows whose the rest is.
+    for key in sorted(keys.keys() - {f"leases.{REBUILD}"}, key=lambda each: each == KEY):
+        ask(link, "PURGE", bucket, filter=keys[key])
+
+
+def delete_stream(link: Link, shard: int) -> None:
+    async def attempt(_: float) -> None:
+        with suppress(NotInNats):
+            await link.jetstream.delete_stream(link.names.stream(shard))
+
+    link.insist(attempt, f"cannot delete {link.names.stream(shard)}", FOUNDING_SECONDS)

@@ -1,0 +1,190 @@
+import json
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from commandline import engine
+from stores import overwrite
+
+import keyrange
+from keyrange.cluster.node.founding import enter
+from keyrange.cluster.node.papers import occupy
+from keyrange.cluster.node.rebuilding import meeting
+from keyrange.cluster.node.rebuilding.front import RebuildTerms
+from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy
+from keyrange.cluster.node.rebuilding.planning import TooFewFoldersError, make_plan
+from keyrange.cluster.node.rebuilding.remains import Remains, StreamRemains
+from keyrange.cluster.nodemap import NodeMap
+from keyrange.tools.localcluster import LocalCluster
+
+NOTHING, FORCED = Remains(None, {}), RebuildTerms(force=True)
+
+
+def offer(name, *copies, cluster="id", shards=2):
+    """Each copy is a sequence, a copy, or None. Folders of the release tell no `shards`, and no name."""
+    listed = [OfferedCopy(shard, each) if isinstance(each, int) else each for shard, each in enumerate(copies)]
+    return FolderOffer(name, cluster, shards, shards and name, [each for each in listed if each])
+
+
+def taken(plan):
+    return [(each.folder, each.applied, each.is_stream_kept) for each in plan.shards]
+
+
+def test_the_most_advanced_sound_copy_is_taken():
+    offers = [offer("a", 5, OfferedCopy(1, 9, problem="is damaged")), offer("b", 7, OfferedCopy(1, 8, True))]
+    plan = make_plan([*offers, offer("c", 6, 8)], NOTHING, RebuildTerms())
+    assert taken(plan) == [("b", 7, False), ("c", 8, False)]
+    assert plan.shards[1].passed_over == ("the copy in a is damaged",)
+    assert plan.new_map.id == "id" and sorted(plan.new_map.holders[1]) == ["a", "b", "c"]
+
+
+def test_it_waits_for_every_copy_unless_told_otherwise():
+    offers = [offer("a", 5, 5), offer("b", 5, 6)]
+    with pytest.raises(TooFewFoldersError, match="shard 0 has 2 of its 3 copies"):
+        make_plan(offers, NOTHING, RebuildTerms())
+    with pytest.raises(TooFewFoldersError, match="2 of 4 folders"):
+        make_plan(offers, NOTHING, RebuildTerms(nodes=4))
+    for terms in FORCED, RebuildTerms(nodes=2):
+        assert taken(make_plan(offers, NOTHING, terms)) == [("a", 5, False), ("b", 6, False)]
+
+
+def test_a_shard_without_a_copy_is_named_and_starts_empty_only_if_given_up():
+    with pytest.raises(keyrange.NotFoundError, match="no sound copy of shard 1"):
+        make_plan([offer("a", 5, None)], NOTHING, FORCED)
+    plan = make_plan([offer("a", 5, None)], NOTHING, FORCED._replace(give_up={0, 1}))
+    assert taken(plan) == [("a", 5, False), (None, 0, False)]
+
+
+def test_the_number_of_shards_is_never_guessed():
+    offers = [offer(name, 5, 5, shards=None) for name in "abc"]
+    assert make_plan(offers, NOTHING, RebuildTerms()).new_map == NodeMap("id", [], [[], []])
+    with pytest.raises(keyrange.InvalidInputError, match="--shards"):
+        make_plan(offers[:1], NOTHING, FORCED)
+    with pytest.raises(keyrange.InvalidInputError, match="not 1"):
+        make_plan(offers, NOTHING, RebuildTerms(shards=1))
+    assert len(make_plan(offers[:1], NOTHING, FORCED._replace(shards=2)).shards) == 2
+
+
+def test_folders_of_two_clusters_are_refused_unless_one_is_empty():
+    with pytest.raises(keyrange.InvalidInputError, match="different clusters"):
+        make_plan([offer("a", 5, 5), offer("b", 9, 9, cluster="other")], NOTHING, FORCED)
+    empty = offer("b", OfferedCopy(0, 9, has_tenants=False), cluster="other")
+    assert taken(make_plan([offer("a", 5, 5), empty], NOTHING, FORCED))[0] == ("a", 5, False)
+
+
+def test_what_nats_still_has_is_kept():
+    offers, whole = [offer(name, 5, 5) for name in "abc"], StreamRemains(3, 9)
+    node_map = NodeMap("id", [], []).on("abc")._replace(holders=[list("abc")] * 2)
+    with pytest.raises(keyrange.InvalidInputError, match="nothing to rebuild"):
+        make_plan(offers, Remains(node_map, {0: whole, 1: whole}), FORCED)
+    for streams in {0: whole}, {0: whole, 1: StreamRemains(1, 4)}:
+        plan = make_plan(offers, Remains(node_map, streams), RebuildTerms())
+        assert plan.new_map is None and [(each.shard, each.is_stream_kept) for each in plan.shards] == [(1, False)]
+    assert taken(make_plan(offers, Remains(None, {0: whole}), RebuildTerms())) == [("a", 5, True), ("a", 5, False)]
+    with pytest.raises(keyrange.InvalidInputError, match="starts at 8"):
+        make_plan(offers, Remains(None, {0: StreamRemains(8, 9)}), RebuildTerms())
+    other = Remains(node_map._replace(id="other"), {0: whole, 1: whole._replace(is_older=True)})
+    assert taken(make_plan(offers, other, RebuildTerms())) == [("a", 5, False), ("a", 5, True)]
+
+
+@contextmanager
+def stopped(cluster):
+    """Yields the nodes' folders."""
+    for node in cluster.nodes.values():
+        node.kill()
+    yield [cluster.folder / name for name in cluster.nodes]
+    for node in cluster.nodes.values():
+        node.start()
+    cluster.settle()
+
+
+def delete_stream(store, name):
+    store._link.insist(lambda _: store._link.jetstream.delete_stream(name), "")
+
+
+@pytest.mark.timeout(600)
+def test_a_cluster_comes_back_from_its_folders(nats_server, tmp_path, monkeypatch):
+    with LocalCluster(tmp_path, 2) as cluster, cluster.connect(timeout=60) as store:
+        names = {store.shard_of(name): name for name in map(str, range(20))}
+        tables, rows = [store.tenant(names[shard]).table("t") for shard in range(2)], {}
+
+        def write_and_check():
+            rows[key := b"%d" % len(rows)] = b"value" * 50
+            for table in tables:
+                table.put(key, rows[key])
+                assert dict(table.scan()) == rows
+
+        for table in tables:
+            table.load((first := {b"loaded %d" % number: b"value" for number in range(500)}).items())
+        rows |= first
+        cluster.settle()
+        cluster.nodes["node-0"].kill()
+        write_and_check()
+        cluster.settle()
+        # As if this client had seen the end of a stream that no node has applied.
+        store._shards[0].saw(5000)
+        cluster_id = store._map().id
+
+        with stopped(cluster) as folders:
+            with keyrange.open(folders[0] / "shard-000", readonly=True) as copy:
+                file, offset, length = copy.tenant(names[0]).table("t").extents()[0]
+            overwrite(folders[0] / "shard-000" / file, offset + length // 3, b"damage")
+            for number, server in enumerate(cluster.servers):
+                server.kill()
+                shutil.rmtree(tmp_path / f"nats-{number}")
+            for server in cluster.servers:
+                server.start()
+            for server in cluster.servers:
+                server.wait_for_port()
+            outcome = engine("node", folders[1], cluster.address)
+            assert outcome.status == 1 and "engine rebuild" in outcome.err
+            with pytest.raises(keyrange.NotFoundError):
+                cluster.connect()
+
+            with occupy(tmp_path / "newcomer") as papers:
+                enter(store._link, papers, 3)
+            assert "engine rebuild" in engine("node", folders[1], cluster.address).err
+            outcome = engine("rebuild", cluster.address, *folders[:2], "--wait", 0)
+            assert outcome.status == 1 and "2 of its 3 copies" in outcome.err
+            with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+                patch.setattr(meeting, "change_map", lambda *_: 1 / 0)
+                keyrange.rebuild_cluster(folders[0], cluster.address, force=True, give_up=[0])
+            assert "engine rebuild" in engine("node", tmp_path / "another", cluster.address).err
+            with ThreadPoolExecutor(3) as machines:
+                reports = list(machines.map(keyrange.rebuild_cluster, folders, [cluster.address] * 3))
+            assert reports[0] == reports[1] == reports[2] and "is damaged" in reports[0][0].passed_over[0]
+            assert not any(each.folder.endswith("node-0") for each in reports[0])
+            assert "nothing to rebuild" in engine("rebuild", cluster.address, *folders, "--force").err
+        assert store._map().id == cluster_id and store._shards[0].now()
+        write_and_check()
+        assert "another node is running" in engine("rebuild", cluster.address, folders[0]).err
+
+        cluster.settle()
+        delete_stream(store, "keyrange-shard-001")
+        while not all("engine rebuild" in each.status for each in store.status() if each.shard == 1):
+            time.sleep(0.1)
+        with stopped(cluster):
+            assert [each.shard for each in keyrange.rebuild_cluster(folders, cluster.address)] == [1]
+        write_and_check()
+
+        with stopped(cluster):
+            delete_stream(store, "KV_keyrange")
+            assert "engine rebuild" in engine("node", tmp_path / "another", cluster.address).err
+            for folder in folders:
+                # As the release writes them.
+                (folder / "node.json").write_text(json.dumps({"format": 1, "cluster": cluster_id}))
+            outcome = engine("rebuild", cluster.address, *folders)
+            assert outcome.status == 0 and outcome.out.count("kept") == 2
+        write_and_check()
+
+
+def test_another_cluster_that_has_been_written_to_is_left_alone(link, bare_nats, tmp_path):
+    with occupy(tmp_path / "living") as papers:
+        enter(link, papers, 1)
+    link.insist(lambda _: link.jetstream.publish(link.names.subject("log", 0), b"a write"), "")
+    with occupy(tmp_path / "old") as papers:
+        papers.sign("an earlier one", 1, "old")
+    with pytest.raises(keyrange.InvalidInputError, match="has been written to"):
+        keyrange.rebuild_cluster(papers.path, bare_nats.address, cluster=link.names.cluster, force=True, give_up=[0])
