@@ -12,7 +12,6 @@ from keyrange.indexing.bulk import RecordPairs
 from keyrange.jobs import ledger, steps
 from keyrange.jobs.backend import JobBackend
 from keyrange.jobs.ledger import JobState, RowError
-from keyrange.jobs.local import LocalJobBackend
 from keyrange.jobs.submitting import JobTarget
 from keyrange.records import wire
 from keyrange.records.members import collection_start, name_in, no_such_collection
@@ -75,8 +74,8 @@ class Jobs:
     # The only collections that it knows of, for an access key that names some.
     _collections: tuple[str, ...] | None = None
 
-    def __init__(self, backend: Any, job_queue: Any = None) -> None:
-        self._backend: JobBackend = backend if job_queue is None else LocalJobBackend(backend, job_queue)
+    def __init__(self, backend: JobBackend) -> None:
+        self._backend = backend
 
     def upload(self, collection: str, pairs: RecordPairs) -> Job:
         """Takes any number of (id, record), in bounded memory. A record that does not fit is listed in `errors`."""

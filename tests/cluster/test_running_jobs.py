@@ -70,6 +70,18 @@ def test_keys_hold_for_jobs(connected):
             call()
 
 
+def test_a_change_of_columns_waits_for_a_jobs(connected):
+    acme = connected.tenant("acme")
+    things = acme.create_collection("things", COLUMNS)
+    things.put_many(numbered(300))
+    # Steps are half as large as the rate, so that the job is still under way when the other change comes.
+    connected.set_quota("acme", Quota(writes_per_second=10))
+    job = acme.jobs.add_index("things", "n")
+    eventually(lambda: job.status != "queued")
+    things.add_column(Column("size", "int"))
+    assert job.status == "done" and [column.index for column in things.columns] == [True, False, False]
+
+
 def test_a_spread_collection_has_no_jobs(connected):
     connected.tenant("acme").create_collection("things", COLUMNS, spread=True)
     with pytest.raises(InvalidInputError, match="spread"):

@@ -22,7 +22,7 @@ from keyrange.cluster.node.state import State
 from keyrange.cluster.replicastatus import SERVING
 from keyrange.indexing import changes
 from keyrange.indexing.writing import Writing
-from keyrange.jobs import ledger
+from keyrange.jobs import ledger, steps
 from keyrange.jobs.queue import JobQueue
 from keyrange.meta.names import DEFINITION, RECORDS, STATE, tenant_prefix
 from keyrange.records import wire
@@ -254,14 +254,19 @@ def test_a_job_waits_for_its_tenants_rate(stream):
 def test_a_step_that_the_replicas_give_up_fails_its_job(stream, monkeypatch):
     job, apply = stream.acme.jobs.upload("things", numbered(5)), stream.state.apply
 
-    def out_of_memory(stored, timestamp):
-        if b"step_job" in stored:
-            return stream.state.give_up(stored, timestamp, InvalidInputError(TOO_LARGE))
-        return apply(stored, timestamp)
+    def out_of_memory(*_):
+        raise MemoryError
 
-    monkeypatch.setattr(stream.state, "apply", out_of_memory)
+    def apply_or_give_up(*message):
+        try:
+            return apply(*message)
+        except MemoryError:
+            return stream.state.give_up(*message, InvalidInputError(TOO_LARGE))
+
+    monkeypatch.setattr(steps, "pass_uploaded", out_of_memory)
+    monkeypatch.setattr(stream.state, "apply", apply_or_give_up)
     run_jobs(stream)
-    assert (job.status, job.state().error) == ("failed", TOO_LARGE)
+    assert (job.status, job.state().error) == ("failed", TOO_LARGE) and len(stream.things) == 0
 
 
 def test_a_late_step_does_not_bring_a_dropped_tenant_back(stream):

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from keyrange.checks import from_later_release
-from keyrange.cluster.node.operations import columns
 from keyrange.cluster.node.operations.operation import IncomingWrite, as_read, as_write
 from keyrange.cluster.protocol import MILLION
 from keyrange.collections.directory import open_collection
@@ -137,7 +136,7 @@ def _jobs(scope: SnapshotScope) -> list[list[str]]:
 
 
 READS = {"job_target": as_read(_job_target), "job_state": as_read(_job_state), "jobs": as_read(_jobs)}
-WRITES = columns.WRITES | {
+WRITES = {
     "submit_job": as_write(_submit_job),
     "receive_upload": as_write(_receive_upload, takes_items=True),
     "forget_upload": as_write(_forget_upload),
