@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from children import eventually
+from kinds import on_a_cluster_too
 
 from keyrange import Column
 
@@ -15,6 +16,7 @@ def use(client, local, tenant="acme", **rights):
     client.headers["Authorization"] = f"Bearer {local.create_access_key(tenant, **rights)}"
 
 
+@on_a_cluster_too
 def test_a_search_only_key_reaches_only_the_routes_for_searching(client, local):
     use(client, local, search_only=True)
     reached = set()
@@ -33,6 +35,7 @@ def test_a_search_only_key_reaches_only_the_routes_for_searching(client, local):
     }
 
 
+@on_a_cluster_too
 def test_other_collections_do_not_exist_for_a_key_that_lists_some(client, local, fill):
     def answers():
         calls = [
@@ -52,6 +55,7 @@ def test_other_collections_do_not_exist_for_a_key_that_lists_some(client, local,
     assert answers() == without and [status for status, _ in without] == [200, 404, 404, 404, 403, 403, 200]
 
 
+@on_a_cluster_too
 def test_a_hidden_column_is_answered_for_as_one_that_does_not_exist(client, local):
     shown = [Column("name", "text", search=True), Column("at", "point")]
     hidden = [Column("home", "point"), Column("notes", "text", search=True), Column("born", "timestamp", index=True)]
@@ -87,6 +91,7 @@ def test_a_hidden_column_is_answered_for_as_one_that_does_not_exist(client, loca
 
 
 @pytest.mark.parametrize("rights", [{}, {"collections": ["places"]}])
+@on_a_cluster_too
 def test_a_key_sees_new_columns_and_stops_when_it_expires(client, local, rights):
     use(client, local, expires=datetime.now(UTC) + timedelta(days=1), **rights)
     assert "opened" not in client.get(f"{PLACES}/records").json()["records"][0]["record"]
@@ -96,6 +101,7 @@ def test_a_key_sees_new_columns_and_stops_when_it_expires(client, local, rights)
     eventually(lambda: client.get(f"{PLACES}/nearby?lat=0&lon=0").status_code == 401)
 
 
+@on_a_cluster_too
 def test_listing_and_searches_without_analytics_stay_out_of_the_report(client, local):
     local.set_analytics("acme", True)
     client.get(f"{PLACES}/records")

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from kinds import on_a_cluster_too
 
 from keyrange import Column, CorruptionError, Quota
 from keyrange.collections.local import LocalBackend
@@ -13,6 +14,7 @@ PLACES = "/collections/places"
 SQUARE = {"type": "Polygon", "coordinates": [[[11, 48], [12, 48], [12, 49], [11, 49], [11, 48]]]}
 
 
+@on_a_cluster_too
 def test_a_collection_lives_its_whole_life_over_http(client):
     columns = [{"name": "at", "type": "timestamp"}, {"name": "code", "type": "bytes", "unique": True}]
     assert client.post("/collections", json={"name": "日志", "columns": columns}).status_code == 201
@@ -55,6 +57,7 @@ def test_each_kind_of_search_answers_as_json_and_geojson(client, body, ids):
     assert [(each["id"], each["geometry"]["type"]) for each in features] == [(id, "Point") for id in ids]
 
 
+@on_a_cluster_too
 def test_nearby_follows_a_name_to_its_new_collection(client, local, fill):
     def nearest():
         return [hit["id"] for hit in client.get(f"{PLACES}/nearby?lat=48&lon=11&text=coffee").json()["hits"]]
@@ -65,6 +68,7 @@ def test_nearby_follows_a_name_to_its_new_collection(client, local, fill):
     assert nearest() == ["a/b"]
 
 
+@on_a_cluster_too
 def test_nearby_follows_a_change_of_the_geo_column(client, local):
     def geometry():
         return client.get(f"{PLACES}/nearby?lat=0&lon=0&format=geojson").json()["features"][0]["geometry"]
@@ -80,6 +84,7 @@ def test_a_delete_that_a_client_has_shortened_drops_no_collection(client):
     assert (client.delete(f"{PLACES}/").status_code, client.get(f"{PLACES}/").status_code) == (404, 200)
 
 
+@on_a_cluster_too
 def test_jobs_and_the_report(client, local):
     local.set_analytics("acme", True)
     submitted = client.post(f"{PLACES}/jobs", json={"kind": "upload", "records": [{"id": "9", "record": {"x": 1}}]})
@@ -121,6 +126,7 @@ def test_a_time_without_a_zone_is_refused_with_an_example(client):
     assert "such as 2030-01-31T12:00:00Z" in refusal["message"]
 
 
+@on_a_cluster_too
 def test_each_refusal_has_its_status(client, local):
     def put(**options):
         return client.put(f"{PLACES}/records/new", **{"json": {}} | options)
@@ -172,6 +178,7 @@ def test_a_slow_search_leaves_the_event_loop(client, monkeypatch):
         assert waiting.result().json()["hits"] == []
 
 
+@on_a_cluster_too
 def test_one_tenants_key_learns_and_changes_nothing_of_another(client, local, fill):
     """Each answer must be the same whether or not the other tenant has what is named."""
     other = local.tenant("other")

@@ -1,4 +1,5 @@
 import pytest
+from kinds import on_a_cluster_too
 
 SHOPS = "/collections/shops"
 COLUMNS = [
@@ -38,6 +39,7 @@ def test_a_keystroke_brings_hits_highlights_facets_and_the_total(shops, format, 
     assert not {"total", "facets"} & plain.keys() and "highlights" not in plain[hits][0]
 
 
+@on_a_cluster_too
 def test_the_other_options_reach_the_search(shops):
     assert len(shops.get(f"{SHOPS}/nearby?lat=0&lon=0&text=strab&prefix=true&typos=true").json()["hits"]) == 1
     assert found(shops, text="shops starbucks", match="phrase") == []
@@ -48,6 +50,7 @@ def test_the_other_options_reach_the_search(shops):
     assert shops.post(f"{SHOPS}/cells", json=fused | {"precision": 2}).status_code == 422
 
 
+@on_a_cluster_too
 def test_synonyms_languages_and_publishing_can_be_changed(shops):
     groups = [["bakery", "bakehouse"]]
     assert shops.put(f"{SHOPS}/synonyms", json={"synonyms": groups}).json()["synonyms"] == groups
@@ -58,6 +61,7 @@ def test_synonyms_languages_and_publishing_can_be_changed(shops):
     assert not shops.post(f"{SHOPS}/unpublish").json()["published"]
 
 
+@on_a_cluster_too
 def test_an_unpublished_collection_is_listed_page_by_page(shops):
     shops.post(f"{SHOPS}/unpublish")
     first = shops.get(f"{SHOPS}/records?limit=1").json()
@@ -67,6 +71,7 @@ def test_an_unpublished_collection_is_listed_page_by_page(shops):
     assert [shops.get(f"{SHOPS}/records?after={each}").status_code for each in ("~zz", "~")] == [422, 422]
 
 
+@on_a_cluster_too
 def test_a_gazetteer_lets_the_user_finish_typing(shops):
     shops.post("/collections", json={"name": "towns", "columns": [COLUMNS[0], COLUMNS[-1]]})
     shops.put("/collections/towns/records/1", json={"name": "Paris", "at": "u09"})

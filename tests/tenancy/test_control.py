@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from children import in_child
 from commandline import engine
+from kinds import on_a_cluster_too
 from places import World
 from stores import flip, rows
 
@@ -37,6 +38,7 @@ def test_a_key_opens_its_tenant_until_it_is_revoked(local):
     assert local.authenticate(other).table("t")[b"k"] == b"v"
 
 
+@on_a_cluster_too
 def test_a_read_only_key_writes_nothing(local):
     owner = local.tenant("acme")
     owner.table("t")
@@ -52,7 +54,7 @@ def test_a_read_only_key_writes_nothing(local):
         lambda: acme.jobs.upload("things", []),
         lambda: acme.drop_table("t"),
         acme.jobs.get(job.id).cancel,
-        acme.transaction,
+        *[acme.transaction] * hasattr(local, "path"),
     ):
         with pytest.raises(ReadOnlyError):
             call()

@@ -134,6 +134,19 @@ def test_no_answer_depends_on_a_hidden_column(tmp_path, searched, spread):
             assert found[compared] == answers(bare, asked)[compared], asked
 
 
+def test_a_cluster_hides_what_a_local_store_does(store, connected):
+    def shown_in(store):
+        shops = store.tenant("acme").create_collection("shops", all_columns(True), indexes=[["kind", "cost"]])
+        shops.load(records(range(200), 0))
+        secret = store.create_access_key("acme", columns=[each.name for each in SHOWN])
+        return pickle.loads(pickle.dumps(store.authenticate(secret).collection("shops")))
+
+    here, there, chance = shown_in(store), shown_in(connected), random.Random(1)
+    assert (there.columns, there.indexes, list(there.scan())) == (here.columns, here.indexes, list(here.scan()))
+    for asked in (random_search(chance) for _ in range(30)):
+        assert answers(there, asked)[:2] == answers(here, asked)[:2], asked
+
+
 def test_what_only_hidden_columns_offer_is_not_there(store):
     acme = store.tenant("acme")
     acme.create_collection("shops", all_columns(True)).put_many(records(range(3), 0))
