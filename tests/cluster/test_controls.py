@@ -169,6 +169,9 @@ def test_the_tenant_commands_take_a_clusters_addresses(connected, shared_cluster
     assert tenant("analytics", "acme", "on").status == 0 and tenant("report", "acme", "--json").json["enabled"]
     (listed,) = tenant("list", "--json").json
     assert Quota(**listed["quota"]) == Quota(writes_per_second=5, requests_per_second=7)
+    connected.tenant("acme").table("t")[b"k"] = b"v"
+    assert tenant("export", "acme", tmp_path / "export").status == 0
+    assert "Imported 1 record" in tenant("import", tmp_path / "export", "--name", "copy").out
     assert [tenant("revoke-key", key["id"]).status for _ in range(2)] == [0, 1]
     assert [tenant("drop", "acme").status for _ in range(2)] == [0, 1]
     assert "no cluster 'other'" in tenant("list", "--cluster", "other").err

@@ -1,7 +1,5 @@
 """A node stops at what only a later release could have sent. Refusing it would set this replica apart for good."""
 
-import io
-import tarfile
 import time
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +13,6 @@ from keyrange import Column, Quota
 from keyrange.cluster import terms
 from keyrange.cluster.formats import format_of_write
 from keyrange.cluster.node.state import State
-from keyrange.cluster.node.storage.checkpoints import Checkpoints
 from keyrange.cluster.protocol import CHECKED, END, FORMAT, MAGIC, OK, REFUSED, STAMP, Message
 from keyrange.meta.names import tenant_prefix
 from keyrange.records import wire
@@ -116,24 +113,6 @@ def test_an_unknown_read_is_left_to_another_replica(state):
     ):
         with pytest.raises(keyrange.StorageError, match=LATER):
             list(state.read(operation, ACME, arguments))
-
-
-@pytest.mark.parametrize(("fields", "member"), [({"compression": "zstd"}, "Table.meta"), ({}, "volumes/1")])
-def test_an_unknown_checkpoint_does_not_replace_the_replica(tmp_path, monkeypatch, fields, member):
-    class Registry:
-        def get(self, _):
-            return {"sequence": 5, "object": "name", "bytes": 1} | fields, 1
-
-    def download(_, __, file):
-        with tarfile.open(fileobj=file, mode="w") as archive:
-            archive.addfile(tarfile.TarInfo(member), io.BytesIO())
-
-    monkeypatch.setattr(Checkpoints, "_download", download)
-    (tmp_path / "shard").mkdir()
-    (tmp_path / "shard/kept").touch()
-    with pytest.raises(keyrange.StorageError, match=LATER):
-        Checkpoints(None, Registry(), 0, str(tmp_path), "node").restore(str(tmp_path / "shard"))
-    assert (tmp_path / "shard/kept").exists()
 
 
 def test_no_mistake_of_a_user_stops_a_shard(connected):

@@ -78,6 +78,9 @@ def quota(
     changes = {name: _limit(name, text) for name, text in zip(asdict(Quota()), given, strict=True) if text is not None}
     with open_store(store, readonly=not changes) as opened:
         if changes:
+            if isinstance(opened, keyrange.ConnectedStore):
+                # The limits that stay are written again, and so must not come from a replica that lags.
+                opened.catch_up_with(tenant)
             opened.set_quota(tenant, Quota(**asdict(opened.get_quota(tenant)) | changes))
         limits, usage = opened.get_quota(tenant), opened.tenant(tenant, create=bool(changes)).usage()
     if as_json:

@@ -17,7 +17,7 @@ from keyrange.collections import directory
 from keyrange.collections.backend import RecordCall
 from keyrange.collections.calls import RECORD_CALLS
 from keyrange.encoding.codec import Codec
-from keyrange.indexing.changes import blueprint_of, by_name
+from keyrange.indexing.changes import blueprint_of
 from keyrange.indexing.compounds import Compound
 from keyrange.meta.rows import Identity
 from keyrange.records.columns import Column
@@ -123,30 +123,10 @@ def _load_rows(scope: LiveScope, write: IncomingWrite, table: Target, ttl: Ttl =
     scope.load(raw_table(scope.snapshot(), table), write.items, ttl)
 
 
-def _change_columns(
-    scope: LiveScope, write: IncomingWrite, collection: Target, before: list[Column], after: list[Column], rebuild: bool
-) -> bool:
-    """Changes the columns from `before` to `after`. Returns False if they are no longer `before`."""
-    records = local(scope, collection)
-    # This finishes a change that a crash cut off.
-    records.change_columns(lambda columns: columns)
-    if list(records.schema().by_name().values()) != before:
-        return False
-    records.change_columns(lambda _: by_name(after), rebuild=rebuild, is_cautious=write.is_from_first_release)
-    return True
-
-
 # These do not run in one transaction with their sequence. That is safe, since repeating one changes nothing.
 REPEATABLE = {
     "load_rows": as_write(_load_rows, takes_items=True),
     "load_records": as_write(lambda scope, write, target: local(scope, target).load(write.items), takes_items=True),
-    "change_columns": as_write(_change_columns),
-    "switch_index": as_write(
-        lambda scope, _, target, compound, is_wanted: local(scope, target).switch_index(compound, is_wanted)
-    ),
-    "switch_publishing": as_write(
-        lambda scope, _, target, published: local(scope, target).switch_publishing(published)
-    ),
     "drop_tenant": as_write(lambda scope, _: bool(scope.drop_all())),
 }
 WRITES = IN_ONE_BATCH | {name: each._replace(is_repeatable=True) for name, each in REPEATABLE.items()}
