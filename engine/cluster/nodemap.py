@@ -9,7 +9,6 @@ from keyrange.cluster.attempts import PASSING
 from keyrange.cluster.link import Link
 from keyrange.cluster.protocol import COPIES, FIRST_FORMAT, require_format
 from keyrange.cluster.registry import Document, Registry, no_such_cluster
-from keyrange.errors import UnavailableError
 
 KEY = "map"
 
@@ -88,13 +87,7 @@ def change_map(registry: Registry, edit: Callable[[NodeMap | None], NodeMap]) ->
 
 def replace_map(registry: Registry, node_map: NodeMap, revision: int) -> bool:
     """False if the map has been changed since that revision."""
-
-    def if_unchanged(now: NodeMap | None) -> NodeMap:
-        if now is None:
-            raise UnavailableError("NATS does not have the cluster's map just now")
-        return node_map if registry.get(KEY)[1] == revision else now
-
-    return change_map(registry, if_unchanged)[0] == node_map
+    return registry.replace(KEY, _encode(node_map), revision) is not None
 
 
 async def glance_at_map(link: Link, seconds: float) -> NodeMap | None:

@@ -12,7 +12,6 @@ from xxhash import xxh3_128
 from keyrange.encoding.codec import pack_value, unpack_value
 from keyrange.jobs.ledger import JOBS, UPLOAD
 from keyrange.meta.names import DEFINITION, LAST_KEY, RECORDS, SPREAD, STATE, VERSIONS, is_hidden, is_system
-from keyrange.meta.rows import Identity
 from keyrange.records.definition import Arrangement, Definition, encode_column
 from keyrange.tables.rules import NO_RULES
 from keyrange.tables.snapshot import SnapshotScope
@@ -64,7 +63,8 @@ def _rows(tenant: SnapshotScope, key: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _table(tenant: SnapshotScope, key: bytes) -> Iterator[Item]:
-    identity: Identity = tenant.identity(key)
+    if (identity := tenant.identity(key)) is None:
+        return
     yield key, identity._replace(id=0).encode(), b"table", b""
     table = tenant.open_raw(key, identity)
     if identity.ttl is None:
@@ -74,8 +74,8 @@ def _table(tenant: SnapshotScope, key: bytes) -> Iterator[Item]:
 
 
 def _collection(tenant: SnapshotScope, start: bytes) -> Iterator[Item]:
-    stored = tenant.open_raw(start + STATE, tenant.identity(start + STATE)).get(DEFINITION)
-    if stored is None:
+    state = tenant.find(start + STATE)
+    if state is None or (stored := state.get(DEFINITION)) is None:
         return
     definition = Definition.decode(stored)
     # Only a job's change lasts from one message to the next. Any other is what a crash has left.

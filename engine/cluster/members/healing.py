@@ -29,11 +29,10 @@ def nodes_to_replace(node_map: NodeMap, reports: Mapping[str, NodeReport], dead:
     return going
 
 
-def heal(registry: Registry, view: ClusterView, reports: Mapping[str, NodeReport], dead: Set[str]) -> None:
+def replace_nodes(registry: Registry, view: ClusterView, going: Set[str], living: Set[str]) -> None:
+    """Changes nothing on the map if another node has done so since `view`."""
     before = view.node_map
-    if not (going := nodes_to_replace(before, reports, dead)):
-        return
-    after = before.without(going, reports.keys(), keeps_silent=True)
+    after = before.without(going, living, keeps_silent=True)
     note = Membership(ABSENT, view.revision, before.differences(after))
 
     def absences(roster: Roster) -> Roster:

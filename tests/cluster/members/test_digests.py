@@ -72,7 +72,7 @@ def write_all_kinds(stream, chance):
     calls = [
         lambda n: shops.put(str(n), record(n), source_version=chance.randrange(9)),
         lambda n: shops.delete(str(n), source_version=chance.randrange(9)),
-        lambda n: shops.update_where({"price": {"$gt": n}}, {"open": n % 2 == 0}),
+        lambda n: shops.update_where({"code": {"gt": n}}, {"open": n % 2 == 0}),
         lambda n: shops.add_column(Column(f"new{n % 3}", "int", default=n, index=n % 2 == 0)),
         lambda n: shops.drop_columns(f"new{n % 3}"),
         lambda n: shops.alter_column("price", index=n % 2 == 0),

@@ -63,7 +63,7 @@ def test_a_dead_node_is_replaced_and_comes_back_and_a_drained_one_stays_out(nats
         cluster.nodes["node-2"].kill()
         cluster.nodes["node-1"].kill()
         cluster.nodes["node-1"].start()
-        with pytest.raises(keyrange.UnavailableError, match="still moving.*down or failing"):
+        with pytest.raises(keyrange.UnavailableError, match=r"still moving.*down or failing"):
             store.drain("node-1", 0.1)
         assert engine("shard", "drain", cluster.address, "node-1", "--force", "--timeout", 100).status == 0
         assert ends_as_drained(cluster.nodes["node-1"]) and table[b"k"] == b"v"

@@ -4,12 +4,13 @@ import time
 from collections.abc import Mapping
 
 from keyrange.cluster.members.enrolment import Enrolment
-from keyrange.cluster.members.healing import heal
+from keyrange.cluster.members.healing import nodes_to_replace, replace_nodes
 from keyrange.cluster.members.watch import FRESH_SECONDS, NodeWatch
 from keyrange.cluster.node.duties.duty import Duty, Post
 from keyrange.cluster.node.duties.errand import Errand
 from keyrange.cluster.node.replica import Replica
 from keyrange.cluster.nodemap import NodeMap
+from keyrange.cluster.status import ask_nodes
 
 
 class Attending(Duty):
@@ -35,7 +36,11 @@ class Attending(Duty):
         if time.monotonic() - started > FRESH_SECONDS:
             self._watch.start_over()
         elif self._dead_after and self._post.name in view.node_map.nodes:
-            heal(self._post.registry, view, self._watch.reports(), self._watch.silent_for(self._dead_after))
+            reports, dead = self._watch.reports(), self._watch.silent_for(self._dead_after)
+            going = nodes_to_replace(view.node_map, reports, dead)
+            # They are asked once more, since one may have come back and joined within the last second.
+            if going and not ask_nodes(self._post.link, going):
+                replace_nodes(self._post.registry, view, going, reports.keys())
 
     def close(self) -> None:
         pass
