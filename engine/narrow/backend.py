@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from keyrange.abstract import AbstractTenant
 from keyrange.collections import calls
 from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, SearchCall, Where
-from keyrange.errors import ReadOnlyError
+from keyrange.errors import ReadOnlyError, UnavailableError
 from keyrange.records.schema import Record, Schema
 from keyrange.search.arguments import Conditions, PageRequest
 from keyrange.search.summary import Found
@@ -29,6 +29,18 @@ def refusal(rights: Rights) -> ReadOnlyError:
     return ReadOnlyError(f"this access key may only {verb} {columns}{collections}")
 
 
+def require_key_before_refusing(holder: LiveScope | AbstractTenant) -> None:
+    """A key that has been revoked or has expired must say so, whatever it is asked.
+
+    On an event loop, a cluster's handle may not know that yet. The refusal is right either way, and so goes ahead.
+    """
+    try:
+        holder.check_access()
+    except UnavailableError as error:
+        if not error.contended:
+            raise
+
+
 class NarrowBackend(Backend):
     """`inner` already shows only the key's columns. `holder` is the key's scope, or in a cluster its tenant."""
 
@@ -37,8 +49,7 @@ class NarrowBackend(Backend):
         self._allowed = SEARCHING if rights.search_only else READING
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
-        # A key that has been revoked or has expired must say so, whatever it is asked.
-        self._holder.check_access()
+        require_key_before_refusing(self._holder)
         raise refusal(self._rights)
 
     put_many = load = change_columns = switch_index = switch_publishing = set_synonyms = _refuse

@@ -10,7 +10,7 @@ from keyrange.checks import encode_name
 from keyrange.collections.front import Collection, backend_of
 from keyrange.jobs.front import Jobs, confined_to
 from keyrange.meta.names import tenant_prefix
-from keyrange.narrow.backend import NarrowBackend, refusal
+from keyrange.narrow.backend import NarrowBackend, refusal, require_key_before_refusing
 from keyrange.records.columns import Column
 from keyrange.records.members import collection_start, no_such_collection
 from keyrange.tenancy.rights import Rights
@@ -52,11 +52,11 @@ class NarrowTenant(AbstractTenant):
         return listed is None or encode_name(name, "collection").decode() in listed
 
     def _missing(self, name: str) -> NoReturn:
-        self.check_access()
+        require_key_before_refusing(self)
         raise no_such_collection(collection_start(tenant_prefix(self.name), name))
 
     def _refuse(self) -> NoReturn:
-        self.check_access()
+        require_key_before_refusing(self)
         raise refusal(self._rights)
 
     def collections(self) -> list[str]:

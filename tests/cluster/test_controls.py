@@ -53,13 +53,12 @@ def test_a_key_works_at_once_in_another_client_and_all_its_handles_end_with_it(c
     assert connected.tenants() == ["acme"] * (end == "revoke")
 
 
-def test_a_read_only_key_opens_what_there_is_and_sends_no_write(connected):
+def test_a_read_only_key_opens_what_there_is_and_sends_no_write(connected, monkeypatch):
     owner = connected.tenant("acme")
     owner.table("t"), owner.create_collection("whole", COLUMNS), owner.create_collection("spread", COLUMNS, spread=True)
     acme = pickle.loads(pickle.dumps(connected.authenticate(connected.create_access_key("acme", readonly=True))))
     table, spread = pickle.loads(pickle.dumps((acme.table("t"), acme.collection("spread"))))
-    connected.catch_up()
-    seen = [shard.seen for shard in connected._shards]
+    monkeypatch.setattr(connected._shards[connected.shard_of("acme")], "write", None)
     assert acme.rights.readonly and len(acme.create_collection("whole", COLUMNS, exist_ok=True)) == 0
     with pytest.raises(NotFoundError):
         acme.table("new")
@@ -74,8 +73,17 @@ def test_a_read_only_key_opens_what_there_is_and_sends_no_write(connected):
     ):
         with pytest.raises(ReadOnlyError):
             call()
-    connected.catch_up()
-    assert [shard.seen for shard in connected._shards] == seen
+    assert (len(spread), spread.columns, owner.collections()) == (0, COLUMNS, ["spread", "whole"])
+
+
+def test_a_narrow_key_is_refused_in_the_same_words_on_an_event_loop(connected):
+    async def ask(acme):
+        with pytest.raises(ReadOnlyError):
+            acme.tables()
+        with pytest.raises(NotFoundError, match="has no collection"):
+            acme.collection("staff")
+
+    asyncio.run(ask(connected.authenticate(connected.create_access_key("acme", collections=["shops"]))))
 
 
 def test_replicas_share_one_rate_of_searches(connected):

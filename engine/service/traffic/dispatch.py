@@ -4,7 +4,6 @@ import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from functools import partial
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
@@ -25,7 +24,6 @@ from keyrange.service.replies import HttpReply, reply_to
 from keyrange.service.sessions import Session
 from keyrange.service.traffic.admission import ARRIVAL, Arrival
 from keyrange.service.traffic.helpers import Helpers
-from keyrange.service.traffic.keys import patiently
 from keyrange.service.traffic.overruns import Overruns
 from keyrange.service.traffic.transfers import Intake, declared_size, send_reply
 from keyrange.service.traffic.turns import Turn, Turns
@@ -55,8 +53,7 @@ class Dispatcher:
         assert session is not None
         with Turn(self._transfers, session.caller) as transfer, Turn(self._replies, session.caller) as replying:
             try:
-                order = await patiently(session, partial(_order_of, endpoint, scope, session))
-                body = Intake(receive, transfer, arrival.flow)
+                order, body = _order_of(endpoint, scope, session), Intake(receive, transfer, arrival.flow)
                 if endpoint.takes_body:
                     await body.read(declared_size(scope["headers"]), self._max_body)
                 reply = None if body.size > PIECE else await self._in_worker(order, body, arrival, session, replying)
