@@ -39,7 +39,7 @@ with keyrange.connect(sys.argv[1]) as store:
     shops.alter_column("price", index=True)
     shops.update("3", {"size": 4})
     shops.delete_where({"code": 5})
-    acme.create_collection("wide", [Column("n", "int")], spread=True).put("1", {"n": 1})
+    store.tenant("large").create_collection("wide", [Column("n", "int")], spread=True).put("1", {"n": 1})
     acme.table("t", keys="tuple", values="msgpack").put(("a", 1), {"b": 1.5})
     store.set_quota("acme", Quota(max_records=1000, max_bytes=10**9))
     store.set_quota("limited", Quota(max_records=1))
