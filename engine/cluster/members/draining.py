@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from keyrange.cluster.link import Link
 from keyrange.cluster.members.enrolment import ClusterView, read_view
-from keyrange.cluster.members.roster import DRAINED, Membership, amend_roster
+from keyrange.cluster.members.roster import DRAINED, RosterEntry, amend_roster
 from keyrange.cluster.nodemap import NodeMap, change_map
 from keyrange.cluster.protocol import COPIES
 from keyrange.cluster.registry import Registry
@@ -73,7 +73,7 @@ def drain(link: Link, node: str, timeout: float | None, force: bool) -> None:
         time.sleep(POLL_SECONDS)
 
 
-def _awaited_copies(view: ClusterView, note: Membership, reports: Mapping[str, NodeReport]) -> list[tuple[str, int]]:
+def _awaited_copies(view: ClusterView, note: RosterEntry, reports: Mapping[str, NodeReport]) -> list[tuple[str, int]]:
     holders = view.node_map.holders
     return [
         (node, shard)
@@ -82,7 +82,7 @@ def _awaited_copies(view: ClusterView, note: Membership, reports: Mapping[str, N
     ]
 
 
-def _take_off(link: Link, registry: Registry, node: str, force: bool) -> Membership:
+def _take_off(link: Link, registry: Registry, node: str, force: bool) -> RosterEntry:
     view = read_view(link, registry)
     if node not in view.names():
         raise NotFoundError(f"the cluster has no node {node!r}; it has {', '.join(view.node_map.nodes)}")
@@ -104,6 +104,6 @@ def _take_off(link: Link, registry: Registry, node: str, force: bool) -> Members
         return after
 
     revision = change_map(registry, without_it)[1]
-    note = Membership(DRAINED, revision, sorted(moved), force)
+    note = RosterEntry(DRAINED, revision, sorted(moved), force)
     amend_roster(registry, lambda _: {node: note})
     return note

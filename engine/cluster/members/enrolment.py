@@ -9,8 +9,8 @@ from keyrange.cluster.members.roster import (
     DRAINED,
     MEMBER,
     UNSIGNED,
-    Membership,
     Roster,
+    RosterEntry,
     amend_roster,
     read_roster,
 )
@@ -78,11 +78,11 @@ class Enrolment:
 
         def amendments(roster: Roster) -> Roster:
             nodes, own = view.node_map.nodes, roster.get(self._name)
-            missing = {node: Membership(UNSIGNED, view.revision) for node in nodes if node not in roster}
+            missing = {node: RosterEntry(UNSIGNED, view.revision) for node in nodes if node not in roster}
             # A note of this very revision comes from someone who is about to take the node off the map.
             is_outdated = own is not None and own.standing in (ABSENT, DRAINED) and own.revision < view.revision
             if self._name in nodes and (own is None or own.standing == UNSIGNED or is_outdated):
-                missing[self._name] = Membership(MEMBER, view.revision)
+                missing[self._name] = RosterEntry(MEMBER, view.revision)
             return missing
 
         if amendments(view.roster):

@@ -22,7 +22,7 @@ class Ballot(NamedTuple):
     is_outvoted: bool = False
 
 
-class Findings(NamedTuple):
+class CopyFindings(NamedTuple):
     """The prefixes of the tenants in which two other replicas have `outvoted` this one; and of those that are
     `disputed`, since another replica differs and none agrees.
     """
@@ -46,7 +46,7 @@ class Findings(NamedTuple):
             f"stop the node, remove {folder}, and start it again"
         )
 
-    def after(self, part: TenantSlice, own: Mapping[bytes, bytes], others: Sequence[Ballot]) -> "Findings":
+    def after(self, part: TenantSlice, own: Mapping[bytes, bytes], others: Sequence[Ballot]) -> "CopyFindings":
         """With what is known of one slice brought up to date."""
         if not others:
             return self
@@ -60,10 +60,10 @@ class Findings(NamedTuple):
         disputed = {each for each in self.disputed if not part.holds(each)}
         if trusted:
             (outvoted if has_majority else disputed).update(alone)
-        return Findings(frozenset(outvoted), frozenset(disputed - outvoted))
+        return CopyFindings(frozenset(outvoted), frozenset(disputed - outvoted))
 
     @classmethod
-    def read(cls, folder: str | Path) -> "Findings":
+    def read(cls, folder: str | Path) -> "CopyFindings":
         """A file that cannot be read counts as none, since a replica that starts is compared anew."""
         try:
             stored = json.loads(Path(folder, FILE).read_bytes())
@@ -81,3 +81,6 @@ class Findings(NamedTuple):
             opened.write_file(FILE + TEMPORARY, json.dumps(stored).encode())
             opened.rename(FILE + TEMPORARY, FILE)
             opened.sync()
+
+
+Findings = CopyFindings

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Set
 
 from keyrange.cluster.members.enrolment import ClusterView
-from keyrange.cluster.members.roster import ABSENT, Membership, Roster, amend_roster
+from keyrange.cluster.members.roster import ABSENT, Roster, RosterEntry, amend_roster
 from keyrange.cluster.nodemap import NodeMap, replace_map
 from keyrange.cluster.protocol import COPIES
 from keyrange.cluster.registry import Registry
@@ -33,7 +33,7 @@ def replace_nodes(registry: Registry, view: ClusterView, going: Set[str], living
     """Changes nothing on the map if another node has done so since `view`."""
     before = view.node_map
     after = before.without(going, living, keeps_silent=True)
-    note = Membership(ABSENT, view.revision, before.differences(after))
+    note = RosterEntry(ABSENT, view.revision, before.differences(after))
 
     def absences(roster: Roster) -> Roster:
         return {node: note for node in going if node not in roster or roster[node].revision <= view.revision}

@@ -15,7 +15,7 @@ KEY = "members"
 MEMBER, UNSIGNED, ABSENT, DRAINED = "member", "unsigned", "absent", "drained"
 
 
-class Membership(NamedTuple):
+class RosterEntry(NamedTuple):
     """A node's standing as of a `revision` of the map. For one that has left, `shards` are those that had to move."""
 
     standing: str
@@ -24,11 +24,11 @@ class Membership(NamedTuple):
     is_forced: bool = False
 
 
-Roster = dict[str, Membership]
+Roster = dict[str, RosterEntry]
 
 
 def _decode(entry: Document | None) -> Roster:
-    return {node: Membership(*fields[: len(Membership._fields)]) for node, fields in (entry or {}).items()}
+    return {node: RosterEntry(*fields[: len(RosterEntry._fields)]) for node, fields in (entry or {}).items()}
 
 
 def read_roster(registry: Registry) -> Roster:
@@ -36,7 +36,7 @@ def read_roster(registry: Registry) -> Roster:
 
 
 def amend_roster(registry: Registry, amendments: Callable[[Roster], Roster]) -> Roster:
-    """Stores the memberships that `amendments` gives for the present roster, and returns the whole."""
+    """Stores the entries that `amendments` gives for the present roster, and returns the whole."""
 
     def amended(entry: Document | None) -> Document:
         changed = amendments(_decode(entry)).items()

@@ -13,7 +13,7 @@ from nats.aio.msg import Msg
 from keyrange.cluster.link import Link
 from keyrange.cluster.members.draining import awaited_holders
 from keyrange.cluster.members.enrolment import ClusterView, Enrolment
-from keyrange.cluster.members.findings import Findings
+from keyrange.cluster.members.findings import CopyFindings
 from keyrange.cluster.members.watch import NodeWatch
 from keyrange.cluster.node.answers import Answers
 from keyrange.cluster.node.duties.attending import Attending
@@ -98,7 +98,7 @@ class Node:
     def _hold(self, shard: int) -> None:
         if shard not in self._replicas:
             replica = Replica(self._premises, shard)
-            replica.objection = Findings.read(replica.folder).objection(replica.folder)
+            replica.objection = CopyFindings.read(replica.folder).objection(replica.folder)
             self._replicas[shard] = replica
 
     def _round(self, view: ClusterView) -> None:

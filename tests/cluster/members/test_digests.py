@@ -16,7 +16,7 @@ import keyrange
 from keyrange import Column, Point, Quota
 from keyrange.cluster.members import digester, marks
 from keyrange.cluster.members.digests import digest_in_steps
-from keyrange.cluster.members.findings import Ballot, Findings
+from keyrange.cluster.members.findings import Ballot, CopyFindings
 from keyrange.cluster.members.marks import MarkSchedule, TenantSlice, slices_for
 from keyrange.cluster.node.state import State
 from keyrange.meta.names import tenant_prefix
@@ -175,21 +175,21 @@ def test_any_change_of_contents_changes_the_digest(tmp_path):
 def test_only_two_that_agree_and_are_trusted_outvote_a_third(tmp_path):
     other, whole = tenant_prefix("other"), TenantSlice()
     good, bad, worse = ({ACME: each, other: b"same"} for each in (b"good", b"bad", b"worse"))
-    outvoted, disputed = Findings(frozenset([ACME])), Findings(disputed=frozenset([ACME]))
-    assert Findings().after(whole, good, [Ballot(good), Ballot(bad)]) == Findings()
-    assert Findings().after(whole, bad, [Ballot(good), Ballot(good)]) == outvoted
-    assert Findings().after(whole, {other: b"same"}, [Ballot(good), Ballot(good)]) == outvoted
+    outvoted, disputed = CopyFindings(frozenset([ACME])), CopyFindings(disputed=frozenset([ACME]))
+    assert CopyFindings().after(whole, good, [Ballot(good), Ballot(bad)]) == CopyFindings()
+    assert CopyFindings().after(whole, bad, [Ballot(good), Ballot(good)]) == outvoted
+    assert CopyFindings().after(whole, {other: b"same"}, [Ballot(good), Ballot(good)]) == outvoted
     for others in [Ballot(good)], [Ballot(good), Ballot(worse)], [Ballot(good), Ballot(good, True)]:
-        assert Findings().after(whole, bad, others) == disputed
-    assert Findings().after(whole, good, [Ballot(bad, True)]) == Findings()
+        assert CopyFindings().after(whole, bad, others) == disputed
+    assert CopyFindings().after(whole, good, [Ballot(bad, True)]) == CopyFindings()
 
     elsewhere = next(part for part in (TenantSlice(0, 2), TenantSlice(1, 2)) if not part.holds(ACME))
     assert outvoted.after(elsewhere, {}, [Ballot({}), Ballot({})]) == outvoted
     assert outvoted.after(whole, bad, []) == outvoted.after(whole, bad, [Ballot(good)]) == outvoted
-    assert outvoted.after(whole, good, [Ballot(good)]) == disputed.after(whole, good, [Ballot(good)]) == Findings()
-    for findings in outvoted, disputed, Findings():
+    assert outvoted.after(whole, good, [Ballot(good)]) == disputed.after(whole, good, [Ballot(good)]) == CopyFindings()
+    for findings in outvoted, disputed, CopyFindings():
         findings.write(os.fspath(tmp_path))
-        assert Findings.read(tmp_path) == findings
+        assert CopyFindings.read(tmp_path) == findings
 
 
 def marks_of(schedule, applied, start, seconds, total):

@@ -1,4 +1,4 @@
-"""Membership and digests beside the release's own nodes and clients."""
+"""RosterEntry and digests beside the release's own nodes and clients."""
 
 import subprocess
 import time

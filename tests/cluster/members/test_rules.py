@@ -10,7 +10,7 @@ from keyrange.cluster.members import watch
 from keyrange.cluster.members.draining import awaited_holders, require_copies
 from keyrange.cluster.members.enrolment import ClusterView
 from keyrange.cluster.members.healing import nodes_to_replace
-from keyrange.cluster.members.roster import ABSENT, DRAINED, MEMBER, UNSIGNED, Membership
+from keyrange.cluster.members.roster import ABSENT, DRAINED, MEMBER, UNSIGNED, RosterEntry
 from keyrange.cluster.node.duties.upgrading import may_end_upgrade
 from keyrange.cluster.nodemap import NodeMap
 from keyrange.cluster.status import NodeReport
@@ -67,17 +67,17 @@ def test_a_failing_copy_does_not_count_and_no_force_takes_the_last():
 
 def test_a_node_off_the_map_is_drained_unless_it_is_new_or_absent():
     standings = {"w": MEMBER, "x": UNSIGNED, "y": DRAINED, "z": ABSENT, "a": DRAINED}
-    roster = {node: Membership(standing, 3) for node, standing in standings.items()} | {"v": Membership(MEMBER, 9)}
+    roster = {node: RosterEntry(standing, 3) for node, standing in standings.items()} | {"v": RosterEntry(MEMBER, 9)}
     view = ClusterView(map_of("abc"), 5, roster)
     assert [node for node in "auvwxyz" if view.is_drained(node)] == list("wxy")
 
 
 def test_an_upgrade_ends_only_when_no_node_can_be_of_the_release():
     node_map = map_of("abc", 1)
-    view = ClusterView(node_map, 1, {"c": Membership(UNSIGNED, 1)})
+    view = ClusterView(node_map, 1, {"c": RosterEntry(UNSIGNED, 1)})
     two = reports_of(node_map, "ab")
     assert may_end_upgrade(view, reports_of(node_map, "abc"), 0)
-    assert may_end_upgrade(view._replace(roster={"c": Membership(MEMBER, 1)}), two, 0)
+    assert may_end_upgrade(view._replace(roster={"c": RosterEntry(MEMBER, 1)}), two, 0)
     for others in (
         {},
         reports_of(node_map, "c", is_upgraded=False),

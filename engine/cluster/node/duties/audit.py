@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from keyrange.cluster.members.digests import digest_in_steps
-from keyrange.cluster.members.findings import Ballot, Findings
+from keyrange.cluster.members.findings import Ballot, CopyFindings
 from keyrange.cluster.members.marks import REST_FACTOR, MarkSchedule, TenantSlice, slices_for
 from keyrange.cluster.node.replica import NEARLY, Replica
 from keyrange.cluster.node.state import State
@@ -41,7 +41,7 @@ class Audit:
 
     def __init__(self, replica: Replica, state: State) -> None:
         self.replica, self.state = replica, state
-        self.schedule, self.findings = MarkSchedule(state.applied, time.monotonic()), Findings.read(replica.folder)
+        self.schedule, self.findings = MarkSchedule(state.applied, time.monotonic()), CopyFindings.read(replica.folder)
         replica.objection = self.findings.objection(replica.folder)
         self._samples: deque[Sample] = deque(maxlen=KEPT)
         self._marked, self._has_caught_up = state.applied, False
@@ -124,7 +124,7 @@ class Audit:
         )
         if not answers:
             # It is the only copy now, so there is nobody left to differ from.
-            findings = Findings(findings.outvoted)
+            findings = CopyFindings(findings.outvoted)
         if findings != self.findings and replica.state is self.state:
             if any(findings):
                 logger().error("shard %d differs from another copy in %s", replica.shard, findings.tenants())

@@ -10,7 +10,7 @@ from nats.aio.msg import Msg
 
 from keyrange.cluster.attempts import PASSING
 from keyrange.cluster.members.digester import Digester
-from keyrange.cluster.members.findings import Ballot, Findings
+from keyrange.cluster.members.findings import Ballot, CopyFindings
 from keyrange.cluster.node.duties.audit import Audit, Sample
 from keyrange.cluster.node.duties.duty import Duty, Post
 from keyrange.cluster.node.duties.errand import Errand
@@ -38,7 +38,7 @@ class Comparing(Duty):
         audit = self._audit_of(replica, replica.state)
         if audit is not None:
             return audit.findings.tenants()
-        return [] if replica.objection is None else Findings.read(replica.folder).tenants()
+        return [] if replica.objection is None else CopyFindings.read(replica.folder).tenants()
 
     def on_mark(self, replica: Replica, state: State, data: bytes) -> None:
         audit = self._audit_of(replica, state)
