@@ -49,6 +49,8 @@ SPREAD = SYSTEM + b"spread "
 DICTIONARIES, LAST_KEY = SYSTEM + b"dictionaries ", SYSTEM + b"appended "
 # A tenant's changes, with a row for each commit.
 HISTORY = SYSTEM + b"history"
+# In a cluster's replica: the last message that a tenant has, and under STORE_PREFIX the notes of the stream.
+APPLIED = SYSTEM + b"applied"
 # The table of the store's own tenant that has a sharded store's map: in its router, and as a copy in its shards.
 SHARD_MAP = SYSTEM + b"map"
 # Sorts after every table's name, which may start with one 0xFF but never with two.

@@ -43,7 +43,7 @@ class LocalCluster:
     ) -> None:
         program = shutil.which("nats-server")
         if program is None:
-            raise keyrange.UnavailableError("nats-server is not on the PATH; docs/cluster.md says where to get it")
+            raise keyrange.UnavailableError("nats-server is not on the PATH; docs/operating.md says where to get it")
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self._node_options = folder.resolve(), ("--shards", shards, *node_options)
         self._nats_options = nats_options

@@ -16,7 +16,7 @@ from keyrange.instance.settings import Settings
 from keyrange.jobs import ledger
 from keyrange.jobs.queue import JobQueue
 from keyrange.keyfile.fs import Folder
-from keyrange.meta.names import IDENTITY, ROUTER, SYSTEM, is_member, is_tenant, parts_prefix, prefix_of
+from keyrange.meta.names import APPLIED, IDENTITY, ROUTER, is_member, is_tenant, parts_prefix, prefix_of
 from keyrange.records.definition import STATE
 from keyrange.records.members import collection_start, member_key
 from keyrange.shards.home import ShardMap, Shards
@@ -27,7 +27,6 @@ from keyrange.tables.transaction import TransactionScope, transact_in
 from keyrange.tenancy.transfer import table_copies
 
 # The hidden table in which a replica notes the last message that has changed a tenant.
-APPLIED = SYSTEM + b"applied"
 
 
 def adopt_shards(root: Folder, count: int) -> None:

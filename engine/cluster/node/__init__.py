@@ -6,6 +6,7 @@ replica, feed      One copy of one shard, and its stream's messages in order, wi
 verdicts           Agreeing to give up a write that the replicas cannot apply.
 state              Applying each message once, under the stream's time.
 notes              What a replica stores of the messages: how far it is, and recent writes' ids and outcomes.
+writerates         The buckets of writes, which are the same on every replica.
 operations/        What the writes and the reads do.
 desk, shardreads   Taking clients' requests; and the reads that are of a whole shard.
 answers            Working on answers, with a share for each tenant, and holding long ones.

@@ -7,10 +7,9 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from keyrange.cluster.protocol import MILLION, Message, Reply
-from keyrange.meta.names import SYSTEM
+from keyrange.meta.names import APPLIED
 from keyrange.tables.live import LiveScope
 
-APPLIED = SYSTEM + b"applied"
 # The key of the StreamProgress; and how the keys of remembered writes, and of outcomes, start.
 PROGRESS, WRITE, OUTCOME = b"", b"w", b"o"
 # A write without a deadline is from a client of version 0.1.0. Its id is remembered for this many seconds.
@@ -42,7 +41,7 @@ def _outcome_key(sequence: int) -> bytes:
     return OUTCOME + sequence.to_bytes(8)
 
 
-class Notes:
+class StreamNotes:
     """One thread writes them, and any may read."""
 
     def __init__(self, own: LiveScope) -> None:
@@ -57,7 +56,7 @@ class Notes:
         self._table.put(PROGRESS, list(progress))
 
     def finish(self, progress: StreamProgress, end: Message | None, outcome: Reply | int | None) -> None:
-        """Notes all in one batch. `end` is to be remembered. `outcome` may be the sequence of an earlier copy."""
+        """StreamNotes all in one batch. `end` is to be remembered. `outcome` may be the sequence of an earlier copy."""
         rows: list[tuple[bytes, Any]] = [(PROGRESS, list(progress))]
         key = _outcome_key(progress.sequence)
         if end is not None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from keyrange.checks import from_later_release
-from keyrange.cluster.node.notes import APPLIED, Notes, StreamProgress, remembered_until
+from keyrange.cluster.node.notes import StreamNotes, StreamProgress, remembered_until
 from keyrange.cluster.node.operations.listing import READS, WRITES
 from keyrange.cluster.node.operations.operation import IncomingWrite, Operation, known, known_header, known_items
 from keyrange.cluster.node.writerates import WriteRates
@@ -41,7 +41,7 @@ from keyrange.instance.engine import open_engine
 from keyrange.instance.fileset import FileSet
 from keyrange.instance.settings import Settings
 from keyrange.meta.generation import Pin
-from keyrange.meta.names import STORE_PREFIX, SYSTEM, is_tenant
+from keyrange.meta.names import APPLIED, STORE_PREFIX, SYSTEM, is_tenant
 from keyrange.records import wire
 from keyrange.store import Store
 from keyrange.tables.directory import new_identity
@@ -111,7 +111,7 @@ class State:
         assert isinstance(self.engine.enforcer, TenantEnforcer)
         self._enforcer = self.engine.enforcer
         try:
-            self.notes = Notes(own := self.scope(STORE_PREFIX))
+            self.notes = StreamNotes(own := self.scope(STORE_PREFIX))
             self._pieces = own.table(PIECES, "bytes", "bytes", True)
             self._enforcer.write_rates = self._write_rates = WriteRates(own)
             self._enforcer.search_rates = rates or Buckets()

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from keyrange.cluster.node.notes import APPLIED
 from keyrange.cluster.node.operations.operation import IncomingWrite, Operation, as_read, as_write
 from keyrange.cluster.transfers.settings import put_settings
 from keyrange.cluster.transfers.tables import as_items, from_items
@@ -13,7 +12,7 @@ from keyrange.encoding.codec import pack_value
 from keyrange.errors import CorruptionError, InvalidInputError, StorageError
 from keyrange.keyfile.locks import scratch_folder
 from keyrange.keyfile.writing.rewrite import Merge
-from keyrange.meta.names import tenant_name
+from keyrange.meta.names import APPLIED, tenant_name
 from keyrange.tables.directory import new_identity
 from keyrange.tables.live import LiveScope
 from keyrange.tables.loads.loading import Load
