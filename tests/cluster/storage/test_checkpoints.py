@@ -113,7 +113,8 @@ def test_transfers_outlast_reconnects_repeats_and_other_uploads(shard, monkeypat
 
     def append_twice(objects, subject, data, after):
         append(objects, f"$O.{link.names.checkpoints}.C.{os.urandom(4).hex()}", b"of another object", 0)
-        assert (sequence := append(objects, subject, data, after)) == append(objects, subject, data, after)
+        sequence = append(objects, subject, data, after)
+        assert append(objects, subject, data, after) == sequence
         return sequence
 
     monkeypatch.setattr(Objects, "_append", append_twice)
@@ -171,10 +172,15 @@ def test_a_sweep_takes_what_killed_nodes_left_and_no_upload_under_way(shard, mon
             patch.setattr(leases.Leases, "give_back", lambda *_: None)
             raise Killed
 
+    monkeypatch.setattr(leases, "EXCLUSIVE_SECONDS", leases.LEASE_SECONDS)
+    monkeypatch.setattr(sweeping, "QUIET_SECONDS", 3600)
     newest = shard.take(progress=sweep)["object"]
     shard.restore()
     with monkeypatch.context() as patch, pytest.raises(Killed):
         shard.take(progress=kill)
+    assert shard.reader.leases.is_written_elsewhere() and not shard.reader.leases.take(leases.WRITING)
+    monkeypatch.setattr(leases, "EXCLUSIVE_SECONDS", 0)
+    assert not shard.reader.leases.is_written_elsewhere()
     sweep()
     assert len(shard.stored()) == 2
     sweeping.sweep(shard.link, {0: shard.checkpoints("writer")})
@@ -218,6 +224,14 @@ def test_a_damaged_checkpoint_is_asked_for_anew(shard, harm):
     shard.restore()
 
 
+def test_a_replica_that_differs_has_its_own_checkpoint_replaced(shard):
+    entry = shard.take()
+    shard.writer.ask_for(entry["sequence"])
+    assert shard.writer.wish.is_met_by(entry)
+    shard.writer.disown()
+    assert not shard.writer.wish.is_met_by(entry) and shard.writer.wish.is_met_by(shard.take())
+
+
 @pytest.mark.parametrize(("fields", "member"), [({"compression": "zstd"}, "Table.meta"), ({}, "volumes/1")])
 def test_a_later_releases_checkpoint_does_not_replace_the_replica(shard, fields, member):
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
@@ -249,4 +263,7 @@ def test_who_takes_a_checkpoint_that_is_wished_for(shard, monkeypatch):
         patch.setattr(taking, "FIRST_PAUSE", 3600)
         patch.setattr(taking, "archived", lambda *_: 1 / 0)
         assert not takes(turns=5) and len(failures) == 1
+    with shard.state._attempting, monkeypatch.context() as patch:
+        patch.setattr(taking, "PINNING_SECONDS", 0.01)
+        assert not takes(), "a message that waits for room must not hold up the making of it"
     assert takes()

@@ -161,7 +161,13 @@ def test_a_cluster_comes_back_from_its_folders(nats_server, tmp_path, monkeypatc
         write_and_check()
         assert "another node is running" in engine("rebuild", cluster.address, folders[0]).err
 
+        # The nodes replace a lost object store by themselves, once one of them needs a checkpoint.
+        cluster.nodes["node-2"].kill()
+        shutil.rmtree(folders[2])
+        delete_stream(store, "OBJ_keyrange-snapshots")
+        cluster.nodes["node-2"].start()
         cluster.settle()
+
         delete_stream(store, "keyrange-shard-001")
         while not all("engine rebuild" in each.status for each in store.status() if each.shard == 1):
             time.sleep(0.1)

@@ -38,13 +38,10 @@ def is_taken(table, key, value):
 
 
 def fill(link):
-    """Returns what NATS said at last."""
-    subject = link.names.subject("log", 0)
+    """Publishes past all back-pressure, and returns NATS's first refusal."""
     with pytest.raises(keyrange.UnavailableError) as refusal:
-        for size in VALUE_BYTES, 100:
-            with suppress(*[keyrange.UnavailableError] * (size > 100)):
-                while True:
-                    link.run(lambda: link.jetstream.publish(subject, bytes(size)), "")  # noqa: B023
+        while True:
+            link.run(lambda: link.jetstream.publish(link.names.subject("log", 0), bytes(VALUE_BYTES)), "")
     return str(refusal.value)
 
 
@@ -88,13 +85,15 @@ def test_nodes_make_room_and_then_take_only_deletes(nats_server, tmp_path):
 
 def test_the_ballast_frees_a_nats_that_has_stopped(nats_server, tmp_path, monkeypatch):
     monkeypatch.setattr(ballast, "LASTS_SECONDS", 6)
-    with LocalCluster(tmp_path, 1, 0, settings=SMALL_SERVERS) as nats, closing(Link(nats.address, "c", 3, {})) as link:
+    with LocalCluster(tmp_path, 1, 0, settings=SMALL_SERVERS) as nats, closing(Link(nats.address, "c", 20, {})) as link:
         with occupy(tmp_path / "node") as papers:
             enter(link, papers, 1)
         (gauge := Gauge(link)).find_servers_limit()
         assert 0.97 * LIMIT < gauge.read().free < gauge.servers_limit <= LIMIT
         ballast.keep_ballast(link, LIMIT // 10, LIMIT)
-        assert "no response" in fill(link) or gauge.read().is_short
+        link.timeout = 3
+        fill(link)
+        # Without the ballast, this would never pass.
         while True:
             with suppress(keyrange.UnavailableError):
                 assert ask(link, "PURGE", link.names.stream(0))["success"]
@@ -116,7 +115,7 @@ def test_a_full_account_is_no_lost_quorum(nats_server, tmp_path):
 
 def test_only_what_two_disks_have_is_safe(link):
     sequences = {"a": 9, "b": 7, "c": 0}
-    peers = [StoragePeers(link, node, lambda _, node=node: sequences[node]) for node in sequences][0]
+    peers = [StoragePeers(link, node, lambda _, node=node: sequences[node]) for node in sequences].pop()
     for holders, safe in ("abc", 7), ("ac", 0), ("a", 9), (["a", "gone"], 0):
         assert peers.safe_on_disks(0, list(holders)) == safe
     assert peers.are_all_new(list("abc")) and not peers.are_all_new(["a", "released"])

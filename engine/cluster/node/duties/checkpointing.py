@@ -44,7 +44,7 @@ class Checkpointing(Duty):
     def _repeat(self, work: Callable[[], None], seconds: float) -> threading.Thread:
         def repeat() -> None:
             pause = 0.0
-            while not self._stopping.wait(pause):
+            while not (self._stopping.wait(pause) or self._post.link.closed):
                 try:
                     work()
                     pause = seconds
@@ -78,6 +78,8 @@ class Checkpointing(Duty):
             if state is not None:
                 is_level = replica.status == SERVING or state.applied == replica.feed.last
                 checkpoints.note_following(state.applied, is_level=is_level)
+            if replica.objection is not None:
+                checkpoints.disown()
             if (wish := checkpoints.wish) is not None:
                 if not wish.is_met_by(checkpoints.newest()):
                     self._peers.send_wish(shard, wish)

@@ -18,6 +18,8 @@ CALM_SECONDS, LIMIT_SECONDS, COVER_SECONDS = 1, 60, 0.25
 # Writes wait for room for the first number of seconds, and are then refused. A refusal by NATS counts for the second.
 PAUSING_SECONDS, REFUSAL_SECONDS = 10, 1
 LARGEST_BALLAST = 64 << 20
+# The level is looked at before writes at this rate could have reached the reserve.
+FASTEST_BYTES_PER_SECOND = 1 << 30
 
 
 class RoomWatch:
@@ -37,7 +39,7 @@ class RoomWatch:
 
     @property
     def is_short(self) -> bool:
-        # Nothing can be measured once NATS has stopped for lack of room, so its last refusal stands until then.
+        # A refusal stands until NATS has been measured again, which may fail once it has stopped for lack of room.
         return self.level.is_short or self._peers.refused_at > self._read_at - REFUSAL_SECONDS
 
     @property
@@ -67,9 +69,10 @@ class RoomWatch:
 
     def look(self, replicas: Mapping[int, Replica]) -> None:
         traffic = sum(replica.feed.last or 0 for replica in replicas.values())
-        is_changing = self.is_short or (self.level.is_close and traffic != self._traffic)
+        is_changing = self.is_short or traffic != self._traffic
+        soonest = 0 if self.is_short else (self.level.free - self.level.reserve) / FASTEST_BYTES_PER_SECOND
         try:
-            if is_changing or time.monotonic() - self._read_at > CALM_SECONDS:
+            if time.monotonic() - self._read_at > (min(soonest, CALM_SECONDS) if is_changing else CALM_SECONDS):
                 self._traffic = traffic
                 self.measure()
             self._hold_back(replicas)

@@ -3,13 +3,14 @@
 import errno
 import math
 import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from keyrange.cluster.appending import nats_is_full
 from keyrange.cluster.node.duties.duty import Post
 from keyrange.cluster.node.duties.room import PAUSING_SECONDS, RoomWatch
 from keyrange.cluster.node.replica import Replica
-from keyrange.cluster.node.state import State
+from keyrange.cluster.node.state import PinnedState, State
 from keyrange.cluster.node.storage.archives import ShardArchive, archived
 from keyrange.cluster.node.storage.peers import StoragePeers
 from keyrange.cluster.nodemap import NodeMap
@@ -24,6 +25,7 @@ FIRST_PAUSE, LONGEST_PAUSE = 2, 60
 # A checkpoint that did not fit is measured again after the first number of seconds, or after the second number of times
 # as long as that took.
 MEASURING_PAUSE, MEASURING_SHARE = 1, 4
+PINNING_SECONDS = 3
 
 
 class Misfit(NamedTuple):
@@ -41,6 +43,7 @@ class CheckpointTaker:
         # The sequence and the bytes of the newest checkpoint that this node knows of.
         self._newest = 0, 0
         self._misfit: Misfit | None = None
+        self._pinning: Future[PinnedState] | None = None
         # By cause, the monotonic time since which a checkpoint has been needed and nobody has been seen to take one.
         self._needed_since: dict[str, float] = {}
         self._first_seen, self._rested_at, self._pause = 0, -math.inf, 0.0
@@ -134,26 +137,26 @@ class CheckpointTaker:
         return self._room.is_short and (is_longest or self._room.has_been_short_for(2 * TURN_SECONDS))
 
     def _take(self, state: State, *, is_only_one: bool = False) -> bool:
-        """False if NATS has no room for it."""
-        room, checkpoints, started = self._room, self._checkpoints, time.monotonic()
-        if checkpoints.leases.is_written_elsewhere():
+        """False if NATS has no room for it, or the replica is held up in a message."""
+        room, started = self._room, time.monotonic()
+        if self._checkpoints.leases.is_written_elsewhere():
             self._needed_since = {}
             self._rest(MEASURING_PAUSE)
             return True
-        level, is_tight = room.measure() if room.level.is_close else room.level, room.is_tight
+        level = room.measure() if room.level.is_close else room.level
         # One that frees neither an older one nor a stream must leave enough for clients to write again.
         frees_nothing = is_only_one or room.is_uncovered(self.replica)
         kept_free = 1.25 * level.reserve if frees_nothing else max(0, min(level.reserve, level.free)) / 2
-        if (misfit := self._misfit) is not None:
-            is_too_large = misfit.size > level.free - kept_free
-            if (is_too_large and misfit.sequence == state.applied) or (
-                started < misfit.until and (is_too_large or not (level.is_close or is_only_one))
-            ):
-                return False
-        if is_tight or misfit is not None:
-            # What has been deleted or overwritten would take room in the checkpoint too.
+        if self._is_known_not_to_fit(state, level.free - kept_free, is_measured=level.is_close or is_only_one):
+            return False
+        # What has been deleted or overwritten would take room in the checkpoint too.
+        if (room.is_tight or self._misfit is not None) and self._pin(state):
             state.store.compact()
-        with archived(state.engine, state.pin(), str(self._post.folder)) as archive:
+        if (pinned := self._pin(state)) is None:
+            return False
+        archiving = archived(state.engine, pinned, str(self._post.folder))
+        del pinned
+        with archiving as archive:
             try:
                 self._publish(archive, kept_free)
             except StorageError as error:
@@ -165,6 +168,25 @@ class CheckpointTaker:
                 return False
         self._misfit, self._pause, self._needed_since = None, 0, {}
         return True
+
+    def _is_known_not_to_fit(self, state: State, room: float, *, is_measured: bool) -> bool:
+        if (misfit := self._misfit) is None:
+            return False
+        is_recent = time.monotonic() < misfit.until
+        if misfit.size > room:
+            return is_recent or misfit.sequence == state.applied
+        return is_recent and not is_measured
+
+    def _pin(self, state: State) -> PinnedState | None:
+        """None if the message under way takes long. It may itself be waiting for room, to have its verdict stored."""
+        if self._pinning is not None and not self._pinning.done():
+            return None
+        thread = ThreadPoolExecutor(1, "keyrange pin")
+        self._pinning = pinning = thread.submit(state.pin)
+        thread.shutdown(wait=False)
+        # Forgotten as soon as it ends, since a pin keeps the store's old files on disk.
+        pinning.add_done_callback(lambda _: setattr(self, "_pinning", None))
+        return pinning.result() if wait([pinning], PINNING_SECONDS).done else None
 
     def _publish(self, archive: ShardArchive, kept_free: float) -> None:
         room, next_look = self._room, 0.0

@@ -21,7 +21,7 @@ from keyrange.cluster.node.rebuilding.remains import delete_stream
 from keyrange.cluster.node.state import PinnedState, State
 from keyrange.cluster.node.storage.archives import ShardArchive, archived
 from keyrange.cluster.node.storage.checkpoints import Checkpoints
-from keyrange.cluster.node.storage.leases import LEASE_SECONDS
+from keyrange.cluster.node.storage.leases import EXCLUSIVE_SECONDS
 from keyrange.cluster.node.storage.streams import time_of_nats
 from keyrange.cluster.registry import Registry
 from keyrange.errors import UnavailableError
@@ -40,7 +40,7 @@ def remake(link: Link, papers: Papers, order: RebuiltShard) -> None:
     sequence = order.applied if order.is_stream_kept else max(time_of_nats(link), known + LEAST_GAP)
     with _archive(papers, order, sequence) as archive:
         # A node that was killed during an upload has its lease for a while.
-        deadline = time.monotonic() + 2 * LEASE_SECONDS
+        deadline = time.monotonic() + 2 * EXCLUSIVE_SECONDS
         while checkpoints.publish(archive) is None:
             if time.monotonic() > deadline:
                 raise UnavailableError(f"something else is taking checkpoints of shard {order.shard}")

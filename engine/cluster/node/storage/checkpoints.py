@@ -48,7 +48,9 @@ class Checkpoints:
         self._key, self._stopping = f"snapshot.{shard}", threading.Event()
         self._objects, self.leases = Objects(link, self._stopping), Leases(link, registry, shard, node)
         self.wish: Wish | None = None
+        # The objects that this replica has last found damaged, and last uploaded.
         self._damaged: str | None = None
+        self._published: str | None = None
         # How far the replica was when last looked at, while it catches up from a checkpoint.
         self._caught_up_to: int | None = None
 
@@ -65,6 +67,12 @@ class Checkpoints:
     def ask_for(self, sequence: int, damaged: str | None = None) -> None:
         """Has a sound replica take a checkpoint of at least this sequence soon, unless there is one. It never waits."""
         self.wish = Wish(sequence, damaged).joined_with(self.wish)
+
+    def disown(self) -> None:
+        """Asks for another checkpoint if the newest is this replica's own, which has turned out not to be sound."""
+        if (name := self._published) is not None:
+            self._published = None
+            self.ask_for(0, name)
 
     def stop(self) -> None:
         """Ends any transfer soon."""
@@ -101,6 +109,7 @@ class Checkpoints:
                     self._objects.delete(self._objects.named(name))
                 # The replica would take a CorruptionError for damage to its own store.
                 raise UnavailableError(str(error)) if isinstance(error, CorruptionError) else error from None
+            self._published = name
             older = self._announce({"sequence": archive.sequence, "object": name, "bytes": archive.size})
         finally:
             self.leases.give_back(WRITING)

@@ -56,6 +56,8 @@ class Gauge:
 
     def __init__(self, link: Link) -> None:
         self._link, self.servers_limit = link, math.inf
+        # By how much the account's usage has last overstated the fullest server's, as it does with more than three.
+        self._spread = 0.0
 
     def find_servers_limit(self) -> None:
         """NATS tells only its system account of max_file_store. But it refuses any stream a larger reservation."""
@@ -115,13 +117,12 @@ class Gauge:
             streams = await self._streams()
         except PASSING:
             # A NATS that has stopped for lack of room lists no streams, but still gives the account's usage.
-            if rough.is_short:
-                return rough
-            raise
+            return rough._replace(free=rough.free + self._spread)
         by_server: Counter[str] = Counter()
         for stream in (each for each in streams if each["config"]["storage"] == "file"):
             cluster = stream.get("cluster", {})
             for server in cluster.get("leader", ""), *(each["name"] for each in cluster.get("replicas", ())):
                 by_server[server] += stream["state"]["bytes"]
         free = min(allowed - by_server.total() / COPIES, self.servers_limit - max(by_server.values(), default=0))
+        self._spread = max(0, free - rough.free)
         return Level(limit, free, {each["config"]["name"]: each["state"]["bytes"] for each in streams})

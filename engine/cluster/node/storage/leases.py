@@ -11,14 +11,18 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from keyrange.cluster.link import Link
+from keyrange.cluster.node.storage.objects import STANDSTILL_SECONDS
 from keyrange.cluster.node.storage.streams import time_of_nats
 from keyrange.cluster.protocol import MILLION
 from keyrange.cluster.registry import Document, Registry
 from keyrange.errors import StorageError, UnavailableError
 
-LEASE_SECONDS, RENEWAL_SECONDS = 30, 5
-# What a lease is for. Only one node at a time has a lease for WRITING.
-READING, WRITING = "reading", "writing"
+RENEWAL_SECONDS = 5
+# A lease outlasts any transfer that has not given up.
+LEASE_SECONDS = STANDSTILL_SECONDS + 2 * RENEWAL_SECONDS
+# What a lease is for. One for WRITING keeps other writers out, but only for this many seconds after each renewal, since
+# NATS may fill up while nobody takes a checkpoint.
+READING, WRITING, EXCLUSIVE_SECONDS = "reading", "writing", 15
 
 
 class Lease(NamedTuple):
@@ -30,6 +34,9 @@ class Lease(NamedTuple):
     object: str | None
     sequence: int
     until: int
+
+    def keeps_writers_out(self, now: int) -> bool:
+        return self.purpose == WRITING and now < self.until - (LEASE_SECONDS - EXCLUSIVE_SECONDS) * MILLION
 
 
 class Leases:
@@ -51,7 +58,8 @@ class Leases:
         return self._live_in(entry, time_of_nats(self._link))
 
     def is_written_elsewhere(self) -> bool:
-        return any(each.purpose == WRITING and each.node != self._node for each in self.live())
+        leases, now = self.live(), time_of_nats(self._link)
+        return any(each.keeps_writers_out(now) and each.node != self._node for each in leases)
 
     def _set(self, purpose: str, held: tuple[str | None, int] | None) -> bool:
         now = time_of_nats(self._link)
@@ -59,7 +67,7 @@ class Leases:
 
         def edited(entry: Document | None) -> Document:
             others = [each for each in self._live_in(entry, now) if (each.node, each.purpose) != (self._node, purpose)]
-            is_taken = purpose == WRITING and any(each.purpose == WRITING for each in others)
+            is_taken = purpose == WRITING and any(each.keeps_writers_out(now) for each in others)
             return {"leases": [list(each) for each in (others if is_taken else others + own)]}
 
         stored = self._registry.change(self._key, edited)[0]
@@ -73,7 +81,7 @@ class Leases:
             self._written[purpose] = time.monotonic()
 
     def renew(self, purpose: str, name: str | None = None, sequence: int = 0) -> bool:
-        """It may be called at any rate. False if the lease had lapsed, and another node is WRITING now."""
+        """It may be called at any rate. False if another node has begun WRITING since the last renewal."""
         if time.monotonic() - self._written.get(purpose, -math.inf) >= RENEWAL_SECONDS:
             # A transfer can go on without it, and finds out if its object has gone.
             with suppress(UnavailableError, StorageError):

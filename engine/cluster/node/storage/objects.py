@@ -22,7 +22,6 @@ from keyrange.cluster.attempts import abandon
 from keyrange.cluster.link import Link
 from keyrange.cluster.loopthread import Result, Work
 from keyrange.cluster.node.storage.streams import ask, unless_missing
-from keyrange.cluster.protocol import MAX_TIMEOUT
 from keyrange.cluster.registry import WRONG_LAST_SEQUENCE
 from keyrange.cluster.streaminfo import ask_jetstream, microseconds
 from keyrange.errors import CorruptionError, UnavailableError
@@ -31,7 +30,7 @@ LARGEST_CHUNK = 128 << 10
 # Chunks are fetched in rounds. A round grows, up to the first number of chunks, while it takes less than the second
 # number of seconds. That is as long as the node's other traffic has to wait.
 LARGEST_ROUND, ROUND_SECONDS = 16, 0.25
-STOP_CHECK_SECONDS = 0.1
+STANDSTILL_SECONDS, STOP_CHECK_SECONDS = 60, 0.1
 DIGEST = "SHA-256="
 
 # Told the bytes that have been transferred so far. It may raise, to end the transfer.
@@ -50,7 +49,7 @@ def objects_stream(link: Link) -> str:
 
 
 class Objects:
-    """A transfer ends with UnavailableError once `stopping` is set, or a chunk has taken MAX_TIMEOUT."""
+    """A transfer ends with UnavailableError once `stopping` is set, or a chunk has taken STANDSTILL_SECONDS."""
 
     def __init__(self, link: Link, stopping: threading.Event) -> None:
         self._link, self._stopping = link, stopping
@@ -96,7 +95,7 @@ class Objects:
                 raise UnavailableError("the upload stood still for so long that its start has been deleted")
             return int(earlier["message"]["seq"])
 
-        return self._run(partial(self._link.insisting, attempt, MAX_TIMEOUT))
+        return self._run(partial(self._link.insisting, attempt, STANDSTILL_SECONDS))
 
     def put(self, name: str, file: IO[bytes], progress: Progress) -> None:
         """The name must be new. It is also the object's nuid, so that a sweep can tell whose chunks it finds."""
@@ -163,7 +162,7 @@ class Objects:
     async def _fetch_round(self, subject: str, start: int, width: int) -> dict[int, bytes]:
         """The next chunks by sequence. Where another object's lie between, several requests find the same one."""
         requests = (partial(self._next, subject, start + each) for each in range(width))
-        answers = await asyncio.gather(*(self._link.insisting(request, MAX_TIMEOUT) for request in requests))
+        answers = await asyncio.gather(*(self._link.insisting(request, STANDSTILL_SECONDS) for request in requests))
         messages = (answer["message"] for answer in answers if answer is not None)
         return {message["seq"]: b64decode(message.get("data", "")) for message in messages}
 
