@@ -26,8 +26,6 @@ from keyrange.tables.loads.loading import loading
 from keyrange.tables.transaction import TransactionScope, transact_in
 from keyrange.tenancy.transfer import table_copies
 
-# The hidden table in which a replica notes the last message that has changed a tenant.
-
 
 def adopt_shards(root: Folder, count: int) -> None:
     """`root` has only the shards' folders. Nobody else may open it, and it is of no use if this is cut off."""
