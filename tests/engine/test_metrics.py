@@ -85,6 +85,8 @@ def test_a_forked_child_and_another_opening_count_for_themselves(store, table):
         reader.metrics()
 
 
-def test_a_connected_store_leaves_it_out(connected):
-    with pytest.raises(keyrange.InvalidInputError):
-        connected.metrics()
+def test_a_connected_store_counts_its_messages(connected):
+    before = connected.metrics()
+    connected.tenants()
+    after = connected.metrics()
+    assert after != before and all(after[name] >= before[name] for name in before)

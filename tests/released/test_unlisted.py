@@ -1,8 +1,8 @@
 """What version 0.1.0 offered that no signature shows: the names on a cluster's streams, and those behind `**`."""
 
 from keyrange import Column, Point
-from keyrange.cluster.node.operations.reads import READS
-from keyrange.cluster.node.operations.writes import WRITES
+from keyrange.cluster.node.operations.listing import READS, WRITES
+from keyrange.cluster.node.shardreads import SHARD_READS
 
 # By the number of arguments that its clients send after the tenant. Streams keep the writes for good.
 RELEASED_WRITES = {
@@ -24,7 +24,7 @@ RELEASED_READS = {
 
 
 def test_nodes_know_every_operation_of_a_released_client():
-    for known, released in (WRITES, RELEASED_WRITES), (READS, RELEASED_READS):
+    for known, released in (WRITES, RELEASED_WRITES), (READS | SHARD_READS, RELEASED_READS):
         for arguments, names in released.items():
             assert [name for name in names.split() if name not in known or known[name].arguments < arguments] == []
 
