@@ -127,11 +127,13 @@ class LocalCluster:
         return self.servers[int(stream.cluster.leader.removeprefix("nats-"))]
 
     def stream_of(self, shard: int) -> "StreamInfo | None":
-        """What one of the servers says of the shard's stream, or None if that one does not answer."""
+        """What a server says of the shard's stream, or None if there is no answer."""
         import nats  # It needs an extra.
 
         async def ask() -> "StreamInfo":
-            options = {"error_cb": _ignore, "allow_reconnect": False} | self._nats_options
+            # With its defaults, nats-py would go on trying for minutes while every server is down.
+            once = {"allow_reconnect": False, "max_reconnect_attempts": 1, "reconnect_time_wait": 0}
+            options = {"error_cb": _ignore} | once | self._nats_options
             async with await nats.connect(self.address.split(","), **options) as client:
                 # docs/format.md gives the names of the streams.
                 return await client.jetstream(timeout=2).stream_info(f"keyrange-shard-{shard:03}")

@@ -66,6 +66,17 @@ class Clients:
         return self.rounds()
 
 
+def not_upgraded(cluster):
+    with cluster.connect(timeout=60) as store:
+        return [node for node, standing in store.nodes().items() if standing != "up"]
+
+
+def upgrade_has_ended(cluster):
+    """A shard has a time for its writes' deadlines only once its nodes have found that no released one is left."""
+    with cluster.connect(timeout=60) as store:
+        return all(shard.now() for shard in store._shards)
+
+
 def all_serve(cluster):
     with suppress(keyrange.UnavailableError), cluster.connect(timeout=5) as store:
         return [replica.status for replica in store.status()] == ["serving"] * SHARDS * len(NODES)
@@ -135,6 +146,14 @@ def check_that_the_copies_are_equal(cluster):
 def use_what_is_new(store):
     counters = store.tenant("new").table("counters", keys="str", values="msgpack")
     assert [counters.increment("visits") for _ in range(3)] == [1, 2, 3]
+    secret = store.create_access_key("new", readonly=True)
+    keyed = store.authenticate(secret).table("counters")
+    assert keyed["visits"] == 3
+    with pytest.raises(keyrange.ReadOnlyError):
+        keyed.increment("visits")
+    store.revoke_access_key(secret)
+    with pytest.raises(keyrange.NotFoundError):
+        store.authenticate(secret)
 
 
 @pytest.mark.timeout(900)
@@ -156,14 +175,17 @@ def test_nodes_are_replaced_one_at_a_time_under_released_and_new_clients(nats_se
         cluster.nodes["node-0"].close()
         go_on_until_trimmed(cluster, clients)
         assert replace(cluster, clients, "node-0")
+        clients.go_on_until(lambda: not_upgraded(cluster) == ["node-1", "node-2"])
         # Now it takes the checkpoints, and the released nodes must go on beside those.
         go_on_until_trimmed(cluster, clients)
         # The others go on from what the release left in their folders, after a crash and after a clean end.
         for node, end in ("node-1", Server.kill), ("node-2", Server.close):
+            assert not upgrade_has_ended(cluster)
             end(cluster.nodes[node])
             clients.go_on()
             assert not replace(cluster, clients, node)
 
+        clients.go_on_until(lambda: not_upgraded(cluster) == [] and upgrade_has_ended(cluster))
         with cluster.connect(timeout=60) as store:
             use_what_is_new(store)
         clients.start("late", released)

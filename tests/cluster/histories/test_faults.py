@@ -74,11 +74,11 @@ def run(folder, seed, strikes, report):
 
 
 @pytest.fixture
-def report(capsys):
+def report(pytestconfig):
     """Shows a line though the test passes. It goes to stderr, since pytest-xdist's workers have no stdout."""
 
     def show(line):
-        with capsys.disabled():
+        with pytestconfig.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
             print(f"\n{line}", file=sys.stderr)
 
     return show

@@ -28,7 +28,7 @@ WRITERS, WRITE_PAUSE, READ_PAUSE = 2, 0.12, 0.03
 # A key of `recent` is written for this many seconds. That is longer than a hasty client's timeout, so others write it
 # after such a client has given up; and then nobody does, so a write that lands late stays there to be found.
 RECENT_SECONDS = 6
-MAX_PAYLOAD = 256 << 10
+MAX_PAYLOAD = 64 << 10
 # A write of this size goes in two pieces.
 BALLAST = MAX_PAYLOAD * 5 // 8
 
