@@ -57,7 +57,8 @@ if TYPE_CHECKING:
     from keyrange.backups.pruning import PruneReport
     from keyrange.changes.change import Change
     from keyrange.changes.feed import Changes
-    from keyrange.cluster.node.rebuilding.front import RebuiltShard, rebuild_cluster
+    from keyrange.cluster.node.rebuilding.front import rebuild_cluster
+    from keyrange.cluster.node.rebuilding.report import RebuiltShard
     from keyrange.cluster.replicastatus import ReplicaStatus
     from keyrange.cluster.running import run_node
     from keyrange.cluster.store import ConnectedStore, connect
@@ -116,7 +117,7 @@ _LATER = {
     "ReplicaStatus": "cluster.replicastatus",
     "run_node": "cluster.running",
     "rebuild_cluster": "cluster.node.rebuilding.front",
-    "RebuiltShard": "cluster.node.rebuilding.front",
+    "RebuiltShard": "cluster.node.rebuilding.report",
     "verify_export": "tenancy.transfer",
     "Change": "changes.change",
     "Changes": "changes.feed",

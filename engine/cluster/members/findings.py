@@ -81,6 +81,3 @@ class CopyFindings(NamedTuple):
             opened.write_file(FILE + TEMPORARY, json.dumps(stored).encode())
             opened.rename(FILE + TEMPORARY, FILE)
             opened.sync()
-
-
-Findings = CopyFindings

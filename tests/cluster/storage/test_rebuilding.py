@@ -12,10 +12,10 @@ import keyrange
 from keyrange.cluster.node.founding import enter
 from keyrange.cluster.node.papers import occupy
 from keyrange.cluster.node.rebuilding import meeting
-from keyrange.cluster.node.rebuilding.front import RebuildTerms
 from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy
 from keyrange.cluster.node.rebuilding.planning import TooFewFoldersError, make_plan
 from keyrange.cluster.node.rebuilding.remains import Remains, StreamRemains
+from keyrange.cluster.node.rebuilding.report import RebuildTerms
 from keyrange.cluster.nodemap import NodeMap
 from keyrange.tools.localcluster import LocalCluster
 

@@ -2,7 +2,8 @@
 
 No folder is changed, and nodes cannot start before the last step. So a rebuild that was cut off can simply be repeated.
 
-front     `rebuild_cluster` and its report. It can be imported without NATS.
+front     `rebuild_cluster`.
+report    What it is told, and what it reports. These two can be imported without NATS.
 offers    What a folder has.
 remains   What NATS still has.
 planning  Which copy of each shard to take, or why it is too early to say.

@@ -4,35 +4,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from keyrange.cluster.running import TIMEOUT
+from keyrange.cluster.node.rebuilding.report import RebuildTerms, RebuiltShard
 from keyrange.errors import InvalidInputError
 from keyrange.extras import require
 from keyrange.limits import MAX_SHARDS
 
-
-class RebuiltShard(NamedTuple):
-    """The copy in `folder`, as HOST:PATH, was taken. It had applied the messages up to `applied`.
-
-    `folder` is None for a shard that was given up. If NATS still had the stream, `is_stream_kept`, and with it any
-    later writes. `passed_over` says which copies could not be used, and why.
-    """
-
-    shard: int
-    folder: str | None
-    applied: int
-    is_stream_kept: bool
-    passed_over: tuple[str, ...]
-
-
-class RebuildTerms(NamedTuple):
-    """What the operator has said."""
-
-    shards: int | None = None
-    nodes: int | None = None
-    force: bool = False
-    give_up: frozenset[int] = frozenset()
+# Seconds for each request to NATS. A rebuild ends at one that fails, so it is more patient than a node.
+TIMEOUT = 30
 
 
 def rebuild_cluster(

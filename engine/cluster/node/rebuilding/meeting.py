@@ -19,7 +19,6 @@ from keyrange.cluster.attempts import PASSING
 from keyrange.cluster.link import Link
 from keyrange.cluster.node.founding import REBUILD, create_bucket, create_object_store
 from keyrange.cluster.node.papers import Papers
-from keyrange.cluster.node.rebuilding.front import RebuildTerms, RebuiltShard
 from keyrange.cluster.node.rebuilding.offers import FolderOffer, label_of, offer_of
 from keyrange.cluster.node.rebuilding.planning import RebuildPlan, TooFewFoldersError, cluster_id_of, make_plan
 from keyrange.cluster.node.rebuilding.remains import (
@@ -30,6 +29,7 @@ from keyrange.cluster.node.rebuilding.remains import (
     require_stopped,
 )
 from keyrange.cluster.node.rebuilding.remaking import remake
+from keyrange.cluster.node.rebuilding.report import RebuildTerms, RebuiltShard
 from keyrange.cluster.node.storage.leases import WRITING, Leases
 from keyrange.cluster.nodemap import change_map
 from keyrange.errors import InvalidInputError, UnavailableError

@@ -6,14 +6,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keyrange.cluster.members.findings import Findings
-from keyrange.cluster.node.notes import APPLIED, PROGRESS, StreamProgress
+from keyrange.cluster.members.findings import CopyFindings
+from keyrange.cluster.node.notes import PROGRESS, StreamProgress
 from keyrange.cluster.node.papers import Papers
 from keyrange.errors import Error
 from keyrange.instance.engine import Engine, open_engine
 from keyrange.instance.settings import Settings
 from keyrange.maintenance.verify import verify
-from keyrange.meta.names import STORE_PREFIX
+from keyrange.meta.names import APPLIED, STORE_PREFIX
 from keyrange.tables.live import LiveScope
 
 
@@ -72,6 +72,8 @@ def _examine(shard: int, folder: Path) -> OfferedCopy:
             # It may well be the best copy, which a later release or another user could read.
             raise
         return OfferedCopy(shard, problem=f"cannot be opened: {error}"[:200])
-    problem = "differed from the other two when digests were compared" if Findings.read(folder).is_outvoted else None
+    problem = (
+        "differed from the other two when digests were compared" if CopyFindings.read(folder).is_outvoted else None
+    )
     applied = progress.sequence if progress.finished else progress.sequence - 1
     return OfferedCopy(shard, applied, not progress.finished, has_tenants, problem)

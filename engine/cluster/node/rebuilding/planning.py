@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from keyrange.cluster.node.rebuilding.front import RebuildTerms, RebuiltShard
 from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy
 from keyrange.cluster.node.rebuilding.remains import Remains, StreamRemains
+from keyrange.cluster.node.rebuilding.report import RebuildTerms, RebuiltShard
 from keyrange.cluster.nodemap import NodeMap
 from keyrange.cluster.protocol import COPIES
 from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError

@@ -15,9 +15,9 @@ from keyrange.cluster.link import Link
 from keyrange.cluster.node.founding import create_stream
 from keyrange.cluster.node.notes import StreamProgress
 from keyrange.cluster.node.papers import Papers
-from keyrange.cluster.node.rebuilding.front import RebuiltShard
 from keyrange.cluster.node.rebuilding.offers import label_of, open_copy, progress_of
 from keyrange.cluster.node.rebuilding.remains import delete_stream
+from keyrange.cluster.node.rebuilding.report import RebuiltShard
 from keyrange.cluster.node.state import PinnedState, State
 from keyrange.cluster.node.storage.archives import ShardArchive, archived
 from keyrange.cluster.node.storage.checkpoints import Checkpoints
