@@ -72,8 +72,6 @@ def _examine(shard: int, folder: Path) -> OfferedCopy:
             # It may well be the best copy, which a later release or another user could read.
             raise
         return OfferedCopy(shard, problem=f"cannot be opened: {error}"[:200])
-    problem = (
-        "differed from the other two when digests were compared" if CopyFindings.read(folder).is_outvoted else None
-    )
+    problem = "differs from the other two by its digests" if CopyFindings.read(folder).is_outvoted else None
     applied = progress.sequence if progress.finished else progress.sequence - 1
     return OfferedCopy(shard, applied, not progress.finished, has_tenants, problem)
