@@ -91,8 +91,8 @@ def go_on_until_trimmed(cluster, clients):
             return False
         if stream.state.first_seq > ends.setdefault(shard, stream.state.last_seq) + 1:
             return True
-        # Its source version is stale, so the stream grows and the store does not.
-        notes[shard].put("early-0", {"ballast": bytes(CHECKPOINT_MIB << 19)}, source_version=1)
+        # It fits one message and its source version is stale, so the stream grows and the store does not.
+        notes[shard].put("early-0", {"ballast": bytes(400_000)}, source_version=1)
         return False
 
     with cluster.connect(timeout=60) as store:
@@ -176,7 +176,7 @@ def test_nodes_are_replaced_one_at_a_time_under_released_and_new_clients(nats_se
         go_on_until_trimmed(cluster, clients)
         assert replace(cluster, clients, "node-0")
         clients.go_on_until(lambda: not_upgraded(cluster) == ["node-1", "node-2"])
-        # Now it takes the checkpoints, and the released nodes must go on beside those.
+        # Checkpoints and trims must go on while both kinds of node hold a shard.
         go_on_until_trimmed(cluster, clients)
         # The others go on from what the release left in their folders, after a crash and after a clean end.
         for node, end in ("node-1", Server.kill), ("node-2", Server.close):

@@ -25,7 +25,10 @@ SERVERS, NODES, CLIENTS = ([f"{kind}-{number}" for number in range(3)] for kind 
 HASTY, PATIENT = CLIENTS[:2], CLIENTS[2]
 HASTY_TIMEOUT, PATIENT_TIMEOUT = 3, 60
 QUEUED = rounds(10_000, 100_000)
-CHECKPOINT_MIB = 1
+CHECKPOINT_MIB = 0.25
+# A refused write of this size is one message and leaves nothing in the store. A store that grew would have fewer and
+# larger checkpoints, and the run would spend its time on them.
+TRIM_BALLAST = workload.MAX_PAYLOAD * 3 // 8
 # How long anything that must happen is waited for. It is only there to end a failing run.
 PATIENCE = 90
 
@@ -179,8 +182,8 @@ class Scene:
             if stream.state.first_seq > ends.setdefault(shard, stream.state.last_seq) + 1:
                 return True
             with suppress(keyrange.UnavailableError):
-                # It stores nothing, so the checkpoints stay small and are taken as often as before.
-                ballast[shard].compare_and_set(b"", bytes(CHECKPOINT_MIB << 19), b"")
+                for _ in range(4):
+                    ballast[shard].compare_and_set(b"", bytes(TRIM_BALLAST), b"")
             return False
 
         ends = {}
