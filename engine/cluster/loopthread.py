@@ -33,7 +33,10 @@ class LoopThread:
 
     def _serve(self) -> None:
         try:
-            self._loop.run_forever()
+            while True:
+                # Another thread may take all the memory for a moment, and nothing would start the loop again.
+                with suppress(MemoryError):
+                    return self._loop.run_forever()
         finally:
             self._loop.close()
 

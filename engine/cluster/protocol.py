@@ -165,9 +165,26 @@ def in_pieces(packed: Iterable[bytes], largest: int, first: int | None = None) -
     yield bytes(buffer), False
 
 
+class LazyList(NamedTuple):
+    """A list in a result whose items are made only as they are sent."""
+
+    length: int
+    items: Iterable[Any]
+
+
 def packed_result(result: Any) -> Iterator[bytes]:
     """An iterator goes as None and then its items, so that no side needs them all at once."""
-    streamed = isinstance(result, Iterator)
-    yield wire.pack(None if streamed else result)
-    if streamed:
+    if isinstance(result, Iterator):
+        yield wire.pack(None)
         yield from map(wire.pack, result)
+    else:
+        yield from _packed(result)
+
+
+def _packed(value: Any) -> Iterator[bytes]:
+    if isinstance(value, LazyList):
+        yield msgpack.Packer().pack_array_header(value.length)
+        for item in value.items:
+            yield from _packed(item)
+    else:
+        yield wire.pack(value)

@@ -69,7 +69,9 @@ class Steering:
             self._checking = asyncio.create_task(self._check(stream))
 
     async def _check(self, stream: str) -> None:
-        if (here := self._client.connected_url) is None:
+        if await _revive(self._client):
+            logger().warning("NATS: the connection's own tasks have failed, so it is made again")
+        elif (here := self._client.connected_url) is None:
             self.drop_socket(only_if_closing=True)
         elif (fitness := await self._glance(stream)) is not Fitness.TO_THE_STREAM:
             connections, better = self._client.stats["reconnects"], await self._better_than(here, fitness, stream)
@@ -139,6 +141,24 @@ class Steering:
 
 def _address(url: ParseResult) -> str:
     return url.netloc.rpartition("@")[2]
+
+
+async def _revive(client: Client) -> bool:
+    """nats-py's tasks end for good at an error that they do not expect, such as a MemoryError. True if one had."""
+
+    def has_ended(name: str) -> bool:
+        task = getattr(client, name, None)
+        return task is not None and task.done()
+
+    if client.is_connected and (has_ended("_reading_task") or has_ended("_flusher_task")):
+        await client.force_reconnect()
+    elif client.is_reconnecting and has_ended("_reconnection_task"):
+        client._reconnection_task = asyncio.create_task(client._attempt_reconnect())  # noqa: SLF001
+    else:
+        return False
+    if (socket := _socket_of(client)) is not None:
+        socket.abort()
+    return True
 
 
 def _socket_of(client: Client) -> asyncio.WriteTransport | None:

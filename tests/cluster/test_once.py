@@ -143,13 +143,14 @@ def test_a_write_is_given_up_only_on_a_store_that_has_nothing_of_it(stream, queu
         raise MemoryError
 
     state, operation = stream.state, listing.WRITES["pop_last"]
+    monkeypatch.setattr(state_module, "HEAVY_SECONDS", 60)
     if has_committed:
         monkeypatch.setattr(state.notes, "finish", fail)
     else:
         monkeypatch.setitem(listing.WRITES, "pop_last", operation._replace(run=fail))
     with pytest.raises(MemoryError):
         queue.popitem()
-    assert (state.attempts, len(queue)) == (1, 5)
+    assert (state.attempts, state.is_heavy, len(queue)) == (1, False, 5)
     monkeypatch.undo()
     reason = keyrange.InvalidInputError("too large")
     if has_committed:
@@ -173,4 +174,8 @@ def test_attempts_count_across_crashes_but_not_for_a_cause_that_is_known(stream,
         stream.state = State(os.fspath(tmp_path / "first"), "salt")
         return stream.state.attempts
 
+    monkeypatch.setattr(state_module, "HEAVY_SECONDS", -1)
     assert [attempt(each) for each in (SystemExit(), MemoryError(), keyrange.StorageError("disk full"))] == [1, 2, 0]
+    # One that fails at once may be cheap, and have been acknowledged by a replica that has more memory.
+    monkeypatch.setattr(state_module, "HEAVY_SECONDS", 60)
+    assert attempt(MemoryError()) == 0

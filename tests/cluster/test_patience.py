@@ -11,11 +11,12 @@ import pytest
 import keyrange
 from keyrange import Column
 from keyrange.cluster import attempts
+from keyrange.cluster.client import remote
 from keyrange.cluster.node import answers
 from keyrange.cluster.node.operations import listing
 from keyrange.cluster.node.operations.operation import Operation
 from keyrange.cluster.node.replica import Premises, Replica
-from keyrange.cluster.protocol import Names
+from keyrange.cluster.protocol import BUSY, Names, Reply
 from keyrange.cluster.registry import Registry
 from keyrange.cluster.streaminfo import leaders_info
 
@@ -141,3 +142,37 @@ def test_a_tenant_s_unread_scans_do_not_push_out_a_neighbour_s(own_replica, monk
     assert list(oldest) == pairs
     with pytest.raises(keyrange.UnavailableError, match="unread answer"):
         list(others[0])
+
+
+@pytest.mark.parametrize("task", ["_reading_task", "_flusher_task"])
+def test_a_connection_whose_own_task_has_failed_is_made_again(connected, task):
+    table = connected.tenant("acme").table("t")
+    connected._link.soon(getattr(connected._link.client, task).cancel)
+    table.put(b"k", b"v")
+    assert table[b"k"] == b"v"
+
+
+def test_catching_up_does_not_wait_for_a_write_that_no_replica_has_finished(connected, shared_cluster, monkeypatch):
+    table = connected.tenant("acme").table("t")
+    table.put(b"k", b"finished")
+    finished = table._address.shard.seen
+
+    async def with_a_long_write(*asked):
+        info = await leaders_info(*asked)
+        return {"state": {"last_seq": info["state"]["last_seq"] + 1000}}
+
+    async def busy(request, accepted, deadline):
+        return Reply(BUSY)
+
+    with shared_cluster.connect() as other:
+        shard = other._address("acme").shard
+        with monkeypatch.context() as patch:
+            patch.setattr(remote, "leaders_info", with_a_long_write)
+            patch.setattr(shard._asker, "_ask", busy)
+            shard.catch_up()
+            assert finished <= shard.seen < finished + 1000
+            # A replica that does not answer may have finished it.
+            patch.setattr(remote, "ask_nodes", lambda *_: {})
+            with pytest.raises(keyrange.UnavailableError, match="long write"):
+                shard.catch_up(0.5)
+        assert other.tenant("acme").table("t")[b"k"] == b"finished"

@@ -46,7 +46,7 @@ def test_a_confirmed_write_is_never_given_up(replicas):
     assert replicas.b.is_decided(7) and not replicas.b.is_given_up(7)
 
 
-def test_a_holder_that_may_be_of_the_release_has_to_vote_too(replicas):
+def test_all_holders_have_to_vote_against_a_write_that_one_may_have_acknowledged(replicas):
     outcomes = []
     for voter in replicas.a, replicas.b, replicas.c:
         voter.vote_against(7, needs_all=True)
@@ -66,9 +66,13 @@ def test_a_write_that_the_nodes_have_no_memory_for_does_not_stop_the_shard(nats_
         notes.put_many((str(number), {}) for number in range(10_000))
         for name in cluster.nodes:
             limit(name)
-        with pytest.raises(keyrange.InvalidInputError, match="more memory"):
-            notes.update_where({}, {"note": "x" * 25_000})
-        store.tenant("other").table("t").put(b"k", b"v")
+        for _ in range(2):
+            with pytest.raises(keyrange.InvalidInputError, match="more memory"):
+                notes.update_where({}, {"note": "x" * 25_000})
+            store.tenant("other").table("t").put(b"k", b"v")
+        # Nor does an answer that is larger than their memory harm them.
+        (large := store.tenant("acme").table("large")).put(b"k", bytes(100_000))
+        assert len(large.get_many([b"k"] * 2500)) == 2500
 
         # This node has the memory for it, and must pass it over like the others.
         cluster.nodes["node-0"].kill()

@@ -31,7 +31,7 @@ class Stream(RemoteShard):
     def now(self):
         return self.state.clock and self.gives_deadlines and max(self.state.clock, int(self.seconds * MILLION))
 
-    def catch_up(self, seconds=None):
+    def catch_up(self, seconds=None, may_postpone=False):
         pass
 
     def mark(self):

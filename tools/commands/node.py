@@ -1,4 +1,6 @@
+import ctypes
 import logging
+import platform
 import signal
 import sys
 from contextlib import ExitStack, suppress
@@ -13,6 +15,16 @@ from keyrange.tools.connecting import Authority, Certificate, Cluster, Credentia
 
 # With Python's 5 ms, each thread that is busy with a heavy read would keep the event loop waiting that long.
 SWITCH_SECONDS = 0.001
+M_ARENA_MAX = -8
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and never returns one's address space.
+
+    Under a limit on that, the memory of one write that failed for its size would be lost to all the other threads.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def node(
@@ -35,6 +47,7 @@ def node(
     """Hold shards of a cluster, creating it if need be. Every NATS server must have `sync_interval: always`."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _share_one_heap()
     options = nats_options(creds, tls_ca, tls_cert)
     with ExitStack() as changed, suppress(KeyboardInterrupt):
         changed.callback(sys.setswitchinterval, sys.getswitchinterval())

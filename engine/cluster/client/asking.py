@@ -37,7 +37,7 @@ class Asker:
         return self._link.run(partial(self._ask, request, accepted, time.monotonic() + seconds), problem)
 
     async def _ask(self, request: bytes, accepted: tuple[int, ...], deadline: float) -> Reply:
-        attempts = 0
+        attempts = silences = 0
 
         async def attempt(left: float) -> Reply:
             nonlocal attempts
@@ -55,6 +55,9 @@ class Asker:
             self._judge(reply)
             if reply.status == WORKING:
                 reply = await self._await_work(reply, deadline)
+            # The question may be what ends them, and the last replica must not follow.
+            if reply.status == WORKING and (silences := silences + 1) == 2:
+                raise NotNow("two fell silent while they worked on it")
             if reply.status in accepted:
                 self._heard(reply)
                 return reply

@@ -11,8 +11,11 @@ from keyrange.cluster.appending import UNKNOWN, Appender, nats_is_full, no_quoru
 from keyrange.cluster.client.asking import Asker
 from keyrange.cluster.formats import format_of_read, format_of_write
 from keyrange.cluster.link import Link
+from keyrange.cluster.nodemap import read_map
 from keyrange.cluster.protocol import BUSY, FIRST_FORMAT, FORMAT, LATE, OK, OUTCOME, REFUSED, Addressee, Reply
 from keyrange.cluster.refusals import unpack_error
+from keyrange.cluster.registry import Registry
+from keyrange.cluster.status import ask_nodes
 from keyrange.cluster.streaminfo import leaders_info
 from keyrange.cluster.terms import check_before_sending
 from keyrange.errors import InvalidInputError, TimedOutError, UnavailableError
@@ -45,6 +48,9 @@ class RemoteShard:
         # The last reply's `now`, and this process's monotonic time at which it came; None before the first.
         self._time: tuple[int, int] | None = None
         self._is_full = False
+        # Whether the last `catch_up` found a long write under way; and the bucket, which only then is needed.
+        self._is_held_up = False
+        self._registry: Registry | None = None
 
     @property
     def seen(self) -> int:
@@ -82,12 +88,44 @@ class RemoteShard:
     def require_open(self) -> None:
         self.link.require_open()
 
-    def catch_up(self, seconds: float | None = None) -> None:
-        """Makes later reads wait for everything that is in the shard's stream by now."""
+    def catch_up(self, seconds: float | None = None, *, may_postpone: bool = False) -> None:
+        """Makes later reads see every write that any client has finished by now.
+
+        They do not wait for a long write that is still being applied, if all the replicas say that it is. If not all
+        answer, this waits for that write; or, if it `may_postpone`, leaves the waiting to the reads.
+        """
         link, stream = self.link, self.link.names.stream(self.number)
+        deadline = time.monotonic() + (link.timeout if seconds is None else seconds)
         problem = no_quorum(self.number)
         info = link.insist(lambda left: leaders_info(link.client, stream, left), problem, seconds, shard=self.number)
-        self.saw(info["state"]["last_seq"])
+        last = info["state"]["last_seq"]
+        while self.seen < last:
+            left = max(0.0, deadline - time.monotonic())
+            try:
+                if not self._is_held_up:
+                    request = wire.pack([FIRST_FORMAT, last, "quota", STORE_PREFIX])
+                    self._asker.ask(request, (OK, BUSY), self._no_replica(), min(left, 1) if may_postpone else left)
+                if self.seen >= last or self._sees_all_that_is_finished(last):
+                    return
+                if not (may_postpone or left):
+                    raise UnavailableError(f"shard {self.number} is applying a long write, and lacks a replica")
+            except UnavailableError:
+                if not may_postpone:
+                    raise
+            if may_postpone:
+                self.saw(last)
+
+    def _sees_all_that_is_finished(self, last: int) -> bool:
+        """No write is finished before a replica has applied it. False unless they all say how far they are."""
+        self._is_held_up = False
+        self._registry = registry = self._registry or Registry(self.link)
+        holders = read_map(self.link, registry)[0].holders[self.number]
+        reports = ask_nodes(self.link, holders)
+        if not all(node in reports and reports[node].serves(self.number) for node in holders):
+            return False
+        self.saw(max((reports[node].replicas[self.number]["applied"] for node in holders), default=last))
+        self._is_held_up = self.seen < last
+        return True
 
     def _no_replica(self) -> str:
         return f"no replica of shard {self.number} answers"

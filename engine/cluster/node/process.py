@@ -19,6 +19,7 @@ from keyrange.cluster.node.answers import Answers
 from keyrange.cluster.node.duties.attending import Attending
 from keyrange.cluster.node.duties.checkpointing import Checkpointing
 from keyrange.cluster.node.duties.comparing import Comparing
+from keyrange.cluster.node.duties.confirming import Confirming
 from keyrange.cluster.node.duties.duty import Duty, Post
 from keyrange.cluster.node.duties.stepping import JobStepping
 from keyrange.cluster.node.duties.upgrading import UpgradeEnding
@@ -70,6 +71,7 @@ class Node:
                 self._comparing,
                 Checkpointing(post, self._checkpoint_bytes),
                 JobStepping(post),
+                Confirming(),
             ]
             for duty in self._duties:
                 held.callback(duty.close)
@@ -103,6 +105,8 @@ class Node:
 
     def _round(self, view: ClusterView) -> None:
         self._revision = view.revision
+        if not all(replica.is_following for replica in self._replicas.values()):
+            raise Error("a replica's thread has ended, as it may for lack of memory; start the node again")
         with self._surviving("taking shards on"):
             for shard in view.node_map.shards_of(self._name):
                 self._hold(shard)

@@ -1,5 +1,6 @@
 """One copy of one shard: it follows the stream, and once it has caught up it answers clients."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -29,9 +30,11 @@ from keyrange.records import wire
 # A replica starts serving within this many messages of the end, since a busy stream is always a few ahead.
 NEARLY = 8
 RETRY_SECONDS = 1
-# A replica votes against a write after this many attempts, but only if it has this much memory to spare without that
-# write. While no verdict lets it go on, it makes another attempt after the last number of seconds.
-ATTEMPTS, SPARE_BYTES, NEXT_ATTEMPT_SECONDS = 2, 64 << 20, 60
+# A replica votes against a write after this many attempts. While no verdict lets it go on, it makes others after
+# pauses that double from the first number of seconds to the second; for a heavy write they start there.
+ATTEMPTS, FIRST_PAUSE, LONGEST_PAUSE = 2, 2, 60
+# For this many seconds a verdict is expected, and writes that wait behind the message are told to go on waiting.
+VERDICT_SECONDS = 30
 REBUILD = "stop its nodes and run `engine rebuild`"
 TOO_LARGE = "this write needs more memory than the cluster's nodes have, so nothing was changed; split it"
 
@@ -55,14 +58,16 @@ class Replica:
         link, self._premises, self.shard = premises.link, premises, shard
         self.folder = f"{premises.folder}/{SHARD}{shard:03}"
         self.checkpoints = Checkpoints(link, premises.registry, shard, premises.folder, premises.node)
-        self._verdicts = Verdicts(link, premises.registry, shard, premises.node)
+        self.verdicts = Verdicts(link, premises.registry, shard, premises.node)
         self._status, self._damaged = STARTING, False
         self.state: State | None = None
         self.feed = Feed(link, shard)
         self._rates = SharedRates(link, shard, SEARCHES, hears_all=True)
         self.desk = Desk(link, shard, self.feed, premises.answers, self.report)
         self.appender = Appender(link, shard, self._now)
-        self._is_serving, self._next_attempt = False, time.monotonic() + NEXT_ATTEMPT_SECONDS
+        # The monotonic times of the last attempt at a message that failed, and of the first.
+        self._failed_at = self._failing_since = time.monotonic()
+        self._is_serving = False
         self._advanced, self._stopping = threading.Condition(), threading.Event()
         self._follower = threading.Thread(target=self._keep_following, name=f"keyrange follower {shard}", daemon=True)
         self._follower.start()
@@ -74,6 +79,10 @@ class Replica:
     @objection.setter
     def objection(self, reason: str | None) -> None:
         self.desk.objection = reason
+
+    @property
+    def is_following(self) -> bool:
+        return self._follower.is_alive()
 
     @property
     def status(self) -> str:
@@ -101,10 +110,10 @@ class Replica:
             self._withdraw()
 
     def _follow(self, state: State) -> None:
-        self._verdicts.refresh()
-        if not (state.clock or self._verdicts.is_decided(state.applied)):
+        self.verdicts.refresh()
+        if not state.clock:
             # A node of version 0.1.0 may have acknowledged these writes without confirming any.
-            self._verdicts.confirm(state.applied)
+            self.verdicts.cover(state.applied)
         self._status = self._status if state.is_in_doubt and self._status != STARTING else CATCHING_UP
         while not (self._stopping.is_set() or self._damaged):
             self._open_or_shut(state)
@@ -128,20 +137,25 @@ class Replica:
 
     def _advance(self, state: State, message: Stamped) -> None:
         sequence = state.applied + 1
-        self.desk.is_applying = True
+        self.desk.is_applying = state.attempts < ATTEMPTS
         try:
-            if self._verdicts.is_given_up(sequence):
+            if self.verdicts.is_given_up(sequence):
                 state.give_up(*message, InvalidInputError(TOO_LARGE))
                 logger().warning("shard %d has given up message %d, for lack of memory", self.shard, sequence)
-            elif state.attempts >= ATTEMPTS and time.monotonic() < self._next_attempt:
+            elif state.attempts >= ATTEMPTS and time.monotonic() < self._next_attempt(state):
                 return self._await_verdict(state)
             else:
                 state.apply(*message, self._confirm)
         except MemoryError:
-            self._next_attempt = time.monotonic() + NEXT_ATTEMPT_SECONDS
-            return logger().warning("shard %d: message %d needs more memory than there is", self.shard, sequence)
+            self._failed_at = time.monotonic()
+            if state.attempts <= 1:
+                self._failing_since = self._failed_at
         finally:
             self.desk.is_applying = False
+        if state.applied < sequence:
+            # The frames of the failed attempt hold what it has allocated, and may refer to each other.
+            gc.collect()
+            return logger().warning("shard %d: message %d needs more memory than there is", self.shard, sequence)
         self._status = SERVING if self._is_serving else CATCHING_UP
         self.desk.note_progress(sequence)
         with self._advanced:
@@ -150,11 +164,15 @@ class Replica:
             self._premises.on_mark(self, state, data)
         return None
 
+    def _next_attempt(self, state: State) -> float:
+        pause = LONGEST_PAUSE if state.is_heavy else FIRST_PAUSE * 2 ** min(state.attempts - ATTEMPTS, 10)
+        return self._failed_at + min(float(pause), LONGEST_PAUSE)
+
     def _confirm(self, sequence: int) -> None:
         """It waits for NATS, while reads go on as of the message before."""
         while True:
             try:
-                return self._verdicts.confirm(sequence)
+                return self.verdicts.confirm(sequence)
             except (UnavailableError, StorageError):
                 self.desk.is_applying = False
                 if self._stopping.wait(RETRY_SECONDS):
@@ -164,19 +182,17 @@ class Replica:
         """For a message that this replica has failed to apply."""
         sequence = state.applied + 1
         self._status = f"failing: message {sequence} needs more memory than this node has"
+        is_recent = time.monotonic() < self._failing_since + VERDICT_SECONDS
         with suppress(UnavailableError, StorageError, MemoryError):
-            # Without this much, the fault may be the machine's and the message harmless.
-            bytearray(SPARE_BYTES)
-            self._verdicts.vote_against(sequence, needs_all=not state.clock)
-            if self._verdicts.is_given_up(sequence):
+            self.verdicts.vote_against(sequence, needs_all=not (state.clock and state.is_heavy))
+            if self.verdicts.is_given_up(sequence):
                 return
-            if self._verdicts.is_decided(sequence):
+            if self.verdicts.is_decided(sequence) and (state.is_heavy or not is_recent):
                 # Another replica has applied it, so this one can get past it only by a checkpoint.
                 self._damaged = self.checkpoints.newest()["sequence"] >= sequence
                 if not self._damaged:
                     self.checkpoints.ask_for(sequence)
-        # A write that waits behind this one goes by its timeout only if the verdict is long in coming.
-        self.desk.is_applying = time.monotonic() < self._next_attempt - NEXT_ATTEMPT_SECONDS / 2
+        self.desk.is_applying = is_recent
         self._stopping.wait(RETRY_SECONDS / 4)
 
     def _withdraw(self) -> None:

@@ -57,8 +57,11 @@ FAULTS = OSError, MemoryError, ImportError, CorruptionError, ClosedError
 PIECES = SYSTEM + b"pieces"
 # The pieces of a write are discarded once it is this much older than one that is beginning.
 ABANDONED_SECONDS = 24 * 3600
-# A message that takes this much of its thread's time may be more than another replica can apply; see verdicts.py.
-COSTLY_SECONDS = 0.03
+# A message that takes this much of its thread's time may be more than another replica can apply. One that fails only
+# after the second number of seconds cannot have passed for cheap on any other. See verdicts.py.
+COSTLY_SECONDS, HEAVY_SECONDS = 0.02, 0.08
+# A result of this size counts as costly too, since copying it is quick only into memory that has been used before.
+COSTLY_BYTES = 1 << 20
 # What `_once` gives for a message that the tenant has already.
 REPEATED = object()
 
@@ -96,7 +99,8 @@ class State:
     ttl. Each replica may have applied any number of the earlier ones under version 0.1.0, which kept no time, so
     counting those would give the replicas different clocks. For the same reason, duplicates are dropped only from then.
 
-    `attempts` counts those at the next message that have run out of memory or ended with the process.
+    `attempts` counts those at the next message that have run out of memory or ended with the process. The message
+    `is_heavy` unless one of them has run out at once, which may say more of the machine than of the message.
     """
 
     def __init__(self, folder: str, salt: str, rates: Buckets | None = None) -> None:
@@ -121,7 +125,7 @@ class State:
             raise
         self.applied, self.attempts = (self._begun, 0) if finished else (self._begun - 1, attempts)
         # Whether the store may have some of the next message, without a way to read it as it was before.
-        self.is_in_doubt = not finished
+        self.is_in_doubt, self.is_heavy = not finished, True
         # The tenant that the message under way is for, as it was before that.
         self._before: SnapshotScope | None = None
         # The first is held for the whole of an attempt; the second only to move `applied` and `_before` together.
@@ -179,16 +183,19 @@ class State:
             progress, started = self._begin(stored, timestamp), time.thread_time()
             try:
                 message, outcome = self._attempt(progress, stored)
-                if confirm is not None and time.thread_time() - started > COSTLY_SECONDS:
+                is_large = isinstance(outcome, Reply) and len(outcome.data) > COSTLY_BYTES
+                if confirm is not None and (is_large or time.thread_time() - started > COSTLY_SECONDS):
                     confirm(progress.sequence)
                 return self._finish(progress, message, outcome)
-            except MemoryError:
-                raise
-            except Exception:
-                # The cause is known, and is not the message's size.
-                self.attempts = 0
-                with suppress(Error):
-                    self.notes.note(progress._replace(attempts=0))
+            except Exception as fault:
+                if isinstance(fault, MemoryError):
+                    self.is_heavy &= time.thread_time() - started > HEAVY_SECONDS
+                else:
+                    self.attempts = 0
+                if not (self.attempts and self.is_heavy):
+                    # After a restart, the attempts in the note are taken for heavy ones.
+                    with suppress(Error):
+                        self.notes.note(progress._replace(attempts=0))
                 raise
 
     def give_up(self, stored: bytes, timestamp: int, reason: Error) -> None:
@@ -252,7 +259,8 @@ class State:
         is_new = end is not None and not isinstance(outcome, int) and self._is_remembered(end)
         self.notes.finish(progress._replace(finished=True), end if is_new else None, outcome if end else None)
         with self._moving:
-            self.applied, self._before, self.attempts, self.is_in_doubt = progress.sequence, None, 0, False
+            self.applied, self._before, self.attempts = progress.sequence, None, 0
+            self.is_in_doubt, self.is_heavy = False, True
         # Only now, since another attempt would need them. If a crash comes between, they go when they are a day old.
         if message is not None and message.kind != PIECE and message.pieces and not is_late:
             self._pieces.delete_range(prefix=message.write)

@@ -4,6 +4,7 @@ duty           What one is.
 errand         Work that waits for NATS, kept out of the rounds.
 attending      Keeping up with the map, and changing it when this node is back or another is dead.
 upgrading      Ending an upgrade from version 0.1.0.
+confirming     Keeping writes that have been applied from being given up.
 comparing      Having the replicas take digests, and comparing them.
 audit          For that: one replica's digests, from their mark until they have been compared.
 checkpointing  Keeping checkpoints in NATS, and room for them.

@@ -152,6 +152,9 @@ class CheckpointTaker:
         # What has been deleted or overwritten would take room in the checkpoint too.
         if (room.is_tight or self._misfit is not None) and self._pin(state):
             state.store.compact()
+        else:
+            # The log still has every piece of the large writes since the last flush.
+            state.store.flush()
         if (pinned := self._pin(state)) is None:
             return False
         archiving = archived(state.engine, pinned, str(self._post.folder))

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from keyrange.checks import from_later_release
 from keyrange.cluster.formats import flag_of_more, is_of_first_format
 from keyrange.cluster.node.operations.operation import Operation, as_read, parameters_of
 from keyrange.cluster.parts import owner_of_parts
+from keyrange.cluster.protocol import LazyList
 from keyrange.collections import directory
-from keyrange.collections.backend import RecordCall, SearchCall
+from keyrange.collections.backend import RecordCall, Routing, SearchCall
 from keyrange.collections.calls import RECORD_CALLS, SEARCH_CALLS
 from keyrange.collections.front import TRIAL_SECONDS
 from keyrange.collections.local import LocalBackend
@@ -19,6 +21,7 @@ from keyrange.layers.expired import live_totals
 from keyrange.meta.names import describe
 from keyrange.meta.rows import Identity
 from keyrange.records.members import collection_start
+from keyrange.records.values import encode_ids
 from keyrange.search.arguments import BY_POSITION, Conditions, PageRequest, from_listed
 from keyrange.search.hit import sort_key
 from keyrange.tables.directory import dropped
@@ -30,6 +33,8 @@ from keyrange.tables.table import Table
 # The name of a table or collection, and the id that tells it from a later one of that name. A collection's may
 # go on with the only columns that are to be shown.
 Target = list[Any]
+# How many rows or records a replica reads at a time for one answer, and how many hits it packs.
+FETCHED_AT_ONCE, PACKED_AT_ONCE = 8, 20
 
 
 def _name_and_id(target: Target) -> tuple[Any, int]:
@@ -135,21 +140,33 @@ def _owner_has_analytics(part: SnapshotScope) -> bool:
 
 def _search(
     scope: SnapshotScope, collection: Target, conditions: list[Any], *request: Any, seconds: float | None
-) -> list[Any]:
+) -> list[Any] | LazyList:
     page = from_listed(PageRequest, request)
     backend, timeout = local(scope, collection), _shorter(page.timeout, seconds)
     with _refunding_trial(backend, timeout):
         hits, weights, more, summary = backend.find(from_listed(Conditions, conditions), page._replace(timeout=timeout))
     flag = flag_of_more(more, is_recorded=backend.has_analytics or _owner_has_analytics(scope))
     sent = [[hit.id, hit.record, hit.distance_m, hit.score, sort_key(hit)] for hit in hits]
-    return [sent, weights, flag, *(summary or ())]
+    rest = [weights, flag, *(summary or ())]
+    # Hits share a column's default, which takes its room in each of them once they are packed.
+    return [sent, *rest] if len(sent) <= PACKED_AT_ONCE else LazyList(1 + len(rest), [LazyList(len(sent), sent), *rest])
 
 
 def _record_read(call: RecordCall[..., Any]) -> Operation:
     def run(scope: SnapshotScope, collection: Target, *arguments: Any) -> Any:
-        return call.function(local(scope, collection), *arguments)
+        backend = local(scope, collection)
+        if call.routing is not Routing.IDS_IN_ORDER or len(ids := arguments[0]) <= FETCHED_AT_ONCE:
+            return call.function(backend, *arguments)
+        encode_ids(ids)
+        return _in_runs(lambda some: call.function(backend, some, *arguments[1:]), ids)
 
     return Operation(run, parameters_of(call.function))
+
+
+def _in_runs(fetch: Callable[[list[Any]], list[Any]], keys: list[Any]) -> LazyList:
+    """A short request can name one large row thousands of times, so the answer must never be held whole."""
+    runs = (keys[start : start + FETCHED_AT_ONCE] for start in range(0, len(keys), FETCHED_AT_ONCE))
+    return LazyList(len(keys), chain.from_iterable(map(fetch, runs)))
 
 
 def _search_read(call: SearchCall[Any]) -> Operation:
@@ -176,7 +193,7 @@ _OWN_READS: dict[str, Callable[..., Any]] = {
     "find_table": _find_table,
     "describe_table": _describe_table,
     "row_expiry": lambda scope, table, key: raw_table(scope, table).expires(key),
-    "get_rows": lambda scope, table, keys: raw_table(scope, table).get_many(keys),
+    "get_rows": lambda scope, table, keys: _in_runs(raw_table(scope, table).get_many, keys),
     "has_row": lambda scope, table, key: key in raw_table(scope, table),
     "scan_rows": _scan_rows,
     "measure_rows": _measure_rows,
