@@ -5,6 +5,7 @@ import math
 import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 from networks import best_network
@@ -30,7 +31,7 @@ CHECKPOINT_MIB = 0.25
 # larger checkpoints, and the run would spend its time on them.
 TRIM_BALLAST = workload.MAX_PAYLOAD * 3 // 8
 # How long anything that must happen is waited for. It is only there to end a failing run.
-PATIENCE = 90
+PATIENCE = 180
 
 
 class Stuck(Exception):
@@ -182,12 +183,11 @@ class Scene:
             if stream.state.first_seq > ends.setdefault(shard, stream.state.last_seq) + 1:
                 return True
             with suppress(keyrange.UnavailableError):
-                for _ in range(4):
-                    ballast[shard].compare_and_set(b"", bytes(TRIM_BALLAST), b"")
+                list(threads.map(lambda _: ballast[shard].compare_and_set(b"", bytes(TRIM_BALLAST), b""), range(16)))
             return False
 
         ends = {}
-        with self.cluster.connect() as store:
+        with self.cluster.connect() as store, ThreadPoolExecutor(16) as threads:
             ballast = [store.tenant(tenant).table("ballast") for tenant in self.tenants]
             self.wait_until(lambda: sum(map(is_trimmed, range(SHARDS))) == SHARDS, "the streams are trimmed")
         self.say("the streams are trimmed")

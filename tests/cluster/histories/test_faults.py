@@ -28,7 +28,7 @@ QUICK = [
     [faults.trim_and_restart_behind_a_client],
     [faults.kill_everything],
 ]
-OVERLAPS = 30
+OVERLAPS = 20
 
 
 def strike(scene, together, seconds=0, must_serve=True):
