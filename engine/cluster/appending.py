@@ -14,6 +14,7 @@ from keyrange.cluster.protocol import (
     CHECKED,
     DISCARD,
     END,
+    FIRST_FORMAT,
     FORMAT,
     LATE,
     MARK,
@@ -83,8 +84,12 @@ class Appender:
         except BaseException:
             if sent:
                 with suppress(UnavailableError, StorageError):
-                    self._publish(Message(DISCARD, write, sent, b""), version, SECONDS_TO_DISCARD)
+                    self.discard(write, sent)
             raise
+
+    def discard(self, write: bytes, pieces: int) -> None:
+        """Gives up a write that has not ended."""
+        self._publish(Message(DISCARD, write, pieces, b""), FIRST_FORMAT, SECONDS_TO_DISCARD)
 
     def _end(self, end: Message, version: int, outcome_of: Callable[[int], Reply]) -> Reply:
         for _ in range(TRIES_IF_LATE):

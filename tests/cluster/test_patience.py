@@ -13,6 +13,7 @@ from keyrange import Column
 from keyrange.cluster import attempts
 from keyrange.cluster.client import remote
 from keyrange.cluster.node import answers
+from keyrange.cluster.node.feed import Feed, LostWritesError
 from keyrange.cluster.node.operations import listing
 from keyrange.cluster.node.operations.operation import Operation
 from keyrange.cluster.node.replica import Premises, Replica
@@ -176,3 +177,23 @@ def test_catching_up_does_not_wait_for_a_write_that_no_replica_has_finished(conn
             with pytest.raises(keyrange.UnavailableError, match="long write"):
                 shard.catch_up(0.5)
         assert other.tenant("acme").table("t")[b"k"] == b"finished"
+
+
+def test_a_replica_notices_a_stream_that_lacks_what_it_has_applied(connected):
+    table = connected.tenant("acme").table("t")
+    table.put(b"k", b"v")
+    shard = table._address.shard
+    feed, sequence = Feed(connected._link, shard.number), shard.seen
+    try:
+        while (message := feed.take(sequence)) is None:
+            pass
+        for applied in (sequence + 10**6, 0), (sequence, message.timestamp - 1):
+            with pytest.raises(LostWritesError):
+                feed.check(*applied)
+            assert not feed.is_checked
+        feed.check(sequence, message.timestamp)
+        assert feed.is_checked
+        connected._link.client.stats["reconnects"] += 1
+        assert not feed.is_checked
+    finally:
+        feed.close()

@@ -124,6 +124,8 @@ class Desk:
                 return sign(Reply(BUSY if self.is_applying else UNABLE))
             prefix = prefix_in(addressee)
             if operation == OUTCOME:
+                if not self._feed.is_checked:
+                    return Reply(UNABLE, data=b"the stream may have been replaced")
                 if self.is_pausing:
                     # This keeps the client, of whatever release, from sending its next write.
                     await asyncio.sleep(SECOND_WAIT)

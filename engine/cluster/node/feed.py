@@ -17,7 +17,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.js.errors import NotFoundError
 
-from keyrange.cluster.attempts import PASSING
+from keyrange.cluster.attempts import PASSING, NotNow
 from keyrange.cluster.link import Link
 from keyrange.cluster.protocol import MAX_TIMEOUT
 from keyrange.cluster.streaminfo import ask_jetstream, leaders_info, microseconds
@@ -31,10 +31,15 @@ LOST_SECONDS = 5
 # the second number of seconds. So a slow link is kept busy, and never has more waiting than NATS puts up with.
 LARGEST_ROUND, ROUND_SECONDS = 64, 0.5
 WAITING_BYTES = 32 << 20
+CHECK_SECONDS = 5
 
 
 class TrimmedError(Error):
     """The next message is only in a checkpoint."""
+
+
+class LostWritesError(Error):
+    """The stream lacks a message that the replica has applied."""
 
 
 class Stamped(NamedTuple):
@@ -59,6 +64,10 @@ class Feed:
         self.last: int | None = None
         self._round, self._is_overflowing, self._is_closed = 2, False, False
         self.is_lost, self._missed_since = False, 0.0
+        # The last sequence that the leader has reported, and how often that has gone down; and the `_era` in which the
+        # stream was last seen to have what the replica has.
+        self._reported = self._setbacks = 0
+        self._checked: tuple[int, int] | None = None
         self._subscription: Subscription | None = None
         # How far the clock of the stream's leader is ahead of this process's monotonic one.
         self._clock_offset = 0
@@ -136,6 +145,8 @@ class Feed:
             # A newer message may have been republished while the answer was on its way.
             self.first, self.last = state["first_seq"], max([state["last_seq"], *self._waiting])
             self.size = state["bytes"] // state["messages"] if state["messages"] else self.size
+            self._setbacks += state["last_seq"] < self._reported
+            self._reported = state["last_seq"]
             self._ends.append((asked, state["last_seq"]))
             self._changed.notify()
 
@@ -166,6 +177,42 @@ class Feed:
             return False
         self._offer(stored["seq"], Stamped(b64decode(stored.get("data", "")), microseconds(stored["time"])))
         return True
+
+    def _era(self) -> tuple[int, int]:
+        return self._link.client.stats["reconnects"], self._setbacks
+
+    @property
+    def is_checked(self) -> bool:
+        """False once NATS may have been replaced, as by an earlier copy of its disks, until `check` has passed."""
+        return self._checked == self._era()
+
+    def doubt(self) -> None:
+        """For a store that has just been opened, and so has not been checked."""
+        self._checked = None
+
+    def check(self, sequence: int, timestamp: int) -> None:
+        """Raises LostWritesError unless the stream has this message, or has trimmed it. A `timestamp` of 0 fits any.
+
+        Otherwise new writes would get sequences that the replica takes for applied, and be acknowledged without effect.
+        """
+
+        async def attempt(seconds: float) -> None:
+            era, client = self._era(), self._link.client
+            state = (await leaders_info(client, self._stream, seconds))["state"]
+            if state["last_seq"] < sequence:
+                if seconds > CHECK_SECONDS / 2:
+                    raise NotNow("a leader that has just been elected may still be storing its last messages")
+                raise LostWritesError(f"the stream ends at {state['last_seq']}, but {sequence} was applied")
+            if timestamp and sequence >= state["first_seq"]:
+                stored = (await ask_jetstream(client, "MSG.GET", self._stream, seconds, seq=sequence))["message"]
+                if microseconds(stored["time"]) != timestamp:
+                    raise LostWritesError(f"the stream has another message {sequence} than the one that was applied")
+            with self._changed:
+                # These may be from before the stream was replaced.
+                self._waiting, self._bytes = {}, 0
+            self._checked = era
+
+        self._link.insist(attempt, "cannot check the stream", CHECK_SECONDS, shard=self._shard)
 
     def now(self) -> int:
         """The time on the stream's leader, once `last` is known.

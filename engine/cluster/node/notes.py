@@ -21,12 +21,16 @@ OUTCOME_PART = 1 << 20
 
 
 class StreamProgress(NamedTuple):
-    """The last message that was begun, and the shard's time. `attempts` at it may have run out of memory."""
+    """The last message that was begun, and the shard's time. `attempts` at it may have run out of memory.
+
+    Its `timestamp`, which is 0 if unknown, tells it from another that a stream has under the same sequence.
+    """
 
     sequence: int = 0
     finished: bool = True
     clock: int = 0
     attempts: int = 1
+    timestamp: int = 0
 
 
 def remembered_until(end: Message) -> int:

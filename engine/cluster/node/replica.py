@@ -13,7 +13,7 @@ from keyrange.cluster.appending import Appender
 from keyrange.cluster.link import Link
 from keyrange.cluster.node.answers import Answers
 from keyrange.cluster.node.desk import Desk
-from keyrange.cluster.node.feed import Feed, Stamped, TrimmedError
+from keyrange.cluster.node.feed import Feed, LostWritesError, Stamped, TrimmedError
 from keyrange.cluster.node.state import DivergedError, State
 from keyrange.cluster.node.storage.checkpoints import Checkpoints
 from keyrange.cluster.node.verdicts import Verdicts
@@ -110,16 +110,31 @@ class Replica:
             self._withdraw()
 
     def _follow(self, state: State) -> None:
+        self.feed.doubt()
         self.verdicts.refresh()
         if not state.clock:
             # A node of version 0.1.0 may have acknowledged these writes without confirming any.
             self.verdicts.cover(state.applied)
         self._status = self._status if state.is_in_doubt and self._status != STARTING else CATCHING_UP
         while not (self._stopping.is_set() or self._damaged):
+            if not self._is_stream_sound(state):
+                continue
             self._open_or_shut(state)
-            if (message := self.feed.take(state.applied + 1)) is not None:
+            if (message := self.feed.take(state.applied + 1)) is not None and self.feed.is_checked:
                 self._advance(state, message)
             state.notes.tidy(state.applied, state.clock)
+
+    def _is_stream_sound(self, state: State) -> bool:
+        """False while that cannot be told. Reads go on meanwhile."""
+        if not self.feed.is_checked:
+            begun = state.notes.progress()
+            try:
+                self.feed.check(begun.sequence, begun.timestamp)
+            except LostWritesError as loss:
+                raise StorageError(f"{loss}: NATS lost writes; {REBUILD}") from None
+            except UnavailableError:
+                return False
+        return True
 
     def _open_or_shut(self, state: State) -> None:
         if self._is_serving:
@@ -127,10 +142,7 @@ class Replica:
                 self._is_serving = False
                 self.desk.shut()
         elif (last := self.feed.last) is not None:
-            if state.applied > last:
-                lost = f"the stream ends at {last}, but {state.applied} was applied: NATS lost writes"
-                raise StorageError(f"{lost}; {REBUILD}")
-            is_near = state.applied == last or state.applied >= last - NEARLY > 0
+            is_near = state.applied >= last or state.applied >= last - NEARLY > 0
             if is_near and not state.is_in_doubt and self.objection is None:
                 self.desk.open(state)
                 self._is_serving, self._status = True, SERVING

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -26,6 +27,7 @@ from keyrange.cluster.protocol import (
     PIECE,
     REFUSED,
     STAMP,
+    WRITE_ID,
     Addressee,
     Message,
     Reply,
@@ -57,6 +59,7 @@ FAULTS = OSError, MemoryError, ImportError, CorruptionError, ClosedError
 PIECES = SYSTEM + b"pieces"
 # The pieces of a write are discarded once it is this much older than one that is beginning.
 ABANDONED_SECONDS = 24 * 3600
+DISCARDED = "the start of this write was discarded, being a day old or for lack of room in NATS; nothing was changed"
 # A message that takes this much of its thread's time may be more than another replica can apply. One that fails only
 # after the second number of seconds cannot have passed for cheap on any other. See verdicts.py.
 COSTLY_SECONDS, HEAVY_SECONDS = 0.02, 0.08
@@ -119,11 +122,11 @@ class State:
             self._pieces = own.table(PIECES, "bytes", "bytes", True)
             self._enforcer.write_rates = self._write_rates = WriteRates(own)
             self._enforcer.search_rates = rates or Buckets()
-            self._begun, finished, self.clock, attempts = self.notes.progress()
+            begun, finished, self.clock, attempts, _ = self.notes.progress()
         except BaseException:
             self.store.close()
             raise
-        self.applied, self.attempts = (self._begun, 0) if finished else (self._begun - 1, attempts)
+        self.applied, self.attempts = (begun, 0) if finished else (begun - 1, attempts)
         # Whether the store may have some of the next message, without a way to read it as it was before.
         self.is_in_doubt, self.is_heavy = not finished, True
         # The tenant that the message under way is for, as it was before that.
@@ -209,7 +212,7 @@ class State:
 
     def _begin(self, stored: bytes, timestamp: int) -> StreamProgress:
         clock = max(self.clock, timestamp) if self.clock or format_of_message(stored) > FIRST_FORMAT else 0
-        self.notes.note(progress := StreamProgress(self.applied + 1, False, clock, self.attempts + 1))
+        self.notes.note(progress := StreamProgress(self.applied + 1, False, clock, self.attempts + 1, timestamp))
         # Tending learns of the time only now, so that no crash or checkpoint keeps its deletes without the note.
         self.clock, self.attempts = clock, progress.attempts
         return progress
@@ -272,16 +275,22 @@ class State:
     def _take_other(self, message: Message) -> None:
         if message.kind not in (PIECE, DISCARD, MARK):
             raise from_later_release(f"the kind of message {message.kind}")
-        if message.kind == PIECE:
+        if message.kind == MARK:
+            self._discard_abandoned(self.clock)
+        elif message.kind == PIECE:
             if message.pieces == 0:
                 self._discard_abandoned(min(message.began, self.clock or message.began))
             self._pieces.put(message.write + message.pieces.to_bytes(4), message.data)
+
+    def unfinished_writes(self) -> dict[bytes, int]:
+        """By their ids, how many pieces have come of the writes that have not ended."""
+        return Counter(key[:WRITE_ID] for key in self._pieces)
 
     def _assembled(self, end: Message) -> Iterator[Any]:
         if not end.pieces:
             return wire.unpack_each([end.data])
         if self._pieces.count(prefix=end.write) != end.pieces:
-            raise InvalidInputError("the start of this write was discarded, being a day old; nothing was changed")
+            raise InvalidInputError(DISCARDED)
         return wire.unpack_each(chain((piece for _, piece in self._pieces.scan(prefix=end.write)), [end.data]))
 
     def _discard_abandoned(self, now: int) -> None:
