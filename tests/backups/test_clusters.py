@@ -9,7 +9,8 @@ from stores import flip
 
 import keyrange
 from keyrange import Column, InvalidInputError, NotFoundError, Quota
-from keyrange.meta.names import SYSTEM, is_system
+from keyrange.cluster.client.remote import RemoteShard
+from keyrange.meta.names import SYSTEM, is_system, tenant_prefix
 
 COLUMNS = [Column("name", "text", search=True), Column("size", "int", index=True), Column("at", "point", index=True)]
 
@@ -181,7 +182,6 @@ def test_a_local_store_moves_into_a_cluster(connected, backups, folder, shards):
         backups.restore(connected, progress=fail_halfway)
     assert connected.tenants() == ["acme", "beta", "gamma"]
     connected.tenant("gamma").table("pages").put("/meanwhile", 1)
-    connected.tenant("unused").table("half").put(b"k", b"v")
     with pytest.raises(InvalidInputError, match="restore of point 2"):
         backups.restore(connected, at=1)
     backups.restore(connected)
@@ -192,6 +192,99 @@ def test_a_local_store_moves_into_a_cluster(connected, backups, folder, shards):
     assert whole(connected, secret) == before
     with pytest.raises(InvalidInputError, match="another store"):
         backups.save(connected)
+
+
+@pytest.fixture
+def cut_off(connected, backups, folder, monkeypatch):
+    """Restores a point of the tenants a, b and c, up to just after the first write of an operation for one of them."""
+    with keyrange.open_sharded(folder, 2) as local:
+        for name in "abc":
+            local.tenant(name).table("old", values="msgpack").put(b"k", float("nan"))
+        local.tenant("b").create_collection("whole", COLUMNS).put("1", record(1))
+        local.tenant("b").create_collection("wide", COLUMNS, spread=True).put_many(
+            (f"{n}", record(n)) for n in range(9)
+        )
+        local.set_analytics("b", True)
+        backups.save(local)
+    write = RemoteShard.write
+
+    def cut_off(operation, tenant):
+        def writing(shard, name, addressee, *rest):
+            outcome = write(shard, name, addressee, *rest)
+            if (name, addressee) == (operation, tenant_prefix(tenant)):
+                raise KeyboardInterrupt
+            return outcome
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(RemoteShard, "write", writing)
+            backups.restore(connected)
+
+    return cut_off
+
+
+def tables_in(store):
+    return {name: store.tenant(name).tables() for name in store.tenants()}
+
+
+def test_a_restore_goes_on_after_each_write_of_a_tenant_and_brings_back_one_that_was_dropped(
+    connected, backups, cut_off
+):
+    for operation in "import_tenant", "mark_spread", "restore_settings":
+        cut_off(operation, "b")
+    connected.drop_tenant("a")
+    backups.restore(connected)
+    assert tables_in(connected) == {name: ["old"] for name in "abc"}
+    restored = connected.tenant("b")
+    assert len(restored.collection("wide")) == 9 and restored.search_report().enabled
+
+
+@pytest.mark.parametrize("name", "abc", ids=["arrived", "begun", "not reached"])
+def test_a_restore_leaves_a_new_tenant_that_has_the_name_of_one_of_its_own(connected, backups, cut_off, name):
+    cut_off("import_tenant", "b")
+    if name != "c":
+        connected.drop_tenant(name)
+    (live := connected.tenant(name).table("old", values="msgpack")).put(b"k", "live")
+    for _ in range(2):
+        with pytest.raises(InvalidInputError, match=f"tenant '{name}' has something that is not from this point"):
+            backups.restore(connected)
+    assert live[b"k"] == "live"
+    connected.drop_tenant(name)
+    backups.restore(connected)
+    assert tables_in(connected) == {name: ["old"] for name in "abc"}
+
+
+def test_the_note_of_a_restore_does_not_outlive_its_tenants(connected, backups, cut_off):
+    cut_off("import_tenant", "b")
+    for name in "ab":
+        connected.drop_tenant(name)
+    for name in "az":
+        connected.tenant(name).table("live")
+    with pytest.raises(InvalidInputError, match="without any"):
+        backups.restore(connected)
+    assert tables_in(connected) == {"a": ["live"], "z": ["live"]}
+
+
+def test_a_restore_notices_what_others_do_while_it_runs(connected, backups, cut_off):
+    def meddle(done, total):
+        if "b" in connected.tenants() and steps:
+            steps.pop()()
+
+    steps = [lambda: connected.set_quota("c", Quota(max_bytes=9))]
+    with pytest.raises(InvalidInputError, match="tenant 'c' has something"):
+        backups.restore(connected, progress=meddle)
+    connected.drop_tenant("c")
+    write = RemoteShard.write
+
+    def dropping(shard, name, *rest):
+        if name == "import_tenant":
+            connected.drop_tenant("a")
+        return write(shard, name, *rest)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(InvalidInputError, match="'a' was dropped during"):
+        patch.setattr(RemoteShard, "write", dropping)
+        backups.restore(connected)
+    backups.restore(connected)
+    assert connected.tenants() == ["a", "b", "c"]
 
 
 def test_a_save_keeps_to_its_replicas_and_has_every_finished_write(connected, shared_cluster, location, tmp_path):
