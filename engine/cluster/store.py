@@ -11,9 +11,10 @@ from keyrange.cluster.client.operating import NodeControls
 from keyrange.cluster.client.transfers import DataTransfers
 from keyrange.collections.front import Collection
 from keyrange.extras import require
-from keyrange.meta.names import STORE_PREFIX
+from keyrange.meta.names import STORE_PREFIX, tenant_name
 from keyrange.references import Recipe, by_reference
 from keyrange.tables.abstract import AbstractTable, Pairs
+from keyrange.tenancy.access import locate
 from keyrange.tenant import Tenant
 
 if TYPE_CHECKING:
@@ -63,6 +64,10 @@ class ConnectedStore(TenantControls, NodeControls, DataTransfers):
     def shard_of(self, tenant: str) -> int:
         return self._address(tenant).shard.number
 
+    def shard_of_key(self, key: str) -> int:
+        """The shard that is asked about an access key, from its secret or its id. The key need not be valid."""
+        return self.shard_of(tenant_name(locate(key)[0]))
+
     def tenant(self, name: str, create: bool = True) -> Tenant:
         from keyrange.cluster.client.tenant import RemoteTenant
 
@@ -94,7 +99,7 @@ class ConnectedStore(TenantControls, NodeControls, DataTransfers):
         """Later reads see every write that any client has finished by now."""
         self._require_not_given_back()
         for shard in self._shards:
-            shard.catch_up()
+            shard.catch_up(may_postpone=True)
 
     def close(self) -> None:
         if self._is_borrowed:

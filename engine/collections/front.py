@@ -297,9 +297,13 @@ class Collection:
         deadline, started = deadline_in(timeout) if highlight or facets else None, perf_counter()
         try:
             hits, weights, more, summary = backend.find(conditions, request)
-            if highlight and hits:
+            schema = backend.schema() if highlight and hits else None
+            if deadline is not None and timeout and timeout <= TRIAL_SECONDS and backend.local_scope() is None:
+                # Nodes or parts have judged the trial. The way to them may have used up the time for what is left.
+                deadline = deadline_in(timeout)
+            if schema is not None:
                 most = None if max_bytes is None else MAX_SPANS
-                indexes_of(backend.schema()).text.highlight(conditions, hits, seconds_until(deadline), most)
+                indexes_of(schema).text.highlight(conditions, hits, seconds_until(deadline), most)
             page = new_page(hits, more, backend.subject, conditions, weights)
             if summary is not None:
                 with_summary(page, summary.total if total else None, summary.facets, deadline)

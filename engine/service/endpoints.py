@@ -118,7 +118,7 @@ class OutgrownError(TimedOutError):
 class Call:
     """One attempt at a request, in one tier. It raises TimedOutError to move on, and must not have written by then.
 
-    On a cluster, a search is the nodes' work, however long it takes. So it has all its time at once, and is made once.
+    On a cluster the search is a node's work, but its answer is decoded here. The tier's time bounds the answer's size.
     """
 
     def __init__(self, session: Session, tier: Tier) -> None:
@@ -148,7 +148,7 @@ class Call:
     def seconds_left(self) -> float:
         """For a search's `timeout`. All the searches of a call share one allowance, which starts with the first."""
         if self._deadline is None:
-            self._deadline = time.monotonic() + SEARCH_SECONDS_IN[Tier.HEAVY if self.is_remote else self._tier]
+            self._deadline = time.monotonic() + SEARCH_SECONDS_IN[self._tier]
         return max(0.0, self._deadline - time.monotonic())
 
     def page_bounds(self) -> dict[str, Any]:
@@ -194,7 +194,7 @@ def perform(order: Order, body: bytes, session: Session, tier: Tier) -> HttpRepl
         session.catch_up()
         content = endpoint.function(call, **arguments)
     except Error as error:
-        if tier is not Tier.HEAVY and isinstance(error, OutgrownError if session.is_remote else TimedOutError):
+        if tier is not Tier.HEAVY and isinstance(error, TimedOutError):
             return None
         return reply_to(unauthorized() if isinstance(error, NotFoundError) and _has_lost_key(session) else error)
     if isinstance(content, HttpReply):

@@ -57,6 +57,8 @@ class Session:
         self.is_remote = self._cluster is not None
         # Whose turns its calls take. Anyone may have a search-only key, and must not use up the turns of the others.
         self.caller = tenant.name, self.rights.search_only
+        # None unless its calls wait for one of a cluster's several shards.
+        self.shard = store.shard_of(tenant.name) if isinstance(store, ConnectedStore) and store.shards > 1 else None
         self._handles = WeakValueDictionary[str, Collection]()
         self._facts = WeakKeyDictionary[Collection, ColumnFacts]()
 

@@ -6,6 +6,9 @@ import signal
 import ssl
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -16,10 +19,16 @@ from commandline import engine
 from fastapi.testclient import TestClient
 from scale import rounds
 
-from keyrange import Quota, UnavailableError
+from keyrange import Column, Quota, UnavailableError
+from keyrange.cluster.client.asking import Asker
 from keyrange.cluster.client.remote import RemoteShard
 from keyrange.cluster.link import Link
-from keyrange.service import create_app
+from keyrange.records import wire
+from keyrange.service import bounds, create_app
+from keyrange.service.endpoints import Tier
+from keyrange.service.traffic import dispatch
+from keyrange.service.traffic.overruns import Overruns
+from keyrange.service.traffic.turns import Turns
 from keyrange.tools.bench.service.neighbours import children_of
 from keyrange.tools.localcluster import LocalCluster
 from keyrange.tools.servers import ENGINE, Server, free_port, serving
@@ -53,18 +62,118 @@ def test_the_event_loop_never_waits_for_the_network(client, connected, monkeypat
     assert on_the_loop == []
 
 
-def test_a_search_is_made_once_with_all_its_time_and_the_columns_are_not_fetched_again(client, monkeypatch):
-    read, asked = RemoteShard.read, []
+def test_a_brief_search_is_made_once_over_a_slow_network_and_the_columns_are_not_fetched_again(client, monkeypatch):
+    read, ask, asked = RemoteShard.read, Asker._ask, []
 
-    def noting(shard, operation, addressee, arguments, timeout):
-        asked.append((operation, timeout))
-        return read(shard, operation, addressee, arguments, timeout)
+    def noting(shard, operation, *rest):
+        asked.append(operation)
+        return read(shard, operation, *rest)
 
-    client.get(f"{PLACES}/nearby?lat=0&lon=0")
+    async def slowly(*arguments):
+        await asyncio.sleep(0.06)
+        return await ask(*arguments)
+
+    def operations_of_a_search():
+        asked.clear()
+        assert client.post(f"{PLACES}/search", json={"text": "coffee", "highlight": True}).status_code == 200
+        return [each for each in asked if each not in ("request_rate", "layout")], asked.count("layout")
+
     monkeypatch.setattr(RemoteShard, "read", noting)
-    assert client.get(f"{PLACES}/nearby?lat=0&lon=0").status_code == 200
-    (opening, _), (search, timeout) = (each for each in asked if each[0] != "request_rate")
-    assert (opening, search) == ("open_collection", "search") and timeout > 1
+    monkeypatch.setattr(Asker, "_ask", slowly)
+    monkeypatch.setattr(Overruns, "is_over", lambda *_: False)
+    # On a busy machine a node may really take too long. The one layout is for the highlights.
+    eventually(lambda: operations_of_a_search() == (["open_collection", "search"], 1))
+
+
+def test_large_answers_are_decoded_only_in_the_heavy_tier(client, connected, monkeypatch):
+    acme, columns = connected.tenant("acme"), [Column("j", "json")]
+    for name, options in {"whole": {}, "spread": {"spread": True}, "unpublished": {"published": False}}.items():
+        acme.create_collection(name, columns, **options).put("1", {"j": [{}] * 300_000})
+    perform, unpack, unpack_each, tiers = dispatch.perform, wire.unpack, wire.unpack_each, {}
+    largest = dict.fromkeys(Tier, 0)
+
+    def performing(order, body, session, tier):
+        tiers["now"] = tier
+        return perform(order, body, session, tier)
+
+    def noted(data):
+        largest[tiers["now"]] = max(largest[tiers["now"]], len(data))
+        return data
+
+    assert client.get("/key").status_code == 200
+    tiers["now"] = Tier.LIGHT
+    monkeypatch.setattr(dispatch, "perform", performing)
+    monkeypatch.setattr(wire, "unpack", lambda data: unpack(noted(data)))
+    monkeypatch.setattr(wire, "unpack_each", lambda pieces: unpack_each(map(noted, pieces)))
+    monkeypatch.setattr(Overruns, "is_over", lambda *_: False)
+    for name in "whole", "spread":
+        assert len(client.post(f"/collections/{name}/search", json={}).json()["hits"]) == 1
+    for name in "whole", "spread", "unpublished":
+        assert len(client.get(f"/collections/{name}/records").json()["records"]) == 1
+        assert len(client.get(f"/collections/{name}/records/1").json()["record"]["j"]) == 300_000
+    assert largest[Tier.LIGHT] < 10_000 < largest[Tier.HEAVY]
+
+
+@pytest.mark.parametrize("kind", ["heavy", "read", "write", "lookup"])
+def test_calls_that_wait_for_one_shard_leave_turns_to_the_others(connected, monkeypatch, kind):
+    names = [f"tenant {number}" for number in range(60)]
+    stalled, far = (
+        [name for name in names if connected.shard_of(name) == shard][:count] for shard, count in ((0, 4), (1, 1))
+    )
+    keys = {name: {"Authorization": f"Bearer {connected.create_access_key(name)}"} for name in stalled + far}
+    for name in keys:
+        connected.tenant(name).create_collection("c", [Column("name", "text")])
+    for turns in "REMOTE_READ_TURNS", "WRITE_TURNS", "TRANSFER_TURNS":
+        monkeypatch.setattr(dispatch, turns, (4, 2))
+    monkeypatch.setattr(bounds, "LOOKUP_TURNS", (4, 2))
+    read, take, waiting, may_go_on = RemoteShard.read, Turns.take, set(), threading.Event()
+    operation = "authenticate" if kind == "lookup" else "open_collection"
+
+    def stalling(shard, name, addressee, *rest):
+        if shard.number == 0 and name == operation:
+            waiting.add(addressee[0])
+            may_go_on.wait(60)
+        return read(shard, name, addressee, *rest)
+
+    async def taking(turns, caller):
+        all_turns.add(turns)
+        await take(turns, caller)
+
+    def call(name):
+        if kind in ("read", "lookup"):
+            return client.get("/v1/collections/c/records", headers=keys[name])
+        record = {"name": LARGE if kind == "heavy" else "x"}
+        return client.put("/v1/collections/c/records/1", json=record, headers=keys[name])
+
+    all_turns = set()
+    monkeypatch.setattr(RemoteShard, "read", stalling)
+    monkeypatch.setattr(Turns, "take", taking)
+    with TestClient(create_app(connected)) as client, ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(call, name) for name in stalled]
+        try:
+            eventually(lambda: len(waiting) + sum(len(each._waiting) for each in all_turns.copy()) == 4)
+            assert call(far[0]).status_code == 200 and len(waiting) == 3
+        finally:
+            may_go_on.set()
+        assert [each.result().status_code for each in calls] == [200] * 4
+
+
+def test_closing_does_not_wait_for_a_shard_that_takes_no_analytics(connected, shared_cluster, fill, monkeypatch):
+    async def silence(*_):
+        await asyncio.sleep(60)
+
+    fill(connected.tenant("acme"))
+    connected.set_analytics("acme", True)
+    for is_silent in False, True:
+        with shared_cluster.connect() as other:
+            other.catch_up()
+            if is_silent:
+                monkeypatch.setattr(RemoteShard, "write", lambda shard, *_: shard.link.run(silence, "no quorum"))
+            other.tenant("acme").collection("places").search("coffee")
+            started = time.monotonic()
+        assert time.monotonic() - started < 15
+    monkeypatch.undo()
+    eventually(lambda: connected.tenant("acme").search_report().searches == 1)
 
 
 def test_a_call_waits_for_what_another_server_has_written(client, connected, shared_cluster, monkeypatch):

@@ -2,14 +2,14 @@
 
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from keyrange.cluster.client.address import Address
 from keyrange.cluster.client.remote import RemoteShard
 from keyrange.errors import ClosedError, Error, UnavailableError
 from keyrange.geo.geojson import as_point
-from keyrange.host.patience import Patience, turn
-from keyrange.instance.background import logger
+from keyrange.host.patience import CLOSING_SECONDS, Patience, turn
+from keyrange.instance.background import Worker, logger
 from keyrange.meta.rows import Identity
 from keyrange.search.arguments import Conditions
 from keyrange.tenancy.analytics import Recorder, Tally
@@ -23,7 +23,7 @@ class SentTallies:
 
     def __init__(self, shard: RemoteShard) -> None:
         self._shard, self.patience = weakref.ref(shard), Patience()
-        # Until this monotonic time, tallies are dropped untried. Closing would otherwise wait once for each tenant.
+        # Until this monotonic time, tallies are dropped untried. A flush would otherwise wait once for each tenant.
         self._given_up_until = 0.0
 
     def _address(self, prefix: bytes) -> Address:
@@ -77,11 +77,22 @@ def flush_searches(tenant: Address) -> None:
 
 
 def flush_recorders(shards: Iterable[RemoteShard]) -> None:
-    for recorder in filter(None, map(_recorders.get, shards)):
-        recorder.flush_all()
+    _briefly([recorder.flush_all for recorder in filter(None, map(_recorders.get, shards))])
 
 
 def close_recorders(shards: Iterable[RemoteShard]) -> None:
-    for shard in shards:
-        if (recorder := _recorders.pop(shard, None)) is not None:
-            recorder.close()
+    _briefly([recorder.close for shard in shards if (recorder := _recorders.pop(shard, None)) is not None])
+
+
+def _briefly(sendings: Iterable[Callable[[], None]]) -> None:
+    """Runs them side by side, for CLOSING_SECONDS at most. A write itself would wait the connection's whole timeout."""
+    deadline, senders = time.monotonic() + CLOSING_SECONDS, []
+    for send in sendings:
+        senders.append(sender := Worker("last analytics", lambda error: None))
+        sender.wake(send)
+    for sender in senders:
+        try:
+            sender.wait(Patience(max(0.0, deadline - time.monotonic())))
+        except UnavailableError:
+            sender.cancel()
+            logger().warning("some searches may be left out of the analytics: their shard has not taken them in time")

@@ -12,6 +12,7 @@ from keyrange.cluster.client.analytics import note_search
 from keyrange.cluster.terms import WHERE_AT
 from keyrange.collections import calls
 from keyrange.collections.backend import Answer, Backend, Parameters, RecordCall, Routing, SearchCall, Where
+from keyrange.collections.front import TRIAL_SECONDS
 from keyrange.collections.placement import shard_for
 from keyrange.collections.spread import Placement, SpreadBackend
 from keyrange.errors import ConflictError, InvalidInputError
@@ -31,6 +32,13 @@ from keyrange.search.summary import Found, Summary
 from keyrange.search.values.where import filter_for
 
 JOB_PAUSE_SECONDS = 0.25
+# What the answer to a trial (see TRIAL_SECONDS) may take beyond its timeout, for the network and the node's queue.
+TRAVEL_SECONDS = 0.5
+
+
+def _wait_for(timeout: float | None) -> float | None:
+    """The node judges a trial. A client that gave up first would repeat a search that was brief, and was charged."""
+    return timeout + TRAVEL_SECONDS if timeout is not None and timeout <= TRIAL_SECONDS else timeout
 
 
 def create_on(tenant: Address, name: str, wanted: changes.Blueprint, exist_ok: bool) -> int:
@@ -68,7 +76,7 @@ class RemoteBackend(Backend):
         self, call: SearchCall[Answer], conditions: Conditions, arguments: tuple[Any, ...], timeout: float | None
     ) -> Answer:
         sent = listed(conditions), *arguments, *[timeout] * call.timed
-        answer: Answer = self._address.read(call.name, *sent, timeout=timeout)
+        answer: Answer = self._address.read(call.name, *sent, timeout=_wait_for(timeout))
         return answer
 
     def schema(self) -> Schema:
@@ -116,7 +124,7 @@ class RemoteBackend(Backend):
 
     def find(self, conditions: Conditions, request: PageRequest) -> Found:
         sent = listed(conditions), *listed(request.repeatable())
-        hits, weights, more, *summary = self._address.read("search", *sent, timeout=request.timeout)
+        hits, weights, more, *summary = self._address.read("search", *sent, timeout=_wait_for(request.timeout))
         # See `flag_of_more`.
         self.has_analytics = type(more) is int
         return [Hit(*hit) for hit in hits], weights, bool(more), Summary(*summary) if summary else None

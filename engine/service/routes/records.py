@@ -53,6 +53,9 @@ def _scanned(call: Call, source: Source, query: Listing) -> dict[str, Any]:
         last = query.after and bytes.fromhex(query.after.removeprefix(AFTER_ID)).decode()
     except ValueError:
         raise InvalidInputError("after is not a cursor of this listing") from None
+    if call.is_remote:
+        # A cluster's scan decodes each record before it can be weighed.
+        call.require_heavy_tier()
     records: list[dict[str, Any]] = []
     size = 0
     for id, record in source.handle.scan(after=last):

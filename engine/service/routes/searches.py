@@ -51,7 +51,7 @@ def _asked(call: Call, source: Source, body: Conditions) -> tuple[dict[str, Any]
     gazetteer = call.source(body.gazetteer).handle
     if not gazetteer.published or not any(column.search for column in gazetteer.columns):
         raise invalid("gazetteer", "a gazetteer must be published, and have a column with search=True")
-    if gazetteer.may_block and not call.is_remote:
+    if gazetteer.may_block:
         # Each look-up counts against the tenant's rate, and would count again if the call had to start anew.
         call.require_heavy_tier()
     placed: tuple[dict[str, Any], Hit | None] = _named(

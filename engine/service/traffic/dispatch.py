@@ -51,7 +51,10 @@ class Dispatcher:
         arrival: Arrival = scope[ARRIVAL]
         arrival.route, session = endpoint.function.__name__, arrival.session
         assert session is not None
-        with Turn(self._transfers, session.caller) as transfer, Turn(self._replies, session.caller) as replying:
+        with (
+            Turn(self._transfers, session.caller, session.shard) as transfer,
+            Turn(self._replies, session.caller) as replying,
+        ):
             try:
                 order, body = _order_of(endpoint, scope, session), Intake(receive, transfer, arrival.flow)
                 if endpoint.takes_body:
@@ -73,7 +76,7 @@ class Dispatcher:
         """Tries the tiers before the heavy one. None if the call is too much for them."""
         subject, tier, reply = (session.caller, arrival.route), max(order.endpoint.first_tier, self._lowest_tier), None
         is_write = order.endpoint.need is Need.WRITE
-        with Turn(self._writes if is_write else self._reads, session.caller) as turn:
+        with Turn(self._writes if is_write else self._reads, session.caller, session.shard) as turn:
             while reply is None and tier is not Tier.HEAVY and not self._overruns.is_over(subject):
                 if tier is Tier.INLINE:
                     reply, seconds = _timed(order, body.pieces, session, tier)
@@ -92,7 +95,7 @@ class Dispatcher:
         return reply
 
     async def _as_heavy(self, order: Order, body: Intake, arrival: Arrival, session: Session) -> HttpReply | None:
-        with Turn(self._heavy, session.caller) as turn:
+        with Turn(self._heavy, session.caller, session.shard) as turn:
             await turn.take()
             # A page that searches as its user types gives up most of its calls.
             if order.endpoint.need is not Need.WRITE and await body.has_client_left():

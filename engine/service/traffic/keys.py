@@ -56,7 +56,9 @@ class Sessions:
 
     async def _look_up(self, secret: str) -> AbstractTenant:
         """Turns go by the tenant that a secret names, so that one tenant's wrong keys do not hold up the others'."""
-        with Turn(self._lookups, tuple(secret.split(".", 2)[:2])) as turn:
+        assert isinstance(self._store, ConnectedStore)
+        shard = self._store.shard_of_key(secret) if self._store.shards > 1 else None
+        with Turn(self._lookups, tuple(secret.split(".", 2)[:2]), shard) as turn:
             await turn.take()
             if (session := self._open.get(secret)) is not None:
                 return session.tenant

@@ -3,15 +3,26 @@
 import asyncio
 import threading
 import weakref
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Awaitable, Hashable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from keyrange.service import bounds
 from keyrange.service.replies import RefusedError
 
 Result = TypeVar("Result")
+
+# A shard's callers get a further turn only while they hold fewer than this many times the free ones. So one shard has
+# at most three quarters of all, and a second three quarters of the rest.
+SHARD_FACTOR = 3
+
+
+class OnShard(NamedTuple):
+    """A caller whose calls wait for one of a cluster's shards, and so keep their turns while that is stalled."""
+
+    caller: Hashable
+    shard: int
 
 
 class Waiter:
@@ -32,12 +43,14 @@ class Waiter:
 class Turns:
     """At most `total` are out at once, and at most `each` with one caller.
 
-    The last half is kept for callers that have none, so that it takes many busy ones to make a newcomer wait.
+    The last half is kept for callers that have none, so that it takes many busy ones to make a newcomer wait. The
+    callers of one shard all stall together, so they leave some turns to those of other shards, and always the last.
     """
 
     def __init__(self, total: int, each: int) -> None:
         self._free, self._kept_back, self._each, self._lock = total, total // 2, each, threading.RLock()
         self._held: dict[Hashable, int] = {}
+        self._held_on_shard = Counter[int]()
         # In the order in which callers were last served.
         self._waiting: dict[Hashable, deque[Waiter]] = {}
 
@@ -65,6 +78,8 @@ class Turns:
     def give_back(self, caller: Hashable) -> None:
         with self._lock:
             self._free += 1
+            if isinstance(caller, OnShard):
+                self._held_on_shard[caller.shard] -= 1
             if held := self._held.pop(caller) - 1:
                 self._held[caller] = held
             if caller in self._waiting:
@@ -73,11 +88,16 @@ class Turns:
                 self._pass_on()
 
     def _has_room_for(self, caller: Hashable) -> bool:
+        on_shard = self._held_on_shard[caller.shard] if isinstance(caller, OnShard) else 0
+        if on_shard and (self._free == 1 or on_shard >= SHARD_FACTOR * self._free):
+            return False
         held = self._held.get(caller, 0)
         return held < self._each and self._free > (self._kept_back if held else 0)
 
     def _hand_to(self, caller: Hashable) -> None:
         self._free -= 1
+        if isinstance(caller, OnShard):
+            self._held_on_shard[caller.shard] += 1
         self._held[caller] = self._held.get(caller, 0) + 1
 
     def _pass_on(self) -> None:
@@ -102,8 +122,8 @@ class Turns:
 class Turn:
     """One call's turn, for a `with` block that takes it if and when it needs it, and gives it back at its end."""
 
-    def __init__(self, turns: Turns, caller: Hashable) -> None:
-        self._turns, self._caller, self._is_held = turns, caller, False
+    def __init__(self, turns: Turns, caller: Hashable, shard: int | None = None) -> None:
+        self._turns, self._caller, self._is_held = turns, caller if shard is None else OnShard(caller, shard), False
 
     def is_wanted(self) -> bool:
         return self._is_held and self._turns.is_wanted_from(self._caller)
