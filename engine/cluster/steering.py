@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import ParseResult, urlparse
 
 from nats.aio.client import Client, Server
+from nats.aio.transport import TcpTransport
 
 from keyrange.cluster.attempts import succeeds
 from keyrange.cluster.streaminfo import leaders_info
@@ -158,6 +159,8 @@ async def _revive(client: Client) -> bool:
         return False
     if (socket := _socket_of(client)) is not None:
         socket.abort()
+        # It would raise the same error at every attempt to connect, as nats-py waits for it to close.
+        client._transport = TcpTransport()  # noqa: SLF001
     return True
 
 

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -145,10 +146,11 @@ def test_a_tenant_s_unread_scans_do_not_push_out_a_neighbour_s(own_replica, monk
         list(others[0])
 
 
-@pytest.mark.parametrize("task", ["_reading_task", "_flusher_task"])
-def test_a_connection_whose_own_task_has_failed_is_made_again(connected, task):
-    table = connected.tenant("acme").table("t")
-    connected._link.soon(getattr(connected._link.client, task).cancel)
+@pytest.mark.parametrize("failed", ["socket", "flusher"])
+def test_a_connection_that_has_run_out_of_memory_is_made_again(connected, failed):
+    table, client = connected.tenant("acme").table("t"), connected._link.client
+    run_out = partial(client._transport._io_writer.transport._force_close, MemoryError())
+    connected._link.soon(run_out if failed == "socket" else client._flusher_task.cancel)
     table.put(b"k", b"v")
     assert table[b"k"] == b"v"
 

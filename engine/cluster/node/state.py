@@ -62,7 +62,7 @@ ABANDONED_SECONDS = 24 * 3600
 DISCARDED = "the start of this write was discarded, being a day old or for lack of room in NATS; nothing was changed"
 # A message that takes this much of its thread's time may be more than another replica can apply. One that fails only
 # after the second number of seconds cannot have passed for cheap on any other. See verdicts.py.
-COSTLY_SECONDS, HEAVY_SECONDS = 0.02, 0.08
+COSTLY_SECONDS, HEAVY_SECONDS = 0.02, 0.05
 # A result of this size counts as costly too, since copying it is quick only into memory that has been used before.
 COSTLY_BYTES = 1 << 20
 # What `_once` gives for a message that the tenant has already.
@@ -103,7 +103,8 @@ class State:
     counting those would give the replicas different clocks. For the same reason, duplicates are dropped only from then.
 
     `attempts` counts those at the next message that have run out of memory or ended with the process. The message
-    `is_heavy` unless one of them has run out at once, which may say more of the machine than of the message.
+    `is_heavy` if one has run out only after much work, or two have ended with the process. Running out at once may say
+    more of the machine than of the message.
     """
 
     def __init__(self, folder: str, salt: str, rates: Buckets | None = None) -> None:
@@ -128,7 +129,7 @@ class State:
             raise
         self.applied, self.attempts = (begun, 0) if finished else (begun - 1, attempts)
         # Whether the store may have some of the next message, without a way to read it as it was before.
-        self.is_in_doubt, self.is_heavy = not finished, True
+        self.is_in_doubt, self.is_heavy = not finished, self.attempts >= 2
         # The tenant that the message under way is for, as it was before that.
         self._before: SnapshotScope | None = None
         # The first is held for the whole of an attempt; the second only to move `applied` and `_before` together.
@@ -192,11 +193,11 @@ class State:
                 return self._finish(progress, message, outcome)
             except Exception as fault:
                 if isinstance(fault, MemoryError):
-                    self.is_heavy &= time.thread_time() - started > HEAVY_SECONDS
+                    self.is_heavy |= time.thread_time() - started > HEAVY_SECONDS
                 else:
                     self.attempts = 0
                 if not (self.attempts and self.is_heavy):
-                    # After a restart, the attempts in the note are taken for heavy ones.
+                    # After a restart, the attempts in the note are taken for crashes.
                     with suppress(Error):
                         self.notes.note(progress._replace(attempts=0))
                 raise
@@ -263,7 +264,7 @@ class State:
         self.notes.finish(progress._replace(finished=True), end if is_new else None, outcome if end else None)
         with self._moving:
             self.applied, self._before, self.attempts = progress.sequence, None, 0
-            self.is_in_doubt, self.is_heavy = False, True
+            self.is_in_doubt = self.is_heavy = False
         # Only now, since another attempt would need them. If a crash comes between, they go when they are a day old.
         if message is not None and message.kind != PIECE and message.pieces and not is_late:
             self._pieces.delete_range(prefix=message.write)
