@@ -245,7 +245,9 @@ def test_who_takes_a_checkpoint_that_is_wished_for(shard, monkeypatch):
     failures, are_new = [], [False]
     feed = SimpleNamespace(first=1, last=1, size=0)
     replica = SimpleNamespace(shard=0, state=shard.state, feed=feed, checkpoints=shard.writer, report=failures.append)
-    room = SimpleNamespace(level=Level(), is_short=False, is_tight=False, is_uncovered=lambda _: False)
+    room = SimpleNamespace(
+        level=Level(), is_short=False, is_tight=False, is_cramped=False, is_uncovered=lambda _: False
+    )
     peers = SimpleNamespace(take_wish=lambda _: Wish(0), are_all_new=lambda _: are_new[0])
 
     def takes(objection=None, turns=1):
@@ -267,3 +269,40 @@ def test_who_takes_a_checkpoint_that_is_wished_for(shard, monkeypatch):
         patch.setattr(taking, "PINNING_SECONDS", 0.01)
         assert not takes(), "a message that waits for room must not hold up the making of it"
     assert takes()
+
+
+@pytest.mark.parametrize(("free", "is_uncovered"), [(5_000_000, False), (700_000, False), (700_000, True)])
+def test_a_shard_that_has_shrunk_makes_room_for_one_that_is_full(shard, monkeypatch, free, is_uncovered):
+    """With the lesser room, the new checkpoint fits only in place of the old one, which may be useless already."""
+    monkeypatch.setattr(taking, "MEASURING_PAUSE", 0)
+    shard.state.store.tenant("large").table("t").put(b"k", os.urandom(1_000_000))
+    old = shard.take()
+    shard.state.store.drop_tenant("large")
+    shard.state.applied = last = Appender(shard.link, 0, lambda: 0).mark(b"")
+    feed = SimpleNamespace(first=1, last=last, size=0)
+    replica = SimpleNamespace(shard=0, state=shard.state, feed=feed, checkpoints=shard.writer, report=pytest.fail)
+    replica.status, replica.objection = "serving", None
+
+    def measure():
+        left = free + (0 if old["object"] in shard.stored() else old["bytes"])
+        room.level = Level(5_000_000, left)
+        return room.level
+
+    room = SimpleNamespace(is_short=False, is_tight=False, is_cramped=False, measure=measure)
+    room.is_uncovered = room.has_been_short_for = lambda _: False
+    measure()
+    peers = SimpleNamespace(take_wish=lambda _: None, are_all_new=lambda _: True, safe_on_disks=lambda *_: last)
+    post = Post(shard.link, shard.registry, "writer", shard.folder)
+    taker = taking.CheckpointTaker(post, replica, room, peers, 1 << 30)
+
+    def newest_after_a_turn():
+        taker.turn(NodeMap("id", ["writer"], [["writer"]]))
+        return shard.writer.newest()
+
+    assert newest_after_a_turn() == old
+    room.is_cramped = room.is_tight = True
+    if is_uncovered:
+        feed.first, room.is_uncovered = last + 1, lambda _: shard.writer.newest() == old
+    assert (new := newest_after_a_turn())["bytes"] < old["bytes"] / 2
+    assert newest_after_a_turn() == new and shard.stored() == {new["object"]}
+    shard.restore()

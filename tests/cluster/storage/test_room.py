@@ -5,16 +5,19 @@ import os
 import time
 from contextlib import closing, suppress
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from commandline import engine
 
 import keyrange
 from keyrange.cluster.link import Link
+from keyrange.cluster.node.duties import discarding
+from keyrange.cluster.node.duties.room import RoomWatch
 from keyrange.cluster.node.founding import enter
 from keyrange.cluster.node.papers import occupy
 from keyrange.cluster.node.storage import ballast
-from keyrange.cluster.node.storage.gauge import Gauge
+from keyrange.cluster.node.storage.gauge import Gauge, Level
 from keyrange.cluster.node.storage.peers import StoragePeers
 from keyrange.cluster.node.storage.streams import ask
 from keyrange.cluster.registry import Registry
@@ -119,3 +122,39 @@ def test_only_what_two_disks_have_is_safe(link):
     for holders, safe in ("abc", 7), ("ac", 0), ("a", 9), (["a", "gone"], 0):
         assert peers.safe_on_disks(0, list(holders)) == safe
     assert peers.are_all_new(list("abc")) and not peers.are_all_new(["a", "released"])
+
+
+def test_nodes_hear_of_a_full_shard_that_they_do_not_hold(link):
+    holder, other = (RoomWatch(link, StoragePeers(link, node, lambda _: 0)) for node in "ab")
+    holder.level, holder._uncovered_since = Level(100, 90), {0: time.monotonic() - 3600}
+    assert not other.is_tight
+    deadline = time.monotonic() + 60
+    while not (other.is_cramped and other.is_tight):
+        assert time.monotonic() < deadline
+        holder._hold_back({0: SimpleNamespace(desk=SimpleNamespace(is_full=False))})
+        time.sleep(0.01)
+
+
+def test_a_write_that_stands_still_is_discarded_once_its_room_is_needed(monkeypatch):
+    monkeypatch.setattr(discarding, "time", SimpleNamespace(monotonic=count().__next__))
+    pieces, discarded = {}, set()
+    room = SimpleNamespace(level=Level(100, 90), is_cramped=False, is_tight=False)
+    replica = SimpleNamespace(status="serving", feed=SimpleNamespace(last=1), desk=SimpleNamespace(is_pausing=False))
+    replica.state = SimpleNamespace(applied=1, unfinished_writes=pieces.copy)
+    replica.appender = SimpleNamespace(discard=lambda write, _: discarded.add(write) or pieces.pop(write))
+    discarder = discarding.Discarder(room)
+
+    def after_a_while(*going_on):
+        for second in range(2 * discarding.SILENT_SECONDS):
+            pieces.update(dict.fromkeys(going_on, second + 1))
+            discarder.look({0: replica})
+        return discarded
+
+    pieces[b"dead"] = 3
+    assert not after_a_while(b"paused")
+    replica.desk.is_pausing = True
+    assert after_a_while() == {b"dead"}, "a client that waits for room is not silent of its own accord"
+    replica.desk.is_pausing, room.is_cramped, replica.feed.last = False, True, 2
+    assert after_a_while() == {b"dead"}, "the replica may not have seen the last piece"
+    replica.feed.last = 1
+    assert after_a_while(b"living") == {b"dead", b"paused"}

@@ -9,5 +9,6 @@ comparing      Having the replicas take digests, and comparing them.
 audit          For that: one replica's digests, from their mark until they have been compared.
 checkpointing  Keeping checkpoints in NATS, and room for them.
 taking, room   For that: when to take one shard's; and holding clients back while NATS is short of room.
+discarding     Also for that: giving up large writes that stand still while NATS needs the room.
 stepping       Advancing jobs.
 """

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from keyrange.cluster.node.duties.discarding import Discarder
 from keyrange.cluster.node.duties.duty import Duty, Post
 from keyrange.cluster.node.duties.room import RoomWatch
 from keyrange.cluster.node.duties.taking import CheckpointTaker
@@ -40,6 +41,8 @@ class Checkpointing(Duty):
         self._repeat(self._room.look_at_limit, TENDING_SECONDS)
         self._repeat(self._tend, TENDING_SECONDS)
         self._repeat(self._sweep, TENDING_SECONDS)
+        discarder = Discarder(self._room)
+        self._repeat(lambda: discarder.look(self._replicas), TENDING_SECONDS)
 
     def _repeat(self, work: Callable[[], None], seconds: float) -> threading.Thread:
         def repeat() -> None:

@@ -17,6 +17,8 @@ from keyrange.instance.background import logger
 CALM_SECONDS, LIMIT_SECONDS, COVER_SECONDS = 1, 60, 0.25
 # Writes wait for room for the first number of seconds, and are then refused. A refusal by NATS counts for the second.
 PAUSING_SECONDS, REFUSAL_SECONDS = 10, 1
+# A node that has a full shard says so at the first interval, in seconds. That counts for the second.
+TELLING_SECONDS, CRAMPED_SECONDS = 1, 4
 LARGEST_BALLAST = 64 << 20
 # The level is looked at before writes at this rate could have reached the reserve.
 FASTEST_BYTES_PER_SECOND = 1 << 30
@@ -30,7 +32,7 @@ class RoomWatch:
         self.level = Level()
         # The monotonic times of the last looks, and the sum of the streams' last sequences at that at the level.
         self._read_at = self._limit_at = self._cover_at = -math.inf
-        self._traffic = 0
+        self._traffic, self._told_at = 0, -math.inf
         # By shard, the sequence of the newest checkpoint that this node knows of.
         self._covered: dict[int, int] = {}
         # Since when NATS has been short of room, and since when each shard has been uncovered.
@@ -43,8 +45,13 @@ class RoomWatch:
         return self.level.is_short or self._peers.refused_at > self._read_at - REFUSAL_SECONDS
 
     @property
+    def is_cramped(self) -> bool:
+        """Whether any node has a full shard. NATS may have much room then, but too little for that one's checkpoint."""
+        return time.monotonic() < self._peers.cramped_at + CRAMPED_SECONDS
+
+    @property
     def is_tight(self) -> bool:
-        return self.level.is_tight or self.is_short
+        return self.level.is_tight or self.is_short or self.is_cramped
 
     def has_been_short_for(self, seconds: float) -> bool:
         since = self._short_since
@@ -104,3 +111,6 @@ class RoomWatch:
                 news = "is full, so only deletes are taken" if any(are_old) else "has room again"
                 logger().warning("shard %d: NATS's store %s", shard, news)
             replica.desk.is_full, replica.desk.is_pausing = any(are_old), not all(are_old)
+            if replica.desk.is_full and now > self._told_at + TELLING_SECONDS:
+                self._told_at = now
+                self._peers.say_cramped()

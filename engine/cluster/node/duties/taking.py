@@ -26,14 +26,21 @@ FIRST_PAUSE, LONGEST_PAUSE = 2, 60
 # as long as that took.
 MEASURING_PAUSE, MEASURING_SHARE = 1, 4
 PINNING_SECONDS = 3
+# While a shard is full, any checkpoint is replaced if that frees this share of it, and at least this many bytes.
+WORTHWHILE_SHARE, WORTHWHILE_BYTES = 1 / 8, 64 << 10
 
 
-class Misfit(NamedTuple):
-    """A checkpoint that NATS had no room for. It is not made again before the monotonic time `until`."""
+class Weighing(NamedTuple):
+    """The size of a checkpoint as of a sequence. It is not measured again before the monotonic time `until`."""
 
     size: int
     sequence: int
     until: float
+
+
+def _weighing(size: int, sequence: int, started: float) -> Weighing:
+    now = time.monotonic()
+    return Weighing(size, sequence, now + max(MEASURING_PAUSE, MEASURING_SHARE * (now - started)))
 
 
 class CheckpointTaker:
@@ -42,7 +49,9 @@ class CheckpointTaker:
         self._checkpoints, self._least_growth = replica.checkpoints, least_growth
         # The sequence and the bytes of the newest checkpoint that this node knows of.
         self._newest = 0, 0
-        self._misfit: Misfit | None = None
+        # A checkpoint that NATS had no room for; and the compacted store, as last seen while a shard was full.
+        self._misfit: Weighing | None = None
+        self._compacted: Weighing | None = None
         self._pinning: Future[PinnedState] | None = None
         # By cause, the monotonic time since which a checkpoint has been needed and nobody has been seen to take one.
         self._needed_since: dict[str, float] = {}
@@ -66,11 +75,15 @@ class CheckpointTaker:
         try:
             if self._is_our_turn("room", self._needs_room(len(node_map.holders)), rank):
                 self._make_room(state, node_map)
+                if self._room.is_cramped and not self._room.is_uncovered(replica):
+                    self._replace_if_shrunk(state, holders)
             elif self._is_wished_for(state, rank) or self._has_grown(state, rank):
                 # Nodes of version 0.1.0 could not start from this checkpoint. They take their own.
                 is_readable = state.clock or self._peers.are_all_new(holders)
                 if not (is_readable and self._take(state)):
                     self._rest(FIRST_PAUSE)
+            elif self._is_our_turn("shrinking", self._room.is_cramped, rank):
+                self._replace_if_shrunk(state, holders)
         except Exception as error:
             self._rest(min(max(2 * self._pause, FIRST_PAUSE), LONGEST_PAUSE))
             replica.report(error)
@@ -117,18 +130,48 @@ class CheckpointTaker:
         if room.is_tight and replica.feed.first <= newest["sequence"]:
             checkpoints.trim(newest["sequence"])
             room.measure()
+        elif room.is_tight and replica.feed.first > newest["sequence"] + 1 and checkpoints.is_whole(newest):
+            # Nobody can follow the stream from it. It was still being uploaded or read when that was trimmed.
+            checkpoints.delete_unless_read(newest["object"])
+            room.measure()
         if not self._needs_room(len(node_map.holders)):
             return
         if not (state.clock or room.is_short or room.is_uncovered(replica) or self._peers.are_all_new(holders)):
             self._rest(FIRST_PAUSE)
         elif not self._take(state):
             through = self._peers.safe_on_disks(replica.shard, holders) if self._is_last_resort(node_map) else 0
-            if through < max(1, replica.feed.first):
-                self._rest(MEASURING_PAUSE / 2)
-                return
-            logger().warning("shard %d: NATS has no room for a checkpoint, so the stream goes first", replica.shard)
-            checkpoints.trim_uncovered(through, spares_readers=not room.has_been_short_for(PAUSING_SECONDS))
-            self._take(state, is_only_one=True)
+            self._take_in_place(state, through)
+
+    def _replace_if_shrunk(self, state: State, holders: list[str]) -> None:
+        """Deletes add little to a stream, so its length does not show how much room a new checkpoint would free."""
+        self._rest(MEASURING_PAUSE)
+        room, old = self._room, self._checkpoints.newest()["bytes"]
+        if old <= WORTHWHILE_BYTES or (new := self._compacted_size(state)) is None:
+            return
+        if old - new < max(WORTHWHILE_BYTES, WORTHWHILE_SHARE * old):
+            return
+        if not (state.clock or self._peers.are_all_new(holders)) or self._take(state):
+            return
+        # The two do not fit side by side. The old one goes first only if the new one is sure to fit then.
+        level = room.measure()
+        if level.free + old - new > 1.25 * level.reserve:
+            self._take_in_place(state, self._peers.safe_on_disks(self.replica.shard, holders))
+
+    def _compacted_size(self, state: State) -> int | None:
+        known, started, applied = self._compacted, time.monotonic(), state.applied
+        if (known is None or (known.sequence != applied and started > known.until)) and self._pin(state):
+            state.store.compact()
+            self._compacted = known = _weighing(state.store.stats().file_bytes, applied, started)
+        return None if known is None else known.size
+
+    def _take_in_place(self, state: State, through: int) -> None:
+        """Gives up the old checkpoint, and the messages up to `through`, before it takes a new one."""
+        if through < max(1, self.replica.feed.first):
+            self._rest(MEASURING_PAUSE / 2)
+            return
+        logger().warning("shard %d: NATS has no room for a checkpoint, so the stream goes first", self.replica.shard)
+        self._checkpoints.trim_uncovered(through, spares_readers=not self._room.has_been_short_for(PAUSING_SECONDS))
+        self._take(state, is_only_one=True)
 
     def _is_last_resort(self, node_map: NodeMap) -> bool:
         """The shard with the longest stream goes first, since that may free enough for all."""
@@ -165,9 +208,7 @@ class CheckpointTaker:
             except StorageError as error:
                 if error.errno != errno.ENOSPC:
                     raise
-                now = time.monotonic()
-                pause = max(MEASURING_PAUSE, MEASURING_SHARE * (now - started))
-                self._misfit = Misfit(archive.size, archive.sequence, now + pause)
+                self._misfit = _weighing(archive.size, archive.sequence, started)
                 return False
         self._misfit, self._pause, self._needed_since = None, 0, {}
         return True
@@ -205,6 +246,8 @@ class CheckpointTaker:
         # It may have been found to differ from the others meanwhile.
         if self.replica.objection is None and (older := self._checkpoints.publish(archive, require_room)) is not None:
             self._newest = archive.sequence, archive.size
+            # What was measured before is out of date, and would have this checkpoint replaced again and again.
+            self._compacted = Weighing(archive.size, archive.sequence, 0) if room.is_tight else None
             # As a rule only up to the checkpoint before, so that a replica that is a little behind need not start over.
             self._checkpoints.trim(archive.sequence if room.is_tight else older["sequence"])
             if room.level.is_close:

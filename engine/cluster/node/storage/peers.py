@@ -19,16 +19,18 @@ ANSWER_SECONDS = 5
 class StoragePeers:
     """`sync` puts this node's copy of a shard on its disk, and returns its sequence, or 0 if it has no sound one.
 
-    `refused_at` is the monotonic time at which a client or a node last said that NATS had no room for a message.
+    `refused_at` is the monotonic time at which a client or a node last said that NATS had no room for a message, and
+    `cramped_at` that at which a node last said that one of its shards takes only deletes.
     """
 
     def __init__(self, link: Link, node: str, sync: Callable[[int], int]) -> None:
         self._link, self._sync = link, sync
-        self.refused_at = -math.inf
+        self.refused_at = self.cramped_at = -math.inf
         self._wishes: dict[int, Wish] = {}
 
         async def subscribe() -> None:
             await link.client.subscribe(link.names.subject("full", "*"), cb=self._on_refusal)
+            await link.client.subscribe(link.names.subject("cramped", "all"), cb=self._on_cramped)
             await link.client.subscribe(link.names.subject("wish", "*"), cb=self._on_wish)
             await link.client.subscribe(link.names.subject("sync", node), cb=self._on_sync)
 
@@ -36,6 +38,12 @@ class StoragePeers:
 
     async def _on_refusal(self, _: Msg) -> None:
         self.refused_at = time.monotonic()
+
+    async def _on_cramped(self, _: Msg) -> None:
+        self.cramped_at = time.monotonic()
+
+    def say_cramped(self) -> None:
+        self._link.spawn(lambda: self._link.client.publish(self._link.names.subject("cramped", "all")))
 
     async def _on_wish(self, message: Msg) -> None:
         shard = int(message.subject.rpartition(".")[2])
