@@ -12,7 +12,7 @@ from nats.js.errors import NotFoundError as NotInNats
 from keyrange.cluster.appending import is_lack_of_room, nats_is_full
 from keyrange.cluster.link import Link
 from keyrange.cluster.streaminfo import ask_jetstream
-from keyrange.errors import NotFoundError, UnavailableError
+from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
 from keyrange.host.patience import Patience, Retries
 
 Document = dict[str, Any]
@@ -22,14 +22,30 @@ NO_SUCH_STREAM, WRONG_LAST_SEQUENCE = 10059, 10071
 # A server that has just started, or has not yet heard of a new stream, may say that there is none. That is believed
 # once it has been said for this many seconds.
 DOUBTING_SECONDS = 1
+MAP = "map"
+HOW_TO_REBUILD = "stop all nodes, keep their folders, and run `engine rebuild SERVERS FOLDER...`"
 
 
 class Registry:
-    """It waits `seconds` for a bucket that is said not to exist. nats-py's own would take that for a missing key."""
+    """It waits `seconds` for a bucket that is said not to exist. nats-py's own would take that for a missing key.
+
+    A node's is tied to its cluster. Whatever the node restores, uploads, trims or heals starts with a `get`, so none of
+    it can reach a later cluster of the same name. `estrangement` then says why the node must end.
+    """
 
     def __init__(self, link: Link, seconds: float = DOUBTING_SECONDS) -> None:
         self._link = link
+        self._cluster_id: str | None = None
+        self.estrangement: str | None = None
         self._ask("INFO", seconds)
+
+    def tie(self, cluster_id: str) -> None:
+        self._cluster_id = cluster_id
+
+    def require_own(self) -> None:
+        """Raises unless NATS still has the cluster that this is tied to, if any."""
+        if self._cluster_id is not None:
+            self.get(MAP)
 
     def _subject(self, key: str) -> str:
         return f"$KV.{self._link.names.cluster}.{key}"
@@ -52,6 +68,21 @@ class Registry:
 
     def get(self, key: str) -> tuple[Document | None, int]:
         """The entry, and its revision."""
+        found = self._get(key)
+        if self._cluster_id is not None:
+            # The map is read afterwards, so that it vouches for the entry.
+            if (node_map := (found if key == MAP else self._get(MAP))[0]) is None:
+                raise no_such_cluster(self._link)
+            if node_map.get("id") != self._cluster_id:
+                self.estrangement = (
+                    f"NATS has lost this node's cluster, and has another one named {self._link.names.cluster!r} now. "
+                    f"The nodes' folders are the last copy; {HOW_TO_REBUILD}"
+                )
+        if self.estrangement is not None:
+            raise InvalidInputError(self.estrangement)
+        return found
+
+    def _get(self, key: str) -> tuple[Document | None, int]:
         if (found := self._ask("MSG.GET", self._link.timeout, last_by_subj=self._subject(key))) is None:
             return None, 0
         # One that has been deleted with NATS's own tools is left empty.

@@ -17,7 +17,7 @@ def rebuild(
         int | None, typer.Option(min=1, help="Wait for this many folders.", show_default="three copies of each shard")
     ] = None,
     shards: Annotated[int | None, typer.Option(min=1, max=MAX_SHARDS, help="If the folders do not tell.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Do not wait. Writes that only others have are lost.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Lose what only missing or damaged copies have.")] = False,
     give_up: Annotated[
         list[int] | None, typer.Option(metavar="SHARD", min=0, help="Start this one empty if it has no sound copy.")
     ] = None,

@@ -15,9 +15,12 @@ from keyrange.cluster.members.roster import (
     read_roster,
 )
 from keyrange.cluster.nodemap import NodeMap, change_map, read_map
-from keyrange.cluster.registry import Registry
-from keyrange.errors import StorageError
+from keyrange.cluster.registry import HOW_TO_REBUILD, Registry
+from keyrange.errors import StorageError, UnavailableError
 from keyrange.instance.background import logger
+
+# A leader that has been cut off gives an outdated map for some 10 s. This many in a row take at least 30 s.
+OUTDATED_MAPS = 60
 
 
 class ClusterView(NamedTuple):
@@ -48,7 +51,7 @@ class Enrolment:
 
     def __init__(self, link: Link, registry: Registry, name: str, *, rejoin: bool) -> None:
         self._link, self._registry, self._name = link, registry, name
-        self.view = read_view(link, registry)
+        self.view, self._outdated = read_view(link, registry), 0
         if rejoin or not self.view.is_drained(name):
             try:
                 self.view = self._join(self.view)
@@ -60,8 +63,11 @@ class Enrolment:
 
     def refresh(self) -> None:
         view = read_view(self._link, self._registry)
-        if view.revision < self.view.revision:
-            return
+        self._outdated = self._outdated + 1 if view.revision < self.view.revision else 0
+        if self._outdated >= OUTDATED_MAPS:
+            self._registry.estrangement = f"the cluster's map has gone back, so NATS lost writes; {HOW_TO_REBUILD}"
+        if self._outdated:
+            raise UnavailableError("NATS gives an earlier map than this node has seen")
         own = view.roster.get(self._name)
         if self._name not in view.node_map.nodes and (own is None or own.standing == ABSENT):
             view = self._join(view)

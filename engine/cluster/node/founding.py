@@ -10,20 +10,20 @@ from nats.js import api, errors
 from keyrange.cluster.appending import Appender
 from keyrange.cluster.link import Link
 from keyrange.cluster.loopthread import Work
+from keyrange.cluster.members.rollcall import is_any_node_running, served_shards
 from keyrange.cluster.node.papers import Papers
 from keyrange.cluster.node.storage.objects import objects_stream
 from keyrange.cluster.node.storage.streams import stream_names
 from keyrange.cluster.nodemap import KEY, NodeMap, change_map, read_map
 from keyrange.cluster.protocol import COPIES, REMEMBERED_SECONDS
-from keyrange.cluster.registry import Registry
-from keyrange.errors import InvalidInputError, NotFoundError
+from keyrange.cluster.registry import HOW_TO_REBUILD, Registry
+from keyrange.errors import CorruptionError, InvalidInputError, NotFoundError
 
 DEFAULT_SHARDS = 16
 # NATS servers that have only just started need this long to find each other.
 FOUNDING_SECONDS = 60
 # The subject of the lease that a rebuild holds. Its entry stays, and so shows one that was cut off.
 REBUILD = "rebuild"
-HOW_TO_REBUILD = "stop all nodes, keep their folders, and run `engine rebuild SERVERS FOLDER...`"
 
 
 def _ensure(link: Link, stream: str, create: Callable[[], Work[object]]) -> None:
@@ -71,13 +71,18 @@ def shards_among(link: Link, streams: set[str]) -> set[int]:
 
 
 def enter(link: Link, papers: Papers, shards: int | None, node: str | None = None) -> tuple[Registry, NodeMap]:
-    """Finds or creates the cluster that the folder belongs to, and ties the folder to it.
+    """Finds or creates the cluster that the folder belongs to, and ties the folder and the registry to it.
 
     `shards` may be None; otherwise the cluster must match.
     """
+    if papers.damage is not None:
+        raise CorruptionError(f"{papers.path} {papers.damage}. If the cluster runs, an empty folder will do too")
     streams, cluster = stream_names(link, FOUNDING_SECONDS), link.names.cluster
     # The map is made before the streams. So with either of these, a missing map has been lost.
     has_existed = papers.cluster_id is not None or bool(shards_among(link, streams))
+    if not has_existed and (is_any_node_running(link) or served_shards(link, list(range(shards or DEFAULT_SHARDS)))):
+        # Either that node has founded the cluster just now, or it has outlived it.
+        has_existed, streams = True, stream_names(link, FOUNDING_SECONDS)
     lost = NotFoundError(
         f"NATS has lost cluster {cluster!r}, and the nodes' folders are its last copy; {HOW_TO_REBUILD}"
     )
@@ -103,6 +108,7 @@ def enter(link: Link, papers: Papers, shards: int | None, node: str | None = Non
     if not node_map.nodes and papers.cluster_id is None:
         _create_streams(link, len(node_map.holders))
     papers.sign(node_map.id, len(node_map.holders), node)
+    registry.tie(node_map.id)
     return registry, node_map
 
 

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from keyrange.cluster.protocol import FIRST_FORMAT, require_format
 from keyrange.errors import InvalidInputError
@@ -15,18 +16,33 @@ from keyrange.meta.names import SHARD
 
 # Files in a node's folder: which cluster its shards belong to, and the lock that keeps a second node out.
 PAPERS, LOCK = "node.json", "node.lock"
+DAMAGED = f"has a damaged {PAPERS}; replace it with that of another node of the same cluster"
+
+
+def _decode(data: bytes) -> dict[str, Any] | None:
+    """None if it is damaged."""
+    try:
+        stored = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(stored, dict) or not isinstance(version := stored.get("format", FIRST_FORMAT), int):
+        return None
+    require_format(version)
+    kinds: dict[str, Any] = {"cluster": str, "shards": int | None, "node": str | None}
+    return stored if all(isinstance(stored.get(field), kind) for field, kind in kinds.items()) else None
 
 
 class Papers:
     """Those of a folder that this process has locked.
 
     A new folder has no `cluster_id`. One of version 0.1.0 has no `shard_count` and no `node`, which help a rebuild.
+    Papers with `damage` have none of the three.
     """
 
     def __init__(self, path: Path, folder: Folder) -> None:
         self.path, self._folder = path, folder
-        self._stored = json.loads((path / PAPERS).read_bytes()) if (path / PAPERS).exists() else {}
-        require_format(self._stored.get("format", FIRST_FORMAT))
+        stored = _decode((path / PAPERS).read_bytes()) if (path / PAPERS).exists() else {}
+        self._stored, self.damage = stored or {}, DAMAGED if stored is None else None
 
     @property
     def cluster_id(self) -> str | None:

@@ -14,6 +14,7 @@ from keyrange.cluster.link import Link
 from keyrange.cluster.members.draining import awaited_holders
 from keyrange.cluster.members.enrolment import ClusterView, Enrolment
 from keyrange.cluster.members.findings import CopyFindings
+from keyrange.cluster.members.rollcall import answer_roll_calls
 from keyrange.cluster.members.watch import NodeWatch
 from keyrange.cluster.node.answers import Answers
 from keyrange.cluster.node.duties.attending import Attending
@@ -93,6 +94,7 @@ class Node:
             raise InvalidInputError(f"a node named {self._name!r} is running already")
         subject = self._link.names.subject("node", self._name)
         self._link.run(lambda: self._link.client.subscribe(subject, cb=describe), "cannot subscribe")
+        answer_roll_calls(self._link, self._name)
 
     def _describe(self, replica: Replica) -> dict[str, Any]:
         return replica.describe() | {"full": replica.desk.is_full, "differences": self._comparing.differences(replica)}
@@ -104,7 +106,9 @@ class Node:
             self._replicas[shard] = replica
 
     def _round(self, view: ClusterView) -> None:
-        self._revision = view.revision
+        self._revision, registry = view.revision, self._premises.registry
+        if registry.estrangement is not None:
+            raise InvalidInputError(registry.estrangement)
         if not all(replica.is_following for replica in self._replicas.values()):
             raise Error("a replica's thread has ended, as it may for lack of memory; start the node again")
         with self._surviving("taking shards on"):
@@ -112,6 +116,8 @@ class Node:
                 self._hold(shard)
         with self._surviving("letting shards go"):
             for shard in self._handed_over(view):
+                # Nodes of a later cluster may have the successors' names, and serve shards of the same numbers.
+                registry.require_own()
                 self._release(self._replicas[shard])
         with self._surviving("ending answers"):
             self._answers.expire()

@@ -2,7 +2,7 @@ import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from commandline import engine
@@ -10,13 +10,17 @@ from stores import overwrite
 
 import keyrange
 from keyrange.cluster.node.founding import enter
+from keyrange.cluster.node.notes import StreamProgress
 from keyrange.cluster.node.papers import occupy
 from keyrange.cluster.node.rebuilding import meeting
-from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy
+from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy, offer_of
 from keyrange.cluster.node.rebuilding.planning import TooFewFoldersError, make_plan
 from keyrange.cluster.node.rebuilding.remains import Remains, StreamRemains
 from keyrange.cluster.node.rebuilding.report import RebuildTerms
+from keyrange.cluster.node.state import State
+from keyrange.cluster.node.storage.streams import ask, info_of
 from keyrange.cluster.nodemap import NodeMap
+from keyrange.cluster.streaminfo import microseconds
 from keyrange.tools.localcluster import LocalCluster
 
 NOTHING, FORCED = Remains(None, {}), RebuildTerms(force=True)
@@ -33,11 +37,36 @@ def taken(plan):
 
 
 def test_the_most_advanced_sound_copy_is_taken():
-    offers = [offer("a", 5, OfferedCopy(1, 9, problem="is damaged")), offer("b", 7, OfferedCopy(1, 8, True))]
+    offers = [offer("a", 5, OfferedCopy(1, 8, problem="is damaged")), offer("b", 7, OfferedCopy(1, 8, True))]
     plan = make_plan([*offers, offer("c", 6, 8)], NOTHING, RebuildTerms())
     assert taken(plan) == [("b", 7, False), ("c", 8, False)]
     assert plan.shards[1].passed_over == ("the copy in a is damaged",)
     assert plan.new_map.id == "id" and sorted(plan.new_map.holders[1]) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("further", [{"applied": 6}, {"is_known": False}])
+def test_a_copy_that_may_be_further_is_passed_over_only_by_force(further):
+    offers = [offer("a", OfferedCopy(0, problem="is damaged", **further), 5), offer("b", 5, 5), offer("c", 4, 5)]
+    for terms in RebuildTerms(), RebuildTerms(nodes=3, give_up={0}):
+        with pytest.raises(keyrange.InvalidInputError, match=r"in b, ends at 5; the copy in a .*engine repair"):
+            make_plan(offers, NOTHING, terms)
+    assert taken(make_plan(offers, NOTHING, FORCED))[0] == ("b", 5, False)
+    assert taken(make_plan(offers, Remains(None, {0: StreamRemains(1, 6)}), RebuildTerms()))[0] == ("b", 5, True)
+
+
+def test_a_stream_that_has_gone_back_is_replaced():
+    remains = Remains(NodeMap("id", list("ab"), [list("ab")]), {0: StreamRemains(1, 20)})
+
+    def plan(first, second, terms):
+        return taken(make_plan([offer("a", first, shards=1), offer("b", second, shards=1)], remains, terms))
+
+    astray = OfferedCopy(0, 9, clock=90, is_astray=True)
+    assert plan(OfferedCopy(0, 5, clock=50), astray, RebuildTerms()) == [("b", 9, False)]
+    assert plan(20, OfferedCopy(0, 20, is_in_doubt=True), RebuildTerms()) == [("b", 20, False)]
+    for has_gone_on in OfferedCopy(0, 12), OfferedCopy(0, 7, clock=100):
+        with pytest.raises(keyrange.InvalidInputError, match="the copy in a has other writes"):
+            plan(has_gone_on, astray, RebuildTerms())
+        assert plan(has_gone_on, astray, FORCED) == [("b", 9, False)]
 
 
 def test_it_waits_for_every_copy_unless_told_otherwise():
@@ -45,7 +74,7 @@ def test_it_waits_for_every_copy_unless_told_otherwise():
     with pytest.raises(TooFewFoldersError, match="shard 0 has 2 of its 3 copies"):
         make_plan(offers, NOTHING, RebuildTerms())
     with pytest.raises(TooFewFoldersError, match="2 of 4 folders"):
-        make_plan(offers, NOTHING, RebuildTerms(nodes=4))
+        make_plan(offers, NOTHING, FORCED._replace(nodes=4))
     for terms in FORCED, RebuildTerms(nodes=2):
         assert taken(make_plan(offers, NOTHING, terms)) == [("a", 5, False), ("b", 6, False)]
 
@@ -194,3 +223,49 @@ def test_another_cluster_that_has_been_written_to_is_left_alone(link, bare_nats,
         papers.sign("an earlier one", 1, "old")
     with pytest.raises(keyrange.InvalidInputError, match="has been written to"):
         keyrange.rebuild_cluster(papers.path, bare_nats.address, cluster=link.names.cluster, force=True, give_up=[0])
+
+
+def write_copy(folder, sequence, timestamp=0):
+    """Returns the extent of the copy's one row."""
+    state = State(str(folder / "shard-000"), "")
+    with closing(state.store) as store:
+        store.tenant("acme").table("t").put(b"k", b"value" * 50)
+        state.notes.note(StreamProgress(sequence, timestamp=timestamp))
+        store.flush()
+        return store.tenant("acme").table("t").extents()[0]
+
+
+def test_a_stream_with_other_messages_is_told_by_their_timestamps(link, bare_nats, tmp_path):
+    with occupy(tmp_path) as papers:
+        enter(link, papers, 1)
+    stream, options = link.names.stream(0), {"cluster": link.names.cluster, "nodes": 1}
+    write_copy(tmp_path, 1, stored_at := microseconds(ask(link, "MSG.GET", stream, seq=1)["message"]["time"]))
+    with pytest.raises(keyrange.InvalidInputError, match="nothing to rebuild"):
+        keyrange.rebuild_cluster(tmp_path, bare_nats.address, **options)
+    write_copy(tmp_path, 1, stored_at - 1)
+    assert not keyrange.rebuild_cluster(tmp_path, bare_nats.address, **options)[0].is_stream_kept
+    assert info_of(link, stream)["state"]["first_seq"] > 2
+
+
+def test_a_damaged_copy_says_how_far_it_is_if_it_can(tmp_path):
+    with occupy(tmp_path) as papers:
+        file, offset, length = write_copy(tmp_path, 7)
+        overwrite(tmp_path / "shard-000" / file, offset + length // 3, b"damage")
+        (copy,) = offer_of(papers).copies
+        assert (copy.applied, copy.is_known) == (7, True) and "is damaged" in copy.problem
+        (tmp_path / "shard-000" / file).unlink()
+        assert not offer_of(papers).copies[0].is_known
+
+
+@pytest.mark.parametrize("garbled", [b"", b"\xff{", b"[]", b"{}", b'{"cluster": "id", "format": "1"}'])
+def test_damaged_papers_are_named_and_their_folder_is_passed_over(link, tmp_path, garbled):
+    write_copy(tmp_path, 7)
+    (tmp_path / "node.json").write_bytes(garbled)
+    with occupy(tmp_path) as papers:
+        with pytest.raises(keyrange.CorruptionError, match=r"has a damaged node\.json"):
+            enter(link, papers, 1)
+        damaged = offer_of(papers)
+    plan = make_plan([damaged, offer("b", 7, shards=1), offer("c", 7, shards=1)], NOTHING, RebuildTerms())
+    assert taken(plan) == [("b", 7, False)] and "damaged node.json" in plan.shards[0].passed_over[0]
+    with pytest.raises(keyrange.InvalidInputError, match="ends at 7, but has a damaged node"):
+        make_plan([damaged, offer("b", 6, shards=1), offer("c", 6, shards=1)], NOTHING, RebuildTerms())

@@ -25,6 +25,7 @@ from keyrange.cluster.node.rebuilding.remains import (
     Remains,
     clear_away,
     find_remains,
+    held_against,
     require_no_other,
     require_stopped,
 )
@@ -117,7 +118,7 @@ class RebuildMeeting:
                 raise TooFewFoldersError("another rebuild is under way, or has just been cut off")
             except TooFewFoldersError as error:
                 if time.monotonic() > deadline:
-                    advice = "offer the other nodes' folders, or go on without them by --force"
+                    advice = "offer the other nodes' folders, or go on without them by --force and no --nodes"
                     raise UnavailableError(f"{error}, so nothing was changed; {advice}") from None
                 if complaint != (complaint := str(error)):
                     logger().info("%s; waiting for `engine rebuild` on other machines, or use --force", error)
@@ -127,8 +128,9 @@ class RebuildMeeting:
         offers = [offer for notice in (self._own, *others) for offer in notice.offers]
         if len({offer.folder for offer in offers}) < len(offers):
             raise TooFewFoldersError("two of the folders have the same host name and path")
-        require_no_other(self._link, remains, cluster_id_of(offers))
-        return make_plan(offers, remains, self._terms)
+        require_no_other(self._link, remains, cluster_id := cluster_id_of(offers))
+        streams = remains.streams_of(cluster_id)
+        return make_plan([held_against(self._link, streams, offer) for offer in offers], remains, self._terms)
 
     def _try_to_lead(self, others: list[Notice]) -> list[RebuiltShard] | None:
         link = self._link

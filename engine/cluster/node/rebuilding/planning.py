@@ -1,6 +1,7 @@
 """Which copy of each shard a rebuild takes, or why it is too early to say."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy
@@ -32,20 +33,23 @@ def cluster_id_of(offers: Sequence[FolderOffer]) -> str:
     if len(ids := {str(offer.cluster_id): offer.folder for offer in deciding}) > 1:
         raise InvalidInputError(f"these folders are of different clusters: {', '.join(sorted(ids.values()))}")
     if not ids:
+        if problems := _problems([(offer, copy) for offer in offers for copy in offer.copies]):
+            raise TooFewFoldersError(f"no folder tells its cluster ({problems[0]})")
         raise TooFewFoldersError("none of the folders has been a node's")
     return next(iter(ids))
 
 
 def make_plan(offers: Sequence[FolderOffer], remains: Remains, terms: RebuildTerms) -> RebuildPlan:
     cluster_id = cluster_id_of(offers)
-    own = [offer for offer in offers if offer.cluster_id == cluster_id]
+    # A folder that has copies but no id has damaged papers. It is never taken, but may be the furthest.
+    own = [offer for offer in offers if offer.cluster_id in (cluster_id, None)]
     node_map, streams = remains.map_of(cluster_id), remains.streams_of(cluster_id)
     copies: dict[int, Copies] = {}
     for offer in own:
         for copy in offer.copies:
             copies.setdefault(copy.shard, []).append((offer, copy))
-    for each in copies.values():
-        each.sort(key=lambda pair: (pair[1].problem is not None, -pair[1].applied, pair[1].is_in_doubt, pair[0].folder))
+    for shard, each in copies.items():
+        each.sort(key=partial(_preference, streams.get(shard)))
     count = _shard_count(own, copies, node_map, terms)
     lost = [
         shard
@@ -54,7 +58,7 @@ def make_plan(offers: Sequence[FolderOffer], remains: Remains, terms: RebuildTer
     ]
     if not lost:
         raise InvalidInputError("NATS has this cluster with all its streams, so there is nothing to rebuild")
-    if terms.nodes is not None and len(offers) < terms.nodes and not terms.force:
+    if terms.nodes is not None and len(offers) < terms.nodes:
         raise TooFewFoldersError(f"{len(offers)} of {terms.nodes} folders have been offered")
     for shard in lost if terms.nodes is None and not terms.force else ():
         needed = COPIES if node_map is None else len(node_map.holders[shard])
@@ -69,6 +73,8 @@ def make_plan(offers: Sequence[FolderOffer], remains: Remains, terms: RebuildTer
             ". Nothing was changed. Offer a folder that has one, or have such a shard start empty with --give-up"
         )
     rebuilt = [_choose(shard, copies.get(shard, []), streams.get(shard), terms) for shard in lost]
+    if not terms.force:
+        _require_furthest(rebuilt, copies, streams)
     return RebuildPlan(cluster_id, rebuilt, None if node_map else _new_map(cluster_id, count, own, copies))
 
 
@@ -95,8 +101,50 @@ def _problems(copies: Copies) -> tuple[str, ...]:
     return tuple(f"the copy in {offer.folder} {copy.problem}" for offer, copy in copies if copy.problem is not None)
 
 
+def _lacks(stream: StreamRemains | None, copy: OfferedCopy) -> bool:
+    """Whether the stream lacks a message that the copy has, other than by trimming."""
+    return stream is None or copy.is_astray or copy.begun > stream.last
+
+
 def _has_lost_writes(stream: StreamRemains | None, copies: Copies) -> bool:
-    return stream is None or any(copy.applied > stream.last for _, copy in copies)
+    return stream is None or any(_lacks(stream, copy) for _, copy in copies)
+
+
+def _preference(stream: StreamRemains | None, pair: tuple[FolderOffer, OfferedCopy]) -> tuple[object, ...]:
+    """A copy that has what the stream has lost comes before one that has followed the stream since."""
+    offer, copy = pair
+    return copy.problem is not None, not _lacks(stream, copy), -copy.applied, copy.is_in_doubt, offer.folder
+
+
+def _lead_over(best: OfferedCopy, copy: OfferedCopy, stream: StreamRemains | None) -> str | None:
+    """How a copy that is passed over may have writes that the best one lacks."""
+    if not copy.is_known:
+        return f"may be further, and {copy.problem}"
+    if _lacks(stream, best) != _lacks(stream, copy):
+        # Had both followed one history, the copy that the stream agrees with would be the earlier in every way.
+        astray, agreeing = (best, copy) if _lacks(stream, best) else (copy, best)
+        if agreeing.begun >= astray.begun or agreeing.clock > astray.clock > 0:
+            return "has other writes, since one of the two went on after NATS had lost some"
+    return f"ends at {copy.applied}, but {copy.problem}" if copy.applied > best.applied else None
+
+
+def _require_furthest(
+    rebuilt: list[RebuiltShard], copies: dict[int, Copies], streams: dict[int, StreamRemains]
+) -> None:
+    leads = []
+    # A stream that is kept has all that any copy has.
+    for shard in (each.shard for each in rebuilt if each.folder is not None and not each.is_stream_kept):
+        (taken, best), *others = copies[shard]
+        found = [(offer, lead) for offer, copy in others if (lead := _lead_over(best, copy, streams.get(shard)))]
+        if found:
+            told = "".join(f"; the copy in {offer.folder} {lead}" for offer, lead in found)
+            leads.append(f"shard {shard}'s best sound copy, in {taken.folder}, ends at {best.applied}{told}")
+    if leads:
+        raise InvalidInputError(
+            f"{'. '.join(leads)}. Nothing was changed, since acknowledged writes could be lost. Save these folders "
+            "elsewhere. Then run `engine repair FOLDER/shard-NNN` on a damaged copy, which keeps all that can be read, "
+            "and rebuild again; or use --force to lose those writes, also from the folders once their nodes start"
+        )
 
 
 def _choose(shard: int, copies: Copies, stream: StreamRemains | None, terms: RebuildTerms) -> RebuiltShard:

@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 
 from nats.js.errors import NotFoundError as NotInNats
 
-from keyrange.cluster.attempts import succeeds
 from keyrange.cluster.link import Link
+from keyrange.cluster.members.rollcall import is_any_node_running, served_shards
 from keyrange.cluster.node.founding import FOUNDING_SECONDS, REBUILD, shards_among
+from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy
 from keyrange.cluster.node.storage.streams import ask, info_of, stream_names
 from keyrange.cluster.nodemap import KEY, NodeMap, read_map
-from keyrange.cluster.protocol import FIRST_FORMAT, data_of_mark
+from keyrange.cluster.protocol import data_of_mark
 from keyrange.cluster.registry import DOUBTING_SECONDS, Registry
-from keyrange.cluster.status import ANSWER_SECONDS, ask_nodes
+from keyrange.cluster.status import ask_nodes
 from keyrange.cluster.streaminfo import microseconds
 from keyrange.errors import InvalidInputError, NotFoundError
-from keyrange.meta.names import STORE_PREFIX
-from keyrange.records import wire
 
 
 class StreamRemains(NamedTuple):
@@ -65,14 +64,22 @@ def require_stopped(link: Link, remains: Remains, shards: list[int], *, is_whole
     reports = ask_nodes(link, [] if remains.node_map is None else remains.node_map.nodes)
     if running := sorted(node for node, has in reports.items() if is_whole_cluster or has.replicas.keys() & shards):
         raise InvalidInputError(f"stop these nodes first: {', '.join(running)}")
-    request = wire.pack([FIRST_FORMAT, 0, "quota", STORE_PREFIX])
+    if served := served_shards(link, shards):
+        raise InvalidInputError(f"a node still serves shard {served[0]}; stop it first")
+    if is_whole_cluster and is_any_node_running(link):
+        raise InvalidInputError("a node still runs; stop it first")
 
-    async def is_served(shard: int) -> bool:
-        return await succeeds(ANSWER_SECONDS, link.client.request(link.names.subject("ask", shard), request))
 
-    for shard in shards:
-        if link.run(lambda: is_served(shard), "cannot reach the nodes"):  # noqa: B023
-            raise InvalidInputError(f"a node still serves shard {shard}; stop it first")
+def held_against(link: Link, streams: dict[int, StreamRemains], offer: FolderOffer) -> FolderOffer:
+    """Marks the copies whose last message is another than their stream has under that sequence."""
+
+    def is_astray(copy: OfferedCopy) -> bool:
+        if not copy.timestamp or copy.shard not in streams:
+            return False
+        found = ask(link, "MSG.GET", link.names.stream(copy.shard), seq=copy.begun)
+        return found is not None and microseconds(found["message"]["time"]) != copy.timestamp
+
+    return offer._replace(copies=[copy._replace(is_astray=is_astray(copy)) for copy in offer.copies])
 
 
 def require_no_other(link: Link, remains: Remains, cluster_id: str) -> None:
