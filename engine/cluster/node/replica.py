@@ -110,12 +110,13 @@ class Replica:
             self._withdraw()
 
     def _follow(self, state: State) -> None:
+        # A failure stays the status until the replica has got past it.
+        self._status = CATCHING_UP if self._status == STARTING else self._status
         self.feed.doubt()
         self.verdicts.refresh()
         if not state.clock:
             # A node of version 0.1.0 may have acknowledged these writes without confirming any.
             self.verdicts.cover(state.applied)
-        self._status = self._status if state.is_in_doubt and self._status != STARTING else CATCHING_UP
         while not (self._stopping.is_set() or self._damaged):
             if not self._is_stream_sound(state):
                 continue
