@@ -8,9 +8,9 @@ from typing import NamedTuple
 from keyrange.cluster.attempts import PASSING
 from keyrange.cluster.link import Link
 from keyrange.cluster.protocol import COPIES, FIRST_FORMAT, require_format
-from keyrange.cluster.registry import Document, Registry, no_such_cluster
+from keyrange.cluster.registry import MAP, Document, Registry, no_such_cluster
 
-KEY = "map"
+KEY = MAP
 
 
 class NodeMap(NamedTuple):

@@ -12,7 +12,6 @@ from typing import Any
 from urllib.parse import ParseResult, urlparse
 
 from nats.aio.client import Client, Server
-from nats.aio.transport import TcpTransport
 
 from keyrange.cluster.attempts import succeeds
 from keyrange.cluster.streaminfo import leaders_info
@@ -160,7 +159,7 @@ async def _revive(client: Client) -> bool:
     if (socket := _socket_of(client)) is not None:
         socket.abort()
         # It would raise the same error at every attempt to connect, as nats-py waits for it to close.
-        client._transport = TcpTransport()  # noqa: SLF001
+        client._transport = None  # noqa: SLF001
     return True
 
 

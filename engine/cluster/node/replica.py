@@ -22,7 +22,15 @@ from keyrange.cluster.rates import SEARCHES, SharedRates
 from keyrange.cluster.refusals import unpack_error
 from keyrange.cluster.registry import Registry
 from keyrange.cluster.replicastatus import CATCHING_UP, SERVING, STARTING
-from keyrange.errors import ClosedError, CorruptionError, Error, InvalidInputError, StorageError, UnavailableError
+from keyrange.errors import (
+    ClosedError,
+    CorruptionError,
+    Error,
+    InvalidInputError,
+    NotFoundError,
+    StorageError,
+    UnavailableError,
+)
 from keyrange.instance.background import logger
 from keyrange.meta.names import SHARD
 from keyrange.records import wire
@@ -130,10 +138,13 @@ class Replica:
         if not self.feed.is_checked:
             begun = state.notes.progress()
             try:
+                self._premises.registry.require_own()
                 self.feed.check(begun.sequence, begun.timestamp)
             except LostWritesError as loss:
                 raise StorageError(f"{loss}: NATS lost writes; {REBUILD}") from None
-            except UnavailableError:
+            except (UnavailableError, NotFoundError):
+                # A server that has only just started may not know the cluster yet.
+                self._stopping.wait(RETRY_SECONDS / 4)
                 return False
         return True
 
