@@ -99,7 +99,7 @@ class ConnectedStore(TenantControls, NodeControls, DataTransfers):
         """Later reads see every write that any client has finished by now."""
         self._require_not_given_back()
         for shard in self._shards:
-            shard.catch_up(may_postpone=True)
+            shard.await_stream()
 
     def close(self) -> None:
         if self._is_borrowed:

@@ -93,7 +93,7 @@ def own_replica(shared_cluster, connected, tmp_path):
         )
         names = [name for name in map(str, range(50)) if store.shard_of(name) == 0]
         try:
-            yield SimpleNamespace(store=store, answers=held, loud=names[0], quiet=names[1])
+            yield SimpleNamespace(store=store, answers=held, desk=replica.desk, loud=names[0], quiet=names[1])
         finally:
             replica.close()
             held.close()
@@ -193,9 +193,26 @@ def test_a_replica_notices_a_stream_that_lacks_what_it_has_applied(connected):
             with pytest.raises(LostWritesError):
                 feed.check(*applied)
             assert not feed.is_checked
-        feed.check(sequence, message.timestamp)
+        # Once that has been found, a message that cannot be compared no longer passes, unless the stream is newer.
+        with pytest.raises(LostWritesError, match="gone on without"):
+            feed.check(sequence, 0, lost_at=message.timestamp)
+        feed.check(sequence, 0, lost_at=1)
+        feed.check(sequence, message.timestamp, lost_at=message.timestamp)
         assert feed.is_checked
         connected._link.client.stats["reconnects"] += 1
         assert not feed.is_checked
     finally:
         feed.close()
+
+
+def test_damage_late_in_an_answer_is_reported_to_the_replica(own_replica, monkeypatch):
+    def rows(scope):
+        yield from [bytes(1000)] * 200
+        raise keyrange.CorruptionError("a block is damaged")
+
+    reported = []
+    monkeypatch.setitem(listing.READS, "rows", Operation(rows, 0))
+    monkeypatch.setattr(own_replica.desk, "_report", reported.append)
+    with pytest.raises(keyrange.UnavailableError, match="damaged"):
+        list(own_replica.store._address(own_replica.loud).iterate("rows"))
+    assert list(map(type, reported)) == [keyrange.CorruptionError]

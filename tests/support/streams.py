@@ -31,8 +31,10 @@ class Stream(RemoteShard):
     def now(self):
         return self.state.clock and self.gives_deadlines and max(self.state.clock, int(self.seconds * MILLION))
 
-    def catch_up(self, seconds=None, may_postpone=False):
+    def catch_up(self, seconds=None):
         pass
+
+    await_stream = catch_up
 
     def mark(self):
         """Ends the time in which nodes of version 0.1.0 may follow the stream."""

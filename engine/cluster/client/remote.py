@@ -88,32 +88,32 @@ class RemoteShard:
     def require_open(self) -> None:
         self.link.require_open()
 
-    def catch_up(self, seconds: float | None = None, *, may_postpone: bool = False) -> None:
+    def _last_sequence(self, seconds: float | None) -> int:
+        link, stream, problem = self.link, self.link.names.stream(self.number), no_quorum(self.number)
+        info = link.insist(lambda left: leaders_info(link.client, stream, left), problem, seconds, shard=self.number)
+        return int(info["state"]["last_seq"])
+
+    def await_stream(self) -> None:
+        """Makes later reads wait for everything that is in the shard's stream by now. It asks no replica."""
+        self.saw(self._last_sequence(None))
+
+    def catch_up(self, seconds: float | None = None) -> None:
         """Makes later reads see every write that any client has finished by now.
 
-        They do not wait for a long write that is still being applied, if all the replicas say that it is. If not all
-        answer, this waits for that write; or, if it `may_postpone`, leaves the waiting to the reads.
+        They do not wait for a long write that is still being applied. Unless all the replicas say that it is, this
+        call waits for that write instead, so that the connection's other reads need not.
         """
-        link, stream = self.link, self.link.names.stream(self.number)
-        deadline = time.monotonic() + (link.timeout if seconds is None else seconds)
-        problem = no_quorum(self.number)
-        info = link.insist(lambda left: leaders_info(link.client, stream, left), problem, seconds, shard=self.number)
-        last = info["state"]["last_seq"]
+        deadline = time.monotonic() + (self.link.timeout if seconds is None else seconds)
+        last = self._last_sequence(seconds)
         while self.seen < last:
             left = max(0.0, deadline - time.monotonic())
-            try:
-                if not self._is_held_up:
-                    request = wire.pack([FIRST_FORMAT, last, "quota", STORE_PREFIX])
-                    self._asker.ask(request, (OK, BUSY), self._no_replica(), min(left, 1) if may_postpone else left)
-                if self.seen >= last or self._sees_all_that_is_finished(last):
-                    return
-                if not (may_postpone or left):
-                    raise UnavailableError(f"shard {self.number} is applying a long write, and lacks a replica")
-            except UnavailableError:
-                if not may_postpone:
-                    raise
-            if may_postpone:
-                self.saw(last)
+            if not self._is_held_up:
+                request = wire.pack([FIRST_FORMAT, last, "quota", STORE_PREFIX])
+                self._asker.ask(request, (OK, BUSY), self._no_replica(), left)
+            if self.seen >= last or self._sees_all_that_is_finished(last):
+                return
+            if time.monotonic() >= deadline:
+                raise UnavailableError(f"shard {self.number} is applying a long write, and lacks a replica")
 
     def _sees_all_that_is_finished(self, last: int) -> bool:
         """No write is finished before a replica has applied it. False unless they all say how far they are."""

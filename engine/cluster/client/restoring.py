@@ -63,7 +63,8 @@ class ClusterRestore:
 
     def _tenants(self) -> list[str]:
         for shard in self._shards:
-            shard.catch_up()
+            # An import of a restore that was killed may still be under way.
+            shard.await_stream()
         return self._cluster.tenants()
 
     def unfinished(self) -> dict[str, RestoreNote]:

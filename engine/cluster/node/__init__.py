@@ -4,6 +4,7 @@ process, founding  The node, which holds the replicas that the map gives it; and
 papers             What ties a node's folder to its cluster, and keeps a second process out of it.
 duties/            What a node does for its shards besides following them.
 replica, feed      One copy of one shard, and its stream's messages in order, with their times.
+losses             Noting that a stream has lost writes which a copy has.
 verdicts           Agreeing to give up a write that the replicas cannot apply.
 state              Applying each message once, under the stream's time.
 notes              What a replica stores of the messages: how far it is, and recent writes' ids and outcomes.

@@ -153,10 +153,18 @@ class Desk:
             while size <= FIRST_PIECE and (data := next(packed, None)) is not None:
                 start.append(data)
                 size += len(data)
-            return reply, chain(start, packed)
+            return reply, chain(start, self._reporting(packed))
         except Exception as error:
             refusal = self._refusal(state, error)
             return refusal, iter([refusal.data])
+
+    def _reporting(self, packed: Iterator[bytes]) -> Iterator[bytes]:
+        """The replica must learn of damage that it meets late in an answer too."""
+        try:
+            yield from packed
+        except FAULTS as fault:
+            self._report(fault)
+            raise
 
     def _refusal(self, state: State, error: Exception) -> Reply:
         if not isinstance(error, FAULTS):

@@ -39,7 +39,11 @@ class TrimmedError(Error):
 
 
 class LostWritesError(Error):
-    """The stream lacks a message that the replica has applied."""
+    """The stream lacks a message that the replica has applied. That was `found_at` this time of NATS's."""
+
+    def __init__(self, message: str, found_at: int = 0) -> None:
+        super().__init__(message)
+        self.found_at = found_at
 
 
 class Stamped(NamedTuple):
@@ -190,23 +194,27 @@ class Feed:
         """For a store that has just been opened, and so has not been checked."""
         self._checked = None
 
-    def check(self, sequence: int, timestamp: int) -> None:
+    def check(self, sequence: int, timestamp: int, lost_at: int = 0) -> None:
         """Raises LostWritesError unless the stream has this message, or has trimmed it. A `timestamp` of 0 fits any.
 
         Otherwise new writes would get sequences that the replica takes for applied, and be acknowledged without effect.
+        If that was found before, at `lost_at`, only the very message or a newer stream will do.
         """
 
         async def attempt(seconds: float) -> None:
             era, client = self._era(), self._link.client
-            state = (await leaders_info(client, self._stream, seconds))["state"]
+            info = await leaders_info(client, self._stream, seconds)
+            state, lost = info["state"], partial(LostWritesError, found_at=microseconds(info["ts"]))
             if state["last_seq"] < sequence:
                 if seconds > CHECK_SECONDS / 2:
                     raise NotNow("a leader that has just been elected may still be storing its last messages")
-                raise LostWritesError(f"the stream ends at {state['last_seq']}, but {sequence} was applied")
+                raise lost(f"the stream ends at {state['last_seq']}, but {sequence} was applied")
             if timestamp and sequence >= state["first_seq"]:
                 stored = (await ask_jetstream(client, "MSG.GET", self._stream, seconds, seq=sequence))["message"]
                 if microseconds(stored["time"]) != timestamp:
-                    raise LostWritesError(f"the stream has another message {sequence} than the one that was applied")
+                    raise lost(f"the stream has another message {sequence} than the one that was applied")
+            elif microseconds(info["created"]) < lost_at:
+                raise lost(f"the stream has gone on without message {sequence}, which was applied")
             with self._changed:
                 # These may be from before the stream was replaced.
                 self._waiting, self._bytes = {}, 0

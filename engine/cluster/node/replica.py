@@ -14,6 +14,7 @@ from keyrange.cluster.link import Link
 from keyrange.cluster.node.answers import Answers
 from keyrange.cluster.node.desk import Desk
 from keyrange.cluster.node.feed import Feed, LostWritesError, Stamped, TrimmedError
+from keyrange.cluster.node.losses import forget_loss, loss_noted_at, note_loss
 from keyrange.cluster.node.state import DivergedError, State
 from keyrange.cluster.node.storage.checkpoints import Checkpoints
 from keyrange.cluster.node.verdicts import Verdicts
@@ -139,8 +140,10 @@ class Replica:
             begun = state.notes.progress()
             try:
                 self._premises.registry.require_own()
-                self.feed.check(begun.sequence, begun.timestamp)
+                self.feed.check(begun.sequence, begun.timestamp, loss_noted_at(self.folder))
+                forget_loss(self.folder)
             except LostWritesError as loss:
+                note_loss(self.folder, loss.found_at)
                 raise StorageError(f"{loss}: NATS lost writes; {REBUILD}") from None
             except (UnavailableError, NotFoundError):
                 # A server that has only just started may not know the cluster yet.

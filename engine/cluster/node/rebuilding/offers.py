@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keyrange.cluster.members.findings import CopyFindings
+from keyrange.cluster.node.losses import loss_noted_at
 from keyrange.cluster.node.notes import PROGRESS, StreamProgress
 from keyrange.cluster.node.papers import Papers
 from keyrange.errors import Error
@@ -22,7 +23,7 @@ class OfferedCopy(NamedTuple):
     """It `is_in_doubt` if it may have some of the message after `applied`. One with a `problem` is not sound.
 
     `timestamp` is that of the message `begun`, or 0; and `clock` the shard's time then. Damage may leave all of this
-    unknown. A copy `is_astray` if its stream has another message under that sequence.
+    unknown. A copy `is_astray` if its stream has another message under that sequence, or had at `lost_at`.
     """
 
     shard: int
@@ -34,6 +35,7 @@ class OfferedCopy(NamedTuple):
     clock: int = 0
     is_known: bool = True
     is_astray: bool = False
+    lost_at: int = 0
 
     @property
     def begun(self) -> int:
@@ -70,7 +72,8 @@ def progress_of(engine: Engine) -> StreamProgress:
 
 def offer_of(papers: Papers) -> FolderOffer:
     """Verifies every copy, and so reads the whole folder."""
-    copies = [_examine(shard, papers.folder_of(shard)) for shard in papers.shards()]
+    folders = {shard: papers.folder_of(shard) for shard in papers.shards()}
+    copies = [_examine(shard, folder)._replace(lost_at=loss_noted_at(folder)) for shard, folder in folders.items()]
     if papers.damage is not None:
         copies = [copy._replace(problem=copy.problem or papers.damage) for copy in copies]
     return FolderOffer(label_of(papers), papers.cluster_id, papers.shard_count, papers.node, copies)

@@ -26,6 +26,7 @@ class StreamRemains(NamedTuple):
     first: int
     last: int
     is_older: bool = False
+    created: int = 0
 
 
 class Remains(NamedTuple):
@@ -55,7 +56,8 @@ def find_remains(link: Link) -> Remains:
     for shard in shards_among(link, names):
         if (info := info_of(link, link.names.stream(shard), FOUNDING_SECONDS)) is not None:
             is_older = bucket is None or microseconds(info["created"]) < microseconds(bucket["created"])
-            streams[shard] = StreamRemains(max(1, info["state"]["first_seq"]), info["state"]["last_seq"], is_older)
+            state, created = info["state"], microseconds(info["created"])
+            streams[shard] = StreamRemains(max(1, state["first_seq"]), state["last_seq"], is_older, created)
     return Remains(node_map, streams)
 
 
@@ -74,10 +76,12 @@ def held_against(link: Link, streams: dict[int, StreamRemains], offer: FolderOff
     """Marks the copies whose last message is another than their stream has under that sequence."""
 
     def is_astray(copy: OfferedCopy) -> bool:
-        if not copy.timestamp or copy.shard not in streams:
+        if copy.shard not in streams:
             return False
-        found = ask(link, "MSG.GET", link.names.stream(copy.shard), seq=copy.begun)
-        return found is not None and microseconds(found["message"]["time"]) != copy.timestamp
+        found = ask(link, "MSG.GET", link.names.stream(copy.shard), seq=copy.begun) if copy.timestamp else None
+        if found is None:
+            return streams[copy.shard].created < copy.lost_at
+        return microseconds(found["message"]["time"]) != copy.timestamp
 
     return offer._replace(copies=[copy._replace(is_astray=is_astray(copy)) for copy in offer.copies])
 
