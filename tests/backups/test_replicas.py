@@ -18,14 +18,14 @@ from keyrange.cluster.client.address import Address
 from keyrange.cluster.client.backups import ClusterNodes, ShardSave
 from keyrange.cluster.client.moving import export_from, import_at
 from keyrange.cluster.client.tenant import RemoteTenant, address_of
-from keyrange.cluster.node.notes import APPLIED, Notes
+from keyrange.cluster.node.notes import StreamNotes
 from keyrange.cluster.node.shardreads import SHARD_READS
 from keyrange.cluster.node.state import State
 from keyrange.cluster.transfers.tables import as_items, uncompressed_tables
 from keyrange.encoding.codec import pack_value, unpack_value
 from keyrange.jobs.ledger import entries
 from keyrange.layers.scan import scan_rows
-from keyrange.meta.names import DEFINITION
+from keyrange.meta.names import APPLIED, DEFINITION
 from keyrange.records import wire
 from keyrange.tables.loads.loading import Load
 from keyrange.tenancy.transfer import Export, write_tables
@@ -65,7 +65,7 @@ def stored(state):
     return {key: (each, list(scan_rows(now.layer(key, each.id)))) for key, each in tables.items()}
 
 
-@pytest.mark.parametrize("step", [(Notes, "finish"), (Load, "_commit")], ids=["after the commit", "before it"])
+@pytest.mark.parametrize("step", [(StreamNotes, "finish"), (Load, "_commit")], ids=["after the commit", "before it"])
 def test_imports_leave_replicas_equal_wherever_a_crash_falls(stream, replica, export, monkeypatch, step):
     import_at(stream.address, export, replace=False)
     for _ in range(2):
