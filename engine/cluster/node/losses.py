@@ -9,13 +9,13 @@ from pathlib import Path
 from keyrange.host.guards import Closing
 from keyrange.keyfile.fs import Folder
 
-FILE = "stream-lost-writes"
+LOSS_NOTE = "stream-lost-writes"
 
 
 def loss_noted_at(folder: str | Path) -> int:
     """When it was found, in microseconds of NATS's time; or 0. A stream that was made later is a rebuilt one."""
     with suppress(FileNotFoundError, ValueError):
-        return int(Path(folder, FILE).read_bytes())
+        return int(Path(folder, LOSS_NOTE).read_bytes())
     return 0
 
 
@@ -23,9 +23,9 @@ def note_loss(folder: str, found_at: int) -> None:
     if not loss_noted_at(folder):
         forget_loss(folder)
         with Closing(Folder(folder)) as opened:
-            opened.write_file(FILE, b"%d" % found_at)
+            opened.write_file(LOSS_NOTE, b"%d" % found_at)
             opened.sync()
 
 
 def forget_loss(folder: str) -> None:
-    Path(folder, FILE).unlink(missing_ok=True)
+    Path(folder, LOSS_NOTE).unlink(missing_ok=True)

@@ -69,6 +69,14 @@ def test_a_stream_that_has_gone_back_is_replaced():
         assert plan(has_gone_on, astray, FORCED) == [("b", 9, False)]
 
 
+def test_a_note_of_a_loss_alone_replaces_a_stream_only_by_force():
+    remains = Remains(NodeMap("id", ["a"], [["a"]]), {0: StreamRemains(50, 100)})
+    offers = [offer("a", OfferedCopy(0, 9, is_astray=True, lost_at=1), shards=1)]
+    with pytest.raises(keyrange.InvalidInputError, match="delete the file stream-lost-writes"):
+        make_plan(offers, remains, RebuildTerms())
+    assert taken(make_plan(offers, remains, FORCED)) == [("a", 9, False)]
+
+
 def test_it_waits_for_every_copy_unless_told_otherwise():
     offers = [offer("a", 5, 5), offer("b", 5, 6)]
     with pytest.raises(TooFewFoldersError, match="shard 0 has 2 of its 3 copies"):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from keyrange.cluster.node.losses import LOSS_NOTE
 from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy
 from keyrange.cluster.node.rebuilding.remains import Remains, StreamRemains
 from keyrange.cluster.node.rebuilding.report import RebuildTerms, RebuiltShard
@@ -74,6 +75,7 @@ def make_plan(offers: Sequence[FolderOffer], remains: Remains, terms: RebuildTer
         )
     rebuilt = [_choose(shard, copies.get(shard, []), streams.get(shard), terms) for shard in lost]
     if not terms.force:
+        _require_proof_of_loss(copies, streams)
         _require_furthest(rebuilt, copies, streams)
     return RebuildPlan(cluster_id, rebuilt, None if node_map else _new_map(cluster_id, count, own, copies))
 
@@ -126,6 +128,19 @@ def _lead_over(best: OfferedCopy, copy: OfferedCopy, stream: StreamRemains | Non
         if agreeing.begun >= astray.begun or agreeing.clock > astray.clock > 0:
             return "has other writes, since one of the two went on after NATS had lost some"
     return f"ends at {copy.applied}, but {copy.problem}" if copy.applied > best.applied else None
+
+
+def _require_proof_of_loss(copies: dict[int, Copies], streams: dict[int, StreamRemains]) -> None:
+    """A copy's note of a loss stays even if NATS has got its right disks back since, and then misleads."""
+    for shard, stream in streams.items():
+        for offer, copy in copies.get(shard, []):
+            if copy.is_astray and copy.begun < stream.first:
+                raise InvalidInputError(
+                    f"the copy of shard {shard} in {offer.folder} once found that NATS had lost its writes, but the "
+                    "stream has been trimmed since, so that cannot be checked. Nothing was changed. If NATS has them "
+                    f"again, delete the file {LOSS_NOTE} in that shard's folder and start the nodes. If not, --force "
+                    "takes such a copy, and loses the stream's writes since"
+                )
 
 
 def _require_furthest(
