@@ -14,10 +14,10 @@ def rebuild(
     servers: Servers,
     folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="The stopped nodes' on this machine.")],
     nodes: Annotated[
-        int | None, typer.Option(min=1, help="Wait for this many folders.", show_default="three copies of each shard")
+        int | None, typer.Option(min=1, help="Wait for this many folders.", show_default="every node's")
     ] = None,
     shards: Annotated[int | None, typer.Option(min=1, max=MAX_SHARDS, help="If the folders do not tell.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Lose what only missing or damaged copies have.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Lose what only the copies not taken have.")] = False,
     give_up: Annotated[
         list[int] | None, typer.Option(metavar="SHARD", min=0, help="Start this one empty if it has no sound copy.")
     ] = None,

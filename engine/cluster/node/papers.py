@@ -28,15 +28,15 @@ def _decode(data: bytes) -> dict[str, Any] | None:
     if not isinstance(stored, dict) or not isinstance(version := stored.get("format", FIRST_FORMAT), int):
         return None
     require_format(version)
-    kinds: dict[str, Any] = {"cluster": str, "shards": int | None, "node": str | None}
+    kinds: dict[str, Any] = {"cluster": str, "shards": int | None, "node": str | None, "nodes": list | None}
     return stored if all(isinstance(stored.get(field), kind) for field, kind in kinds.items()) else None
 
 
 class Papers:
     """Those of a folder that this process has locked.
 
-    A new folder has no `cluster_id`. One of version 0.1.0 has no `shard_count` and no `node`, which help a rebuild.
-    Papers with `damage` have none of the three.
+    A new folder has no `cluster_id`. One of version 0.1.0 has no `shard_count`, `node` or `nodes`, which help a
+    rebuild. Papers with `damage` have none of these.
     """
 
     def __init__(self, path: Path, folder: Folder) -> None:
@@ -56,6 +56,11 @@ class Papers:
     def node(self) -> str | None:
         return self._stored.get("node")
 
+    @property
+    def nodes(self) -> list[str]:
+        """Those of the last map that this folder's node has seen."""
+        return list(map(str, self._stored.get("nodes") or ()))
+
     def shards(self) -> list[int]:
         """Those that the folder has a copy of."""
         return sorted(int(each.name.removeprefix(SHARD)) for each in self.path.glob(f"{SHARD}[0-9][0-9][0-9]"))
@@ -65,12 +70,19 @@ class Papers:
 
     def sign(self, cluster_id: str, shard_count: int, node: str | None) -> None:
         """Ties the folder to this cluster. Its sequences would mean nothing in another one."""
-        signed = {"format": FIRST_FORMAT, "cluster": cluster_id, "shards": shard_count, "node": node}
-        if (signed := self._stored | signed) != self._stored:
-            self._folder.write_file(PAPERS + TEMPORARY, json.dumps(signed).encode())
+        self._amend({"format": FIRST_FORMAT, "cluster": cluster_id, "shards": shard_count, "node": node})
+
+    def note_nodes(self, nodes: list[str]) -> None:
+        self._amend({"nodes": sorted(nodes)})
+
+    def _amend(self, fields: dict[str, Any]) -> None:
+        if (amended := self._stored | fields) != self._stored:
+            # An attempt that met a full disk may have left it.
+            (self.path / (PAPERS + TEMPORARY)).unlink(missing_ok=True)
+            self._folder.write_file(PAPERS + TEMPORARY, json.dumps(amended).encode())
             self._folder.rename(PAPERS + TEMPORARY, PAPERS)
             self._folder.sync()
-            self._stored = signed
+            self._stored = amended
 
 
 @contextmanager

@@ -55,7 +55,7 @@ class Node:
         """Until the node has been drained, or is interrupted. `shards` counts for a new cluster."""
         link = self._link
         with ExitStack() as held:
-            papers = held.enter_context(occupy(self._folder))
+            self._papers = papers = held.enter_context(occupy(self._folder))
             registry, first = enter(link, papers, shards, self._name)
             self._introduce()
             self._answers = Answers(link)
@@ -111,6 +111,8 @@ class Node:
             raise InvalidInputError(registry.estrangement)
         if not all(replica.is_following for replica in self._replicas.values()):
             raise Error("a replica's thread has ended, as it may for lack of memory; start the node again")
+        with self._surviving("noting the nodes"):
+            self._papers.note_nodes(view.node_map.nodes)
         with self._surviving("taking shards on"):
             for shard in view.node_map.shards_of(self._name):
                 self._hold(shard)

@@ -13,6 +13,7 @@ from keyrange.cluster.node.founding import enter
 from keyrange.cluster.node.notes import StreamProgress
 from keyrange.cluster.node.papers import occupy
 from keyrange.cluster.node.rebuilding import meeting
+from keyrange.cluster.node.rebuilding.comparing import LEAST_GAP
 from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy, offer_of
 from keyrange.cluster.node.rebuilding.planning import TooFewFoldersError, make_plan
 from keyrange.cluster.node.rebuilding.remains import Remains, StreamRemains
@@ -48,7 +49,9 @@ def test_the_most_advanced_sound_copy_is_taken():
 def test_a_copy_that_may_be_further_is_passed_over_only_by_force(further):
     offers = [offer("a", OfferedCopy(0, problem="is damaged", **further), 5), offer("b", 5, 5), offer("c", 4, 5)]
     for terms in RebuildTerms(), RebuildTerms(nodes=3, give_up={0}):
-        with pytest.raises(keyrange.InvalidInputError, match=r"in b, ends at 5; the copy in a .*engine repair"):
+        with pytest.raises(
+            keyrange.InvalidInputError, match=r"from b, where it ends at 5; the copy in a .*engine repair"
+        ):
             make_plan(offers, NOTHING, terms)
     assert taken(make_plan(offers, NOTHING, FORCED))[0] == ("b", 5, False)
     assert taken(make_plan(offers, Remains(None, {0: StreamRemains(1, 6)}), RebuildTerms()))[0] == ("b", 5, True)
@@ -64,9 +67,82 @@ def test_a_stream_that_has_gone_back_is_replaced():
     assert plan(OfferedCopy(0, 5, clock=50), astray, RebuildTerms()) == [("b", 9, False)]
     assert plan(20, OfferedCopy(0, 20, is_in_doubt=True), RebuildTerms()) == [("b", 20, False)]
     for has_gone_on in OfferedCopy(0, 12), OfferedCopy(0, 7, clock=100):
-        with pytest.raises(keyrange.InvalidInputError, match="the copy in a has other writes"):
+        with pytest.raises(keyrange.InvalidInputError, match=r"the copy in a .* may have other writes.* move its"):
             plan(has_gone_on, astray, RebuildTerms())
         assert plan(has_gone_on, astray, FORCED) == [("b", 9, False)]
+
+
+def one_shard(*copies, stream=None, terms=RebuildTerms(), holders="abc"):  # noqa: B008
+    remains = Remains(NodeMap("id", list(holders), [list(holders)]), {0: stream}) if stream else NOTHING
+    return taken(
+        make_plan([offer(name, each, shards=1) for name, each in zip("abcd", copies, strict=False)], remains, terms)
+    )
+
+
+def test_a_repaired_copy_is_taken_only_if_nothing_else_has_more():
+    repaired = OfferedCopy(0, 9, has_gaps=True)
+    assert one_shard(repaired, 9, 9) == [("b", 9, False)]
+    assert one_shard(repaired, OfferedCopy(0, 9, is_in_doubt=True), 8) == [("b", 9, False)]
+    for other in 8, repaired:
+        with pytest.raises(keyrange.InvalidInputError, match=r"in b ends at \d, but may have rows that a repair"):
+            one_shard(repaired, other, 8)
+    assert one_shard(repaired, 8, 8, terms=FORCED) == [("a", 9, False)]
+    assert one_shard(repaired, terms=RebuildTerms(nodes=1)) == [("a", 9, False)]
+
+    offers = [offer(name, each, shards=1) for name, each in zip("abc", (repaired, 7, 6), strict=True)]
+    assert taken(make_plan(offers, Remains(None, {0: StreamRemains(8, 9)}), RebuildTerms())) == [("b", 7, True)]
+    with pytest.raises(keyrange.InvalidInputError, match="a repair has left out"):
+        make_plan(offers, Remains(None, {0: StreamRemains(9, 9)}), RebuildTerms())
+
+
+def at(sequence, time, **fields):
+    return OfferedCopy(0, sequence, timestamp=time, clock=time, **fields)
+
+
+@pytest.mark.parametrize("stream", [None, StreamRemains(1, 3), StreamRemains(1, 9)])
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (at(9, 90, lost_at=100), at(12, 120)),
+        (at(9, 90, lost_at=200), at(12, 120)),
+        (at(9, 90, lost_at=100), at(12, 120, lost_at=130)),
+        (at(9, 90), at(9, 120, is_astray=True)),
+        (at(9, 130), at(12, 120)),
+    ],
+)
+def test_copies_that_have_parted_are_told_whatever_nats_has_now(stream, one, other):
+    with pytest.raises(keyrange.InvalidInputError, match="may have other writes"):
+        one_shard(one, one, other, stream=stream)
+
+
+@pytest.mark.parametrize("stream", [None, StreamRemains(1, 3)])
+def test_copies_that_are_only_behind_need_no_force(stream):
+    furthest = at(10, 95, lost_at=101)
+    assert one_shard(at(9, 90, lost_at=100), furthest, at(2, 20), stream=stream) == [("b", 10, False)]
+    rebuilt = at(9 + LEAST_GAP, 500)
+    assert one_shard(at(9, 90, lost_at=100), rebuilt, rebuilt, stream=stream) == [("b", 9 + LEAST_GAP, False)]
+
+
+def test_a_replaced_node_s_copy_does_not_stand_in_for_a_present_one():
+    with pytest.raises(TooFewFoldersError, match="of node d"):
+        one_shard(5, 8, 8, stream=StreamRemains(1, 3), holders="bcd")
+    assert one_shard(5, 8, 8, 9, stream=StreamRemains(1, 3), holders="bcd") == [("d", 9, False)]
+
+    old, *present = (offer(name, at(each, each), shards=1) for name, each in zip("abcd", (5, 8, 8, 9), strict=True))
+    offers = [old._replace(nodes=list("abc")), *(each._replace(nodes=list("bcd")) for each in present)]
+    for remains in NOTHING, Remains(NodeMap("id", list("abc"), [list("abc")]), {0: StreamRemains(1, 3)}):
+        with pytest.raises(TooFewFoldersError, match="of node d"):
+            make_plan(offers[:3], remains, RebuildTerms())
+        assert taken(make_plan(offers, remains, RebuildTerms())) == [("d", 9, False)]
+        assert taken(make_plan(offers[:3], remains, RebuildTerms(nodes=3))) == [("b", 8, False)]
+    assert taken(make_plan([*offers[1:3], offers[3]._replace(node="b")], NOTHING, RebuildTerms())) == [("d", 9, False)]
+
+
+def test_a_folder_that_nats_has_all_of_waits_for_those_that_may_have_more():
+    with pytest.raises(TooFewFoldersError, match="1 of its 3 copies"):
+        one_shard(3, stream=StreamRemains(1, 3))
+    with pytest.raises(keyrange.InvalidInputError, match="nothing to rebuild"):
+        one_shard(3, 3, 3, stream=StreamRemains(1, 3))
 
 
 def test_a_note_of_a_loss_alone_replaces_a_stream_only_by_force():
@@ -157,7 +233,12 @@ def test_a_cluster_comes_back_from_its_folders(nats_server, tmp_path, monkeypatc
             table.load((first := {b"loaded %d" % number: b"value" for number in range(500)}).items())
         rows |= first
         cluster.settle()
+        while any(len(json.loads(each.read_text()).get("nodes", ())) < 3 for each in tmp_path.glob("*/node.json")):
+            time.sleep(0.1)
         cluster.nodes["node-0"].kill()
+        # As the folder of a node that was replaced long ago.
+        with occupy(replaced := shutil.copytree(tmp_path / "node-0", tmp_path / "replaced")) as papers:
+            papers.sign(papers.cluster_id, 2, "replaced")
         write_and_check()
         cluster.settle()
         # As if this client had seen the end of a stream that no node has applied.
@@ -185,6 +266,9 @@ def test_a_cluster_comes_back_from_its_folders(nats_server, tmp_path, monkeypatc
             assert "engine rebuild" in engine("node", folders[1], cluster.address).err
             outcome = engine("rebuild", cluster.address, *folders[:2], "--wait", 0)
             assert outcome.status == 1 and "2 of its 3 copies" in outcome.err
+            assert "--nodes N" in outcome.err and "--force" not in outcome.err
+            outcome = engine("rebuild", cluster.address, *folders[:2], replaced, "--wait", 0)
+            assert outcome.status == 1 and "of node node-2" in outcome.err
             with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
                 patch.setattr(meeting, "change_map", lambda *_: 1 / 0)
                 keyrange.rebuild_cluster(folders[0], cluster.address, force=True, give_up=[0])
@@ -253,6 +337,30 @@ def test_a_stream_with_other_messages_is_told_by_their_timestamps(link, bare_nat
     write_copy(tmp_path, 1, stored_at - 1)
     assert not keyrange.rebuild_cluster(tmp_path, bare_nats.address, **options)[0].is_stream_kept
     assert info_of(link, stream)["state"]["first_seq"] > 2
+
+
+def test_every_machine_hears_of_a_refusal(link, bare_nats, tmp_path):
+    folders = [tmp_path / name for name in "abc"]
+    for sequence, folder in enumerate(folders, 7):
+        with occupy(folder) as papers:
+            papers.sign("id", 1, folder.name)
+        file, offset, length = write_copy(folder, sequence)
+    overwrite(folders[2] / "shard-000" / file, offset + length // 3, b"damage")
+
+    def rebuild(folder):
+        # The last one is still listening when the others have heard enough.
+        time.sleep(2 * meeting.LISTENING_SECONDS * (folder == folders[2]))
+        with pytest.raises(keyrange.InvalidInputError) as refusal:
+            keyrange.rebuild_cluster(folder, bare_nats.address, cluster=link.names.cluster, wait=30)
+        return str(refusal.value)
+
+    with ThreadPoolExecutor(3) as machines:
+        assert all("ends at 9, but is damaged" in each for each in machines.map(rebuild, folders))
+    assert keyrange.repair(folders[2] / "shard-000").lost
+    with pytest.raises(keyrange.InvalidInputError, match="a repair has left out"):
+        keyrange.rebuild_cluster(folders, bare_nats.address, cluster=link.names.cluster)
+    shutil.rmtree(folders[2] / "shard-000")
+    assert keyrange.rebuild_cluster(folders, bare_nats.address, cluster=link.names.cluster, nodes=3)[0].applied == 8
 
 
 def test_a_damaged_copy_says_how_far_it_is_if_it_can(tmp_path):

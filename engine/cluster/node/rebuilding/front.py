@@ -29,8 +29,8 @@ def rebuild_cluster(
 ) -> list[RebuiltShard]:
     """Makes what NATS has lost of a cluster again from its stopped nodes' folders, as `engine rebuild` does.
 
-    Folders on other machines are offered by the same call there. It waits up to `wait` seconds until every shard has
-    three copies, or `nodes` folders have been offered, and takes the most advanced sound copy of each. It refuses if
+    Folders on other machines are offered by the same call there. It waits up to `wait` seconds until every node's
+    folder, or `nodes` folders, have been offered, and takes the most advanced sound copy of each shard. It refuses if
     another copy may have more. With `force` it goes on all the same, and waits only for `nodes`; that loses any write
     that only the other copies have. The shards in `give_up` start empty if they have no sound copy.
     `shards` is needed only if the folders do not tell their number.

@@ -33,14 +33,16 @@ from keyrange.cluster.node.rebuilding.remaking import remake
 from keyrange.cluster.node.rebuilding.report import RebuildTerms, RebuiltShard
 from keyrange.cluster.node.storage.leases import WRITING, Leases
 from keyrange.cluster.nodemap import change_map
-from keyrange.errors import InvalidInputError, UnavailableError
+from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
 from keyrange.instance.background import logger
 
 # Seconds between two notices, and of listening before anything is decided.
 NOTICE_SECONDS, LISTENING_SECONDS = 0.25, 1
 # A process is counted on only if it has been heard within the first number of seconds, and given up after the second.
 RECENT_SECONDS, SILENT_SECONDS = 4, 30
-OFFERING, LEADING, FOLLOWING, DONE, FAILED = "offering", "leading", "following", "done", "failed"
+OFFERING, LEADING, FOLLOWING, DONE = "offering", "leading", "following", "done"
+# A process has REFUSED if it has ended because of what the folders or NATS hold, which the others would find too.
+FAILED, REFUSED = "failed", "refused"
 
 
 class Notice(NamedTuple):
@@ -87,7 +89,7 @@ class RebuildMeeting:
 
     def _leader(self) -> Notice | None:
         recent = self._heard_within(RECENT_SECONDS).values()
-        return next((each for each in recent if each.orders and each.stage != FAILED), None)
+        return next((each for each in recent if each.orders and not each.failure), None)
 
     def run(self, wait: float) -> list[RebuiltShard]:
         link = self._link
@@ -96,7 +98,8 @@ class RebuildMeeting:
         try:
             return self._meet(time.monotonic() + wait)
         except BaseException as error:
-            self._own = self._own._replace(stage=FAILED, failure=str(error) or type(error).__name__)
+            stage = REFUSED if isinstance(error, InvalidInputError | NotFoundError) else FAILED
+            self._own = self._own._replace(stage=stage, failure=str(error) or type(error).__name__)
             raise
         finally:
             # Several times, since the others would otherwise have to wait for this process to fall silent.
@@ -108,8 +111,9 @@ class RebuildMeeting:
         while True:
             if (leader := self._leader()) is not None:
                 return self._follow(leader)
+            self._share_refusal()
+            others = [each for each in self._heard_within(RECENT_SECONDS).values() if each.stage == OFFERING]
             try:
-                others = [each for each in self._heard_within(RECENT_SECONDS).values() if each.stage == OFFERING]
                 self._plan(others, remains)
                 if (report := self._try_to_lead(others)) is not None:
                     return report
@@ -118,11 +122,21 @@ class RebuildMeeting:
                 raise TooFewFoldersError("another rebuild is under way, or has just been cut off")
             except TooFewFoldersError as error:
                 if time.monotonic() > deadline:
-                    advice = "offer the other nodes' folders, or go on without them by --force and no --nodes"
+                    offered = sum(len(notice.offers) for notice in (self._own, *others))
+                    advice = (
+                        "offer the other nodes' folders. If those are gone, give every command --nodes N, where N is "
+                        f"the number of folders that are left; {offered} came this time"
+                    )
                     raise UnavailableError(f"{error}, so nothing was changed; {advice}") from None
                 if complaint != (complaint := str(error)):
-                    logger().info("%s; waiting for `engine rebuild` on other machines, or use --force", error)
+                    logger().info("%s; waiting for `engine rebuild` on other machines", error)
             time.sleep(NOTICE_SECONDS)
+
+    def _share_refusal(self) -> None:
+        """Otherwise this process would wait for the folders of one that has ended, or by force go on without them."""
+        for notice, _ in self._heard.copy().values():
+            if notice.stage == REFUSED:
+                raise InvalidInputError(notice.failure)
 
     def _plan(self, others: list[Notice], remains: Remains) -> RebuildPlan:
         offers = [offer for notice in (self._own, *others) for offer in notice.offers]
@@ -177,7 +191,7 @@ class RebuildMeeting:
     def _await(self, notice: Notice) -> None:
         where = notice.offers[0].folder
         while self._heard[notice.sender][0].stage != DONE:
-            if (last := self._heard_within(SILENT_SECONDS).get(notice.sender)) is None or last.stage == FAILED:
+            if (last := self._heard_within(SILENT_SECONDS).get(notice.sender)) is None or last.failure:
                 cause = "has fallen silent" if last is None else f"has failed ({last.failure})"
                 raise UnavailableError(f"the rebuild of {where} {cause}; run it again on every machine")
             time.sleep(NOTICE_SECONDS)

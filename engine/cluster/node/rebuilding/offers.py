@@ -2,6 +2,7 @@
 
 import errno
 import socket
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from keyrange.instance.settings import Settings
 from keyrange.maintenance.stats import stats
 from keyrange.maintenance.verify import verify
 from keyrange.meta.names import APPLIED, STORE_PREFIX
+from keyrange.repairs import past_repairs
 from keyrange.tables.live import LiveScope
 
 
@@ -24,6 +26,7 @@ class OfferedCopy(NamedTuple):
 
     `timestamp` is that of the message `begun`, or 0; and `clock` the shard's time then. Damage may leave all of this
     unknown. A copy `is_astray` if its stream has another message under that sequence, or had at `lost_at`.
+    It `has_gaps` if a repair has left rows out of it.
     """
 
     shard: int
@@ -36,6 +39,7 @@ class OfferedCopy(NamedTuple):
     is_known: bool = True
     is_astray: bool = False
     lost_at: int = 0
+    has_gaps: bool = False
 
     @property
     def begun(self) -> int:
@@ -43,13 +47,14 @@ class OfferedCopy(NamedTuple):
 
 
 class FolderOffer(NamedTuple):
-    """`folder` is HOST:PATH. The next three are from its papers."""
+    """`folder` is HOST:PATH. All but that and `copies` are from its papers."""
 
     folder: str
     cluster_id: str | None
     shard_count: int | None
     node: str | None
     copies: list[OfferedCopy]
+    nodes: Sequence[str] = ()
 
     @classmethod
     def decode(cls, fields: list[Any]) -> "FolderOffer":
@@ -76,7 +81,7 @@ def offer_of(papers: Papers) -> FolderOffer:
     copies = [_examine(shard, folder)._replace(lost_at=loss_noted_at(folder)) for shard, folder in folders.items()]
     if papers.damage is not None:
         copies = [copy._replace(problem=copy.problem or papers.damage) for copy in copies]
-    return FolderOffer(label_of(papers), papers.cluster_id, papers.shard_count, papers.node, copies)
+    return FolderOffer(label_of(papers), papers.cluster_id, papers.shard_count, papers.node, copies, papers.nodes)
 
 
 def _examine(shard: int, folder: Path) -> OfferedCopy:
@@ -98,7 +103,8 @@ def _examine(shard: int, folder: Path) -> OfferedCopy:
     if has_tenants and not progress.sequence:
         return OfferedCopy(shard, problem="has lost its note of the last message", is_known=False)
     problem = "differs from the other two by its digests" if CopyFindings.read(folder).is_outvoted else None
-    return _with_progress(OfferedCopy(shard, has_tenants=has_tenants, problem=problem), progress)
+    has_gaps = any(report.lost for report in past_repairs(folder))
+    return _with_progress(OfferedCopy(shard, has_tenants=has_tenants, problem=problem, has_gaps=has_gaps), progress)
 
 
 def _with_progress(copy: OfferedCopy, progress: StreamProgress) -> OfferedCopy:

@@ -5,14 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 from keyrange.cluster.node.losses import LOSS_NOTE
-from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy
+from keyrange.cluster.node.rebuilding.comparing import Copies, best_first, has_lost_writes, is_stream_kept, lead_over
+from keyrange.cluster.node.rebuilding.offers import FolderOffer
 from keyrange.cluster.node.rebuilding.remains import Remains, StreamRemains
 from keyrange.cluster.node.rebuilding.report import RebuildTerms, RebuiltShard
 from keyrange.cluster.nodemap import NodeMap
 from keyrange.cluster.protocol import COPIES
 from keyrange.errors import InvalidInputError, NotFoundError, UnavailableError
-
-Copies = list[tuple[FolderOffer, OfferedCopy]]
 
 
 class TooFewFoldersError(UnavailableError):
@@ -49,22 +48,18 @@ def make_plan(offers: Sequence[FolderOffer], remains: Remains, terms: RebuildTer
     for offer in own:
         for copy in offer.copies:
             copies.setdefault(copy.shard, []).append((offer, copy))
-    for shard, each in copies.items():
-        each.sort(key=partial(_preference, streams.get(shard)))
+    copies = {shard: best_first(streams.get(shard), each) for shard, each in copies.items()}
     count = _shard_count(own, copies, node_map, terms)
-    lost = [
-        shard
-        for shard in range(count or max(copies, default=0) + 1)
-        if node_map is None or _has_lost_writes(streams.get(shard), copies.get(shard, []))
-    ]
-    if not lost:
-        raise InvalidInputError("NATS has this cluster with all its streams, so there is nothing to rebuild")
+    shards = range(count or max(copies, default=0) + 1)
+    lost = [shard for shard in shards if node_map is None or has_lost_writes(streams.get(shard), copies.get(shard, []))]
     if terms.nodes is not None and len(offers) < terms.nodes:
         raise TooFewFoldersError(f"{len(offers)} of {terms.nodes} folders have been offered")
-    for shard in lost if terms.nodes is None and not terms.force else ():
-        needed = COPIES if node_map is None else len(node_map.holders[shard])
-        if (found := len(copies.get(shard, ()))) < needed:
-            raise TooFewFoldersError(f"shard {shard} has {found or 'none'} of its {needed} copies")
+    if terms.nodes is None and not terms.force:
+        # If NATS has gone back, only a folder that is yet to come may show which streams have lost something.
+        is_plain = bool(lost) and not streams.keys() & lost
+        _require_all_folders(own, copies, node_map, lost if is_plain else shards)
+    if not lost:
+        raise InvalidInputError("NATS has this cluster with all its streams, so there is nothing to rebuild")
     if count is None:
         raise InvalidInputError("these folders do not tell how many shards the cluster had; give that with --shards")
     if without := [shard for shard in lost if not _sound(copies.get(shard, [])) and shard not in terms.give_up]:
@@ -76,8 +71,27 @@ def make_plan(offers: Sequence[FolderOffer], remains: Remains, terms: RebuildTer
     rebuilt = [_choose(shard, copies.get(shard, []), streams.get(shard), terms) for shard in lost]
     if not terms.force:
         _require_proof_of_loss(copies, streams)
-        _require_furthest(rebuilt, copies, streams)
+        _require_complete(rebuilt, copies, streams, len(offers))
     return RebuildPlan(cluster_id, rebuilt, None if node_map else _new_map(cluster_id, count, own, copies))
+
+
+def _require_all_folders(
+    offers: list[FolderOffer], copies: dict[int, Copies], node_map: NodeMap | None, shards: Sequence[int]
+) -> None:
+    for shard in shards:
+        needed = COPIES if node_map is None else len(node_map.holders[shard])
+        if (found := len(copies.get(shard, ()))) < needed:
+            raise TooFewFoldersError(f"shard {shard} has {found or 'none'} of its {needed} copies")
+    # A node that has been replaced has copies too, but old ones. So the nodes are also looked for by name.
+    awaited = {node for shard in shards for node in node_map.holders[shard]} if node_map else set()
+    if node_map is None or len(shards) == len(node_map.holders):
+        # The map has gone, or may have gone back. The folder with the latest write knows the last one.
+        awaited.update(max(offers, key=lambda offer: max((copy.clock for copy in offer.copies), default=0)).nodes)
+    names = {offer.node for offer in offers if offer.node}
+    # Papers of version 0.1.0, damaged ones and those copied from another node do not tell whose folder it is.
+    nameless = sum(offer.node is not None or bool(offer.copies) for offer in offers) - len(names)
+    if len(missing := awaited - names) > nameless:
+        raise TooFewFoldersError(f"no folder is known to be that of node {', '.join(sorted(missing))}")
 
 
 def _shard_count(
@@ -103,33 +117,6 @@ def _problems(copies: Copies) -> tuple[str, ...]:
     return tuple(f"the copy in {offer.folder} {copy.problem}" for offer, copy in copies if copy.problem is not None)
 
 
-def _lacks(stream: StreamRemains | None, copy: OfferedCopy) -> bool:
-    """Whether the stream lacks a message that the copy has, other than by trimming."""
-    return stream is None or copy.is_astray or copy.begun > stream.last
-
-
-def _has_lost_writes(stream: StreamRemains | None, copies: Copies) -> bool:
-    return stream is None or any(_lacks(stream, copy) for _, copy in copies)
-
-
-def _preference(stream: StreamRemains | None, pair: tuple[FolderOffer, OfferedCopy]) -> tuple[object, ...]:
-    """A copy that has what the stream has lost comes before one that has followed the stream since."""
-    offer, copy = pair
-    return copy.problem is not None, not _lacks(stream, copy), -copy.applied, copy.is_in_doubt, offer.folder
-
-
-def _lead_over(best: OfferedCopy, copy: OfferedCopy, stream: StreamRemains | None) -> str | None:
-    """How a copy that is passed over may have writes that the best one lacks."""
-    if not copy.is_known:
-        return f"may be further, and {copy.problem}"
-    if _lacks(stream, best) != _lacks(stream, copy):
-        # Had both followed one history, the copy that the stream agrees with would be the earlier in every way.
-        astray, agreeing = (best, copy) if _lacks(stream, best) else (copy, best)
-        if agreeing.begun >= astray.begun or agreeing.clock > astray.clock > 0:
-            return "has other writes, since one of the two went on after NATS had lost some"
-    return f"ends at {copy.applied}, but {copy.problem}" if copy.applied > best.applied else None
-
-
 def _require_proof_of_loss(copies: dict[int, Copies], streams: dict[int, StreamRemains]) -> None:
     """A copy's note of a loss stays even if NATS has got its right disks back since, and then misleads."""
     for shard, stream in streams.items():
@@ -143,36 +130,36 @@ def _require_proof_of_loss(copies: dict[int, Copies], streams: dict[int, StreamR
                 )
 
 
-def _require_furthest(
-    rebuilt: list[RebuiltShard], copies: dict[int, Copies], streams: dict[int, StreamRemains]
+def _require_complete(
+    rebuilt: list[RebuiltShard], copies: dict[int, Copies], streams: dict[int, StreamRemains], folders: int
 ) -> None:
     leads = []
-    # A stream that is kept has all that any copy has.
-    for shard in (each.shard for each in rebuilt if each.folder is not None and not each.is_stream_kept):
-        (taken, best), *others = copies[shard]
-        found = [(offer, lead) for offer, copy in others if (lead := _lead_over(best, copy, streams.get(shard)))]
-        if found:
-            told = "".join(f"; the copy in {offer.folder} {lead}" for offer, lead in found)
-            leads.append(f"shard {shard}'s best sound copy, in {taken.folder}, ends at {best.applied}{told}")
+    for order in (each for each in rebuilt if each.folder is not None):
+        (taken, best), *others = copies[order.shard]
+        lead_of = partial(lead_over, best, stream=streams.get(order.shard), is_kept=order.is_stream_kept)
+        if told := "".join(f"; the copy in {offer.folder} {lead}" for offer, copy in others if (lead := lead_of(copy))):
+            leads.append(
+                f"shard {order.shard} would be taken from {taken.folder}, where it ends at {best.applied}{told}"
+            )
     if leads:
         raise InvalidInputError(
             f"{'. '.join(leads)}. Nothing was changed, since acknowledged writes could be lost. Save these folders "
-            "elsewhere. Then run `engine repair FOLDER/shard-NNN` on a damaged copy, which keeps all that can be read, "
-            "and rebuild again; or use --force to lose those writes, also from the folders once their nodes start"
+            "elsewhere. If a copy is damaged, run `engine repair FOLDER/shard-NNN`, which keeps all that can be read, "
+            "and rebuild again. To leave a copy out, move its FOLDER/shard-NNN away and rebuild with "
+            f"--nodes {folders}. To go on as described, give --nodes {folders} --force; that loses what only the other "
+            "copies have, also from the folders once their nodes start"
         )
 
 
 def _choose(shard: int, copies: Copies, stream: StreamRemains | None, terms: RebuildTerms) -> RebuiltShard:
     folder, applied = next(((offer.folder, copy.applied) for offer, copy in _sound(copies)), (None, 0))
-    is_kept = False
-    if stream is not None and not _has_lost_writes(stream, copies):
-        # It may have acknowledged writes that no copy has, so it stays if the copy can go on with it.
-        is_kept = stream.first <= applied + 1
-        if not is_kept and stream.last >= stream.first and not terms.force:
-            raise InvalidInputError(
-                f"shard {shard}'s stream starts at {stream.first}, but its best copy ends at {applied}; offer a later "
-                "copy, or use --force to lose the writes since"
-            )
+    is_kept = is_stream_kept(stream, copies, applied)
+    has_later_writes = stream is not None and not has_lost_writes(stream, copies) and stream.last >= stream.first
+    if stream is not None and has_later_writes and not is_kept and not terms.force:
+        raise InvalidInputError(
+            f"shard {shard}'s stream starts at {stream.first}, but its best copy ends at {applied}; offer a later "
+            "copy, or use --force to lose the writes since"
+        )
     return RebuiltShard(shard, folder, applied, is_kept, _problems(copies))
 
 

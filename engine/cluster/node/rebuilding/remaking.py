@@ -15,6 +15,7 @@ from keyrange.cluster.link import Link
 from keyrange.cluster.node.founding import create_stream
 from keyrange.cluster.node.notes import StreamProgress
 from keyrange.cluster.node.papers import Papers
+from keyrange.cluster.node.rebuilding.comparing import LEAST_GAP
 from keyrange.cluster.node.rebuilding.offers import label_of, open_copy, progress_of
 from keyrange.cluster.node.rebuilding.remains import delete_stream
 from keyrange.cluster.node.rebuilding.report import RebuiltShard
@@ -27,9 +28,6 @@ from keyrange.cluster.registry import Registry
 from keyrange.errors import UnavailableError
 from keyrange.keyfile.fs import TEMPORARY
 from keyrange.maintenance.backup import backup
-
-# The least number of sequences that a new stream leaves out, in case NATS's clock has been set back.
-LEAST_GAP = 1_000_000_000
 
 
 def remake(link: Link, papers: Papers, order: RebuiltShard) -> None:
