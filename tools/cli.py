@@ -7,7 +7,7 @@ import sys
 import typer
 
 from keyrange import Error
-from keyrange.tools.arguments import CommandWithNumbers
+from keyrange.tools.arguments import NATS_SECRET, CommandWithNumbers
 from keyrange.tools.commands import (
     backup,
     backups,
@@ -86,6 +86,8 @@ def run(arguments: list[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
+    # An address that was given in the place of a path is quoted like one.
+    message = NATS_SECRET.sub(r"\1***@", message)
     print(f"error: {printable(message)}", file=sys.stderr)
     return status
 

@@ -31,8 +31,8 @@ async def within(seconds: float, work: Work[object]) -> None:
     try:
         await asyncio.wait([task], timeout=seconds)
     finally:
-        if is_late := not task.done():
-            abandon(task)
+        is_late = not task.done()
+        abandon(task)
     if is_late:
         raise TimeoutError
     task.result()

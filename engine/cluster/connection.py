@@ -1,10 +1,15 @@
 """One client of nats-py, on an event loop of its own."""
 
 import asyncio
+import math
+import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
+import nats.errors
 from nats.aio.client import Client
+from nats.protocol.parser import PERMISSIONS_ERR
 
 from keyrange.cluster.attempts import PASSING, within
 from keyrange.cluster.loopthread import LoopThread
@@ -25,12 +30,32 @@ DEFAULTS = {
     "ping_interval": 15,
     "max_outstanding_pings": 4,
 }
+# Seconds for which a refusal by NATS may explain a failed call, and is not logged again.
+REFUSAL_SECONDS = 30
+# How NATS words it if the user is not let in, or lacks a permission.
+REFUSAL = re.compile("permissions violation|authorization violation|authentication (expired|revoked)", re.IGNORECASE)
+
+
+class LastingClient(Client):
+    """It connects again after a server has sent it away, as for a password that was wrong for a moment.
+
+    Its base would close for good, and drop its subscriptions.
+    """
+
+    async def _process_err(self, err_msg: str) -> None:
+        if PERMISSIONS_ERR in err_msg:
+            return await super()._process_err(err_msg)
+        error = nats.errors.Error("nats: " + err_msg.strip("'"))
+        await self._error_cb(error)
+        return await self._process_op_err(error)
 
 
 class Connection:
     def __init__(self, options: Mapping[str, Any], seconds: float) -> None:
         self._depth, self._first_error = fork_depth(), ""
-        self.client, self.loop = Client(), LoopThread()
+        # NATS's last refusal, and the monotonic times at which that came and at which one was logged.
+        self._refusal, self._refused_at, self._logged_at = "", -math.inf, -math.inf
+        self.client, self.loop = LastingClient(), LoopThread()
         options = {**DEFAULTS, **options}
         self.steering = Steering(self.client, options)
         try:
@@ -61,6 +86,18 @@ class Connection:
     async def _note(self, error: Exception) -> None:
         self._first_error = self._first_error or str(error)
         logger().debug("NATS: %r", error)
+        if REFUSAL.search(said := str(error).removeprefix("nats: ")):
+            self._refusal, self._refused_at = said, time.monotonic()
+            # A first connection that fails raises the cause.
+            if self.client.stats["out_msgs"] and self._refused_at > self._logged_at + REFUSAL_SECONDS:
+                self._logged_at = self._refused_at
+                logger().warning("NATS refuses this user: %s", said)
+
+    def cause_of(self, error: BaseException) -> str:
+        """NATS drops what a user may not send, so the call itself sees only a timeout."""
+        cause = "no connection to NATS" if isinstance(error, nats.errors.OutboundBufferLimitError) else str(error)
+        is_refused = time.monotonic() < self._refused_at + REFUSAL_SECONDS
+        return f"{cause or 'timeout'}{f'; NATS has said: {self._refusal}' * is_refused}"
 
     def close(self) -> None:
         async def end() -> None:

@@ -68,7 +68,7 @@ class Link:
                 return await work()
             except PASSING as error:
                 self.require_open()
-                raise UnavailableError(f"{problem} ({str(error) or 'timeout'})") from None
+                raise UnavailableError(f"{problem} ({self._connection.cause_of(error)})") from None
 
         return self._current().loop.run(explained)
 

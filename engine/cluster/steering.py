@@ -115,6 +115,8 @@ class Steering:
         options |= {"servers": [self._with_credentials(url)], "allow_reconnect": False, "error_cb": _ignore}
         # Otherwise nats-py would go on trying a server that refuses the connection.
         options["max_reconnect_attempts"] = 1
+        if (name := _certified_name(self._client, url)) is not None:
+            options.setdefault("tls_hostname", name)
         trial = Client()
         try:
             if not await succeeds(TRIAL, trial.connect(**options)):
@@ -141,6 +143,11 @@ class Steering:
 
 def _address(url: ParseResult) -> str:
     return url.netloc.rpartition("@")[2]
+
+
+def _certified_name(client: Client, url: ParseResult) -> str | None:
+    """A server that was announced by its IP address has a certificate for the name of the one that announced it."""
+    return next((each.tls_name for each in client._server_pool if each.uri == url), None)  # noqa: SLF001
 
 
 async def _revive(client: Client) -> bool:
