@@ -94,6 +94,7 @@ def test_a_client_leaves_a_frozen_server_for_one_that_was_announced_without_its_
         keyrange.connect(cluster.urls_for("")[0], timeout=60, tls=tls, ping_interval=600) as store,
     ):
         table = store.tenant("a").table("t")
+        table.put(b"k", b"before")
         cluster.servers[0].freeze()
         table.put(b"k", b"v")
         assert table[b"k"] == b"v"
