@@ -17,7 +17,7 @@ from keyrange.tools.connecting import Authority, Certificate, Cluster, Credentia
 
 # It matches a Path too, which has made one slash of the two.
 NATS_ADDRESS = re.compile(r"(nats|tls|wss?):/")
-NATS_SECRET = re.compile(r"\b((?:nats|tls|wss?):/+)[^\s,]*@")
+NATS_SECRET = re.compile(r"\b((?:nats|tls|wss?):/+)(?:(?!:/).)*@")
 
 
 class ClusterAddress(NamedTuple):

@@ -5,6 +5,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import nats.errors
@@ -32,22 +33,35 @@ DEFAULTS = {
 }
 # Seconds for which a refusal by NATS may explain a failed call, and is not logged again.
 REFUSAL_SECONDS = 30
-# How NATS words it if the user is not let in, or lacks a permission.
-REFUSAL = re.compile("permissions violation|authorization violation|authentication (expired|revoked)", re.IGNORECASE)
+# How NATS words it if the user is not let in, lacks a permission or is past a limit; and Python, for a certificate.
+REFUSAL = re.compile(r"violation|authentication (expired|revoked)|maximum .*exceeded|\[SSL", re.IGNORECASE)
+RESUBSCRIBING_SECONDS = 2
 
 
 class LastingClient(Client):
-    """It connects again after a server has sent it away, as for a password that was wrong for a moment.
+    """It gets over a refusal that ends, such as of a password or a permission that was wrong for a moment.
 
-    Its base would close for good, and drop its subscriptions.
+    Its base would close for good if a server sends it away, and not know that the server has dropped a subscription.
     """
 
+    _resubscribing: asyncio.Task[None] | None = None
+
     async def _process_err(self, err_msg: str) -> None:
-        if PERMISSIONS_ERR in err_msg:
-            return await super()._process_err(err_msg)
         error = nats.errors.Error("nats: " + err_msg.strip("'"))
         await self._error_cb(error)
-        return await self._process_op_err(error)
+        if PERMISSIONS_ERR not in err_msg:
+            await self._process_op_err(error)
+        elif "for subscription" in err_msg and self._resubscribing is None:
+            self._resubscribing = asyncio.create_task(self._resubscribe())
+
+    async def _resubscribe(self) -> None:
+        """The server ignores those that it still has, and refuses the others again for as long as it must."""
+        await asyncio.sleep(RESUBSCRIBING_SECONDS)
+        self._resubscribing = None
+        for number, subscription in list(self._subs.items()):
+            if self.is_connected and number in self._subs:
+                with suppress(*PASSING):
+                    await self._send_subscribe(subscription)
 
 
 class Connection:
@@ -88,16 +102,18 @@ class Connection:
         logger().debug("NATS: %r", error)
         if REFUSAL.search(said := str(error).removeprefix("nats: ")):
             self._refusal, self._refused_at = said, time.monotonic()
+            if PERMISSIONS_ERR not in said:
+                self.steering.note_turned_away()
             # A first connection that fails raises the cause.
             if self.client.stats["out_msgs"] and self._refused_at > self._logged_at + REFUSAL_SECONDS:
                 self._logged_at = self._refused_at
-                logger().warning("NATS refuses this user: %s", said)
+                logger().warning("NATS: %s", said)
 
     def cause_of(self, error: BaseException) -> str:
         """NATS drops what a user may not send, so the call itself sees only a timeout."""
         cause = "no connection to NATS" if isinstance(error, nats.errors.OutboundBufferLimitError) else str(error)
         is_refused = time.monotonic() < self._refused_at + REFUSAL_SECONDS
-        return f"{cause or 'timeout'}{f'; NATS has said: {self._refusal}' * is_refused}"
+        return f"{cause or 'timeout'}{f'; a recent refusal: {self._refusal}' * is_refused}"
 
     def close(self) -> None:
         async def end() -> None:

@@ -22,6 +22,8 @@ GLANCE, TRIAL, REST = 0.7, 1.5, 0.5
 # A connection that carries nothing, although its server is well, is replaced after this many seconds. What was sent
 # into it meanwhile adds to them, as if the link moved the second number of bytes in a second.
 SILENCE, SLOWEST_LINK, LONGEST_SILENCE = 5, 64 << 10, 30
+# Seconds between two attempts on a server while servers turn this client away. Only an operator can end that.
+TURNED_AWAY_WAIT = 2
 # The options that a trial connection takes over. The others would report its comings and goings to the application.
 KEPT_CALLBACKS = "signature_cb", "user_jwt_cb"
 
@@ -45,6 +47,7 @@ class Steering:
         # By host and port, when each server was last connected to or tried.
         self._tried: dict[str, float] = {}
         self._chosen: str | None = None
+        self._slow_until = 0.0
         # How many messages had come at the last glance, and since when there have been no more; and the bytes that are
         # known to have reached the server.
         self._last_glance = self._silent_since = 0.0
@@ -54,12 +57,16 @@ class Steering:
         if (url := self._client.connected_url) is not None:
             self._tried[_address(url)] = time.monotonic()
 
+    def note_turned_away(self) -> None:
+        self._slow_until = time.monotonic() + TURNED_AWAY_WAIT
+
     def next_server(self, servers: list[Server], _: Any) -> tuple[Server, float]:
         """For nats-py's reconnecting: the chosen server, or else each in turn; and the seconds to wait first."""
         chosen, self._chosen = self._chosen, None
         server = min(servers, key=lambda each: (_address(each.uri) != chosen, self._tried.get(_address(each.uri), 0)))
         now = time.monotonic()
-        delay = max(0.0, self._tried.get(_address(server.uri), 0) + self._options["reconnect_time_wait"] - now)
+        wait = max(self._options["reconnect_time_wait"], TURNED_AWAY_WAIT * (now < self._slow_until))
+        delay = max(0.0, self._tried.get(_address(server.uri), 0) + wait - now)
         self._tried[_address(server.uri)] = now + delay
         return server, delay
 

@@ -7,12 +7,18 @@ import signal
 import ssl
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlparse
 
 import pytest
+from children import eventually
 from commandline import engine
+from nats.aio.client import Client, Server
 
 import keyrange
+from keyrange.cluster.connection import DEFAULTS
+from keyrange.cluster.steering import Steering
 from keyrange.tools.localcluster import LocalCluster
 
 MANUAL = Path(__file__).parents[2] / "docs" / "operating.md"
@@ -64,6 +70,29 @@ def test_nodes_and_clients_come_back_after_a_password_was_wrong_for_a_while(nats
         assert "sesame" not in log
 
 
+@pytest.mark.parametrize("kept", ["keyrange.>", "_INBOX.>"])
+def test_subscriptions_come_back_with_their_permission(nats_server, tmp_path, kept):
+    with GuardedCluster(tmp_path) as cluster, cluster.connect(timeout=3) as store:
+        table = store.tenant("a").table("t")
+        cluster.change_user(permissions={"subscribe": [kept]})
+        refusal_of(table)
+        cluster.change_user()
+
+        def works():
+            with suppress(keyrange.UnavailableError):
+                return table.setdefault(b"k", b"v") == b"v"
+
+        eventually(works)
+
+
+def test_a_client_that_is_turned_away_knocks_less_often():
+    steering, servers = Steering(Client(), DEFAULTS), [Server(urlparse("nats://127.0.0.1:1"))]
+    steering.next_server(servers, {})
+    assert steering.next_server(servers, {})[1] <= DEFAULTS["reconnect_time_wait"]
+    steering.note_turned_away()
+    assert steering.next_server(servers, {})[1] > 1
+
+
 def test_the_documented_permissions_are_enough_and_a_missing_one_is_named(nats_server, tmp_path):
     permissions = documented_permissions()
     assert permissions.keys() == {"publish", "subscribe"}
@@ -102,5 +131,5 @@ def test_a_client_leaves_a_frozen_server_for_one_that_was_announced_without_its_
 
 @pytest.mark.parametrize("command", [("backups", "list"), ("rebuild", "nats://127.0.0.1:1")])
 def test_an_address_in_the_place_of_a_folder_is_quoted_without_its_password(command):
-    outcome = engine(*command, "nats://ada:sesame@127.0.0.1:1,nats://sesame@127.0.0.1:2")
+    outcome = engine(*command, "nats://ada:open, sesame@127.0.0.1:1,nats://sesame@127.0.0.1:2")
     assert outcome.status == 1 and "127.0.0.1:2" in outcome.err and "sesame" not in outcome.err
