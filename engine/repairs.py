@@ -20,10 +20,21 @@ from keyrange.maintenance.findings import Findings
 from keyrange.maintenance.mending import mend_tenants, unqueued_tenants
 from keyrange.maintenance.repair import RepairReport, alone, problems_in, repair_files, report_of
 from keyrange.maintenance.verify import Problem
-from keyrange.meta.names import CATALOG, ROUTER, SHARD, UNFINISHED_REPAIR, is_standby, tenant_name
+from keyrange.meta.names import (
+    APPLIED,
+    CATALOG,
+    LOST_ROWS,
+    ROUTER,
+    SHARD,
+    STORE_PREFIX,
+    UNFINISHED_REPAIR,
+    is_standby,
+    tenant_name,
+)
 from keyrange.shards import resettling, whereabouts
 from keyrange.shards.home import Shards
 from keyrange.shards.respreading import mend_spread_collections
+from keyrange.tables.live import LiveScope
 
 MENDING = Settings(auto_compact=False)
 
@@ -62,6 +73,10 @@ def _repair_plain(findings: Findings) -> None:
     if folder.has(UNFINISHED_REPAIR):
         with Closing(open_engine(folder.path, MENDING, create=False)) as engine:
             mend_tenants(findings, engine, JobQueue(engine, engine))
+            is_replica = LiveScope(engine, STORE_PREFIX).snapshot().find(STORE_PREFIX + APPLIED) is not None
+        if is_replica and findings.lost and not folder.has(LOST_ROWS):
+            folder.write_file(LOST_ROWS, b"")
+            folder.sync()
 
 
 def _has_store(folder: Folder, part: str) -> bool:

@@ -22,6 +22,8 @@ GATES = "gates"
 ORIGINALS = "damaged-"
 # What a repair has found so far. While this file is there, the store is refused.
 UNFINISHED_REPAIR = "unfinished-repair.json"
+# An empty file in a cluster's replica from which a repair has left rows out. It outlasts the repair's report.
+LOST_ROWS = "lost-rows"
 # A standby's state; the lock of whoever changes that; and the lock of whoever fills a folder or follows for it.
 STANDBY, STANDBY_LOCK, FOLLOWING_LOCK = "standby", "standby.lock", "following.lock"
 # How the names of a standby's files end while they arrive, and then until their point is taken.

@@ -112,7 +112,9 @@ class Node:
         if not all(replica.is_following for replica in self._replicas.values()):
             raise Error("a replica's thread has ended, as it may for lack of memory; start the node again")
         with self._surviving("noting the nodes"):
-            self._papers.note_nodes(view.node_map.nodes)
+            is_news = sorted(view.node_map.nodes) != self._papers.nodes
+            if is_news and not any(replica.may_outrun_nats for replica in self._replicas.values()):
+                self._papers.note_nodes(view.node_map.nodes)
         with self._surviving("taking shards on"):
             for shard in view.node_map.shards_of(self._name):
                 self._hold(shard)
@@ -155,9 +157,9 @@ class Node:
         }
         return [
             shard
-            for shard in self._replicas
+            for shard, replica in self._replicas.items()
             if (holders := view.node_map.holders[shard]) and self._name not in holders
-            if not awaited_holders(holders, shard, reports, is_forced)
+            if not awaited_holders(holders, shard, reports, is_forced) and not replica.may_outrun_nats
         ]
 
     def _release(self, replica: Replica) -> None:

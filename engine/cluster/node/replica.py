@@ -94,6 +94,12 @@ class Replica:
         return self._follower.is_alive()
 
     @property
+    def may_outrun_nats(self) -> bool:
+        """Whether it has writes that NATS has lost, or is yet to find out. The map may then be an earlier one too."""
+        is_unchecked = self._status in (STARTING, CATCHING_UP) and not self.feed.is_checked
+        return is_unchecked or bool(loss_noted_at(self.folder))
+
+    @property
     def status(self) -> str:
         if self.feed.is_lost:
             return f"failing: NATS has lost the shard's stream; {REBUILD}"

@@ -5,13 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
+from children import eventually
 from commandline import engine
 from stores import overwrite
 
 import keyrange
 from keyrange.cluster.node.founding import enter
+from keyrange.cluster.node.losses import LOSS_NOTE
 from keyrange.cluster.node.notes import StreamProgress
 from keyrange.cluster.node.papers import occupy
+from keyrange.cluster.node.process import ROUND_SECONDS
 from keyrange.cluster.node.rebuilding import meeting
 from keyrange.cluster.node.rebuilding.comparing import LEAST_GAP
 from keyrange.cluster.node.rebuilding.offers import FolderOffer, OfferedCopy, offer_of
@@ -135,7 +138,23 @@ def test_a_replaced_node_s_copy_does_not_stand_in_for_a_present_one():
             make_plan(offers[:3], remains, RebuildTerms())
         assert taken(make_plan(offers, remains, RebuildTerms())) == [("d", 9, False)]
         assert taken(make_plan(offers[:3], remains, RebuildTerms(nodes=3))) == [("b", 8, False)]
-    assert taken(make_plan([*offers[1:3], offers[3]._replace(node="b")], NOTHING, RebuildTerms())) == [("d", 9, False)]
+    assert taken(make_plan([*offers[1:3], offers[3]._replace(node=None)], NOTHING, RebuildTerms())) == [("d", 9, False)]
+    with pytest.raises(TooFewFoldersError, match="of node d"):
+        make_plan([offers[0]._replace(node="b"), *offers[1:3]], NOTHING, RebuildTerms())
+
+
+def test_a_stream_s_later_messages_are_not_given_up_while_a_node_that_may_have_them_is_missing():
+    copy, later, two = at(8, 80, is_astray=True), StreamRemains(1, 12, last_at=120), RebuildTerms(nodes=2)
+    with pytest.raises(keyrange.InvalidInputError, match="node c may have acknowledged them"):
+        one_shard(copy, copy, stream=later, terms=two)
+    assert one_shard(copy, copy, stream=later, terms=FORCED) == one_shard(copy, copy, copy, stream=later)
+    assert one_shard(copy, copy, stream=StreamRemains(1, 3, last_at=30), terms=two) == [("a", 8, False)]
+
+
+def test_the_folder_of_a_node_without_the_lost_shard_is_waited_for_too():
+    remains = Remains(NodeMap("id", list("abcd"), [list("abc"), list("bcd")]), {1: StreamRemains(1, 5)})
+    with pytest.raises(TooFewFoldersError, match="shard 1 has 2 of its 3"):
+        make_plan([offer("a", 5, None), offer("b", 5, 5), offer("c", 5, 5)], remains, RebuildTerms())
 
 
 def test_a_folder_that_nats_has_all_of_waits_for_those_that_may_have_more():
@@ -307,6 +326,21 @@ def test_a_cluster_comes_back_from_its_folders(nats_server, tmp_path, monkeypatc
         write_and_check()
 
 
+def test_an_earlier_map_takes_neither_a_copy_nor_the_later_members_from_a_folder(nats_server, tmp_path):
+    with LocalCluster(tmp_path, 1) as cluster, cluster.connect(timeout=60) as store:
+        store.tenant("acme").table("t").put(b"k", b"v")
+        with stopped(cluster) as folders:
+            # As the folder of a node that joined, and took writes, after the time that NATS has gone back to.
+            with occupy(later := shutil.copytree(folders[0], tmp_path / "later")) as papers:
+                papers.note_nodes(members := ["gone", "later", "node-0"])
+            write_copy(later, 1000)
+        cluster.add_node("later")
+        eventually((later / "shard-000" / LOSS_NOTE).exists)
+        assert "later" not in store._map().holders[0]
+        time.sleep(8 * ROUND_SECONDS)
+        assert (later / "shard-000").exists() and json.loads((later / "node.json").read_text())["nodes"] == members
+
+
 def test_another_cluster_that_has_been_written_to_is_left_alone(link, bare_nats, tmp_path):
     with occupy(tmp_path / "living") as papers:
         enter(link, papers, 1)
@@ -357,6 +391,7 @@ def test_every_machine_hears_of_a_refusal(link, bare_nats, tmp_path):
     with ThreadPoolExecutor(3) as machines:
         assert all("ends at 9, but is damaged" in each for each in machines.map(rebuild, folders))
     assert keyrange.repair(folders[2] / "shard-000").lost
+    shutil.rmtree(*folders[2].glob("shard-000/damaged-*"))
     with pytest.raises(keyrange.InvalidInputError, match="a repair has left out"):
         keyrange.rebuild_cluster(folders, bare_nats.address, cluster=link.names.cluster)
     shutil.rmtree(folders[2] / "shard-000")

@@ -125,7 +125,8 @@ class RebuildMeeting:
                     offered = sum(len(notice.offers) for notice in (self._own, *others))
                     advice = (
                         "offer the other nodes' folders. If those are gone, give every command --nodes N, where N is "
-                        f"the number of folders that are left; {offered} came this time"
+                        f"the number of folders that are left; {offered} came this time. Writes that only the "
+                        "missing folders have are then lost"
                     )
                     raise UnavailableError(f"{error}, so nothing was changed; {advice}") from None
                 if complaint != (complaint := str(error)):

@@ -16,8 +16,7 @@ from keyrange.instance.engine import Engine, open_engine
 from keyrange.instance.settings import Settings
 from keyrange.maintenance.stats import stats
 from keyrange.maintenance.verify import verify
-from keyrange.meta.names import APPLIED, STORE_PREFIX
-from keyrange.repairs import past_repairs
+from keyrange.meta.names import APPLIED, LOST_ROWS, STORE_PREFIX
 from keyrange.tables.live import LiveScope
 
 
@@ -103,7 +102,7 @@ def _examine(shard: int, folder: Path) -> OfferedCopy:
     if has_tenants and not progress.sequence:
         return OfferedCopy(shard, problem="has lost its note of the last message", is_known=False)
     problem = "differs from the other two by its digests" if CopyFindings.read(folder).is_outvoted else None
-    has_gaps = any(report.lost for report in past_repairs(folder))
+    has_gaps = (folder / LOST_ROWS).exists()
     return _with_progress(OfferedCopy(shard, has_tenants=has_tenants, problem=problem, has_gaps=has_gaps), progress)
 
 

@@ -54,10 +54,11 @@ def make_plan(offers: Sequence[FolderOffer], remains: Remains, terms: RebuildTer
     lost = [shard for shard in shards if node_map is None or has_lost_writes(streams.get(shard), copies.get(shard, []))]
     if terms.nodes is not None and len(offers) < terms.nodes:
         raise TooFewFoldersError(f"{len(offers)} of {terms.nodes} folders have been offered")
-    if terms.nodes is None and not terms.force:
-        # If NATS has gone back, only a folder that is yet to come may show which streams have lost something.
-        is_plain = bool(lost) and not streams.keys() & lost
-        _require_all_folders(own, copies, node_map, lost if is_plain else shards)
+    missing = _missing_nodes(own, node_map)
+    # If NATS has gone back, only a folder that is yet to come may show which streams have lost something.
+    if terms.nodes is None and not terms.force and (shortfall := _shortfall(shards, copies, node_map, missing)):
+        no_loss = "these folders show no loss in NATS, as after a rebuild that went on without them, but "
+        raise TooFewFoldersError(shortfall if lost else no_loss + shortfall)
     if not lost:
         raise InvalidInputError("NATS has this cluster with all its streams, so there is nothing to rebuild")
     if count is None:
@@ -72,26 +73,27 @@ def make_plan(offers: Sequence[FolderOffer], remains: Remains, terms: RebuildTer
     if not terms.force:
         _require_proof_of_loss(copies, streams)
         _require_complete(rebuilt, copies, streams, len(offers))
+        if missing:
+            _require_no_later_messages(rebuilt, copies, streams, missing)
     return RebuildPlan(cluster_id, rebuilt, None if node_map else _new_map(cluster_id, count, own, copies))
 
 
-def _require_all_folders(
-    offers: list[FolderOffer], copies: dict[int, Copies], node_map: NodeMap | None, shards: Sequence[int]
-) -> None:
+def _missing_nodes(offers: list[FolderOffer], node_map: NodeMap | None) -> list[str]:
+    """A node that has been replaced has copies too, but old ones. So the nodes are looked for by name."""
+    # The map may have gone, or gone back. The folder with the latest write knows the last one.
+    latest = max(offers, key=lambda offer: max((copy.clock for copy in offer.copies), default=0))
+    missing = {*latest.nodes, *(node_map.nodes if node_map else ())} - {offer.node for offer in offers}
+    # Papers of version 0.1.0, and damaged ones, do not tell whose folder it is.
+    nameless = sum(offer.node is None and bool(offer.copies) for offer in offers)
+    return sorted(missing) if len(missing) > nameless else []
+
+
+def _shortfall(shards: range, copies: dict[int, Copies], node_map: NodeMap | None, missing: list[str]) -> str | None:
     for shard in shards:
         needed = COPIES if node_map is None else len(node_map.holders[shard])
         if (found := len(copies.get(shard, ()))) < needed:
-            raise TooFewFoldersError(f"shard {shard} has {found or 'none'} of its {needed} copies")
-    # A node that has been replaced has copies too, but old ones. So the nodes are also looked for by name.
-    awaited = {node for shard in shards for node in node_map.holders[shard]} if node_map else set()
-    if node_map is None or len(shards) == len(node_map.holders):
-        # The map has gone, or may have gone back. The folder with the latest write knows the last one.
-        awaited.update(max(offers, key=lambda offer: max((copy.clock for copy in offer.copies), default=0)).nodes)
-    names = {offer.node for offer in offers if offer.node}
-    # Papers of version 0.1.0, damaged ones and those copied from another node do not tell whose folder it is.
-    nameless = sum(offer.node is not None or bool(offer.copies) for offer in offers) - len(names)
-    if len(missing := awaited - names) > nameless:
-        raise TooFewFoldersError(f"no folder is known to be that of node {', '.join(sorted(missing))}")
+            return f"shard {shard} has {found or 'none'} of its {needed} copies"
+    return f"no folder is known to be that of node {', '.join(missing)}" if missing else None
 
 
 def _shard_count(
@@ -149,6 +151,21 @@ def _require_complete(
             f"--nodes {folders}. To go on as described, give --nodes {folders} --force; that loses what only the other "
             "copies have, also from the folders once their nodes start"
         )
+
+
+def _require_no_later_messages(
+    rebuilt: list[RebuiltShard], copies: dict[int, Copies], streams: dict[int, StreamRemains], missing: list[str]
+) -> None:
+    """With every folder there, such messages are known to be in no copy, and so were never acknowledged."""
+    for order in rebuilt:
+        if order.folder is None or order.is_stream_kept or order.shard not in streams:
+            continue
+        if streams[order.shard].last_at > copies[order.shard][0][1].timestamp > 0:
+            raise InvalidInputError(
+                f"shard {order.shard}'s stream has later messages than the copy in {order.folder}, and node "
+                f"{', '.join(missing)} may have acknowledged them. Nothing was changed. Offer the missing folders, or "
+                "add --force to lose those messages"
+            )
 
 
 def _choose(shard: int, copies: Copies, stream: StreamRemains | None, terms: RebuildTerms) -> RebuiltShard:

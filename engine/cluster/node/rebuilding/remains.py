@@ -21,12 +21,13 @@ from keyrange.errors import InvalidInputError, NotFoundError
 
 
 class StreamRemains(NamedTuple):
-    """It `is_older` than the bucket if only that has been lost."""
+    """It `is_older` than the bucket if only that has been lost. `last_at` is its last message's timestamp."""
 
     first: int
     last: int
     is_older: bool = False
     created: int = 0
+    last_at: int = 0
 
 
 class Remains(NamedTuple):
@@ -57,7 +58,8 @@ def find_remains(link: Link) -> Remains:
         if (info := info_of(link, link.names.stream(shard), FOUNDING_SECONDS)) is not None:
             is_older = bucket is None or microseconds(info["created"]) < microseconds(bucket["created"])
             state, created = info["state"], microseconds(info["created"])
-            streams[shard] = StreamRemains(max(1, state["first_seq"]), state["last_seq"], is_older, created)
+            last_at = microseconds(state["last_ts"])
+            streams[shard] = StreamRemains(max(1, state["first_seq"]), state["last_seq"], is_older, created, last_at)
     return Remains(node_map, streams)
 
 
