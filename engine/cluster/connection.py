@@ -54,6 +54,14 @@ class LastingClient(Client):
         elif "for subscription" in err_msg and self._resubscribing is None:
             self._resubscribing = asyncio.create_task(self._resubscribe())
 
+    async def _flush_pending(self, force_flush: bool = False) -> Any:
+        try:
+            return await super()._flush_pending(force_flush)
+        except MemoryError as error:
+            # A socket that has failed raises the same error at every later write. Calls wait for a lost connection
+            # and have it checked, whereas this error would end each of them at once and leave it as it is.
+            raise ConnectionError("the connection has run out of memory") from error
+
     async def _resubscribe(self) -> None:
         """The server ignores those that it still has, and refuses the others again for as long as it must."""
         await asyncio.sleep(RESUBSCRIBING_SECONDS)

@@ -155,6 +155,46 @@ def test_a_connection_that_has_run_out_of_memory_is_made_again(connected, failed
     assert table[b"k"] == b"v"
 
 
+def test_a_connection_is_made_again_when_its_reader_and_its_flusher_have_both_failed(connected):
+    table, link = connected.tenant("acme").table("t"), connected._link
+
+    async def run_out():
+        client = link.client
+        client._transport._io_writer.transport._force_close(MemoryError())
+        await asyncio.wait([client._reading_task])
+        await client.publish("nowhere")
+        await asyncio.wait([client._flusher_task])
+        assert isinstance(client._flusher_task.exception(), MemoryError)
+
+    link.run(run_out, "cannot break the connection")
+    table.put(b"k", b"v")
+    link.run(run_out, "cannot break the connection")
+    assert table[b"k"] == b"v"
+    link.run(run_out, "cannot break the connection")
+    assert connected.status()
+
+
+@pytest.mark.parametrize("step", ["_connect_to_server", "_process_info"])
+def test_a_connection_is_made_again_when_it_runs_out_of_memory_while_it_reconnects(connected, step):
+    table, link = connected.tenant("acme").table("t"), connected._link
+    client = link.client
+
+    async def fail(*_, **__):
+        client._transport._io_writer.transport.abort()
+        raise MemoryError
+
+    async def reconnect():
+        setattr(client, step, fail)
+        await client.force_reconnect()
+        await asyncio.wait([client._reconnection_task])
+        delattr(client, step)
+        assert isinstance(client._reconnection_task.exception(), MemoryError)
+
+    link.run(reconnect, "cannot break the connection")
+    table.put(b"k", b"v")
+    assert table[b"k"] == b"v"
+
+
 def test_catching_up_does_not_wait_for_a_write_that_no_replica_has_finished(connected, shared_cluster, monkeypatch):
     table = connected.tenant("acme").table("t")
     table.put(b"k", b"finished")
