@@ -143,6 +143,33 @@ def test_one_tenants_slow_searches_leave_room_for_its_gets_and_for_anothers_slow
     assert tries.count(False) < 20
 
 
+@pytest.mark.parametrize(
+    ("delays", "are_heavy"),
+    [(["wait"], [False, False]), (["wait", "wait"], [False, False, True]), (["work"], [False, True])],
+)
+def test_a_search_that_was_only_kept_from_the_processor_gets_one_more_try(client, monkeypatch, delays, are_heavy):
+    tries, left = [], list(delays)
+
+    def delayed(self, conditions, request):
+        tries.append(request.timeout > 1)
+        if not left:
+            return [], None, False, None
+        until = time.thread_time() + (0.02 if left.pop() == "work" else 0)
+        while time.thread_time() < until:
+            pass
+        time.sleep(0.03)
+        raise TimedOutError
+
+    # A cold start, or a collection of garbage, must not pass for the search's own work.
+    monkeypatch.setattr(dispatch, "BRIEF_SECONDS", 0.015)
+    assert client.post(f"{PLACES}/search", json={}).status_code == 200
+    monkeypatch.setattr(overruns.Overruns, "is_over", lambda *_: False)
+    monkeypatch.setattr(LocalBackend, "find", delayed)
+    gc.collect()
+    assert client.post(f"{PLACES}/search", json={}).status_code == 200
+    assert tries == are_heavy
+
+
 def test_a_small_body_of_many_items_is_parsed_in_the_heavy_tier(store, fill, monkeypatch):
     fill(store.tenant("acme"))
     tiers, perform = [], dispatch.perform

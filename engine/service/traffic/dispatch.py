@@ -18,13 +18,13 @@ from keyrange.service.bounds import (
     TRANSFER_TURNS,
     WRITE_TURNS,
 )
-from keyrange.service.endpoints import Endpoint, Need, Order, Tier, perform
+from keyrange.service.endpoints import SEARCH_SECONDS_IN, Endpoint, Need, Order, Tier, perform
 from keyrange.service.paths import decoded_name, query_fields
 from keyrange.service.replies import HttpReply, reply_to
 from keyrange.service.sessions import Session
 from keyrange.service.traffic.admission import ARRIVAL, Arrival
 from keyrange.service.traffic.helpers import Helpers
-from keyrange.service.traffic.overruns import Overruns
+from keyrange.service.traffic.overruns import BRIEF_SECONDS, Overruns
 from keyrange.service.traffic.transfers import Intake, declared_size, send_reply
 from keyrange.service.traffic.turns import Turn, Turns
 
@@ -76,8 +76,11 @@ class Dispatcher:
         """Tries the tiers before the heavy one. None if the call is too much for them."""
         subject, tier, reply = (session.caller, arrival.route), max(order.endpoint.first_tier, self._lowest_tier), None
         is_write = order.endpoint.need is Need.WRITE
+        # On a cluster the work is a node's, so the processor time spent here says nothing about it.
+        may_try_again = not (is_write or session.is_remote)
         with Turn(self._writes if is_write else self._reads, session.caller, session.shard) as turn:
             while reply is None and tier is not Tier.HEAVY and not self._overruns.is_over(subject):
+                was_held_up = False
                 if tier is Tier.INLINE:
                     reply, seconds = _timed(order, body.pieces, session, tier)
                 else:
@@ -85,10 +88,17 @@ class Dispatcher:
                     # Earlier calls may have overrun while this one was waiting.
                     if self._overruns.is_over(subject):
                         break
+                    due = time.monotonic() + SEARCH_SECONDS_IN[tier]
                     reply, seconds = await turn.spend_on(self._in_thread(order, body, session, tier))
+                    was_held_up = seconds <= BRIEF_SECONDS and time.monotonic() >= due
                 arrival.seconds += seconds
                 self._overruns.note(subject, seconds)
-                tier = Tier(tier + 1)
+                # A busy machine can keep a brief search from the processor until its time is up. On such a machine a
+                # helper, with its low priority, takes many seconds to start.
+                if was_held_up and may_try_again:
+                    may_try_again = False
+                else:
+                    tier = Tier(tier + 1)
             # A write has been made by now, so it must not be refused for want of a turn.
             if reply is not None and reply.size > PIECE and not is_write:
                 await replying.take()
