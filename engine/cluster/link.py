@@ -32,8 +32,6 @@ class Link:
         self.names, self.timeout = Names(require_name(cluster, "cluster")), timeout
         self._options = {**options, "servers": [url if "://" in url else f"nats://{url}" for url in listed]}
         self._connection, self.closed = Connection(self._options, timeout), False
-        # Half of the limit, since a node fetches messages in base64, and headers need room too.
-        self.piece_size = min(LARGEST_PIECE, self.client.max_payload // 2)
 
     def _current(self) -> Connection:
         if not (self.closed or self._connection.is_ours):
@@ -53,6 +51,11 @@ class Link:
     @property
     def client(self) -> Client:
         return self._current().client
+
+    @property
+    def piece_size(self) -> int:
+        """Half of NATS's limit, which a reconnect may change: messages are fetched in base64, and headers need room."""
+        return min(LARGEST_PIECE, self._connection.client.max_payload // 2)
 
     @property
     def jetstream(self) -> JetStreamContext:

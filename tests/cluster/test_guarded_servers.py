@@ -36,9 +36,12 @@ class GuardedCluster(LocalCluster):
         return self.address.replace("//", "//ada:sesame@")
 
     def change_user(self, **user):
+        self.change(self.settings_for(user))
+
+    def change(self, settings):
         for server in self.servers:
             path = server.log.with_suffix(".conf")
-            path.write_text(json.dumps(json.loads(path.read_text()) | self.settings_for(user)))
+            path.write_text(json.dumps(json.loads(path.read_text()) | settings))
             os.kill(server.pid, signal.SIGHUP)
 
 
@@ -82,6 +85,26 @@ def test_subscriptions_come_back_with_their_permission(nats_server, tmp_path, ke
             with suppress(keyrange.UnavailableError):
                 return table.setdefault(b"k", b"v") == b"v"
 
+        eventually(works)
+
+
+def test_large_values_pass_again_after_max_payload_was_lowered_for_a_while(nats_server, tmp_path):
+    with GuardedCluster(tmp_path) as cluster, cluster.connect(timeout=3) as store:
+        table, client, large = store.tenant("a").table("t"), store._link.client, os.urandom(200_000)
+
+        def works():
+            with suppress(keyrange.UnavailableError):
+                table.put(b"k", large)
+                return table[b"k"] == large
+
+        def has_met_the_limit():
+            works()
+            return client.max_payload == 65536
+
+        assert works()
+        cluster.change({"max_payload": 65536})
+        eventually(has_met_the_limit)
+        cluster.change({"max_payload": 1 << 20})
         eventually(works)
 
 
