@@ -54,6 +54,18 @@ class LastingClient(Client):
         elif "for subscription" in err_msg and self._resubscribing is None:
             self._resubscribing = asyncio.create_task(self._resubscribe())
 
+    async def _attempt_reconnect(self) -> None:
+        # An attempt that failed late may have left half a message in the parser.
+        self._ps.reset()
+        try:
+            await super()._attempt_reconnect()
+        except Exception:
+            # It may count as connected by now, though without all its subscriptions. In this state calls fail instead,
+            # and so have Steering start another attempt.
+            if not self.is_closed:
+                self._status = Client.RECONNECTING
+            raise
+
     async def _flush_pending(self, force_flush: bool = False) -> Any:
         try:
             return await super()._flush_pending(force_flush)

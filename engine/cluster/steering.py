@@ -166,8 +166,7 @@ async def _revive(client: Client) -> bool:
 
     if client.is_connected and (has_ended("_reading_task") or has_ended("_flusher_task")):
         await client.force_reconnect()
-    elif (client.is_reconnecting or client.is_connecting) and has_ended("_reconnection_task"):
-        client._status = Client.RECONNECTING  # noqa: SLF001
+    elif client.is_reconnecting and has_ended("_reconnection_task"):
         client._reconnection_task = asyncio.create_task(client._attempt_reconnect())  # noqa: SLF001
     else:
         return False

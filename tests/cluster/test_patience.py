@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
 
+import nats.protocol.command
 import pytest
 
 import keyrange
@@ -193,6 +194,34 @@ def test_a_connection_is_made_again_when_it_runs_out_of_memory_while_it_reconnec
     link.run(reconnect, "cannot break the connection")
     table.put(b"k", b"v")
     assert table[b"k"] == b"v"
+
+
+def test_a_subscription_that_there_was_no_memory_to_renew_comes_back(connected, monkeypatch):
+    table, link = connected.tenant("acme").table("t"), connected._link
+    client, subject, command = link.client, link.client.new_inbox(), nats.protocol.command.sub_cmd
+
+    def failing(renewed, *rest):
+        if renewed == subject:
+            raise MemoryError
+        return command(renewed, *rest)
+
+    async def reconnect():
+        subscription = await client.subscribe(subject)
+        with monkeypatch.context() as patch:
+            patch.setattr(nats.protocol.command, "sub_cmd", failing)
+            await client.force_reconnect()
+            await asyncio.wait([client._reconnection_task])
+        assert isinstance(client._reconnection_task.exception(), MemoryError)
+        return subscription
+
+    async def echo():
+        await client.publish(subject, b"heard")
+        return (await subscription.next_msg(10)).data
+
+    table.put(b"k", b"v")
+    subscription = link.run(reconnect, "cannot break the connection")
+    assert table[b"k"] == b"v"
+    assert link.run(echo, "the subscription is lost") == b"heard"
 
 
 def test_catching_up_does_not_wait_for_a_write_that_no_replica_has_finished(connected, shared_cluster, monkeypatch):
