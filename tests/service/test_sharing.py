@@ -145,18 +145,30 @@ def test_one_tenants_slow_searches_leave_room_for_its_gets_and_for_anothers_slow
 
 @pytest.mark.parametrize(
     ("delays", "are_heavy"),
-    [(["wait"], [False, False]), (["wait", "wait"], [False, False, True]), (["work"], [False, True])],
+    [
+        (["wait"], [False, False]),
+        (["wait", "wait"], [False, False, True]),
+        (["work"], [False, True]),
+        (["work in a pool"], [False, True]),
+    ],
 )
 def test_a_search_that_was_only_kept_from_the_processor_gets_one_more_try(client, monkeypatch, delays, are_heavy):
     tries, left = [], list(delays)
+
+    def work():
+        until = time.thread_time() + 0.02
+        while time.thread_time() < until:
+            pass
 
     def delayed(self, conditions, request):
         tries.append(request.timeout > 1)
         if not left:
             return [], None, False, None
-        until = time.thread_time() + (0.02 if left.pop() == "work" else 0)
-        while time.thread_time() < until:
-            pass
+        if (delay := left.pop()) == "work":
+            work()
+        elif delay == "work in a pool":
+            with ThreadPoolExecutor() as pool:
+                pool.submit(work)
         time.sleep(0.03)
         raise TimedOutError
 

@@ -88,9 +88,10 @@ class Dispatcher:
                     # Earlier calls may have overrun while this one was waiting.
                     if self._overruns.is_over(subject):
                         break
-                    due = time.monotonic() + SEARCH_SECONDS_IN[tier]
+                    # The whole process counts, since a spread collection is searched in other threads.
+                    due, used = time.monotonic() + SEARCH_SECONDS_IN[tier], time.process_time()
                     reply, seconds = await turn.spend_on(self._in_thread(order, body, session, tier))
-                    was_held_up = seconds <= BRIEF_SECONDS and time.monotonic() >= due
+                    was_held_up = time.monotonic() >= due and time.process_time() - used <= BRIEF_SECONDS
                 arrival.seconds += seconds
                 self._overruns.note(subject, seconds)
                 # A busy machine can keep a brief search from the processor until its time is up. On such a machine a
