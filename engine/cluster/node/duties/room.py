@@ -9,6 +9,7 @@ from keyrange.cluster.node.replica import Replica
 from keyrange.cluster.node.storage.ballast import RENEWAL_SECONDS, keep_ballast
 from keyrange.cluster.node.storage.gauge import Gauge, Level
 from keyrange.cluster.node.storage.peers import StoragePeers
+from keyrange.cluster.node.storage.streams import LastingRefusalError
 from keyrange.errors import UnavailableError
 from keyrange.instance.background import logger
 
@@ -38,6 +39,8 @@ class RoomWatch:
         # Since when NATS has been short of room, and since when each shard has been uncovered.
         self._short_since: float | None = None
         self._uncovered_since: dict[int, float] = {}
+        # Why NATS does not let the servers' limit be found. The log gets each reason once.
+        self._obstacle: str | None = None
 
     @property
     def is_short(self) -> bool:
@@ -69,7 +72,13 @@ class RoomWatch:
     def look_at_limit(self) -> None:
         if time.monotonic() - self._limit_at < (RENEWAL_SECONDS if self.level.is_close else LIMIT_SECONDS):
             return
-        self.gauge.find_servers_limit()
+        try:
+            self.gauge.find_servers_limit()
+            self._obstacle = None
+        except LastingRefusalError as refusal:
+            if self._obstacle != str(refusal):
+                logger().warning("cannot find the NATS servers' max_file_store: %s", refusal)
+            self._obstacle = str(refusal)
         if (level := self.measure()).is_close and self.gauge.servers_limit < math.inf:
             keep_ballast(self._link, int(min(level.reserve / 2, LARGEST_BALLAST)), level.free - level.reserve)
         self._limit_at = time.monotonic()

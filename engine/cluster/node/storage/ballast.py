@@ -5,20 +5,22 @@ nothing can be purged either. But each server still removes messages that are ol
 ballast is a stream of filler whose max_age the nodes keep putting off, which they can do only while NATS works.
 """
 
-from contextlib import suppress
 from typing import Any
 
 from nats.js.errors import APIError
 
 from keyrange.cluster.link import Link
-from keyrange.cluster.node.storage.streams import info_of, stream_names
+from keyrange.cluster.node.storage.streams import info_of, raise_if_lasting, stream_names
 from keyrange.cluster.protocol import COPIES
 from keyrange.cluster.streaminfo import ask_jetstream, microseconds
+from keyrange.errors import UnavailableError
 
 # It outlasts a client's default timeout, so that the write that has filled NATS does not take the freed room at once.
 LASTS_SECONDS, RENEWAL_SECONDS = 30, 5
 BILLION = 1_000_000_000
 FILLER_BYTES = 128 << 10
+# JetStream's code for a stream that exists with other settings, as this one does once another node has renewed it.
+NAME_IN_USE = 10058
 
 
 def ballast_stream(link: Link) -> str:
@@ -30,24 +32,30 @@ def _subject(link: Link) -> str:
 
 
 def ballast_info(link: Link) -> Any:
-    """Creates the stream if need be. None if NATS refuses that, as it may for an account's limit on streams."""
+    """Creates the stream if need be. Raises LastingRefusalError if, say, the account may have no more streams."""
     stream = ballast_stream(link)
+    problem = f"cannot create {stream}"
     config: dict[str, Any] = {"name": stream, "subjects": [_subject(link)], "num_replicas": COPIES}
     config |= {"max_age": LASTS_SECONDS * BILLION, "duplicate_window": BILLION}
 
-    async def create() -> None:
-        with suppress(APIError):
-            await ask_jetstream(link.client, "CREATE", stream, link.timeout, **config)
+    async def create(left: float) -> None:
+        try:
+            await ask_jetstream(link.client, "CREATE", stream, left, **config)
+        except APIError as error:
+            if error.err_code != NAME_IN_USE:
+                raise_if_lasting(error, problem)
+                raise
 
     if stream not in stream_names(link, link.timeout):
-        link.run(create, f"cannot create {stream}")
-    return info_of(link, stream)
+        link.insist(create, problem)
+    if (info := info_of(link, stream)) is None:
+        raise UnavailableError(f"NATS has lost {stream}")
+    return info
 
 
 def keep_ballast(link: Link, size: int, spare: float) -> None:
     """Puts the ballast's expiry off, and fills it up to `size` if NATS has that much to `spare`."""
-    if (info := ballast_info(link)) is None:
-        return
+    info = ballast_info(link)
     config, state, filler = info["config"], info["state"], bytes(min(FILLER_BYTES, link.piece_size))
     age = 1000 * (microseconds(info["ts"]) - microseconds(state["first_ts"])) if state["messages"] else 0
     # By max_msgs, nodes that fill it at the same time do not make it larger.

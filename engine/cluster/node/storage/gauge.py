@@ -10,6 +10,7 @@ from nats.js.errors import APIError
 from keyrange.cluster.attempts import PASSING, NotNow
 from keyrange.cluster.link import Link
 from keyrange.cluster.node.storage.ballast import ballast_info
+from keyrange.cluster.node.storage.streams import LastingRefusalError, raise_if_lasting
 from keyrange.cluster.protocol import COPIES
 from keyrange.cluster.streaminfo import ask_jetstream
 
@@ -61,30 +62,32 @@ class Gauge:
 
     def find_servers_limit(self) -> None:
         """NATS tells only its system account of max_file_store. But it refuses any stream a larger reservation."""
-        if (info := ballast_info(self._link)) is None:
-            return
+        config = ballast_info(self._link)["config"]
 
-        def may_reserve(size: float) -> bool | None:
-            return self._link.insist(lambda left: self._may_reserve(info["config"], size, left), "no answer from NATS")
+        def may_reserve(size: float) -> bool:
+            return self._link.insist(lambda left: self._may_reserve(config, size, left), "cannot measure NATS's limit")
 
         known = self.servers_limit
-        if known < math.inf and may_reserve(known) and may_reserve(known * PRECISION) is False:
+        if known < math.inf and may_reserve(known) and not may_reserve(known * PRECISION):
             return
         low, high = float(LOWEST), float(HIGHEST)
         while high > low * PRECISION:
-            if (fits := may_reserve(middle := math.sqrt(low * high))) is None:
-                return
-            low, high = (middle, high) if fits else (low, middle)
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if may_reserve(middle) else (low, middle)
         self.servers_limit = low if low > LOWEST and high < HIGHEST else math.inf
 
-    async def _may_reserve(self, config: Any, size: float, seconds: float) -> bool | None:
+    async def _may_reserve(self, config: Any, size: float, seconds: float) -> bool:
         """Nothing is reserved: the update is one that NATS always refuses, but only after it has checked the size."""
         update = config | {"max_bytes": int(size), "num_replicas": 1, "placement": {"tags": ["nowhere"]}}
+        problem = f"cannot try a reservation for {config['name']}"
         try:
             await ask_jetstream(self._link.client, "UPDATE", config["name"], seconds, **update)
         except APIError as error:
-            return {TOO_LARGE: False, MOVED_AND_SCALED: True}.get(error.err_code or 0)
-        return None
+            if error.err_code in (TOO_LARGE, MOVED_AND_SCALED):
+                return error.err_code != TOO_LARGE
+            raise_if_lasting(error, problem)
+            raise
+        raise LastingRefusalError(f"{problem} (this NATS would really make it)")
 
     def read(self) -> Level:
         return self._link.run(self._read, "cannot measure NATS's store")

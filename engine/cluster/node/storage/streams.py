@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError, NotFoundError
 
 from keyrange.cluster.attempts import NotNow
 from keyrange.cluster.link import Link
@@ -13,9 +13,21 @@ from keyrange.cluster.loopthread import Work
 from keyrange.cluster.protocol import COPIES
 from keyrange.cluster.registry import DOUBTING_SECONDS, NO_SUCH_STREAM
 from keyrange.cluster.streaminfo import ask_jetstream, leaders_info, microseconds
-from keyrange.errors import UnavailableError
+from keyrange.errors import Error, UnavailableError
 
 DOUBTS = 4
+# JetStream's status for a request that it will refuse again, and its code for too few servers. That code has the
+# status too, although it passes once the servers see each other.
+BAD_REQUEST, NO_SERVERS = 400, 10005
+
+
+class LastingRefusalError(Error):
+    """NATS's settings stand in the way, so another attempt would get the same answer."""
+
+
+def raise_if_lasting(error: APIError, problem: str) -> None:
+    if error.code == BAD_REQUEST and error.err_code != NO_SERVERS:
+        raise LastingRefusalError(f"{problem} ({error.description})") from None
 
 
 async def unless_missing(request: Callable[[], Work[Any]]) -> Any:
