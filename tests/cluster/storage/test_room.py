@@ -157,7 +157,9 @@ def test_a_full_account_is_no_lost_quorum(nats_server, tmp_path):
         assert gauge.read().limit == LIMIT and not gauge.read().is_tight
         assert "resource limits exceeded" in fill(link) and gauge.read().is_short
         with closing(Link(nats.address, "c", 3, {})) as hasty, pytest.raises(keyrange.StorageError, match="is full"):
-            Registry(hasty).change("key", lambda _: {"filler": "x" * VALUE_BYTES})
+            # The bucket's server hears of the others' usage only after a while, and takes writes until then.
+            for number in count():
+                Registry(hasty).change(f"key{number}", lambda _: {"filler": "x" * VALUE_BYTES})
         while peers.refused_at < 0:
             time.sleep(0.01)
 
