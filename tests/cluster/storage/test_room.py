@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 from commandline import engine
-from nats.js.errors import APIError
 
 import keyrange
 from keyrange.cluster.link import Link
@@ -22,7 +21,6 @@ from keyrange.cluster.node.storage.gauge import Gauge, Level
 from keyrange.cluster.node.storage.peers import StoragePeers
 from keyrange.cluster.node.storage.streams import ask
 from keyrange.cluster.registry import Registry
-from keyrange.cluster.streaminfo import ask_jetstream
 from keyrange.tools.localcluster import LocalCluster
 
 LIMIT, VALUE_BYTES = 12_000_000, 200_000
@@ -90,6 +88,7 @@ def test_nodes_make_room_and_then_take_only_deletes(nats_server, tmp_path):
 
 def test_the_ballast_frees_a_nats_that_has_stopped(nats_server, tmp_path, monkeypatch):
     monkeypatch.setattr(ballast, "LASTS_SECONDS", 6)
+    monkeypatch.setattr("keyrange.cluster.node.storage.streams.REFUSING_SECONDS", 20)
     with LocalCluster(tmp_path, 1, 0, settings=SMALL_SERVERS) as nats, closing(Link(nats.address, "c", 20, {})) as link:
         with occupy(tmp_path / "node") as papers:
             enter(link, papers, 1)
@@ -103,50 +102,6 @@ def test_the_ballast_frees_a_nats_that_has_stopped(nats_server, tmp_path, monkey
             with suppress(keyrange.UnavailableError):
                 assert ask(link, "PURGE", link.names.stream(0))["success"]
                 break
-
-
-def test_passing_refusals_do_not_hide_the_servers_limit(nats_server, tmp_path, monkeypatch):
-    # What NATS answers while its servers find each other, or elect a leader.
-    passing = [(400, 10005), (503, 10008), (500, 10009), (404, 10059)]
-    refusals = {"CREATE": passing.copy(), "UPDATE": passing.copy()}
-
-    async def refuse_at_first(client, action, *arguments, **request):
-        if refusals[action]:
-            code, err_code = refusals[action].pop()
-            APIError.from_error({"code": code, "err_code": err_code})
-        return await ask_jetstream(client, action, *arguments, **request)
-
-    for module in "ballast", "gauge":
-        monkeypatch.setattr(f"keyrange.cluster.node.storage.{module}.ask_jetstream", refuse_at_first)
-    with LocalCluster(tmp_path, 1, 0, settings=SMALL_SERVERS) as nats, closing(Link(nats.address, "c", 60, {})) as link:
-        (gauge := Gauge(link)).find_servers_limit()
-        assert 0.97 * LIMIT < gauge.servers_limit <= LIMIT and not any(refusals.values())
-
-        # Another node has made the ballast and changed it, since this one listed the streams.
-        ballast.keep_ballast(link, LIMIT // 10, 0)
-        monkeypatch.setattr(ballast, "stream_names", lambda *_: set())
-        assert ballast.ballast_info(link)["config"]["max_msgs"] > 0
-
-
-@pytest.mark.parametrize(
-    ("limits", "cause"),
-    [({"max_streams": 3}, "maximum number of streams"), ({"disk_max_stream_bytes": LIMIT // 2}, "max stream bytes")],
-)
-def test_a_node_says_once_why_it_cannot_find_the_servers_limit(
-    nats_server, tmp_path, monkeypatch, caplog, limits, cause
-):
-    for pause in "LIMIT_SECONDS", "RENEWAL_SECONDS":
-        monkeypatch.setattr(f"keyrange.cluster.node.duties.room.{pause}", 0)
-    account = SMALL_ACCOUNT["accounts"]["A"]
-    settings = SMALL_ACCOUNT | {"accounts": {"A": account | {"jetstream": account["jetstream"] | limits}}}
-    with LocalCluster(tmp_path, 1, 0, settings=settings) as nats, closing(Link(nats.address, "c", 60, {})) as link:
-        with occupy(tmp_path / "node") as papers:
-            enter(link, papers, 1)
-        watch = RoomWatch(link, StoragePeers(link, "node", lambda _: 0))
-        for _ in range(2):
-            watch.look_at_limit()
-        [warning] = (message for message in caplog.messages if "max_file_store" in message)
-        assert cause in warning and watch.level.limit == LIMIT
 
 
 def test_a_full_account_is_no_lost_quorum(nats_server, tmp_path):

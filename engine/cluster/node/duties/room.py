@@ -39,8 +39,9 @@ class RoomWatch:
         # Since when NATS has been short of room, and since when each shard has been uncovered.
         self._short_since: float | None = None
         self._uncovered_since: dict[int, float] = {}
-        # Why NATS does not let the servers' limit be found. The log gets each reason once.
-        self._obstacle: str | None = None
+        # What NATS refused at the last look at the limit, so that the log gets each reason once.
+        self._obstacles: set[str] = set()
+        self._limit_pause: float = 0
 
     @property
     def is_short(self) -> bool:
@@ -70,18 +71,25 @@ class RoomWatch:
         return self.level
 
     def look_at_limit(self) -> None:
-        if time.monotonic() - self._limit_at < (RENEWAL_SECONDS if self.level.is_close else LIMIT_SECONDS):
+        if time.monotonic() - self._limit_at < (RENEWAL_SECONDS if self.level.is_close else self._limit_pause):
             return
-        try:
-            self.gauge.find_servers_limit()
-            self._obstacle = None
-        except LastingRefusalError as refusal:
-            if self._obstacle != str(refusal):
-                logger().warning("cannot find the NATS servers' max_file_store: %s", refusal)
-            self._obstacle = str(refusal)
+        obstacles = set()
+        # A limit that was found earlier needs its ballast, even if it cannot be found again.
+        for step in self.gauge.find_servers_limit, self._keep_ballast:
+            try:
+                step()
+            except LastingRefusalError as refusal:
+                obstacles.add(str(refusal))
+        for obstacle in obstacles - self._obstacles:
+            logger().warning("cannot watch the NATS servers' max_file_store: %s", obstacle)
+        # A new obstacle may soon be gone, so the next look comes early, and each further one later.
+        pause = 2 * self._limit_pause if self._obstacles else RENEWAL_SECONDS
+        self._limit_pause = min(pause, LIMIT_SECONDS) if obstacles else LIMIT_SECONDS
+        self._obstacles, self._limit_at = obstacles, time.monotonic()
+
+    def _keep_ballast(self) -> None:
         if (level := self.measure()).is_close and self.gauge.servers_limit < math.inf:
             keep_ballast(self._link, int(min(level.reserve / 2, LARGEST_BALLAST)), level.free - level.reserve)
-        self._limit_at = time.monotonic()
 
     def look(self, replicas: Mapping[int, Replica]) -> None:
         traffic = sum(replica.feed.last or 0 for replica in replicas.values())

@@ -5,12 +5,13 @@ nothing can be purged either. But each server still removes messages that are ol
 ballast is a stream of filler whose max_age the nodes keep putting off, which they can do only while NATS works.
 """
 
+from functools import partial
 from typing import Any
 
 from nats.js.errors import APIError
 
 from keyrange.cluster.link import Link
-from keyrange.cluster.node.storage.streams import info_of, raise_if_lasting, stream_names
+from keyrange.cluster.node.storage.streams import info_of, stream_names, unless_refused
 from keyrange.cluster.protocol import COPIES
 from keyrange.cluster.streaminfo import ask_jetstream, microseconds
 from keyrange.errors import UnavailableError
@@ -34,7 +35,6 @@ def _subject(link: Link) -> str:
 def ballast_info(link: Link) -> Any:
     """Creates the stream if need be. Raises LastingRefusalError if, say, the account may have no more streams."""
     stream = ballast_stream(link)
-    problem = f"cannot create {stream}"
     config: dict[str, Any] = {"name": stream, "subjects": [_subject(link)], "num_replicas": COPIES}
     config |= {"max_age": LASTS_SECONDS * BILLION, "duplicate_window": BILLION}
 
@@ -43,11 +43,10 @@ def ballast_info(link: Link) -> Any:
             await ask_jetstream(link.client, "CREATE", stream, left, **config)
         except APIError as error:
             if error.err_code != NAME_IN_USE:
-                raise_if_lasting(error, problem)
                 raise
 
     if stream not in stream_names(link, link.timeout):
-        link.insist(create, problem)
+        unless_refused(link, create, f"cannot create {stream}")
     if (info := info_of(link, stream)) is None:
         raise UnavailableError(f"NATS has lost {stream}")
     return info
@@ -66,10 +65,9 @@ def keep_ballast(link: Link, size: int, spare: float) -> None:
     ):
         changed: Any = config | wanted
 
-        async def update() -> None:
-            await ask_jetstream(link.client, "UPDATE", config["name"], link.timeout, **changed)
-
-        link.run(update, "cannot keep the ballast")
-    if 0 < (missing := wanted["max_msgs"] - state["messages"]) <= spare / len(filler):
+        renew = partial(ask_jetstream, link.client, "UPDATE", config["name"], **changed)
+        unless_refused(link, renew, f"cannot renew {config['name']}")
+    # What it holds is counted in bytes, since fillers are smaller while NATS has a lower max_payload.
+    if 0 < (missing := wanted["max_msgs"] - state["bytes"] // len(filler)) <= spare / len(filler):
         for _ in range(missing):
             link.run(lambda: link.jetstream.publish(_subject(link), filler), "cannot fill the ballast")

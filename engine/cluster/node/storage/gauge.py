@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from functools import partial
 from typing import Any, NamedTuple
 
 from nats.js.errors import APIError
@@ -10,12 +11,14 @@ from nats.js.errors import APIError
 from keyrange.cluster.attempts import PASSING, NotNow
 from keyrange.cluster.link import Link
 from keyrange.cluster.node.storage.ballast import ballast_info
-from keyrange.cluster.node.storage.streams import LastingRefusalError, raise_if_lasting
+from keyrange.cluster.node.storage.streams import LastingRefusalError, unless_refused
 from keyrange.cluster.protocol import COPIES
 from keyrange.cluster.streaminfo import ask_jetstream
 
 # JetStream's codes for a reservation that is too large, and for moving and scaling a stream at once.
 TOO_LARGE, MOVED_AND_SCALED = 10047, 10123
+# The numbers of copies that NATS allows a stream, other than ours.
+OTHER_COPIES = 1, 2, 4, 5
 # The servers' limit is found to within this factor, between these numbers of bytes.
 PRECISION, LOWEST, HIGHEST = 1.02, 1 << 16, 1 << 56
 # A fifth of the limit is kept free, up to this many bytes. It is for deletes, and for what is written before the nodes
@@ -62,32 +65,36 @@ class Gauge:
 
     def find_servers_limit(self) -> None:
         """NATS tells only its system account of max_file_store. But it refuses any stream a larger reservation."""
-        config = ballast_info(self._link)["config"]
+        link, config = self._link, ballast_info(self._link)["config"]
+        problem = f"cannot try a reservation for {config['name']}"
+        # The trial changes the number of copies. If the account has a tier for the new one, its limit would be found.
+        tiers = link.insist(lambda _: self._ask("INFO"), problem).get("tiers", ())
+        copies = next((number for number in OTHER_COPIES if f"R{number}" not in tiers), OTHER_COPIES[0])
+        trial = config | {"num_replicas": copies, "placement": {"tags": ["nowhere"]}}
 
         def may_reserve(size: float) -> bool:
-            return self._link.insist(lambda left: self._may_reserve(config, size, left), "cannot measure NATS's limit")
+            return unless_refused(link, partial(self._may_reserve, trial | {"max_bytes": int(size)}), problem)
 
         known = self.servers_limit
         if known < math.inf and may_reserve(known) and not may_reserve(known * PRECISION):
             return
         low, high = float(LOWEST), float(HIGHEST)
+        if not may_reserve(low):
+            raise LastingRefusalError(f"{problem} (other streams have reserved all the room)")
         while high > low * PRECISION:
             middle = math.sqrt(low * high)
             low, high = (middle, high) if may_reserve(middle) else (low, middle)
-        self.servers_limit = low if low > LOWEST and high < HIGHEST else math.inf
+        self.servers_limit = low if high < HIGHEST else math.inf
 
-    async def _may_reserve(self, config: Any, size: float, seconds: float) -> bool:
+    async def _may_reserve(self, trial: Any, seconds: float) -> bool:
         """Nothing is reserved: the update is one that NATS always refuses, but only after it has checked the size."""
-        update = config | {"max_bytes": int(size), "num_replicas": 1, "placement": {"tags": ["nowhere"]}}
-        problem = f"cannot try a reservation for {config['name']}"
         try:
-            await ask_jetstream(self._link.client, "UPDATE", config["name"], seconds, **update)
+            await ask_jetstream(self._link.client, "UPDATE", trial["name"], seconds, **trial)
         except APIError as error:
-            if error.err_code in (TOO_LARGE, MOVED_AND_SCALED):
-                return error.err_code != TOO_LARGE
-            raise_if_lasting(error, problem)
-            raise
-        raise LastingRefusalError(f"{problem} (this NATS would really make it)")
+            if error.err_code not in (TOO_LARGE, MOVED_AND_SCALED):
+                raise
+            return error.err_code != TOO_LARGE
+        raise LastingRefusalError(f"this NATS has really made a reservation for {trial['name']} that was only a trial")
 
     def read(self) -> Level:
         return self._link.run(self._read, "cannot measure NATS's store")

@@ -2,32 +2,46 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Callable
 from typing import Any
 
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from keyrange.cluster.attempts import NotNow
 from keyrange.cluster.link import Link
-from keyrange.cluster.loopthread import Work
+from keyrange.cluster.loopthread import Result, Work
 from keyrange.cluster.protocol import COPIES
 from keyrange.cluster.registry import DOUBTING_SECONDS, NO_SUCH_STREAM
 from keyrange.cluster.streaminfo import ask_jetstream, leaders_info, microseconds
 from keyrange.errors import Error, UnavailableError
 
 DOUBTS = 4
-# JetStream's status for a request that it will refuse again, and its code for too few servers. That code has the
-# status too, although it passes once the servers see each other.
-BAD_REQUEST, NO_SERVERS = 400, 10005
+# JetStream's codes do not tell a refusal that passes from one that lasts: "no suitable peers" may mean servers that are
+# still finding each other, or a limit in their settings. So one is believed once it has been given for this long.
+REFUSING_SECONDS = 3
 
 
 class LastingRefusalError(Error):
-    """NATS's settings stand in the way, so another attempt would get the same answer."""
+    """NATS works, but keeps refusing a request."""
 
 
-def raise_if_lasting(error: APIError, problem: str) -> None:
-    if error.code == BAD_REQUEST and error.err_code != NO_SERVERS:
-        raise LastingRefusalError(f"{problem} ({error.description})") from None
+def unless_refused(link: Link, request: Callable[[float], Work[Result]], problem: str) -> Result:
+    """As `Link.insist`, but a refusal that NATS keeps to ends it early, with LastingRefusalError."""
+    refused_at: list[float] = []
+
+    async def attempt(left: float) -> Result:
+        try:
+            return await request(left)
+        except ServiceUnavailableError:
+            raise
+        except APIError as error:
+            refused_at.append(time.monotonic())
+            if refused_at[-1] - refused_at[0] >= REFUSING_SECONDS:
+                raise LastingRefusalError(f"{problem} ({error.description})") from None
+            raise
+
+    return link.insist(attempt, problem)
 
 
 async def unless_missing(request: Callable[[], Work[Any]]) -> Any:
