@@ -105,10 +105,13 @@ def test_a_node_says_once_why_it_cannot_find_the_limit(start, times_logged, limi
     assert times_logged(watch := watch_of(link), cause) == 1 and watch.level.limit == 2 * LIMIT / 3
 
 
-def test_a_limit_that_cannot_be_found_again_is_kept(start, times_logged):
+def test_a_limit_that_cannot_be_found_again_is_kept(start, times_logged, caplog):
     (watch := watch_of(link := start(account()))).look_at_limit()
     known = watch.gauge.servers_limit
-    add_stream(link, "greedy", max_bytes=2 * LIMIT // 3)
+    add_stream(link, "greedy", max_bytes=2 * LIMIT // 3 - 100_000)
+    watch.gauge.find_servers_limit()
+    assert watch.gauge.servers_limit < known / 10
+    add_stream(link, "the-rest", max_bytes=100_000)
     streams.ask(link, "PURGE", "c-ballast")
     assert times_logged(watch, "reserved all the room") == 1
     assert watch.gauge.servers_limit == known <= LIMIT and ballast_bytes(link) > 0
@@ -116,6 +119,11 @@ def test_a_limit_that_cannot_be_found_again_is_kept(start, times_logged):
     streams.ask(link, "DELETE", "c-ballast")
     assert times_logged(watch, "cannot create c-ballast") == 1
     assert watch.gauge.servers_limit == known
+
+    streams.ask(link, "DELETE", "greedy")
+    watch._limit_at = -math.inf
+    watch.look_at_limit()
+    assert caplog.text.count("is watched again") == 1 and ballast_bytes(link) > 0
 
 
 def test_looks_at_the_limit_come_sooner_after_a_refusal(monkeypatch):

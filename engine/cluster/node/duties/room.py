@@ -82,6 +82,8 @@ class RoomWatch:
                 obstacles.add(str(refusal))
         for obstacle in obstacles - self._obstacles:
             logger().warning("cannot watch the NATS servers' max_file_store: %s", obstacle)
+        if self._obstacles and not obstacles:
+            logger().warning("the NATS servers' limit is watched again")
         # A new obstacle may soon be gone, so the next look comes early, and each further one later.
         pause = 2 * self._limit_pause if self._obstacles else RENEWAL_SECONDS
         self._limit_pause = min(pause, LIMIT_SECONDS) if obstacles else LIMIT_SECONDS

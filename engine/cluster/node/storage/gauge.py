@@ -60,6 +60,8 @@ class Gauge:
 
     def __init__(self, link: Link) -> None:
         self._link, self.servers_limit = link, math.inf
+        # Other streams' reservations lower what is found, so the highest so far is the nearest to the real limit.
+        self._highest_limit = 0.0
         # By how much the account's usage has last overstated the fullest server's, as it does with more than three.
         self._spread = 0.0
 
@@ -80,11 +82,13 @@ class Gauge:
             return
         low, high = float(LOWEST), float(HIGHEST)
         if not may_reserve(low):
+            self.servers_limit = self._highest_limit or math.inf
             raise LastingRefusalError(f"{problem} (other streams have reserved all the room)")
         while high > low * PRECISION:
             middle = math.sqrt(low * high)
             low, high = (middle, high) if may_reserve(middle) else (low, middle)
         self.servers_limit = low if high < HIGHEST else math.inf
+        self._highest_limit = max(self._highest_limit, self.servers_limit)
 
     async def _may_reserve(self, trial: Any, seconds: float) -> bool:
         """Nothing is reserved: the update is one that NATS always refuses, but only after it has checked the size."""
