@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import gc
+import math
 import multiprocessing
 import os
 import resource
@@ -15,11 +16,12 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.supervisors import Multiprocess
+from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 from keyrange import AbstractStore, UnavailableError
 from keyrange.service.app import create_app
@@ -34,8 +36,34 @@ SWITCH_SECONDS = 0.0002
 # A worker needs a descriptor for each connection, and the store needs some too.
 DESCRIPTORS = 4 * MAX_CONNECTIONS
 PUBLISH_SECONDS = RESTART_SECONDS = 1.0
+# A worker may take this long for its imports, during which it cannot answer its supervisor.
+IMPORT_SECONDS = 60
 
 Opener = Callable[..., AbstractStore]
+
+
+class Supervisor(Multiprocess):
+    """uvicorn's kills a worker that is silent for 5 s, even a new one. On a busy machine, none would ever start."""
+
+    def init_processes(self) -> None:
+        # The monotonic time until which each worker's first answer is waited for.
+        self._awaited_until: WeakKeyDictionary[Process, float] = WeakKeyDictionary()
+        super().init_processes()
+
+    def keep_subprocess_alive(self) -> None:
+        importing = [worker for worker in self.processes if self._is_importing(worker)]
+        if not importing:
+            super().keep_subprocess_alive()
+
+    def _is_importing(self, worker: Process) -> bool:
+        """It does not wait, since signals are handled between these calls."""
+        if worker not in self._awaited_until:
+            self._awaited_until[worker] = -math.inf if worker.ping(0) else time.monotonic() + IMPORT_SECONDS
+        is_awaited = time.monotonic() < self._awaited_until[worker] and worker.process.is_alive()
+        if is_awaited and not worker.parent_conn.poll():
+            return True
+        self._awaited_until[worker] = -math.inf
+        return False
 
 
 def run_server(open_store: Opener, app_options: dict[str, Any], host: str, port: int, **settings: Any) -> None:
@@ -61,7 +89,7 @@ def run_server(open_store: Opener, app_options: dict[str, Any], host: str, port:
         )
         with config.bind_socket() as listener:
             print(f"The console is at http://{f'[{host}]' if ':' in host else host}:{port}/", file=sys.stderr)
-            supervisor = Multiprocess(config, sockets=[listener])
+            supervisor = Supervisor(config, sockets=[listener])
             threading.Thread(target=_publish, args=(Metrics(store), supervisor.should_exit), daemon=True).start()
             supervisor.run()
     if any(worker.exitcode == uvicorn.config.STARTUP_FAILURE for worker in supervisor.processes):

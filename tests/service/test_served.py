@@ -1,6 +1,7 @@
 """Against `engine serve` itself."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -129,3 +130,16 @@ def test_after_kill_9_every_process_ends_and_the_port_is_free(start, tmp_path, w
     eventually(lambda: all(map(has_ended, processes)))
     socket.create_server(("127.0.0.1", server.port)).close()
     assert not list(tmp_path.glob("keyrange-metrics-*"))
+
+
+def test_a_worker_is_given_time_to_start_but_is_replaced_once_it_hangs(store, tmp_path, monkeypatch):
+    # As on a busy machine, a worker starts more slowly than a running one may answer.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys, time\nif '--multiprocessing-fork' in sys.orig_argv:\n    time.sleep(6)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), os.pathsep)
+    with serving(store.path, log := tmp_path / "log", "--workers", 1):
+        assert "died" not in log.read_text()
+        worker = int(re.findall(r"Started server process \[(\d+)]", log.read_text())[0])
+        os.kill(worker, signal.SIGSTOP)
+        eventually(lambda: f"[{worker}] died" in log.read_text(), 30)
