@@ -151,8 +151,13 @@ def test_credentials_and_tls_pass_through(nats_server, tmp_path, monkeypatch):
         with cluster.connect() as store:
             assert store.tenant("a").table("t").setdefault(b"k", bytes(200_000)) == store.tenant("a").table("t")[b"k"]
         for address, options in (cluster.address.replace("sesame", "guess"), {"tls": tls}), (cluster.address, {}):
-            with pytest.raises(keyrange.UnavailableError, match=r"Authorization|certificate") as refusal:
-                keyrange.connect(address, timeout=1, **options)
+            # A refused client tries until its time is up, but on a busy machine a second may not do for a handshake.
+            for seconds in 1, 5, 25:
+                with pytest.raises(keyrange.UnavailableError) as refusal:
+                    keyrange.connect(address, timeout=seconds, **options)
+                if "no answer" not in str(refusal.value):
+                    break
+            assert refusal.match(r"Authorization|certificate")
             assert "sesame" not in str(refusal.value) and "guess" not in str(refusal.value)
 
 

@@ -40,11 +40,16 @@ def is_taken(table, key, value):
     return True
 
 
+def publish(link):
+    """Stores a value past all back-pressure."""
+    link.run(lambda: link.jetstream.publish(link.names.subject("log", 0), bytes(VALUE_BYTES)), "")
+
+
 def fill(link):
-    """Publishes past all back-pressure, and returns NATS's first refusal."""
+    """Returns NATS's first refusal."""
     with pytest.raises(keyrange.UnavailableError) as refusal:
         while True:
-            link.run(lambda: link.jetstream.publish(link.names.subject("log", 0), bytes(VALUE_BYTES)), "")
+            publish(link)
     return str(refusal.value)
 
 
@@ -87,13 +92,16 @@ def test_nodes_make_room_and_then_take_only_deletes(nats_server, tmp_path):
 
 
 def test_the_ballast_frees_a_nats_that_has_stopped(nats_server, tmp_path, monkeypatch):
-    monkeypatch.setattr(ballast, "LASTS_SECONDS", 6)
+    monkeypatch.setattr(ballast, "LASTS_SECONDS", 10)
     monkeypatch.setattr("keyrange.cluster.node.storage.streams.REFUSING_SECONDS", 20)
     with LocalCluster(tmp_path, 1, 0, settings=SMALL_SERVERS) as nats, closing(Link(nats.address, "c", 20, {})) as link:
         with occupy(tmp_path / "node") as papers:
             enter(link, papers, 1)
         (gauge := Gauge(link)).find_servers_limit()
         assert 0.97 * LIMIT < gauge.read().free < gauge.servers_limit <= LIMIT
+        # Nothing renews the ballast here, so little must be left to fill once it is there.
+        for _ in range(int(0.85 * LIMIT / VALUE_BYTES)):
+            publish(link)
         ballast.keep_ballast(link, LIMIT // 10, LIMIT)
         link.timeout = 3
         fill(link)
