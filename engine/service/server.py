@@ -51,9 +51,19 @@ class Supervisor(Multiprocess):
         super().init_processes()
 
     def keep_subprocess_alive(self) -> None:
-        importing = [worker for worker in self.processes if self._is_importing(worker)]
-        if not importing:
+        importing = list(filter(self._is_importing, self.processes))
+        self.processes = [worker for worker in self.processes if worker not in importing]
+        try:
             super().keep_subprocess_alive()
+        finally:
+            self.processes += importing
+
+    def handle_signals(self) -> None:
+        # Most signals have uvicorn wait for a worker's end, for ever if it is frozen. These have no calls to lose.
+        if set(self.signal_queue) - {signal.SIGTTIN}:
+            for worker in filter(self._is_importing, self.processes):
+                worker.process.kill()
+        super().handle_signals()
 
     def _is_importing(self, worker: Process) -> bool:
         """It does not wait, since signals are handled between these calls."""

@@ -132,14 +132,35 @@ def test_after_kill_9_every_process_ends_and_the_port_is_free(start, tmp_path, w
     assert not list(tmp_path.glob("keyrange-metrics-*"))
 
 
-def test_a_worker_is_given_time_to_start_but_is_replaced_once_it_hangs(store, tmp_path, monkeypatch):
-    # As on a busy machine, a worker starts more slowly than a running one may answer.
-    (tmp_path / "sitecustomize.py").write_text(
-        "import sys, time\nif '--multiprocessing-fork' in sys.orig_argv:\n    time.sleep(6)\n"
-    )
+@pytest.fixture
+def before_imports(tmp_path, monkeypatch):
+    """Has each new worker run some code before it imports anything."""
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), os.pathsep)
+    start = "import os, signal, sys, time\nif '--multiprocessing-fork' in sys.orig_argv:\n    "
+    return lambda code: (tmp_path / "sitecustomize.py").write_text(start + code)
+
+
+def started_workers(log):
+    return [int(pid) for pid in re.findall(r"Started server process \[(\d+)]", log.read_text())]
+
+
+def test_a_worker_is_given_time_to_start_but_is_replaced_once_it_freezes(store, tmp_path, before_imports):
+    # As on a busy machine, a worker starts more slowly than a running one may answer.
+    before_imports("time.sleep(6)")
     with serving(store.path, log := tmp_path / "log", "--workers", 1):
         assert "died" not in log.read_text()
-        worker = int(re.findall(r"Started server process \[(\d+)]", log.read_text())[0])
+        [worker] = started_workers(log)
         os.kill(worker, signal.SIGSTOP)
         eventually(lambda: f"[{worker}] died" in log.read_text(), 30)
+
+
+def test_a_worker_that_is_frozen_at_its_start_holds_nothing_up(store, tmp_path, before_imports):
+    log, port = tmp_path / "log", free_port()
+    with closing(Server([*ENGINE, "serve", store.path, "--port", port, "--workers", 2], log, port)) as server:
+        eventually(lambda: len(started_workers(log)) == 2, 120)
+        before_imports("os.kill(os.getpid(), signal.SIGSTOP)")
+        for worker in started_workers(log):
+            os.kill(worker, signal.SIGKILL)
+            eventually(lambda worker=worker: f"[{worker}] died" in log.read_text(), 30)
+        os.kill(server.pid, signal.SIGTERM)
+        eventually(lambda: not server.is_running, 30)
