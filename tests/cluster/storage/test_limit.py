@@ -3,13 +3,13 @@
 import json
 import math
 import os
-import time
 from base64 import urlsafe_b64encode
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import nkeys
 import pytest
+from children import eventually
 from nats.js.errors import APIError
 
 from keyrange.cluster.link import Link
@@ -47,14 +47,15 @@ def times_logged(monkeypatch, caplog):
     """Has a watch believe any refusal, and look at the limit until it has logged a cause, and then once more."""
 
     def times_logged(watch, cause):
-        deadline, counts = time.monotonic() + 30, [0, 0]
+        def look_and_count():
+            watch._limit_at = -math.inf
+            watch.look_at_limit()
+            return sum("max_file_store" in message and cause in message for message in caplog.messages)
+
         with monkeypatch.context() as patch:
             patch.setattr(streams, "REFUSING_SECONDS", 0)
-            while not counts[-2] and time.monotonic() < deadline:
-                watch._limit_at = -math.inf
-                watch.look_at_limit()
-                counts.append(sum("max_file_store" in message and cause in message for message in caplog.messages))
-        return counts[-1]
+            eventually(look_and_count, 30)
+            return look_and_count()
 
     return times_logged
 
